@@ -1,0 +1,6 @@
+"""`python -m tegva` is the `tegva` command."""
+
+from tegva.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,20 @@
+"""The `tegva` command. Each subcommand is a thin module that imports its library code when it runs."""
+
+import sys
+
+from cyclopts import App, CycloptsError
+
+from tegva import __version__
+from tegva.errors import InputError, TegvaError
+
+app = App(name="tegva", version=__version__, help="Generate, check and use the TE-GvA dataset.")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, exit_on_error=False, result_action="return_value")
+    except CycloptsError:  # already printed
+        sys.exit(InputError.exit_code)
+    except TegvaError as error:
+        print(f"tegva: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)

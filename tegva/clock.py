@@ -1,0 +1,25 @@
+"""The episode clock: whole steps of 1.8 s, counted from the start of the warm-up. Step n ends at 1.8 n seconds."""
+
+import math
+from typing import Any
+
+STEP_SECONDS = 1.8
+STEP_HOURS = 0.0005
+WINDOW_STEPS = 20
+WARM_UP_STEPS = 2000
+CHECKPOINT_STEPS = 1000  # a rollout records its costs every 30 minutes
+CHECKPOINT_SECONDS = 1800
+NEVER = 2**30  # a step that no episode reaches
+
+
+def seconds(step: Any, plus: Any = 0.0) -> Any:
+    """The time `plus` seconds after a step, or after each of an array of steps.
+
+    Fifths of a second are exact, so `seconds(n, 900) == seconds(n + 500)`; multiplying by 1.8 would not give that.
+    """
+    return (9.0 * step + 5.0 * plus) / 5.0
+
+
+def steps_covering(duration: float) -> int:
+    """The fewest steps that last at least `duration` seconds."""
+    return math.ceil(duration * 5.0 / 9.0)

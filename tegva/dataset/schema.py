@@ -1,0 +1,190 @@
+"""The raw tables that the simulator makes and a part stores. Everything else in a build is derived from them.
+
+Each is a NumPy structured array, sorted by its leading key columns. Codes index the lists of `tegva.vocabulary`.
+A `step` is a time on the episode clock (`tegva.clock.seconds`); a decision's id is (seed, step).
+"""
+
+from typing import TypeAlias
+
+import numpy as np
+
+from tegva.vocabulary import ACTIONS, PAYLOAD_WIDTH
+
+Tables: TypeAlias = dict[str, np.ndarray]
+
+SAMPLED_WORLD = 0
+TWIN_WORLD = 1
+
+# With the trip, these are the terms of the cost before their weights.
+COST_QUANTITIES = [
+    ("near_limit_steps", "<i4"),
+    ("lost_production_hours", "<f8"),  # hours of nominal production
+    ("backup_steps", "<i4"),
+    ("resource_units", "<f8"),
+]
+
+EPISODES = np.dtype(
+    [
+        ("seed", "<i8"),
+        ("background", "i1"),  # IDV number, 0 for none
+        ("cause", "i1"),
+        ("target", "i1"),  # the faulty link, module or measurement; -1 for a disturbance
+        ("sensor_fault", "i1"),
+        ("magnitude", "<f8"),  # signed bias, or drift per hour, as a share of the base reading
+        ("disturbance", "i1"),  # IDV number, 0 for none
+        ("onset", "<f8"),  # seconds
+        ("backup_available", "?"),
+        ("ambiguous", "?"),  # a sensor link or an I/O module: the episode has a twin
+        ("mode", "i1"),
+        ("last_step", "<i4"),
+        ("trip_code", "i1"),
+        ("repaired_step", "<i4"),  # when the fault was removed; -1 if it never was
+        *COST_QUANTITIES,
+    ]
+)
+
+# The evidence pool: items that arrive by the last decision + 300 s, and are valid at a decision or have an event
+# time no earlier than the first decision - 1800 s. In log order.
+ITEMS = np.dtype(
+    [
+        ("seed", "<i8"),
+        ("item", "<i4"),  # position in the episode's whole log
+        ("source", "i1"),
+        ("subject", "i1"),  # a target
+        ("detail", "i1"),  # an alert's channel, a receipt's tool; else -1
+        ("finding", "i1"),  # Alert, Report, trace healthy (1) or not (0), Cause, Status, wrong channels; else -1
+        ("serial", "<i4"),  # the last part of the identifier: the window, or the count of results or receipts
+        ("issued_step", "<i4"),
+        ("submission", "<i4"),  # the submission that a receipt or result belongs to; else -1
+        ("submitted_step", "<i4"),  # when that was submitted; else -1
+        ("event_start", "<f8"),
+        ("event_time", "<f8"),
+        ("arrival_time", "<f8"),
+        ("valid_until", "<f8"),
+        ("retracted_at", "<f8"),  # as it turned out: a row must hide one that follows its decision
+        ("payload", "<f4", (PAYLOAD_WIDTH,)),  # unscaled, in the published layout with its one-hots
+    ]
+)
+
+WAKEUPS = np.dtype(
+    [
+        ("seed", "<i8"),
+        ("wakeup", "<i4"),
+        ("step", "<i4"),
+        ("reasons", "u1"),  # Wake flags
+        ("labelled", "?"),
+        ("explored", "?"),
+        ("admissible", "?", (len(ACTIONS),)),
+        ("plan_size", "<i2"),  # actions in the playbook's plan, whether or not that was submitted
+        ("idle_propensity", "<f8"),  # of submitting nothing
+        *COST_QUANTITIES,  # since the warm-up
+    ]
+)
+
+# The relevant items that arrived since the wake-up before. Columns as in ITEMS.
+ARRIVALS = np.dtype(
+    [
+        ("seed", "<i8"),
+        ("wakeup", "<i4"),
+        ("item", "<i4"),
+        ("source", "i1"),
+        ("subject", "i1"),
+        ("detail", "i1"),
+        ("finding", "i1"),
+    ]
+)
+
+SUBMISSIONS = np.dtype(
+    [
+        ("seed", "<i8"),
+        ("submission", "<i4"),  # from 0 within the episode
+        ("wakeup", "<i4"),
+        ("step", "<i4"),
+        ("action", "i1"),
+        ("accepted", "?"),
+        ("propensity", "<f8"),
+    ]
+)
+
+DECISIONS = np.dtype(
+    [
+        ("seed", "<i8"),
+        ("step", "<i4"),
+        ("wakeup", "<i4"),
+        ("n_candidates", "<i2"),
+        ("explored", "?"),
+        ("baseline_act_first", "<i2"),  # index among the decision's candidates, or -1
+        ("baseline_investigate_first", "<i2"),
+        ("onset_applied", "?"),
+        ("deadline_steps", "<i4"),  # from the decision to the no-action run's trip; -1 for none in 3 h
+        ("trace_separates_worlds", "?"),  # a remembered trace was taken while the pair's primary paths differed
+    ]
+)
+
+CANDIDATES = np.dtype(
+    [
+        ("seed", "<i8"),
+        ("step", "<i4"),
+        ("action", "i1"),
+        ("plan_position", "i1"),  # in the behaviour playbook's plan at this decision; -1 if not in it
+        ("propensity", "<f8"),  # of being among the submitted actions
+    ]
+)
+
+# One row for the sampled world of every decision, and one for the twin of each ambiguous one.
+WORLDS = np.dtype(
+    [
+        ("seed", "<i8"),
+        ("step", "<i4"),
+        ("world", "i1"),
+        ("cause", "i1"),
+        ("log_prior", "<f8"),
+        ("log_likelihood", "<f8"),  # the sum of the next three, whether or not the world is excluded
+        ("log_likelihood_reports", "<f8"),
+        ("log_likelihood_traces", "<f8"),
+        ("log_likelihood_operator", "<f8"),
+        ("report_windows", "<i4"),  # the number of link-report terms
+        ("excluded", "?"),  # by deterministic evidence
+        ("reached", "?"),  # it had not tripped by the decision, so it has rollouts
+        ("weight", "<f8"),  # the posterior
+    ]
+)
+
+
+def rollout_dtype(checkpoints: int) -> np.dtype:
+    """A full (candidate, replicate) grid for each world that was reached. Steps count from the decision.
+
+    Entry c of a checkpoint column is the value after c + 1 half hours, or at the stop if that came first.
+    """
+    return np.dtype(
+        [
+            ("seed", "<i8"),
+            ("step", "<i4"),
+            ("world", "i1"),
+            ("action", "i1"),
+            ("replicate", "<i2"),
+            ("horizon_steps", "<i4"),  # not shortened by a trip
+            ("steps", "<i4"),  # to the trip or the horizon
+            ("trip_code", "i1"),
+            ("first_rejected", "<i4"),  # when the first action was refused, started and completed;
+            ("first_started", "<i4"),  # -1 if that had not happened by the stop
+            ("first_completed", "<i4"),
+            *((name, kind, (checkpoints,)) for name, kind in COST_QUANTITIES),
+            ("resolved", "?", (checkpoints,)),  # meaningless in disturbance episodes
+            ("mitigated", "?", (checkpoints,)),
+        ]
+    )
+
+
+def table_dtypes(checkpoints: int) -> dict[str, np.dtype]:
+    return {
+        "episodes": EPISODES,
+        "items": ITEMS,
+        "wakeups": WAKEUPS,
+        "arrivals": ARRIVALS,
+        "submissions": SUBMISSIONS,
+        "decisions": DECISIONS,
+        "candidates": CANDIDATES,
+        "worlds": WORLDS,
+        "rollouts": rollout_dtype(checkpoints),
+    }
