@@ -1,5 +1,16 @@
 """Every parameter of a build, validated."""
 
+from tegva.recipe.comparing import changed_settings, differences
+from tegva.recipe.loading import load_recipe, parse_overrides
 from tegva.recipe.model import Recipe
+from tegva.recipe.writing import recipe_options, recipe_text
 
-__all__ = ["Recipe"]
+__all__ = [
+    "Recipe",
+    "changed_settings",
+    "differences",
+    "load_recipe",
+    "parse_overrides",
+    "recipe_options",
+    "recipe_text",
+]

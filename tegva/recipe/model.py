@@ -1,17 +1,17 @@
 """The shape and limits of a recipe. The values and their meaning are in natural.toml."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from tegva.clock import CHECKPOINT_SECONDS
+from tegva.recipe import fields
+from tegva.recipe.fields import Amount, Count, Duration, Integer, Number, Probability, Spread
+from tegva.vocabulary import TOOLS
 
-Probability = Annotated[float, Field(ge=0, le=1)]
-Duration = Annotated[float, Field(gt=0, le=604_800)]
-Spread = Annotated[float, Field(ge=0, le=3)]
-Amount = Annotated[float, Field(ge=0, le=1e9)]
-Count = Annotated[int, Field(ge=1, le=100_000)]
-Weights = dict[str, Amount]
+# Bounds on products of sizes. The first limits a decision's random draws, the second an episode's stored rollouts.
+MAX_REPLICATE_HOURS = 3072
+MAX_DECISION_REPLICATE_HOURS = 20_000
 
 
 class Section(BaseModel):
@@ -19,39 +19,58 @@ class Section(BaseModel):
 
 
 class Decisions(Section):
-    per_episode: int = Field(ge=1, le=200)
-    before_onset: int = Field(ge=0, le=200)
+    per_episode: Integer = Field(ge=1, le=200)
+    before_onset: Integer = Field(ge=0, le=200)
     exploration: Probability
     candidate_items: Count
     citation_items: Count
 
+    @model_validator(mode="after")
+    def _early_decisions_are_among_all(self) -> Self:
+        if self.before_onset > self.per_episode:
+            raise ValueError(
+                f"before_onset ({self.before_onset}) counts among per_episode ({self.per_episode}) "
+                "and cannot exceed it. Lower the first or raise the second"
+            )
+        return self
+
 
 class Incidents(Section):
-    onset: tuple[Duration, Duration]
-    duration: Duration
+    onset: fields.OnsetRange
+    duration: Number = Field(ge=60, le=172_800)
     backup_missing: Probability
-    background: Weights
-    kind: Weights
-    link: Weights
-    module: Weights
-    sensor_fault: Weights
-    bias: tuple[Probability, Probability]
-    drift: tuple[Probability, Probability]
-    sensors: tuple[str, ...]
-    disturbances: tuple[str, ...]
+    background: fields.BackgroundWeights
+    kind: fields.KindWeights
+    link: fields.LinkWeights
+    module: fields.ModuleWeights
+    sensor_fault: fields.SensorFaultWeights
+    bias: fields.ShareRange
+    drift: fields.ShareRange
+    sensors: fields.Sensors
+    disturbances: fields.Disturbances
+
+    @model_validator(mode="after")
+    def _a_disturbance_can_differ_from_the_background(self) -> Self:
+        first, *others = set(self.disturbances)
+        if not others and self.kind.get("disturbance") and self.background.get(first):
+            raise ValueError(
+                f"{first} is the only one of the disturbances and also a background, but an incident must differ "
+                f"from its background. Add another disturbance, or give {first} no weight in incidents.background"
+            )
+        return self
 
 
 class Plant(Section):
-    noise_scale: float = Field(ge=0, le=3)
+    noise_scale: Number = Field(ge=0, le=3)
     near_limit_share: Probability
 
 
 class Summaries(Section):
-    delay: dict[str, Duration]
+    delay: fields.SecondsByGroup
     spread: Spread
-    lifetime: dict[str, Duration]
+    lifetime: fields.SecondsByGroup
     outage_probability: Probability
-    outage_windows: float = Field(ge=1, le=10_000)
+    outage_windows: Number = Field(ge=1, le=10_000)
 
 
 class LinkReports(Section):
@@ -63,7 +82,7 @@ class LinkReports(Section):
 
 
 class Detectors(Section):
-    delay: float = Field(gt=0, le=34)  # an alert arrives before the next window closes
+    delay: Number = Field(gt=0, le=34)  # an alert arrives before the next window closes
     lifetime: Duration
     repeat_windows: Count
     stale_windows: Count
@@ -93,10 +112,10 @@ class Results(Section):
 class Executor(Section):
     latency: Duration
     citation_margin: Duration
-    rate_limit: int = Field(ge=1, le=8)
+    rate_limit: Integer = Field(ge=1, le=8)
     rate_window: Duration
     reminder: Duration
-    tick: float = Field(ge=10, le=604_800)
+    tick: Number = Field(ge=10, le=604_800)
 
 
 class Costs(Section):
@@ -108,22 +127,36 @@ class Costs(Section):
 
 
 class Recipe(Section):
-    episodes: int = Field(ge=1, le=10_000_000)
-    first_seed: int = Field(ge=0, le=2**40)
-    replicates: int = Field(ge=1, le=1024)
-    horizon: int = Field(ge=CHECKPOINT_SECONDS, le=172_800, multiple_of=CHECKPOINT_SECONDS)
-    noise_seed: int = Field(ge=0, le=2**40)
-    follow_up: str
+    episodes: Integer = Field(ge=1, le=10_000_000)
+    first_seed: Integer = Field(ge=0, le=2**40)
+    replicates: Integer = Field(ge=1, le=1024)
+    horizon: Integer = Field(ge=CHECKPOINT_SECONDS, le=172_800, multiple_of=CHECKPOINT_SECONDS)
+    noise_seed: Integer = Field(ge=0, le=2**40)
+    follow_up: fields.FollowUp
     decisions: Decisions
     incidents: Incidents
     plant: Plant
     summaries: Summaries
     link_reports: LinkReports
     detectors: Detectors
-    tools: dict[str, ToolSettings]
+    tools: Annotated[dict[str, ToolSettings], fields.one_for_each("tool", TOOLS)]
     results: Results
     executor: Executor
     costs: Costs
+
+    @model_validator(mode="after")
+    def _rollouts_fit_in_memory(self) -> Self:
+        hours = self.replicates * self.horizon / 3600
+        for product, size, limit in (
+            ("replicates", hours, MAX_REPLICATE_HOURS),
+            ("decisions.per_episode * replicates", self.decisions.per_episode * hours, MAX_DECISION_REPLICATE_HOURS),
+        ):
+            if size > limit:
+                raise ValueError(
+                    f"{product} * the horizon in hours is {size:g}, above the limit of {limit} that keeps an "
+                    "episode in memory. Lower one of them"
+                )
+        return self
 
     @property
     def seeds(self) -> range:

@@ -1,0 +1,48 @@
+"""What sets one recipe apart from another."""
+
+from collections.abc import Mapping
+from pathlib import PureWindowsPath
+from typing import Any
+
+from tegva.recipe.fields import split_follow_up
+from tegva.recipe.layers import leaves
+from tegva.recipe.loading import load_recipe
+from tegva.recipe.model import Recipe
+from tegva.recipe.writing import toml_value
+
+SEED_RANGE_KEYS = ("episodes", "first_seed")
+
+
+def changed_settings(recipe: Recipe) -> dict[str, Any]:
+    """The values that differ from the defaults, by dotted key, as JSON values. The seed range is not among them.
+
+    A table of weights is given as a list of pairs, so that its order, the order of the draw, survives sorted JSON.
+    """
+    defaults = _values(load_recipe())
+    return {
+        key: _ordered(value)
+        for key, value in sorted(_values(recipe).items())
+        if key not in SEED_RANGE_KEYS and _ordered(value) != _ordered(defaults[key])
+    }
+
+
+def differences(old: Recipe, new: Recipe, *, seed_range: bool = True) -> list[str]:
+    """One line for each value that differs, such as `costs.trip: 100 -> 200`."""
+    before = _values(old)
+    return [
+        f"{key}: {toml_value(before[key])} -> {toml_value(value)}"
+        for key, value in _values(new).items()
+        if _ordered(value) != _ordered(before[key]) and (seed_range or key not in SEED_RANGE_KEYS)
+    ]
+
+
+def _values(recipe: Recipe) -> dict[str, Any]:
+    values = {".".join(path): value for path, value in leaves(recipe.model_dump(mode="json"))}
+    if own := split_follow_up(recipe.follow_up):
+        # The folder changes no result, and the plan holds the file's hash. Windows paths split at either slash.
+        values["follow_up"] = f"{PureWindowsPath(own[0]).name}:{own[1]}"
+    return values
+
+
+def _ordered(value: Any) -> Any:
+    return [list(pair) for pair in value.items()] if isinstance(value, Mapping) else value

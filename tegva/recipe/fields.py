@@ -1,0 +1,118 @@
+"""The kinds of value that a recipe holds, each with its limits."""
+
+from collections.abc import Collection, Mapping
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from tegva.recipe import names
+from tegva.vocabulary import CAUSES, DISTURBANCES, GROUPS, LINKS, MEASUREMENTS, MODES, SENSOR_FAULTS
+
+FOLLOW_UPS = (*MODES, "informed")
+MAX_LIST_LENGTH = 1000
+
+# The tables of weights under [incidents]: what their keys are called, and which there are.
+WEIGHT_TABLES = {
+    "background": ("background", ("none", *DISTURBANCES)),
+    "kind": ("incident kind", CAUSES[1:]),
+    "link": ("link", LINKS),
+    "module": ("module", GROUPS),
+    "sensor_fault": ("sensor fault", SENSOR_FAULTS[1:]),
+}
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"should be a number, not {str(value).lower()}")
+    return value
+
+
+def _without_negative_zero(value: float) -> float:
+    return value + 0.0  # -0.0 equals 0.0 but would be written, and so hashed, differently
+
+
+def _pair(value: Any) -> Any:
+    if not isinstance(value, list | tuple) or len(value) != 2:
+        raise ValueError(f"should be a range [low, high], not {value!r}")
+    return value
+
+
+def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
+    low, high = bounds
+    if low > high:
+        raise ValueError(f"the low end {low:g} is above the high end {high:g}. Write [low, high]")
+    return bounds
+
+
+def _some_weight(weights: dict[str, float]) -> dict[str, float]:
+    if not any(weights.values()):
+        raise ValueError("at least one weight must be above 0")
+    return weights
+
+
+def _weights_of(table: str) -> BeforeValidator:
+    noun, choices = WEIGHT_TABLES[table]
+
+    def respell(value: Any) -> Any:
+        if not isinstance(value, Mapping):
+            raise ValueError(f"should be a table of weights such as {{ {choices[0]!r} = 1 }}, not {value!r}")
+        return names.canonical_keys(noun, value, choices)
+
+    return BeforeValidator(respell)
+
+
+def _list_of(noun: str, choices: Collection[str]) -> BeforeValidator:
+    def respell(value: Any) -> tuple[str, ...]:
+        listed = value if isinstance(value, list | tuple) else [value]
+        if not 1 <= len(listed) <= MAX_LIST_LENGTH:
+            raise ValueError(f"should list 1 to {MAX_LIST_LENGTH} names, not {len(listed)}")
+        return tuple(names.canonical(noun, name, choices) for name in listed)
+
+    return BeforeValidator(respell)
+
+
+def one_for_each(noun: str, choices: Collection[str]) -> AfterValidator:
+    """A table with every one of `choices`, put in their order."""
+
+    def complete(table: dict[str, Any]) -> dict[str, Any]:
+        table = names.canonical_keys(noun, table, choices)
+        if missing := [choice for choice in choices if choice not in table]:
+            raise ValueError(f"needs a value for {', '.join(missing)}")
+        return {choice: table[choice] for choice in choices}
+
+    return AfterValidator(complete)
+
+
+def split_follow_up(follow_up: str) -> tuple[str, str] | None:
+    """The file and the function of a user's follow-up, or None if it is not written as one."""
+    file, _, function = follow_up.rpartition(":")
+    return (file, function) if file.lower().endswith(".py") and function.isidentifier() else None
+
+
+def _follow_up(value: str) -> str:
+    return value if split_follow_up(value) else names.canonical("follow-up", value, (*FOLLOW_UPS, "FILE.py:FUNCTION"))
+
+
+Integer = Annotated[int, BeforeValidator(_not_boolean)]
+Number = Annotated[float, BeforeValidator(_not_boolean), AfterValidator(_without_negative_zero)]
+Probability = Annotated[Number, Field(ge=0, le=1)]
+Duration = Annotated[Number, Field(gt=0, le=604_800)]
+Spread = Annotated[Number, Field(ge=0, le=3)]
+Amount = Annotated[Number, Field(ge=0, le=1_000_000_000)]
+Count = Annotated[Integer, Field(ge=1, le=100_000)]
+
+_Onset = Annotated[Number, Field(ge=2, le=86_400)]  # a twin's fault starts a step earlier, and after the warm-up
+OnsetRange = Annotated[tuple[_Onset, _Onset], BeforeValidator(_pair), AfterValidator(_ordered)]
+ShareRange = Annotated[tuple[Probability, Probability], BeforeValidator(_pair), AfterValidator(_ordered)]
+
+_Weights = Annotated[dict[str, Amount], AfterValidator(_some_weight)]
+BackgroundWeights = Annotated[_Weights, _weights_of("background")]
+KindWeights = Annotated[_Weights, _weights_of("kind")]
+LinkWeights = Annotated[_Weights, _weights_of("link")]
+ModuleWeights = Annotated[_Weights, _weights_of("module")]
+SensorFaultWeights = Annotated[_Weights, _weights_of("sensor_fault")]
+
+Sensors = Annotated[tuple[str, ...], _list_of("measurement", MEASUREMENTS)]
+Disturbances = Annotated[tuple[str, ...], _list_of("disturbance", DISTURBANCES)]
+SecondsByGroup = Annotated[dict[str, Duration], one_for_each("group", GROUPS)]
+FollowUp = Annotated[str, AfterValidator(_follow_up)]

@@ -1,0 +1,134 @@
+"""Read a recipe from its name, a file or a table, and apply overrides."""
+
+import json
+import os
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib import resources
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from tegva.errors import InputError
+from tegva.recipe import names
+from tegva.recipe.fields import split_follow_up
+from tegva.recipe.layers import Table, merged, with_value
+from tegva.recipe.model import Recipe
+
+NAMED_RECIPES = ("natural", "stress")
+MAX_FILE_BYTES = 1_000_000
+
+RecipeSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Recipe
+
+
+def load_recipe(source: RecipeSource = "natural", overrides: Mapping[str, Any] | None = None) -> Recipe:
+    """The recipe `natural` or `stress`, or that of a TOML file, a nested table or a `Recipe`.
+
+    What a file or a table leaves out comes from its `base`, by default `natural`. `overrides` maps dotted keys, such
+    as `costs.trip`, to values.
+    """
+    label = "the recipe" if isinstance(source, Mapping | Recipe) else f"the recipe {os.fspath(source)}"
+    with _explained(label):
+        table = _whole_table(source, Path(), ())
+    with _explained(f"{label} with its overrides" if overrides else label):
+        for key, value in (overrides or {}).items():
+            table = with_value(table, key, value)
+        return Recipe.model_validate(table)
+
+
+def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
+    """The overrides of `--set KEY=VALUE` options. A value is TOML; anything else is a string."""
+    overrides: dict[str, Any] = {}
+    for assignment in assignments:
+        key, _, text = (part.strip() for part in assignment.partition("="))
+        if not key or not text:
+            raise InputError(f"--set takes KEY=VALUE, such as costs.trip=200, not {assignment!r}.")
+        overrides.pop(key, None)  # the last one wins, and is applied last
+        overrides[key] = _parse_value(key, text)
+    return overrides
+
+
+def _parse_value(key: str, text: str) -> Any:
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except (ValueError, RecursionError):
+        if text.startswith("[") and text.endswith("]"):  # the shell took the quotes off a list's names
+            return [word.strip(" \"'") for word in text[1:-1].split(",") if word.strip()]
+        if text.startswith("{"):
+            raise InputError(
+                f"--set {key}: {text!r} is not a TOML table. Write it as '{{ link_fault = 1, disturbance = 2 }}', "
+                'with double quotes around a name such as "sensor:reactor".'
+            ) from None
+        return text
+
+
+def packaged_text(name: str) -> str:
+    return resources.files(__package__).joinpath(f"{name}.toml").read_text(encoding="utf-8")
+
+
+def _whole_table(source: RecipeSource, folder: Path, descendants: tuple[Path, ...]) -> Table:
+    """`folder` is where relative paths start; `descendants` are the files that have this one as their base."""
+    if isinstance(source, Recipe):
+        return source.model_dump()
+    if isinstance(source, Mapping):
+        return _over_base(source, folder, descendants)
+    if isinstance(source, str) and (name := names.find(source, NAMED_RECIPES)):
+        table = tomllib.loads(packaged_text(name))
+        return table if name == "natural" else _over_base(table, folder, descendants)
+    path = folder / os.path.expanduser(source)  # noqa: PTH111 (Path.expanduser raises for an unknown user)
+    if path.resolve() in descendants:
+        raise ValueError(f'{path} is its own base. Give it base = "natural" or base = "stress"')
+    return _over_base(_read_table(path), path.parent, (*descendants, path.resolve()))
+
+
+def _over_base(partial: Mapping[str, Any], folder: Path, descendants: tuple[Path, ...]) -> Table:
+    partial = dict(partial)
+    base_key = next((key for key in partial if names.find(str(key), ["base"])), "base")
+    base = partial.pop(base_key, "natural")
+    if not isinstance(base, str):
+        raise ValueError(f'base should be "natural", "stress" or a file\'s path, not {base!r}')
+    for key, value in partial.items():
+        if folder != Path() and names.find(key, ["follow_up"]) and (own := split_follow_up(str(value))):
+            partial[key] = f"{(folder / own[0]).as_posix()}:{own[1]}"
+    return merged(_whole_table(base, folder, descendants), partial)
+
+
+def _read_table(path: Path) -> Table:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        guess = names.nearest(path.name, NAMED_RECIPES)
+        raise ValueError(
+            f"cannot read {path} ({error.strerror}). {f'Did you mean {guess}? ' if guess else ''}"
+            "A recipe is natural, stress or a TOML file; `tegva recipe natural` prints one to edit"
+        ) from None
+    if len(content) > MAX_FILE_BYTES:
+        raise ValueError(f"{path} is larger than any recipe ({MAX_FILE_BYTES} bytes). Is it the right file?")
+    text = content.decode(json.detect_encoding(content), errors="replace")
+    try:
+        return tomllib.loads("\n".join(text.splitlines()))
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is not valid TOML: {error}. `tegva recipe natural` prints a valid recipe") from None
+
+
+@contextmanager
+def _explained(label: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        problems = map(_describe, error.errors()) if isinstance(error, ValidationError) else [str(error)]
+        lines = "".join(f"\n  {problem}{'' if problem.endswith('?') else '.'}" for problem in problems)
+        raise InputError(f"Cannot use {label}:{lines}") from None
+
+
+def _describe(problem: ErrorDetails) -> str:
+    where = ".".join(part for part in problem["loc"] if isinstance(part, str))
+    if problem["type"] == "value_error":
+        message = str(problem["ctx"]["error"])
+    else:
+        message = f"{problem['msg'].removeprefix('Input ').partition(', ')[0]}, not {problem['input']!r}"
+    return f"{where}: {message}" if where else message

@@ -1,0 +1,49 @@
+"""Match the names in a recipe, however they were typed, to their one spelling."""
+
+import difflib
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from tegva.vocabulary import MEASUREMENTS
+
+_XMEAS = {f"xmeas{number}": name for number, name in enumerate(MEASUREMENTS, start=1)}
+
+
+def _fold(name: str) -> str:
+    return re.sub(r"[\s_()-]", "", name).casefold()
+
+
+def find(name: str, choices: Collection[str]) -> str | None:
+    """The choice that `name` spells, so that `idv(6)` is `IDV6` and `XMEAS 9` is `reactor_temperature`."""
+    folded = _fold(_XMEAS.get(_fold(name), name))
+    return next((choice for choice in choices if _fold(choice) == folded), None)
+
+
+def nearest(name: str, choices: Collection[str]) -> str | None:
+    by_folded = {_fold(choice): choice for choice in choices}
+    close = difflib.get_close_matches(_fold(name), by_folded, n=1)
+    return by_folded[close[0]] if close else None
+
+
+def unknown(noun: str, name: object, choices: Collection[str], guess: str | None = None) -> str:
+    guess = guess or nearest(str(name), choices)
+    hint = f" Did you mean {guess}?" if guess else ""
+    return f"unknown {noun} {name!r}.{hint} The choices are: {', '.join(choices)}"
+
+
+def canonical(noun: str, name: object, choices: Collection[str]) -> str:
+    match = find(name, choices) if isinstance(name, str) else None
+    if match is None:
+        raise ValueError(unknown(noun, name, choices))
+    return match
+
+
+def canonical_keys(noun: str, table: Mapping[Any, Any], choices: Collection[str]) -> dict[str, Any]:
+    respelled: dict[str, Any] = {}
+    for key, value in table.items():
+        name = canonical(noun, key, choices)
+        if name in respelled:
+            raise ValueError(f"{name} is given twice, the second time as {key!r}. Keep one")
+        respelled[name] = value
+    return respelled
