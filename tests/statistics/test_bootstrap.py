@@ -43,4 +43,4 @@ def test_resamples_do_not_depend_on_the_block_size(monkeypatch):
     table = np.random.default_rng(3).normal(size=(11, 2))
     whole = resampled_totals(table)
     monkeypatch.setattr(bootstrap, "DRAWS_AT_ONCE", 70)
-    np.testing.assert_array_equal(resampled_totals(table), whole)
+    np.testing.assert_allclose(resampled_totals(table), whole, atol=1e-12)

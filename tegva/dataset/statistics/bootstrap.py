@@ -46,10 +46,11 @@ def resampled_totals(per_episode: np.ndarray) -> np.ndarray:
     totals = np.zeros((RESAMPLES, per_episode.shape[1]))
     if episodes:
         random = np.random.default_rng(0)
-        block = max(1, DRAWS_AT_ONCE // per_episode.size)
+        block = max(1, DRAWS_AT_ONCE // episodes)
         for start in range(0, RESAMPLES, block):
             drawn = random.integers(episodes, size=(min(block, RESAMPLES - start), episodes))
-            totals[start : start + block] = per_episode[drawn].sum(axis=1)
+            times_drawn = np.array([np.bincount(row, minlength=episodes) for row in drawn], dtype=float)
+            totals[start : start + block] = times_drawn @ per_episode
     return totals
 
 
