@@ -1,0 +1,143 @@
+"""Lanes in memory. A *block* is a NumPy record whose fields end in an axis of eight lanes.
+
+`record.level[lane]` is one lane's number, in Python and in compiled code. `simd(record).level` is all eight.
+"""
+
+from typing import Any, TypeAlias
+
+import numba
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.extending import intrinsic, models, register_model
+
+from tegva.jit.lanes import VECTORS, WIDTH, LanesType, value_of, vectors_of
+
+Block: TypeAlias = Any
+
+CACHE_LINE = 64
+
+
+def floats(*rows: int) -> tuple[str, tuple[int, ...]]:
+    return "f8", (*rows, WIDTH)
+
+
+def words(*rows: int) -> tuple[str, tuple[int, ...]]:
+    return "u8", (*rows, WIDTH)
+
+
+def record(**fields: Any) -> np.dtype:
+    """A structured dtype, laid out as a C struct."""
+    return np.dtype(list(fields.items()), align=True)
+
+
+def allocate(dtype: np.dtype, count: int = 1) -> np.ndarray:
+    """Zeroed blocks whose vectors each fill one cache line."""
+    memory = np.zeros(dtype.itemsize * count + CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE
+    return memory[start : start + dtype.itemsize * count].view(dtype)
+
+
+def duplicate(records: np.ndarray, count: int | None = None) -> np.ndarray:
+    """A copy, with zeroed records added to make `count`. NumPy's own copies field by field, which is slow."""
+    copy = allocate(records.dtype, len(records) if count is None else count)
+    copy[: len(records)].view(np.uint8)[:] = records.view(np.uint8)
+    return copy
+
+
+def rows_of(blocks: np.ndarray) -> np.ndarray:
+    """The same memory as words indexed by block, row and lane, for copying whole lanes."""
+    return blocks.view(np.uint64).reshape(len(blocks), -1, WIDTH)
+
+
+class BlockType(types.Type):
+    def __init__(self, layout: Any) -> None:
+        self.layout = layout
+        super().__init__(f"Block({', '.join(layout.fields)}; {layout.size})")
+
+    def field(self, name: str) -> Any:
+        kind = self.layout.typeof(name)
+        if isinstance(kind, types.Record):
+            return BlockType(kind)
+        return LanesType(kind.dtype, *kind.shape[:-1])
+
+
+register_model(BlockType)(lambda manager, kind: models.PrimitiveModel(manager, kind, cgutils.voidptr_t))
+
+
+@infer_getattr
+class _Fields(AttributeTemplate):
+    key = BlockType
+
+    def generic_resolve(self, block: BlockType, name: str) -> Any:
+        return block.field(name) if name in block.layout.fields else None
+
+
+def _row_pointers(builder: Any, start: Any, kind: LanesType) -> list[Any]:
+    first = builder.bitcast(start, VECTORS[kind.element].as_pointer())
+    return [cgutils.gep_inbounds(builder, first, row) for row in range(kind.length or 1)]
+
+
+def _read(builder: Any, start: Any, kind: LanesType) -> Any:
+    return value_of(builder, [builder.load(row, align=8) for row in _row_pointers(builder, start, kind)], kind)
+
+
+def _write(context: Any, builder: Any, start: Any, kind: LanesType, value: Any, given: Any) -> None:
+    vectors = vectors_of(context, builder, value, given, kind.element)
+    rows = _row_pointers(builder, start, kind)
+    for row, vector in zip(rows, vectors * len(rows) if len(vectors) == 1 else vectors, strict=True):
+        builder.store(vector, row, align=8)
+
+
+@lower_getattr_generic(BlockType)
+def _get_field(context: Any, builder: Any, block: BlockType, pointer: Any, name: str) -> Any:
+    start = cgutils.gep_inbounds(builder, pointer, block.layout.offset(name))
+    kind = block.field(name)
+    return start if isinstance(kind, BlockType) else _read(builder, start, kind)
+
+
+@lower_setattr_generic(BlockType)
+def _set_field(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
+    block, given = signature.args
+    start = cgutils.gep_inbounds(builder, arguments[0], block.layout.offset(name))
+    _write(context, builder, start, block.field(name), arguments[1], given)
+
+
+@intrinsic
+def simd(typing: Any, layout: Any) -> Any:
+    """The view of a record whose fields are read and written as lanes and packs."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], cgutils.voidptr_t)
+
+    return BlockType(layout)(layout), emit
+
+
+def _row_start(context: Any, builder: Any, kind: Any, rows: Any, row: Any) -> Any:
+    array = context.make_array(kind)(context, builder, rows)
+    if numba.config.BOUNDSCHECK:
+        cgutils.do_boundscheck(context, builder, row, builder.extract_value(array.shape, 0))
+    return builder.gep(array.data, [builder.mul(row, row.type(WIDTH))], inbounds=True)
+
+
+@intrinsic
+def load(typing: Any, rows: Any, row: Any) -> Any:
+    """One row of a field, chosen at run time."""
+    result = LanesType(rows.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _read(builder, _row_start(context, builder, rows, *arguments), result)
+
+    return result(rows, types.int64), emit
+
+
+@intrinsic
+def store(typing: Any, rows: Any, row: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        start = _row_start(context, builder, rows, *arguments[:2])
+        _write(context, builder, start, LanesType(rows.dtype), arguments[2], value)
+        return context.get_dummy_value()
+
+    return types.none(rows, types.int64, value), emit

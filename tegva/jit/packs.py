@@ -1,0 +1,81 @@
+"""Taking packs apart and putting them together."""
+
+import operator
+from itertools import accumulate
+from typing import Any
+
+from numba import types
+from numba.core import cgutils
+from numba.core.imputils import lower_builtin
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic
+
+from tegva.jit.lanes import FLOAT, VECTORS, LanesType, value_of, vectors_of
+
+
+@infer_global(operator.getitem)
+class _Indexing(AbstractTemplate):
+    """`pack[constant]` is one entry, and `pack[tuple of constants]` a smaller pack."""
+
+    def generic(self, arguments: Any, keywords: Any) -> Any:
+        pack, index = arguments
+        if isinstance(pack, LanesType) and pack.length:
+            return LanesType(pack.element, len(index) if isinstance(index, types.BaseTuple) else None)(pack, index)
+        return None
+
+
+@lower_builtin(operator.getitem, LanesType, types.Any)
+def _pick(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    pack, index = arguments
+    result = signature.return_type
+    positions = cgutils.unpack_tuple(builder, index, result.length) if result.length else [index]
+    # LLVM removes the copy once it sees that the positions are constant.
+    copy = cgutils.alloca_once_value(builder, pack)
+    entries = [builder.load(cgutils.gep_inbounds(builder, copy, 0, position)) for position in positions]
+    return value_of(builder, entries, result)
+
+
+@intrinsic
+def join(typing: Any, *parts: Any) -> Any:
+    """One pack from values, numbers and packs."""
+    result = LanesType(FLOAT, sum(getattr(part, "length", None) or 1 for part in parts))
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return value_of(builder, vectors_of(context, builder, arguments[0], signature.args[0], FLOAT), result)
+
+    return result(types.StarArgTuple.from_types(parts)), emit
+
+
+@intrinsic
+def entries(typing: Any, pack: Any) -> Any:
+    """A pack as a tuple, to unpack into names."""
+    return types.UniTuple(LanesType(pack.element), pack.length)(pack), lambda *call: call[-1][0]
+
+
+@intrinsic
+def total(typing: Any, pack: Any) -> Any:
+    """The sum of a pack's entries, taken in pairs so that the additions overlap."""
+
+    def add(builder: Any, terms: list[Any]) -> Any:
+        half = len(terms) // 2
+        return builder.fadd(add(builder, terms[:half]), add(builder, terms[half:])) if half else terms[0]
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return add(builder, vectors_of(context, builder, arguments[0], pack, FLOAT))
+
+    return LanesType(FLOAT)(pack), emit
+
+
+@intrinsic
+def reciprocals(typing: Any, pack: Any) -> Any:
+    """One over each entry, with a single division: one costs as much as thirty multiplications."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = vectors_of(context, builder, arguments[0], pack, FLOAT)
+        before = [None, *accumulate(values, builder.fmul)]
+        after = [*reversed(list(accumulate(reversed(values[1:]), builder.fmul))), None]
+        inverse = builder.fdiv(VECTORS[FLOAT](1.0), before.pop())
+        others = [builder.fmul(x, y) if x and y else x or y for x, y in zip(before, after, strict=True)]
+        return value_of(builder, [builder.fmul(product, inverse) for product in others], pack)
+
+    return pack(pack), emit

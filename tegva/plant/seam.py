@@ -1,0 +1,120 @@
+"""What a process model reads and writes, once a step. The kernel's C shim has the same layout."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from tegva.jit.blocks import floats, record
+from tegva.vocabulary import MEASUREMENTS, VALVES
+
+# Where the 38 states sit. Amounts are in lb-mol of species A to H, energies in MMBTU, temperatures in °C.
+REACTOR_MOLES, REACTOR_ENERGY = tuple(range(8)), 8
+SEPARATOR_MOLES, SEPARATOR_ENERGY = tuple(range(9, 17)), 17
+STRIPPER_MOLES, STRIPPER_ENERGY = tuple(range(18, 26)), 26
+HEADER_MOLES, HEADER_ENERGY = tuple(range(27, 35)), 35
+REACTOR_WATER_OUT, CONDENSER_WATER_OUT = 36, 37
+STATES = 38
+
+CHANNELS = len(MEASUREMENTS)
+FIRST_GAS_ANALYSER = 22  # the channels before it are read at every step
+FIRST_PRODUCT_ANALYSER = 36
+
+
+class Valve(IntEnum):
+    FEED_D = 0
+    FEED_E = 1
+    FEED_A = 2
+    FEED_AC = 3
+    COMPRESSOR_RECYCLE = 4
+    PURGE = 5
+    SEPARATOR_UNDERFLOW = 6
+    STRIPPER_UNDERFLOW = 7
+    STRIPPER_STEAM = 8
+    REACTOR_WATER = 9
+    CONDENSER_WATER = 10
+    AGITATOR = 11
+
+
+class Channel(IntEnum):
+    """The measurements that code refers to by name."""
+
+    FEED_A = 0
+    FEED_D = 1
+    FEED_E = 2
+    FEED_AC = 3
+    REACTOR_PRESSURE = 6
+    REACTOR_LEVEL = 7
+    REACTOR_TEMPERATURE = 8
+    PURGE = 9
+    SEPARATOR_TEMPERATURE = 10
+    SEPARATOR_LEVEL = 11
+    SEPARATOR_UNDERFLOW = 13
+    STRIPPER_LEVEL = 14
+    PRODUCTION = 16
+    REACTOR_FEED_A = 22
+    REACTOR_FEED_C = 24
+    PRODUCT_G = 39
+
+
+class Condition(IntEnum):
+    """The outside conditions that disturbances move, in the kernel's order."""
+
+    AC_FEED_SHARE_A = 0
+    AC_FEED_SHARE_B = 1
+    D_FEED_TEMPERATURE = 2
+    AC_FEED_TEMPERATURE = 3
+    REACTOR_WATER_IN = 4
+    CONDENSER_WATER_IN = 5
+    G_KINETICS = 6
+    H_KINETICS = 7
+    STEAM_GAIN = 8
+    REACTOR_FOULING = 9
+    CONDENSER_FOULING = 10
+    REACTOR_OUTLET_BLOCKAGE = 11
+    A_FEED_TEMPERATURE = 12
+    E_FEED_TEMPERATURE = 13
+    A_FEED_RANGE = 14  # a range is the flow through a fully open valve
+    D_FEED_RANGE = 15
+    E_FEED_RANGE = 16
+    AC_FEED_RANGE = 17
+    REACTOR_WATER_RANGE = 18
+    CONDENSER_WATER_RANGE = 19
+
+
+PROCESS = record(
+    states=floats(STATES),
+    valves=floats(len(VALVES)),  # positions, percent
+    temperatures=floats(4),  # reactor, separator, stripper, header: the last solution starts the next
+    conditions=floats(len(Condition)),
+    live=floats(),  # 1 or 0; a model may skip the lanes that are not
+    rates=floats(STATES),  # per hour
+    readings=floats(CHANNELS),  # without noise or analyser delay
+    trip_code=floats(),
+)
+
+
+def single(value: float) -> float:
+    """The kernel rounds many constants to single precision; agreeing with it takes the same rounding."""
+    return float(np.float32(value))
+
+
+def singles(*values: float) -> tuple[float, ...]:
+    return tuple(map(single, values))
+
+
+# Downs and Vogel's base case. Three of the stripper's holdups keep double precision.
+BASE_STATES = (
+    *singles(10.40491389, 4.363996017, 7.570059737, 0.4230042431, 24.15513437, 2.942597645, 154.3770655, 159.186596),
+    single(2.808522723),
+    *singles(63.75581199, 26.74026066, 46.38532432, 0.2464521543, 15.20484404, 1.852266172, 52.44639459, 41.20394008),
+    single(0.569931776),
+    *(single(0.4306056376), 0.0079906200783, single(0.9056036089), 0.016054258216),
+    *(single(0.7509759687), 0.088582855955, single(48.27726193), single(39.38459028)),
+    single(0.3755297257),
+    *singles(107.7562698, 29.77250546, 88.32481135, 23.03929507, 62.85848794, 5.546318688, 11.92244772, 5.555448243),
+    *singles(0.9218489762, 94.59927549, 77.29698353),
+)
+BASE_VALVES = (
+    *singles(63.05263039, 53.97970677, 24.64355755, 61.30192144, 22.21, 40.06374673),
+    *singles(38.1003437, 46.53415582, 47.44573456, 41.10581288, 18.11349055, 50.0),
+)
