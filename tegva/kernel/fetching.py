@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from tegva.cache import cache_folder, machine_lock
 from tegva.errors import InputError, TegvaError
@@ -66,7 +66,7 @@ def _finder(settings: Settings) -> Iterator[Any]:
         trusted_hosts=settings["trusted-host"], verify=verify, timeout=TIMEOUT_SECONDS, follow_redirects=True
     ) as session:
         session.auth = MultiDomainBasicAuth(index_urls=indexes)
-        finder = PackageFinder(session, no_binary=[PACKAGE])
+        finder = PackageFinder(cast(Any, session), no_binary=[PACKAGE])
         finder.sources.clear()
         for index in indexes:
             finder.add_index_url(index)
