@@ -109,8 +109,10 @@ def _read_table(path: Path) -> Table:
     if len(content) > MAX_FILE_BYTES:
         raise ValueError(f"{path} is larger than any recipe ({MAX_FILE_BYTES} bytes). Is it the right file?")
     text = content.decode(json.detect_encoding(content), errors="replace")
+    if not text.strip():
+        raise ValueError(f"{path} is empty. `tegva recipe natural` prints a recipe to edit")
     try:
-        return tomllib.loads("\n".join(text.splitlines()))
+        return tomllib.loads("\n".join(text.replace("\N{NO-BREAK SPACE}", " ").splitlines()))
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is not valid TOML: {error}. `tegva recipe natural` prints a valid recipe") from None
 

@@ -56,10 +56,11 @@ def test_a_partial_file_replaces_weight_tables_and_merges_the_others(tmp_path):
         PARTIAL.encode("cp1252"),
         PARTIAL.replace("\n", "\r\n"),
         PARTIAL.replace("\n", "\r"),
+        PARTIAL.replace(" ", "\N{NO-BREAK SPACE}"),
         PARTIAL.upper(),
         PARTIAL.replace("IDV8", '"idv(8)"').replace("reactor_temperature", "XMEAS 9").replace("_link", "-link"),
     ],
-    ids=["bom", "utf-16", "utf-16-be", "cp1252", "crlf", "cr", "upper", "other spellings"],
+    ids=["bom", "utf-16", "utf-16-be", "cp1252", "crlf", "cr", "pasted", "upper", "other spellings"],
 )
 def test_a_file_as_people_save_it_equals_the_clean_one(tmp_path, content):
     clean = load_recipe(saved(tmp_path, PARTIAL, "clean.toml"))
@@ -138,6 +139,7 @@ def test_sizes_are_limited_together(assignment):
         ("episodes = 3\nreplicates: 4", "line 2"),
         ('base = "my récipe.toml"', "its own base"),
         ('base = "stres"', "Did you mean stress?"),
+        ("", "is empty"),
         ("base = 3", "base should be"),
         ("episodes = 1\nEpisodes = 2", "twice"),
         (bytes(range(256)), "not valid TOML"),
