@@ -1,3 +1,29 @@
 """Generate and read the TE-GvA dataset of gather-or-act decisions."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tegva.dataset.reader import Dataset as Dataset
+    from tegva.dataset.reader import open_dataset as open  # noqa: F401
+    from tegva.dataset.split import Split as Split
+
 __version__ = "0.1.0"
+
+# Imported on first use, so that `tegva --help` starts at once.
+_PUBLIC = {
+    "open": "tegva.dataset.reader:open_dataset",
+    "Dataset": "tegva.dataset.reader:Dataset",
+    "Split": "tegva.dataset.split:Split",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PUBLIC:
+        raise AttributeError(f"module 'tegva' has no attribute {name!r}")
+    module, _, attribute = _PUBLIC[name].partition(":")
+    return getattr(import_module(module), attribute)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_PUBLIC]

@@ -1,0 +1,112 @@
+"""The layout of dataset.zarr: Zarr 3 arrays, chunked along their first axis, each chunk one checksummed Zstandard file.
+
+Chunks are coded here rather than by the zarr package, which reads a missing chunk as fill values and is slow to import.
+"""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS, array_shape
+from tegva.dataset.splits import SPLITS
+
+STORE = "dataset.zarr"
+ROOT_METADATA = f"{STORE}/zarr.json"
+EVIDENCE_CHUNK_ROWS = 64
+_LEVEL = 1
+
+
+def array_path(split: str, name: str) -> str:
+    """Within the store."""
+    return f"{split}/hidden/{name}" if ARRAYS[name].role == "hidden" else f"{split}/{name}"
+
+
+def chunk_file(split: str, name: str, chunk: int) -> str:
+    return f"{STORE}/{array_path(split, name)}/c.{chunk}" + ".0" * (len(ARRAYS[name].dims) - 1)
+
+
+def chunk_rows(name: str, replicates: int) -> int:
+    """Evidence comes in short chunks, for shuffling. With many replicates the others shrink, to bound memory."""
+    if name in EVIDENCE_ARRAYS:
+        return EVIDENCE_CHUNK_ROWS
+    if name == "payload_dim":
+        return array_shape(name, 0, 0, 0)[0]
+    decisions = max(16, 4096 // max(replicates, 4))
+    return decisions if ARRAYS[name].dims[0] == "decision" else 16 * decisions
+
+
+def encode_chunk(name: str, pieces: list[np.ndarray], rows: int) -> bytes:
+    """Consecutive pieces of an array, padded to a whole chunk."""
+    from numcodecs import Zstd
+
+    padding = np.zeros((rows - sum(map(len, pieces)), *pieces[0].shape[1:]), pieces[0].dtype)
+    chunk = np.concatenate([*pieces, padding], dtype=_stored_dtype(name), casting="equiv")
+    return bytes(Zstd(level=_LEVEL, checksum=True).encode(chunk))
+
+
+def decode_chunk(name: str, data: bytes, shape: list[int]) -> np.ndarray:
+    from numcodecs import Zstd
+
+    chunk = np.empty(shape, _stored_dtype(name))
+    Zstd().decode(data, chunk)
+    return chunk
+
+
+def _stored_dtype(name: str) -> np.dtype:
+    return np.dtype(ARRAYS[name].dtype).newbyteorder("<")
+
+
+def metadata_files() -> list[str]:
+    paths = [path for split in SPLITS for path in (split, f"{split}/hidden", *(array_path(split, n) for n in ARRAYS))]
+    return [*(f"{STORE}/{path}/zarr.json" for path in paths), ROOT_METADATA]
+
+
+def metadata(attributes: dict[str, Any], replicates: int) -> Iterator[tuple[str, bytes]]:
+    """Every zarr.json. The sizes come from the root's `attributes["splits"]`."""
+    nodes: dict[str, dict[str, Any]] = {}
+    for split, counts in attributes["splits"].items():
+        nodes[split] = nodes[f"{split}/hidden"] = _group({})
+        for name in ARRAYS:
+            shape = array_shape(name, counts["decisions"], counts["candidates"], replicates)
+            nodes[array_path(split, name)] = _array(name, shape, chunk_rows(name, replicates))
+    for path, node in nodes.items():
+        yield f"{STORE}/{path}/zarr.json", _json(_consolidated(node, f"{path}/", nodes))
+    yield ROOT_METADATA, _json(_consolidated(_group(attributes), "", nodes))
+
+
+def _group(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+
+
+def _consolidated(node: dict[str, Any], prefix: str, nodes: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """A group repeats its members' metadata, so that one request opens it."""
+    members = {path.removeprefix(prefix): member for path, member in nodes.items() if path.startswith(prefix)}
+    if not members:
+        return node
+    return {**node, "consolidated_metadata": {"kind": "inline", "must_understand": False, "metadata": members}}
+
+
+def _array(name: str, shape: tuple[int, ...], rows: int) -> dict[str, Any]:
+    field = ARRAYS[name]
+    return {
+        "zarr_format": 3,
+        "node_type": "array",
+        "shape": shape,
+        "data_type": field.dtype,
+        "dimension_names": field.dims,
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [rows, *shape[1:]]}},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+        # Every chunk is stored, so other readers meet these only where a file was lost: not zeros, which look real.
+        "fill_value": {"f": "NaN", "i": -1, "b": False}[np.dtype(field.dtype).kind],
+        "codecs": [
+            {"name": "bytes", "configuration": {"endian": "little"}},
+            {"name": "zstd", "configuration": {"level": _LEVEL, "checksum": True}},
+        ],
+        "attributes": {"long_name": field.meaning, "unit": field.unit, "role": field.role},
+    }
+
+
+def _json(node: dict[str, Any]) -> bytes:
+    return json.dumps(node, allow_nan=False).encode()

@@ -1,0 +1,151 @@
+"""The dictionary of the Parquet tables' columns, in their stored order."""
+
+from typing import NamedTuple
+
+from tegva.dataset.fields import ARRAYS, Role
+
+
+class Column(NamedTuple):
+    role: Role
+    unit: str
+    meaning: str
+
+
+_EPISODE = {
+    "split": Column("record", "", "train, val or test"),
+    "seed": Column("record", "", "Seed of the episode"),
+}
+_DECISION = {**_EPISODE, "step": Column("record", "steps", "Step of the decision; a step is 1.8 s")}
+_WAKEUP = {"wakeup": Column("record", "", "Number of the wake-up within its episode, from 0")}
+_TIME = {"time": Column("input", "s", "The step's time on the episode clock")}
+_STEP = {"step": Column("record", "steps", "Step of the wake-up"), **_TIME}
+_ACTION = {"action": Column("input", "", "Name of the action, such as trace_link(sensor:reactor)")}
+_ACTION_PARTS = {
+    "tool": Column("input", "", "The action's tool"),
+    "family": Column("input", "", "observe, respond, monitor or escalate"),
+    "target": Column("input", "", "The action's target"),
+}
+_WORLD = {"world": Column("record", "", "sampled or twin")}
+_EXPLORED = {"explored": Column("record", "", "The behaviour policy submitted a random candidate")}
+
+
+def _cost_quantities(role: Role, when: str) -> dict[str, Column]:
+    return {
+        "near_limit_steps": Column(role, "steps", f"Time near a limit {when}"),
+        "lost_production_hours": Column(role, "h", f"Nominal production lost {when}"),
+        "backup_steps": Column(role, "steps", f"Time with a link on backup {when}"),
+        "resource_units": Column(role, "units", f"Effort spent {when}"),
+    }
+
+
+COLUMNS: dict[str, dict[str, Column]] = {
+    "episodes": {
+        **_EPISODE,
+        "background": Column("hidden", "", "The disturbance that is on from the start, or none"),
+        "cause": Column("hidden", "", "Kind of the incident"),
+        "target": Column("hidden", "", "The faulty link, module or measurement; null for a disturbance"),
+        "sensor_fault": Column("hidden", "", "frozen, drift, bias or none"),
+        "magnitude": Column("hidden", "", "Signed bias, or drift per hour, as a share of the base reading"),
+        "disturbance": Column("hidden", "", "The incident's disturbance, or none"),
+        "onset": Column("hidden", "s", "When the incident begins"),
+        "backup_available": Column("input", "", "The episode has a backup channel"),
+        "ambiguous": Column("hidden", "", "A sensor link or an I/O module is at fault, so the episode has a twin"),
+        "mode": Column("hidden", "", "The behaviour playbook's habit: act_first or investigate_first"),
+        "last_step": Column("hidden", "steps", "When the episode ended"),
+        "trip_reason": Column("hidden", "", "The interlock that ended the episode, or none"),
+        "repaired_step": Column("hidden", "steps", "When the fault was removed; -1 if it never was"),
+        **_cost_quantities("hidden", "in the whole episode"),
+    },
+    "wakeups": {
+        **_EPISODE,
+        **_WAKEUP,
+        **_STEP,
+        "reasons": Column("input", "", "Which of alert, action_ended, reminder and tick woke the defender"),
+        "labelled": Column("record", "", "The wake-up is a decision"),
+        **_EXPLORED,
+        "inadmissible": Column("input", "", "Those of the 109 actions that were not admissible"),
+        "plan_size": Column("record", "", "Actions in the playbook's plan, whether or not it was submitted"),
+        "idle_propensity": Column("record", "", "The behaviour policy's chance of submitting nothing"),
+        **_cost_quantities("hidden", "since the warm-up"),
+    },
+    "arrivals": {
+        **_EPISODE,
+        **_WAKEUP,
+        "item": Column("record", "", "Position in the episode's log of a relevant item that is new at the wake-up"),
+        "source": Column("input", "", "The item's source"),
+        "subject": Column("input", "", "The link, module or ticket that it is about"),
+        "measurement": Column("input", "", "An alert's measurement; otherwise null"),
+        "finding": Column("input", "", "What it says, such as stale, loss, healthy or a cause"),
+    },
+    "submissions": {
+        **_EPISODE,
+        "submission": Column("record", "", "Number of the submission within its episode, from 0"),
+        **_WAKEUP,
+        **_STEP,
+        **_ACTION,
+        **_ACTION_PARTS,
+        "accepted": Column("record", "", "The policy layer accepted it"),
+        "propensity": Column("record", "", "The behaviour policy's chance of submitting this action"),
+    },
+    "decisions": {
+        **_DECISION,
+        **_TIME,
+        **_WAKEUP,
+        "n_candidates": Column("input", "", "Number of candidates"),
+        **_EXPLORED,
+        "baseline_act_first": Column("record", "", ARRAYS["dec_baseline_act_first"].meaning),
+        "baseline_investigate_first": Column("record", "", ARRAYS["dec_baseline_investigate_first"].meaning),
+        "onset_applied": Column("hidden", "", "The incident has begun"),
+        "deadline_steps": Column("hidden", "steps", "Time to a trip if nobody acts; -1 if none comes in 3 h"),
+        "trace_separates_worlds": Column("hidden", "", "A remembered trace was taken while the worlds' links differed"),
+        "posterior": Column("hidden", "", ARRAYS["dec_posterior"].meaning),
+    },
+    "candidates": {
+        **_DECISION,
+        **_ACTION,
+        **_ACTION_PARTS,
+        "plan_position": Column("record", "", "Its place in the behaviour playbook's plan; -1 if it is not in it"),
+        "propensity": Column("record", "", "The behaviour policy's chance of submitting it"),
+        **{
+            name: Column("label", field.unit, field.meaning)
+            for name, field in ARRAYS.items()
+            if field.role == "label" and len(field.dims) == 1
+        },
+    },
+    "worlds": {
+        **_DECISION,
+        **_WORLD,
+        "cause": Column("hidden", "", "Kind of the incident in this world"),
+        "log_prior": Column("hidden", "", "Natural logarithm of the cause's prior"),
+        "log_likelihood": Column("hidden", "", "The sum of the next three, even if the world is excluded"),
+        "log_likelihood_reports": Column("hidden", "", "The term of the link reports"),
+        "log_likelihood_traces": Column("hidden", "", "The term of the traces"),
+        "log_likelihood_operator": Column("hidden", "", "The term of the operator reports"),
+        "report_windows": Column("hidden", "", "Number of windows in the link reports' term"),
+        "excluded": Column("hidden", "", "Deterministic evidence rules the world out"),
+        "reached": Column("hidden", "", "It had not tripped by the decision, so it has rollouts"),
+        "weight": Column("hidden", "", "Its posterior"),
+    },
+    "rollouts": {
+        **_DECISION,
+        **_WORLD,
+        **_ACTION,
+        "replicate": Column("record", "", "Rollouts of a decision with the same number share their random draws"),
+        "cost": Column("label", "points", "J: the weighted cost at the stop"),
+        "horizon_steps": Column("label", "steps", "From the decision to the horizon or the episode's end"),
+        "steps": Column("label", "steps", "From the decision to the stop: a trip or the horizon"),
+        "trip_reason": Column("label", "", "The interlock that stopped it, or none"),
+        "first_rejected": Column("label", "steps", "From the decision to the action's refusal, or -1"),
+        "first_started": Column("label", "steps", "From the decision to the action's start, or -1"),
+        "first_completed": Column("label", "steps", "From the decision to the action's completion, or -1"),
+        **_cost_quantities("label", "by the end of each half hour"),
+        "resolved": Column("label", "", "No fault is left, at the end of each half hour"),
+        "mitigated": Column("label", "", "The same, counting a broken link that is on backup as no fault"),
+    },
+}
+
+# Tables that are withheld whole, since even their rows tell which episodes have a twin.
+TABLE_ROLES: dict[str, Role] = {"worlds": "hidden", "rollouts": "label"}
+
+# The fields of `schema` that a table stores under another name.
+STORED_NAMES = {"trip_code": "trip_reason", "admissible": "inadmissible", "detail": "measurement"}

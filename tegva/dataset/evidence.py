@@ -1,0 +1,140 @@
+"""Which items of an episode's pool a decision's row holds, and the row's arrays."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from tegva import vocabulary as v
+from tegva.clock import seconds
+from tegva.dataset.fields import ARRAYS, SLOTS
+from tegva.dataset.labels import Arrays
+from tegva.dataset.layouts import PAYLOAD_COLUMNS
+
+LOOK_BACK = 1800
+LOOK_AHEAD = 120
+EXCLUSION_COUNTERS = (
+    "own_action_receipts_excluded",
+    "own_action_tool_results_excluded",
+    "later_action_items_excluded",
+)
+# What an empty slot holds in each evidence array.
+EMPTY_SLOT = {
+    "item_id": -1,
+    "item_serial": -1,
+    "present": False,
+    "source": 0,
+    "kind": 0,
+    "event_start": np.nan,
+    "event_time": np.nan,
+    "arrival_time": np.inf,
+    "valid_until": -np.inf,
+    "retracted_at": -np.inf,
+    "payload": 0,
+}
+VALIDITY_ARRAYS = ("arrival_time", "valid_until", "retracted_at")
+_ITEM_COLUMN = {"item_id": "item", "item_serial": "serial"}
+_SOURCE_KIND = np.array(v.SOURCE_KIND)
+_RECEIPT = v.SOURCES.index("receipt")
+
+
+def is_valid(items: Mapping[str, np.ndarray] | np.ndarray, time: float | np.ndarray) -> np.ndarray:
+    """Whether each item has arrived by `time`, and has neither expired nor been retracted. Empty slots are not."""
+    return (items["arrival_time"] <= time) & (time < items["valid_until"]) & (time < items["retracted_at"])
+
+
+def evidence_rows(items: np.ndarray, decisions: np.ndarray) -> Arrays:
+    """The evidence arrays of some decisions, unscaled and with look-ahead slots, from their episodes' pools."""
+    slots = np.full((len(decisions), SLOTS), -1)
+    for seed in np.unique(decisions["seed"]):
+        start, stop = np.searchsorted(items["seed"], (seed, seed + 1))
+        pool = _Pool(items[start:stop])
+        for row in np.flatnonzero(decisions["seed"] == seed):
+            chosen = pool.slots_at(int(decisions["step"][row]))
+            slots[row, : len(chosen)] = start + chosen
+    return _gather(items, slots, seconds(decisions["step"]))
+
+
+def evidence_row(items: np.ndarray, step: int) -> Arrays:
+    """One row as `tegva.open` gives it by default, but unscaled: the ITEMS rows that are valid at a step, then padding.
+
+    `items` is in log order. Its other items, and those of actions submitted at that step, are left out.
+    """
+    valid = np.flatnonzero(is_valid(items, seconds(step)))
+    chosen = valid[_Pool(items[valid]).slots_at(step)]
+    slots = np.full((1, SLOTS), -1)
+    slots[0, : len(chosen)] = chosen
+    return {name: array[0] for name, array in _gather(items, slots, np.array([seconds(step)])).items()}
+
+
+class _Pool:
+    """One episode's items, ordered as slots are: by arrival, then as logged."""
+
+    def __init__(self, items: np.ndarray) -> None:
+        self.order = np.argsort(items["arrival_time"], kind="stable")
+        needed = ("source", "event_time", "issued_step", "submitted_step", *VALIDITY_ARRAYS)
+        self.columns = {name: items[name][self.order] for name in needed}
+        keys = (self.columns[name] for name in ("event_time", "arrival_time", "source"))
+        self.newest_by_source = np.lexsort(tuple(keys))[::-1]
+
+    def slots_at(self, step: int) -> np.ndarray:
+        """The row's items, as indices into the pool."""
+        columns = self.columns
+        valid = is_valid(columns, seconds(step))
+        recent = columns["event_time"] >= seconds(step, -LOOK_BACK)
+        kept = (columns["arrival_time"] <= seconds(step, LOOK_AHEAD)) & (valid | recent)
+        kept &= columns["submitted_step"] < step  # what this and later decisions did would give the answer away
+        kept &= ~(valid & (columns["issued_step"] > step))
+        if np.count_nonzero(kept & valid) >= SLOTS:
+            kept &= valid  # so that no future item has a say in which valid ones fit
+        return self.order[self._round_robin(kept, valid)]
+
+    def _round_robin(self, kept: np.ndarray, valid: np.ndarray) -> np.ndarray:
+        """Valid items first; then each source's newest, each one's second newest, and so on."""
+        ranked = self.newest_by_source[kept[self.newest_by_source]]
+        descending = -self.columns["source"][ranked]
+        rank = np.arange(len(ranked)) - np.searchsorted(descending, descending)
+        return np.sort(ranked[np.lexsort((-ranked, rank, ~valid[ranked]))[:SLOTS]])
+
+
+def _gather(items: np.ndarray, slots: np.ndarray, times: np.ndarray) -> Arrays:
+    """`slots` holds indices into `items`, and -1 for an empty slot."""
+    computed = {"present": True, "kind": _SOURCE_KIND[items["source"]]}
+    arrays = {}
+    for name, empty in EMPTY_SLOT.items():
+        column = computed[name] if name in computed else items[_ITEM_COLUMN.get(name, name)]
+        padded = np.empty((len(items) + 1, *np.shape(column)[1:]), ARRAYS[name].dtype)
+        padded[:-1], padded[-1] = column, empty
+        arrays[name] = padded.take(slots, axis=0)
+    arrays["retracted_at"][arrays["retracted_at"] > times[:, None]] = np.inf  # it would tell when a tool finishes
+    return arrays
+
+
+def exclusion_counts(items: np.ndarray, decisions: np.ndarray) -> np.ndarray:
+    """[decisions, 3]: how many items of the pool each row has to leave out, by `EXCLUSION_COUNTERS`."""
+    owned = np.flatnonzero(items["submitted_step"] >= 0)
+    same_episode = decisions["seed"][:, None] == items["seed"][owned]
+    delay = items["submitted_step"][owned] - decisions["step"][:, None]
+    own, receipt = same_episode & (delay == 0), items["source"][owned] == _RECEIPT
+    return np.stack([own & receipt, own & ~receipt, same_episode & (delay > 0)], axis=1).sum(axis=2)
+
+
+def identifier(source: int, serial: int, payload: np.ndarray) -> str:
+    """An item's published name, such as `win:reactor:204` or `receipt:3`. The payload may be scaled."""
+    kind = v.SOURCE_KIND[source]
+    match kind:
+        case v.Kind.WINDOW_SUMMARY:
+            return f"win:{v.GROUPS[source]}:{serial}"
+        case v.Kind.LINK_HEALTH:
+            return f"link:{one_hot_values(source, payload)['subject']}:{serial}"
+        case v.Kind.ALERT:
+            detector = "stale" if payload[0] else "deviation"
+            return f"alert:{detector}:{one_hot_values(source, payload)['measurement']}:{serial}"
+        case v.Kind.RECEIPT:
+            return f"receipt:{serial}"
+    return f"tool:{v.KINDS[kind]}:{serial}"
+
+
+def one_hot_values(source: int, payload: np.ndarray) -> dict[str, str]:
+    """What each one-hot block of a payload names, such as {"subject": "sensor:reactor"}."""
+    columns = (PAYLOAD_COLUMNS[source][index].partition("=") for index in np.flatnonzero(payload))
+    return {key: value for key, _, value in columns if value}

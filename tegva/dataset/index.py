@@ -1,0 +1,48 @@
+"""One small row per episode: all that is needed to lay out a build's derived files before any is written."""
+
+import numpy as np
+
+from tegva.dataset.evidence import EXCLUSION_COUNTERS, exclusion_counts
+from tegva.dataset.labels import decision_arrays
+from tegva.dataset.schema import Tables
+from tegva.dataset.splits import SPLITS, split_codes
+
+_TWIN_COUNTERS = {
+    "family_decisions": "dec_family",
+    "twin_labelled_decisions": "dec_twin_ok",
+    "belief_fallback_decisions": "dec_belief_fallback",
+}
+_COUNTED_TABLES = ("decisions", "candidates", "rollouts", "wakeups")
+_SUMMED = ("decisions", "candidates", *EXCLUSION_COUNTERS, *_TWIN_COUNTERS)
+INDEX = np.dtype(
+    [
+        ("seed", "<i8"),
+        ("split", "i1"),
+        *((name, "<i4") for name in (*_COUNTED_TABLES, *EXCLUSION_COUNTERS, *_TWIN_COUNTERS)),
+    ]
+)
+
+
+def index_episodes(tables: Tables) -> np.ndarray:
+    """From all the raw tables of a part."""
+    seeds, decisions = tables["episodes"]["seed"], tables["decisions"]
+    index = np.zeros(len(seeds), INDEX)
+    index["seed"], index["split"] = seeds, split_codes(seeds)
+    for name in _COUNTED_TABLES:
+        index[name] = np.diff(np.searchsorted(tables[name]["seed"], seeds, side="right"), prepend=0)
+    arrays = decision_arrays(tables)
+    counts = dict(zip(EXCLUSION_COUNTERS, exclusion_counts(tables["items"], decisions).T, strict=True))
+    counts |= {name: arrays[flag] for name, flag in _TWIN_COUNTERS.items()}
+    for name, per_decision in counts.items():
+        index[name] = np.bincount(np.searchsorted(seeds, decisions["seed"]), per_decision, len(seeds))
+    return index
+
+
+def split_counts(index: np.ndarray) -> dict[str, dict[str, int]]:
+    """The numbers of meta.json's `splits`. Its `episodes` are those that have decisions."""
+    by_split = {split: index[index["split"] == code] for code, split in enumerate(SPLITS)}
+    return {
+        split: {"episodes": int(np.count_nonzero(rows["decisions"]))}
+        | {name: int(rows[name].sum(dtype=np.int64)) for name in _SUMMED}
+        for split, rows in by_split.items()
+    }

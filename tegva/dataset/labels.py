@@ -1,0 +1,226 @@
+"""From the rollouts' unweighted quantities and the worlds' weights to labels, for a build and a relabelling alike.
+
+Stored labels use only + - * / and sqrt, in a fixed order, so they are the same on every CPU.
+"""
+
+import math
+
+import numpy as np
+
+from tegva.clock import CHECKPOINT_STEPS, STEP_HOURS, seconds
+from tegva.dataset.layouts import ACTION_FAMILY, action_features
+from tegva.dataset.schema import SAMPLED_WORLD, Tables, rollout_dtype
+from tegva.recipe import Recipe
+from tegva.recipe.model import Costs
+from tegva.vocabulary import ACTIONS, Cause, Family
+
+Arrays = dict[str, np.ndarray]
+LABEL_TABLES = ("episodes", "decisions", "candidates", "worlds", "rollouts")
+_FIRST_ACTION_EVENTS = ("first_rejected", "first_started", "first_completed")
+
+
+def cost_terms(rollouts: np.ndarray, costs: Costs) -> Arrays:
+    """The five weighted terms of each rollout's cost at its horizon, named as their weights."""
+    return {
+        "trip": costs.trip * (rollouts["trip_code"] > 0),
+        "near_limit": costs.near_limit * (rollouts["near_limit_steps"][..., -1] * STEP_HOURS),
+        "lost_production": costs.lost_production * rollouts["lost_production_hours"][..., -1],
+        "backup": costs.backup * (rollouts["backup_steps"][..., -1] * STEP_HOURS),
+        "effort": costs.effort * rollouts["resource_units"][..., -1],
+    }
+
+
+def rollout_cost(rollouts: np.ndarray, costs: Costs) -> np.ndarray:
+    """J of each rollout."""
+    return sum(cost_terms(rollouts, costs).values(), np.zeros(rollouts.shape))
+
+
+def decision_rows(decisions: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """For each row that has a seed and a step, the index of its decision."""
+    first_seed = decisions["seed"][0] if len(decisions) else 0
+
+    def key(table: np.ndarray) -> np.ndarray:
+        return (table["seed"] - first_seed) << 32 | table["step"]
+
+    return np.searchsorted(key(decisions), key(rows))
+
+
+def candidate_rows(tables: Tables, rows: np.ndarray) -> np.ndarray:
+    """For each row that has a seed, a step and an action, the index of its candidate."""
+
+    def key(table: np.ndarray) -> np.ndarray:
+        return decision_rows(tables["decisions"], table) * len(ACTIONS) + table["action"]
+
+    return np.searchsorted(key(tables["candidates"]), key(rows))
+
+
+def decision_arrays(tables: Tables) -> Arrays:
+    """`decision_time`, `segment` and the `dec_` arrays. Segments count from 0 within the tables."""
+    decisions, worlds = tables["decisions"], tables["worlds"]
+    episodes = tables["episodes"][np.searchsorted(tables["episodes"]["seed"], decisions["seed"])]
+    twins = worlds[worlds["world"] != SAMPLED_WORLD]
+    twin_rows, rows = decision_rows(decisions, twins), np.arange(len(decisions))
+    segment = np.unique(decisions["seed"], return_inverse=True)[1].astype(np.int64)
+    return {
+        "decision_time": seconds(decisions["step"]),
+        "segment": segment,
+        "dec_tau": seconds(decisions["step"]),
+        "dec_segment": segment,
+        "dec_episode_seed": decisions["seed"].astype(np.int64),
+        "dec_step": decisions["step"].astype(np.int64),
+        "dec_n_candidates": decisions["n_candidates"].astype(np.int64),
+        "dec_explored": decisions["explored"].copy(),
+        "dec_backup_available": episodes["backup_available"].copy(),
+        "dec_baseline_act_first": decisions["baseline_act_first"].astype(np.int64),
+        "dec_baseline_investigate_first": decisions["baseline_investigate_first"].astype(np.int64),
+        "dec_onset": decisions["onset_applied"].copy(),
+        "dec_kind": np.where(decisions["onset_applied"], episodes["cause"], Cause.NONE).astype(np.int64),
+        "dec_oracle_tts": np.where(decisions["deadline_steps"] >= 0, seconds(decisions["deadline_steps"]), np.nan),
+        "dec_family": episodes["ambiguous"].copy(),
+        "dec_posterior": worlds["weight"][worlds["world"] == SAMPLED_WORLD],
+        "dec_twin_ok": np.isin(rows, twin_rows[twins["reached"]]),
+        "dec_belief_fallback": ~episodes["ambiguous"]
+        | np.isin(rows, twin_rows[~twins["reached"] & (twins["weight"] > 0)]),
+    }
+
+
+def candidate_arrays(tables: Tables, recipe: Recipe) -> Arrays:
+    """The `cand_` arrays. `cand_decision` counts from 0 within the tables."""
+    actions = tables["candidates"]["action"].astype(np.int64)
+    return {
+        "cand_features": action_features(recipe)[actions],
+        "cand_action": actions,
+        "cand_decision": decision_rows(tables["decisions"], tables["candidates"]),
+    }
+
+
+def label_arrays(tables: Tables, recipe: Recipe) -> Arrays:
+    """Every `y_` array, one row per candidate, from the `LABEL_TABLES` of whole episodes."""
+    candidates = tables["candidates"]
+    grid = tables["rollouts"].reshape(-1, recipe.replicates)  # one row per (decision, world, candidate)
+    sampled = grid["world"][:, 0] == SAMPLED_WORLD
+    costs, tripped = rollout_cost(grid, recipe.costs), (grid["trip_code"] > 0).astype(np.float64)
+    mean_costs, trip_shares = _mean(costs), _mean(tripped)
+    decision = decision_rows(tables["decisions"], candidates)
+    observe = ACTION_FAMILY[candidates["action"]] == Family.OBSERVE
+    hindsight = mean_costs[sampled]
+    deviations = costs[sampled] - hindsight[:, None]
+    belief, belief_trips = _over_worlds(tables, grid[:, 0], mean_costs, trip_shares)
+    return {
+        "y_J": hindsight,
+        "y_J_std": np.sqrt(_mean(deviations * deviations)),
+        "y_regret": hindsight - _lowest(hindsight, decision),
+        "y_p_trip": trip_shares[sampled],
+        "y_trip_event": tripped[sampled],
+        "y_trip_time": seconds(grid["steps"][sampled]),
+        "y_horizon": seconds(grid["horizon_steps"][sampled]),
+        **_resolution(tables, grid["resolved"][sampled, :, -1], grid["mitigated"][sampled, :, -1]),
+        **_first_action(*(grid[name][sampled] for name in (*_FIRST_ACTION_EVENTS, "steps"))),
+        "y_observe": observe,
+        "y_voi": _value_of_information(hindsight, observe, decision),
+        "y_J_belief": belief,
+        "y_p_trip_belief": belief_trips,
+        "y_voi_belief": _value_of_information(belief, observe, decision),
+    }
+
+
+def ordered_sum(values: np.ndarray) -> np.ndarray:
+    """Along the last axis, from left to right: `sum` leaves the order to NumPy."""
+    return np.add.accumulate(values, axis=-1, dtype=np.float64)[..., -1]
+
+
+def _mean(values: np.ndarray) -> np.ndarray:
+    return ordered_sum(values) / values.shape[-1]
+
+
+def _mean_where(values: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        means = ordered_sum(np.where(counted, values, 0)) / counted.sum(axis=-1)
+    return np.where(counted.any(axis=-1), means, np.nan)  # the NaN of 0/0 has a sign that depends on the CPU
+
+
+def _lowest(values: np.ndarray, decision: np.ndarray) -> np.ndarray:
+    """For each candidate, the lowest value among those of its decision."""
+    lowest = np.full(decision.max(initial=0) + 1, np.inf)
+    np.minimum.at(lowest, decision, values)
+    return lowest[decision]
+
+
+def _value_of_information(costs: np.ndarray, observe: np.ndarray, decision: np.ndarray) -> np.ndarray:
+    return np.where(observe, _lowest(np.where(observe, np.inf, costs), decision) - costs, np.nan)
+
+
+def _over_worlds(tables: Tables, heads: np.ndarray, *quantities: np.ndarray) -> list[np.ndarray]:
+    """Weigh each world's means by the posterior. `heads` holds one rollout of each (decision, world, candidate)."""
+    worlds, decisions = tables["worlds"], tables["decisions"]
+    world_decision = decision_rows(decisions, worlds)
+    weights = np.zeros((len(decisions), int(worlds["world"].max(initial=0)) + 1))
+    weights[world_decision, worlds["world"]] = np.where(worlds["excluded"], 0.0, worlds["weight"])
+    # With no other world left, or a possible one that has no rollouts, belief is an exact copy of hindsight.
+    copied = ~np.delete(weights, SAMPLED_WORLD, axis=1).any(axis=1)
+    copied[world_decision[~worlds["reached"] & (worlds["weight"] > 0)]] = True
+    weights[copied] = np.arange(weights.shape[1]) == SAMPLED_WORLD
+    weight, candidate = weights[decision_rows(decisions, heads), heads["world"]], candidate_rows(tables, heads)
+    mixed = [np.zeros(len(tables["candidates"])) for _ in quantities]
+    for total, values in zip(mixed, quantities, strict=True):
+        np.add.at(total, candidate, weight * values)
+    return mixed
+
+
+def _resolution(tables: Tables, resolved: np.ndarray, mitigated: np.ndarray) -> Arrays:
+    episodes = tables["episodes"]
+    undefined = np.isin(tables["candidates"]["seed"], episodes["seed"][episodes["cause"] == Cause.DISTURBANCE])
+    return {
+        "y_p_resolved": np.where(undefined, np.nan, _mean(resolved)),
+        "y_p_mitigated": np.where(undefined, np.nan, _mean(mitigated)),
+    }
+
+
+def _first_action(rejected: np.ndarray, started: np.ndarray, completed: np.ndarray, stop: np.ndarray) -> Arrays:
+    refused, done = rejected >= 0, completed >= 0
+    censored = ~refused & ~done
+    observed = seconds(np.where(started >= 0, np.where(done, completed, stop) - started, 0))
+    return {
+        "y_first_censored": censored.astype(np.float64),
+        "y_duration_censored": censored.astype(np.float64),
+        "y_p_success": _mean_where(done, ~censored),
+        "y_duration": _mean_where(observed, done),
+        "y_duration_time": np.where(refused, np.nan, observed),
+    }
+
+
+def shortened(rollouts: np.ndarray, checkpoints: int) -> np.ndarray:
+    """The rollouts as a build with a horizon of that many half hours would have recorded them."""
+    horizon = checkpoints * CHECKPOINT_STEPS
+    short = np.empty(len(rollouts), rollout_dtype(checkpoints))
+    for name in short.dtype.names or ():
+        short[name] = rollouts[name] if rollouts[name].ndim == 1 else rollouts[name][:, :checkpoints]
+    short["trip_code"][rollouts["steps"] > horizon] = 0
+    for name in ("steps", "horizon_steps"):
+        short[name] = np.minimum(rollouts[name], horizon)
+    for name in _FIRST_ACTION_EVENTS:
+        short[name][rollouts[name] > horizon] = -1
+    return short
+
+
+def perturbed(worlds: np.ndarray, temperature: float, shift: float) -> np.ndarray:
+    """The worlds, weighted by: log-odds of the link cause = prior + shift + temperature × log-likelihood ratio.
+
+    At infinite temperature the ratio's sign decides, or the shifted prior's if the ratio is 0. An excluded twin
+    stays excluded.
+    """
+    from scipy.special import expit
+
+    twin = np.flatnonzero((worlds["world"] != SAMPLED_WORLD) & ~worlds["excluded"])
+    twin_is_link = worlds["cause"][twin] == Cause.LINK_FAULT
+    link, module = np.where(twin_is_link, twin, twin - 1), np.where(twin_is_link, twin - 1, twin)
+    prior = worlds["log_prior"][link] - worlds["log_prior"][module] + shift
+    ratio = worlds["log_likelihood"][link] - worlds["log_likelihood"][module]
+    if math.isinf(temperature):
+        ratio[np.isinf(prior)] = 0  # a cause that the recipe never draws stays impossible
+        link_weight = (1 + np.sign(np.where(ratio == 0, prior, ratio))) / 2
+    else:
+        link_weight = expit(prior + temperature * ratio if temperature else prior)
+    result = worlds.copy()
+    result["weight"][link], result["weight"][module] = link_weight, 1 - link_weight
+    return result

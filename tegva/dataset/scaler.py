@@ -1,0 +1,110 @@
+"""The robust scaler of payloads, fitted per source and column on the pools of training episodes."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from tegva.dataset.labels import ordered_sum
+from tegva.dataset.layouts import PAYLOAD_COLUMNS, PAYLOAD_DIM, PAYLOAD_SCALED, TENSOR_FORMAT
+from tegva.vocabulary import GROUPS, SOURCE_KIND, SOURCES, Kind
+
+CLIP = 10
+FITTED_EPISODES = 2000  # the first so many of the training split
+FEWEST_ITEMS = 20
+NORMAL_INTERQUARTILE_RANGE = 1.349
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """`sources[name]` has the `count` of items seen, and lists of each column's `center`, `scale` and `origin`."""
+
+    sources: dict[str, dict[str, Any]]
+    clip: float = CLIP
+
+    def apply(self, source: np.ndarray, payload: np.ndarray) -> np.ndarray:
+        """Scale `payload` [..., 95] by `source` [...], and clip it. Mask empty slots, which look like source 0."""
+        scaled = np.array(payload, np.float32, order="C")
+        rows, source = scaled.reshape(-1, scaled.shape[-1]), np.ravel(source)
+        for code, (center, scale) in self._parameters.items():
+            chosen = np.flatnonzero(source == code)
+            values = (rows[chosen, : len(center)] - center) / scale
+            rows[chosen, : len(center)] = np.clip(values, -self.clip, self.clip, out=values)
+        return scaled
+
+    @cached_property
+    def _parameters(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+        return {
+            code: (np.array(self.sources[name]["center"], float), np.array(self.sources[name]["scale"], float))
+            for code, name in enumerate(SOURCES)
+            if any(PAYLOAD_SCALED[code])
+        }
+
+    def to_json(self) -> dict[str, Any]:
+        """The `scaler` of meta.json."""
+        return {"format": TENSOR_FORMAT, "clip": self.clip, "sources": self.sources}
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        return cls(fields["sources"], fields["clip"])
+
+    def __repr__(self) -> str:
+        return f"<Scaler fitted on {sum(source['count'] for source in self.sources.values()):,} items>"
+
+
+def fit_scaler(pools: Iterable[np.ndarray]) -> Scaler:
+    """Fit on blocks of ITEMS rows, keeping only their scaled columns in memory."""
+    scaled_columns = [np.flatnonzero(flags) for flags in PAYLOAD_SCALED]
+    seen = [[np.empty((len(columns), 0), np.float32)] for columns in scaled_columns]
+    for items in pools:
+        for code, blocks in enumerate(seen):
+            payloads = items["payload"][items["source"] == code, : PAYLOAD_DIM[code]]
+            blocks.append(np.ascontiguousarray(payloads[:, scaled_columns[code]].T))
+    sources: dict[str, dict[str, Any]] = {}
+    for code, name in enumerate(SOURCES):
+        sources[name] = _fit_source(code, seen[code], sources)
+    return Scaler(sources)
+
+
+def _fit_source(code: int, blocks: list[np.ndarray], earlier: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    count = sum(block.shape[1] for block in blocks)
+    values = (np.concatenate(column) for column in zip(*blocks, strict=True))
+    columns = []
+    for column, scaled in zip(PAYLOAD_COLUMNS[code], PAYLOAD_SCALED[code], strict=True):
+        if not scaled:
+            columns.append((0.0, 1.0, "fixed"))
+        elif count >= FEWEST_ITEMS:
+            columns.append((*_center_and_scale(next(values)), "fitted"))
+        else:
+            columns.append(_borrowed(code, column, earlier))
+    center, scale, origin = (list(entries) for entries in zip(*columns, strict=True))
+    return {"count": count, "center": center, "scale": scale, "origin": origin}
+
+
+def _center_and_scale(values: np.ndarray) -> tuple[float, float]:
+    ordered = np.sort(values).astype(np.float64) + 0.0  # the order of 0.0 and -0.0 depends on the CPU
+    deviations = ordered - ordered_sum(ordered) / len(ordered)
+    deviation = math.sqrt(ordered_sum(deviations * deviations) / len(ordered))
+    spread = (_quantile(ordered, 0.75) - _quantile(ordered, 0.25)) / NORMAL_INTERQUARTILE_RANGE
+    scale = max(spread, 0.1 * deviation)
+    return _quantile(ordered, 0.5), scale if scale > 1e-12 else 1.0
+
+
+def _quantile(ordered: np.ndarray, share: float) -> float:
+    below, fraction = divmod(share * (len(ordered) - 1), 1)
+    low, high = ordered[int(below) : int(below) + 2]
+    return float(low + fraction * (high - low))
+
+
+def _borrowed(code: int, column: str, earlier: dict[str, dict[str, Any]]) -> tuple[float, float, str]:
+    """A rare tool's readings take the scale of the same channel in its group's summaries."""
+    group = code % len(GROUPS)
+    if SOURCE_KIND[code] not in (Kind.HISTORIAN, Kind.FIELD_CHECK) or earlier[SOURCES[group]]["count"] < FEWEST_ITEMS:
+        return 0.0, 1.0, "unfitted"
+    measurement, _, reading = column.partition(":")
+    window, index = earlier[SOURCES[group]], PAYLOAD_COLUMNS[group].index(f"{measurement}:last")
+    center = 0.0 if reading == "published_minus_field" else window["center"][index]
+    return center, window["scale"][index], f"{SOURCES[group]}/{measurement}:last"

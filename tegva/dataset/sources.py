@@ -1,0 +1,172 @@
+"""Where a dataset's stored values come from: a build, perhaps relabelled, or a folder in the published npz layout."""
+
+from __future__ import annotations
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tegva.dataset import chunks
+from tegva.dataset.columns import STORED_NAMES
+from tegva.dataset.derived import table_prefix
+from tegva.dataset.evidence import identifier
+from tegva.dataset.fields import ARRAYS
+from tegva.dataset.labels import LABEL_TABLES, Arrays, decision_arrays, label_arrays, perturbed, shortened
+from tegva.dataset.layouts import action_features
+from tegva.dataset.manifest import Manifest
+from tegva.dataset.schema import Tables, table_dtypes
+from tegva.dataset.storage import Storage
+from tegva.errors import InputError
+from tegva.recipe import Recipe, load_recipe
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+class Source(ABC):
+    """Gives whatever it is asked for. `reader` decides what a user may see."""
+
+    storage: Storage
+    attributes: dict[str, Any]  # `vocab`, `scaler` and `splits`, as in meta.json
+    manifest: Manifest | None = None
+    recipe: Recipe | None = None
+    scaled = False  # whether the stored payloads are
+
+    @abstractmethod
+    def read(self, split: str, name: str, rows: range) -> np.ndarray:
+        """Consecutive rows of an array. The result may be shared: copy it before changing it."""
+
+    @abstractmethod
+    def features(self, split: str) -> np.ndarray:
+        """[109, 90]: the `cand_features` of each action that the split offers."""
+
+    @abstractmethod
+    def identifiers(self, split: str, items: Arrays) -> list[str]:
+        """The published names of items, given as flat evidence arrays."""
+
+    def has(self, name: str) -> bool:
+        return name in ARRAYS
+
+    def build(self, purpose: str) -> BuildSource:
+        """This source if it is a build, which the purpose needs."""
+        if not isinstance(self, BuildSource):
+            raise InputError(
+                f"{self.storage} holds only the published arrays, and {purpose} needs a build. "
+                "Make one with `tegva build`."
+            )
+        return self
+
+
+class BuildSource(Source):
+    manifest: Manifest
+    recipe: Recipe
+    temperature, shift = 1.0, 0.0  # the posterior as it was built
+
+    def __init__(self, storage: Storage, manifest: Manifest) -> None:
+        self.storage, self.manifest = storage, manifest
+        self.recipe = self.built_recipe = load_recipe(manifest.plan.recipe)
+        root = json.loads(manifest.read_file(storage, chunks.ROOT_METADATA))
+        self.attributes, self._nodes = root["attributes"], root["consolidated_metadata"]["metadata"]
+        self._latest: dict[str, tuple[str, np.ndarray]] = {}  # each array's last chunk
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_latest": {}}
+
+    def read(self, split: str, name: str, rows: range) -> np.ndarray:
+        shape = self._nodes[chunks.array_path(split, name)]["chunk_grid"]["configuration"]["chunk_shape"]
+        starts = range(rows.start - rows.start % shape[0], rows.stop, shape[0]) if rows else range(0)
+
+        def piece(start: int) -> np.ndarray:
+            chunk = self._chunk(chunks.chunk_file(split, name, start // shape[0]), name, shape)
+            return chunk[max(rows.start - start, 0) : rows.stop - start]
+
+        if len(starts) == 1:
+            return piece(starts[0])
+        values = np.empty((len(rows), *shape[1:]), ARRAYS[name].dtype)
+        for start in starts:
+            values[max(start - rows.start, 0) : start + shape[0] - rows.start] = piece(start)
+        return values
+
+    def _chunk(self, file: str, name: str, shape: list[int]) -> np.ndarray:
+        latest = self._latest.get(name)
+        if latest is None or latest[0] != file:
+            chunk = chunks.decode_chunk(name, self.manifest.read_file(self.storage, file), shape)
+            latest = self._latest[name] = (file, chunk)
+        return latest[1]
+
+    def features(self, split: str) -> np.ndarray:
+        return action_features(self.recipe)
+
+    def identifiers(self, split: str, items: Arrays) -> list[str]:
+        columns = (items[name].tolist() for name in ("source", "item_serial"))
+        return [identifier(*item) for item in zip(*columns, items["payload"], strict=True)]
+
+    def table_blocks(self, split: str, name: str, columns: Sequence[str]) -> Iterator[pa.Table]:
+        for block in self._blocks(split):
+            yield self._parquet(split, name, block, columns)
+
+    def record_blocks(self, split: str, names: Sequence[str]) -> Iterator[Tables]:
+        """Raw tables with the dtypes of `schema`, in blocks of whole episodes."""
+        from tegva.dataset.tables import coded_table
+
+        dtypes = table_dtypes(self.built_recipe.checkpoints)
+        columns = {name: [STORED_NAMES.get(field, field) for field in dtypes[name].names or ()] for name in names}
+        for block in self._blocks(split):
+            yield {name: coded_table(self._parquet(split, name, block, columns[name]), dtypes[name]) for name in names}
+
+    def _blocks(self, split: str) -> list[str]:
+        """What ends the names of the split's files, which is the same for every table."""
+        prefix = table_prefix("episodes", split)
+        return sorted(name.removeprefix(prefix) for name in self.manifest.files if name.startswith(prefix))
+
+    def _parquet(self, split: str, name: str, block: str, columns: Sequence[str]) -> pa.Table:
+        from tegva.dataset.tables import from_parquet
+
+        return from_parquet(self.manifest.read_file(self.storage, table_prefix(name, split) + block), columns)
+
+
+class RelabelledSource(BuildSource):
+    """A build under other cost weights, a shorter horizon or a perturbed posterior."""
+
+    _CHANGED_TABLES = ("decisions", "candidates", "worlds", "rollouts")
+
+    def __init__(self, built: BuildSource, recipe: Recipe, temperature: float, shift: float) -> None:
+        super().__init__(built.storage, built.manifest)
+        self.recipe, self.temperature, self.shift = recipe, temperature, shift
+
+    def read(self, split: str, name: str, rows: range) -> np.ndarray:
+        if ARRAYS[name].role != "label" and name not in ("dec_posterior", "dec_belief_fallback"):
+            return super().read(split, name, rows)
+        if split not in self._labels:
+            blocks = [
+                decision_arrays(tables) | label_arrays(tables, self.recipe)
+                for tables in self.record_blocks(split, LABEL_TABLES)
+            ]
+            self._labels[split] = {key: np.concatenate([block[key] for block in blocks]) for key in blocks[0]}
+        return self._labels[split][name][rows.start : rows.stop]
+
+    @cached_property
+    def _labels(self) -> dict[str, Arrays]:
+        return {}
+
+    def record_blocks(self, split: str, names: Sequence[str]) -> Iterator[Tables]:
+        for tables in super().record_blocks(split, names):
+            if "rollouts" in tables and self.recipe.horizon != self.built_recipe.horizon:
+                tables["rollouts"] = shortened(tables["rollouts"], self.recipe.checkpoints)
+            if "worlds" in tables and (self.temperature, self.shift) != (1, 0):
+                tables["worlds"] = perturbed(tables["worlds"], self.temperature, self.shift)
+            yield tables
+
+    def table_blocks(self, split: str, name: str, columns: Sequence[str]) -> Iterator[pa.Table]:
+        from tegva.dataset.tables import from_parquet, readable_table, to_parquet
+
+        if name not in self._CHANGED_TABLES:
+            yield from super().table_blocks(split, name, columns)
+            return
+        for tables in self.record_blocks(split, LABEL_TABLES):
+            # Through Parquet, so that the columns have the very types of a stored table.
+            yield from_parquet(to_parquet(readable_table(name, tables, self.recipe)), columns)
