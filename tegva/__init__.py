@@ -7,6 +7,9 @@ if TYPE_CHECKING:
     from tegva.dataset.reader import Dataset as Dataset
     from tegva.dataset.reader import open_dataset as open  # noqa: F401
     from tegva.dataset.split import Split as Split
+    from tegva.pipeline.build import build as build
+    from tegva.pipeline.estimate import estimate as estimate
+    from tegva.pipeline.status import status as status
 
 __version__ = "0.1.0"
 
@@ -15,6 +18,9 @@ _PUBLIC = {
     "open": "tegva.dataset.reader:open_dataset",
     "Dataset": "tegva.dataset.reader:Dataset",
     "Split": "tegva.dataset.split:Split",
+    "build": "tegva.pipeline.build:build",
+    "estimate": "tegva.pipeline.estimate:estimate",
+    "status": "tegva.pipeline.status:status",
 }
 
 

@@ -8,6 +8,8 @@ from tegva import __version__
 from tegva.errors import InputError, TegvaError
 
 app = App(name="tegva", version=__version__, help="Generate, check and use the TE-GvA dataset.")
+app.command("tegva.cli.build:build")
+app.command("tegva.cli.status:status")
 app.command("tegva.cli.recipe:recipe")
 app.command("tegva.cli.kernel:app", name="kernel")
 

@@ -40,7 +40,9 @@ class Plan:
     settings_digest: str
     canary: str
     part_size: int
-    kernel_path: str | None = dataclasses.field(default=None, compare=False)  # only so that a resume can find it
+    # These two only let a resume do without flags. The manifest leaves them out.
+    kernel_path: str | None = dataclasses.field(default=None, compare=False)
+    source_digest: str | None = dataclasses.field(default=None, compare=False)  # of the recipe before its overrides
 
     @property
     def process_model(self) -> str:
@@ -57,6 +59,9 @@ class Plan:
         first = max(0, wanted.start - seeds.start) // self.part_size * self.part_size
         stop = min(len(seeds), wanted.stop - seeds.start) if wanted else 0
         return [seeds[start : start + self.part_size] for start in range(first, stop, self.part_size)]
+
+    def content_fields(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.compare}
 
     def to_bytes(self) -> bytes:
         return seal(dataclasses.asdict(self))
@@ -80,7 +85,7 @@ class Manifest:
                 "content_hash": self.content_hash,
                 "counts": self.counts,
                 "versions": self.versions,
-                "plan": dataclasses.asdict(dataclasses.replace(self.plan, kernel_path=None)),
+                "plan": self.plan.content_fields(),
                 "files": {name: self.files[name]._asdict() for name in sorted(self.files)},
             }
         )

@@ -68,8 +68,8 @@ class Storage(ABC):
         except FileNotFoundError:
             return None
 
-    def tidy(self) -> None:  # noqa: B027
-        """Clear what interrupted writes left behind. Safe while others write."""
+    def tidy(self, *folders: str) -> None:  # noqa: B027
+        """Clear what interrupted writes left at the top and under these folders. Safe while others write."""
 
     def __str__(self) -> str:
         return self.location
@@ -124,13 +124,13 @@ class LocalStorage(Storage):
                 with suppress(FileNotFoundError):
                     yield name, entry.stat().st_size
 
-    def tidy(self) -> None:
-        for _, entry in self._entries(""):
-            with suppress(OSError):
-                if TEMPORARY.fullmatch(entry.name):
-                    Path(entry).unlink()
-                elif entry.is_dir():
-                    Path(entry).rmdir()  # only if it is empty
+    def tidy(self, *folders: str) -> None:
+        for folder in folders:
+            for _, entry in self._entries(f"{folder}/"):
+                _remove_if_litter(Path(entry), entry.is_dir())
+            _remove_if_litter(self.root / folder, is_folder=True)
+        for path in self.root.glob(".*.tmp"):
+            _remove_if_litter(path, is_folder=False)
 
     def _entries(self, prefix: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
         """Each folder follows its contents."""
@@ -140,7 +140,7 @@ class LocalStorage(Storage):
         except FileNotFoundError:
             return
         for entry in entries:
-            if entry.is_dir():
+            if entry.is_dir() and entry.name != "lost+found":  # at the top of a fresh volume, and unreadable
                 yield from self._entries(f"{prefix}{entry.name}/")
             yield prefix + entry.name, entry
 
@@ -152,6 +152,14 @@ class LocalStorage(Storage):
             raise
         except OSError as error:
             raise StorageError(f"Cannot {verb} {self.root / name}: {error.strerror}.") from error
+
+
+def _remove_if_litter(path: Path, is_folder: bool) -> None:
+    with suppress(OSError):
+        if is_folder:
+            path.rmdir()  # only if it is empty
+        elif TEMPORARY.fullmatch(path.name):
+            path.unlink()
 
 
 def _put_through_temporary(path: Path, data: bytes, exclusive: bool) -> bool:

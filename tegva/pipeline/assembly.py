@@ -1,0 +1,118 @@
+"""The last phase of a build: make the derived files that are missing or damaged, then write the manifest."""
+
+import platform
+import time
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from importlib import metadata
+
+import numpy as np
+
+from tegva import __version__
+from tegva.dataset import parts
+from tegva.dataset.derived import Job, plan_jobs
+from tegva.dataset.manifest import MANIFEST, Manifest, Plan, content_hash, read_manifest
+from tegva.dataset.storage import Storage
+from tegva.errors import TegvaError
+from tegva.pipeline import planning, receipts, tasks
+from tegva.pipeline.progress import counted
+from tegva.pipeline.receipts import Receipt, Records
+from tegva.pipeline.status import in_batches, read_records
+from tegva.pipeline.tasks import AssemblyOrder, PartSummary
+from tegva.pipeline.work import Work
+
+FOLDERS = (parts.FOLDER, "dataset.zarr", "tables", receipts.FOLDER)
+RECEIPT_EVERY_SECONDS = 2.0
+LIBRARIES = ("numpy", "numba", "llvmlite", "h5py", "numcodecs", "pyarrow")
+
+
+def finish(work: Work, summaries: Sequence[PartSummary]) -> tuple[Manifest, int]:
+    """The manifest, and how many derived files had to be written."""
+    storage, plan = work.storage, work.site.plan
+    index = np.concatenate([summary.index for summary in summaries])
+    jobs = plan_jobs(index, work.site.recipe)
+    previous = read_manifest(storage)
+    current = _verify(work, _vouched_for(work, index, jobs, previous))
+    unfinished = [job for job in jobs if not all(name in current for name in job.files)]
+    written = 0
+    if unfinished:
+        planning.confirm(storage, plan)
+        if current:
+            receipts.write(storage, plan, current)
+        storage.delete(MANIFEST)
+        made, written = _run(work, unfinished, current)
+        current |= made
+    files = {parts.part_name(summary.seeds): summary.record for summary in summaries} | current
+    if previous and not unfinished and (previous.plan, previous.files) == (plan, files):
+        _close(storage, previous, rewrite=False)
+        return previous, 0
+    manifest = _describe(plan, summaries, files)
+    _close(storage, manifest, rewrite=True)
+    return manifest, written
+
+
+def _vouched_for(work: Work, index: np.ndarray, jobs: Sequence[Job], previous: Manifest | None) -> Records:
+    """The recorded files that this plan would make again just the same, also from before the build grew."""
+    found = [Receipt.of(previous.plan, previous.files)] if previous else []
+    found += receipts.read_all(work.storage)
+    usable = [receipt for receipt in found if receipt.leads_to(work.site.plan)]
+    vouched: Records = {}
+    for episodes in sorted({receipt.episodes for receipt in usable}):
+        earlier = {job.files[0]: job for job in plan_jobs(index[:episodes], work.site.recipe)}
+        unchanged = {name for job in jobs if earlier.get(job.files[0]) == job for name in job.files}
+        for receipt in usable:
+            if receipt.episodes == episodes:
+                vouched |= {name: record for name, record in receipt.files.items() if name in unchanged}
+    return vouched
+
+
+def _verify(work: Work, recorded: Records) -> Records:
+    intact: Records = {}
+    with work.progress.stage("Verifying", len(recorded), "derived file") as advance, work.watch.stage("verifying"):
+        for records in work.runner.map(partial(read_records, work.site.storage), in_batches(recorded)):
+            intact |= {name: recorded[name] for name, record in records.items() if record == recorded[name]}
+            advance(len(records))
+    if damaged := recorded.keys() - intact.keys():
+        work.progress.say(f"Found {counted(len(damaged), 'damaged or missing file')}, such as {min(damaged)}")
+    return intact
+
+
+def _run(work: Work, jobs: Sequence[Job], intact: Records) -> tuple[Records, int]:
+    orders = (AssemblyOrder(job, {name: intact[name] for name in job.files if name in intact}) for job in jobs)
+    made: Records = {}
+    unrecorded: Records = {}
+    written, recorded_at = 0, time.monotonic()
+    with work.progress.stage("Assembling", len(jobs), "block") as advance:
+        for assembled in work.runner.map(partial(tasks.assemble, work.site), orders):
+            made |= assembled.files
+            unrecorded |= assembled.files
+            written += assembled.written
+            work.watch.add(assembled.seconds)
+            advance(1)
+            if time.monotonic() - recorded_at >= RECEIPT_EVERY_SECONDS:
+                planning.confirm(work.storage, work.site.plan)  # before we overwrite more of a larger build's files
+                receipts.write(work.storage, work.site.plan, unrecorded)
+                unrecorded, recorded_at = {}, time.monotonic()
+    return made, written
+
+
+def _describe(plan: Plan, summaries: Sequence[PartSummary], files: Records) -> Manifest:
+    digests = (digest for summary in summaries for digest in summary.episode_digests)
+    counts: Counter[str] = Counter()
+    for summary in summaries:
+        counts.update(summary.counts)
+    versions = {"tegva": __version__, "python": platform.python_version()}
+    versions |= {name: metadata.version(name) for name in LIBRARIES}
+    return Manifest(plan, content_hash(digests, plan.recipe["costs"]), dict(counts), versions, files)
+
+
+def _close(storage: Storage, manifest: Manifest, rewrite: bool) -> None:
+    sizes = {name: size for folder in FOLDERS for name, size in storage.walk(folder)}
+    planning.confirm(storage, manifest.plan)
+    if changed := [name for name, record in manifest.files.items() if sizes.get(name) != record.size]:
+        raise TegvaError(f"{changed[0]} in {storage} was changed by something else while this build ran.")
+    if rewrite:
+        storage.write(MANIFEST, manifest.to_bytes())
+    receipts.clear(storage)
+    storage.tidy(*FOLDERS)

@@ -1,0 +1,120 @@
+"""`tegva.build`: make a dataset, or resume, mend or grow the one that is there."""
+
+import dataclasses
+import os
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tegva.dataset.manifest import Plan
+from tegva.dataset.storage import Storage, open_storage
+from tegva.errors import InputError
+from tegva.pipeline import assembly, episodes, planning
+from tegva.pipeline.planning import Request
+from tegva.pipeline.progress import Progress
+from tegva.pipeline.runners import Runner, open_runner
+from tegva.pipeline.status import Status, describe
+from tegva.pipeline.tasks import Site, Stopwatch
+from tegva.pipeline.work import Work
+from tegva.recipe.loading import RecipeSource
+
+MAX_WORKERS = 10_000
+MAX_POOL_WORKERS = 1024
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildResult(Status):
+    """The build's status afterwards, and what this run did."""
+
+    episodes_simulated: int
+    files_written: int  # derived ones
+    workers: int
+    wall_seconds: float
+    seconds: dict[str, float]  # by stage, summed over the workers
+
+
+def build(
+    path: str | os.PathLike[str],
+    recipe: RecipeSource | None = None,
+    *,
+    episodes: int | None = None,
+    first_seed: int | None = None,
+    replicates: int | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    kernel: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    shard: str | tuple[int, int] | None = None,
+    progress: bool = True,
+) -> BuildResult:
+    """Build a dataset in a folder or at an s3:// address. Called again, it finishes, mends or grows that build.
+
+    The arguments are the options of `tegva build`; `overrides` maps dotted recipe keys to values. Whatever is omitted
+    comes from the stored plan, or for a new build from the natural recipe.
+    """
+    started = time.perf_counter()
+    storage = open_storage(path)
+    share = parse_shard(shard)
+    check_workers(workers, ray)
+    overrides = with_flags(overrides, episodes=episodes, first_seed=first_seed, replicates=replicates)
+    request = planning.resolve(storage, recipe, overrides, kernel)
+    with open_runner(workers, ray) as runner:
+        result = _run(storage, request, runner, share, Progress(progress))
+    return dataclasses.replace(result, wall_seconds=time.perf_counter() - started)
+
+
+def _run(storage: Storage, request: Request, runner: Runner, share: slice | None, progress: Progress) -> BuildResult:
+    watch = Stopwatch()
+    with watch.stage("start_up"):
+        plan = planning.commit(storage, _with_canary(request, runner))
+    storage.tidy(*assembly.FOLDERS)  # first, since leftovers may be what filled the disk
+    work = Work(storage, Site(runner.share(storage), plan, request.recipe), runner, progress, watch)
+    summaries = episodes.ensure_parts(work, plan.parts()[share or slice(None)], request.simulator)
+    manifest, written = (None, 0) if share else assembly.finish(work, summaries)
+    return BuildResult(
+        **vars(describe(storage, plan, manifest)),
+        episodes_simulated=sum(summary.simulated for summary in summaries),
+        files_written=written,
+        workers=runner.workers,
+        wall_seconds=0.0,
+        seconds=watch.seconds,
+    )
+
+
+def _with_canary(request: Request, runner: Runner) -> Plan:
+    """Before a plan is made or grown, the workers show that they can simulate it. They all start up meanwhile."""
+    plan = request.plan
+    if plan == request.stored:
+        return plan
+    identities = list(runner.map(request.simulator().identify, range(min(runner.workers, len(plan.parts())))))
+    canaries = [identity.canary for identity in identities]
+    canary = plan.canary or max(canaries, key=canaries.count)
+    for identity in identities:
+        identity.require(plan.results_version, canary)
+    return dataclasses.replace(plan, canary=canary)
+
+
+def with_flags(overrides: Mapping[str, Any] | None, **flags: int | None) -> dict[str, Any]:
+    merged = dict(overrides or {})
+    for key, value in flags.items():
+        if value is not None and merged.setdefault(key, value) != value:
+            raise InputError(f"{key} is given twice, as {value} and as {merged[key]}. Keep one.")
+    return merged
+
+
+def parse_shard(shard: str | tuple[int, int] | None) -> slice | None:
+    if shard is None:
+        return None
+    text = shard if isinstance(shard, str) else "/".join(map(str, shard))
+    match = re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", text)
+    if match is None or int(match[1]) >= int(match[2]):
+        raise InputError(f"--shard takes I/N with I from 0 to N - 1, such as 0/4 to 3/4, not {text!r}.")
+    return slice(int(match[1]), None, int(match[2]))
+
+
+def check_workers(workers: int | None, ray: str | None) -> None:
+    most = MAX_POOL_WORKERS if ray is None or ray.lower() == "local" else MAX_WORKERS
+    if workers is not None and not (isinstance(workers, int) and 1 <= workers <= most):
+        raise InputError(f"--workers takes a whole number from 1 to {most:,}, not {workers}. Omit it to use all cores.")

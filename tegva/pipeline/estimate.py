@@ -1,0 +1,98 @@
+"""`tegva build --dry-run`: the plan, with its time and disk scaled up from a few episodes made in memory."""
+
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tegva.dataset import parts
+from tegva.dataset.derived import plan_jobs
+from tegva.dataset.index import index_episodes
+from tegva.dataset.storage import open_storage
+from tegva.pipeline import planning
+from tegva.pipeline.build import check_workers, parse_shard, with_flags
+from tegva.pipeline.runners import usable_cores
+from tegva.pipeline.simulator import Simulator
+from tegva.recipe import load_recipe
+from tegva.recipe.loading import RecipeSource
+
+SAMPLE_PARTS = 3
+
+
+@dataclass(frozen=True)
+class Estimate:
+    path: str
+    recipe: dict[str, Any]
+    process_model: str
+    results_version: int
+    episodes: int
+    first_seed: int
+    parts: int
+    episodes_to_simulate: int  # by this command: less those stored, and only its shard's
+    sample_episodes: int
+    workers: int
+    cpu_seconds: float
+    wall_seconds: float
+    size: int  # bytes, of the whole finished build
+
+
+def estimate(
+    path: str | os.PathLike[str],
+    recipe: RecipeSource | None = None,
+    *,
+    episodes: int | None = None,
+    first_seed: int | None = None,
+    replicates: int | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    kernel: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    shard: str | tuple[int, int] | None = None,
+) -> Estimate:
+    """What `build` would take with these arguments, on cores like this machine's. Nothing is written in `path`."""
+    storage = open_storage(path)
+    share = parse_shard(shard)
+    check_workers(workers, ray)
+    overrides = with_flags(overrides, episodes=episodes, first_seed=first_seed, replicates=replicates)
+    request = planning.resolve(storage, recipe, overrides, kernel)
+    plan = request.plan
+    stored = storage.sizes(parts.FOLDER)
+    missing = [seeds for seeds in plan.parts()[share or slice(None)] if parts.part_name(seeds) not in stored]
+    to_simulate = sum(map(len, missing))
+    sample = plan.seeds[: SAMPLE_PARTS * plan.part_size]
+    simulating, assembling, size = _measure(request.simulator(), sample)
+    workers = workers or usable_cores()
+    cpu_seconds = simulating * to_simulate + (0 if share else assembling * len(plan.seeds))
+    return Estimate(
+        path=storage.location,
+        recipe=plan.recipe,
+        process_model=plan.process_model,
+        results_version=plan.results_version,
+        episodes=len(plan.seeds),
+        first_seed=plan.seeds.start,
+        parts=len(plan.parts()),
+        episodes_to_simulate=to_simulate,
+        sample_episodes=len(sample),
+        workers=workers,
+        cpu_seconds=cpu_seconds,
+        wall_seconds=cpu_seconds / min(workers, max(1, len(missing) or len(stored))),
+        size=round(size * len(plan.seeds)),
+    )
+
+
+def _measure(simulator: Simulator, seeds: range) -> tuple[float, float, float]:
+    """Per episode: CPU seconds for its part, CPU seconds for assembly, and bytes."""
+    simulator.identify()
+    started = time.process_time()
+    tables = simulator.simulate(seeds)
+    size = len(parts.encode_part(tables, seeds, ""))
+    simulating = time.process_time() - started
+    recipe = load_recipe(simulator.recipe, {"episodes": len(seeds)})
+    jobs = [job for job in plan_jobs(index_episodes(tables), recipe) if job.seeds]
+    for _ in range(2):  # the first round loads libraries
+        started = time.process_time()
+        derived = sum(
+            len(data) for job in jobs for _, data in job.render(iter([parts.select_seeds(tables, job.seeds)]), recipe)
+        )
+    return simulating / len(seeds), (time.process_time() - started) / len(seeds), (size + derived) / len(seeds)

@@ -1,0 +1,186 @@
+"""Turn what the user asked for, and what OUT already holds, into the plan. Every refusal comes before any write."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tegva.dataset import parts
+from tegva.dataset.manifest import PLAN, Plan, read_manifest, read_plan
+from tegva.dataset.storage import Storage, StorageError, checksum
+from tegva.errors import InputError, TegvaError
+from tegva.pipeline.simulator import Simulator
+from tegva.recipe import Recipe, changed_settings, differences, load_recipe
+from tegva.recipe.loading import RecipeSource
+
+PART_SIZE = 8  # episodes: under a second's work, so that little is lost to a kill and no worker idles at the end
+PART_CHECKPOINTS = 40_000  # (decision, replicate, checkpoint) triples in a part, at most: bounds time and memory
+# What a file manager drops into any folder that it shows.
+LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", ".keep"}
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to build. `plan.canary` is empty until a worker has computed it for a new build."""
+
+    plan: Plan
+    recipe: Recipe
+    stored: Plan | None
+    follow_up_source: str | None
+
+    def simulator(self) -> Simulator:
+        if self.plan.kernel_sha256 is None:
+            return Simulator(self.recipe, None, self.follow_up_source)
+        from tegva.kernel import load_kernel
+
+        if self.plan.kernel_path is None or not Path(self.plan.kernel_path).exists():
+            raise InputError("This build uses the kernel, which is no longer where it was. Add --kernel PATH.")
+        return Simulator(self.recipe, load_kernel(self.plan.kernel_path), self.follow_up_source)
+
+
+def resolve(
+    storage: Storage, source: RecipeSource | None, overrides: Mapping[str, Any], kernel: str | os.PathLike[str] | None
+) -> Request:
+    """Whatever is omitted comes from the stored plan, if there is one."""
+    from tegva.labelling import RESULTS_VERSION, follow_up_source
+
+    first_file = _first_file(storage)  # before the plan is read, since another build may be creating it
+    stored = stored_plan(storage)
+    recipe, source_digest = _resolve_recipe(stored, source, overrides)
+    kernel_sha256, kernel_path = _resolve_kernel(stored, kernel)
+    follow_up = follow_up_source(recipe)
+    follow_up_sha256 = None if follow_up is None else checksum(follow_up.encode())
+    plan = Plan(
+        recipe=recipe.model_dump(mode="json"),
+        results_version=RESULTS_VERSION,
+        kernel_sha256=kernel_sha256,
+        follow_up_sha256=follow_up_sha256,
+        settings_digest=_digest([RESULTS_VERSION, kernel_sha256, follow_up_sha256, changed_settings(recipe)]),
+        canary="",
+        part_size=_part_size(recipe),
+        kernel_path=kernel_path,
+        source_digest=source_digest,
+    )
+    if stored is not None:
+        plan = _continuing(storage, stored, plan)
+    elif first_file is not None:
+        _adopt_parts(storage, plan, first_file)
+    return Request(plan, load_recipe(plan.recipe), stored, follow_up)
+
+
+def stored_plan(storage: Storage) -> Plan | None:
+    """The manifest's copy stands in for a lost or damaged plan."""
+    if plan := read_plan(storage):
+        return plan
+    manifest = read_manifest(storage)
+    return manifest.plan if manifest else None
+
+
+def commit(storage: Storage, plan: Plan) -> Plan:
+    """Store the plan unless it is there. Another build may have stored its own since `resolve`."""
+    if storage.read_if_present(PLAN) is None and storage.create(PLAN, plan.to_bytes()):
+        return plan
+    stored = read_plan(storage)
+    if stored is not None:
+        plan = _continuing(storage, stored, plan)
+    if stored is None or stored.to_bytes() != plan.to_bytes():
+        storage.write(PLAN, plan.to_bytes())
+    return plan
+
+
+def confirm(storage: Storage, plan: Plan) -> None:
+    if read_plan(storage) != plan:
+        raise TegvaError(f"The plan in {storage} changed while this build ran; another build may have grown it.")
+
+
+def _first_file(storage: Storage) -> str | None:
+    try:
+        return next((name for name, _ in storage.walk() if name.rpartition("/")[2] not in LITTER), None)
+    except StorageError as error:
+        raise InputError(str(error)) from None
+
+
+def _resolve_recipe(
+    stored: Plan | None, source: RecipeSource | None, overrides: Mapping[str, Any]
+) -> tuple[Recipe, str | None]:
+    if stored is not None and source is None:
+        return load_recipe(stored.recipe, overrides), stored.source_digest
+    source = "natural" if source is None else source
+    recipe = load_recipe(source, overrides)
+    try:
+        bare = load_recipe(source)
+    except InputError:  # valid only with its overrides
+        return recipe, None
+    digest = _digest([bare.episodes, bare.first_seed, changed_settings(bare)])
+    if stored is not None and digest == stored.source_digest:  # the same recipe as before, so its overrides stand
+        kept = load_recipe(stored.recipe, overrides)
+        # With no difference, the new one is better: it knows where a follow-up's file is now.
+        recipe = kept if differences(kept, recipe) else recipe
+    return recipe, digest
+
+
+def _resolve_kernel(stored: Plan | None, path: str | os.PathLike[str] | None) -> tuple[str | None, str | None]:
+    if path is None:
+        return (stored.kernel_sha256, stored.kernel_path) if stored else (None, None)
+    from tegva.kernel import load_kernel
+
+    return load_kernel(path).sha256, str(Path(path).expanduser().absolute())
+
+
+def _digest(values: object) -> str:
+    return checksum(json.dumps(values, sort_keys=True).encode())
+
+
+def _part_size(recipe: Recipe) -> int:
+    per_episode = recipe.decisions.per_episode * recipe.replicates * recipe.checkpoints
+    return max(1, min(PART_SIZE, PART_CHECKPOINTS // per_episode))
+
+
+def _continuing(storage: Storage, stored: Plan, wanted: Plan) -> Plan:
+    """The stored plan, grown if more episodes are wanted."""
+    changes = differences(load_recipe(stored.recipe), load_recipe(wanted.recipe), seed_range=False)
+    for name, old, new in [
+        ("first_seed", stored.seeds.start, wanted.seeds.start),
+        ("process model", stored.process_model, wanted.process_model),
+        ("kernel's SHA-256", stored.kernel_sha256 or wanted.kernel_sha256, wanted.kernel_sha256),
+        ("follow-up file's SHA-256", stored.follow_up_sha256, wanted.follow_up_sha256),
+        ("results version (it comes with the release of tegva)", stored.results_version, wanted.results_version),
+        ("canary hash", stored.canary, wanted.canary or stored.canary),
+    ]:
+        if old != new:
+            changes.append(f"{name}: {old} -> {new}")
+    if len(wanted.seeds) < len(stored.seeds):
+        changes.append(f"episodes: {len(stored.seeds)} -> {len(wanted.seeds)} (a build can grow but not shrink)")
+    if changes:
+        raise InputError(
+            f"{storage} holds a build with other settings (stored -> asked for):\n  " + "\n  ".join(changes) + "\n"
+            "To go on with the stored build, leave those options out. For the new settings, name another folder."
+        )
+    return dataclasses.replace(
+        stored,
+        recipe={**stored.recipe, "episodes": len(wanted.seeds)},
+        kernel_path=wanted.kernel_path,
+        source_digest=wanted.source_digest,
+    )
+
+
+def _adopt_parts(storage: Storage, plan: Plan, first_file: str) -> None:
+    """A folder with files but no plan is ours only if it holds parts that this very plan would make."""
+    found = [seeds for name in storage.sizes(parts.FOLDER) if (seeds := parts.part_seeds(name))]
+    headers = (parts.part_header(storage.read(parts.part_name(seeds))) for seeds in found)
+    header = next(filter(None, headers), None)
+    if header is None:
+        raise InputError(
+            f"{storage} holds other files, such as {first_file}, and no readable plan of a tegva build. "
+            "Nothing was touched. Name a new or empty folder."
+        )
+    first, last = min(seeds[0] for seeds in found), max(seeds[-1] for seeds in found)
+    aligned = all(seeds.start in plan.seeds[:: plan.part_size] for seeds in found)
+    if header.settings_digest != plan.settings_digest or not aligned or last not in plan.seeds:
+        raise InputError(
+            f"{storage} has lost its {PLAN}, and its episodes (seeds {first} to {last}) were made with other settings "
+            "or seeds. Give all the options of the first command again, or name another folder."
+        )

@@ -1,0 +1,133 @@
+"""A pool of worker processes, each behind its own pipe and served by its own thread.
+
+The standard library's pool would need a `__main__` guard in users' scripts, and shares one queue among its workers:
+one that is killed takes the others' work with it, and can leave the queue locked for ever.
+"""
+
+import os
+import pickle
+import queue
+import subprocess
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from itertools import islice
+from typing import Any, Self
+
+from tegva.errors import TegvaError
+from tegva.pipeline.runners import ATTEMPTS, Item, Result, Runner, WorkerLostError
+
+# Ctrl-C reaches the whole process group; only the driver should answer it.
+_WORKER_PROGRAM = (
+    "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); sys.path[:] = sys.argv[1:]; "
+    f"from {__name__} import serve; serve()"
+)
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+class Pool(Runner):
+    """Workers start when first needed, and one that dies is replaced."""
+
+    def __init__(self, workers: int) -> None:
+        self.workers = workers
+        self._threads = ThreadPoolExecutor(workers)
+        self._processes: dict[int, subprocess.Popen[bytes]] = {}  # by the thread that serves each
+        self._starting = threading.Lock()
+        self._closed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._starting:
+            self._closed = True
+            for process in self._processes.values():
+                process.kill()
+        self._threads.shutdown(cancel_futures=True)
+        for process in self._processes.values():
+            _reap(process)
+
+    def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        waiting = iter(items)
+        running: set[Future[Result]] = set()
+        while True:
+            room = 2 * self.workers - len(running)
+            running |= {self._threads.submit(self._call, task, item) for item in islice(waiting, room)}
+            if not running:
+                return
+            done, running = wait(running, 0.5, FIRST_COMPLETED)  # Windows sees Ctrl-C only between waits
+            yield from (future.result() for future in done)
+
+    def _call(self, task: Callable[[Any], Any], item: Any) -> Any:
+        request = pickle.dumps(pickle.dumps((task, item)))  # the outer layer can be read without importing anything
+        for _ in range(ATTEMPTS):
+            process = self._own_process()
+            assert process.stdin and process.stdout
+            try:
+                process.stdin.write(request)
+                process.stdin.flush()
+                result, error = pickle.load(process.stdout)
+            except (OSError, EOFError, pickle.UnpicklingError):
+                _reap(process)
+                continue
+            if error is not None:
+                raise error
+            return result
+        raise WorkerLostError(item)
+
+    def _own_process(self) -> subprocess.Popen[bytes]:
+        thread = threading.get_ident()
+        with self._starting:
+            if self._closed:
+                raise TegvaError("The pool has been closed.")
+            if thread not in self._processes or self._processes[thread].returncode is not None:
+                self._processes[thread] = subprocess.Popen(
+                    [sys.executable, "-P", "-c", _WORKER_PROGRAM, *map(str, sys.path)],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    env=os.environ | _ONE_THREAD,
+                )
+            return self._processes[thread]
+
+
+def _reap(process: subprocess.Popen[bytes]) -> None:
+    with suppress(OSError), process:  # closes its pipes and waits
+        process.kill()
+
+
+def serve() -> None:
+    """A worker's life."""
+    replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # so that a print in a user's follow-up cannot garble a reply
+    requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
+    while True:
+        reply = _answer(requests.get())
+        try:
+            replies.write(reply)
+            replies.flush()
+        except OSError:
+            os._exit(1)
+
+
+def _listen(requests: queue.SimpleQueue[bytes]) -> None:
+    """The pipe closes when the driver ends, however it ends, and the worker goes with it even in mid-task."""
+    try:
+        with os.fdopen(os.dup(sys.stdin.fileno()), "rb") as pipe:
+            while True:
+                requests.put(pickle.load(pipe))
+    finally:
+        os._exit(0)
+
+
+def _answer(request: bytes) -> bytes:
+    try:
+        task, item = pickle.loads(request)
+        return pickle.dumps((task(item), None))
+    except TegvaError as error:
+        return pickle.dumps((None, error))
+    except Exception:  # it may not survive pickling
+        return pickle.dumps((None, RuntimeError(f"A worker failed:\n{traceback.format_exc()}")))

@@ -1,0 +1,127 @@
+"""Say whether a build is finished and whole, or how far it has come. Nothing is written."""
+
+import os
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tegva.dataset import parts
+from tegva.dataset.manifest import FORMAT, MANIFEST, PLAN, FileRecord, Manifest, Plan, read_manifest, read_plan
+from tegva.dataset.storage import Storage, open_storage
+from tegva.errors import InputError
+from tegva.pipeline.progress import Progress
+
+BATCH_BYTES = 32 << 20
+BATCH_FILES = 100
+
+
+@dataclass(frozen=True)
+class Status:
+    path: str
+    state: Literal["finished", "unfinished", "damaged"]
+    content_hash: str | None = None  # only of a finished build
+    episodes: int | None = None  # planned. This and the plan's other facts are None if it cannot be read
+    episodes_done: int | None = None
+    first_seed: int | None = None
+    parts: int | None = None
+    parts_stored: int | None = None
+    process_model: str | None = None
+    results_version: int | None = None
+    counts: dict[str, int] = field(default_factory=dict)  # rows of each raw table
+    size: int | None = None  # bytes, once there is a manifest
+    damaged: list[str] = field(default_factory=list)
+    format: int = FORMAT
+
+    @property
+    def finished(self) -> bool:
+        return self.state == "finished"
+
+
+def status(path: str | os.PathLike[str], *, quick: bool = False, progress: bool = False) -> Status:
+    """The state of the build in a folder or at an s3:// address.
+
+    Every file of a finished build is read and compared with its checksum; with `quick`, only with its size.
+    """
+    storage = open_storage(path)
+    plan, manifest = read_plan(storage), read_manifest(storage)
+    if plan is None:
+        if manifest is not None:
+            return describe(storage, manifest.plan, damaged=[PLAN])
+        if storage.read_if_present(PLAN) is not None or any(map(parts.part_seeds, storage.sizes(parts.FOLDER))):
+            return Status(storage.location, "damaged", damaged=[PLAN])
+        raise InputError(f"{storage} holds no build: it has no {PLAN}. Check the path, or make one with `tegva build`.")
+    if manifest is None:
+        unreadable = storage.read_if_present(MANIFEST) is not None and read_manifest(storage) is None
+        return describe(storage, plan, damaged=[MANIFEST] if unreadable else [])
+    if manifest.plan != plan:
+        return describe(storage, plan)
+    return describe(storage, plan, manifest, damaged_files(storage, manifest, quick, Progress(progress)))
+
+
+def describe(
+    storage: Storage, plan: Plan, manifest: Manifest | None = None, damaged: list[str] | None = None
+) -> Status:
+    names = storage.sizes(parts.FOLDER)
+    found = [seeds for name in names.keys() - set(damaged or ()) if (seeds := parts.part_seeds(name))]
+    held = {seeds.start: len(seeds) for seeds in sorted(found, key=len)}
+    planned = plan.parts()
+    finished = manifest is not None and not damaged
+    return Status(
+        path=storage.location,
+        state="damaged" if damaged else "finished" if finished else "unfinished",
+        content_hash=manifest.content_hash if manifest and finished else None,
+        episodes=len(plan.seeds),
+        episodes_done=sum(len(seeds) if finished else min(len(seeds), held.get(seeds.start, 0)) for seeds in planned),
+        first_seed=plan.seeds.start,
+        parts=len(planned),
+        parts_stored=len(set(planned).intersection(found)),
+        process_model=plan.process_model,
+        results_version=plan.results_version,
+        counts=manifest.counts if manifest else {},
+        size=sum(record.size for name, record in manifest.files.items() if names or not parts.part_seeds(name))
+        if manifest
+        else None,
+        damaged=damaged or [],
+    )
+
+
+def damaged_files(
+    storage: Storage, manifest: Manifest, quick: bool = False, progress: Progress | None = None
+) -> list[str]:
+    """The manifest's files that are missing or changed. A copy may leave out all of `episodes/`."""
+    folders = {name.partition("/")[0] for name in manifest.files}
+    sizes = {name: size for folder in folders for name, size in storage.walk(folder)}
+    has_parts = any(map(parts.part_seeds, sizes))
+    expected = {name: record for name, record in manifest.files.items() if has_parts or not parts.part_seeds(name)}
+    damaged = {name for name, record in expected.items() if sizes.get(name) != record.size}
+    unread = {} if quick else {name: record for name, record in expected.items() if name not in damaged}
+    batches = list(in_batches(unread))
+    threads = ThreadPoolExecutor(8)
+    try:
+        with (progress or Progress(False)).stage("Verifying", len(unread), "file") as advance:
+            for records in threads.map(lambda names: read_records(storage, names), batches):
+                damaged |= {name for name, record in records.items() if record != expected[name]}
+                advance(len(records))
+    finally:
+        threads.shutdown(cancel_futures=True)
+    return sorted(damaged)
+
+
+def read_records(storage: Storage, names: list[str]) -> dict[str, FileRecord | None]:
+    """What is stored now under each name."""
+    contents = ((name, storage.read_if_present(name)) for name in names)
+    return {name: None if data is None else FileRecord.of(data) for name, data in contents}
+
+
+def in_batches(files: Mapping[str, FileRecord]) -> Iterator[list[str]]:
+    batch: list[str] = []
+    size = 0
+    for name, record in files.items():
+        batch.append(name)
+        size += record.size
+        if size >= BATCH_BYTES or len(batch) >= BATCH_FILES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,143 @@
+"""What a worker does, under any runner. Each task gives the same bytes however often it runs."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tegva.dataset import parts
+from tegva.dataset.derived import Job
+from tegva.dataset.index import index_episodes
+from tegva.dataset.manifest import FileRecord, Plan
+from tegva.dataset.schema import Tables
+from tegva.dataset.storage import Storage
+from tegva.pipeline.simulator import Simulator
+from tegva.recipe import Recipe
+
+
+class Stopwatch:
+    """Seconds by stage. Time in a nested stage does not count toward the outer one."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        started = time.perf_counter() - sum(self.seconds.values())
+        yield
+        self.add({name: time.perf_counter() - sum(self.seconds.values()) - started})
+
+    def add(self, seconds: Mapping[str, float]) -> None:
+        for name, spent in seconds.items():
+            self.seconds[name] = self.seconds.get(name, 0.0) + spent
+
+
+@dataclass(frozen=True)
+class Site:
+    """A build as its workers see it."""
+
+    storage: Storage
+    plan: Plan
+    recipe: Recipe
+
+
+class PartSummary(NamedTuple):
+    """All that the driver needs to know of a part."""
+
+    seeds: range
+    record: FileRecord
+    episode_digests: list[bytes]
+    index: np.ndarray
+    counts: Counter[str]
+    simulated: int  # episodes, just now
+    seconds: dict[str, float]
+
+
+class PartOrder(NamedTuple):
+    seeds: range
+    shorter: range | None  # a stored part that holds the first of these seeds, from before the build grew
+
+
+class Failure(NamedTuple):
+    seeds: range  # of the part
+    seed: int
+    message: str
+
+
+class AssemblyOrder(NamedTuple):
+    job: Job
+    intact: dict[str, FileRecord]  # those of its files that are stored, and so may need no writing
+
+
+class Assembled(NamedTuple):
+    files: dict[str, FileRecord]
+    written: int
+    seconds: dict[str, float]
+
+
+def survey_part(site: Site, seeds: range) -> PartSummary | None:
+    """None if the part must be made again."""
+    watch = Stopwatch()
+    with watch.stage("reading"):
+        data = _intact_part(site, seeds)
+        return None if data is None else _summary(seeds, data, parts.decode_part(data), 0, watch)
+
+
+def make_part(site: Site, simulator: Simulator, order: PartOrder) -> PartSummary | Failure:
+    from tegva.labelling import EpisodeError
+
+    watch = Stopwatch()
+    with watch.stage("start_up"):
+        simulator.identify().require(site.plan.results_version, site.plan.canary)
+    with watch.stage("reading"):
+        earlier = _intact_part(site, order.shorter) if order.shorter else None
+        blocks = [parts.decode_part(earlier)] if earlier else []
+    new_seeds = order.seeds[len(blocks[0]["episodes"]) if blocks else 0 :]
+    try:
+        with watch.stage("simulate"):
+            blocks.append(simulator.simulate(new_seeds))
+    except EpisodeError as error:
+        return Failure(order.seeds, error.seed, str(error))
+    with watch.stage("writing"):
+        tables = parts.join_tables(blocks) if earlier else blocks[0]
+        data = parts.encode_part(tables, order.seeds, site.plan.settings_digest)
+        site.storage.write(parts.part_name(order.seeds), data)
+        return _summary(order.seeds, data, tables, len(new_seeds), watch)
+
+
+def _intact_part(site: Site, seeds: range) -> bytes | None:
+    data = site.storage.read_if_present(parts.part_name(seeds))
+    return data if data and parts.part_header(data) == (seeds, site.plan.settings_digest) else None
+
+
+def _summary(seeds: range, data: bytes, tables: Tables, simulated: int, watch: Stopwatch) -> PartSummary:
+    counts = Counter({name: len(tables[name]) for name in parts.TABLES})
+    index = index_episodes(tables)
+    return PartSummary(
+        seeds, FileRecord.of(data), parts.episode_digests(tables), index, counts, simulated, watch.seconds
+    )
+
+
+def assemble(site: Site, order: AssemblyOrder) -> Assembled:
+    watch = Stopwatch()
+    files, written = {}, 0
+    with watch.stage("tensors"):
+        for name, data in order.job.render(_job_parts(site, order.job, watch), site.recipe):
+            with watch.stage("writing"):
+                files[name] = FileRecord.of(data)
+                if files[name] != order.intact.get(name):
+                    site.storage.write(name, data)
+                    written += 1
+    assert files.keys() == set(order.job.files), "a job made other files than it announced"
+    return Assembled(files, written, watch.seconds)
+
+
+def _job_parts(site: Site, job: Job, watch: Stopwatch) -> Iterator[Tables]:
+    for seeds in site.plan.parts(job.seeds):
+        with watch.stage("reading"):
+            tables = parts.read_part(site.storage, seeds, site.plan.settings_digest, job.tables)
+        yield parts.select_seeds(tables, job.seeds)
