@@ -7,9 +7,11 @@ if TYPE_CHECKING:
     from tegva.dataset.reader import Dataset as Dataset
     from tegva.dataset.reader import open_dataset as open  # noqa: F401
     from tegva.dataset.split import Split as Split
+    from tegva.dataset.statistics.figures import stats as stats
     from tegva.pipeline.build import build as build
     from tegva.pipeline.estimate import estimate as estimate
     from tegva.pipeline.status import status as status
+    from tegva.report.comparison import compare as compare
 
 __version__ = "0.1.0"
 
@@ -21,6 +23,8 @@ _PUBLIC = {
     "build": "tegva.pipeline.build:build",
     "estimate": "tegva.pipeline.estimate:estimate",
     "status": "tegva.pipeline.status:status",
+    "stats": "tegva.dataset.statistics.figures:stats",
+    "compare": "tegva.report.comparison:compare",
 }
 
 

@@ -10,6 +10,8 @@ from tegva.errors import InputError, TegvaError
 app = App(name="tegva", version=__version__, help="Generate, check and use the TE-GvA dataset.")
 app.command("tegva.cli.build:build")
 app.command("tegva.cli.status:status")
+app.command("tegva.cli.stats:stats")
+app.command("tegva.cli.compare:compare")
 app.command("tegva.cli.recipe:recipe")
 app.command("tegva.cli.kernel:app", name="kernel")
 

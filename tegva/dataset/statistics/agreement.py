@@ -1,0 +1,96 @@
+"""How a build's figures agree with the published ones. scripts/measure_tolerances.py writes tolerances.csv."""
+
+import csv
+import math
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from importlib import resources
+from typing import Literal, NamedTuple
+
+from tegva.dataset.statistics.summaries import Figures
+from tegva.recipe import Recipe, differences, load_recipe
+
+SETS = ("natural", "stress")
+# Each kind of figure, with the share of them that must match. `further` ones are only reported.
+REQUIRED_SHARES = {"sampler": 1.0, "size": 1.0, "headline": 1.0, "other": 0.9, "further": 0.0}
+SIZE_TOLERANCE = 0.02
+LEAST_TOLERANCE = 0.01
+DEVIATIONS = 4
+
+Verdict = Literal["match", "miss", "not read", "not comparable"]
+
+
+class Published(NamedTuple):
+    kind: str
+    value: float
+    rounding: float  # half a unit of its last digit
+
+
+class Agreement(NamedTuple):
+    kind: str
+    ours: float
+    published: float
+    tolerance: float
+    verdict: Verdict
+
+
+class Tally(NamedTuple):
+    matched: int
+    compared: int
+    passed: bool
+
+
+def published_figures(name: str) -> dict[str, Published]:
+    """Of the set `natural` or `stress`."""
+    return {row["key"]: _published(row["kind"], row[name]) for row in _packaged("published.csv") if row[name]}
+
+
+def _published(kind: str, text: str) -> Published:
+    decimals = -int(Decimal(text).as_tuple().exponent)
+    return Published(kind, float(text) if decimals else int(text), 0.5 * 10.0**-decimals)
+
+
+def tolerance(figure: Published, deviation: float) -> float:
+    """How far ours may lie from a published figure, if it has this standard deviation across noise seeds."""
+    if figure.kind == "sampler":
+        return figure.rounding
+    if figure.kind == "size":
+        return SIZE_TOLERANCE * figure.value
+    return max(DEVIATIONS * deviation, figure.rounding, LEAST_TOLERANCE * abs(figure.value))
+
+
+def measured(name: str, column: str) -> Figures:
+    """A column of a set's tolerance table: `mean` or `sd` across noise seeds, or `tolerance`."""
+    return {row["key"]: float(row[column]) for row in _packaged("tolerances.csv") if row["set"] == name}
+
+
+def nearest_set(recipe: Recipe) -> tuple[str, list[str]]:
+    """The published set that is most like a recipe, and the settings that differ, apart from `noise_seed`."""
+    changes = {name: differences(load_recipe(name, {"noise_seed": recipe.noise_seed}), recipe) for name in SETS}
+    return min(changes.items(), key=lambda entry: len(entry[1]))
+
+
+def agreement(figures: Mapping[str, float], name: str, comparable: bool = True) -> dict[str, Agreement]:
+    """Every published figure of a set beside ours."""
+    tolerances, rows = measured(name, "tolerance"), {}
+    for key, figure in published_figures(name).items():
+        ours, allowed = figures.get(key, math.nan), tolerances[key]
+        verdict: Verdict = "match" if abs(ours - figure.value) <= allowed + 1e-12 else "miss"
+        verdict = "not read" if key not in figures else verdict if comparable else "not comparable"
+        rows[key] = Agreement(figure.kind, ours, figure.value, allowed, verdict)
+    return rows
+
+
+def tallies(rows: Iterable[Agreement]) -> dict[str, Tally]:
+    """For each kind, how many of the compared figures match, and whether that is enough."""
+    compared = [row for row in rows if row.verdict in ("match", "miss")]
+    result = {}
+    for kind, required in REQUIRED_SHARES.items():
+        if matches := [row.verdict == "match" for row in compared if row.kind == kind]:
+            result[kind] = Tally(sum(matches), len(matches), sum(matches) / len(matches) >= required)
+    return result
+
+
+def _packaged(file: str) -> list[dict[str, str]]:
+    lines = resources.files(__package__).joinpath(file).read_text(encoding="utf-8").splitlines()
+    return list(csv.DictReader(line for line in lines if not line.startswith("#")))

@@ -1,0 +1,52 @@
+"""What one set of labels says about each decision: the best candidates, and whether to gather or act."""
+
+from functools import cached_property
+
+import numpy as np
+
+from tegva.dataset.layouts import ACTION_FAMILY
+from tegva.dataset.menus import Menus
+from tegva.vocabulary import Family
+
+TOLERANCE = 1e-9  # costs that differ by no more are equal
+
+
+class Choices:
+    """`costs` has a row per candidate, and may have a column per resample."""
+
+    def __init__(self, menus: Menus, actions: np.ndarray, costs: np.ndarray) -> None:
+        self.menus, self.costs = menus, costs
+        self.family = ACTION_FAMILY[actions].reshape(-1, *(1,) * (costs.ndim - 1))
+        self.observe = self.family == Family.OBSERVE
+
+    @cached_property
+    def best(self) -> np.ndarray:
+        """Whether each candidate is in its decision's best set."""
+        return self.costs <= self.menus.lowest(self.costs)[self.menus.decision] + TOLERANCE
+
+    @cached_property
+    def gap(self) -> np.ndarray:
+        """The best observation's cost minus the best other candidate's; NaN unless both kinds are offered."""
+        gap = self.menus.lowest(self.costs, self.observe) - self.menus.lowest(self.costs, ~self.observe)
+        return np.where(np.isfinite(gap), gap, np.nan)
+
+    @cached_property
+    def gather(self) -> np.ndarray:
+        """1 if gathering is optimal and 0 if not; NaN unless both kinds are offered."""
+        return np.where(np.isnan(self.gap), np.nan, self.gap < -TOLERANCE)
+
+    @cached_property
+    def tie(self) -> np.ndarray:
+        return self.menus.total(self.best) > 1
+
+    def co_optimal(self, members: np.ndarray) -> np.ndarray:
+        """Whether each decision's best set holds one of these candidates."""
+        return self.menus.any(self.best & members)
+
+    def cheapest(self, among: np.ndarray) -> np.ndarray:
+        """The row of each decision's cheapest candidate `among` some, the first among equals, or -1."""
+        return self.menus.first(among & (self.costs == self.menus.lowest(self.costs, among)[self.menus.decision]))
+
+    def regret_of(self, other: "Choices") -> np.ndarray:
+        """What the other labels' best set loses under these labels, at least."""
+        return self.menus.lowest(self.costs, other.best) - self.menus.lowest(self.costs)
