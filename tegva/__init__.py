@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tegva.dataset.exports import export as export
     from tegva.dataset.reader import Dataset as Dataset
     from tegva.dataset.reader import open_dataset as open  # noqa: F401
     from tegva.dataset.split import Split as Split
@@ -18,6 +19,7 @@ __version__ = "0.1.0"
 # Imported on first use, so that `tegva --help` starts at once.
 _PUBLIC = {
     "open": "tegva.dataset.reader:open_dataset",
+    "export": "tegva.dataset.exports:export",
     "Dataset": "tegva.dataset.reader:Dataset",
     "Split": "tegva.dataset.split:Split",
     "build": "tegva.pipeline.build:build",

@@ -12,6 +12,7 @@ app.command("tegva.cli.build:build")
 app.command("tegva.cli.status:status")
 app.command("tegva.cli.stats:stats")
 app.command("tegva.cli.compare:compare")
+app.command("tegva.cli.export:export")
 app.command("tegva.cli.recipe:recipe")
 app.command("tegva.cli.kernel:app", name="kernel")
 

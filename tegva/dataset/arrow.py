@@ -1,5 +1,6 @@
 """NumPy columns to and from Arrow, through buffers: `pyarrow.array` and `to_numpy` import pandas, which is slow."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -29,14 +30,16 @@ def lists(values: pa.Array, lengths: np.ndarray) -> pa.Array:
 def named(codes: np.ndarray, names: tuple[str, ...]) -> pa.Array:
     """The name of each code; null for -1."""
     codes = codes.astype(np.int16)
-    return pa.DictionaryArray.from_arrays(from_numpy(np.maximum(codes, 0), codes >= 0), _strings(names))
+    return pa.DictionaryArray.from_arrays(from_numpy(np.maximum(codes, 0), codes >= 0), _vocabulary(names))
 
 
-@cache
-def _strings(names: tuple[str, ...]) -> pa.Array:
+def strings(names: Sequence[str]) -> pa.Array:
     encoded = [name.encode() for name in names]
     starts = offsets([len(name) for name in encoded]).astype(np.int32)
     return pa.Array.from_buffers(pa.string(), len(names), [None, pa.py_buffer(starts), pa.py_buffer(b"".join(encoded))])
+
+
+_vocabulary = cache(strings)
 
 
 def to_numpy(column: pa.Array) -> np.ndarray:

@@ -157,7 +157,7 @@ def _over_worlds(tables: Tables, heads: np.ndarray, *quantities: np.ndarray) -> 
     weights = np.zeros((len(decisions), int(worlds["world"].max(initial=0)) + 1))
     weights[world_decision, worlds["world"]] = np.where(worlds["excluded"], 0.0, worlds["weight"])
     # With no other world left, or a possible one that has no rollouts, belief is an exact copy of hindsight.
-    copied = ~np.delete(weights, SAMPLED_WORLD, axis=1).any(axis=1)
+    copied = np.count_nonzero(np.delete(weights, SAMPLED_WORLD, axis=1), axis=1) == 0
     copied[world_decision[~worlds["reached"] & (worlds["weight"] > 0)]] = True
     weights[copied] = np.arange(weights.shape[1]) == SAMPLED_WORLD
     weight, candidate = weights[decision_rows(decisions, heads), heads["world"]], candidate_rows(tables, heads)

@@ -63,6 +63,10 @@ class PublishedSource(Source):
             self._loaded[split, "keys"] = self._json(ids_file(split))["keys"]
         return [self._loaded[split, "keys"][number][1] for number in items["item_id"].tolist()]
 
+    def provenance(self) -> dict[str, Any]:
+        recorded = self.attributes.get("provenance")
+        return recorded if isinstance(recorded, dict) else {"source": recorded}
+
     def _counts(self, split: str) -> tuple[int, int]:
         counts = self.attributes["splits"][split]
         return counts["decisions"], counts["candidates"]

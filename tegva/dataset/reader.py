@@ -70,6 +70,12 @@ class Dataset(Mapping[str, Split]):
         """The names behind every index and column, as in meta.json."""
         return self._source.attributes["vocab"]
 
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """Where the data came from and how it is being read, as plain JSON. Exports carry it."""
+        scaling = {"payloads_scaled": self._access.scaled, "own_scaler": self.scaler == self._source.scaler}
+        return scaling | self._source.provenance()
+
     def decision(self, seed: int, number: int = 0) -> Decision:
         """An episode's first decision, or its second for `number=1`, and so on."""
         split = self[split_of(seed)] if seed >= 0 else self.train
@@ -119,7 +125,7 @@ class Dataset(Mapping[str, Split]):
     def reopen(self, **options: Any) -> "Dataset":
         """The same data and labels, with other values for some options of `tegva.open`."""
         if "scaler" in options:
-            options["scaler"] = _scaler_of(options["scaler"] or Scaler.from_json(self._source.attributes["scaler"]))
+            options["scaler"] = _scaler_of(options["scaler"], self._source)
         return Dataset(self._source, _checked(self._source, replace(self._access, **options)))
 
 
@@ -143,8 +149,9 @@ def open_dataset(
     scaler: scale by another set's scaler, so that a model trained there can be run here.
     """
     source = _open_source(open_storage(path))
-    chosen = _scaler_of(scaler or Scaler.from_json(source.attributes["scaler"]))
-    return Dataset(source, _checked(source, Access(hidden, look_ahead, test_labels, scaled, chosen)))
+    return Dataset(
+        source, _checked(source, Access(hidden, look_ahead, test_labels, scaled, _scaler_of(scaler, source)))
+    )
 
 
 def _open_source(storage: Storage) -> Source:
@@ -153,14 +160,16 @@ def _open_source(storage: Storage) -> Source:
     return BuildSource(storage, finished_manifest(storage))
 
 
-def _scaler_of(owner: Scaler | Dataset | Location) -> Scaler:
+def _scaler_of(owner: Scaler | Dataset | Location | None, source: Source) -> Scaler:
+    if owner is None:
+        return source.scaler
     if isinstance(owner, Scaler):
         return owner
     return owner.scaler if isinstance(owner, Dataset) else open_dataset(owner).scaler
 
 
 def _checked(source: Source, access: Access) -> Access:
-    if source.scaled and not (access.scaled and access.scaler == Scaler.from_json(source.attributes["scaler"])):
+    if source.scaled and not (access.scaled and access.scaler == source.scaler):
         raise InputError(
             f"The payloads in {source.storage} are already scaled and clipped, which cannot be undone. "
             "Open it without `scaled` and `scaler`, or open a build."

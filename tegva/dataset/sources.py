@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,10 +18,11 @@ from tegva.dataset.fields import ARRAYS
 from tegva.dataset.labels import LABEL_TABLES, Arrays, decision_arrays, label_arrays, perturbed, shortened
 from tegva.dataset.layouts import action_features
 from tegva.dataset.manifest import Manifest
+from tegva.dataset.scaler import Scaler
 from tegva.dataset.schema import Tables, table_dtypes
 from tegva.dataset.storage import Storage
 from tegva.errors import InputError
-from tegva.recipe import Recipe, load_recipe
+from tegva.recipe import Recipe, load_recipe, recipe_options
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -47,6 +48,13 @@ class Source(ABC):
     @abstractmethod
     def identifiers(self, split: str, items: Arrays) -> list[str]:
         """The published names of items, given as flat evidence arrays."""
+
+    @abstractmethod
+    def provenance(self) -> dict[str, Any]: ...
+
+    @property
+    def scaler(self) -> Scaler:
+        return Scaler.from_json(self.attributes["scaler"])
 
     def has(self, name: str) -> bool:
         return name in ARRAYS
@@ -105,6 +113,18 @@ class BuildSource(Source):
         columns = (items[name].tolist() for name in ("source", "item_serial"))
         return [identifier(*item) for item in zip(*columns, items["payload"], strict=True)]
 
+    def provenance(self) -> dict[str, Any]:
+        plan = self.manifest.plan
+        return {
+            "content_hash": self.manifest.content_hash,
+            "process_model": plan.process_model,
+            "kernel_sha256": plan.kernel_sha256,
+            "results_version": plan.results_version,
+            "versions": self.manifest.versions,
+            "build_options": recipe_options(self.built_recipe),
+            "recipe": plan.recipe,
+        }
+
     def table_blocks(self, split: str, name: str, columns: Sequence[str]) -> Iterator[pa.Table]:
         for block in self._blocks(split):
             yield self._parquet(split, name, block, columns)
@@ -137,6 +157,7 @@ class RelabelledSource(BuildSource):
     def __init__(self, built: BuildSource, recipe: Recipe, temperature: float, shift: float) -> None:
         super().__init__(built.storage, built.manifest)
         self.recipe, self.temperature, self.shift = recipe, temperature, shift
+        self._labels: dict[str, Arrays] = {}  # of each split, made when first read
 
     def read(self, split: str, name: str, rows: range) -> np.ndarray:
         if ARRAYS[name].role != "label" and name not in ("dec_posterior", "dec_belief_fallback"):
@@ -149,9 +170,11 @@ class RelabelledSource(BuildSource):
             self._labels[split] = {key: np.concatenate([block[key] for block in blocks]) for key in blocks[0]}
         return self._labels[split][name][rows.start : rows.stop]
 
-    @cached_property
-    def _labels(self) -> dict[str, Arrays]:
-        return {}
+    def provenance(self) -> dict[str, Any]:
+        temperature = self.temperature if math.isfinite(self.temperature) else "inf"  # JSON has no infinity
+        posterior = {"temperature": temperature, "shift": self.shift}
+        labels = {"costs": self.recipe.costs.model_dump(), "horizon": self.recipe.horizon, **posterior}
+        return super().provenance() | {"relabelled": labels}
 
     def record_blocks(self, split: str, names: Sequence[str]) -> Iterator[Tables]:
         for tables in super().record_blocks(split, names):

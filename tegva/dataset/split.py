@@ -56,8 +56,7 @@ class Split:
         row = range(len(self))[operator.index(row)]
         names = [name for name in self.names if name not in EVIDENCE_ARRAYS]
         items = self.evidence(slice(row, row + 1))
-        identifiers = self._source.identifiers(self.name, items)
-        return describe(self.name, row, self.arrays(names, slice(row, row + 1)), items, identifiers)
+        return describe(self.name, row, self.arrays(names, slice(row, row + 1)), items, self.identifiers(items))
 
     def __iter__(self) -> Iterator[Decision]:
         return (self[row] for row in range(len(self)))
@@ -97,6 +96,10 @@ class Split:
         names = [name for name in self._requested(names) if name in EVIDENCE_ARRAYS]
         pieces = [self._items(names, piece) for piece in _by_chunk(self._span(rows))]
         return pieces[0] if len(pieces) == 1 else {key: np.concatenate([p[key] for p in pieces]) for key in pieces[0]}
+
+    def identifiers(self, items: Arrays) -> list[str]:
+        """The name of each item that `evidence` gave, such as `win:reactor:204`. It is unique within an episode."""
+        return self._source.identifiers(self.name, items)
 
     def batches(
         self, size: int = 64, *, shuffle: bool = False, seed: int = 0, names: Iterable[str] | None = None
