@@ -1,0 +1,132 @@
+"""The kernel's 28 disturbances: steps in a condition, random walks of one, and sticking valves.
+
+A set of disturbances is a bit mask, with bit n for IDV n.
+"""
+
+import numpy as np
+
+from tegva.clock import STEP_HOURS
+from tegva.jit import Record, compiled, inlined
+from tegva.jit.blocks import record
+from tegva.jit.lanes import broadcast, first_lane
+from tegva.plant.noise import centred_uniform, random_word
+from tegva.plant.seam import Condition, Valve
+
+# For each condition: its base value, the IDV that makes it wander, how far, and the mean and half-range of
+# a segment's length in hours.
+_WALKS = {
+    Condition.AC_FEED_SHARE_A: (0.485, 8, 0.03, 0.5, 0.2),
+    Condition.AC_FEED_SHARE_B: (0.005, 8, 0.003, 1.0, 0.7),
+    Condition.D_FEED_TEMPERATURE: (45, 9, 10, 0.5, 0.25),
+    Condition.AC_FEED_TEMPERATURE: (45, 10, 10, 1.0, 0.7),
+    Condition.REACTOR_WATER_IN: (35, 11, 10, 0.25, 0.15),
+    Condition.CONDENSER_WATER_IN: (40, 12, 10, 0.25, 0.15),
+    Condition.G_KINETICS: (1, 13, 0.25, 2.0, 1.0),
+    Condition.H_KINETICS: (1, 13, 0.25, 2.0, 1.0),
+    Condition.STEAM_GAIN: (0, 16, 0.25, 0.5, 0.4),
+    Condition.REACTOR_FOULING: (0, 17, 1, 2.0, 1.5),
+    Condition.CONDENSER_FOULING: (0, 18, 1, 3.0, 2.0),
+    Condition.REACTOR_OUTLET_BLOCKAGE: (0, 20, 1, 2.0, 1.5),
+    Condition.A_FEED_TEMPERATURE: (45, 21, 10, 0.25, 0.15),
+    Condition.E_FEED_TEMPERATURE: (45, 22, 10, 0.5, 0.25),
+    Condition.A_FEED_RANGE: (100, 23, 5, 0.25, 0.15),
+    Condition.D_FEED_RANGE: (400, 24, 20, 0.5, 0.25),
+    Condition.E_FEED_RANGE: (400, 25, 20, 0.5, 0.25),
+    Condition.AC_FEED_RANGE: (1500, 26, 75, 1.0, 0.7),
+    Condition.REACTOR_WATER_RANGE: (1000, 27, 50, 0.2, 0.1),
+    Condition.CONDENSER_WATER_RANGE: (1200, 28, 60, 0.2, 0.1),
+}
+BASE_CONDITIONS, _WALK_IDV, WALK_REACH, SEGMENT_HOURS, SEGMENT_HALF_RANGE = np.array(list(_WALKS.values())).T.copy()
+WALK_DISTURBANCE = 1 << _WALK_IDV.astype(np.int64)
+FIRST_SEGMENT_HOURS = 0.1
+BURST_PEAK, BURST_FALL_HOURS = 0.1, 0.1
+
+# IDV 1 to 7, as (IDV, condition, factor, shift).
+STEP_CHANGES = np.array(
+    [
+        (1, Condition.AC_FEED_SHARE_A, 1, -0.03),
+        (2, Condition.AC_FEED_SHARE_A, 1, -0.00243719),
+        (2, Condition.AC_FEED_SHARE_B, 1, 0.005),
+        (3, Condition.D_FEED_TEMPERATURE, 1, 5),
+        (4, Condition.REACTOR_WATER_IN, 1, 5),
+        (5, Condition.CONDENSER_WATER_IN, 1, 5),
+        (6, Condition.A_FEED_RANGE, 0, 0),
+        (7, Condition.AC_FEED_RANGE, 0.8, 0),
+    ],
+    record(idv="i8", condition="i8", factor="f8", shift="f8"),
+)
+
+_STICKING = {
+    14: (Valve.REACTOR_WATER,),
+    15: (Valve.CONDENSER_WATER,),
+    19: (Valve.COMPRESSOR_RECYCLE, Valve.SEPARATOR_UNDERFLOW, Valve.STRIPPER_UNDERFLOW, Valve.STRIPPER_STEAM),
+}
+VALVE_STUCK_BY = tuple(sum(1 << idv for idv, valves in _STICKING.items() if valve in valves) for valve in Valve)
+ANY_STICKING = sum(1 << idv for idv in _STICKING)
+STICTION_PERCENT = 2.0
+
+# The current segment of a walk: a cubic in the hours since its start.
+SEGMENT = record(start="f8", end="f8", value="f8", slope="f8", square="f8", cube="f8", number="i8")
+FIRST_WALK_STREAM = 64
+
+
+def first_segments() -> np.ndarray:
+    segments = np.zeros(len(Condition), SEGMENT)
+    segments["end"] = FIRST_SEGMENT_HOURS
+    segments["value"] = BASE_CONDITIONS
+    return segments
+
+
+def moved_conditions(disturbances: int) -> list[int]:
+    walking = {condition for condition in Condition if disturbances & WALK_DISTURBANCE[condition]}
+    stepping = {int(change["condition"]) for change in STEP_CHANGES if disturbances >> change["idv"] & 1}
+    return sorted(walking | stepping)
+
+
+@inlined
+def _value_after(segment: Record, hours: float) -> float:
+    return segment.value + hours * (segment.slope + hours * (segment.square + hours * segment.cube))
+
+
+@inlined
+def _symmetric_uniform(key: int, segment: Record, stream: int) -> float:
+    return 2.0 * first_lane(centred_uniform(random_word(broadcast(key), segment.number, stream)))
+
+
+@compiled
+def _begin_segment(segment: Record, condition: int, key: int, active: bool) -> None:
+    """Walks go on choosing segments while inactive, so one that is switched on moves from its next segment."""
+    elapsed = segment.end - segment.start
+    value = _value_after(segment, elapsed)
+    slope = segment.slope + elapsed * (2.0 * segment.square + elapsed * 3.0 * segment.cube)
+    stream = FIRST_WALK_STREAM + 2 * condition
+    hours = SEGMENT_HOURS[condition] + SEGMENT_HALF_RANGE[condition] * _symmetric_uniform(key, segment, stream)
+    reach = WALK_REACH[condition] if active else 0.0
+    bursts = Condition.REACTOR_FOULING.value <= condition <= Condition.REACTOR_OUTLET_BLOCKAGE.value
+    if bursts and value <= BURST_PEAK:  # a slow, accelerating rise
+        segment.square = (reach - 2.0 * slope * hours) / (hours * hours)
+        segment.cube = slope / (hours * hours)
+    else:  # ease to a level stop
+        if bursts:
+            goal, hours = 0.0, BURST_FALL_HOURS
+        else:
+            goal = BASE_CONDITIONS[condition] + reach * _symmetric_uniform(key, segment, stream + 1)
+        segment.square = (3.0 * (goal - value) - 2.0 * hours * slope) / (hours * hours)
+        segment.cube = (2.0 * (value - goal) + hours * slope) / (hours * hours * hours)
+    segment.value, segment.slope = value, slope
+    segment.start, segment.end = segment.end, segment.end + hours
+    segment.number += 1
+
+
+@inlined
+def condition_at(step: int, condition: int, segment: Record, key: int, disturbances: int) -> float:
+    """Call it for each step in turn: it moves `segment` on."""
+    hours = step * STEP_HOURS
+    if hours >= segment.end:
+        _begin_segment(segment, condition, key, disturbances & WALK_DISTURBANCE[condition] != 0)
+    value = _value_after(segment, hours - segment.start)
+    for index in range(len(STEP_CHANGES)):
+        change = STEP_CHANGES[index]
+        if change.condition == condition and disturbances >> change.idv & 1:
+            value = value * change.factor + change.shift
+    return value

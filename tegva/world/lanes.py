@@ -1,0 +1,134 @@
+"""The physical half of the world: eight lanes of plant, controller, network, detectors and running costs."""
+
+import numpy as np
+
+from tegva.clock import STEP_HOURS, WINDOW_STEPS
+from tegva.jit import Record, compiled, entry_point, inlined
+from tegva.jit.blocks import allocate, floats, load, record, simd, store, words
+from tegva.jit.calls import Signature
+from tegva.jit.lanes import WIDTH, any_lane, maximum, where
+from tegva.jit.packs import join, total
+from tegva.plant.controller import CONTROLLER, command_valves, start_controller
+from tegva.plant.dynamics import GAS_ANALYSER_STEPS, PLANT, PRODUCT_ANALYSER_STEPS, analyser_reports, start_plant, step_plant
+from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, Channel
+from tegva.plant.tape import PROCESS_TAPES
+from tegva.vocabulary import PRODUCTION_FRACTIONS
+from tegva.world.detectors import DETECTORS, close_window, observe, start_detectors
+from tegva.world.network import (
+    NETWORK,
+    PRODUCTION_LEVEL,
+    analysers_settled_by,
+    apply_setting,
+    deliver,
+    pass_commands,
+    publish,
+    start_network,
+)
+from tegva.world.rules import RULES
+from tegva.world.scenario import Scenario
+
+# The eight margins: how far these channels are below their upper limits, and the three levels above zero.
+LEVELS = (Channel.REACTOR_LEVEL.value, Channel.SEPARATOR_LEVEL.value, Channel.STRIPPER_LEVEL.value)
+CAPPED = (Channel.REACTOR_PRESSURE.value, Channel.REACTOR_TEMPERATURE.value, *LEVELS)
+UPPER_LIMITS = (3000.0, 175.0, 100.0, 100.0, 100.0)
+
+METERS = record(
+    least_margins=floats(len(CAPPED) + len(LEVELS)),
+    nominal_production=floats(),
+    near_limit_steps=floats(),
+    lost_production=floats(),  # m³/h below nominal, summed over steps
+    trip_code=floats(),
+    trip_step=floats(),
+)
+LANES = record(
+    plant=PLANT,
+    controller=CONTROLLER,
+    meters=METERS,
+    schedule=words(WINDOW_STEPS),  # the new setting at each coming step, by step modulo the window; else 0
+    detectors=DETECTORS,
+    network=NETWORK,
+)
+
+
+def new_lanes(scenario: Scenario, model: int) -> np.ndarray:
+    """One block at time 0, whose first lane is live."""
+    blocks = allocate(LANES)
+    start_plant(blocks["plant"], model)
+    block = blocks[0]
+    readings = block["plant"]["field"][:, :1]
+    start_controller(block["controller"], readings)
+    start_network(block["network"], readings, scenario)
+    start_detectors(block["detectors"], readings)
+    block["meters"]["nominal_production"][:] = readings[Channel.PRODUCTION]
+    return blocks
+
+
+def start_meters(block: Record, near_limit_share: float) -> None:
+    """Takes the present margins as the reference, and starts the costs from zero."""
+    field, meters = block["plant"]["field"], block["meters"]
+    margins = np.vstack([np.array(UPPER_LIMITS)[:, None] - field[list(CAPPED)], field[list(LEVELS)]])
+    meters["least_margins"][:] = np.where(margins > 0, near_limit_share * margins, -np.inf)
+    meters["near_limit_steps"][:] = meters["lost_production"][:] = 0
+
+
+@inlined
+def lost_production_hours(meters: Record, lane: int) -> float:
+    return meters.lost_production[lane] / meters.nominal_production[lane] * STEP_HOURS
+
+
+@compiled
+def _apply_schedule(block: Record, step: int) -> None:
+    for lane in range(WIDTH):
+        setting = np.int64(block.schedule[step % WINDOW_STEPS, lane])
+        if setting:
+            apply_setting(block.network, lane, setting, step)
+            fraction = PRODUCTION_FRACTIONS[(setting >> PRODUCTION_LEVEL) - 1]
+            block.controller.production_target[lane] = fraction * block.meters.nominal_production[lane]
+    store(block.schedule, step % WINDOW_STEPS, 0)
+
+
+@inlined
+def _meter(block: Record, step: int) -> None:
+    """A lane that trips stops being live; its numbers go on changing but count for nothing."""
+    lanes = simd(block)
+    process, meters, field = lanes.plant.process, lanes.meters, lanes.plant.field
+    trips = (process.live > 0.0) & (process.trip_code > 0.0)
+    if any_lane(trips):
+        meters.trip_code = where(trips, process.trip_code, meters.trip_code)
+        meters.trip_step = where(trips, step, meters.trip_step)
+        process.live = where(trips, 0.0, process.live)
+    live = process.live > 0.0
+    margins = join(UPPER_LIMITS - field[CAPPED], field[LEVELS])
+    near = total(where(margins < meters.least_margins, 1.0, 0.0)) > 0.0
+    meters.near_limit_steps = meters.near_limit_steps + where(live & near, 1.0, 0.0)
+    shortfall = maximum(meters.nominal_production - field[Channel.PRODUCTION], 0.0)
+    meters.lost_production = meters.lost_production + where(live, shortfall, 0.0)
+
+
+@entry_point
+def advance_lanes(block: Record, tapes: Record, rules: Record, first_step: int, last_step: int) -> None:
+    """Runs these steps, which lie in one window and are on the tapes."""
+    lanes, network, detectors = simd(block), block.network, block.detectors
+    for step in range(max(first_step, 1), last_step + 1):
+        if any_lane(load(block.schedule, step % WINDOW_STEPS) != 0):
+            _apply_schedule(block, step)
+        if analyser_reports(step, GAS_ANALYSER_STEPS) or analyser_reports(step, PRODUCT_ANALYSER_STEPS):
+            lanes.network.analysers_busy_until = maximum(lanes.network.analysers_busy_until, analysers_settled_by(step))
+        analysers_busy = any_lane(lanes.network.analysers_busy_until >= step)
+
+        deliver(network, step, 0, FIRST_GAS_ANALYSER)
+        observe(detectors, network.delivered, step, 0, FIRST_GAS_ANALYSER)
+        if analysers_busy:
+            deliver(network, step, FIRST_GAS_ANALYSER, CHANNELS)
+            observe(detectors, network.delivered, step, FIRST_GAS_ANALYSER, CHANNELS)
+        commands = pass_commands(network, command_valves(lanes.controller, lanes.network.delivered, step))
+        step_plant(block.plant, commands, tapes, step, rules.model)
+        publish(network, block.plant.field, step, 0, FIRST_GAS_ANALYSER)
+        if analysers_busy:
+            publish(network, block.plant.field, step, FIRST_GAS_ANALYSER, CHANNELS)
+        _meter(block, step)
+    if last_step % WINDOW_STEPS == 0:
+        close_window(detectors, network.delivered, rules, last_step)
+
+
+ADVANCE_LANES = Signature(LANES, PROCESS_TAPES, RULES, int, int)

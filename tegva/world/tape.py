@@ -1,0 +1,85 @@
+"""The desk's random draws, made beforehand from the published streams: telemetry, durations, traces, the operator."""
+
+import zlib
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from tegva.jit import Record, entry_point, inlined
+from tegva.jit.blocks import floats, load, record, store
+from tegva.jit.elementary import exp
+from tegva.jit.lanes import WIDTH, broadcast, first_lane
+from tegva.vocabulary import GROUPS, LINKS, TOOLS, Cause
+
+TOOL_STREAMS = tuple(zlib.crc32(tool.encode()) for tool in TOOLS)
+TRACE_STREAM = zlib.crc32(b"trace_link:accuracy")
+OPERATOR_IS_RIGHT = -1
+
+# What happens to the telemetry of one window, whatever the links' modes.
+WINDOW_DRAWS = record(
+    report_delay=floats(2),  # by link, in two rows of eight
+    summary_normal=("f8", (len(GROUPS),)),  # sets the delay; NaN in an outage
+    outage_left=("i8", (len(GROUPS),)),  # windows after this one
+    reports_if_down="i8",  # sets of links
+    reports_if_up="i8",
+)
+# Row j is for the j-th start of each tool, the j-th trace and the j-th operator report.
+TOOL_DRAWS = record(duration_normal=("f8", (len(TOOLS),)), trace_uniform="f8", operator_error="i8")
+
+
+class DeskTape(NamedTuple):
+    windows: np.ndarray
+    tools: np.ndarray
+
+
+def draw_tape(rules: np.ndarray, entropy: list[int], outages: np.ndarray, windows: int, starts: int) -> DeskTape:
+    """A longer tape with the same entropy begins with the same draws."""
+    telemetry, durations, operator = (
+        np.random.default_rng(np.random.SeedSequence(entropy, spawn_key=(child,))) for child in range(3)
+    )
+    tape = DeskTape(np.zeros(windows, WINDOW_DRAWS), np.zeros(starts, TOOL_DRAWS))
+    _draw_telemetry(rules, telemetry, outages.copy(), tape.windows)
+    root = int(durations.integers(2**63 - 1))
+    normals = tape.tools["duration_normal"]
+    for tool, stream in enumerate(TOOL_STREAMS):
+        normals[:, tool] = np.random.default_rng([root, stream]).standard_normal(starts)
+    tape.tools["trace_uniform"] = np.random.default_rng([root, TRACE_STREAM]).random(starts)
+    accuracy = rules["operator_accuracy"][0]
+    tape.tools["operator_error"] = [
+        OPERATOR_IS_RIGHT if operator.random() < accuracy else operator.integers(len(Cause) - 1) for _ in range(starts)
+    ]
+    return tape
+
+
+@partial(entry_point, allocates=True)
+def _draw_telemetry(rules_array: np.ndarray, draws: np.random.Generator, outages: np.ndarray, windows: np.ndarray) -> None:
+    rules = rules_array[0]
+    for index in range(len(windows)):
+        window = windows[index]
+        for group in range(len(GROUPS)):
+            if outages[group] == 0 and draws.random() < rules.outage_probability:
+                outages[group] = draws.geometric(1.0 / rules.outage_windows)
+            if outages[group] == 0:
+                window.summary_normal[group] = draws.standard_normal()
+            else:
+                window.summary_normal[group] = np.nan
+                outages[group] -= 1
+            window.outage_left[group] = outages[group]
+        for link in range(len(LINKS)):
+            chance = draws.random()
+            window.reports_if_down |= int(chance < rules.report_when_down) << link
+            window.reports_if_up |= int(chance < rules.report_when_up) << link
+            window.report_delay[link // WIDTH, link % WIDTH] = draws.standard_normal()
+        for row in range(2):
+            store(window.report_delay, row, rules.report_delay * exp(rules.report_spread * load(window.report_delay, row)))
+
+
+@inlined
+def report_delay(window: Record, link: int) -> float:
+    return window.report_delay[link // WIDTH, link % WIDTH]
+
+
+@inlined
+def log_normal(median: float, spread: float, normal: float) -> float:
+    return median * first_lane(exp(broadcast(spread * normal)))
