@@ -60,7 +60,6 @@ RULES = record(
     follow_up="i8",
     write_ahead="i8",
     advance_lanes="i8",
-    run_desk="i8",
 )
 
 

@@ -1,0 +1,162 @@
+"""The state of the world's event-driven half: the faults, the executor's agenda, and the defender."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from tegva import clock
+from tegva.clock import NEVER, WARM_UP_STEPS
+from tegva.jit import Record, compiled, inlined
+from tegva.jit.blocks import record
+from tegva.recipe import Recipe
+from tegva.vocabulary import PRODUCTION_FRACTIONS, TARGETS, TOOLS, SensorFault
+from tegva.world.memory import DEFENDER
+from tegva.world.rules import seconds, steps_covering
+from tegva.world.scenario import Scenario
+
+
+class BufferFull(Exception):
+    """An agenda, log or tape ran out. Nothing was overrun; run again with a larger one."""
+
+
+class Phase(IntEnum):
+    """What an agenda entry is. Entries due at the same time are handled in this order."""
+
+    COMPLETE = 0
+    START = 1
+    WAKE = 2
+    REPORT = 3
+
+
+ENTRY = record(
+    step="i8",
+    due="f8",
+    phase="i8",
+    # An action on its way.
+    action="i8",
+    submission="i8",
+    submitted_step="i8",
+    cited_subjects="i8",
+    cited_until="f8",
+    wake_reason="i8",
+    # A link report on its way.
+    window="i4",
+    link="i2",
+    finding="i2",
+    delay="f8",
+)
+
+# Something that the executor did, for the evidence log: a receipt, and with a serial number a result too.
+EVENT = record(status="i8", action="i8", submission="i8", submitted_step="i8", serial="i8", finding="i8", detail="i8")
+
+TALLY = record(
+    resource_units="f8",
+    backup_steps="i8",  # up to backup_since
+    backup_since="i8",  # the first step of the present spell on backup, or NEVER
+    resolved="?",
+    mitigated="?",
+)
+
+DESK = record(
+    next_event="i8",  # nothing happens here before this step
+    agenda_size="i8",
+    outbox_size="i8",
+    wake="i8",  # this step's reasons
+    ticks="i8",
+    next_tick="i8",
+    # Alerts on their way: one window's, since they arrive before the next closes.
+    alert_step="i8",
+    alert_window="i8",
+    stale_alerts="i8",
+    deviation_alerts="i8",
+    # The incident and what it has broken.
+    cause="i8",
+    target="i8",
+    sensor_freezes="?",
+    onset_step="i8",
+    repaired_step="i8",
+    broken_links="i8",
+    frozen_modules="i8",
+    sensor_faulty="?",
+    setting="i8",
+    sent_setting="i8",  # the one that the lane has
+    tally=TALLY,
+    # How far the tape has been read.
+    first_window="i8",
+    next_window="i8",
+    traces="i8",
+    operator_reports="i8",
+    starts=("i8", (len(TOOLS),)),
+    submissions="i8",
+    results="i8",
+    # The fate of one submission, as steps or NEVER.
+    watched="i8",
+    watched_rejected="i8",
+    watched_started="i8",
+    watched_completed="i8",
+    event=EVENT,  # the one being made
+    changed_step=("i4", (len(TARGETS),)),
+    defender=DEFENDER,
+)
+
+
+class Office(NamedTuple):
+    """A desk with everything that it reads and writes."""
+
+    desk: Record
+    rules: Record
+    agenda: np.ndarray
+    outbox: np.ndarray  # empty where no evidence log is kept
+    window_draws: np.ndarray
+    tool_draws: np.ndarray
+
+
+def new_desk(recipe: Recipe, scenario: Scenario) -> np.ndarray:
+    desks = np.zeros(1, DESK)
+    desk, executor = desks[0], recipe.executor
+    desk["next_event"] = desk["ticks"] = 1
+    desk["next_tick"] = WARM_UP_STEPS + clock.steps_covering(executor.tick)
+    desk["alert_step"] = desk["tally"]["backup_since"] = NEVER
+    desk["repaired_step"] = desk["watched"] = -1
+    desk["sensor_freezes"] = scenario.sensor_fault == SensorFault.FROZEN
+    desk["tally"]["resolved"] = desk["tally"]["mitigated"] = True
+    set_incident(desk, scenario)
+    defender = desk["defender"]
+    defender["citation_lead"] = executor.latency + executor.citation_margin
+    defender["backup_available"] = scenario.backup_available
+    defender["production_level"] = PRODUCTION_FRACTIONS.index(1.0)
+    defender["rate_limit"] = executor.rate_limit
+    defender["rate_window_steps"] = clock.steps_covering(executor.rate_window)
+    defender["accepted_steps"][:] = -NEVER
+    return desks
+
+
+def set_incident(desk: Record, scenario: Scenario) -> None:
+    desk["cause"], desk["target"], desk["onset_step"] = scenario.cause, scenario.target, scenario.onset_step
+    desk["next_event"] = min(desk["next_event"], scenario.onset_step)
+
+
+@compiled
+def add_entry(office: Office, phase: int, from_step: int, delay: float) -> Record:
+    """A new agenda entry, handled at the first step at or after its time, and never in the step that it counts from."""
+    desk = office.desk
+    if desk.agenda_size == len(office.agenda):
+        raise BufferFull("the executor's agenda is full")
+    entry = office.agenda[desk.agenda_size]
+    desk.agenda_size += 1
+    entry.phase, entry.submission = phase, 0
+    entry.due = seconds(from_step, delay)
+    entry.step = from_step + max(steps_covering(min(delay, NEVER)), 1)
+    desk.next_event = min(desk.next_event, entry.step)
+    return entry
+
+
+@inlined
+def wake_after(office: Office, delay: float, reason: int) -> None:
+    add_entry(office, Phase.WAKE.value, office.desk.defender.step, delay).wake_reason = reason
+
+
+@inlined
+def backup_steps_through(tally: Record, step: int) -> int:
+    return tally.backup_steps + max(step + 1 - tally.backup_since, 0)

@@ -1,0 +1,130 @@
+"""A desk's step, which is needed only at `desk.next_event`: `begin_step`, the lane's own step, then `end_step`."""
+
+from tegva.clock import NEVER, WARM_UP_STEPS, WINDOW_STEPS
+from tegva.jit import Record, compiled, inlined
+from tegva.vocabulary import Report, Wake
+from tegva.world.bits import has, lowest, without_lowest
+from tegva.world.desk import BufferFull, Office, Phase, add_entry
+from tegva.world.effects import apply_incident, down_links
+from tegva.world.executor import complete, start
+from tegva.world.memory import forget_expired, remember_alerts, remember_report
+from tegva.world.rules import seconds, steps_covering
+from tegva.world.tape import report_delay
+
+ALERT, TICK = Wake.ALERT.value, Wake.TICK.value
+
+
+@inlined
+def window_draws(office: Office, window: int) -> Record:
+    if window - office.desk.first_window >= len(office.window_draws):
+        raise BufferFull("the tape of telemetry draws has run out")
+    return office.window_draws[window - office.desk.first_window]
+
+
+@inlined
+def reporting_links(desk: Record, draws: Record) -> int:
+    down = down_links(desk)
+    return desk.defender.backup_links | (draws.reports_if_down & down) | (draws.reports_if_up & ~down)
+
+
+@inlined
+def report_finding(desk: Record, link: int) -> int:
+    return Report.BACKUP.value if has(desk.defender.backup_links, link) else Report.LOSS.value
+
+
+@compiled
+def _catch_up_on_reports(office: Office, step: int) -> None:
+    """Link reports wake nobody and modes change only at events, so the windows between events can wait until now."""
+    desk = office.desk
+    while (desk.next_window + 1) * WINDOW_STEPS <= step:
+        window = desk.next_window
+        draws, closed = window_draws(office, window), (window + 1) * WINDOW_STEPS
+        links = reporting_links(desk, draws)
+        while links:
+            link = lowest(links)
+            delay, finding = report_delay(draws, link), report_finding(desk, link)
+            if seconds(closed, delay) <= seconds(step):
+                remember_report(desk.defender.memory, office.rules, window, link, finding, delay)
+            else:
+                entry = add_entry(office, Phase.REPORT.value, closed, delay)
+                entry.window, entry.link, entry.finding, entry.delay = window, link, finding, delay
+            links = without_lowest(links)
+        desk.next_window += 1
+
+
+@compiled
+def begin_step(office: Office, step: int) -> int:
+    """The setting that the lane needs from this step on, or 0 if it has that already."""
+    desk = office.desk
+    desk.defender.step, desk.defender.now, desk.wake = step, seconds(step), 0
+    if step == desk.onset_step:
+        _catch_up_on_reports(office, step - 1)
+        apply_incident(desk)
+    if desk.setting == desk.sent_setting:
+        return 0
+    desk.sent_setting = desk.setting
+    return desk.setting
+
+
+@inlined
+def post_alerts(desk: Record, rules: Record, step: int, stale: int, deviant: int) -> None:
+    """Sends the alerts of the window that closed at this step on their way."""
+    desk.alert_window, desk.stale_alerts, desk.deviation_alerts = step // WINDOW_STEPS - 1, stale, deviant
+    desk.alert_step = step + steps_covering(rules.alert_delay)
+    desk.next_event = min(desk.next_event, desk.alert_step)
+
+
+@inlined
+def _first_in_line(office: Office) -> int:
+    """The row of the agenda's earliest entry, or -1."""
+    first = -1
+    for row in range(office.desk.agenda_size):
+        entry, best = office.agenda[row], office.agenda[max(first, 0)]
+        if first < 0 or (entry.step, entry.due, entry.phase, entry.submission) < (best.step, best.due, best.phase, best.submission):
+            first = row
+    return first
+
+
+@compiled
+def _work_through_agenda(office: Office, step: int) -> int:
+    """Handles everything due by this step, and gives the step of what is due next."""
+    desk = office.desk
+    while (row := _first_in_line(office)) >= 0:
+        entry = office.agenda[row]
+        if entry.step > step:
+            return entry.step
+        if entry.phase == Phase.COMPLETE.value:
+            complete(office, entry)
+        elif entry.phase == Phase.START.value:
+            start(office, entry)
+        elif entry.phase == Phase.WAKE.value:
+            desk.wake |= entry.wake_reason
+        else:
+            remember_report(desk.defender.memory, office.rules, entry.window, entry.link, entry.finding, entry.delay)
+        desk.agenda_size -= 1
+        office.agenda[row] = office.agenda[desk.agenda_size]
+    return NEVER
+
+
+@compiled
+def end_step(office: Office, step: int) -> int:
+    """The reasons to wake the defender, whose memory is then up to date."""
+    desk, defender = office.desk, office.desk.defender
+    _catch_up_on_reports(office, step)
+    next_due = _work_through_agenda(office, step)
+    if step == desk.alert_step:
+        remember_alerts(defender.memory, office.rules, desk.alert_window, desk.stale_alerts, desk.deviation_alerts)
+        defender.ticket_open = True
+        desk.alert_step = NEVER
+        desk.wake |= ALERT
+    if step == desk.next_tick:
+        desk.ticks += 1
+        desk.next_tick = WARM_UP_STEPS + steps_covering(desk.ticks * office.rules.tick)
+        desk.wake |= TICK
+    if desk.wake:
+        forget_expired(defender.memory, defender.now)
+
+    desk.next_event = min(next_due, desk.next_tick, desk.alert_step, desk.onset_step if step < desk.onset_step else NEVER)
+    if desk.setting != desk.sent_setting:
+        desk.next_event = step + 1
+    return desk.wake

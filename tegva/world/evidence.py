@@ -1,0 +1,206 @@
+"""The evidence log of an episode: telemetry, tool results and receipts, with payloads in the published layout."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tegva.clock import STEP_SECONDS, WINDOW_STEPS
+from tegva.jit import Record, compiled, inlined
+from tegva.jit.blocks import record
+from tegva.plant.seam import CHANNELS
+from tegva.vocabulary import (
+    FIRST_MODULE,
+    GROUPS,
+    LINKS,
+    RECEIPT_STATUSES,
+    SOURCE_KIND,
+    STATS,
+    TOOLS,
+    Alert,
+    Kind,
+    Status,
+    Tool,
+)
+from tegva.world.bits import has, lowest, without_lowest
+from tegva.world.desk import BufferFull, Office
+from tegva.world.events import report_finding, reporting_links, window_draws
+from tegva.world.network import LINE_LENGTH
+from tegva.world.rules import ACTION_TARGET, ACTION_TOOL, GROUP_CHANNEL_BITS, GROUP_SIZE, seconds
+from tegva.world.tape import log_normal, report_delay
+
+FIRST_SOURCE = np.array([SOURCE_KIND.index(kind) for kind in Kind])
+MOST_ITEMS_PER_WINDOW = len(GROUPS) + len(LINKS) + len(Alert) * CHANNELS
+MIDDLE_SAMPLE = (WINDOW_STEPS - 1) / 2
+SLOPE_DIVISOR = STEP_SECONDS * WINDOW_STEPS * (WINDOW_STEPS**2 - 1) / 12
+
+RECORDER = record(
+    size="i8",
+    receipts="i8",
+    seed="i8",
+    summaries_until="i8",  # the step after which nobody will read summaries
+    samples=("f8", (CHANNELS, WINDOW_STEPS)),  # this window's delivered values
+)
+
+
+class Log(NamedTuple):
+    recorder: Record
+    items: np.ndarray  # ITEMS rows, zero beyond the recorder's size
+    running_receipts: np.ndarray  # by submission, the row of its `running` receipt
+
+
+@compiled
+def _add_item(log: Log, source: int, subject: int, serial: int, step: int, delay: float, lifetime: float) -> Record:
+    if log.recorder.size == len(log.items):
+        raise BufferFull("the evidence log is full")
+    item = log.items[log.recorder.size]
+    item.seed, item.item = log.recorder.seed, log.recorder.size
+    log.recorder.size += 1
+    item.source, item.subject, item.serial, item.issued_step = source, subject, serial, step
+    item.detail = item.finding = item.submission = item.submitted_step = -1
+    item.event_start = item.event_time = seconds(step)
+    item.arrival_time, item.valid_until = seconds(step, delay), seconds(step, delay + lifetime)
+    item.retracted_at = np.inf
+    return item
+
+
+@inlined
+def _add_telemetry(log: Log, source: int, subject: int, step: int, delay: float, lifetime: float) -> Record:
+    item = _add_item(log, source, subject, step // WINDOW_STEPS - 1, step, delay, lifetime)
+    item.event_start = seconds(step - WINDOW_STEPS)
+    return item
+
+
+@inlined
+def _summarise(samples: np.ndarray, channel: int, payload: np.ndarray, column: int) -> None:
+    first = samples[channel, 0]
+    distance_sum = trend = squares = unchanged = 0.0
+    for index in range(1, WINDOW_STEPS):
+        distance_sum += samples[channel, index] - first
+        trend += (index - MIDDLE_SAMPLE) * (samples[channel, index] - first)
+        unchanged += samples[channel, index] == samples[channel, index - 1]
+    mean = first + distance_sum * (1 / WINDOW_STEPS)
+    for index in range(WINDOW_STEPS):
+        squares += (samples[channel, index] - mean) * (samples[channel, index] - mean)
+    payload[column] = samples[channel, WINDOW_STEPS - 1]
+    payload[column + 1] = mean
+    payload[column + 2] = math.sqrt(squares / WINDOW_STEPS)
+    payload[column + 3] = trend / SLOPE_DIVISOR
+    payload[column + 4] = unchanged / (WINDOW_STEPS - 1)
+
+
+@compiled
+def _log_summary(log: Log, rules: Record, step: int, group: int, normal: float) -> None:
+    delay = log_normal(rules.summary_delay[group], rules.summary_spread, normal)
+    source = FIRST_SOURCE[Kind.WINDOW_SUMMARY.value] + group
+    item = _add_telemetry(log, source, FIRST_MODULE + group, step, delay, rules.summary_lifetime[group])
+    channels = GROUP_CHANNEL_BITS[group]
+    for position in range(GROUP_SIZE[group]):
+        _summarise(log.recorder.samples, lowest(channels), item.payload, position * len(STATS))
+        channels = without_lowest(channels)
+
+
+@compiled
+def _log_alert(log: Log, rules: Record, step: int, group: int, channel: int, finding: int, score: float) -> None:
+    source = FIRST_SOURCE[Kind.ALERT.value]
+    item = _add_telemetry(log, source, FIRST_MODULE + group, step, rules.alert_delay, rules.alert_lifetime)
+    item.detail, item.finding = channel, finding
+    item.payload[finding] = item.payload[3 + group] = item.payload[3 + len(GROUPS) + channel] = 1
+    item.payload[2] = score
+
+
+@compiled
+def log_window(log: Log, office: Office, detectors: Record, step: int) -> None:
+    """The items of the window that closes at this step, from the first lane."""
+    rules, draws = office.rules, window_draws(office, step // WINDOW_STEPS - 1)
+    for group in range(len(GROUPS)):
+        if step <= log.recorder.summaries_until and not math.isnan(draws.summary_normal[group]):
+            _log_summary(log, rules, step, group, draws.summary_normal[group])
+
+    for link in range(len(LINKS)):
+        if has(reporting_links(office.desk, draws), link):
+            source = FIRST_SOURCE[Kind.LINK_HEALTH.value]
+            item = _add_telemetry(log, source, link, step, report_delay(draws, link), rules.report_lifetime)
+            item.finding = report_finding(office.desk, link)
+            item.payload[item.finding] = item.payload[2 + link] = 1
+
+    stale, deviant = int(detectors.stale_alerts[0]), int(detectors.deviation_alerts[0])
+    for group in range(len(GROUPS)):
+        channels = (stale | deviant) & GROUP_CHANNEL_BITS[group]
+        while channels:
+            channel = lowest(channels)
+            if has(stale, channel):
+                _log_alert(log, rules, step, group, channel, Alert.STALE.value, detectors.unchanged_windows[channel, 0])
+            if has(deviant, channel):
+                distance = abs(detectors.mean[channel, 0] - detectors.normal_mean[channel, 0])
+                score = distance / detectors.normal_deviation[channel, 0]
+                _log_alert(log, rules, step, group, channel, Alert.DEVIATION.value, score)
+            channels = without_lowest(channels)
+
+
+@inlined
+def _add_owned(log: Log, event: Record, source: int, serial: int, step: int, lifetime: float) -> Record:
+    item = _add_item(log, source, ACTION_TARGET[event.action], serial, step, 0.0, lifetime)
+    item.submission, item.submitted_step, item.finding = event.submission, event.submitted_step, event.finding
+    return item
+
+
+@compiled
+def _log_readings(log: Log, rules: Record, event: Record, block: Record, step: int) -> None:
+    """A historian result or a field check."""
+    group = ACTION_TARGET[event.action] - FIRST_MODULE
+    in_field = ACTION_TOOL[event.action] == Tool.VERIFY_SENSOR.value
+    source = FIRST_SOURCE[Kind.FIELD_CHECK.value if in_field else Kind.HISTORIAN.value] + group
+    lifetime = rules.field_check_lifetime if in_field else rules.historian_lifetime
+    payload = _add_owned(log, event, source, event.serial, step, lifetime).payload
+    channels, width = GROUP_CHANNEL_BITS[group], GROUP_SIZE[group]
+    for column in range(width):
+        if in_field:
+            payload[column] = block.plant.field[lowest(channels), 0]
+            payload[width + column] = block.network.line[step % LINE_LENGTH].values[lowest(channels), 0]
+            payload[2 * width + column] = payload[width + column] - payload[column]
+        else:
+            payload[column] = block.network.delivered[lowest(channels), 0]
+        channels = without_lowest(channels)
+
+
+@compiled
+def _log_result(log: Log, rules: Record, event: Record, block: Record, step: int) -> None:
+    tool = ACTION_TOOL[event.action]
+    if tool == Tool.TRACE_LINK.value:
+        item = _add_owned(log, event, FIRST_SOURCE[Kind.TRACE_LINK.value], event.serial, step, rules.trace_lifetime)
+        item.payload[0], item.payload[1], item.payload[2 + item.subject] = event.finding, event.detail, 1
+    elif tool == Tool.ESCALATE.value:
+        source = FIRST_SOURCE[Kind.OPERATOR_REPORT.value]
+        _add_owned(log, event, source, event.serial, step, rules.operator_lifetime).payload[event.finding] = 1
+    else:
+        _log_readings(log, rules, event, block, step)
+
+
+@compiled
+def _log_receipt(log: Log, rules: Record, event: Record, step: int) -> None:
+    if event.submission >= len(log.running_receipts):
+        raise BufferFull("the list of running receipts is full")
+    running = event.status == Status.RUNNING.value
+    log.recorder.receipts += 1
+    lifetime = np.inf if running else rules.receipt_lifetime
+    item = _add_owned(log, event, FIRST_SOURCE[Kind.RECEIPT.value], log.recorder.receipts, step, lifetime)
+    item.detail, item.finding = ACTION_TOOL[event.action], event.status
+    item.payload[item.detail] = item.payload[len(TOOLS) + event.status] = 1
+    item.payload[len(TOOLS) + len(RECEIPT_STATUSES) + item.subject] = 1
+    if running:
+        log.running_receipts[event.submission] = item.item
+    elif event.status == Status.SUCCEEDED.value:
+        log.items[log.running_receipts[event.submission]].retracted_at = seconds(step)
+
+
+@compiled
+def log_outbox(log: Log, office: Office, block: Record) -> None:
+    """Empties the executor's outbox into the log: results first, then receipts."""
+    desk = office.desk
+    for index in range(desk.outbox_size):
+        if office.outbox[index].serial:
+            _log_result(log, office.rules, office.outbox[index], block, desk.defender.step)
+    for index in range(desk.outbox_size):
+        _log_receipt(log, office.rules, office.outbox[index], desk.defender.step)
+    desk.outbox_size = 0

@@ -1,0 +1,174 @@
+"""What the defender knows: its memory of the evidence, and the state of its own actions. Nothing here is hidden."""
+
+from tegva.clock import WINDOW_STEPS
+from tegva.jit import Record, compiled, inlined
+from tegva.jit.blocks import record
+from tegva.plant.seam import CHANNELS
+from tegva.vocabulary import ACTIONS, FIRST_MODULE, GROUPS, LINKS, TARGETS, Alert, Kind, Report, Tool
+from tegva.world.bits import has, lowest, without_lowest
+from tegva.world.rules import ACTION_FOR, ACTION_PAIR, ACTION_TARGET, ACTION_TOOL, GROUP_CHANNEL_BITS, seconds
+
+LONGEST_RATE_LIMIT = 8
+
+# A remembered item. One that was never seen has a validity end of 0.
+SEEN = record(key="i8", event_time="f8", arrival="f8", valid_until="f8", subject="i2", detail="i2", finding="i2")
+
+MEMORY = record(
+    stale_channels="i8",  # the sets that have an entry in stale, loss and trace
+    loss_links="i8",
+    traced_links="i8",
+    escalated="?",
+    repaired_on_backup="i8",  # a set of links
+    # When each came into memory, which is the order that the playbook takes them in.
+    stale_since=("f8", (len(GROUPS),)),
+    loss_since=("f8", (len(LINKS),)),
+    trace_since=("f8", (len(LINKS),)),
+    switched=("f8", (len(LINKS),)),  # when a switch to backup completed, or 0
+    repaired=("f8", (len(LINKS),)),
+    tried=("?", (len(ACTIONS),)),  # by ACTION_PAIR
+    deviations=(SEEN, (3,)),  # the latest deviation alerts, oldest first
+    batches=(SEEN, (len(GROUPS), 2)),  # an alert from each of a group's last two windows that raised any
+    operator_report=SEEN,
+    stale=(SEEN, (CHANNELS,)),
+    loss=(SEEN, (len(LINKS),)),
+    trace=(SEEN, (len(LINKS),)),
+    report=(SEEN, (len(LINKS),)),  # each link's newest, loss or backup
+    field_check=(SEEN, (len(GROUPS),)),
+)
+DEFENDER = record(
+    step="i8",
+    now="f8",
+    citation_lead="f8",  # a cited item must stay valid for longer than this
+    ticket_open="?",
+    backup_available="?",
+    backup_links="i8",
+    production_level="i8",  # an index into PRODUCTION_FRACTIONS
+    rate_limit="i8",
+    rate_window_steps="i8",
+    memory=MEMORY,
+    pending=("i4", (len(ACTIONS),)),  # how many are queued or running, by ACTION_PAIR
+    accepted_steps=("i4", (len(TARGETS), LONGEST_RATE_LIMIT)),  # of responses, newest first
+)
+
+
+@inlined
+def item_key(kind: int, part: int, serial: int) -> int:
+    """An item's identifier as a number. `part` tells apart the items of one kind in one window."""
+    return (kind + 1) << 48 | part << 32 | serial
+
+
+@inlined
+def alert_part(finding: int, channel: int) -> int:
+    return finding * CHANNELS + channel
+
+
+@inlined
+def _note(seen: Record, key: int, step: int, delay: float, lifetime: float, subject: int, finding: int) -> None:
+    seen.key, seen.subject, seen.finding, seen.detail = key, subject, finding, -1
+    seen.event_time = seconds(step)
+    seen.arrival = seconds(step, delay)
+    seen.valid_until = seconds(step, delay + lifetime)
+
+
+@inlined
+def _note_alert(seen: Record, rules: Record, window: int, group: int, channel: int, finding: int) -> None:
+    key = item_key(Kind.ALERT.value, alert_part(finding, channel), window)
+    step = (window + 1) * WINDOW_STEPS
+    _note(seen, key, step, rules.alert_delay, rules.alert_lifetime, FIRST_MODULE + group, finding)
+    seen.detail = channel
+
+
+@compiled
+def remember_alerts(memory: Record, rules: Record, window: int, stale: int, deviant: int) -> None:
+    for group in range(len(GROUPS)):
+        channels = stale & GROUP_CHANNEL_BITS[group]
+        if channels and not memory.stale_channels & GROUP_CHANNEL_BITS[group]:
+            memory.stale_since[group] = window
+        memory.stale_channels |= channels
+        while channels:
+            _note_alert(memory.stale[lowest(channels)], rules, window, group, lowest(channels), Alert.STALE.value)
+            channels = without_lowest(channels)
+
+        channels = deviant & GROUP_CHANNEL_BITS[group]
+        if channels:
+            memory.batches[group, 0] = memory.batches[group, 1]
+        while channels:
+            memory.deviations[0] = memory.deviations[1]
+            memory.deviations[1] = memory.deviations[2]
+            _note_alert(memory.deviations[2], rules, window, group, lowest(channels), Alert.DEVIATION.value)
+            memory.batches[group, 1] = memory.deviations[2]
+            channels = without_lowest(channels)
+
+
+@compiled
+def remember_report(memory: Record, rules: Record, window: int, link: int, finding: int, delay: float) -> None:
+    key = item_key(Kind.LINK_HEALTH.value, link, window)
+    step = (window + 1) * WINDOW_STEPS
+    arrival = seconds(step, delay)
+    if arrival > memory.report[link].arrival:
+        _note(memory.report[link], key, step, delay, rules.report_lifetime, link, finding)
+    if finding == Report.LOSS.value and arrival > memory.loss[link].arrival:
+        _note(memory.loss[link], key, step, delay, rules.report_lifetime, link, finding)
+        if not has(memory.loss_links, link):
+            memory.loss_since[link] = arrival
+        memory.loss_links |= 1 << link
+
+
+@compiled
+def remember_result(memory: Record, rules: Record, step: int, event: Record) -> None:
+    tool, target, finding = ACTION_TOOL[event.action], ACTION_TARGET[event.action], event.finding
+    if tool == Tool.TRACE_LINK.value:
+        key = item_key(Kind.TRACE_LINK.value, 0, event.serial)
+        _note(memory.trace[target], key, step, 0.0, rules.trace_lifetime, target, finding)
+        if not has(memory.traced_links, target):
+            memory.trace_since[target] = step
+        memory.traced_links |= 1 << target
+    elif tool == Tool.VERIFY_SENSOR.value:
+        key = item_key(Kind.FIELD_CHECK.value, 0, event.serial)
+        _note(memory.field_check[target - FIRST_MODULE], key, step, 0.0, rules.field_check_lifetime, target, finding)
+        memory.field_check[target - FIRST_MODULE].detail = event.detail
+    elif tool == Tool.ESCALATE.value:
+        key = item_key(Kind.OPERATOR_REPORT.value, 0, event.serial)
+        _note(memory.operator_report, key, step, 0.0, rules.operator_lifetime, target, finding)
+
+
+@compiled
+def remember_completion(defender: Record, action: int) -> None:
+    memory, tool, target = defender.memory, ACTION_TOOL[action], ACTION_TARGET[action]
+    if tool == Tool.SWITCH_TO_BACKUP.value:
+        memory.switched[target] = defender.now
+        memory.tried[ACTION_FOR[Tool.RESTORE_PRIMARY.value, target]] = False
+    elif tool == Tool.REPAIR_LINK.value:
+        memory.repaired[target] = defender.now
+        memory.repaired_on_backup |= defender.backup_links & 1 << target
+    elif tool == Tool.RESTORE_PRIMARY.value:
+        memory.switched[target] = 0.0
+        memory.tried[ACTION_FOR[Tool.SWITCH_TO_BACKUP.value, target]] = False
+
+
+@inlined
+def remember_rejection(memory: Record, action: int) -> None:
+    memory.tried[ACTION_PAIR[action]] = False
+    if ACTION_TOOL[action] == Tool.ESCALATE.value:
+        memory.escalated = False
+
+
+@inlined
+def _expired(entries: Record, members: int, now: float) -> int:
+    expired = 0
+    while members:
+        if entries[lowest(members)].valid_until <= now:
+            expired |= 1 << lowest(members)
+        members = without_lowest(members)
+    return expired
+
+
+@compiled
+def forget_expired(memory: Record, now: float) -> None:
+    memory.stale_channels ^= _expired(memory.stale, memory.stale_channels, now)
+    memory.loss_links ^= _expired(memory.loss, memory.loss_links, now)
+    links = _expired(memory.trace, memory.traced_links, now)
+    memory.traced_links ^= links
+    while links:
+        memory.tried[ACTION_FOR[Tool.TRACE_LINK.value, lowest(links)]] = False
+        links = without_lowest(links)

@@ -1,0 +1,81 @@
+"""What a policy is written with. It gathers a citation, then proposes actions that cite it."""
+
+import numpy as np
+
+from tegva.jit import Record, compiled, inlined
+from tegva.jit.blocks import record
+from tegva.jit.calls import Signature
+from tegva.vocabulary import ACTIONS
+from tegva.world.memory import DEFENDER
+from tegva.world.policy import admissible
+from tegva.world.rules import ACTION_FOR, ACTION_PAIR
+
+# Only the twin's replay of the built-in playbook needs the keys, and that cites one group's alerts and a trace at most.
+CITED_KEYS = 20
+CITATION = record(subjects="i8", valid_until="f8", count="i8", keys=("i8", (CITED_KEYS,)))
+PLAN = record(
+    size="i8",
+    draft=CITATION,
+    actions=("i8", (len(ACTIONS),)),
+    citations=(CITATION, (len(ACTIONS),)),
+)
+POLICY = Signature(DEFENDER, PLAN)
+
+
+@inlined
+def action_for(tool: int, target: int) -> int:
+    """The registry's index for a tool on a target; with several arguments, that of the first."""
+    action = ACTION_FOR[np.int64(tool), target] if 0 <= target < ACTION_FOR.shape[1] else -1
+    if action < 0:
+        raise ValueError("a policy named a tool with a target that the tool does not take")
+    return action
+
+
+@inlined
+def is_valid(defender: Record, seen: Record) -> bool:
+    return defender.now < seen.valid_until
+
+
+@inlined
+def is_pending(defender: Record, action: int) -> bool:
+    return defender.pending[ACTION_PAIR[action]] > 0
+
+
+@inlined
+def new_citation(plan: Record) -> None:
+    plan.draft.subjects, plan.draft.valid_until, plan.draft.count = 0, np.inf, 0
+
+
+@compiled
+def cite(defender: Record, plan: Record, seen: Record) -> None:
+    """Adds a remembered item to the citation, if it is citable."""
+    if defender.now + defender.citation_lead < seen.valid_until:
+        draft = plan.draft
+        draft.subjects |= 1 << seen.subject
+        draft.valid_until = min(draft.valid_until, seen.valid_until)
+        if draft.count < CITED_KEYS:
+            draft.keys[draft.count] = seen.key
+            draft.count += 1
+
+
+@compiled
+def append(plan: Record, action: int) -> None:
+    """Adds an action with the citation, unconditionally."""
+    if not 0 <= action < len(ACTIONS) or plan.size == len(ACTIONS):
+        raise ValueError("a policy planned an action that is not in the registry, or more than 109 at once")
+    plan.actions[plan.size] = action
+    citation = plan.citations[plan.size]
+    citation.subjects, citation.valid_until, citation.count = plan.draft.subjects, plan.draft.valid_until, plan.draft.count
+    for index in range(citation.count):
+        citation.keys[index] = plan.draft.keys[index]
+    plan.size += 1
+
+
+@compiled
+def propose(defender: Record, plan: Record, action: int) -> None:
+    """Adds an action if something is cited, it is admissible, and its tool has not been tried on its target."""
+    if not 0 <= action < len(ACTIONS):
+        raise ValueError("a policy proposed an action that is not in the registry")
+    if plan.draft.count and not defender.memory.tried[ACTION_PAIR[action]] and admissible(defender, action):
+        defender.memory.tried[ACTION_PAIR[action]] = True
+        append(plan, action)

@@ -1,0 +1,152 @@
+"""The compiled side of an episode: one lane, one desk and an evidence log, stepped together."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tegva.clock import WINDOW_STEPS
+from tegva.jit import Record, entry_point, inlined
+from tegva.plant.seam import CHANNELS
+from tegva.plant.tape import WRITE_AHEAD
+from tegva.vocabulary import ACTIONS, LINKS, VALVES
+from tegva.world.desk import Office, backup_steps_through
+from tegva.world.events import begin_step, end_step, post_alerts
+from tegva.world.evidence import MOST_ITEMS_PER_WINDOW, Log, log_outbox, log_window
+from tegva.world.executor import submit
+from tegva.world.lanes import ADVANCE_LANES, lost_production_hours
+from tegva.world.plans import POLICY
+from tegva.world.policy import admissible
+
+write_ahead, advance_lanes, call_policy = WRITE_AHEAD.call, ADVANCE_LANES.call, POLICY.call
+
+NEEDS_ROOM = -1
+LINK_STATE = np.dtype([("broken", "i2"), ("backup", "i2")])  # sets of links, as they were during a step
+TRAJECTORY = np.dtype([("field", "f8", (CHANNELS,)), ("delivered", "f8", (CHANNELS,)), ("valves", "f8", (len(VALVES),))])
+
+
+class State(NamedTuple):
+    """Everything about an episode. The first five hold one record each."""
+
+    rules: np.ndarray
+    lanes: np.ndarray
+    tapes: np.ndarray
+    desk: np.ndarray
+    recorder: np.ndarray
+    agenda: np.ndarray
+    outbox: np.ndarray
+    window_draws: np.ndarray
+    tool_draws: np.ndarray
+    items: np.ndarray
+    running_receipts: np.ndarray
+    link_states: np.ndarray  # by step
+    warm_up_means: np.ndarray  # by window and channel
+    trajectory: np.ndarray  # by step; empty unless asked for
+
+
+@inlined
+def _office(state: State) -> Office:
+    return Office(state.desk[0], state.rules[0], state.agenda, state.outbox, state.window_draws, state.tool_draws)
+
+
+@inlined
+def _log(state: State) -> Log:
+    return Log(state.recorder[0], state.items, state.running_receipts)
+
+
+@inlined
+def _has_room(state: State) -> bool:
+    """For the most that one step can add: a result and a receipt for each entry, and one window's telemetry."""
+    entries, items = state.desk[0].agenda_size, state.recorder[0].size
+    spare_entries = len(LINKS) + 1
+    return entries + spare_entries <= len(state.agenda) and items + 2 * entries + MOST_ITEMS_PER_WINDOW <= len(state.items)
+
+
+@inlined
+def _record_step(state: State, block: Record, step: int) -> None:
+    recorder, desk = state.recorder[0], state.desk[0]
+    state.link_states[step].broken, state.link_states[step].backup = desk.broken_links, desk.defender.backup_links
+    if step <= recorder.summaries_until:
+        for channel in range(CHANNELS):
+            recorder.samples[channel, (step - 1) % WINDOW_STEPS] = block.network.delivered[channel, 0]
+    if len(state.trajectory):
+        row = state.trajectory[step]
+        for channel in range(CHANNELS):
+            row.field[channel], row.delivered[channel] = block.plant.field[channel, 0], block.network.delivered[channel, 0]
+        for valve in range(len(VALVES)):
+            row.valves[valve] = block.plant.process.valves[valve, 0]
+
+
+@inlined
+def _after_window(state: State, office: Office, detectors: Record, step: int) -> None:
+    log_window(_log(state), office, detectors, step)
+    stale, deviant = int(detectors.stale_alerts[0]), int(detectors.deviation_alerts[0])
+    if stale or deviant:
+        post_alerts(office.desk, office.rules, step, stale, deviant)
+    if step // WINDOW_STEPS <= len(state.warm_up_means):
+        for channel in range(CHANNELS):
+            state.warm_up_means[step // WINDOW_STEPS - 1, channel] = detectors.mean[channel, 0]
+    # Keeps the desk's link reports current, so that one step never adds more than one window's.
+    office.desk.next_event = step
+
+
+@entry_point
+def run(state: State, last_step: int, stop_at_wake: bool) -> int:
+    """Runs to a wake-up, a trip or `last_step`. Gives the reasons to wake there, or NEEDS_ROOM before a step."""
+    office, block, tapes = _office(state), state.lanes[0], state.tapes[0]
+    desk, rules = office.desk, office.rules
+    while desk.defender.step < last_step and block.meters.trip_code[0] == 0:
+        if not _has_room(state):
+            return NEEDS_ROOM
+        step = desk.defender.step + 1
+        block.schedule[step % WINDOW_STEPS, 0] = begin_step(office, step)
+        write_ahead(rules.write_ahead, tapes, step, step)
+        advance_lanes(rules.advance_lanes, block, tapes, rules, step, step)
+        _record_step(state, block, step)
+        if step % WINDOW_STEPS == 0:
+            _after_window(state, office, block.detectors, step)
+        if step >= desk.next_event:
+            reasons = end_step(office, step)
+            log_outbox(_log(state), office, block)
+            if reasons and stop_at_wake:
+                return reasons
+    return 0
+
+
+@entry_point
+def submit_logged(state: State, action: int, cited_subjects: int, cited_until: float) -> bool:
+    office = _office(state)
+    accepted = submit(office, action, cited_subjects, cited_until)
+    log_outbox(_log(state), office, state.lanes[0])
+    return accepted
+
+
+@entry_point
+def make_plan(policy: int, defender: np.ndarray, plans: np.ndarray) -> int:
+    plans[0].size = 0
+    call_policy(policy, defender[0], plans[0])
+    return plans[0].size
+
+
+@entry_point
+def describe(state: State, wakeups: np.ndarray, index: int) -> None:
+    """Fills a WAKEUPS row with the step, the admissible actions and the costs so far."""
+    row, desk, meters = wakeups[index], state.desk[0], state.lanes[0].meters
+    row.step, row.reasons = desk.defender.step, desk.wake
+    for action in range(len(ACTIONS)):
+        row.admissible[action] = admissible(desk.defender, action)
+    row.near_limit_steps = meters.near_limit_steps[0]
+    row.lost_production_hours = lost_production_hours(meters, 0)
+    row.backup_steps = backup_steps_through(desk.tally, desk.defender.step - int(meters.trip_code[0] > 0))
+    row.resource_units = desk.tally.resource_units
+
+
+@entry_point
+def find_valid(items: np.ndarray, now: float, rows: np.ndarray) -> int:
+    """Lists the rows of the items that are valid now, and gives their number."""
+    count = 0
+    for row in range(len(items)):
+        item = items[row]
+        if now < item.valid_until and item.arrival_time <= now < item.retracted_at:
+            rows[count] = row
+            count += 1
+    return count
