@@ -37,6 +37,11 @@ def inlined(function: Callable[..., Any]) -> Any:
     return numba.njit(**_INTERNAL, forceinline=True)(function)
 
 
+def expanded(function: Callable[..., Any]) -> Any:
+    """Pasted into its caller before typing. That is slow to compile, but lets a function return a tuple of records."""
+    return numba.njit(**_INTERNAL, inline="always")(function)
+
+
 def entry_point(function: Callable[..., Any], *, allocates: bool = False) -> Any:
     """A function that Python calls. It is compiled on first use and kept in the machine's cache."""
     dispatcher = numba.njit(**{**_OPTIONS, "_nrt": allocates})(function)

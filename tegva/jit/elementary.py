@@ -1,7 +1,9 @@
 """Elementary functions from basic arithmetic alone. A system's own differ between machines in the last bit."""
 
-from tegva.jit.compiler import inlined
-from tegva.jit.lanes import Lanes, bits_of, from_bits, maximum, minimum
+import math
+
+from tegva.jit.compiler import entry_point, inlined
+from tegva.jit.lanes import Lanes, bits_of, broadcast, first_lane, from_bits, maximum, minimum
 
 LN2 = 0.6931471805599453
 ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
@@ -47,3 +49,14 @@ def log(x: Lanes) -> Lanes:
     first = (2.0 + s2 * (2 / 3)) + s4 * (2 / 5 + s2 * (2 / 7))
     second = (2 / 9 + s2 * (2 / 11)) + s4 * (2 / 13 + s2 * (2 / 15))
     return (as_float(biased_exponent) - EXPONENT_BIAS) * LN2 + s * (first + s4 * s4 * second)
+
+
+@entry_point
+def portable_exp(x: float) -> float:
+    """For Python code whose results are stored."""
+    return 0.0 if x < -700.0 else math.inf if x > 700.0 else first_lane(exp(broadcast(x)))
+
+
+@entry_point
+def portable_log(x: float) -> float:
+    return first_lane(log(broadcast(x))) if x > 1e-300 else -math.inf

@@ -133,4 +133,6 @@ def command_valves(controller: Block, readings: Pack, step: int) -> Pack:
     d, e, a, ac, purge, separator, stripper, reactor_water, condenser_water = entries(
         _update(controller.inner, INNER, join(flows, controller.reactor_temperature, separator_temperature), readings)
     )
-    return join(d, e, a, ac, RECYCLE_VALVE, purge, separator, stripper, STEAM_VALVE, reactor_water, condenser_water, AGITATOR)
+    return join(
+        d, e, a, ac, RECYCLE_VALVE, purge, separator, stripper, STEAM_VALVE, reactor_water, condenser_water, AGITATOR
+    )

@@ -151,7 +151,9 @@ def evaluate(block: Record) -> None:
     per_reactor_mass, per_separator_mass, per_separator_mmhg = entries(
         reciprocals(join(reactor.molar_mass_times_pressure, separator.molar_mass_times_pressure, separator.pressure))
     )
-    inlet_per_mole = units.root_of_drop(header_pressure, reactor.pressure) * REACTOR_INLET_COEFFICIENT * per_header_pound
+    inlet_per_mole = (
+        units.root_of_drop(header_pressure, reactor.pressure) * REACTOR_INLET_COEFFICIENT * per_header_pound
+    )
     inlet = inlet_per_mole * header_moles
     inlet_heat = inlet_per_mole * (states[seam.HEADER_ENERGY] + GAS_CONSTANT_AS_HEAT * header_mole_kelvins)
     opening = REACTOR_OUTLET_COEFFICIENT * (1.0 - 0.25 * conditions[Condition.REACTOR_OUTLET_BLOCKAGE])
@@ -159,14 +161,19 @@ def evaluate(block: Record) -> None:
     outlet = outlet_per_mmhg * reactor.partial_pressures
     outlet_heat = outlet_per_mmhg * reactor.molar_enthalpy_times_pressure
     purge_mass = valves[Valve.PURGE] * PURGE_COEFFICIENT * units.root_of_drop(separator.pressure, ATMOSPHERE)
-    recycle_mass, work = units.compress(separator, per_separator_mmhg, header_pressure, valves[Valve.COMPRESSOR_RECYCLE])
+    recycle_mass, work = units.compress(
+        separator, per_separator_mmhg, header_pressure, valves[Valve.COMPRESSOR_RECYCLE]
+    )
     purge_per_mmhg, recycle_per_mmhg, work = entries(join(purge_mass, recycle_mass, work) * per_separator_mass)
     vapour_per_mmhg = purge_per_mmhg + recycle_per_mmhg
 
     made, reaction_heat = units.react(reactor, conditions[Condition.G_KINETICS], conditions[Condition.H_KINETICS])
     cooling = units.reactor_duty(reactor, reactor_water, valves[Valve.AGITATOR], conditions[Condition.REACTOR_FOULING])
     condensing = units.condenser_duty(
-        outlet_per_mmhg * reactor.pressure, reactor_temperature, condenser_water, conditions[Condition.CONDENSER_FOULING]
+        outlet_per_mmhg * reactor.pressure,
+        reactor_temperature,
+        condenser_water,
+        conditions[Condition.CONDENSER_FOULING],
     )
     reactor_gpm = valves[Valve.REACTOR_WATER] * conditions[Condition.REACTOR_WATER_RANGE] * 0.01
     condenser_gpm = valves[Valve.CONDENSER_WATER] * conditions[Condition.CONDENSER_WATER_RANGE] * 0.01
@@ -178,11 +185,23 @@ def evaluate(block: Record) -> None:
         outlet - vapour_per_mmhg * separator.partial_pressures - join(0.0, 0.0, 0.0, underflow),
         outlet_heat - vapour_per_mmhg * separator.molar_enthalpy_times_pressure - work - underflow_heat + condensing,
         join(feeds.to_stripper, underflow) - overhead - product_per_mole * stripper_moles,
-        feeds.heat_to_stripper + underflow_heat - overhead_heat - product_per_mole * states[seam.STRIPPER_ENERGY] + steam,
+        feeds.heat_to_stripper
+        + underflow_heat
+        - overhead_heat
+        - product_per_mole * states[seam.STRIPPER_ENERGY]
+        + steam,
         feeds.to_header + overhead + recycle_per_mmhg * separator.partial_pressures - inlet,
-        feeds.heat_to_header + overhead_heat + recycle_per_mmhg * separator.molar_enthalpy_times_pressure + work - inlet_heat,
-        units.water_warming(reactor_gpm, conditions[Condition.REACTOR_WATER_IN], reactor_water, cooling, REACTOR_WATER_HOLDUP),
-        units.water_warming(condenser_gpm, conditions[Condition.CONDENSER_WATER_IN], condenser_water, condensing, CONDENSER_WATER_HOLDUP),
+        feeds.heat_to_header
+        + overhead_heat
+        + recycle_per_mmhg * separator.molar_enthalpy_times_pressure
+        + work
+        - inlet_heat,
+        units.water_warming(
+            reactor_gpm, conditions[Condition.REACTOR_WATER_IN], reactor_water, cooling, REACTOR_WATER_HOLDUP
+        ),
+        units.water_warming(
+            condenser_gpm, conditions[Condition.CONDENSER_WATER_IN], condenser_water, condensing, CONDENSER_WATER_HOLDUP
+        ),
     )
 
     volumes = join(reactor.liquid_volume, separator.liquid_volume, stripper_volume)

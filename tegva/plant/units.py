@@ -149,6 +149,8 @@ def compress(separator: Vessel, per_suction_pressure: Lanes, discharge: Lanes, v
 def stripped_shares(gas_feed: Lanes, liquid_feed: Lanes, temperature: Lanes) -> Pack:
     """The share of each condensable that leaves the stripper overhead."""
     volatility = VOLATILITY_SCALE / (VOLATILITY_POLE - temperature) - VOLATILITY_OFFSET
-    volatility = where(temperature > HOT, temperature - HOT_OFFSET, where(temperature < COLD, COLD_VOLATILITY, volatility))
+    volatility = where(
+        temperature > HOT, temperature - HOT_OFFSET, where(temperature < COLD, COLD_VOLATILITY, volatility)
+    )
     lift = STRIPPING_FACTORS * (gas_feed * volatility)
     return where(liquid_feed > LEAST_LIQUID_FEED, lift * reciprocals(lift + liquid_feed), STRIPPED_WITHOUT_LIQUID)

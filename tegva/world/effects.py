@@ -8,7 +8,14 @@ from tegva.vocabulary import FIRST_MEASUREMENT, FIRST_MODULE, PLANT, Cause, Tool
 from tegva.world.bits import has, lowest, size
 from tegva.world.desk import BufferFull, Office, wake_after
 from tegva.world.network import BACKUP_LINKS, DOWN_LINKS, FROZEN_MODULES, PRODUCTION_LEVEL, SENSOR_FAULTY
-from tegva.world.rules import ACTION_ARGUMENT, ACTION_FOR, ACTION_TARGET, ACTION_TOOL, GROUP_CHANNEL_BITS, GROUP_OF_CHANNEL
+from tegva.world.rules import (
+    ACTION_ARGUMENT,
+    ACTION_FOR,
+    ACTION_TARGET,
+    ACTION_TOOL,
+    GROUP_CHANNEL_BITS,
+    GROUP_OF_CHANNEL,
+)
 from tegva.world.tape import OPERATOR_IS_RIGHT
 
 REMINDER = Wake.REMINDER.value

@@ -47,7 +47,9 @@ class Episode:
         self.state = stepping.State(
             rules=engine.rules,
             lanes=new_lanes(scenario, int(engine.rules["model"][0])),
-            tapes=new_process_tape(key, recipe.plant.noise_scale, scenario.background, scenario.disturbance, scenario.onset_step),
+            tapes=new_process_tape(
+                key, recipe.plant.noise_scale, scenario.background, scenario.disturbance, scenario.onset_step
+            ),
             desk=new_desk(recipe, scenario),
             recorder=np.zeros(1, RECORDER),
             agenda=np.zeros(FIRST_AGENDA_SIZE, ENTRY),
@@ -120,7 +122,7 @@ class Episode:
     def describe(self) -> Record:
         """A WAKEUPS row with the step, the admissible actions and the costs so far."""
         rows = np.zeros(1, WAKEUPS)
-        stepping.describe(self.state, rows, 0)
+        stepping.describe(self.state, rows.view(stepping.WAKEUP), 0)
         return rows[0]
 
     def valid_rows(self) -> np.ndarray:
@@ -138,7 +140,9 @@ class Episode:
 
     def plan(self, policy: int, *, commit: bool = True) -> list[Proposal]:
         """What a compiled policy would submit now. It remembers having tried that only with `commit`."""
-        size = stepping.make_plan(policy, self._defenders if commit else duplicate(self.state.desk)["defender"], self._plans)
+        size = stepping.make_plan(
+            policy, self._defenders if commit else duplicate(self.state.desk)["defender"], self._plans
+        )
         if not size:
             return []
         actions, citations = self._plans["actions"][0, :size].tolist(), self._plans["citations"][0, :size].tolist()

@@ -76,11 +76,10 @@ def post_alerts(desk: Record, rules: Record, step: int, stale: int, deviant: int
 
 @inlined
 def _first_in_line(office: Office) -> int:
-    """The row of the agenda's earliest entry, or -1."""
-    first = -1
-    for row in range(office.desk.agenda_size):
-        entry, best = office.agenda[row], office.agenda[max(first, 0)]
-        if first < 0 or (entry.step, entry.due, entry.phase, entry.submission) < (best.step, best.due, best.phase, best.submission):
+    first = 0
+    for row in range(1, office.desk.agenda_size):
+        entry, best = office.agenda[row], office.agenda[first]
+        if (entry.step, entry.due, entry.phase, entry.submission) < (best.step, best.due, best.phase, best.submission):
             first = row
     return first
 
@@ -89,7 +88,8 @@ def _first_in_line(office: Office) -> int:
 def _work_through_agenda(office: Office, step: int) -> int:
     """Handles everything due by this step, and gives the step of what is due next."""
     desk = office.desk
-    while (row := _first_in_line(office)) >= 0:
+    while desk.agenda_size:
+        row = _first_in_line(office)
         entry = office.agenda[row]
         if entry.step > step:
             return entry.step
@@ -124,7 +124,9 @@ def end_step(office: Office, step: int) -> int:
     if desk.wake:
         forget_expired(defender.memory, defender.now)
 
-    desk.next_event = min(next_due, desk.next_tick, desk.alert_step, desk.onset_step if step < desk.onset_step else NEVER)
+    desk.next_event = min(
+        next_due, desk.next_tick, desk.alert_step, desk.onset_step if step < desk.onset_step else NEVER
+    )
     if desk.setting != desk.sent_setting:
         desk.next_event = step + 1
     return desk.wake

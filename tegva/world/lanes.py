@@ -9,7 +9,14 @@ from tegva.jit.calls import Signature
 from tegva.jit.lanes import WIDTH, any_lane, maximum, where
 from tegva.jit.packs import join, total
 from tegva.plant.controller import CONTROLLER, command_valves, start_controller
-from tegva.plant.dynamics import GAS_ANALYSER_STEPS, PLANT, PRODUCT_ANALYSER_STEPS, analyser_reports, start_plant, step_plant
+from tegva.plant.dynamics import (
+    GAS_ANALYSER_STEPS,
+    PLANT,
+    PRODUCT_ANALYSER_STEPS,
+    analyser_reports,
+    start_plant,
+    step_plant,
+)
 from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, Channel
 from tegva.plant.tape import PROCESS_TAPES
 from tegva.vocabulary import PRODUCTION_FRACTIONS

@@ -90,7 +90,9 @@ def apply_setting(network: Record, lane: int, setting: int, step: int) -> None:
     network.down_links[lane] = setting >> DOWN_LINKS
     network.held[lane] = _channels_of(setting >> DOWN_LINKS)
     network.delayed[lane] = _channels_of(setting >> BACKUP_LINKS)
-    network.frozen[lane] = _channels_of(setting >> FROZEN_MODULES) | (np.int64(network.can_freeze[lane]) if faulty else 0)
+    network.frozen[lane] = _channels_of(setting >> FROZEN_MODULES) | (
+        np.int64(network.can_freeze[lane]) if faulty else 0
+    )
     network.offset[lane] = offset
     network.analysers_busy_until[lane] = NEVER if offset >> FIRST_GAS_ANALYSER else analysers_settled_by(step)
 

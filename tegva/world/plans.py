@@ -65,7 +65,11 @@ def append(plan: Record, action: int) -> None:
         raise ValueError("a policy planned an action that is not in the registry, or more than 109 at once")
     plan.actions[plan.size] = action
     citation = plan.citations[plan.size]
-    citation.subjects, citation.valid_until, citation.count = plan.draft.subjects, plan.draft.valid_until, plan.draft.count
+    citation.subjects, citation.valid_until, citation.count = (
+        plan.draft.subjects,
+        plan.draft.valid_until,
+        plan.draft.count,
+    )
     for index in range(citation.count):
         citation.keys[index] = plan.draft.keys[index]
     plan.size += 1

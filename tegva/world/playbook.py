@@ -3,7 +3,17 @@
 import numpy as np
 
 from tegva.jit import Record, compiled, entry_point, inlined
-from tegva.vocabulary import FIRST_ACTUATOR_LINK, FIRST_MEASUREMENT, FIRST_MODULE, GROUPS, LINKS, TICKET, Cause, Report, Tool
+from tegva.vocabulary import (
+    FIRST_ACTUATOR_LINK,
+    FIRST_MEASUREMENT,
+    FIRST_MODULE,
+    GROUPS,
+    LINKS,
+    TICKET,
+    Cause,
+    Report,
+    Tool,
+)
 from tegva.world.bits import has, lowest, size, without_lowest
 from tegva.world.plans import action_for, append, cite, is_pending, is_valid, new_citation, propose
 from tegva.world.rules import GROUP_CHANNEL_BITS, GROUP_SIZE
@@ -96,7 +106,9 @@ def _answer_stale_group(defender: Record, plan: Record, group: int, investigate:
         _remedy(defender, plan, group, True)
     elif switched:
         propose(defender, plan, action_for(Tool.REPAIR_LINK.value, group))
-    elif is_pending(defender, trace) or is_pending(defender, action_for(Tool.REPLACE_IO_MODULE.value, FIRST_MODULE + group)):
+    elif is_pending(defender, trace) or is_pending(
+        defender, action_for(Tool.REPLACE_IO_MODULE.value, FIRST_MODULE + group)
+    ):
         return
     elif investigate:
         propose(defender, plan, trace)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tegva.clock import WINDOW_STEPS
-from tegva.jit import Record, entry_point, inlined
+from tegva.dataset.schema import WAKEUPS
+from tegva.jit import Record, entry_point, expanded, inlined
 from tegva.plant.seam import CHANNELS
 from tegva.plant.tape import WRITE_AHEAD
 from tegva.vocabulary import ACTIONS, LINKS, VALVES
@@ -21,7 +22,11 @@ write_ahead, advance_lanes, call_policy = WRITE_AHEAD.call, ADVANCE_LANES.call, 
 
 NEEDS_ROOM = -1
 LINK_STATE = np.dtype([("broken", "i2"), ("backup", "i2")])  # sets of links, as they were during a step
-TRAJECTORY = np.dtype([("field", "f8", (CHANNELS,)), ("delivered", "f8", (CHANNELS,)), ("valves", "f8", (len(VALVES),))])
+# A row of the wakeups table, with bytes for its array of booleans, which numba cannot hold in a record.
+WAKEUP = np.dtype([(name, "u1" if name == "admissible" else kind, *shape) for name, kind, *shape in WAKEUPS.descr])
+TRAJECTORY = np.dtype(
+    [("field", "f8", (CHANNELS,)), ("delivered", "f8", (CHANNELS,)), ("valves", "f8", (len(VALVES),))]
+)
 
 
 class State(NamedTuple):
@@ -43,12 +48,12 @@ class State(NamedTuple):
     trajectory: np.ndarray  # by step; empty unless asked for
 
 
-@inlined
+@expanded
 def _office(state: State) -> Office:
     return Office(state.desk[0], state.rules[0], state.agenda, state.outbox, state.window_draws, state.tool_draws)
 
 
-@inlined
+@expanded
 def _log(state: State) -> Log:
     return Log(state.recorder[0], state.items, state.running_receipts)
 
@@ -58,7 +63,9 @@ def _has_room(state: State) -> bool:
     """For the most that one step can add: a result and a receipt for each entry, and one window's telemetry."""
     entries, items = state.desk[0].agenda_size, state.recorder[0].size
     spare_entries = len(LINKS) + 1
-    return entries + spare_entries <= len(state.agenda) and items + 2 * entries + MOST_ITEMS_PER_WINDOW <= len(state.items)
+    return entries + spare_entries <= len(state.agenda) and items + 2 * entries + MOST_ITEMS_PER_WINDOW <= len(
+        state.items
+    )
 
 
 @inlined
@@ -71,7 +78,10 @@ def _record_step(state: State, block: Record, step: int) -> None:
     if len(state.trajectory):
         row = state.trajectory[step]
         for channel in range(CHANNELS):
-            row.field[channel], row.delivered[channel] = block.plant.field[channel, 0], block.network.delivered[channel, 0]
+            row.field[channel], row.delivered[channel] = (
+                block.plant.field[channel, 0],
+                block.network.delivered[channel, 0],
+            )
         for valve in range(len(VALVES)):
             row.valves[valve] = block.plant.process.valves[valve, 0]
 
@@ -129,7 +139,7 @@ def make_plan(policy: int, defender: np.ndarray, plans: np.ndarray) -> int:
 
 @entry_point
 def describe(state: State, wakeups: np.ndarray, index: int) -> None:
-    """Fills a WAKEUPS row with the step, the admissible actions and the costs so far."""
+    """Fills a WAKEUP row with the step, the admissible actions and the costs so far."""
     row, desk, meters = wakeups[index], state.desk[0], state.lanes[0].meters
     row.step, row.reasons = desk.defender.step, desk.wake
     for action in range(len(ACTIONS)):

@@ -53,7 +53,9 @@ def draw_tape(rules: np.ndarray, entropy: list[int], outages: np.ndarray, window
 
 
 @partial(entry_point, allocates=True)
-def _draw_telemetry(rules_array: np.ndarray, draws: np.random.Generator, outages: np.ndarray, windows: np.ndarray) -> None:
+def _draw_telemetry(
+    rules_array: np.ndarray, draws: np.random.Generator, outages: np.ndarray, windows: np.ndarray
+) -> None:
     rules = rules_array[0]
     for index in range(len(windows)):
         window = windows[index]
@@ -72,7 +74,9 @@ def _draw_telemetry(rules_array: np.ndarray, draws: np.random.Generator, outages
             window.reports_if_up |= int(chance < rules.report_when_up) << link
             window.report_delay[link // WIDTH, link % WIDTH] = draws.standard_normal()
         for row in range(2):
-            store(window.report_delay, row, rules.report_delay * exp(rules.report_spread * load(window.report_delay, row)))
+            store(
+                window.report_delay, row, rules.report_delay * exp(rules.report_spread * load(window.report_delay, row))
+            )
 
 
 @inlined

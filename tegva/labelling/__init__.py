@@ -1,0 +1,34 @@
+"""From seeds to labelled decisions: the behaviour episode, its twin, the posterior and the branched rollouts.
+
+Importing this package is cheap. Its functions load the compiler when they are first named.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tegva.errors import TegvaError
+
+if TYPE_CHECKING:
+    from tegva.labelling.simulation import replay_with_other_future, simulate, warm_up
+    from tegva.world.engine import follow_up_source
+
+__all__ = ["RESULTS_VERSION", "EpisodeError", "follow_up_source", "replay_with_other_future", "simulate", "warm_up"]
+
+RESULTS_VERSION = 1  # rises whenever any bit of any result changes
+
+
+class EpisodeError(TegvaError):
+    def __init__(self, seed: int, cause: str) -> None:
+        super().__init__(seed, cause)
+        self.seed = seed
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"the episode with seed {self.seed} failed: {self.cause}"
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = "tegva.world.engine" if name == "follow_up_source" else "tegva.labelling.simulation"
+    return getattr(import_module(module), name)

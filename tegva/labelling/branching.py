@@ -1,0 +1,194 @@
+"""Packs an episode's decision points into batches, and collects their rollouts as table rows."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from tegva.clock import CHECKPOINT_STEPS, NEVER, WINDOW_STEPS
+from tegva.dataset.schema import rollout_dtype
+from tegva.jit.blocks import allocate, duplicate, rows_of
+from tegva.jit.lanes import WIDTH
+from tegva.labelling.batch import (
+    CHECKPOINT,
+    NO_ACTION,
+    NO_LANE,
+    NOTES,
+    ORIGIN,
+    OUTCOME,
+    ROLLOUT,
+    USAGE,
+    Batch,
+    Workspace,
+)
+from tegva.labelling.rollouts import run_batch
+from tegva.labelling.snapshot import DecisionPoint, Snapshot
+from tegva.plant.noise import noise_key
+from tegva.world.desk import DESK, ENTRY, EVENT, BufferFull
+from tegva.world.engine import Engine
+from tegva.world.lanes import LANES
+from tegva.world.plans import PLAN
+from tegva.world.tape import TOOL_DRAWS, WINDOW_DRAWS, draw_tape
+
+DEADLINE_STEPS = 6000
+SPARE_ENTRIES, TOOL_STARTS = 32, 16  # enough for the published recipes; a batch that needs more runs again
+MOST_GROWTH = 4096
+
+
+class Branch(NamedTuple):
+    """One tape, and every rollout on it."""
+
+    point: DecisionPoint
+    replicate: int | None  # None for the episode's own noise
+    snapshots: tuple[Snapshot, ...]
+    actions: np.ndarray
+    end_step: int
+    rows: np.ndarray  # of the outcomes, by snapshot and action
+
+
+@dataclass
+class Brancher:
+    engine: Engine
+    share_lanes: bool = True
+
+    def __post_init__(self) -> None:
+        self.usage = np.zeros(1, USAGE)
+
+    def roll_out(self, points: list[DecisionPoint]) -> np.ndarray:
+        """Rows of the rollouts table, for decision points of one episode."""
+        recipe = self.engine.recipe
+        shapes = [(len(point.snapshots), len(point.candidates), recipe.replicates) for point in points]
+        table = np.zeros(
+            sum(worlds * actions * replicates for worlds, actions, replicates in shapes),
+            rollout_dtype(recipe.checkpoints),
+        )
+        branches, start = [], 0
+        for point, shape in zip(points, shapes, strict=True):
+            world, candidate, replicate = np.indices(shape).reshape(3, -1)
+            rows = start + np.arange(len(world)).reshape(shape)
+            own = table[start : start + rows.size]
+            own["seed"], own["step"], own["horizon_steps"] = point.seed, point.step, point.end_step - point.step
+            own["world"], own["action"], own["replicate"] = world, point.candidates[candidate], replicate
+            branches += [
+                Branch(point, k, point.snapshots, point.candidates, point.end_step, rows[:, :, k])
+                for k in range(recipe.replicates)
+            ]
+            start += rows.size
+        for results in self._run(branches, len(table), recipe.checkpoints):
+            for name in results.dtype.names or ():
+                table[name] = results[name]
+        return table
+
+    def deadlines(self, points: list[DecisionPoint]) -> np.ndarray:
+        """For each point, the steps until the plant would trip if nobody did anything more; else -1."""
+        nothing = np.array([NO_ACTION])
+        branches = [
+            Branch(
+                point, None, (point.snapshots[0].deserted(),), nothing, point.step + DEADLINE_STEPS, np.array([[row]])
+            )
+            for row, point in enumerate(points)
+        ]
+        outcomes, _ = self._run(branches, len(points), DEADLINE_STEPS // CHECKPOINT_STEPS)
+        return np.where(outcomes["trip_code"] > 0, outcomes["steps"], -1)
+
+    def _run(self, branches: list[Branch], rows: int, half_hours: int) -> tuple[np.ndarray, np.ndarray]:
+        outcomes, checkpoints = np.zeros(rows, OUTCOME), np.zeros((rows, half_hours), CHECKPOINT)
+        for first in range(0, len(branches), WIDTH):
+            growth = 1
+            while True:
+                try:
+                    run_batch(self._pack(branches[first : first + WIDTH], outcomes, checkpoints, growth))
+                    break
+                except Exception as error:
+                    _workspace.cache_clear()  # it has lanes in mid-run
+                    self.usage["lanes"] = 0
+                    growth *= 4
+                    if not isinstance(error, BufferFull) or growth > MOST_GROWTH:
+                        raise
+        return outcomes, checkpoints
+
+    def _pack(self, branches: list[Branch], outcomes: np.ndarray, checkpoints: np.ndarray, growth: int) -> Batch:
+        snapshots = list({id(each): each for branch in branches for each in branch.snapshots}.values())
+        origins, rollouts = _list_rollouts(branches, [id(each) for each in snapshots], self.share_lanes)
+        entries = max(len(each.agenda) for each in snapshots)
+        desks, agendas = np.empty(len(snapshots), DESK), np.empty((len(snapshots), entries + 1), ENTRY)
+        for index, snapshot in enumerate(snapshots):
+            _bytes(desks[index : index + 1])[:] = _bytes(snapshot.desk)
+            _bytes(agendas[index, : len(snapshot.agenda)])[:] = _bytes(snapshot.agenda)
+        return Batch(
+            self.engine.rules,
+            self._process_tapes(branches),
+            *self._desk_tapes(branches, TOOL_STARTS * growth),
+            np.stack([each.lane for each in snapshots]),
+            desks,
+            agendas,
+            origins,
+            rollouts,
+            outcomes,
+            checkpoints,
+            self.usage,
+            _workspace(_round_up(len(rollouts), 512), _round_up(entries + SPARE_ENTRIES * growth, 64)),
+        )
+
+    def _process_tapes(self, branches: list[Branch]) -> np.ndarray:
+        tapes = duplicate(branches[0].point.process_tape)
+        tapes["in_use"] = len(branches)
+        keys, onsets, segments = tapes["key"][0], tapes["onset_step"][0], tapes["segments"][0]
+        for tape, (point, replicate, *_) in enumerate(branches):
+            _bytes(segments[tape])[:] = _bytes(point.process_tape["segments"][0, 0])
+            if replicate is not None:
+                keys[tape] = noise_key(self.engine.recipe.noise_seed, point.seed, point.wakeup, replicate)
+            elif onsets[tape] > point.step:
+                onsets[tape] = NEVER
+        return tapes
+
+    def _desk_tapes(self, branches: list[Branch], starts: int) -> tuple[np.ndarray, np.ndarray]:
+        windows = self.engine.recipe.checkpoints * CHECKPOINT_STEPS // WINDOW_STEPS
+        window_draws = np.zeros((len(branches), windows), WINDOW_DRAWS)
+        tool_draws = np.zeros((len(branches), starts), TOOL_DRAWS)
+        for tape, (point, replicate, *_) in enumerate(branches):
+            if replicate is not None:
+                entropy = [point.seed, point.wakeup, replicate]
+                drawn = draw_tape(self.engine.rules, entropy, point.outages, windows, starts)
+                _bytes(window_draws[tape])[:], _bytes(tool_draws[tape])[:] = _bytes(drawn.windows), _bytes(drawn.tools)
+        return window_draws, tool_draws
+
+
+def _list_rollouts(branches: list[Branch], snapshot_ids: list[int], share_lanes: bool) -> tuple[np.ndarray, np.ndarray]:
+    origins: list[tuple[float, ...]] = []
+    rollouts: list[tuple[int, ...]] = []
+    for tape, branch in enumerate(branches):
+        for snapshot, rows in zip(branch.snapshots, branch.rows.tolist(), strict=True):
+            first_actions = list(zip(branch.actions.tolist(), rows, strict=True))
+            start = (branch.point.step, branch.end_step, snapshot_ids.index(id(snapshot)), tape)
+            for riders in [first_actions] if share_lanes else [[one] for one in first_actions]:
+                span = (len(rollouts), len(rollouts) + len(riders))
+                rollouts += [(len(origins), action, row, NO_LANE, NEVER) for action, row in riders]
+                origins.append((*start, *span, snapshot.citation.subjects, snapshot.citation.valid_until))
+    return np.array(origins, ORIGIN), np.array(rollouts, ROLLOUT)
+
+
+@lru_cache(maxsize=2)
+def _workspace(rollouts: int, entries: int) -> Workspace:
+    """Fresh memory is slow to touch, so it is kept. Only the part that a batch uses is ever touched."""
+    blocks = allocate(LANES, rollouts // WIDTH)
+    return Workspace(
+        blocks=blocks,
+        block_rows=rows_of(blocks),
+        riders=np.zeros(rollouts, np.int64),
+        desks=np.zeros(rollouts, DESK),
+        agendas=np.zeros((rollouts, entries), ENTRY),
+        notes=np.zeros(rollouts, NOTES),
+        changed=np.zeros(rollouts, np.int64),
+        plans=np.zeros(1, PLAN),
+        no_outbox=np.zeros(0, EVENT),
+    )
+
+
+def _round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def _bytes(records: np.ndarray) -> np.ndarray:
+    return records.view(np.uint8)

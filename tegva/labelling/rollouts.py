@@ -1,0 +1,204 @@
+"""Runs a batch of rollouts, a window at a time.
+
+A lane tells its desks only of alerts, at a window's end, and of a trip. So in each window the desks run first; then
+lanes fork where their riders' settings differ; then each block of eight lanes runs the whole window from the cache.
+"""
+
+import numpy as np
+
+from tegva.clock import CHECKPOINT_STEPS, NEVER, WINDOW_STEPS
+from tegva.jit import Record, compiled, entry_point, inlined
+from tegva.jit.lanes import WIDTH
+from tegva.labelling.batch import NO_ACTION, NO_LANE, Batch, office_of, place_of
+from tegva.labelling.sharing import close_empty_lanes, fork_lanes, leave_lane, open_lane
+from tegva.plant.tape import WRITE_AHEAD
+from tegva.vocabulary import Tool, Wake
+from tegva.world.desk import Office, backup_steps_through, wake_after
+from tegva.world.events import begin_step, end_step, post_alerts
+from tegva.world.executor import submit
+from tegva.world.lanes import ADVANCE_LANES, lost_production_hours
+from tegva.world.plans import POLICY
+from tegva.world.rules import ACTION_ARGUMENT, ACTION_PAIR, ACTION_TOOL, steps_covering
+
+write_ahead, advance_lanes, call_policy = WRITE_AHEAD.call, ADVANCE_LANES.call, POLICY.call
+
+REMINDER = Wake.REMINDER.value
+
+
+@inlined
+def _submit_first_action(office: Office, notes: Record, origin: Record, action: int) -> None:
+    office.desk.defender.memory.tried[ACTION_PAIR[action]] = True
+    submit(office, action, origin.cited_subjects, origin.cited_until)
+    if ACTION_TOOL[action] == Tool.MONITOR.value:
+        notes.silent_until = origin.step + steps_covering(ACTION_ARGUMENT[action])
+        wake_after(office, ACTION_ARGUMENT[action], REMINDER)
+
+
+@inlined
+def _admit(batch: Batch, origin: Record) -> None:
+    work = batch.work
+    lane = open_lane(work, batch.usage[0], origin.end_rollout - origin.first_rollout)
+    for row in range(work.block_rows.shape[1]):
+        work.block_rows[lane // WIDTH, row, lane % WIDTH] = batch.snapshot_lanes[origin.snapshot, row]
+    block, position = place_of(work, lane)
+    block.plant.tape[position] = origin.tape
+    block.meters.near_limit_steps[position] = block.meters.lost_production[position] = 0.0
+
+    for index in range(origin.first_rollout, origin.end_rollout):
+        rollout, notes = batch.rollouts[index], work.notes[index]
+        work.desks[index] = batch.snapshot_desks[origin.snapshot]
+        for row in range(work.desks[index].agenda_size):
+            work.agendas[index, row] = batch.snapshot_agendas[origin.snapshot, row]
+        notes.silent_until = notes.past_count = 0
+        if rollout.action != NO_ACTION:
+            _submit_first_action(office_of(batch, index), notes, origin, np.int64(rollout.action))
+        rollout.lane, rollout.next_event = lane, work.desks[index].next_event
+
+
+@compiled
+def _run_ahead(office: Office, notes: Record, plan: Record, last_step: int) -> bool:
+    """Runs a desk under the follow-up policy. True if that changed its lane's setting, as noted in its schedule."""
+    desk, changed = office.desk, False
+    notes.past_count = 0
+    for index in range(WINDOW_STEPS):
+        notes.schedule[index] = 0
+    while desk.next_event <= last_step:
+        step = desk.next_event
+        past = notes.past[notes.past_count]
+        past.until_step, past.tally = step, desk.tally
+        notes.past_count += 1
+        setting = begin_step(office, step)
+        notes.schedule[step % WINDOW_STEPS] = setting
+        changed |= setting != 0
+        if end_step(office, step) and step >= notes.silent_until:
+            plan.size = 0
+            call_policy(office.rules.follow_up, desk.defender, plan)
+            for index in range(plan.size):
+                submit(office, plan.actions[index], plan.citations[index].subjects, plan.citations[index].valid_until)
+    return changed
+
+
+@inlined
+def _run_desks(batch: Batch, last_step: int) -> None:
+    work, changed_count = batch.work, 0
+    for index in range(len(batch.rollouts)):
+        rollout = batch.rollouts[index]
+        if rollout.next_event <= last_step:
+            if _run_ahead(office_of(batch, index), work.notes[index], work.plans[0], last_step):
+                work.changed[changed_count] = index
+                changed_count += 1
+            rollout.next_event = work.desks[index].next_event
+    if changed_count:
+        fork_lanes(work, batch.rollouts, batch.usage[0], changed_count)
+
+
+@inlined
+def _run_lanes(batch: Batch, first_step: int, last_step: int) -> bool:
+    """True if a lane has tripped or has alerts to pass on."""
+    rules, tapes, usage = batch.rules[0], batch.tapes[0], batch.usage[0]
+    blocks, steps = (usage.lanes + WIDTH - 1) // WIDTH, last_step - first_step + 1
+    write_ahead(rules.write_ahead, tapes, first_step, last_step)
+    for index in range(blocks):
+        advance_lanes(rules.advance_lanes, batch.work.blocks[index], tapes, rules, first_step, last_step)
+    usage.tape_steps += steps
+    usage.vector_steps += blocks * steps
+    usage.lane_steps += usage.lanes * steps
+
+    news = 0.0
+    for lane in range(usage.lanes):
+        block, position = place_of(batch.work, lane)
+        news += block.meters.trip_code[position]
+        news += block.detectors.stale_alerts[position] + block.detectors.deviation_alerts[position]
+    return news > 0
+
+
+@inlined
+def _tally_at(desk: Record, notes: Record, step: int) -> Record:
+    for index in range(notes.past_count):
+        if step < notes.past[index].until_step:
+            return notes.past[index].tally
+    return desk.tally
+
+
+@inlined
+def _steps_until(event_step: int, origin: Record, stop_step: int) -> int:
+    return event_step - origin.step if event_step <= stop_step else -1
+
+
+@inlined
+def _take_checkpoint(batch: Batch, index: int, step: int, trip_code: int) -> None:
+    """Records a rollout's costs, and its outcome if it stops here."""
+    work, rollout = batch.work, batch.rollouts[index]
+    origin, desk = batch.origins[rollout.origin], work.desks[index]
+    block, position = place_of(work, rollout.lane)
+    tally = _tally_at(desk, work.notes[index], step)
+    # Later checkpoints overwrite these if the rollout goes on.
+    for later in range((step - origin.step - 1) // CHECKPOINT_STEPS, batch.checkpoints.shape[1]):
+        checkpoint = batch.checkpoints[rollout.row, later]
+        checkpoint.near_limit_steps = block.meters.near_limit_steps[position]
+        checkpoint.lost_production_hours = lost_production_hours(block.meters, position)
+        checkpoint.backup_steps = backup_steps_through(tally, step - 1 if trip_code else step)
+        checkpoint.resource_units = tally.resource_units
+        checkpoint.resolved, checkpoint.mitigated = tally.resolved, tally.mitigated
+    if trip_code or step == origin.end_step:
+        outcome = batch.outcomes[rollout.row]
+        outcome.steps, outcome.trip_code = step - origin.step, trip_code
+        outcome.first_rejected = _steps_until(desk.watched_rejected, origin, step)
+        outcome.first_started = _steps_until(desk.watched_started, origin, step)
+        outcome.first_completed = _steps_until(desk.watched_completed, origin, step)
+        rollout.next_event = NEVER
+        leave_lane(work, rollout)
+
+
+@inlined
+def _next_checkpoint(origin: Record, after_step: int) -> int:
+    """Or the origin's start, if that is still ahead."""
+    if after_step < origin.step:
+        return origin.step
+    if after_step >= origin.end_step:
+        return NEVER
+    return min(after_step + CHECKPOINT_STEPS - (after_step - origin.step) % CHECKPOINT_STEPS, origin.end_step)
+
+
+@inlined
+def _hear_from_lanes(batch: Batch, step: int) -> None:
+    work = batch.work
+    for index in range(len(batch.rollouts)):
+        rollout = batch.rollouts[index]
+        if rollout.lane == NO_LANE:
+            continue
+        block, position = place_of(work, rollout.lane)
+        stale, deviant = int(block.detectors.stale_alerts[position]), int(block.detectors.deviation_alerts[position])
+        if (stale or deviant) and step % WINDOW_STEPS == 0 and rollout.action != NO_ACTION:
+            post_alerts(work.desks[index], batch.rules[0], step, stale, deviant)
+            rollout.next_event = work.desks[index].next_event
+        trip_code = int(block.meters.trip_code[position])
+        if trip_code or _next_checkpoint(batch.origins[rollout.origin], step - 1) == step:
+            _take_checkpoint(batch, index, int(block.meters.trip_step[position]) if trip_code else step, trip_code)
+    close_empty_lanes(work, batch.rollouts, batch.usage[0])
+
+
+@inlined
+def _next_milestone(origins: np.ndarray, after_step: int) -> int:
+    milestone = NEVER
+    for index in range(len(origins)):
+        milestone = min(milestone, _next_checkpoint(origins[index], after_step))
+    return milestone
+
+
+@entry_point
+def run_batch(batch: Batch) -> None:
+    """Fills the outcomes and checkpoints of rollouts that begin with no lane and no next event."""
+    step, milestone = 0, _next_milestone(batch.origins, 0)
+    while milestone < NEVER:
+        while step < milestone and batch.usage[0].lanes:
+            last_step = min(step - step % WINDOW_STEPS + WINDOW_STEPS, milestone)
+            _run_desks(batch, last_step)
+            if _run_lanes(batch, step + 1, last_step) or last_step == milestone:
+                _hear_from_lanes(batch, last_step)
+            step = last_step
+        step = milestone
+        for index in range(len(batch.origins)):
+            if batch.origins[index].step == step:
+                _admit(batch, batch.origins[index])
+        milestone = _next_milestone(batch.origins, step)

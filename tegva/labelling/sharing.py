@@ -1,0 +1,86 @@
+"""Which rollout rides which lane. Lanes in use are kept at the front, so that the vectors stay full."""
+
+import numpy as np
+
+from tegva.clock import WINDOW_STEPS
+from tegva.jit import Record, compiled, inlined
+from tegva.jit.lanes import WIDTH
+from tegva.labelling.batch import NO_LANE, Workspace, place_of
+
+
+@inlined
+def _copy_lane(rows: np.ndarray, source: int, target: int) -> None:
+    source_rows, target_rows = rows[source // WIDTH], rows[target // WIDTH]
+    for row in range(rows.shape[1]):
+        target_rows[row, target % WIDTH] = source_rows[row, source % WIDTH]
+
+
+@inlined
+def open_lane(work: Workspace, usage: Record, riders: int) -> int:
+    work.riders[usage.lanes] = riders
+    usage.lanes += 1
+    return usage.lanes - 1
+
+
+@inlined
+def _same_schedule(one: Record, other: Record) -> bool:
+    for index in range(WINDOW_STEPS):  # noqa: SIM110 (numba has no generator expressions)
+        if one.schedule[index] != other.schedule[index]:
+            return False
+    return True
+
+
+@inlined
+def _gather_companions(work: Workspace, rollouts: np.ndarray, first: int, end: int) -> int:
+    """Moves up behind `changed[first]` those with its lane and its schedule, and gives the end of that run."""
+    changed = work.changed
+    leader, run_end = changed[first], first + 1
+    for index in range(first + 1, end):
+        other = changed[index]
+        if rollouts[other].lane == rollouts[leader].lane and _same_schedule(work.notes[leader], work.notes[other]):
+            changed[index], changed[run_end] = changed[run_end], other
+            run_end += 1
+    return run_end
+
+
+@compiled
+def fork_lanes(work: Workspace, rollouts: np.ndarray, usage: Record, changed_count: int) -> None:
+    """Hands the changed rollouts' schedules to their lanes. Those that part from the others get a copy of theirs."""
+    first = 0
+    while first < changed_count:
+        end = _gather_companions(work, rollouts, first, changed_count)
+        leader = work.changed[first]
+        lane = np.int64(rollouts[leader].lane)
+        if end - first < work.riders[lane]:
+            work.riders[lane] -= end - first
+            parent, lane = lane, open_lane(work, usage, end - first)
+            _copy_lane(work.block_rows, parent, lane)
+        block, position = place_of(work, lane)
+        for index in range(WINDOW_STEPS):
+            block.schedule[index, position] = work.notes[leader].schedule[index]
+        for index in range(first, end):
+            rollouts[work.changed[index]].lane = lane
+        first = end
+
+
+@inlined
+def leave_lane(work: Workspace, rollout: Record) -> None:
+    work.riders[rollout.lane] -= 1
+    rollout.lane = NO_LANE
+
+
+@compiled
+def close_empty_lanes(work: Workspace, rollouts: np.ndarray, usage: Record) -> None:
+    for lane in range(usage.lanes - 1, -1, -1):
+        if work.riders[lane]:
+            continue
+        usage.lanes -= 1
+        last = usage.lanes
+        if lane != last:
+            _copy_lane(work.block_rows, last, lane)
+            work.riders[lane] = work.riders[last]
+            for index in range(len(rollouts)):
+                if rollouts[index].lane == last:
+                    rollouts[index].lane = lane
+        block, position = place_of(work, last)
+        block.plant.process.live[position] = 0.0

@@ -1,0 +1,53 @@
+"""A world at a decision, as rollouts start from it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tegva.clock import NEVER
+from tegva.jit.blocks import duplicate, rows_of
+from tegva.world.episode import Episode, rewind
+from tegva.world.items import Citation
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    lane: np.ndarray
+    desk: np.ndarray
+    agenda: np.ndarray
+    citation: Citation  # what every first action cites
+
+    def deserted(self) -> "Snapshot":
+        """For the no-action run: pending tools never complete, and an onset still ahead never comes."""
+        desks = duplicate(self.desk)
+        desks["agenda_size"] = 0
+        for name in ("next_tick", "alert_step", "onset_step", "next_window"):
+            desks[name] = NEVER
+        desks["next_event"] = desks["defender"]["step"] + 1  # a setting may be on its way
+        return replace(self, desk=desks)
+
+
+def take_snapshot(episode: Episode, citation: Citation) -> Snapshot:
+    desks = duplicate(episode.state.desk)
+    desk = desks[0]
+    rewind(desk)
+    tally = desk["tally"]
+    tally["resource_units"] = tally["backup_steps"] = 0
+    tally["backup_since"] = episode.step + 1 if desk["defender"]["backup_links"] else NEVER
+    desk["watched"] = desk["submissions"]
+    desk["watched_rejected"] = desk["watched_started"] = desk["watched_completed"] = NEVER
+    agenda = duplicate(episode.state.agenda[: desk["agenda_size"]])
+    return Snapshot(rows_of(episode.state.lanes)[0, :, 0].copy(), desks, agenda, citation)
+
+
+@dataclass(frozen=True)
+class DecisionPoint:
+    seed: int
+    wakeup: int
+    step: int
+    end_step: int  # of its rollouts
+    candidates: np.ndarray
+    snapshots: tuple[Snapshot, ...]  # the sampled world's, then the twin's if there is one and it has not tripped
+    worlds: np.ndarray  # WORLDS rows
+    process_tape: np.ndarray  # the episode's own, for its key and its disturbances' present segments
+    outages: np.ndarray

@@ -1,0 +1,77 @@
+"""A played episode as rows of the raw tables."""
+
+import numpy as np
+
+from tegva.clock import seconds
+from tegva.dataset import schema
+from tegva.dataset.schema import Tables
+from tegva.labelling.behaviour import POOL_SECONDS_AFTER, BehaviourRun
+from tegva.labelling.branching import Brancher
+from tegva.world.items import RELEVANT_SOURCE
+
+POOL_SECONDS_BEFORE = 1800  # the first decision
+
+
+def tables_of(run: BehaviourRun, brancher: Brancher) -> Tables:
+    decisions = np.array(run.decisions, schema.DECISIONS)
+    decisions["deadline_steps"] = brancher.deadlines(run.points)
+    wakeups = _wakeups(run, decisions)
+    return {
+        "episodes": _episode(run),
+        "items": _pool(run.episode.items, decisions["step"]),
+        "wakeups": wakeups,
+        "arrivals": _arrivals(run.episode.items, wakeups["step"]),
+        "submissions": np.array(run.submissions, schema.SUBMISSIONS),
+        "decisions": decisions,
+        "candidates": np.array(run.candidates, schema.CANDIDATES),
+        "worlds": concatenate([point.worlds for point in run.points], schema.WORLDS),
+        "rollouts": brancher.roll_out(run.points),
+    }
+
+
+def concatenate(tables: list[np.ndarray], dtype: np.dtype) -> np.ndarray:
+    """As whole rows; NumPy's own goes field by field."""
+    return np.concatenate([np.empty(0, np.uint8), *(table.view(np.uint8) for table in tables)]).view(dtype)
+
+
+def _episode(run: BehaviourRun) -> np.ndarray:
+    episode, scenario, costs = run.episode, run.episode.scenario, run.episode.describe()
+    values = {
+        **vars(scenario),
+        **{name: costs[name] for name, _ in schema.COST_QUANTITIES},
+        "ambiguous": scenario.ambiguous_group is not None,
+        "mode": run.mode,
+        "last_step": episode.step,
+        "trip_code": episode.trip_code,
+        "repaired_step": episode.desk["repaired_step"],
+    }
+    return np.array([tuple(values[name] for name in schema.EPISODES.names or ())], schema.EPISODES)
+
+
+def _pool(items: np.ndarray, decision_steps: np.ndarray) -> np.ndarray:
+    if not len(decision_steps):
+        return items[:0].copy()
+    times, arrival = seconds(decision_steps)[:, None], items["arrival_time"]
+    ever_valid = ((arrival <= times) & (times < np.minimum(items["valid_until"], items["retracted_at"]))).any(axis=0)
+    recent = items["event_time"] >= seconds(decision_steps[0], -POOL_SECONDS_BEFORE)
+    pooled = (arrival <= seconds(decision_steps[-1], POOL_SECONDS_AFTER)) & (recent | ever_valid)
+    return items.view(f"V{items.itemsize}")[pooled].view(items.dtype)
+
+
+def _wakeups(run: BehaviourRun, decisions: np.ndarray) -> np.ndarray:
+    wakeups = run.wakeups[: len(run.plan_sizes)].view(schema.WAKEUPS)
+    wakeups["seed"], wakeups["wakeup"], wakeups["plan_size"] = run.seed, np.arange(len(wakeups)), run.plan_sizes
+    wakeups["labelled"][decisions["wakeup"]] = True
+    wakeups["explored"][decisions["wakeup"]] = decisions["explored"]
+    wakeups["idle_propensity"] = (wakeups["plan_size"] == 0) * (1 - run.quota.exploration * wakeups["labelled"])
+    return wakeups
+
+
+def _arrivals(items: np.ndarray, wakeup_steps: np.ndarray) -> np.ndarray:
+    rows = np.flatnonzero(RELEVANT_SOURCE[items["source"]])
+    read_at = np.searchsorted(seconds(wakeup_steps), items["arrival_time"][rows])
+    order = np.argsort(read_at, kind="stable")[: np.count_nonzero(read_at < len(wakeup_steps))]
+    arrivals = np.zeros(len(order), schema.ARRIVALS)
+    for name in schema.ARRIVALS.names or ():
+        arrivals[name] = read_at[order] if name == "wakeup" else items[name][rows[order]]
+    return arrivals
