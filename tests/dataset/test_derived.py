@@ -1,0 +1,103 @@
+"""The stored files, as read by libraries other than ours."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray
+import zarr
+
+import tegva
+from tegva import vocabulary as v
+from tegva.dataset import chunks, derived
+from tegva.dataset.columns import COLUMNS
+from tegva.dataset.evidence import evidence_rows
+from tegva.dataset.fields import ARRAYS
+from tegva.dataset.labels import candidate_arrays, decision_arrays, label_arrays
+from tegva.dataset.splits import SPLITS, rows_of_split
+from tegva.recipe import load_recipe
+from tests.dataset.random_tables import derived_files, random_tables, write_build
+
+
+def assert_zarr_holds(path, raw, recipe):
+    """The arrays that come from each split's tables in one go."""
+    store = zarr.open_group(path / "dataset.zarr", mode="r")
+    for split in SPLITS:
+        own = rows_of_split(raw, split, recipe.seeds)
+        expected = evidence_rows(own["items"], own["decisions"]) | decision_arrays(own)
+        expected |= candidate_arrays(own, recipe) | label_arrays(own, recipe)
+        assert expected.keys() == ARRAYS.keys() - {"payload_dim"}
+        for name, values in expected.items():
+            group = store[split]["hidden"] if ARRAYS[name].role == "hidden" else store[split]
+            np.testing.assert_array_equal(group[name][:], values, name, strict=True)
+
+
+def test_zarr_reads_the_arrays(random_build, raw, random_recipe):
+    assert_zarr_holds(random_build, raw, random_recipe)
+
+
+@pytest.mark.filterwarnings("error")
+def test_xarray_reads_named_dimensions(random_build, everything):
+    train = xarray.open_zarr(random_build / "dataset.zarr", group="train")
+    assert train.payload.dims == ("decision", "slot", "payload_column")
+    assert "dec_posterior" not in train
+    for name in ("y_trip_time", "dec_baseline_investigate_first", "dec_explored", "payload_dim", "arrival_time"):
+        np.testing.assert_array_equal(train[name].values, everything.train.array(name), strict=True)
+    tree = xarray.open_datatree(random_build / "dataset.zarr", engine="zarr")
+    np.testing.assert_array_equal(tree["val/hidden"].dec_kind, everything.val.array("dec_kind"))
+    assert tree.attrs["scaler"] == everything.scaler.to_json()
+
+
+def test_chunks_do_not_depend_on_where_jobs_and_parts_end(tmp_path, monkeypatch):
+    recipe = load_recipe("natural", {"episodes": 40, "replicates": 2})
+    raw = random_tables(recipe, items=30)
+    monkeypatch.setattr(chunks, "chunk_rows", lambda name, _: 23 if name == "payload_dim" else 7)
+    whole = derived_files(raw, recipe, part_size=40)
+    for name, small in {"_EVIDENCE_JOB_DECISIONS": 5, "_LABEL_JOB_CHUNKS": 2, "_BLOCK_BYTES": 1}.items():
+        monkeypatch.setattr(derived, name, small)
+    assert derived_files(raw, recipe, part_size=3) == whole
+    assert_zarr_holds(write_build(tmp_path, raw, recipe), raw, recipe)
+
+
+def test_tables_give_back_the_raw_rows_bit_for_bit(tmp_path, raw, random_recipe, monkeypatch):
+    monkeypatch.setattr(derived, "_TABLE_JOB_ROWS", 6000)
+    data = tegva.open(write_build(tmp_path, raw, random_recipe), hidden=True, test_labels=True)
+    assert len(list(data.val.record_blocks("episodes"))) > 2
+    for name, split in data.items():
+        expected = rows_of_split(raw, name, random_recipe.seeds)
+        for table in COLUMNS:
+            assert split.records(table).dtype == expected[table].dtype
+            assert split.records(table).tobytes() == expected[table].tobytes(), table
+
+
+def test_pandas_reads_each_table_with_readable_names(random_build, raw, everything):
+    frames = {name: pd.read_parquet(random_build / "tables" / name) for name in COLUMNS}
+    for name, frame in frames.items():
+        assert list(frame) == list(COLUMNS[name])
+        assert len(frame) == len(raw[name])
+    assert list(frames["arrivals"].finding[:5]) == ["deviation", "loss", "healthy", "disturbance", "19 wrong"]
+    assert frames["arrivals"].measurement[0] == "stripper_underflow_H_concentration"
+    assert frames["arrivals"].measurement[1:6].isna().all()
+    assert [list(names) for names in frames["wakeups"].inadmissible[:2]] == [[], list(v.ACTION_NAMES)]
+    assert "alert|tick" in set(frames["wakeups"].reasons)
+    assert set(frames["rollouts"].trip_reason) == {"none", "high reactor pressure", "high stripper level"}
+    candidates = frames["candidates"].query("split == 'val'")
+    assert list(candidates.action) == [v.ACTION_NAMES[code] for code in everything.val.array("cand_action")]
+    np.testing.assert_array_equal(candidates.y_J_belief, everything.val.array("y_J_belief"))
+    sampled = frames["rollouts"].query("split == 'val' and world == 'sampled'")
+    np.testing.assert_allclose(sampled.groupby(["seed", "step", "action"], sort=False).cost.mean(), candidates.y_J)
+
+
+def test_writing_and_reading_load_no_heavy_library(tmp_path):
+    script = """
+import sys, tegva
+from tegva.recipe import load_recipe
+from tests.dataset.random_tables import random_tables, write_build
+recipe = load_recipe("natural", {"episodes": 3})
+train = tegva.open(write_build(sys.argv[1], random_tables(recipe), recipe)).train
+train[0], train.records("rollouts"), list(train.batches())
+print(*sorted({"pandas", "zarr", "numba", "torch", "ray", "scipy"} & sys.modules.keys()))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True).strip() == ""
