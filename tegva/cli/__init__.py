@@ -13,6 +13,7 @@ app.command("tegva.cli.status:status")
 app.command("tegva.cli.stats:stats")
 app.command("tegva.cli.compare:compare")
 app.command("tegva.cli.export:export")
+app.command("tegva.cli.evaluate:evaluate")
 app.command("tegva.cli.recipe:recipe")
 app.command("tegva.cli.kernel:app", name="kernel")
 

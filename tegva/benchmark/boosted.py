@@ -1,0 +1,99 @@
+"""The gradient-boosted rule, its grid, and the action prior and margin rule that derive from it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from tegva.benchmark.decisions import Decisions
+from tegva.benchmark.forest import Forest, fit_forest
+from tegva.benchmark.rules import NO_EPISODES, FittedRule
+from tegva.benchmark.sample import Sample
+from tegva.benchmark.summary import SUMMARY_COLUMNS
+from tegva.dataset.layouts import ACTION_COLUMNS, ACTION_FAMILY
+from tegva.vocabulary import Family
+
+
+class Boosting(NamedTuple):
+    centred: bool  # learn each cost less its decision's mean
+    learning_rate: float
+    leaves: int
+
+
+GRID = tuple(Boosting(*values) for values in product((False, True), (0.05, 0.1), (15, 63)))
+PRIOR = Boosting(True, 0.05, 15)
+TABLE_7 = {
+    ("natural", "belief"): Boosting(True, 0.05, 63),
+    ("natural", "hindsight"): Boosting(True, 0.1, 63),
+    ("stress", "belief"): Boosting(True, 0.05, 63),
+    ("stress", "hindsight"): Boosting(True, 0.05, 15),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class BoostedRule(FittedRule):
+    forest: Forest
+
+    predicts_costs = True
+
+    def costs(self, decisions: Decisions) -> np.ndarray:
+        features = decisions.cand_features
+        if self.settings["reads_evidence"]:
+            features = np.hstack([features, decisions.summary(self.scaler)])
+        observes = ACTION_FAMILY[decisions.cand_action] == Family.OBSERVE
+        return self.forest.predict(features) + self.settings["margin"] * observes
+
+    def with_margin(self, margin: float) -> Self:
+        """It gathers only if the best observation is predicted to beat the best direct action by the margin."""
+        return replace(self, name="gbm_margin", settings={**self.settings, "margin": margin})
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {name: np.asarray(values) for name, values in self.forest._asdict().items()}
+
+    @classmethod
+    def restore(cls, arrays: Mapping[str, np.ndarray], **common: Any) -> Self:
+        forest = Forest(arrays["nodes"], arrays["roots"], float(arrays["baseline"]))
+        columns = len(ACTION_COLUMNS) + (len(SUMMARY_COLUMNS) if common["settings"]["reads_evidence"] else 0)
+        if not forest.is_sound(columns) or not np.isfinite(common["settings"]["margin"]):
+            raise ValueError("its trees are malformed")
+        return cls(**common, forest=forest)
+
+
+def paper_settings(train: Sample, labels: str) -> Boosting:
+    """Table 7. A set in which some episodes have no backup channel gets the stress set's choices."""
+    return TABLE_7["natural" if train.backup_available.all() else "stress", labels]
+
+
+def fit_boosted(
+    train: Sample, labels: str, boosting: Boosting | None = None, costs: np.ndarray | None = None
+) -> BoostedRule:
+    """With the paper's settings unless others are given. `costs` stand in for the stored labels."""
+    costs = train.cost[labels] if costs is None else costs
+    return _fit(f"gbm_{labels}_trained", train, train.features, costs, boosting or paper_settings(train, labels))
+
+
+def fit_action_prior(train: Sample) -> BoostedRule:
+    return _fit("action_prior", train, train.array("cand_features"), train.cost["belief"], PRIOR)
+
+
+def _fit(name: str, train: Sample, features: np.ndarray, costs: np.ndarray, boosting: Boosting) -> BoostedRule:
+    targets = train.menus.centred(costs) if boosting.centred else costs
+    forest = fit_forest(features, targets, boosting.learning_rate, boosting.leaves)
+    settings = boosting._asdict() | {"reads_evidence": features.shape[1] > len(ACTION_COLUMNS), "margin": 0.0}
+    return BoostedRule(name, train.scaler, train.episodes, NO_EPISODES, settings, forest)
+
+
+def tune_boosted(train: Sample, val: Sample, labels: str, notify: Callable[[str], None]) -> BoostedRule:
+    """The rule of the grid with the lowest validation regret under its own training labels."""
+    rules, regrets = [], []
+    for number, boosting in enumerate(GRID, 1):
+        notify(f"Fitting the boosted rule on {labels} labels, grid setting {number} of {len(GRID)}")
+        rules.append(fit_boosted(train, labels, boosting))
+        regrets.append(val.mean_regret(rules[-1].forest.predict(val.features), labels))
+    best = rules[int(np.argmin(regrets))]
+    grid = [boosting._asdict() | {"regret": regret} for boosting, regret in zip(GRID, regrets, strict=True)]
+    return replace(best, tuned_on=val.episodes, settings={**best.settings, "grid": grid})

@@ -1,0 +1,47 @@
+"""The paper's pre-specified comparisons, E1 to E3, with Holm's correction."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from tegva.benchmark.scoring import LABEL_SETS, Choices, Scorer, holm
+
+BELIEF_TRAINED, HINDSIGHT_TRAINED = "gbm_belief_trained", "gbm_hindsight_trained"
+
+
+class Comparison(NamedTuple):
+    experiment: str
+    rule: str
+    minus: str
+    labels: tuple[str, ...] = ("belief",)
+    subsets: tuple[str, ...] = ("all",)
+
+
+# Over both sets these make the paper's 20 tests, as the natural set has no episode without a backup channel.
+PRESPECIFIED = (
+    Comparison("E1", BELIEF_TRAINED, HINDSIGHT_TRAINED, LABEL_SETS, ("all", "ambiguous", "ambiguous_no_backup")),
+    Comparison("E2", "direct_summary_only", "direct_item_path"),
+    Comparison("E2", "direct_summary_items", "direct_summary_only"),
+    Comparison("E2", "direct_summary_auxiliary", "direct_item_path"),
+    Comparison("E2", "direct_summary_only_ensemble", BELIEF_TRAINED),
+    Comparison("E3", "direct_item_path", "direct_item_path_hindsight"),
+)
+
+
+def prespecified_tests(choices: Mapping[str, Choices], scorers: Mapping[str, Scorer]) -> list[dict[str, Any]]:
+    """Every view of each comparison whose rules were scored. `holm_p` is given for the pre-specified views."""
+    rows, family = [], []
+    for experiment, rule, minus, tested_labels, tested_subsets in PRESPECIFIED:
+        if rule not in choices:
+            rule = rule.removesuffix("_ensemble")  # one seed is its own ensemble
+        if rule not in choices or minus not in choices:
+            continue
+        for labels, scorer in scorers.items():
+            for subset, estimate in scorer.differences(choices[rule], {minus: choices[minus]})[minus].items():
+                view = {"experiment": experiment, "rule": rule, "minus": minus, "labels": labels, "subset": subset}
+                rows.append(view | estimate | {"holm_p": math.nan})
+                if labels in tested_labels and subset in tested_subsets and estimate["decisions"]:
+                    family.append(rows[-1])
+    for row, adjusted in zip(family, holm([row["p"] for row in family]), strict=True):
+        row["holm_p"] = adjusted
+    return rows

@@ -1,0 +1,112 @@
+"""All that a rule may see: some decisions' valid evidence and their candidates. No label or hidden field is here."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tegva.benchmark.menus import Menus
+from tegva.benchmark.summary import evidence_summary
+from tegva.dataset.evidence import is_valid
+from tegva.dataset.scaler import Scaler
+from tegva.errors import InputError
+from tegva.vocabulary import MODES, SOURCE_KIND, Kind
+
+_SOURCE_KIND = np.array(SOURCE_KIND)
+
+
+class Items(NamedTuple):
+    """Evidence in one flat list, by decision and then by slot."""
+
+    decision: np.ndarray
+    source: np.ndarray
+    event_start: np.ndarray
+    event_time: np.ndarray
+    arrival_time: np.ndarray
+    valid_until: np.ndarray
+    payload: np.ndarray
+
+    def take(self, rows: np.ndarray | slice) -> Items:
+        return Items(*(column[rows] for column in self))
+
+    def of_kind(self, kind: Kind) -> Items:
+        return self.take(np.flatnonzero(_SOURCE_KIND[self.source] == kind))
+
+
+ITEM_ARRAYS = Items._fields[1:]
+PLAYBOOK_ARRAYS = {mode: f"dec_baseline_{mode}" for mode in MODES}
+
+
+@dataclass(frozen=True)
+class Decisions:
+    time: np.ndarray
+    items: Items
+    cand_decision: np.ndarray  # candidates are one flat list too
+    cand_action: np.ndarray
+    cand_features: np.ndarray
+    playbook: Mapping[str, np.ndarray]  # the candidate that each mode of the playbook takes, or -1; if known
+    scaled_by: Scaler | None = None  # None for payloads in the plant's units, which suit a rule from any build
+    _summaries: list[tuple[Scaler, np.ndarray]] = field(default_factory=list, init=False, repr=False)
+
+    @classmethod
+    def from_batch(cls, batch: Mapping[str, np.ndarray], scaled_by: Scaler | None = None) -> Decisions:
+        """From padded arrays, as `Split.batches` gives. This is the validity gate: no other item gets past it."""
+        time, offered = np.asarray(batch["decision_time"]), np.asarray(batch["cand_mask"])
+        valid = is_valid(batch, time[:, None]) & batch["present"]
+        items = Items(np.nonzero(valid)[0], *(batch[name][valid] for name in ITEM_ARRAYS))
+        actions, features = batch["cand_action"][offered], batch["cand_features"][offered]
+        return cls(time, items, np.nonzero(offered)[0], actions, features, playbook_of(batch), scaled_by)
+
+    @classmethod
+    def single(
+        cls,
+        time: float,
+        evidence: Mapping[str, np.ndarray],
+        actions: ArrayLike,
+        action_features: np.ndarray,
+        playbook: Mapping[str, int] | None = None,
+    ) -> Decisions:
+        """One decision: its row of unscaled evidence arrays, and its candidates as indices into the 109 actions.
+
+        `action_features` has a row for each of the 109. `playbook` maps a mode to its index among the candidates.
+        """
+        actions = np.asarray(actions)
+        row = {**evidence, "decision_time": time, "cand_mask": np.ones(len(actions), bool)}
+        row |= {"cand_action": actions, "cand_features": action_features[actions]}
+        row |= {PLAYBOOK_ARRAYS[mode]: index for mode, index in (playbook or {}).items()}
+        return cls.from_batch({name: np.asarray(values)[None] for name, values in row.items()})
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    @cached_property
+    def menus(self) -> Menus:
+        return Menus(self.cand_decision)
+
+    def scaled(self, items: Items, scaler: Scaler) -> np.ndarray:
+        """The payloads of some of these decisions' items."""
+        if self.scaled_by is None:
+            return scaler.apply(items.source, items.payload) if len(items.source) else items.payload
+        if self.scaled_by != scaler:
+            raise InputError(
+                "These payloads were scaled and clipped for another set than the rule's. "
+                "Score the rule on a build, whose payloads are stored unscaled."
+            )
+        return items.payload
+
+    def summary(self, scaler: Scaler) -> np.ndarray:
+        """The 151 evidence features of each candidate. Rules with the same scaler share the work."""
+        for known, summary in self._summaries:
+            if known == scaler:
+                return summary
+        self._summaries.append((scaler, evidence_summary(self, scaler)))
+        return self._summaries[-1][1]
+
+
+def playbook_of(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {mode: arrays[name] for mode, name in PLAYBOOK_ARRAYS.items() if name in arrays}

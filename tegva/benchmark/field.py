@@ -1,0 +1,144 @@
+"""The field of rules scored on one sample: what each chose, and the results as plain JSON."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from tegva.benchmark.comparisons import BELIEF_TRAINED, HINDSIGHT_TRAINED, prespecified_tests
+from tegva.benchmark.rules import AlwaysWait, FittedRule, Playbook, Rule
+from tegva.benchmark.sample import Sample
+from tegva.benchmark.scoring import LABEL_SETS, Choices, Scorer
+from tegva.vocabulary import MODES
+
+
+class Field:
+    """A rule's `role` is fixed, learned, own (the user's), or reference: one that reads hidden fields or labels."""
+
+    def __init__(self, sample: Sample) -> None:
+        self.sample = sample
+        self.choices: dict[str, Choices] = {}
+        self.about: dict[str, dict[str, Any]] = {}
+        self.notices: list[str] = []
+        self._misspecified: dict[tuple[float, float], Choices] = {}
+        self._left_out: dict[int, list[str]] = {}
+
+    def add_rules(self, fitted: Sequence[FittedRule], loaded: Sequence[FittedRule]) -> None:
+        """These rules, with the fixed ones and the oracles."""
+        menus, episodes = self.sample.menus, self.sample.episodes
+        self._add("random", "fixed", Choices(1 / menus.sizes[menus.decision]))
+        rules = [AlwaysWait(), *map(Playbook, MODES), *fitted, *loaded]
+        for rule, costs in zip(rules, self._predict(rules), strict=True):
+            if not isinstance(rule, FittedRule):
+                self._add(rule.name, "fixed", self._picks(costs[0]))
+                continue
+            # As in the paper, a rule that this run tuned on the validation split may be scored there, with a warning.
+            just_tuned = rule in fitted and self.sample.split == "val"
+            seen = rule.trained_on if just_tuned else np.union1d(rule.trained_on, rule.tuned_on)
+            self._add_fitted(rule, self._without(costs, seen), seen)
+        if tuned := [
+            rule.name for rule in fitted if self.sample.split == "val" and np.isin(episodes, rule.tuned_on).any()
+        ]:
+            self.notices.append(f"Tuned on this split, so their scores are optimistic: {', '.join(tuned)}.")
+        self._add("hindsight_oracle", "reference", self._picks(self.sample.cost["hindsight"]))
+        self._add("belief_oracle", "reference", self._picks(self.sample.cost["belief"]))
+
+    def add_reference(self, name: str, costs: np.ndarray, seen: np.ndarray, settings: Mapping[str, Any]) -> None:
+        self._add(name, "reference", self._picks(self._without(costs, seen)), settings, seen)
+
+    def add_own(self, name: str, costs: np.ndarray) -> None:
+        self._add(name, "own", Choices.by_costs(self.sample.menus, costs))
+
+    def add_misspecified(self, rules: Mapping[tuple[float, float], FittedRule]) -> None:
+        """They are only compared with the hindsight-trained rule, so they lose the same episodes as it does."""
+        for cell, costs in zip(rules, self._predict(list(rules.values())), strict=True):
+            self._misspecified[cell] = self._picks(costs[0])
+
+    def _predict(self, rules: Sequence[Rule]) -> list[np.ndarray]:
+        """Each rule's [seeds, candidates], from one pass over the evidence."""
+        by_block = [[rule.costs_by_seed(block) for rule in rules] for block in self.sample.blocks()]
+        return [np.hstack(pieces) for pieces in zip(*by_block, strict=True)]
+
+    def _picks(self, costs: np.ndarray) -> Choices:
+        return Choices(self.sample.menus.cheapest(costs))
+
+    def _without(self, costs: np.ndarray, episodes: np.ndarray) -> np.ndarray:
+        return np.where(np.isin(self.sample.seed, episodes)[self.sample.menus.decision], np.nan, costs)
+
+    def _add_fitted(self, rule: FittedRule, costs: np.ndarray, seen: np.ndarray) -> None:
+        menus = self.sample.menus
+        choices = Choices.by_costs(menus, *costs) if rule.predicts_costs else self._picks(costs[0])
+        name = self._add(rule.name, "learned", choices, rule.settings, seen)
+        if len(costs) > 1:
+            self._add(f"{name}_ensemble", "learned", Choices.by_costs(menus, costs.mean(axis=0)), rule.settings, seen)
+        if capped := [run["epochs"] for run in rule.settings.get("runs", ()) if not run["stopped_early"]]:
+            self.notices.append(f"{name} was stopped by the limit of {capped[0]} epochs, not by early stopping.")
+
+    def _add(
+        self,
+        name: str,
+        role: str,
+        choices: Choices,
+        settings: Mapping[str, Any] | None = None,
+        seen: np.ndarray | tuple[()] = (),
+    ) -> str:
+        if name in self.choices:
+            taken, name = name, next(f"{name}_{n}" for n in count(2) if f"{name}_{n}" not in self.choices)
+            self.notices.append(f"Another rule is already called {taken}, so the later one is {name}.")
+        left_out = int(np.isin(self.sample.episodes, seen).sum())
+        if left_out:
+            self._left_out.setdefault(left_out, []).append(name)
+        self.choices[name] = choices
+        self.about[name] = {"role": role, "episodes_left_out": left_out, "settings": dict(settings or {})}
+        return name
+
+    def results(self) -> dict[str, Any]:
+        sample, choices = self.sample, self.choices
+        scorers = {labels: Scorer(sample, labels) for labels in LABEL_SETS}
+        compared = [name for name, about in self.about.items() if name == BELIEF_TRAINED or about["role"] == "own"]
+        left_out = [
+            f"Left out {number:,} of {len(sample.episodes):,} episodes, on whose seeds they were trained or tuned: "
+            f"{', '.join(names)}."
+            for number, names in self._left_out.items()
+        ]
+        results = {
+            "dataset": sample.data.path,
+            "content_hash": sample.data.manifest.content_hash if sample.data.manifest else None,
+            "split": sample.split,
+            "episodes": len(sample.episodes),
+            "decisions": len(sample),
+            "notices": left_out + self.notices,
+            "rules": self.about,
+            "regret": {name: {key: each.regret(choices[name]) for key, each in scorers.items()} for name in choices},
+            "gather": {
+                name: {key: each.diagnostics(choices[name]) for key, each in scorers.items()} for name in choices
+            },
+            "difference": {name: _differences(choices[name], _others(choices, name), scorers) for name in compared},
+            "comparisons": prespecified_tests(choices, scorers),
+            "sensitivity": [
+                {"temperature": f"{temperature:g}", "shift": shift}
+                | _differences(cell, {HINDSIGHT_TRAINED: choices[HINDSIGHT_TRAINED]}, scorers)[HINDSIGHT_TRAINED]
+                for (temperature, shift), cell in self._misspecified.items()
+            ],
+        }
+        return _plain(results)
+
+
+def _others(choices: Mapping[str, Choices], name: str) -> dict[str, Choices]:
+    return {other: each for other, each in choices.items() if other != name}
+
+
+def _differences(choices: Choices, others: Mapping[str, Choices], scorers: Mapping[str, Scorer]) -> dict[str, Any]:
+    by_labels = {labels: scorer.differences(choices, others) for labels, scorer in scorers.items()}
+    return {other: {labels: found[other] for labels, found in by_labels.items()} for other in others}
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no NaN."""
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_plain(each) for each in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

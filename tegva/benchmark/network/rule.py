@@ -1,0 +1,83 @@
+"""The direct model as a decision rule: one network for each seed, and their mean as an ensemble."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from tegva.benchmark.decisions import Decisions
+from tegva.benchmark.network import VARIANTS
+from tegva.benchmark.network.inputs import Inputs, Standardiser, encode
+from tegva.benchmark.network.losses import Targets
+from tegva.benchmark.network.model import DirectModel, Heads
+from tegva.benchmark.network.training import best_device, predict, train
+from tegva.benchmark.rules import FittedRule
+from tegva.benchmark.sample import Sample
+from tegva.benchmark.summary import SUMMARY_COLUMNS
+from tegva.dataset.layouts import ACTION_COLUMNS
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkRule(FittedRule):
+    standardiser: Standardiser
+    models: Sequence[DirectModel]
+
+    predicts_costs = True
+
+    def heads(self, decisions: Decisions) -> list[Heads]:
+        """Everything that each seed's network predicts."""
+        inputs = encode(decisions, VARIANTS[self.settings["variant"]], self.scaler, self.standardiser)
+        return [predict(model, inputs) for model in self.models]
+
+    def costs_by_seed(self, decisions: Decisions) -> np.ndarray:
+        return np.array([heads.cost.numpy() for heads in self.heads(decisions)], float)
+
+    def costs(self, decisions: Decisions) -> np.ndarray:
+        return self.costs_by_seed(decisions).mean(axis=0)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return self.standardiser._asdict() | {
+            f"{member}.{name}": weights.cpu().numpy()
+            for member, model in enumerate(self.models)
+            for name, weights in model.state_dict().items()
+        }
+
+    @classmethod
+    def restore(cls, arrays: Mapping[str, np.ndarray], **common: Any) -> Self:
+        variant = VARIANTS[common["settings"]["variant"]]
+        standardiser = Standardiser(*(arrays[name].reshape(len(SUMMARY_COLUMNS)) for name in Standardiser._fields))
+        width = len(ACTION_COLUMNS) + variant.reads_summary * (len(SUMMARY_COLUMNS) + int(standardiser.flagged.sum()))
+        models = [DirectModel(width, variant.predicts_summary) for _ in common["settings"]["runs"]]
+        for member, model in enumerate(models):
+            weights = {name: arrays[f"{member}.{name}"].reshape(old.shape) for name, old in model.state_dict().items()}
+            model.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
+        return cls(**common, standardiser=standardiser, models=[model.to(best_device()) for model in models])
+
+
+def fit_network(
+    name: str, training: Sample, val: Sample, seeds: Sequence[int], epochs: int, notify: Callable[[str], None]
+) -> NetworkRule:
+    variant, scaler = VARIANTS[name], training.scaler
+    standardiser = Standardiser.fit(training.summary)
+    inputs, val_inputs = (
+        Inputs.join([encode(block, variant, scaler, standardiser) for block in sample.blocks()])
+        for sample in (training, val)
+    )
+    summary = standardiser.standardise(training.summary) if variant.predicts_summary else training.summary[:, :0]
+    targets = Targets.of(training, variant.labels, summary)
+
+    def validation_error(model: DirectModel) -> float:
+        error = predict(model, val_inputs).cost.numpy() - val.cost[variant.labels]
+        return float(np.mean(val.menus.centred(error) ** 2))
+
+    runs = [
+        train(inputs, targets, validation_error, seed, epochs, lambda text: notify(f"Training {name}, {text}"))
+        for seed in seeds
+    ]
+    settings = {"variant": name, "runs": [history._asdict() for _, history in runs]}
+    models = [model for model, _ in runs]
+    return NetworkRule(f"direct_{name}", scaler, training.episodes, val.episodes, settings, standardiser, models)

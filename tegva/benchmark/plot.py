@@ -1,0 +1,59 @@
+"""The results of `evaluate` as a figure: each rule's regret, and its paired difference from one rule."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from matplotlib.axes import Axes
+from matplotlib.backend_bases import FigureCanvasBase
+from matplotlib.figure import Figure
+
+from tegva.benchmark.tables import Results, heading, rules_in_order
+from tegva.errors import InputError
+
+STYLES = {"belief": ("#0072B2", "o", -0.14), "hindsight": ("#D55E00", "s", 0.14)}  # colour, marker, offset
+
+
+def check_plot_file(path: str | os.PathLike[str]) -> None:
+    """So that a mistyped name is found before the rules are fitted."""
+    path = Path(path).expanduser()
+    if path.suffix.lower()[1:] not in FigureCanvasBase.get_supported_filetypes() or path.is_dir():
+        raise InputError(f"Cannot draw to {path}. Name a file that ends in .png, .svg or .pdf.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder of {path}: {error.strerror}. Choose another place.") from error
+
+
+def plot_results(results: Results, path: str | os.PathLike[str]) -> None:
+    """The differences are from the last of the user's models, or else from the belief-trained boosted rule."""
+    check_plot_file(path)
+    rules, compared = rules_in_order(results), list(results["difference"])[-1:]
+    figure = Figure(figsize=(6.5 + 4 * len(compared), 1.6 + 0.36 * len(rules)), layout="constrained")
+    panels = figure.subplots(1, 1 + len(compared), sharey=True, squeeze=False)[0]
+    draw_intervals(panels[0], [results["regret"][name] for name in rules], "Regret (cost points)")
+    for name in compared:
+        differences = [results["difference"][name].get(other) for other in rules]
+        draw_intervals(panels[1], differences, f"{name} minus each rule, paired")
+    panels[0].set_yticks(range(len(rules)), list(rules.values()), parse_math=False)
+    panels[0].invert_yaxis()
+    panels[0].legend(title="scored with", loc="lower right")
+    figure.suptitle(f"{heading(results).capitalize()}. Bars are 95 % intervals; * marks a reference.", fontsize=10)
+    try:
+        figure.savefig(Path(path).expanduser(), dpi=130)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
+
+
+def draw_intervals(axes: Axes, rows: Sequence[Results | None], label: str, subset: str = "all") -> None:
+    """One line for each row, which holds an estimate by label set and subset."""
+    for labels, (colour, marker, offset) in STYLES.items():
+        estimates = {place + offset: row[labels][subset] for place, row in enumerate(rows) if row}
+        known = {place: estimate for place, estimate in estimates.items() if estimate["mean"] is not None}
+        mean, low, high = ([estimate[key] for estimate in known.values()] for key in ("mean", "low", "high"))
+        axes.hlines(list(known), low, high, color=colour)
+        axes.plot(mean, list(known), marker, color=colour, markersize=4, label=f"{labels} labels")
+    axes.axvline(0, color="0.4", linewidth=0.8)
+    axes.grid(axis="x", color="0.9")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.set_xlabel(label, parse_math=False)

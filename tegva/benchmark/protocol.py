@@ -1,0 +1,142 @@
+"""`evaluate`: fit or load the rules, let each choose, and score the choices."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tegva.benchmark import fitting
+from tegva.benchmark.boosted import BoostedRule
+from tegva.benchmark.comparisons import BELIEF_TRAINED
+from tegva.benchmark.field import Field
+from tegva.benchmark.fitting import Notify
+from tegva.benchmark.network import INSTALL_ADVICE, VARIANTS, torch_is_installed
+from tegva.benchmark.rules import FittedRule
+from tegva.benchmark.sample import Sample
+from tegva.benchmark.saving import NeedsTorchError, load_rule, rule_files, save_rule
+from tegva.benchmark.threshold import exact_references, exact_threshold
+from tegva.benchmark.user_models import Model, costs_in_file, costs_of_model
+from tegva.dataset.reader import Dataset, Location
+from tegva.errors import InputError
+
+File = str | os.PathLike[str]
+
+
+def evaluate(
+    data: Dataset | Location,
+    *,
+    split: str = "val",
+    models: Mapping[str, Model | File] | None = None,
+    load: File | Sequence[File] = (),
+    save: File | None = None,
+    grid: bool = False,
+    sensitivity: bool = False,
+    networks: str | Sequence[str] = (),
+    seeds: int = 1,
+    epochs: int = 100,
+    margin: float = 1.0,
+    notify: Notify = lambda text: None,
+) -> dict[str, Any]:
+    """Score the paper's baselines, and any models of your own, on a build or an npz folder. Returns plain JSON.
+
+    split: `val`, or else `test` or `all`, which unseal the test labels.
+    models: by name, each a callable from a batch to its costs, or a CSV or Parquet file of costs.
+    load: saved rules, or folders of them, to score in place of fitting the baselines.
+    save: a folder for the rules that are fitted.
+    grid, sensitivity: also run the boosted rules' grid, and the grid of misspecified posteriors.
+    networks: variants of the direct model to train, or `all`; each with so many `seeds`, for at most `epochs`.
+    margin: of the margin rule, in cost points.
+    """
+    variants = _variants(networks)
+    _check_numbers(seeds, epochs, margin)
+    load = [load] if isinstance(load, str | os.PathLike) else load
+    if load and (grid or sensitivity):
+        raise InputError("--grid and --sensitivity fit the baselines, and --load takes their place. Drop one of them.")
+    if split == "train":
+        raise InputError("The rules are fitted on the train split, so score another: val, test or all.")
+    sample = Sample(data, split)
+    field = Field(sample)
+    if sensitivity:
+        sample.data.relabel()  # refuses an npz folder, before the slow part
+
+    # What the user gave is checked before anything slow starts.
+    own = {
+        name: costs_of_model(name, model, sample) if callable(model) else costs_in_file(model, sample)
+        for name, model in (models or {}).items()
+    }
+    loaded = list(_loaded(load, field.notices))
+    if not torch_is_installed() and (variants or not load):
+        field.notices.append(f"Skipped the direct model ({', '.join(variants or VARIANTS)}): {INSTALL_ADVICE}.")
+        variants = []
+    elif not variants and not load:
+        field.notices.append("Skipped the direct model, which trains only when asked for (--network).")
+    if save is not None:
+        _prepare_folder(save, something_to_save=bool(variants or not load))
+
+    fitted: list[FittedRule] = []
+    if variants or not load:
+        train = Sample(data, "train")
+        val = Sample(data, "val") if split != "val" and (grid or variants) else sample
+        if not load:
+            fitted += _saved(fitting.fit_baselines(train, val if grid else None, margin, notify), save)
+        if variants:
+            fitted += _saved(fitting.fit_networks(variants, train, val, seeds, epochs, notify), save)
+
+    notify(f"Scoring {len(sample):,} decisions")
+    field.add_rules(fitted, loaded)
+    if not load:
+        _add_references(field, train)
+    if sensitivity:
+        nominal = next(rule for rule in fitted if isinstance(rule, BoostedRule) and rule.name == BELIEF_TRAINED)
+        field.add_misspecified(fitting.fit_misspecified(train, nominal, notify))
+    for name, costs in own.items():
+        field.add_own(name, costs)
+    return field.results()
+
+
+def _add_references(field: Field, train: Sample) -> None:
+    threshold = exact_threshold(train)
+    for name, costs in exact_references(field.sample, threshold, field.choices[BELIEF_TRAINED].costs[0]).items():
+        field.add_reference(name, costs, train.episodes, {"threshold": threshold})
+
+
+def _variants(networks: str | Sequence[str]) -> list[str]:
+    names = [networks] if isinstance(networks, str) else networks
+    names = [name.strip().lower().replace("-", "_") for names_ in names for name in names_.split(",")]
+    for name in names:
+        if name not in (*VARIANTS, "all"):
+            raise InputError(f"There is no network {name!r}. Choose from: {', '.join(VARIANTS)}, all.")
+    return [name for name in VARIANTS if name in names or "all" in names]
+
+
+def _check_numbers(seeds: int, epochs: int, margin: float) -> None:
+    if seeds < 1 or epochs < 1:
+        raise InputError(f"A network needs at least one seed and one epoch, not {seeds} and {epochs}.")
+    if not 0 <= margin < math.inf:
+        raise InputError(f"The margin is a number of cost points, 0 or more, not {margin}.")
+
+
+def _prepare_folder(folder: File, something_to_save: bool) -> None:
+    if not something_to_save:
+        raise InputError("With --load and no network to train, nothing is fitted. Drop --save or --load.")
+    try:
+        Path(folder).expanduser().mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {folder}: {error.strerror}. Save the rules elsewhere.") from error
+
+
+def _saved(rules: Iterable[FittedRule], folder: File | None) -> Iterator[FittedRule]:
+    """Each is saved as soon as it is fitted, so that an interrupted run keeps what it finished."""
+    for rule in rules:
+        if folder is not None:
+            save_rule(rule, Path(folder))
+        yield rule
+
+
+def _loaded(paths: Sequence[File], notices: list[str]) -> Iterator[FittedRule]:
+    for file in (file for path in paths for file in rule_files(path)):
+        try:
+            yield load_rule(file)
+        except NeedsTorchError as error:
+            notices.append(f"Skipped a rule: {error}")

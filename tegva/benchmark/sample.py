@@ -1,0 +1,86 @@
+"""Labelled decisions to fit on or to score. Labels are held in memory; evidence is streamed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from tegva.benchmark.decisions import ITEM_ARRAYS, PLAYBOOK_ARRAYS, Decisions, Items, playbook_of
+from tegva.benchmark.menus import Menus
+from tegva.dataset.layouts import ACTION_FAMILY
+from tegva.dataset.reader import Dataset, Location, open_dataset
+from tegva.dataset.splits import SPLITS
+from tegva.errors import InputError
+from tegva.vocabulary import Cause, Family
+
+BLOCK = 512
+
+
+class Sample:
+    """One split of a dataset, or `all` three in a row. Only naming `test` or `all` unseals the test labels."""
+
+    def __init__(self, data: Dataset | Location, split: str) -> None:
+        if split not in (*SPLITS, "all"):
+            raise InputError(f"There is no split {split!r}. Choose one of: {', '.join(SPLITS)}, all.")
+        data = data if isinstance(data, Dataset) else open_dataset(data)
+        self.split, self.scaler = split, data.scaler
+        self._scaled_by = None if data.recipe else data.scaler  # an npz folder holds scaled payloads
+        self.data = data.reopen(
+            hidden=True, look_ahead=False, test_labels=split in ("test", "all"), scaled=not data.recipe
+        )
+        self.split_names = SPLITS if split == "all" else (split,)
+
+        self.seed, self.step = self.array("dec_episode_seed"), self.array("dec_step")
+        if not len(self.seed):
+            raise InputError(f"The {split} split of {data.path} has no decisions. Build more episodes (--episodes).")
+        self.episodes = np.unique(self.seed)
+        self.menus = Menus(np.repeat(np.arange(len(self.seed)), self.array("dec_n_candidates")))
+        self.action = self.array("cand_action")
+        self.observe = ACTION_FAMILY[self.action] == Family.OBSERVE
+        self.cost = {"belief": self.array("y_J_belief"), "hindsight": self.array("y_J")}
+        self.p_trip = {"belief": self.array("y_p_trip_belief"), "hindsight": self.array("y_p_trip")}
+        self.ambiguous, self.backup_available = self.array("dec_family"), self.array("dec_backup_available")
+
+    def __len__(self) -> int:
+        return len(self.seed)
+
+    def array(self, name: str) -> np.ndarray:
+        return np.concatenate([self.data[split].array(name) for split in self.split_names])
+
+    def blocks(self) -> Iterator[Decisions]:
+        names = ("decision_time", "cand_decision", "cand_action", "cand_features", *PLAYBOOK_ARRAYS.values())
+        for split in (self.data[name] for name in self.split_names):
+            for start in range(0, len(split), BLOCK):
+                rows = slice(start, start + BLOCK)
+                arrays, evidence = split.arrays(names, rows), split.evidence(rows, ITEM_ARRAYS)
+                yield Decisions(
+                    arrays["decision_time"],
+                    Items(evidence["row"] - start, *(evidence[name] for name in ITEM_ARRAYS)),
+                    arrays["cand_decision"] - start,
+                    arrays["cand_action"],
+                    arrays["cand_features"],
+                    playbook_of(arrays),
+                    self._scaled_by,
+                )
+
+    @cached_property
+    def features(self) -> np.ndarray:
+        """The boosted rule's input: each candidate's action columns, then its evidence summary."""
+        return np.concatenate([np.hstack([block.cand_features, block.summary(self.scaler)]) for block in self.blocks()])
+
+    @property
+    def summary(self) -> np.ndarray:
+        return self.features[:, len(self.data.vocab["action_columns"]) :]
+
+    @property
+    def link_posterior(self) -> np.ndarray:
+        """The exact probability that the link, and not the module, is at fault. NaN where it is neither."""
+        cause, posterior = self.array("dec_kind"), self.array("dec_posterior")
+        paired = [self.ambiguous & (cause == each) for each in (Cause.LINK_FAULT, Cause.IO_MODULE_FAULT)]
+        return np.select(paired, [posterior, 1 - posterior], np.nan)
+
+    def mean_regret(self, predicted: np.ndarray, labels: str) -> float:
+        menus, cost = self.menus, self.cost[labels]
+        return float(np.nanmean(menus.total(menus.cheapest(predicted) * cost) - menus.lowest(cost)))

@@ -1,0 +1,129 @@
+"""The results of `evaluate` as tables for a terminal."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from tegva.benchmark.comparisons import BELIEF_TRAINED, HINDSIGHT_TRAINED
+
+Results = Mapping[str, Any]
+ROLES = ("fixed", "learned", "own", "reference")
+NONE = "-"
+
+
+def print_results(results: Results) -> None:
+    console = Console(width=1000, highlight=False, markup=False, emoji=False)  # never cut a number to fit
+    console.print(f"{results['dataset']}, {heading(results)}. Costs in points, with 95 % intervals over episodes.")
+    for title, columns, rows in _tables(results):
+        console.print(f"\n{title}", style="bold")
+        console.print(_table(columns, rows))
+    console.print("\n* reads labels or hidden fields: a reference, not a policy")
+    for notice in results["notices"]:
+        console.print(f"Note: {notice}")
+
+
+def heading(results: Results) -> str:
+    split = "all splits" if results["split"] == "all" else f"{results['split']} split"
+    return f"{split}: {results['decisions']:,} decisions of {results['episodes']:,} episodes"
+
+
+def rules_in_order(results: Results) -> dict[str, str]:
+    """Each rule's name, and its label."""
+    roles = {name: about["role"] for name, about in results["rules"].items()}
+    names = sorted(roles, key=lambda name: ROLES.index(roles[name]))
+    return {name: name + " *" * (roles[name] == "reference") for name in names}
+
+
+def _tables(results: Results) -> Iterator[tuple[str, Sequence[str], Iterable[Sequence[str]]]]:
+    rules = rules_in_order(results)
+    yield (
+        "Regret",
+        ("rule", "belief labels", "family", "within", "hindsight labels"),
+        ([label, *_regrets(results["regret"][name])] for name, label in rules.items()),
+    )
+    subsets = results["regret"]["random"]["belief"]
+    shown = [name for name in subsets if name != "all" and ("backup" not in name or "no_backup" in subsets)]
+    if shown:
+        yield (
+            "Regret by subset, belief labels",
+            ("rule", *(f"{name.replace('ambiguous_', 'ambig.,_').replace('_', ' ')}" for name in shown)),
+            [
+                ["(decisions)", *(f"{subsets[name]['decisions']:,}" for name in shown)],
+                *(
+                    [label, *(_number(results["regret"][name]["belief"][subset]["mean"]) for subset in shown)]
+                    for name, label in rules.items()
+                ),
+            ],
+        )
+    yield (
+        "Gather or act, belief labels",
+        ("rule", "gathers", "accuracy", "costly gathers", "gap rank", "act ranking", "high-stakes trips"),
+        ([label, *_diagnostics(results["gather"][name]["belief"])] for name, label in rules.items()),
+    )
+    for name, others in results["difference"].items():
+        yield (
+            f"Regret of {name} minus that of each rule, paired",
+            ("rule", "belief labels", "p", "hindsight labels", "p"),
+            ([label, *_tests(others[other])] for other, label in rules.items() if other != name),
+        )
+    yield from _comparisons(results["comparisons"], shown)
+    if results["sensitivity"]:
+        yield (
+            f"{BELIEF_TRAINED} on a misspecified posterior, minus {HINDSIGHT_TRAINED}",
+            ("T", "shift", "belief labels", "p", "hindsight labels", "p"),
+            ([cell["temperature"], f"{cell['shift']:+g}", *_tests(cell)] for cell in results["sensitivity"]),
+        )
+
+
+def _comparisons(rows: Sequence[Results], subsets: list[str]) -> Iterator[tuple[str, Sequence[str], list[list[str]]]]:
+    tables: dict[str, list[list[str]]] = {}
+    for row in rows:
+        if row["subset"] == "all" or (row["experiment"] == "E1" and row["subset"] in subsets):
+            cells = [row["subset"], row["labels"], _interval(row, "+"), _p(row["p"]), _p(row["holm_p"])]
+            tables.setdefault(f"{row['experiment']}: {row['rule']} minus {row['minus']}", []).append(cells)
+    for title, cells_by_row in tables.items():
+        yield title, ("subset", "labels", "difference", "p", "Holm p"), cells_by_row
+
+
+def _regrets(regret: Results) -> list[str]:
+    belief = regret["belief"]["all"]
+    parts = [_number(belief[part]["mean"]) for part in ("family", "within_family")]
+    return [_interval(belief), *parts, _interval(regret["hindsight"]["all"])]
+
+
+def _diagnostics(gather: Results) -> list[str]:
+    shares = [gather[name]["mean"] for name in ("gather_rate", "accuracy", "costly_gather_share")]
+    figures = [*shares, gather.get("gap_spearman"), gather.get("act_ranking"), gather["high_stakes_p_trip"]["mean"]]
+    return [_number(figure) for figure in figures]
+
+
+def _tests(by_labels: Results) -> list[str]:
+    estimates = [by_labels[labels]["all"] for labels in ("belief", "hindsight")]
+    return [cell for estimate in estimates for cell in (_interval(estimate, "+"), _p(estimate["p"]))]
+
+
+def _number(value: float | None) -> str:
+    return NONE if value is None else f"{value:.2f}"
+
+
+def _interval(estimate: Results, sign: str = "") -> str:
+    if estimate["mean"] is None:
+        return NONE
+    return "{} [{}, {}]".format(*(f"{estimate[key]:{sign}.2f}" for key in ("mean", "low", "high")))
+
+
+def _p(value: float | None) -> str:
+    return NONE if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for number, column in enumerate(columns):
+        table.add_column(column, justify="right" if number else "left", no_wrap=True)
+    for row in rows:
+        table.add_row(*map(Text, row))
+    return table

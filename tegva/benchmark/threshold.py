@@ -1,0 +1,167 @@
+"""The belief-threshold rule: trace the link of a held sensor group until one cause is likely enough, then repair."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit
+
+from tegva.benchmark.decisions import PLAYBOOK_ARRAYS, Decisions
+from tegva.benchmark.menus import Menus
+from tegva.benchmark.rules import NO_EPISODES, FittedRule, Playbook
+from tegva.benchmark.sample import Sample
+from tegva.benchmark.summary import (
+    ACTION_TARGET,
+    ACTION_TOOL,
+    GROUP_FACTS,
+    LINK_FACTS,
+    SUMMARY_COLUMNS,
+    TARGET_GROUP,
+    TARGET_LINK,
+)
+from tegva.vocabulary import GROUPS, LINKS, WAIT, Status, Tool
+
+THRESHOLDS = (0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.99)
+FOLDS = 5
+COLUMN = {name: index for index, name in enumerate(SUMMARY_COLUMNS)}
+CLUES = 18
+
+
+class HeldGroups:
+    """Each decision's held sensor group, if it has one, and what the rule could do about it."""
+
+    def __init__(self, menus: Menus, action: np.ndarray, summary: np.ndarray, playbook_costs: np.ndarray) -> None:
+        self.menus, self._playbook_costs, self._facts = menus, playbook_costs, summary[menus.starts]
+        share = self._by_group("stale_share")
+        held = (self._by_group("stale_alerts") >= 2) & (share >= 0.5)
+        self.held, self._group = held.any(axis=1), np.argmax(held * share, axis=1)
+
+        tool, target = ACTION_TOOL[action], ACTION_TARGET[action]
+        group = self._group[menus.decision]
+        ours = (TARGET_GROUP[target] == group) & (TARGET_LINK[target] == group)  # its sensor link or its module
+        status = summary[:, COLUMN["latest_status@target"]]
+        untried = ours & (np.isnan(status) | (status == Status.REJECTED))
+        trace = ours & (tool == Tool.TRACE_LINK)
+        pending = (status == Status.ACCEPTED) | (status == Status.RUNNING)
+        self._done = [
+            menus.total(ours & (tool == each) & (status == Status.SUCCEEDED))
+            for each in (Tool.REPAIR_LINK, Tool.REPLACE_IO_MODULE)
+        ]
+        self._can_trace, self._tracing = menus.total(trace) > 0, menus.total(trace & pending) > 0
+
+        # Candidates come in the order of their tools, so the first of each plan is the one to take, and waiting last.
+        self._wait = action == WAIT
+        self._trace = trace
+        self._mend_link = self._wait | (untried & np.isin(tool, (Tool.SWITCH_TO_BACKUP, Tool.REPAIR_LINK)))
+        self._mend_module = self._wait | (untried & (tool == Tool.REPLACE_IO_MODULE))
+
+    @classmethod
+    def of(cls, sample: Sample) -> HeldGroups:
+        menus = sample.menus
+        playbook = menus.taking(menus.position == sample.array(PLAYBOOK_ARRAYS["act_first"])[menus.decision])
+        return cls(menus, sample.action, sample.summary, playbook)
+
+    def _by_group(self, fact: str, places: tuple[str, ...] = GROUPS) -> np.ndarray:
+        return self._facts[:, [COLUMN[f"{fact}@{place}"] for place in places[: len(GROUPS)]]]
+
+    def gathers(self, p_link: np.ndarray, threshold: float) -> np.ndarray:
+        return (np.maximum(p_link, 1 - p_link) < threshold) & self._can_trace & ~self._tracing
+
+    def applies(self, p_link: np.ndarray) -> np.ndarray:
+        return self.held & ~np.isnan(p_link)
+
+    def costs(self, p_link: np.ndarray, threshold: float) -> np.ndarray:
+        row = self.menus.decision
+        cases = [self.gathers(p_link, threshold)[row], self._tracing[row], p_link[row] >= 0.5]
+        plan = np.select(cases, [self._trace, self._wait, self._mend_link], self._mend_module)
+        return np.where(self.applies(p_link)[row], self.menus.taking(plan), self._playbook_costs)
+
+    def clues(self) -> np.ndarray:
+        """[decisions, CLUES]: the valid evidence at the held group, for the logistic model of the posterior."""
+        rows = np.arange(len(self.menus))
+        at = {fact: self._by_group(fact)[rows, self._group] for fact in GROUP_FACTS}
+        at |= {fact: self._by_group(fact, LINKS)[rows, self._group] for fact in LINK_FACTS}
+        columns = [
+            at["loss_reports"] > 0,
+            at["loss_reports"],
+            at["report_backup"] == 1,
+            at["trace_healthy"] == 1,
+            at["trace_healthy"] == 0,
+            at["trace_backup"] == 1,
+            at["stale_share"],
+            at["stale_alerts"],
+            at["alert_score"],
+            at["frac_unchanged"],
+            ~np.isnan(at["field_gap"]),
+            at["field_gap"],
+            self._facts[:, COLUMN["since_first_alert"]] / 600,
+            self._facts[:, COLUMN["operator_says@link_fault"]],
+            self._facts[:, COLUMN["operator_says@io_module_fault"]],
+            *self._done,
+            np.ones(len(rows)),
+        ]
+        return np.nan_to_num(np.column_stack(columns).astype(float))
+
+
+@dataclass(frozen=True, eq=False)
+class ThresholdRule(FittedRule):
+    """With the posterior estimated from the valid evidence."""
+
+    weights: np.ndarray
+
+    def costs(self, decisions: Decisions) -> np.ndarray:
+        playbook = Playbook("act_first").costs(decisions)
+        groups = HeldGroups(decisions.menus, decisions.cand_action, decisions.summary(self.scaler), playbook)
+        return groups.costs(expit(groups.clues() @ self.weights), self.settings["threshold"])
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"weights": self.weights}
+
+    @classmethod
+    def restore(cls, arrays: Mapping[str, np.ndarray], **common: Any) -> Self:
+        if not 0 <= common["settings"]["threshold"] <= 1:
+            raise ValueError("its threshold is no probability")
+        return cls(**common, weights=arrays["weights"].astype(float).reshape(CLUES))
+
+
+def fit_threshold_rule(train: Sample) -> ThresholdRule:
+    """The threshold is chosen on posteriors that were each estimated without their own episode."""
+    groups, exact = HeldGroups.of(train), train.link_posterior
+    clues, known = groups.clues(), groups.applies(exact)
+    fold = np.searchsorted(train.episodes, train.seed) % FOLDS
+    estimated = np.empty(len(train))
+    for left_out in (fold == number for number in range(FOLDS)):
+        estimated[left_out] = expit(clues[left_out] @ _fit_logistic(clues[known & ~left_out], exact[known & ~left_out]))
+    settings = {"threshold": _best_threshold(train, groups, estimated)}
+    weights = _fit_logistic(clues[known], exact[known])
+    return ThresholdRule("threshold_estimated", train.scaler, train.episodes, NO_EPISODES, settings, weights)
+
+
+def exact_threshold(train: Sample) -> float:
+    return _best_threshold(train, HeldGroups.of(train), train.link_posterior)
+
+
+def exact_references(sample: Sample, threshold: float, boosted_costs: np.ndarray) -> dict[str, np.ndarray]:
+    """The costs of two idealised observers, who read the hidden posterior and so are no policies."""
+    groups, exact, menus = HeldGroups.of(sample), sample.link_posterior, sample.menus
+    in_family = sample.observe == groups.gathers(exact, threshold)[menus.decision]
+    gated = menus.cheapest(boosted_costs, in_family | ~groups.applies(exact)[menus.decision])
+    return {"threshold_exact": groups.costs(exact, threshold), "gbm_gated": 1 - gated}
+
+
+def _best_threshold(train: Sample, groups: HeldGroups, p_link: np.ndarray) -> float:
+    return min(THRESHOLDS, key=lambda threshold: train.mean_regret(groups.costs(p_link, threshold), "belief"))
+
+
+def _fit_logistic(clues: np.ndarray, p_link: np.ndarray) -> np.ndarray:
+    """Each row counts as a link fault with the weight of its posterior, and as a module fault with the rest."""
+    from sklearn.linear_model import LogisticRegression
+
+    if not len(clues):
+        return np.zeros(CLUES)
+    model = LogisticRegression(fit_intercept=False, solver="newton-cholesky")
+    model.fit(np.vstack([clues, clues]), np.repeat([1, 0], len(clues)), np.concatenate([p_link, 1 - p_link]))
+    return model.coef_[0]

@@ -1,0 +1,124 @@
+"""`tegva evaluate`."""
+
+import json
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from tegva.errors import InputError
+
+Flag = Annotated[bool, Parameter(negative=())]
+Repeated = Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)]
+
+
+def evaluate(
+    out: str,
+    /,
+    *,
+    split: Literal["val", "test", "all"] = "val",
+    model: Repeated = (),
+    predictions: Repeated = (),
+    template: Path | None = None,
+    save: Path | None = None,
+    load: Repeated = (),
+    grid: Flag = False,
+    sensitivity: Flag = False,
+    network: Repeated = (),
+    seeds: int = 1,
+    epochs: int = 100,
+    margin: float = 1.0,
+    plot: Path | None = None,
+    as_json: Annotated[bool, Parameter(name="--json", negative=())] = False,
+) -> None:
+    """Score the paper's baselines on a dataset, and your own model beside them.
+
+    Parameters
+    ----------
+    out
+        A finished build, or a folder in the published npz layout.
+    split
+        The split to score. The test labels stay sealed unless you name test or all.
+    model
+        FILE.py:FUNCTION or MODULE:FUNCTION, from a batch to its candidates' costs. May be repeated.
+    predictions
+        A CSV or Parquet file with the columns seed, step, action and cost. May be repeated.
+    template
+        Write such a file with empty costs, and stop.
+    save
+        Save the fitted rules in this folder.
+    load
+        Score a saved rule, or a folder of them, in place of fitting the baselines. May be repeated.
+    grid
+        Choose the boosted rules' settings on the validation split, in place of the paper's choices.
+    sensitivity
+        Refit the boosted rule on 15 misspecified posteriors.
+    network
+        Also train this direct model: item_path, summary_items, summary_only, summary_auxiliary, item_path_hindsight,
+        or all. Needs PyTorch. May be repeated.
+    seeds
+        Networks to train of each variant. Several are also scored as an ensemble.
+    epochs
+        The most epochs of a network.
+    margin
+        The margin rule gathers only if that is predicted to save this many cost points.
+    plot
+        Draw the regrets and paired differences, with intervals, to this .png, .svg or .pdf file.
+    as_json
+        Print one JSON object.
+    """
+    from tegva import benchmark
+    from tegva.benchmark.tables import print_results
+
+    if template is not None:
+        if model or predictions or save or load or grid or sensitivity or network or plot:
+            raise InputError(
+                "--template only writes the template. Score the filled file afterwards: --predictions FILE"
+            )
+        rows = benchmark.write_template(out, template, split)
+        _notify(f"Wrote {rows:,} candidates. Fill in their costs, then use --predictions.")
+        print(json.dumps({"template": str(template), "rows": rows}) if as_json else template)
+        return
+    if plot is not None:
+        from tegva.benchmark.plot import check_plot_file
+
+        check_plot_file(plot)
+    with redirect_stdout(sys.stderr):  # what a user's model prints must not spoil the JSON
+        results = benchmark.evaluate(
+            out,
+            split=split,
+            models=_own_models(model, predictions),
+            load=load,
+            save=save,
+            grid=grid,
+            sensitivity=sensitivity,
+            networks=network,
+            seeds=seeds,
+            epochs=epochs,
+            margin=margin,
+            notify=_notify,
+        )
+    if as_json:
+        for notice in results["notices"]:
+            _notify(notice)
+        print(json.dumps(results))
+    else:
+        print_results(results)
+    if plot is not None:
+        benchmark.plot_results(results, plot)
+
+
+def _own_models(addresses: tuple[str, ...], files: tuple[str, ...]) -> dict[str, Any]:
+    """Each is named by its function or file, or as it was typed if another has that name."""
+    from tegva.benchmark.user_models import import_model
+
+    models: dict[str, Any] = {address: import_model(address) for address in addresses} | {file: file for file in files}
+    short = {address: address.rpartition(":")[2] for address in addresses} | {file: Path(file).stem for file in files}
+    names = list(short.values())
+    return {short[typed] if names.count(short[typed]) == 1 else typed: model for typed, model in models.items()}
+
+
+def _notify(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
