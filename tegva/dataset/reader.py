@@ -155,9 +155,14 @@ def open_dataset(
 
 
 def _open_source(storage: Storage) -> Source:
-    if storage.read_if_present(META) is not None and not any(map(storage.read_if_present, (PLAN, MANIFEST))):
+    if any(storage.read_if_present(name) is not None for name in (PLAN, MANIFEST)):
+        return BuildSource(storage, finished_manifest(storage))
+    if storage.read_if_present(META) is not None:
         return PublishedSource(storage)
-    return BuildSource(storage, finished_manifest(storage))
+    raise InputError(
+        f"{storage} holds no build: it has no {PLAN}, nor the {META} of a folder of npz files. "
+        "Check the path, or make one with `tegva build`."
+    )
 
 
 def _scaler_of(owner: Scaler | Dataset | Location | None, source: Source) -> Scaler:

@@ -122,8 +122,15 @@ def _admissible(barred: pa.Array) -> np.ndarray:
 
 
 def parquet_writer(where: object, schema: pa.Schema) -> pq.ParquetWriter:
-    # Without Arrow's own schema the names read back as plain strings, which every reader understands.
-    return pq.ParquetWriter(where, schema, compression="zstd", store_schema=False, write_page_checksum=True)
+    return pq.ParquetWriter(
+        where,
+        schema,
+        compression="zstd",
+        use_dictionary=[*_NAMES, "finding", "kind", "identifier", "inadmissible.list.element"],  # numbers gain nothing
+        write_statistics=["split", "seed"],
+        store_schema=False,  # so names read back as plain strings, which every reader understands
+        write_page_checksum=True,
+    )
 
 
 def to_parquet(table: pa.Table) -> bytes:
