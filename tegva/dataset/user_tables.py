@@ -34,7 +34,7 @@ MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 @dataclass(frozen=True)
 class UserTable:
-    """Columns are found by name, whatever the letter case. Every method raises `InputError` with the place and cause."""
+    """Columns are found by name, in any letter case. Every method raises `InputError` with the place and cause."""
 
     path: str
     names: tuple[str, ...]
@@ -115,7 +115,7 @@ class UserTable:
 def read_table(path: str | PathLike[str], expect: Sequence[str] = ()) -> UserTable:
     """Read a table with at least one row. `expect` names columns it may have, which tells its header from a title."""
     try:
-        data = Path(path).read_bytes()
+        data = Path(path).expanduser().read_bytes()
         data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
         table = _read_parquet(str(path), data) if data.startswith(b"PAR1") else _read_csv(str(path), data, expect)
     except (OSError, EOFError, zlib.error, UnicodeError, pa.ArrowException) as error:

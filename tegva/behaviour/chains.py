@@ -1,0 +1,135 @@
+"""Models that read only the last few actions: the baselines, and the base of the Max Markov Chain."""
+
+from abc import abstractmethod
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from tegva.behaviour.log import Log, distinct_rows
+from tegva.behaviour.model import Forecast, LogLike, Model, Past, lagged, normalised, require
+
+
+class Uniform(Model):
+    """Every feasible action is equally likely."""
+
+    def _fit(self, log: Log) -> None:
+        pass
+
+    def _forecast(self, log: Log, past: Past) -> Forecast:
+        return Forecast(normalised(np.ones(log.feasible.shape), log.feasible))
+
+
+class WindowModel(Model):
+    """Learns from windows: the `order` symbols before each fully seen action, newest first.
+
+    With M actions, symbol M stands before the episode's start, and M + 1 for an action not seen in full.
+    """
+
+    order: int
+    smoothing: float
+
+    def fit(self, log: LogLike, rows: ArrayLike | None = None) -> Self:
+        """`rows` picks the steps to learn from. The others still appear in their windows."""
+        self._fit(self._adopt(log), rows)
+        return self
+
+    @property
+    def _lags(self) -> int:
+        return self.order
+
+    def _fit(self, log: Log, rows: ArrayLike | None = None) -> None:
+        require(self.order >= 0, f"The order of a chain cannot be {self.order}. Give 0 or more.")
+        require(0 <= self.smoothing < np.inf, f"`smoothing` is a pseudo-count, so it cannot be {self.smoothing}.")
+        steps = np.arange(len(log)) if rows is None else np.arange(len(log))[np.asarray(rows)]
+        steps = steps[log.complete[steps]]
+        require(len(steps) > 0, "No step of the log has a fully seen action to learn from.")
+        windows = self._windows(log, self._no_past(log.n_episodes))[steps]
+        distinct, which = distinct_rows(windows)
+        counts = sparse.csr_array((np.ones(len(steps)), (which, log.actions[steps])), (len(distinct), len(log.tree)))
+        self._fit_windows(windows[distinct], counts)
+
+    def _forecast(self, log: Log, past: Past) -> Forecast:
+        windows = self._windows(log, past)
+        distinct, which = distinct_rows(windows)
+        laws = self._laws(windows[distinct])[which]
+        return Forecast(laws if log.mask is None else normalised(laws, log.mask))
+
+    def _windows(self, log: Log, past: Past) -> np.ndarray:
+        nodes, actions = lagged(log, past), len(log.tree)
+        return np.where(nodes < 0, actions, np.where(nodes < actions, nodes, actions + 1))
+
+    @abstractmethod
+    def _fit_windows(self, windows: np.ndarray, counts: sparse.csr_array) -> None:
+        """From the distinct windows, and how often each action followed each."""
+
+    @abstractmethod
+    def _laws(self, windows: np.ndarray) -> np.ndarray: ...
+
+
+class MarkovChain(WindowModel):
+    """One row of counts per window. Order 0 is independence, order 1 the bigram. A new window predicts uniformly."""
+
+    def __init__(self, order: int = 1, smoothing: float = 0.1) -> None:
+        self.order = order
+        self.smoothing = smoothing
+
+    def _fit_windows(self, windows: np.ndarray, counts: sparse.csr_array) -> None:
+        self.windows_, self.counts_ = windows, counts.toarray()
+
+    def _laws(self, windows: np.ndarray) -> np.ndarray:
+        known = len(self.windows_)
+        distinct, which = distinct_rows(np.concatenate([self.windows_, windows]))
+        counts = np.zeros((len(distinct), len(self.tree_)))
+        counts[which[:known]] = self.counts_
+        return normalised(counts[which[known:]] + self.smoothing)
+
+
+class MixtureTransition(WindowModel):
+    """Raftery's MTD: lag l speaks with weight `lag_weights_[l]`, through one `transitions_` matrix. Fitted by EM."""
+
+    def __init__(
+        self,
+        order: int = 3,
+        smoothing: float = 0.1,
+        n_init: int = 3,
+        max_iter: int = 500,
+        tol: float = 1e-7,
+        random_state: int | None = 0,
+    ) -> None:
+        self.order = order
+        self.smoothing = smoothing
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+
+    def _fit_windows(self, windows: np.ndarray, counts: sparse.csr_array) -> None:
+        require(min(self.order, self.n_init, self.max_iter) >= 1, "`order`, `n_init` and `max_iter` must be 1 or more.")
+        seen = counts.tocoo()
+        cells = windows[seen.row].T * len(self.tree_) + seen.col  # [lags, cases], in the flattened matrix
+        random = np.random.default_rng(self.random_state)
+        starts = [np.full(self.order, 1 / self.order), *random.dirichlet(np.ones(self.order), self.n_init - 1)]
+        fits = [self._climb(cells, seen.data, start) for start in starts]
+        _, self.lag_weights_, self.transitions_ = max(fits, key=lambda fit: fit[0])
+
+    def _climb(self, cells: np.ndarray, counts: np.ndarray, lags: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        actions = len(self.tree_)
+        credit = lags[:, None] * counts
+        objective = -np.inf
+        for _ in range(self.max_iter):
+            lags = credit.sum(axis=1) / counts.sum()
+            credited = np.bincount(cells.ravel(), credit.ravel(), (actions + 2) * actions)
+            transitions = normalised(credited.reshape(-1, actions) + self.smoothing)
+            terms = lags[:, None] * transitions.ravel()[cells]
+            likelihood = terms.sum(axis=0)
+            credit = terms * (counts / likelihood)
+            prior = self.smoothing * np.log(transitions).sum() if self.smoothing else 0.0
+            previous, objective = objective, counts @ np.log(likelihood) + prior
+            if objective - previous < self.tol * counts.sum():
+                break
+        return objective, lags, transitions
+
+    def _laws(self, windows: np.ndarray) -> np.ndarray:
+        return self.lag_weights_ @ self.transitions_[windows]

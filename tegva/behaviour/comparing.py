@@ -1,0 +1,85 @@
+"""Fit the named models on some episodes, and score them on others."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tegva.behaviour.log import Loaded, Log
+from tegva.behaviour.model import Model, require
+from tegva.behaviour.options import Settings
+from tegva.behaviour.scoring import name_regimes, regime_hits, score_predictions, with_interval
+from tegva.behaviour.selection import MODELS, Parts, best_on_validation, candidates, describe, split_episodes
+from tegva.dataset.splits import SPLITS
+from tegva.dataset.statistics.bootstrap import episode_mean
+
+FEW_EPISODES = 10
+
+
+def compare_models(
+    loaded: Loaded,
+    names: Sequence[str] = (),
+    *,
+    skip: Sequence[str] = (),
+    notify: Callable[[str], None] = lambda name: None,
+    **options: Any,
+) -> dict[str, Any]:
+    """What `tegva behaviour compare --json` prints, for a log from `read_log`. The options are the command's.
+
+    Steps whose action is in `skip` are seen, but not scored.
+    """
+    settings = Settings(**options)
+    names = names or [name for name in MODELS if name != "hmpm_supervised" or loaded.log.regime_names]
+    # The chains come first, so that a refused exact search costs no wait.
+    in_order = sorted(names, key=lambda name: list(MODELS).index(name) if name in MODELS else -1)
+    unfitted = candidates(in_order, settings, loaded)
+    parts = split_episodes(loaded, settings.seed)
+    scored = ~np.isin(parts.test.actions, _skipped_leaves(parts.test, skip)) & parts.test.complete
+    results = {}
+    for name, models in unfitted.items():
+        notify(name)
+        model = best_on_validation(models, parts.train, parts.val)
+        results[name] = {**_scores(model, parts, scored), "settings": describe(model, name)}
+    return {
+        "episodes": {name: log.n_episodes for name, log in zip(SPLITS, parts[:3], strict=True)},
+        "actions": len(loaded.log.tree),
+        "scored_steps": int(scored.sum()),
+        "models": results,
+        "notes": [*loaded.notes, *parts.notes, *_cautions(parts)],
+    }
+
+
+def _skipped_leaves(log: Log, skip: Sequence[str]) -> list[int]:
+    """An operation's name skips all its actions."""
+    leaves = []
+    for name in skip:
+        found = [index for index, leaf in enumerate(log.tree.leaves) if name in (leaf[0], log.tree.names[index])]
+        operations = ", ".join(map(repr, dict.fromkeys(leaf[0] for leaf in log.tree.leaves)))
+        require(bool(found), f"The log has no action {name!r} to skip. It has: {operations}.")
+        leaves += found
+    return leaves
+
+
+def _scores(model: Model, parts: Parts, scored: np.ndarray) -> dict[str, Any]:
+    test = parts.test
+    forecast = model.forecast(test)
+    estimates = score_predictions(test, forecast.probabilities, scored)._asdict()
+    if test.regime_names and forecast.after is not None and forecast.after.shape[1] > 1:
+        trained = model.forecast(parts.train).after
+        assert trained is not None
+        hits = regime_hits(forecast.after, test, name_regimes(trained, parts.train))
+        last = test.bounds[1:] - 1
+        estimates["regime_accuracy"] = episode_mean(hits, test.episode_index)
+        estimates["final_regime_accuracy"] = episode_mean(hits[last], test.episode_index[last])
+    return {key: value for name, estimate in estimates.items() for key, value in with_interval(name, estimate).items()}
+
+
+def _cautions(parts: Parts) -> list[str]:
+    notes = []
+    if unseen := np.count_nonzero(parts.test.complete & ~np.isin(parts.test.actions, parts.train.actions)):
+        notes.append(
+            f"Test steps whose action never occurs in training: {unseen:,}. Smoothing gives their probability."
+        )
+    if parts.test.n_episodes < FEW_EPISODES:
+        notes.append(f"With fewer than {FEW_EPISODES} test episodes, the intervals are too narrow.")
+    return notes

@@ -1,0 +1,72 @@
+"""Filtering, smoothing and the Baum-Welch loop, for any model with a hidden regime."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from tegva.behaviour.log import Log
+from tegva.behaviour.model import Past, require
+
+Parameters = TypeVar("Parameters")
+
+
+class Dynamics(NamedTuple):
+    start: np.ndarray  # [regimes]
+    transitions: np.ndarray  # [matrices, from, to]
+    which: np.ndarray  # per step, the matrix that leads into it
+
+
+class Filtered(NamedTuple):
+    before: np.ndarray
+    after: np.ndarray
+    probability: np.ndarray  # of each step's observation
+
+    @property
+    def log_likelihood(self) -> float:
+        return float(np.log(self.probability).sum())
+
+
+def run_filter(log: Log, likelihood: np.ndarray, dynamics: Dynamics, past: Past | None = None) -> Filtered:
+    from tegva.behaviour.passes import forward  # numba takes a second to load, and the chains do not need it
+
+    if past is None or past.belief is None:
+        start = np.tile(dynamics.start, (log.n_episodes, 1))
+    else:
+        start = np.einsum("ez,ezk->ek", past.belief, dynamics.transitions[dynamics.which[log.bounds[:-1]]])
+    transitions = np.ascontiguousarray(dynamics.transitions)
+    filtered = Filtered(np.zeros(likelihood.shape), np.zeros(likelihood.shape), np.zeros(len(log)))
+    forward(np.ascontiguousarray(likelihood), transitions, dynamics.which, start, log.bounds, *filtered)
+    return filtered
+
+
+def smooth(log: Log, filtered: Filtered, dynamics: Dynamics) -> tuple[np.ndarray, np.ndarray]:
+    """The beliefs given the whole episode, and the expected moves as [matrices, from, to]."""
+    from tegva.behaviour.passes import backward
+
+    arriving = np.ascontiguousarray(dynamics.transitions.transpose(0, 2, 1))
+    smoothed, moves = np.zeros(filtered.before.shape), np.zeros(arriving.shape)
+    backward(filtered.before, filtered.after, arriving, dynamics.which, log.bounds, smoothed, moves)
+    return smoothed, moves.transpose(0, 2, 1)
+
+
+def per_likelihood(smoothed: np.ndarray, likelihood: np.ndarray) -> np.ndarray:
+    """Times the probability of one way to a step's observation, this is that way's expected count."""
+    return smoothed / np.maximum(likelihood, np.finfo(float).tiny)
+
+
+def best_climb(
+    climb: Callable[[], Iterator[tuple[float, Parameters]]], restarts: int, max_iter: int, least_gain: float
+) -> tuple[np.ndarray, Parameters]:
+    """Follow each run of EM until it gains too little. Returns the best one's objectives and last parameters."""
+    require(min(restarts, max_iter) >= 1, "`n_init` and `max_iter` must be 1 or more.")
+    runs = []
+    for _ in range(restarts):
+        history: list[float] = []
+        for objective, parameters in islice(climb(), max_iter + 1):  # noqa: B007
+            history.append(objective)
+            if len(history) > 1 and objective - history[-2] < least_gain:
+                break
+        runs.append((np.array(history), parameters))
+    return max(runs, key=lambda run: run[0][-1])

@@ -1,0 +1,228 @@
+"""The Hidden Markov Preference Model (Daruna et al., 2026), with its regimes and choices fitted jointly."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+
+from tegva.behaviour import sticky
+from tegva.behaviour.choice import Choices, Ridge, Situations, mixed_law
+from tegva.behaviour.hidden import Dynamics, Filtered, best_climb, per_likelihood, run_filter, smooth
+from tegva.behaviour.log import Log, distinct_rows
+from tegva.behaviour.logistic import compact
+from tegva.behaviour.model import Forecast, LogLike, Model, Past, lagged, normalised, require
+
+KERNELS = ("context", "homogeneous", "memoryless")
+FIRST_STAY = 0.9
+STAYS_TO_TRY = (0.9, 0.95, 0.98, 0.99, 0.995, 0.999, 0.9999)
+FULL_DESCENT = 1000
+PARTIAL_DESCENT = 8  # any descent keeps EM monotone, and the responsibilities are about to change anyway
+
+
+class Parameters(NamedTuple):
+    start: np.ndarray  # ν
+    persistence: float  # c
+    gate: np.ndarray  # η, [regimes, features]
+    weights: np.ndarray  # Θ + Δ, [regimes without the fallback, features, tree width]
+
+
+class HMPM(Model):
+    """A hidden regime persists from step to step, and each regime chooses its way down the action tree.
+
+    Features are 1, the log's context and, with `last_action`, the previous action as a one-hot.
+
+    Parameters
+    ----------
+    n_regimes: Not counting the fallback. A supervised fit takes the log's regimes instead.
+    supervised: Use the log's regime labels, on the steps that have them.
+    kernel: "context" fits c and η, "homogeneous" only c, "memoryless" only η.
+    stay: Fix the chance of staying in a regime instead, with η = 0. With 1, each episode keeps one regime.
+    fallback: Add a last regime that is uniform over the feasible actions.
+    fit_start: Fit the first regime's distribution, with one pseudo-count each. Otherwise it is uniform.
+    ridge, residual_ridge: Penalties on the shared weights and the kernel, and on the regimes' departures.
+    n_init, max_iter, tol: Baum-Welch's restarts, its iterations, and the gain per step at which it stops.
+    """
+
+    start_: np.ndarray  # these four are as in `Parameters`
+    persistence_: float
+    gate_: np.ndarray
+    weights_: np.ndarray
+
+    def __init__(
+        self,
+        n_regimes: int = 3,
+        *,
+        supervised: bool = False,
+        kernel: Literal["context", "homogeneous", "memoryless"] = "context",
+        stay: float | None = None,
+        fallback: bool = False,
+        last_action: bool = True,
+        fit_start: bool = True,
+        ridge: float = 0.1,
+        residual_ridge: float = 0.3,
+        n_init: int = 2,
+        max_iter: int = 50,
+        tol: float = 1e-4,
+        random_state: int | None = 0,
+    ) -> None:
+        self.n_regimes = n_regimes
+        self.supervised = supervised
+        self.kernel = kernel
+        self.stay = stay
+        self.fallback = fallback
+        self.last_action = last_action
+        self.fit_start = fit_start
+        self.ridge = ridge
+        self.residual_ridge = residual_ridge
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+
+    def tune_stay(self, validation: LogLike, choices: Sequence[float] = STAYS_TO_TRY) -> Self:
+        """Take the homogeneous kernel that predicts `validation` best. For training logs without switches."""
+        log = self._known(validation)
+        self.gate_ = np.zeros_like(self.gate_)
+        scores = {}
+        for stay in choices:
+            self.persistence_ = _checked_persistence(stay, len(self.start_))
+            scores[stay] = self.score(log)
+        self.stay = max(scores, key=lambda stay: scores[stay])
+        self.persistence_ = sticky.persistence(self.stay, len(self.start_))
+        return self
+
+    @property
+    def _lags(self) -> int:
+        return int(self.last_action)
+
+    def _fit(self, log: Log) -> None:
+        require(self.kernel in KERNELS, f"`kernel` cannot be {self.kernel!r}. Choose from: {', '.join(KERNELS)}.")
+        require(self.n_regimes >= 1, f"The number of regimes cannot be {self.n_regimes}. Give 1 or more.")
+        require(0 < self.ridge < np.inf and 0 < self.residual_ridge < np.inf, "Both ridges must be above 0.")
+        require(not self.supervised or bool(log.regime_names), "A supervised fit needs a log with regime labels.")
+        names = log.regime_names if self.supervised else [f"regime {index + 1}" for index in range(self.n_regimes)]
+        self.regime_names_ = np.array([*names, *["fallback"] * self.fallback])
+        training = Training(self, log)
+        self.history_, fitted = best_climb(
+            training.climb, self.n_init if training.latent else 1, self.max_iter, self.tol * len(log)
+        )
+        self.start_, self.persistence_, self.gate_, self.weights_ = fitted
+
+    def _forecast(self, log: Log, past: Past) -> Forecast:
+        situations, filtered = self._filter(log, past)
+        probabilities = mixed_law(log, situations, self.weights_, filtered.before[:, : len(self.weights_)])
+        if self.fallback:
+            probabilities += filtered.before[:, -1:] * normalised(log.feasible)
+        return Forecast(probabilities, filtered.before, filtered.after)
+
+    def _likelihood(self, log: Log) -> np.ndarray:
+        return self._filter(log, self._no_past(log.n_episodes))[1].probability
+
+    def _filter(self, log: Log, past: Past) -> tuple[Situations, Filtered]:
+        situations = self._situations(log, past)
+        surplus, given = situations.design.shape[1] - self.weights_.shape[1], log.features.shape[1]
+        require(not surplus, f"The model was fitted on {given - surplus} context features, but this log has {given}.")
+        choices = Choices(log, situations)
+        likelihood = np.hstack([choices.likelihood(choices.outcomes(self.weights_)), self._fallback_likelihood(log)])
+        design, which = _kernel_situations(situations, bool(self.gate_.any()))
+        dynamics = Dynamics(self.start_, sticky.transitions(design, self.persistence_, self.gate_), which)
+        return situations, run_filter(log, likelihood, dynamics, past)
+
+    def _situations(self, log: Log, past: Past) -> Situations:
+        last = lagged(log, past)
+        distinct, which = distinct_rows(log.features, last)
+        columns = [np.ones((len(distinct), 1)), log.features[distinct]]
+        if self.last_action:  # START is -1, so it takes the extra column
+            columns.append(np.eye(len(log.tree.paths) + 1)[last[distinct, 0]])
+        return Situations(np.hstack(columns), which)
+
+    def _fallback_likelihood(self, log: Log) -> np.ndarray:
+        """One column, or none without the fallback."""
+        if not self.fallback:
+            return np.empty((len(log), 0))
+        return log.likelihood(log.with_exploration(normalised(log.feasible)))[:, None]
+
+
+class Training:
+    """Baum-Welch on one log. Labels rule out the other regimes, so a supervised fit is the same code."""
+
+    def __init__(self, model: HMPM, log: Log) -> None:
+        self.model, self.log = model, log
+        self.states = len(model.regime_names_)
+        self.regimes = self.states - model.fallback
+        situations = model._situations(log, model._no_past(log.n_episodes))
+        self.features = situations.design.shape[1]
+        self.choices = Choices(log, situations)
+        self.fallback = model._fallback_likelihood(log)
+        self.ridge = Ridge(model.ridge, model.residual_ridge)
+        self.random = np.random.default_rng(model.random_state)
+        kernel_is_free = model.stay is None and self.states > 1
+        self.fit_persistence = kernel_is_free and model.kernel != "memoryless"
+        self.fit_gate = kernel_is_free and model.kernel != "homogeneous"
+        design, self.which = _kernel_situations(situations, self.fit_gate)
+        self.design = compact(design)
+        labels = log.regimes if model.supervised and log.regimes is not None else np.full(len(log), -1)
+        self.allowed = (labels[:, None] < 0) | (labels[:, None] == np.arange(self.states))
+        self.latent = self.regimes > 1 and not model.supervised
+
+    def climb(self) -> Iterator[tuple[float, Parameters]]:
+        """Parameters, each with its penalised log-likelihood, which never falls."""
+        parameters = self._first_parameters()
+        while True:
+            outcomes = self.choices.outcomes(parameters.weights)
+            likelihood = np.hstack([self.choices.likelihood(outcomes), self.fallback]) * self.allowed
+            transitions = sticky.transitions(self.design, parameters.persistence, parameters.gate)
+            dynamics = Dynamics(parameters.start, transitions, self.which)
+            filtered = run_filter(self.log, likelihood, dynamics)
+            require(
+                bool(filtered.probability.all()),
+                f"Row {filtered.probability.argmin()} of the log is impossible: either its regime changes although "
+                "`stay` is 1, or its evidence fits no feasible action.",
+            )
+            yield filtered.log_likelihood - self._penalty(parameters), parameters
+            smoothed, moves = smooth(self.log, filtered, dynamics)
+            credit = per_likelihood(smoothed, likelihood)[:, : self.regimes]
+            steps = PARTIAL_DESCENT if self.latent else FULL_DESCENT
+            parameters = Parameters(
+                normalised(smoothed[self.log.bounds[:-1]].sum(axis=0) * self.model.fit_start + 1),
+                *self._refit_kernel(parameters, moves, steps),
+                self.choices.refit(parameters.weights, outcomes, credit, self.ridge, steps),
+            )
+
+    def _first_parameters(self) -> Parameters:
+        weights = np.zeros((self.regimes, self.features, self.log.tree.width))
+        if self.latent:  # equal regimes would stay equal
+            weights[:, 0] = self.random.normal(size=weights[:, 0].shape)
+        if self.model.stay is not None:
+            persistence = _checked_persistence(self.model.stay, self.states)
+        else:
+            persistence = sticky.persistence(FIRST_STAY, self.states) if self.fit_persistence else 0.0
+        return Parameters(
+            normalised(np.ones(self.states)), persistence, np.zeros((self.states, self.features)), weights
+        )
+
+    def _refit_kernel(self, parameters: Parameters, moves: np.ndarray, steps: int) -> tuple[float, np.ndarray]:
+        return sticky.refit(
+            self.design,
+            moves,
+            parameters.persistence,
+            parameters.gate,
+            fit_persistence=self.fit_persistence,
+            fit_gate=self.fit_gate,
+            ridge=self.model.ridge,
+            steps=steps,
+        )
+
+    def _penalty(self, parameters: Parameters) -> float:
+        kernel = (parameters.gate**2).sum() + (parameters.persistence**2 if self.fit_persistence else 0.0)
+        return self.ridge(parameters.weights)[0] + self.model.ridge * kernel / 2 - np.log(parameters.start).sum()
+
+
+def _kernel_situations(situations: Situations, gated: bool) -> Situations:
+    """Without η, one matrix serves every step."""
+    return situations if gated else Situations(situations.design[:1], np.zeros_like(situations.which))
+
+
+def _checked_persistence(stay: float, states: int) -> float:
+    require(states == 1 or 1 / states <= stay <= 1, f"With {states} regimes, `stay` must lie between 1/{states} and 1.")
+    return sticky.persistence(stay, states)

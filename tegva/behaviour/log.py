@@ -1,0 +1,203 @@
+"""What every model reads: one row per step, with the steps of an episode together and in order."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from tegva.behaviour.tree import ActionTree, as_path, path_name
+from tegva.errors import InputError
+
+ROW_FIELDS = ("actions", "episodes", "context", "mask", "evidence", "exploration", "regimes")
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """Make one with `Log.from_actions`. A step's context, mask and exploration may use only what precedes it."""
+
+    tree: ActionTree
+    actions: np.ndarray  # nodes of the tree: a leaf, an inner node if partly seen, the root if not seen
+    episodes: np.ndarray
+    context: np.ndarray | None = None  # [steps, features]
+    mask: np.ndarray | None = None  # [steps, leaves]: the feasible actions
+    evidence: np.ndarray | None = None  # [steps, leaves]: P(what was detected | action), read where none was seen
+    exploration: np.ndarray | None = None  # the known chance that the action was drawn uniformly instead
+    regimes: np.ndarray | None = None  # indices into regime_names, -1 where unknown
+    regime_names: tuple[str, ...] = ()
+    never_explored: tuple[int, ...] = ()  # leaves that exploration does not draw
+
+    @classmethod
+    def from_actions(
+        cls,
+        actions: Iterable[Any],
+        episodes: ArrayLike | None = None,
+        *,
+        tree: ActionTree | None = None,
+        context: ArrayLike | None = None,
+        mask: ArrayLike | None = None,
+        evidence: ArrayLike | None = None,
+        exploration: ArrayLike | None = None,
+        regimes: Sequence[Any] | None = None,
+    ) -> "Log":
+        """An action is a name or a tuple (operation, argument, ...). A shorter tuple is partly seen, None is unseen."""
+        paths = [as_path(action) for action in actions]
+        if tree is None and (mask is not None or evidence is not None):
+            raise InputError("A mask or evidence has one column per action, so give the `tree` that orders them.")
+        tree = tree or ActionTree.spanning(paths)
+        labels = [path_name(as_path(regime)) for regime in (() if regimes is None else regimes)]
+        names = {name: index for index, name in enumerate(sorted(set(labels) - {""}))}
+        return cls(
+            tree,
+            np.array([tree.node(path) for path in paths], dtype=np.intp),
+            np.zeros(len(paths), dtype=int) if episodes is None else np.asarray(episodes),
+            None if context is None else np.asarray(context, dtype=float),
+            None if mask is None else np.asarray(mask, dtype=bool),
+            None if evidence is None else np.asarray(evidence, dtype=float),
+            None if exploration is None else np.asarray(exploration, dtype=float),
+            None if regimes is None else np.array([names.get(label, -1) for label in labels]),
+            tuple(names),
+        )
+
+    def __post_init__(self) -> None:
+        self._check_shapes()
+        if self.actions.min() < 0 or self.actions.max() >= len(self.tree.paths):
+            raise InputError("The actions are not nodes of the tree. Make the log with Log.from_actions.")
+        if self.context is not None and not np.isfinite(self.context).all():
+            raise InputError("The context holds NaN or infinity. Fill those cells.")
+        for name in ("evidence", "exploration"):
+            if (values := getattr(self, name)) is not None and not ((values >= 0) & (values <= 1)).all():
+                raise InputError(f"`{name}` holds probabilities, so every value must lie between 0 and 1.")
+        if len(set(self.episodes[self.bounds[:-1]].tolist())) < self.n_episodes:
+            raise InputError("The steps of an episode must lie together. Sort the log by episode, then by time.")
+        if self.mask is not None and not (feasible := (self.mask & self.tree.below[self.actions]).any(axis=1)).all():
+            row = int(feasible.argmin())
+            name = path_name(self.tree.paths[self.actions[row]]) or "every action"
+            raise InputError(f"The mask of row {row} rules out {name!r}, which was taken. Widen the mask.")
+
+    def _check_shapes(self) -> None:
+        if not (steps := len(self)):
+            raise InputError("The log has no steps.")
+        shapes = {"mask": (steps, len(self.tree)), "evidence": (steps, len(self.tree))}
+        if self.context is not None:
+            shapes["context"] = (steps, self.context.shape[-1] if self.context.ndim == 2 else 1)
+        for name in ROW_FIELDS:
+            values, shape = getattr(self, name), shapes.get(name, (steps,))
+            if values is not None and values.shape != shape:
+                raise InputError(f"`{name}` has the shape {values.shape}, but this log needs {shape}.")
+
+    def __len__(self) -> int:
+        return len(self.actions)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Log":
+        """The log of some rows, usually whole episodes."""
+        chosen: dict[str, Any] = {name: getattr(self, name) for name in ROW_FIELDS}
+        return replace(self, **{name: values[rows] for name, values in chosen.items() if values is not None})
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """Episode e is rows bounds[e] to bounds[e + 1]."""
+        return np.flatnonzero(np.concatenate([[True], self.episodes[1:] != self.episodes[:-1], [True]]))
+
+    @property
+    def n_episodes(self) -> int:
+        return len(self.bounds) - 1
+
+    @cached_property
+    def episode_index(self) -> np.ndarray:
+        return np.repeat(np.arange(self.n_episodes), np.diff(self.bounds))
+
+    @property
+    def positions(self) -> np.ndarray:
+        """Each step's number within its episode, from 0."""
+        return np.arange(len(self)) - self.bounds[self.episode_index]
+
+    @property
+    def features(self) -> np.ndarray:
+        return np.empty((len(self), 0)) if self.context is None else self.context
+
+    @property
+    def feasible(self) -> np.ndarray:
+        return np.broadcast_to(True, (len(self), len(self.tree))) if self.mask is None else self.mask
+
+    @property
+    def complete(self) -> np.ndarray:
+        """The steps whose action was seen in full."""
+        return self.actions < self.tree.root
+
+    @cached_property
+    def observed(self) -> sparse.csr_array:
+        """[steps, nodes]: a step's likelihood is this row times the nodes' probabilities."""
+        unseen = self.actions == self.tree.root
+        named = np.arange(len(self)) if self.evidence is None else np.flatnonzero(~unseen)
+        rows, nodes, weights = named, self.actions[named], np.ones(len(named))
+        if self.evidence is not None:
+            steps, leaves = np.nonzero((self.evidence > 0) & self.feasible & unseen[:, None])
+            rows, nodes = np.concatenate([rows, steps]), np.concatenate([nodes, leaves])
+            weights = np.concatenate([weights, self.evidence[steps, leaves]])
+        return sparse.csr_array((weights, (rows, nodes)), shape=(len(self), len(self.tree.paths)))
+
+    def likelihood(self, probabilities: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """The probability of what was observed at some steps, given [steps, leaves] probabilities for them."""
+        leaves = self.observed[rows] @ sparse.csr_array(self.tree.below)
+        return leaves.multiply(probabilities).sum(axis=1)
+
+    def explored(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The steps with exploration, its chance at each, and the probability that it gives each action."""
+        chance = np.zeros(len(self)) if self.exploration is None else self.exploration
+        rows = np.flatnonzero(chance)
+        drawn = self.feasible[rows].copy()
+        drawn[:, list(self.never_explored)] = False
+        return rows, chance[rows], chance[rows, None] * drawn / drawn.sum(axis=1, keepdims=True)
+
+    def with_exploration(self, probabilities: np.ndarray) -> np.ndarray:
+        """Mix exploration into [steps, leaves] probabilities, in place."""
+        if self.exploration is not None:
+            rows, chance, explored = self.explored()
+            probabilities[rows] = (1 - chance[:, None]) * probabilities[rows] + explored
+        return probabilities
+
+    def on_tree(self, tree: ActionTree) -> "Log":
+        """The same steps, numbered by another tree."""
+        if tree is self.tree:
+            return self
+        if tree.leaves == self.tree.leaves:
+            return replace(self, tree=tree)
+        if self.mask is not None or self.evidence is not None or self.never_explored:
+            raise InputError("The log's mask or evidence belongs to another tree. Make it with tree=model.tree_.")
+        used, index = np.unique(self.actions, return_inverse=True)
+        return replace(self, tree=tree, actions=np.array([tree.node(self.tree.paths[node]) for node in used])[index])
+
+
+class Loaded(NamedTuple):
+    """A log as it was read from a build or a file."""
+
+    log: Log
+    source: dict[str, Any]  # how to read another log in the same way; saved with a model
+    notes: tuple[str, ...] = ()
+    split: np.ndarray | None = None  # per step, an index into SPLITS or -1, if the data comes with one
+
+    @property
+    def is_build(self) -> bool:
+        return self.source["kind"] == "build"
+
+
+def distinct_rows(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One row number for each distinct row of these arrays, and which of them each row equals.
+
+    Logs repeat their situations many times over, so the models compute each once. Hashing keeps the time linear.
+    """
+    steps = len(columns[0])
+    parts = [np.ascontiguousarray(column).reshape(steps, -1).view(np.uint8) for column in columns if column.size]
+    if not parts or steps == 1:
+        return np.arange(min(steps, 1)), np.zeros(steps, dtype=np.intp)
+    table = np.concatenate(parts, axis=1)
+    keys = pa.Array.from_buffers(pa.binary(table.shape[1]), steps, [None, pa.py_buffer(table)])
+    which = keys.dictionary_encode().indices.to_numpy().astype(np.intp)
+    rows = np.empty(which.max() + 1, dtype=np.intp)
+    rows[which] = np.arange(steps)
+    return rows, which

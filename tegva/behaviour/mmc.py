@@ -1,0 +1,148 @@
+"""The Max Markov Chain (Zhang and Bucklew, 2023): of the last few states, the highest ranked generates the next."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import Literal
+
+import numpy as np
+from scipy import sparse
+
+from tegva.behaviour import mmc_rows
+from tegva.behaviour.chains import WindowModel
+from tegva.behaviour.mmc_rows import Block, Row
+from tegva.behaviour.model import LogLike, normalised, require
+
+MAX_EXACT_STATES = 9
+RULES = {"corrected": mmc_rows.corrected_blocks, "paper": mmc_rows.paper_blocks}
+
+
+class MaxMarkovChain(WindowModel):
+    """`ranking_` lists the states by priority. Ties make it part of the model: `transitions_` does not imply it.
+
+    `search` is "greedy", "exact", or a ranking of action names to fit under. Two more rows of `transitions_`
+    serve windows without a state: an episode's start, and a stretch of unseen actions.
+    """
+
+    def __init__(
+        self,
+        order: int = 3,
+        smoothing: float = 0.1,
+        search: Literal["greedy", "exact"] | Sequence[str] = "greedy",
+        rule: Literal["corrected", "paper"] = "corrected",
+    ) -> None:
+        self.order = order
+        self.smoothing = smoothing
+        self.search = search
+        self.rule = rule
+
+    def winning_lags(self, log: LogLike) -> np.ndarray:
+        """Per step, how far back the generating state lies (1 is the last action). A repeated state counts newest."""
+        log = self._known(log)
+        return self._winning_columns(self._windows(log, self._no_past(log.n_episodes))) + 1
+
+    def _fit_windows(self, windows: np.ndarray, counts: sparse.csr_array) -> None:
+        require(self.order >= 1, "The order of a Max Markov Chain must be 1 or more.")
+        require(self.rule in RULES, f"`rule` cannot be {self.rule!r}. Choose from: {', '.join(RULES)}.")
+        states = len(self.tree_)
+        holds = np.zeros((states + 2, len(windows)), dtype=bool)
+        holds[windows.T, np.arange(len(windows))] = True
+        self.ranking_ = np.array(self._ranking(holds[:states], counts), dtype=int)
+        won = np.zeros((states + 2, states))
+        np.add.at(won, self._winners(windows), counts.toarray())
+        # States that win nothing go last, with uniform rows. That changes no window's winner.
+        self.ranking_ = self.ranking_[np.argsort(~won[self.ranking_].any(axis=1), kind="stable")]
+        winners = self.ranking_[won[self.ranking_].any(axis=1)]
+        self.transitions_ = normalised(won + self.smoothing)
+        blocks = RULES[self.rule]([mmc_rows.falling(won[state] + self.smoothing) for state in winners])
+        laws = (mmc_rows.capped(row, block.maximum) for block in blocks for row in block.rows)
+        for state, law in zip(winners, laws, strict=True):
+            self.transitions_[state, np.argsort(-won[state], kind="stable")] = law
+
+    def _ranking(self, holds: np.ndarray, counts: sparse.csr_array) -> list[int]:
+        if not isinstance(self.search, str):
+            names, given = self.tree_.names, list(map(str, self.search))
+            require(sorted(given) == sorted(names), f"A ranking must name each action once: {', '.join(names)}.")
+            return [names.index(name) for name in given]
+        require(self.search in ("greedy", "exact"), f"`search` cannot be {self.search!r}. Choose greedy or exact.")
+        if self.search == "greedy":
+            placed = _greedy(holds, counts, self.smoothing)
+        else:
+            placed = _exact(holds, counts, self.smoothing, RULES[self.rule])
+        return [*placed, *sorted(set(range(len(holds))) - set(placed))]
+
+    def _winning_columns(self, windows: np.ndarray) -> np.ndarray:
+        states = len(self.ranking_)
+        rank = np.append(np.argsort(self.ranking_), [states, states])
+        return rank[windows].argmin(axis=1)
+
+    def _winners(self, windows: np.ndarray) -> np.ndarray:
+        return windows[np.arange(len(windows)), self._winning_columns(windows)]
+
+    def _laws(self, windows: np.ndarray) -> np.ndarray:
+        return self.transitions_[self._winners(windows)]
+
+
+def _greedy(holds: np.ndarray, counts: sparse.csr_array, smoothing: float) -> list[int]:
+    """Place the state whose remaining windows are most predictable. Ties go to more windows, then the lower index."""
+    members = sparse.csr_array(holds.T)
+    remaining = (members.T @ counts).toarray()
+    unclaimed = np.ones(holds.shape[1], dtype=bool)
+    placed: list[int] = []
+    while len(contenders := np.flatnonzero(remaining.any(axis=1))):
+        rows = remaining[contenders] + smoothing
+        totals = rows.sum(axis=1)
+        best = int(contenders[np.lexsort((contenders, -totals, -(rows.max(axis=1) / totals).round(12)))[0]])
+        claimed = np.flatnonzero(holds[best] & unclaimed)
+        remaining -= (members[claimed].T @ counts[claimed]).toarray()
+        unclaimed[claimed] = False
+        placed.append(best)
+    return placed
+
+
+def _exact(
+    holds: np.ndarray, counts: sparse.csr_array, smoothing: float, rule: Callable[[list[Row]], Sequence[Block]]
+) -> list[int]:
+    """The best of all rankings, by branch and bound. Sets of states are bit masks."""
+    states = np.flatnonzero(holds.any(axis=1))
+    require(
+        len(states) <= MAX_EXACT_STATES,
+        f"Exact search takes at most {MAX_EXACT_STATES} different actions, as its work grows with their factorial, "
+        f"and this log has {len(states)}. Use greedy search.",
+    )
+    sets, which = np.unique((1 << np.arange(len(states))) @ holds[states], return_inverse=True)
+    followers = np.zeros((len(sets), len(holds)))
+    np.add.at(followers, which, counts.toarray())
+    never_winning = smoothing * len(holds) * -np.log(len(holds))  # what a uniform row of pseudo-counts scores
+
+    @cache
+    def moves(placed: int) -> dict[int, Row]:
+        """The states that would win a window if they came next, with their rows."""
+        won = {bit: followers[(sets & placed == 0) & (sets >> bit & 1 == 1)] for bit in range(len(states))}
+        return {bit: mmc_rows.falling(rows.sum(axis=0) + smoothing) for bit, rows in won.items() if len(rows)}
+
+    @cache
+    def ceiling(placed: int) -> float:
+        """The most that the other states could add if their maxima were free of the order."""
+        options = (
+            mmc_rows.pool((), row)[0].log_likelihood + ceiling(placed | 1 << bit) for bit, row in moves(placed).items()
+        )
+        return max(options, default=never_winning * (len(states) - placed.bit_count()))
+
+    best = -np.inf
+
+    def improvements(ranking: list[int], placed: int, blocks: tuple[Block, ...]) -> Iterator[list[int]]:
+        nonlocal best
+        if not moves(placed):
+            value = mmc_rows.log_likelihood(rule([row for block in blocks for row in block.rows])) + ceiling(placed)
+            if value > best + 1e-9:
+                best = value
+                yield ranking
+        # The corrected fit is the optimum, so it bounds the paper's rule too.
+        pooled = {bit: mmc_rows.pool(blocks, row) for bit, row in moves(placed).items()}
+        bounds = {bit: mmc_rows.log_likelihood(pooled[bit]) + ceiling(placed | 1 << bit) for bit in pooled}
+        for bit in sorted(bounds, key=lambda bit: -bounds[bit]):
+            if bounds[bit] > best + 1e-9:
+                yield from improvements([*ranking, bit], placed | 1 << bit, pooled[bit])
+
+    *_, winner = improvements([], 0, ())
+    return states[winner].tolist()

@@ -1,0 +1,186 @@
+"""The interface that all models share, in scikit-learn's habits."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from os import PathLike
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from tegva.behaviour.log import Log
+from tegva.behaviour.tree import ActionTree, Path
+from tegva.errors import InputError
+
+LogLike: TypeAlias = Log | Iterable[Any]  # a plain sequence of actions is a log of one episode
+
+START = -1  # in place of an action before the episode's first
+
+
+class Past(NamedTuple):
+    """All that a model remembers of each episode's earlier steps."""
+
+    actions: np.ndarray  # [episodes, lags], newest first
+    belief: np.ndarray | None = None  # [episodes, regimes], after the newest; None at the start
+
+
+class Forecast(NamedTuple):
+    """Per step. Models without a hidden state have no beliefs."""
+
+    probabilities: np.ndarray  # [steps, actions], from what precedes the step
+    before: np.ndarray | None = None  # [steps, regimes], the belief that those use
+    after: np.ndarray | None = None  # [steps, regimes], once the step is seen
+
+
+def lagged(log: Log, past: Past) -> np.ndarray:
+    """[steps, lags]: the nodes observed before each step, newest first."""
+    lags = np.arange(past.actions.shape[1])
+    before_log = lags - log.positions[:, None]  # not negative where the lag lies in `past`
+    within = log.actions[np.maximum(np.arange(len(log))[:, None] - 1 - lags, 0)]
+    return np.where(before_log < 0, within, past.actions[log.episode_index[:, None], np.maximum(before_log, 0)])
+
+
+def normalised(weights: np.ndarray, feasible: np.ndarray | bool = True) -> np.ndarray:
+    """Rows that sum to 1 over their feasible entries. A row without weight becomes uniform."""
+    weights = weights * feasible
+    weights = np.where(weights.any(axis=-1, keepdims=True), weights, feasible)
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def require(condition: bool, message: str) -> None:
+    if not condition:
+        raise InputError(message)
+
+
+class Model(BaseEstimator, ABC):
+    """Predicts each action from what precedes it. Fitted attributes end in `_`, and are what `save` stores."""
+
+    tree_: ActionTree
+
+    def fit(self, log: LogLike) -> Self:
+        log = self._adopt(log)
+        self._fit(log)
+        return self
+
+    def forecast(self, log: LogLike) -> Forecast:
+        """The probabilities and, if the model has regimes, its beliefs."""
+        log = self._known(log)
+        return self._continue(log, self._no_past(log.n_episodes))
+
+    def predict_proba(self, log: LogLike) -> np.ndarray:
+        """[steps, actions], in the order of `classes_`."""
+        return self.forecast(log).probabilities
+
+    def predict(self, log: LogLike) -> np.ndarray:
+        likeliest = self.predict_proba(log).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    def score_samples(self, log: LogLike) -> np.ndarray:
+        """The log probability of what was observed at each step: 0 where nothing was."""
+        log = self._known(log)
+        with np.errstate(divide="ignore"):
+            return np.log(self._likelihood(log))
+
+    def score(self, log: LogLike) -> float:
+        """The mean log probability per step. Higher is better; the log loss is its negative."""
+        return float(self.score_samples(log).mean())
+
+    def online(self) -> "Online":
+        """Follow one episode as it happens."""
+        check_is_fitted(self)
+        return Online(self)
+
+    def sample(
+        self, steps: int, episodes: int = 1, *, context: ArrayLike | None = None, random_state: int | None = None
+    ) -> Log:
+        """Draw episodes of equal length. A model fitted with context needs its [episodes × steps, features] rows."""
+        check_is_fitted(self)
+        random = np.random.default_rng(random_state)
+        unseen = [None] * (episodes * steps)
+        log = Log.from_actions(unseen, np.repeat(np.arange(episodes), steps), tree=self.tree_, context=context)
+        past = self._no_past(episodes)
+        for step in range(steps):
+            cumulative = self._continue(log[step::steps], past).probabilities.cumsum(axis=1)
+            log.actions[step::steps] = (cumulative > random.random((episodes, 1)) * cumulative[:, -1:]).argmax(axis=1)
+            past = self._remember(log[step::steps], past)
+        return log
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a NumPy archive, without pickle, for `load_model`."""
+        from tegva.behaviour.saving import save_model  # it imports every model
+
+        save_model(self, path)
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return np.array(self.tree_.names, dtype=object)
+
+    @property
+    def _lags(self) -> int:
+        """How many earlier actions a prediction reads."""
+        return 0
+
+    @abstractmethod
+    def _fit(self, log: Log) -> None: ...
+
+    @abstractmethod
+    def _forecast(self, log: Log, past: Past) -> Forecast:
+        """Over the feasible actions, and as if there were no exploration."""
+
+    def _likelihood(self, log: Log) -> np.ndarray:
+        return log.likelihood(self.predict_proba(log))
+
+    def _adopt(self, log: LogLike) -> Log:
+        log = log if isinstance(log, Log) else Log.from_actions(log)
+        self.tree_ = log.tree
+        return log
+
+    def _known(self, log: LogLike) -> Log:
+        check_is_fitted(self)
+        return log.on_tree(self.tree_) if isinstance(log, Log) else Log.from_actions(log, tree=self.tree_)
+
+    def _no_past(self, episodes: int) -> Past:
+        return Past(np.full((episodes, self._lags), START))
+
+    def _continue(self, log: Log, past: Past) -> Forecast:
+        forecast = self._forecast(log, past)
+        return forecast._replace(probabilities=log.with_exploration(forecast.probabilities))
+
+    def _remember(self, step: Log, past: Past) -> Past:
+        """The past after one more step of each episode."""
+        actions = np.column_stack([step.actions, past.actions])[:, : self._lags]
+        return Past(actions, self._forecast(step, past).after)
+
+
+class Online:
+    """One episode, a step at a time, in constant memory. Give `predict_proba` and `update` the same situation."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._past = model._no_past(1)
+
+    @property
+    def belief(self) -> np.ndarray | None:
+        """Over the regimes, after the last update."""
+        return None if self._past.belief is None else self._past.belief[0]
+
+    def predict_proba(self, context: ArrayLike | None = None, mask: ArrayLike | None = None) -> np.ndarray:
+        return self._model._continue(self._step(None, context=context, mask=mask), self._past).probabilities[0]
+
+    def update(
+        self,
+        action: str | Path | None,
+        context: ArrayLike | None = None,
+        mask: ArrayLike | None = None,
+        evidence: ArrayLike | None = None,
+    ) -> Self:
+        """Take in a full action, the beginning of one, or None with or without `evidence`."""
+        step = self._step(action, context=context, mask=mask, evidence=evidence)
+        self._past = self._model._remember(step, self._past)
+        return self
+
+    def _step(self, action: str | Path | None, **situation: ArrayLike | None) -> Log:
+        rows: dict[str, Any] = {name: [row] for name, row in situation.items() if row is not None}
+        return Log.from_actions([action], tree=self._model.tree_, **rows)

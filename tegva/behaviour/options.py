@@ -1,0 +1,69 @@
+"""What the user may say about a log and a model. The command line takes its options and their help from here."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Which columns of a CSV or Parquet log mean what.
+
+    Parameters
+    ----------
+    action
+        The action's columns, separated by commas: the operation, then its arguments. By default `action`.
+    episode
+        The column that tells episodes apart. By default `episode`, or else the log is one sequence.
+    time
+        A column of numbers or ISO dates that orders the steps. By default they keep the file's order.
+    context
+        Columns that are known before each action, separated by commas.
+    regime
+        A column with the true regime, where it is known.
+    split
+        A column that says train, val or test. By default the episodes are split at random.
+    """
+
+    action: str | None = None
+    episode: str | None = None
+    time: str | None = None
+    context: str | None = None
+    regime: str | None = None
+    split: str | None = None
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Settings of the models. Those not given have a default, or are chosen on held-out episodes.
+
+    Parameters
+    ----------
+    regimes
+        The number of hidden regimes, for hmpm and two_stage.
+    stay
+        The chance that hmpm stays in its regime for a step. By default it is fitted, and 1 on a build.
+    fallback
+        Give hmpm one more regime, uniform over the actions, which bounds its loss on unfamiliar behaviour.
+    ridge
+        The penalty on the weights of logistic, hmpm and two_stage.
+    lags
+        How many earlier actions high_order, mmc and mtd read.
+    smoothing
+        The pseudo-count of the chains.
+    search
+        How mmc ranks the actions. Exact search takes at most 9 different actions.
+    fit_rule
+        Whether mmc fits its rows by the corrected rule or the published one.
+    seed
+        Seeds the split and the starting points.
+    """
+
+    regimes: int | None = None
+    stay: float | None = None
+    fallback: bool | None = None
+    ridge: float | None = None
+    lags: int | None = None
+    smoothing: float | None = None
+    search: Literal["greedy", "exact"] | None = None
+    fit_rule: Literal["corrected", "paper"] | None = None
+    seed: int = 0

@@ -1,0 +1,79 @@
+"""A model's predictions along a log, as a table."""
+
+import io
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+from tegva.behaviour.log import Log
+from tegva.behaviour.model import Model, require
+from tegva.behaviour.tree import path_name
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def one_episode(log: Log, episode: str) -> Log:
+    names = log.episodes.astype(str)
+    require(episode in names, f"The log has no episode {episode!r}. Its first is {str(names[0])!r}.")
+    return log[names == episode]
+
+
+def _with_next_steps(log: Log) -> Log:
+    """Each episode with one more step, whose action is not yet seen."""
+    require(
+        log.context is None,
+        "This model reads context, so --next cannot know the next step's. Add a row that holds the context and "
+        "leaves the action empty.",
+    )
+    ends = log.bounds[1:]
+    return Log(
+        log.tree, np.insert(log.actions, ends, log.tree.root), np.insert(log.episodes, ends, log.episodes[ends - 1])
+    )
+
+
+def regime_names(model: Model, count: int) -> list[str]:
+    return list(getattr(model, "regime_names_", [f"state {index + 1}" for index in range(count)]))
+
+
+def prediction_table(model: Model, log: Log, following: bool = False, every_action: bool = False) -> pa.Table:
+    """One row per step. `probability` is that of what was observed, and the beliefs are those before it.
+
+    With `following`, the rows are instead the step after each episode's last.
+    """
+    log = _with_next_steps(log) if following else log
+    forecast = model.forecast(log)
+    names = np.array([path_name(path) or None for path in log.tree.paths], dtype=object)
+    columns = {
+        "episode": pa.array(log.episodes.tolist()),
+        "step": log.positions,
+        "action": pa.array(names[log.actions], pa.string()),
+        "predicted": names[forecast.probabilities.argmax(axis=1)],
+        "confidence": forecast.probabilities.max(axis=1),
+        "probability": pa.array(log.likelihood(forecast.probabilities), mask=log.actions == log.tree.root),
+    }
+    if forecast.before is not None and forecast.before.shape[1] > 1:
+        regimes = regime_names(model, forecast.before.shape[1])
+        columns |= {f"belief:{name}": belief for name, belief in zip(regimes, forecast.before.T, strict=True)}
+    if every_action:
+        columns |= {f"p:{name}": law for name, law in zip(log.tree.names, forecast.probabilities.T, strict=True)}
+    return pa.table(columns).take(log.bounds[1:] - 1) if following else pa.table(columns)
+
+
+def table_bytes(table: pa.Table, parquet: bool) -> bytes:
+    buffer = io.BytesIO()
+    if parquet:
+        pyarrow.parquet.write_table(table, buffer)
+    else:
+        pyarrow.csv.write_csv(pa.table(list(map(_inert, table.columns)), table.column_names), buffer)
+    return buffer.getvalue()
+
+
+def _inert(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+    """An apostrophe keeps a spreadsheet from running a name as a formula."""
+    if not pa.types.is_string(column.type):
+        return column
+    cells = column.to_pylist()
+    risky = {cell for cell in set(cells) if cell and cell.startswith(FORMULA_STARTS) and not cell[1:].isdigit()}
+    return pa.array([f"'{cell}" if cell in risky else cell for cell in cells], pa.string())

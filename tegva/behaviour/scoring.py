@@ -1,0 +1,73 @@
+"""Log loss, top-1 accuracy, calibration and regime recovery, with intervals from resampling whole episodes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from tegva.behaviour.log import Log
+from tegva.behaviour.model import require
+from tegva.dataset.statistics.bootstrap import Estimate, episode_mean, resampled_totals, summarise
+
+CALIBRATION_BINS = 10
+
+
+class Scores(NamedTuple):
+    log_loss: Estimate  # nats a step
+    top1: Estimate
+    calibration_error: Estimate  # of the top-1 confidence
+
+
+def score_predictions(log: Log, probabilities: np.ndarray, rows: np.ndarray | None = None) -> Scores:
+    """Score [steps, actions] probabilities on the fully seen steps, or on those of them that `rows` marks."""
+    steps = np.flatnonzero(log.complete if rows is None else log.complete & rows)
+    require(len(steps) > 0, "No fully seen action is left to score. Use a longer log, or skip fewer actions.")
+    probabilities, episodes = probabilities[steps], log.episode_index[steps]
+    taken = probabilities[np.arange(len(steps)), log.actions[steps]]
+    with np.errstate(divide="ignore"):
+        loss = episode_mean(-np.log(taken), episodes)
+    hits = top1_hits(probabilities, log.actions[steps])
+    return Scores(loss, episode_mean(hits, episodes), _calibration_error(probabilities.max(axis=1), hits, episodes))
+
+
+def with_interval(name: str, estimate: Estimate) -> dict[str, Any]:
+    """For JSON, which has no NaN or infinity."""
+    if np.isnan(estimate.mean):
+        return {name: None, f"{name}_interval": None}
+    return {name: estimate.mean, f"{name}_interval": [estimate.low, estimate.high]}
+
+
+def top1_hits(probabilities: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    """Tied actions share the credit, so that their order cannot matter."""
+    likeliest = probabilities >= probabilities.max(axis=1, keepdims=True) * (1 - 1e-9)
+    return likeliest[np.arange(len(actions)), actions] / likeliest.sum(axis=1)
+
+
+def regime_hits(belief: np.ndarray, log: Log, naming: np.ndarray) -> np.ndarray:
+    """Per step, whether the likeliest regime is the true one. `naming` is from `name_regimes`. NaN if unknown."""
+    assert log.regimes is not None
+    return np.where(log.regimes >= 0, top1_hits(belief @ naming, log.regimes), np.nan)
+
+
+def name_regimes(belief: np.ndarray, log: Log) -> np.ndarray:
+    """[fitted regimes, true regimes]: a one-hot name for each regime that was fitted without labels.
+
+    Each true regime gets a fitted one if there are enough, and the others take the name they agree with most.
+    """
+    assert log.regimes is not None
+    truth = log.regimes[:, None] == np.arange(len(log.regime_names))
+    agreement = belief.T @ truth
+    names = agreement.argmax(axis=1)
+    fitted, true = linear_sum_assignment(agreement - agreement.max(axis=1, keepdims=True), maximize=True)
+    names[fitted] = true
+    return np.eye(len(log.regime_names))[names]
+
+
+def _calibration_error(confidence: np.ndarray, hits: np.ndarray, episodes: np.ndarray) -> Estimate:
+    bins = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
+    _, episode, steps = np.unique(episodes, return_inverse=True, return_counts=True)
+    gaps = np.zeros((len(steps), CALIBRATION_BINS))
+    np.add.at(gaps, (episode, bins), hits - confidence)
+    resampled = resampled_totals(np.column_stack([gaps, steps]))
+    error = np.abs(gaps.sum(axis=0)).sum() / len(hits)
+    return summarise(error, np.abs(resampled[:, :-1]).sum(axis=1) / resampled[:, -1])

@@ -1,0 +1,134 @@
+"""The named models of the command line, the split by episode, and the choice of settings on held-out episodes."""
+
+from dataclasses import asdict, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.model_selection import ParameterGrid
+
+from tegva.behaviour.chains import MarkovChain, MixtureTransition, Uniform
+from tegva.behaviour.hmpm import HMPM
+from tegva.behaviour.log import Loaded, Log
+from tegva.behaviour.mmc import MaxMarkovChain
+from tegva.behaviour.model import Model, require
+from tegva.behaviour.options import Settings
+from tegva.behaviour.tree import OTHER, ActionTree
+from tegva.behaviour.two_stage import TwoStage
+from tegva.dataset.splits import SPLITS
+
+SMOOTHINGS = [0.1, 0.01, 1.0]
+LAGS = [3, 2, 5]
+BLOCKS = 20  # what a log of one sequence is cut into
+
+# Each model, with the settings to choose among. The first of each is used when there is nothing to choose on.
+MODELS: dict[str, tuple[Model, dict[str, list[Any]]]] = {
+    "uniform": (Uniform(), {}),
+    "first_order": (MarkovChain(1), {"smoothing": SMOOTHINGS}),
+    "high_order": (MarkovChain(), {"order": LAGS, "smoothing": SMOOTHINGS}),
+    "mmc": (MaxMarkovChain(), {"order": LAGS, "smoothing": SMOOTHINGS}),
+    "mtd": (MixtureTransition(), {"order": LAGS, "smoothing": SMOOTHINGS}),
+    "logistic": (HMPM(1), {"ridge": [0.1, 1.0]}),
+    "two_stage": (TwoStage(), {"n_states": [8, 48]}),
+    "hmpm": (HMPM(), {"n_regimes": [3, 2, 5]}),
+    "hmpm_supervised": (HMPM(supervised=True), {}),
+}
+PARAMETERS = {
+    "lags": ("order",),
+    "regimes": ("n_regimes", "n_states"),
+    "seed": ("random_state",),
+    "fit_rule": ("rule",),
+}
+FIXED_BY_NAME = {
+    "first_order": ("order",),
+    "logistic": ("n_regimes", "stay", "fallback"),
+    "hmpm_supervised": ("n_regimes",),
+}
+
+
+class Parts(NamedTuple):
+    train: Log
+    val: Log
+    test: Log
+    notes: tuple[str, ...]
+
+
+def candidates(names: list[str], settings: Settings, loaded: Loaded) -> dict[str, list[Model]]:
+    """The unfitted models to choose among, by name. A setting that the user gave is no longer a choice."""
+    require(settings.seed >= 0, "The seed must be 0 or more.")
+    given = {name: value for name, value in asdict(settings).items() if value is not None}
+    # A build's mode lasts the whole episode.
+    defaults = {"stay": 1.0} if loaded.is_build else {}
+    result, unused = {}, set(given) - {"seed"}
+    for name in names:
+        require(name in MODELS, f"There is no model {name!r}. The models are: {', '.join(MODELS)}.")
+        require(name != "hmpm_supervised" or bool(loaded.log.regime_names), "hmpm_supervised needs a --regime column.")
+        model, grid = MODELS[name]
+        free = set(model.get_params()) - set(FIXED_BY_NAME.get(name, ()))
+        for option, value in (defaults | given).items():
+            for parameter in free.intersection(PARAMETERS.get(option, (option,))):
+                grid = grid | {parameter: [value]}
+                unused.discard(option)
+        result[name] = [clone(model).set_params(**choice) for choice in ParameterGrid(grid)]
+    require(
+        not unused,
+        f"--{min(unused, default='').replace('_', '-')} is not a setting of {' or '.join(names)}. Leave it out.",
+    )
+    return result
+
+
+def best_on_validation(models: list[Model], train: Log, val: Log) -> Model:
+    return max((model.fit(train) for model in models), key=lambda model: model.score(val))
+
+
+def split_episodes(loaded: Loaded, seed: int) -> Parts:
+    """By the data's own split, or else 60, 20 and 20 % of the episodes at random."""
+    log, notes = _with_episodes(loaded)
+    random = np.random.default_rng(seed)
+    if loaded.split is None:
+        require(
+            log.n_episodes >= len(SPLITS),
+            f"Training, validation and test need an episode each, and this log has {log.n_episodes}. "
+            "Check --episode, or use a longer log.",
+        )
+        held_out = max(1, log.n_episodes // 5)
+        split = random.permutation(np.repeat([0, 1, 2], [log.n_episodes - 2 * held_out, held_out, held_out]))
+    else:
+        split = loaded.split[log.bounds[:-1]]
+        if 1 not in split and len(train := np.flatnonzero(split == 0)) > 1:
+            split[random.choice(train, max(1, len(train) // 4), replace=False)] = 1
+        for code, name in enumerate(SPLITS):
+            require(code in split, f"No episode is in the {name} split. Use more episodes, or check --split.")
+    train_log, val, test = (log[split[log.episode_index] == code] for code in range(len(SPLITS)))
+    return Parts(train_log, val, test, notes)
+
+
+def fit_named(name: str, settings: Settings, loaded: Loaded) -> Model:
+    """Choose the open settings on held-out episodes, then fit on all episodes but a declared test split."""
+    if OTHER not in loaded.log.tree.leaves:  # later logs may hold actions that this one lacks
+        loaded = loaded._replace(log=loaded.log.on_tree(ActionTree([*loaded.log.tree.leaves, OTHER])))
+    models = candidates([name], settings, loaded)[name]
+    if loaded.split is not None:
+        usable = np.isin(loaded.split, (0, 1))
+        require(bool(usable.any()), "No episode is in the train split. Use more episodes, or check --split.")
+        loaded = loaded._replace(log=loaded.log[usable], split=None)
+    chosen = models[0]
+    if len(models) > 1 and (log := _with_episodes(loaded)[0]).n_episodes >= len(SPLITS):
+        held_out = np.random.default_rng(settings.seed).permutation(log.n_episodes)[log.episode_index] % 4 == 0
+        chosen = best_on_validation(models, log[~held_out], log[held_out])
+    return clone(chosen).fit(loaded.log)
+
+
+def describe(model: Model, name: str) -> dict[str, Any]:
+    """The settings that were open to choice or differ from the model's usual ones."""
+    usual, grid = MODELS[name]
+    return {key: value for key, value in model.get_params().items() if key in grid or value != getattr(usual, key)}
+
+
+def _with_episodes(loaded: Loaded) -> tuple[Log, tuple[str, ...]]:
+    log = loaded.log
+    if loaded.is_build or loaded.source["columns"]["episode"] is not None:
+        return log, ()
+    blocks = max(1, min(BLOCKS, len(log) // 5))
+    note = f"No episode column was named (--episode), so {blocks} consecutive blocks of the log serve as episodes."
+    return replace(log, episodes=np.arange(len(log)) * blocks // len(log)), (note,)

@@ -1,0 +1,70 @@
+"""The results of `compare` and `off-policy` as plain tables."""
+
+from typing import Any
+
+from tegva.report.numbers import MISSING, aligned
+
+HEADINGS = {
+    "log_loss": "Log loss",
+    "top1": "Top-1",
+    "calibration_error": "Calibration error",
+    "regime_accuracy": "Regime, per step",
+    "final_regime_accuracy": "Regime, at the end",
+}
+
+
+def settings_text(settings: dict[str, Any]) -> str:
+    return " ".join(f"{name}={value}" for name, value in settings.items())
+
+
+def comparison_text(result: dict[str, Any]) -> str:
+    models = dict(sorted(result["models"].items(), key=lambda entry: entry[1]["log_loss"] or 0))
+    keys = [key for key in HEADINGS if any(key in scores for scores in models.values())]
+    rows = [[name, *(_figure(scores, key, ".3f") for key in keys)] for name, scores in models.items()]
+    chosen = [f"  {name}: {settings_text(scores['settings'])}" for name, scores in models.items() if scores["settings"]]
+    episodes = ", ".join(f"{count:,} {name}" for name, count in result["episodes"].items())
+    return "\n".join(
+        [
+            f"{result['actions']:,} actions. Episodes: {episodes}. {result['scored_steps']:,} test steps are scored.",
+            "Log loss is in nats a step. Intervals are 95 %, from resampling whole episodes.\n",
+            aligned([["Model", *(HEADINGS[key] for key in keys)], *rows]),
+            *(["\nSettings, chosen on val unless given:", *chosen] if chosen else []),
+            *(f"Note: {note}" for note in result["notes"]),
+        ]
+    )
+
+
+def off_policy_text(result: dict[str, Any]) -> str:
+    logged = result["logged"]
+    lines = [
+        f"Mean {result['labels']} cost of the first action, at {result['decisions']:,} decisions of "
+        f"{' and '.join(result['splits'])}. Intervals are 95 %, from resampling whole episodes.",
+        f"A plan of several actions counts as its first ({logged['several_actions']:,} decisions), and an empty one as "
+        f"monitor(300) ({logged['empty_plan']:,}). A logged action that is no candidate has weight 0 "
+        f"({logged['not_a_candidate']:,}).",
+    ]
+    for name, rule in result["rules"].items():
+        rows = [["Propensities", "Estimator", "Estimate", "Exact", "Error", "Effective sample"]]
+        for source, estimates in _sections(rule):
+            for estimator, figures in _sections(estimates):
+                cells = _figure(figures, "estimate", ".2f"), _value(rule["exact"]), _figure(figures, "error", "+.2f")
+                rows.append([source, estimator, *cells, f"{estimates['effective_sample']:,.0f}"])
+        lines += [f"\n{name}", aligned(rows)]
+        if rule["unsupported"]:
+            lines.append(f"Biased: at {rule['unsupported']:,} decisions the log could never hold this rule's action.")
+    return "\n".join(lines)
+
+
+def _sections(result: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
+    return [(name, value) for name, value in result.items() if isinstance(value, dict)]
+
+
+def _value(value: float | None) -> str:
+    return MISSING if value is None else f"{value:.2f}"
+
+
+def _figure(result: dict[str, Any], key: str, style: str) -> str:
+    if result.get(key) is None:
+        return MISSING if key in result else ""
+    low, high = result[f"{key}_interval"]
+    return f"{result[key]:{style}} [{low:{style}}, {high:{style}}]"

@@ -1,0 +1,119 @@
+"""Actions as the leaves of a tree: the operation first, then its arguments."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg import helmert
+
+from tegva.errors import InputError
+
+Path: TypeAlias = tuple[str, ...]
+
+OTHER: Path = ("(other)",)  # a tree with this leaf files every action it does not know under it
+MAX_ACTIONS = 1000
+
+
+def as_path(action: Any) -> Path:
+    """A name, a tuple of names, or None (or NaN) for an action that was not seen."""
+    parts = action if isinstance(action, tuple | list) else (action,)
+    return tuple(str(part) for part in parts if part is not None and part == part)
+
+
+def path_name(path: Path) -> str:
+    return f"{path[0]}({', '.join(path[1:])})" if len(path) > 1 else "".join(path)
+
+
+class Fork(NamedTuple):
+    """A node with a choice to make."""
+
+    children: np.ndarray
+    descriptors: np.ndarray  # [children, width], centred
+    columns: slice  # where its weights lie among those of the whole tree
+    branch: np.ndarray  # per node of the tree: which child leads to it, or -1
+
+
+class ActionTree:
+    """Nodes are numbered: the leaves in the order given, then the root, then the other inner nodes.
+
+    `descriptors` may give a node's path (`()` for the root) one row of features per child. By default each child has
+    a score of its own.
+    """
+
+    def __init__(self, actions: Iterable[Any], descriptors: Mapping[Path, ArrayLike] | None = None) -> None:
+        self.leaves = tuple(dict.fromkeys(map(as_path, actions)))
+        if not self.leaves or () in self.leaves:
+            raise InputError("An action tree needs at least one action, and each needs a name.")
+        if len(self.leaves) > MAX_ACTIONS:
+            raise InputError(
+                f"There are {len(self.leaves):,} different actions, and the limit is {MAX_ACTIONS:,}. Check that the "
+                "action column holds no times, identifiers or free text, or merge rare actions."
+            )
+        inner = dict.fromkeys(leaf[:depth] for leaf in self.leaves for depth in range(len(leaf)))
+        if both := [leaf for leaf in self.leaves if leaf in inner]:
+            raise InputError(f"{path_name(both[0])!r} is both an action and the beginning of one. Give it an argument.")
+        self.paths = (*self.leaves, *inner)
+        self.root = len(self.leaves)
+        self._nodes = {path: node for node, path in enumerate(self.paths)}
+        self.descriptors = {path: np.asarray(rows, dtype=float) for path, rows in (descriptors or {}).items()}
+        for path, rows in self.descriptors.items():
+            if path not in inner or rows.ndim != 2 or len(rows) != len(self._children(path)):
+                raise InputError(f"The descriptors of {path} need an inner node of the tree, and one row per child.")
+
+    @classmethod
+    def spanning(cls, observed: Iterable[Path]) -> "ActionTree":
+        """The tree of a log's actions, sorted. A path that another continues counts as a partly seen action."""
+        paths = set(observed)
+        beginnings = {path[:depth] for path in paths for depth in range(len(path))}
+        return cls(sorted(paths - beginnings - {()}))
+
+    def __len__(self) -> int:
+        return len(self.leaves)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(map(path_name, self.leaves))
+
+    def node(self, path: Path) -> int:
+        node = self._nodes.get(path, self._nodes.get(OTHER))
+        if node is None:
+            raise InputError(
+                f"The action {path_name(path)!r} is not in the model's tree. Fit on a tree that lists it, or one with "
+                f"the action {OTHER[0]!r}, which stands for all unlisted ones."
+            )
+        return node
+
+    @cached_property
+    def below(self) -> np.ndarray:
+        """[nodes, leaves]: whether the leaf is the node or lies under it."""
+        below = np.zeros((len(self.paths), len(self)), dtype=bool)
+        for index, leaf in enumerate(self.leaves):
+            below[[self._nodes[leaf[:depth]] for depth in range(len(leaf) + 1)], index] = True
+        return below
+
+    @cached_property
+    def forks(self) -> tuple[Fork, ...]:
+        forks: list[Fork] = []
+        for path in self.paths[self.root :]:
+            children = self._children(path)
+            if len(children) == 1:
+                continue
+            # Orthonormal contrasts are centred and drop one degree of freedom, as a reference child does. Unlike
+            # with a reference child, the ridge then treats all children alike, so their order does not matter.
+            rows = self.descriptors.get(path, helmert(len(children)).T)
+            first = forks[-1].columns.stop if forks else 0
+            branch = np.array([children.get(other[: len(path) + 1], -1) for other in self.paths])
+            nodes = np.array([self._nodes[child] for child in children])
+            forks.append(Fork(nodes, rows - rows.mean(axis=0), slice(first, first + rows.shape[1]), branch))
+        return tuple(forks)
+
+    @property
+    def width(self) -> int:
+        """The number of descriptor columns over all forks."""
+        return self.forks[-1].columns.stop if self.forks else 0
+
+    def _children(self, path: Path) -> dict[Path, int]:
+        under = (leaf[: len(path) + 1] for leaf in self.leaves if leaf[: len(path)] == path)
+        return {child: position for position, child in enumerate(dict.fromkeys(under))}

@@ -1,0 +1,128 @@
+"""The plain categorical HMM, and the HMPM paper's two-stage estimator that is built on it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import xlogy
+
+from tegva.behaviour.hidden import Dynamics, Filtered, best_climb, per_likelihood, run_filter, smooth
+from tegva.behaviour.hmpm import HMPM
+from tegva.behaviour.log import Log
+from tegva.behaviour.model import Forecast, Model, Past, normalised, require
+
+
+class Tables(NamedTuple):
+    start: np.ndarray
+    transitions: np.ndarray
+    emissions: np.ndarray
+
+
+class CategoricalHMM(Model):
+    """Free transitions and one action law per state. It ignores context; masks only trim its predictions."""
+
+    def __init__(
+        self,
+        n_states: int = 8,
+        *,
+        smoothing: float = 0.01,
+        n_init: int = 1,
+        max_iter: int = 100,
+        tol: float = 1e-5,
+        random_state: int | None = 0,
+    ) -> None:
+        self.n_states = n_states
+        self.smoothing = smoothing
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+
+    def _fit(self, log: Log) -> None:
+        require(self.n_states >= 1, f"The number of states cannot be {self.n_states}. Give 1 or more.")
+        require(0 <= self.smoothing < np.inf, f"`smoothing` is a pseudo-count, so it cannot be {self.smoothing}.")
+        random = np.random.default_rng(self.random_state)
+        self.history_, fitted = best_climb(
+            lambda: self._climb(log, self._first_tables(log, random)), self.n_init, self.max_iter, self.tol * len(log)
+        )
+        self.start_, self.transitions_, self.emissions_ = fitted
+
+    def _first_tables(self, log: Log, random: np.random.Generator) -> Tables:
+        """Random, but each state leans to an action of its own. Otherwise most states crowd onto the commonest."""
+        shapes = [(self.n_states,), (self.n_states, self.n_states), (self.n_states, len(log.tree))]
+        tables = Tables(*(normalised(random.exponential(size=shape)) for shape in shapes))
+        counts = np.bincount(log.actions, minlength=len(log.tree))[: len(log.tree)]
+        commonest = np.argsort(-counts, kind="stable")[: max(np.count_nonzero(counts), 1)]
+        tables.emissions[np.arange(self.n_states), np.resize(commonest, self.n_states)] += 1
+        return tables._replace(emissions=normalised(tables.emissions))
+
+    def _climb(self, log: Log, tables: Tables) -> Iterator[tuple[float, Tables]]:
+        while True:
+            likelihood, dynamics = _evidence(log, tables)
+            filtered = run_filter(log, likelihood, dynamics)
+            yield filtered.log_likelihood + sum(xlogy(self.smoothing, table).sum() for table in tables), tables
+            smoothed, moves = smooth(log, filtered, dynamics)
+            credit = (log.observed.T @ per_likelihood(smoothed, likelihood)).T @ log.tree.below
+            counts = smoothed[log.bounds[:-1]].sum(axis=0), moves[0], tables.emissions * credit
+            tables = Tables(*(normalised(count + self.smoothing) for count in counts))
+
+    def _filter(self, log: Log, past: Past | None = None) -> Filtered:
+        return run_filter(log, *_evidence(log, Tables(self.start_, self.transitions_, self.emissions_)), past)
+
+    def _forecast(self, log: Log, past: Past) -> Forecast:
+        before, after, _ = self._filter(log, past)
+        return Forecast(normalised(before @ self.emissions_, log.feasible), before, after)
+
+    def _likelihood(self, log: Log) -> np.ndarray:
+        plain = log.mask is None and log.exploration is None
+        return self._filter(log).probability if plain else super()._likelihood(log)
+
+
+def _evidence(log: Log, tables: Tables) -> tuple[np.ndarray, Dynamics]:
+    dynamics = Dynamics(tables.start, tables.transitions[None], np.zeros(len(log), dtype=np.intp))
+    return log.observed @ (log.tree.below @ tables.emissions.T), dynamics
+
+
+class TwoStage(Model):
+    """Fit a `CategoricalHMM` to the actions, then one masked logistic model per fork on the context and its belief.
+
+    It averages the regimes' scores where `HMPM` averages their probabilities, so HMPM's loss bounds do not hold for
+    it. With `hard`, the second stage sees only the likeliest state.
+    """
+
+    def __init__(
+        self,
+        n_states: int = 48,
+        *,
+        last_action: bool = True,
+        hard: bool = False,
+        ridge: float = 0.1,
+        n_init: int = 1,
+        random_state: int | None = 0,
+    ) -> None:
+        self.n_states = n_states
+        self.last_action = last_action
+        self.hard = hard
+        self.ridge = ridge
+        self.n_init = n_init
+        self.random_state = random_state
+
+    @property
+    def _lags(self) -> int:
+        return int(self.last_action)
+
+    def _fit(self, log: Log) -> None:
+        self.chain_ = CategoricalHMM(self.n_states, n_init=self.n_init, random_state=self.random_state).fit(log)
+        choice = HMPM(1, last_action=self.last_action, ridge=self.ridge)
+        self.choice_ = choice.fit(self._with_belief(log, self.chain_._filter(log).before))
+
+    def _forecast(self, log: Log, past: Past) -> Forecast:
+        before, after, _ = self.chain_._filter(log, past)
+        forecast = self.choice_._forecast(self._with_belief(log, before), Past(past.actions))
+        return Forecast(forecast.probabilities, before, after)
+
+    def _with_belief(self, log: Log, before: np.ndarray) -> Log:
+        """Only ever the belief before the step: any later one holds the answer."""
+        belief = np.eye(self.n_states)[before.argmax(axis=1)] if self.hard else before
+        return replace(log, context=np.hstack([log.features, belief]))
