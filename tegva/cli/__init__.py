@@ -16,6 +16,7 @@ app.command("tegva.cli.export:export")
 app.command("tegva.cli.evaluate:evaluate")
 app.command("tegva.cli.recipe:recipe")
 app.command("tegva.cli.kernel:app", name="kernel")
+app.command("tegva.cli.behaviour:app", name="behaviour")
 
 
 def main(arguments: list[str] | None = None) -> None:

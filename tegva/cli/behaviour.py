@@ -1,0 +1,215 @@
+"""`tegva behaviour`."""
+
+import sys
+import zipfile
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import App, Parameter
+
+from tegva.behaviour.options import Columns, Settings
+from tegva.cli.build import Flag
+from tegva.errors import InputError
+
+app = App(
+    name="behaviour",
+    help="Predict the next action in a build or in your own log, and estimate a rule's cost from logged actions.",
+)
+
+Json = Annotated[Flag, Parameter(name="--json")]
+ColumnOptions = Annotated[Columns, Parameter(name="*", group="Columns of a file")]
+SettingOptions = Annotated[Settings, Parameter(name="*", group="Models", negative=())]
+Words = Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)]
+NO_COLUMNS, NO_SETTINGS = Columns(), Settings()
+
+
+@app.command
+def compare(
+    log: str,
+    /,
+    *,
+    models: str = "",
+    skip: Words = (),
+    columns: ColumnOptions = NO_COLUMNS,
+    settings: SettingOptions = NO_SETTINGS,
+    as_json: Json = False,
+) -> None:
+    """Fit every model on some episodes, and give its log loss, accuracy and calibration on the others.
+
+    Parameters
+    ----------
+    log
+        A build's folder or s3:// address, or a CSV or Parquet file with one row per step.
+    models
+        Only these, separated by commas: uniform, first_order, high_order, mmc, mtd, logistic, two_stage, hmpm,
+        hmpm_supervised.
+    skip
+        An action or operation that is not scored, such as idle. May be repeated.
+    as_json
+        Print one JSON object.
+    """
+    from tegva.behaviour import compare_models, read_log
+    from tegva.behaviour.text import comparison_text
+    from tegva.report.numbers import json_text
+
+    names = [name.strip() for name in models.split(",") if name.strip()]
+    loaded = read_log(log, **asdict(columns))
+    result = compare_models(loaded, names, skip=skip, notify=lambda name: _say(f"Fitting {name}"), **asdict(settings))
+    print(json_text(result) if as_json else comparison_text(result))
+
+
+@app.command
+def fit(
+    log: str,
+    file: Path,
+    /,
+    *,
+    model: str = "hmpm",
+    columns: ColumnOptions = NO_COLUMNS,
+    settings: SettingOptions = NO_SETTINGS,
+    as_json: Json = False,
+) -> None:
+    """Fit one model and save it. A declared test split, such as a build's, is left out.
+
+    Parameters
+    ----------
+    log
+        A build's folder or s3:// address, or a CSV or Parquet file with one row per step.
+    file
+        Where to save the model, as a NumPy archive.
+    model
+        uniform, first_order, high_order, mmc, mtd, logistic, two_stage, hmpm or hmpm_supervised.
+    as_json
+        Print one JSON object.
+    """
+    from tegva.behaviour import read_log
+    from tegva.behaviour.saving import save_model
+    from tegva.behaviour.selection import describe, fit_named
+    from tegva.behaviour.text import settings_text
+    from tegva.report.numbers import json_text
+
+    _check_destinations([file], [log])
+    if file.is_file() and not zipfile.is_zipfile(file):
+        raise InputError(f"{file} exists and is not a saved model. Name a new file.")
+    loaded = read_log(log, **asdict(columns))
+    _say(*(f"Note: {note}" for note in loaded.notes))
+    fitted = fit_named(model, settings, loaded)
+    save_model(fitted, file, loaded.source)
+    result = {"file": str(file), "model": model, "settings": describe(fitted, model), "actions": fitted.tree_.names}
+    print(
+        json_text(result) if as_json else f"Saved {model} in {file}. {settings_text(describe(fitted, model))}".strip()
+    )
+
+
+@app.command
+def predict(
+    file: Path,
+    log: str,
+    /,
+    *,
+    to: Path | None = None,
+    following: Annotated[Flag, Parameter(name="--next")] = False,
+    every_action: Annotated[Flag, Parameter(name="--all")] = False,
+    episode: Annotated[str | None, Parameter(name="--only")] = None,
+    plot: Path | None = None,
+    as_json: Json = False,
+) -> None:
+    """Predict each step of a log from the steps before it, as CSV.
+
+    Parameters
+    ----------
+    file
+        A model saved by `fit`.
+    log
+        A build, or a file with the columns that the model was fitted on.
+    to
+        Write the table to this CSV or .parquet file.
+    following
+        Predict only the step after each episode's last.
+    every_action
+        Add a column with the probability of each action.
+    episode
+        Take only this episode. A build's episodes are named by their seeds.
+    plot
+        Draw the regime belief along the first episode, in a .png, .svg or .pdf file. No table is printed.
+    as_json
+        Print the table as one JSON object of columns.
+    """
+    from tegva.behaviour import predictions
+    from tegva.behaviour.reading import read_log_for
+    from tegva.behaviour.saving import load_with_source, write_file
+    from tegva.report.numbers import json_text
+
+    _check_destinations([path for path in (to, plot) if path], [file, log])
+    model, source = load_with_source(file)
+    loaded = read_log_for(model, source, log)
+    _say(*(f"Note: {note}" for note in loaded.notes))
+    steps = loaded.log if episode is None else predictions.one_episode(loaded.log, episode)
+    table = predictions.prediction_table(model, steps, following, every_action)
+    if plot:
+        from tegva.behaviour.plot import plot_bytes
+
+        write_file(plot, plot_bytes(model, steps[: steps.bounds[1]], plot.suffix))
+    if to:
+        write_file(to, predictions.table_bytes(table, parquet=to.suffix.lower() == ".parquet"))
+    _say(*(f"Wrote {path}" for path in (plot, to) if path))
+    if as_json:
+        print(json_text(table.to_pydict()))
+    elif not (to or plot):
+        sys.stdout.buffer.write(predictions.table_bytes(table, parquet=False))
+
+
+@app.command
+def off_policy(
+    out: str,
+    /,
+    *,
+    split: Literal["train", "val", "test", "dev"] = "dev",
+    labels: Literal["belief", "hindsight"] = "belief",
+    predictions: Path | None = None,
+    as_json: Json = False,
+) -> None:
+    """Estimate rules' first-action costs from the logged actions alone, beside the exact values.
+
+    Parameters
+    ----------
+    out
+        A build's folder or s3:// address.
+    split
+        The decisions to use. `dev` is train and val together.
+    labels
+        Which cost labels to use.
+    predictions
+        Add your own rule: a table of predicted costs for that split, as `tegva evaluate` takes it.
+    as_json
+        Print one JSON object.
+    """
+    import tegva
+    from tegva.behaviour import estimate_off_policy
+    from tegva.behaviour.text import off_policy_text
+    from tegva.report.numbers import json_text
+
+    data, rules = tegva.open(out), {}
+    if predictions:
+        from tegva.benchmark.sample import Sample
+        from tegva.benchmark.user_models import costs_in_file
+
+        rules["predictions"] = costs_in_file(predictions, Sample(data, split))
+    result = estimate_off_policy(data, rules, splits=("train", "val") if split == "dev" else (split,), labels=labels)
+    print(json_text(result) if as_json else off_policy_text(result))
+
+
+def _say(*lines: str) -> None:
+    for line in lines:
+        print(line, file=sys.stderr)
+
+
+def _check_destinations(destinations: list[Path], inputs: list[Path | str]) -> None:
+    """Before any work, and so that a slip in the order of the arguments cannot cost a log."""
+    taken = [Path(path).expanduser().resolve() for path in inputs]
+    for path in destinations:
+        resolved = path.expanduser().resolve()
+        if resolved.is_dir() or any(resolved.is_relative_to(other) for other in taken):
+            raise InputError(f"Cannot write {path}: it is a folder, or part of this command's input. Name a new file.")
+        taken.append(resolved)
