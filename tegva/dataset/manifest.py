@@ -55,10 +55,10 @@ class Plan:
     def parts(self, covering: range | None = None) -> list[range]:
         """The seeds of each part, or of those parts that hold any of the given consecutive seeds."""
         seeds = self.seeds
-        wanted = seeds if covering is None else covering
-        first = max(0, wanted.start - seeds.start) // self.part_size * self.part_size
-        stop = min(len(seeds), wanted.stop - seeds.start) if wanted else 0
-        return [seeds[start : start + self.part_size] for start in range(first, stop, self.part_size)]
+        wanted = seeds if covering is None else range(max(covering.start, seeds.start), min(covering.stop, seeds.stop))
+        first = wanted.start - (wanted.start - seeds.start) % self.part_size
+        starts = range(first, wanted.stop, self.part_size) if wanted else ()
+        return [range(start, min(start + self.part_size, seeds.stop)) for start in starts]
 
     def content_fields(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.compare}

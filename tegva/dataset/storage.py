@@ -196,6 +196,7 @@ class S3Storage(Storage):
         self._bucket, _, self._prefix = self.location.removeprefix("s3://").partition("/")
         if not re.fullmatch(r"[\w.-]+", self._bucket, re.ASCII):
             raise InputError("An S3 address looks like s3://BUCKET/PREFIX. Keys and endpoint go in the AWS_ variables.")
+        self._answered = False
         # Pickled with the object, so that a cluster's workers reach the same server with the same keys.
         self._settings = {name: os.environ[name] for name in S3_SETTINGS if os.environ.get(name)}
 
@@ -232,10 +233,12 @@ class S3Storage(Storage):
 
         try:
             yield _s3_store(self._bucket, self._prefix, tuple(self._settings.items()))
+            self._answered = True
         except (BaseError, OSError, ValueError) as error:
             if isinstance(error, NotFoundError | FileNotFoundError) and not missing_is_error:
                 raise FileNotFoundError(f"{self.location}/{name}") from None
-            raise StorageError(
+            # Until the server has answered once, a failure is the user's to put right, not a mishap.
+            raise (StorageError if self._answered else InputError)(
                 f"Cannot {verb} {self.location}/{name}: {self._without_keys(error)}. Check that the bucket exists, "
                 "and AWS_ENDPOINT_URL, AWS_REGION, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
             ) from None  # the cause may quote a key

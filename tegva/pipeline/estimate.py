@@ -14,6 +14,7 @@ from tegva.pipeline import planning
 from tegva.pipeline.build import check_workers, parse_shard, with_flags
 from tegva.pipeline.runners import usable_cores
 from tegva.pipeline.simulator import Simulator
+from tegva.pipeline.status import stored_lengths
 from tegva.recipe import load_recipe
 from tegva.recipe.loading import RecipeSource
 
@@ -57,9 +58,9 @@ def estimate(
     overrides = with_flags(overrides, episodes=episodes, first_seed=first_seed, replicates=replicates)
     request = planning.resolve(storage, recipe, overrides, kernel)
     plan = request.plan
-    stored = storage.sizes(parts.FOLDER)
-    missing = [seeds for seeds in plan.parts()[share or slice(None)] if parts.part_name(seeds) not in stored]
-    to_simulate = sum(map(len, missing))
+    stored = stored_lengths(storage.sizes(parts.FOLDER))
+    own_parts = plan.parts()[share or slice(None)]
+    to_simulate = sum(max(0, len(seeds) - stored.get(seeds.start, 0)) for seeds in own_parts)
     sample = plan.seeds[: SAMPLE_PARTS * plan.part_size]
     simulating, assembling, size = _measure(request.simulator(), sample)
     workers = workers or usable_cores()
@@ -76,7 +77,7 @@ def estimate(
         sample_episodes=len(sample),
         workers=workers,
         cpu_seconds=cpu_seconds,
-        wall_seconds=cpu_seconds / min(workers, max(1, len(missing) or len(stored))),
+        wall_seconds=cpu_seconds / min(workers, max(1, len(own_parts))),
         size=round(size * len(plan.seeds)),
     )
 

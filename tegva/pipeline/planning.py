@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tegva import labelling
 from tegva.dataset import parts
 from tegva.dataset.manifest import PLAN, Plan, read_manifest, read_plan
 from tegva.dataset.storage import Storage, StorageError, checksum
 from tegva.errors import InputError, TegvaError
 from tegva.pipeline.simulator import Simulator
 from tegva.recipe import Recipe, changed_settings, differences, load_recipe
+from tegva.recipe.fields import split_follow_up
 from tegva.recipe.loading import RecipeSource
 
 PART_SIZE = 8  # episodes: under a second's work, so that little is lost to a kill and no worker idles at the end
@@ -45,20 +47,18 @@ def resolve(
     storage: Storage, source: RecipeSource | None, overrides: Mapping[str, Any], kernel: str | os.PathLike[str] | None
 ) -> Request:
     """Whatever is omitted comes from the stored plan, if there is one."""
-    from tegva.labelling import RESULTS_VERSION, follow_up_source
-
     first_file = _first_file(storage)  # before the plan is read, since another build may be creating it
     stored = stored_plan(storage)
     recipe, source_digest = _resolve_recipe(stored, source, overrides)
     kernel_sha256, kernel_path = _resolve_kernel(stored, kernel)
-    follow_up = follow_up_source(recipe)
+    follow_up = labelling.follow_up_source(recipe) if split_follow_up(recipe.follow_up) else None  # it loads numba
     follow_up_sha256 = None if follow_up is None else checksum(follow_up.encode())
     plan = Plan(
         recipe=recipe.model_dump(mode="json"),
-        results_version=RESULTS_VERSION,
+        results_version=labelling.RESULTS_VERSION,
         kernel_sha256=kernel_sha256,
         follow_up_sha256=follow_up_sha256,
-        settings_digest=_digest([RESULTS_VERSION, kernel_sha256, follow_up_sha256, changed_settings(recipe)]),
+        settings_digest=_digest([labelling.RESULTS_VERSION, kernel_sha256, follow_up_sha256, changed_settings(recipe)]),
         canary="",
         part_size=_part_size(recipe),
         kernel_path=kernel_path,

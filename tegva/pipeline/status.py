@@ -1,7 +1,7 @@
 """Say whether a build is finished and whole, or how far it has come. Nothing is written."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Literal
@@ -63,8 +63,7 @@ def describe(
     storage: Storage, plan: Plan, manifest: Manifest | None = None, damaged: list[str] | None = None
 ) -> Status:
     names = storage.sizes(parts.FOLDER)
-    found = [seeds for name in names.keys() - set(damaged or ()) if (seeds := parts.part_seeds(name))]
-    held = {seeds.start: len(seeds) for seeds in sorted(found, key=len)}
+    held = stored_lengths(names.keys() - set(damaged or ()))
     planned = plan.parts()
     finished = manifest is not None and not damaged
     return Status(
@@ -75,7 +74,7 @@ def describe(
         episodes_done=sum(len(seeds) if finished else min(len(seeds), held.get(seeds.start, 0)) for seeds in planned),
         first_seed=plan.seeds.start,
         parts=len(planned),
-        parts_stored=len(set(planned).intersection(found)),
+        parts_stored=sum(held.get(seeds.start) == len(seeds) for seeds in planned),
         process_model=plan.process_model,
         results_version=plan.results_version,
         counts=manifest.counts if manifest else {},
@@ -84,6 +83,12 @@ def describe(
         else None,
         damaged=damaged or [],
     )
+
+
+def stored_lengths(names: Iterable[str]) -> dict[int, int]:
+    """How many episodes the longest part that starts at each seed holds."""
+    found = filter(None, map(parts.part_seeds, names))
+    return {seeds.start: len(seeds) for seeds in sorted(found, key=len)}
 
 
 def damaged_files(

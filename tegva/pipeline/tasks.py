@@ -15,6 +15,7 @@ from tegva.dataset.index import index_episodes
 from tegva.dataset.manifest import FileRecord, Plan
 from tegva.dataset.schema import Tables
 from tegva.dataset.storage import Storage
+from tegva.labelling import EpisodeError
 from tegva.pipeline.simulator import Simulator
 from tegva.recipe import Recipe
 
@@ -88,8 +89,6 @@ def survey_part(site: Site, seeds: range) -> PartSummary | None:
 
 
 def make_part(site: Site, simulator: Simulator, order: PartOrder) -> PartSummary | Failure:
-    from tegva.labelling import EpisodeError
-
     watch = Stopwatch()
     with watch.stage("start_up"):
         simulator.identify().require(site.plan.results_version, site.plan.canary)
@@ -101,7 +100,7 @@ def make_part(site: Site, simulator: Simulator, order: PartOrder) -> PartSummary
         with watch.stage("simulate"):
             blocks.append(simulator.simulate(new_seeds))
     except EpisodeError as error:
-        return Failure(order.seeds, error.seed, str(error))
+        return Failure(order.seeds, error.seed, error.cause)
     with watch.stage("writing"):
         tables = parts.join_tables(blocks) if earlier else blocks[0]
         data = parts.encode_part(tables, order.seeds, site.plan.settings_digest)

@@ -1,101 +1,35 @@
-"""Run tasks on Ray: an instance of our own on loopback, or a cluster that is already up."""
+"""Get a Ray session: an instance of our own on loopback, or a cluster that is already up."""
 
 import ipaddress
 import logging
 import os
-import pickle
 import socket
-import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from itertools import islice
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 from unittest import mock
 from urllib.parse import urlsplit
 
-from tegva import __version__
-from tegva.dataset.storage import LocalStorage, Storage
-from tegva.errors import InputError, TegvaError
-from tegva.pipeline.runners import ATTEMPTS, Item, Result, Runner, WorkerLostError, usable_cores
+from tegva.errors import InputError
+from tegva.pipeline.runners import Runner, usable_cores
+from tegva.pipeline.runners.ray_tasks import RayRunner
 
 CONNECT_SECONDS = 4
 OBJECT_STORE_BYTES = 200 << 20  # tasks pass little data; Ray's default is 30 % of the memory
 # What an HTTP/2 client says first. Ray's head answers with a frame of settings.
 _GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0"
 _SETTINGS_FRAME = b"\4"
-
-
-class RayRunner(Runner):
-    def __init__(self, limit: int | None = None, one_machine: bool = False) -> None:
-        import ray
-
-        self._limit = limit
-        self._one_machine = one_machine
-        self._counted = (-float("inf"), 1)
-        self._remote = ray.remote(num_cpus=1, max_retries=ATTEMPTS - 1)(_guarded_call(__version__))
-
-    @property
-    def workers(self) -> int:  # type: ignore[override]
-        """Counted again now and then, since a cluster grows and shrinks."""
-        import ray
-
-        if time.monotonic() - self._counted[0] > 5:
-            self._counted = (time.monotonic(), max(1, int(ray.cluster_resources().get("CPU", 0))))
-        return min(self._limit or self._counted[1], self._counted[1])
-
-    def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        import ray
-
-        shared_task = ray.put(pickle.dumps(task))
-        waiting = iter(items)
-        running: dict[Any, Item] = {}
-        while True:
-            room = max(0, (self._limit or 2 * self.workers) - len(running))
-            running |= {self._remote.remote(shared_task, pickle.dumps(item)): item for item in islice(waiting, room)}
-            if not running:
-                return
-            ray.wait(list(running), timeout=1)
-            for reference in ray.wait(list(running), num_returns=len(running), timeout=0)[0]:
-                yield _result(reference, running.pop(reference))
-
-    def share(self, storage: Storage) -> Storage:
-        from tegva.pipeline.runners.relay import RelayedStorage
-
-        return RelayedStorage(storage) if isinstance(storage, LocalStorage) and not self._one_machine else storage
-
-
-def _guarded_call(version: str) -> Callable[[bytes, bytes], tuple[str | None, bytes]]:
-    """A nested function travels by value, so it runs even where tegva is missing or of another version."""
-
-    def tegva_task(task: bytes, item: bytes) -> tuple[str | None, bytes]:
-        try:
-            import tegva
-        except ImportError:
-            return f"{socket.gethostname()} has no tegva", b""
-        if tegva.__version__ != version:
-            return f"{socket.gethostname()} has tegva {tegva.__version__}", b""
-        return None, pickle.dumps(pickle.loads(task)(pickle.loads(item)))
-
-    return tegva_task
-
-
-def _result(reference: Any, item: Any) -> Any:
-    import ray
-    from ray.exceptions import RayError, RayTaskError, WorkerCrashedError
-
-    try:
-        refusal, result = ray.get(reference)
-    except RayTaskError as error:
-        if isinstance(error.cause, TegvaError):
-            raise error.cause from None
-        raise
-    except WorkerCrashedError:
-        raise WorkerLostError(item) from None
-    except RayError as error:
-        raise TegvaError(f"Ray lost a task: {str(error).splitlines()[0]}") from None
-    if refusal:
-        raise InputError(f"The Ray worker on {refusal}. Install tegva {__version__} on every machine of the cluster.")
-    return pickle.loads(result)
+# Waits for the driver's end of a pipe to close, then ends the processes that it was given.
+_UNDERTAKER = """
+import contextlib, os, signal, sys
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+sys.stdin.read()
+for pid in sys.argv[1:]:
+    with contextlib.suppress(OSError):
+        os.kill(int(pid), getattr(signal, "SIGKILL", signal.SIGTERM))
+"""
 
 
 @contextmanager
@@ -114,7 +48,8 @@ def ray_runner(address: str, workers: int | None) -> Iterator[Runner]:
     try:
         if address.lower() == "local":
             _start_local(workers or usable_cores())
-            yield RayRunner(one_machine=True)
+            with _agents_tied_to_driver():
+                yield RayRunner(one_machine=True)
         else:
             _connect(address)
             yield RayRunner(workers)
@@ -149,6 +84,26 @@ def _start_local(workers: int) -> None:
             logging_level=logging.ERROR,
             _node_ip_address="127.0.0.1",
         )
+
+
+@contextmanager
+def _agents_tied_to_driver() -> Iterator[None]:
+    """When the driver is killed, Ray's workers end with it, but its agents go on calling the dead head for a minute."""
+    import psutil  # Ray brings its own
+    from ray._private.worker import _global_node
+
+    assert _global_node is not None
+    raylet = psutil.Process(_global_node.all_processes["raylet"][0].process.pid)
+    agents = []
+    for child in raylet.children():
+        with suppress(psutil.Error):
+            if "agent" in " ".join(child.cmdline()[:3]).lower():
+                agents.append(str(child.pid))
+    with subprocess.Popen([sys.executable, "-I", "-c", _UNDERTAKER, *agents], stdin=subprocess.PIPE) as undertaker:
+        try:
+            yield
+        finally:
+            undertaker.kill()
 
 
 def _connect(address: str) -> None:
