@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from tegva.dataset.split import Split as Split
     from tegva.dataset.statistics.figures import stats as stats
     from tegva.pipeline.build import build as build
+    from tegva.pipeline.checks.running import check as check
     from tegva.pipeline.estimate import estimate as estimate
     from tegva.pipeline.status import status as status
     from tegva.report.comparison import compare as compare
@@ -23,6 +24,7 @@ _PUBLIC = {
     "Dataset": "tegva.dataset.reader:Dataset",
     "Split": "tegva.dataset.split:Split",
     "build": "tegva.pipeline.build:build",
+    "check": "tegva.pipeline.checks.running:check",
     "estimate": "tegva.pipeline.estimate:estimate",
     "status": "tegva.pipeline.status:status",
     "stats": "tegva.dataset.statistics.figures:stats",

@@ -1,0 +1,62 @@
+"""`tegva check`."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from tegva.errors import TegvaError
+
+if TYPE_CHECKING:
+    from tegva.pipeline.checks.findings import CheckResult
+
+_MARKS = {"passed": "ok", "failed": "FAILED", "skipped": "skipped"}
+
+
+def check(
+    out: str,
+    *,
+    kernel: Path | None = None,
+    sample: int = 16,
+    follow_up: Path | None = None,
+    as_json: Annotated[bool, Parameter(name="--json", negative=())] = False,
+) -> None:
+    """Check a build for damage and leakage, and that it can be reproduced.
+
+    Parameters
+    ----------
+    out
+        The build's folder or s3:// address.
+    kernel
+        temexd_mod.c, its folder or the authors' zip, to audit the sample's labels on.
+    sample
+        How many episodes to simulate again. Every row gets the other checks.
+    follow_up
+        The follow-up file that the build was made with, if any. It is run.
+    as_json
+        Print one JSON object.
+    """
+    from tegva.pipeline.checks import running
+
+    report = running.check(out, kernel=kernel, sample=sample, follow_up=follow_up, progress=True)
+    if as_json:
+        results = {result.name: dataclasses.asdict(result) for result in report.results}
+        print(json.dumps({"ok": report.ok, "content_hash": report.content_hash, "checks": results}))
+    else:
+        print("\n".join(line for result in report.results for line in _lines(result)))
+    if failed := [result.name for result in report.results if result.failed]:
+        raise TegvaError(f"{out} failed these checks: {', '.join(failed)}.")
+
+
+def _lines(result: "CheckResult") -> list[str]:
+    start = f"{_MARKS[result.state]:<8}{result.name:<14}"
+    if result.state == "skipped":
+        return [f"{start}{'':<24}({result.note})"]
+    note = f" ({result.note})" if result.note else ""
+    lines = [f"{start}{result.examined:>11,} {result.unit:<12}{result.statement}{note}"]
+    lines += [f"    {failure}" for failure in result.failures]
+    if more := result.failed - len(result.failures):
+        lines.append(f"    and {more:,} more")
+    return lines

@@ -1,0 +1,178 @@
+"""The checks of evidence rows: what a row may hold, and that it holds what the episode's pool does."""
+
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from tegva import vocabulary as v
+from tegva.clock import seconds
+from tegva.dataset.layouts import PAYLOAD_DIM
+from tegva.dataset.schema import Tables
+from tegva.pipeline.checks.findings import Failure, Findings, at_decision
+
+Arrays: TypeAlias = dict[str, np.ndarray]
+
+LOOK_BACK, LOOK_AHEAD = 1800, 120
+TIMES = ("event_start", "event_time", "arrival_time", "valid_until")
+# The column of the pool that each array copies, and what an empty slot holds there.
+COPIED = {
+    "item_id": ("item", -1),
+    "item_serial": ("serial", -1),
+    "source": ("source", 0),
+    **{name: (name, empty) for name, empty in zip(TIMES, (np.nan, np.nan, np.inf, -np.inf), strict=True)},
+}
+SOURCE_KIND = np.array(v.SOURCE_KIND)
+_FROM_AN_ACTION = ~np.isin(SOURCE_KIND, (v.Kind.WINDOW_SUMMARY, v.Kind.ALERT, v.Kind.LINK_HEALTH))
+_BEYOND_WIDTH = np.arange(v.PAYLOAD_WIDTH) >= np.array(PAYLOAD_DIM)[:, None]
+_RECEIPT = v.SOURCES.index("receipt")
+_RECEIPT_BLOCKS = {"detail": 0, "finding": len(v.TOOLS), "subject": len(v.TOOLS) + len(v.RECEIPT_STATUSES)}
+
+
+def valid_at(items: Arrays | np.ndarray, time: float | np.ndarray) -> np.ndarray:
+    return (items["arrival_time"] <= time) & (time < np.minimum(items["valid_until"], items["retracted_at"]))
+
+
+def known_at(items: Arrays | np.ndarray, step: int | np.ndarray) -> np.ndarray:
+    """The items of a log that the defender holds as valid when it decides, before it submits anything."""
+    return valid_at(items, seconds(step)) & (items["issued_step"] <= step) & (items["submitted_step"] < step)
+
+
+class Rows:
+    """The evidence arrays of some whole episodes' decisions."""
+
+    def __init__(self, findings: Findings, decisions: np.ndarray, arrays: Arrays) -> None:
+        self.findings, self.decisions, self.arrays = findings, decisions, arrays
+        self.step = decisions["step"].astype(np.int64)[:, None]
+        self.time = seconds(self.step)
+        self.present = arrays["present"]
+        self.valid = valid_at(arrays, self.time)
+
+    def forbid(self, check: str, slots: np.ndarray, problem: str) -> None:
+        self.findings.fail_where(check, slots, partial(self._at_slot, problem))
+
+    def _at_slot(self, problem: str, row: int, slot: int) -> Failure:
+        return at_decision(self.decisions, row, problem, self.arrays["item_id"][row, slot])
+
+
+def check_evidence(findings: Findings, tables: Tables, arrays: Arrays) -> None:
+    """Without `items` among the tables, only what the rows can show by themselves is checked."""
+    rows = Rows(findings, tables["decisions"], arrays)
+    _check_times(rows)
+    _check_payloads(rows)
+    if "items" in tables and len(tables["decisions"]):
+        pool = _PoolView(rows, tables["items"])
+        _check_copies(rows, pool)
+        _check_owners(rows, pool, tables["submissions"])
+        _check_receipts(rows, pool)
+        _check_selection(rows, pool)
+
+
+def _check_times(rows: Rows) -> None:
+    rows.findings.count("future_items", rows.valid.sum())
+    for name in ("event_start", "event_time"):
+        rows.forbid("future_items", rows.valid & ~(rows.arrays[name] <= rows.time), f"its {name} is after the decision")
+    retracted = rows.arrays["retracted_at"]
+    rows.findings.count("retractions", rows.present.sum())
+    rows.forbid("retractions", (retracted > rows.time) & (retracted < np.inf), "it shows when it will be retracted")
+
+
+def _check_payloads(rows: Rows) -> None:
+    payload, source = rows.arrays["payload"], rows.arrays["source"]
+    filled = payload != 0
+    rows.findings.count("payloads", rows.present.sum())
+    for wrong, problem in (
+        (~np.isfinite(payload), "its payload is not finite"),
+        (filled & _BEYOND_WIDTH.take(source, axis=0, mode="clip"), "its payload goes beyond its source's width"),
+    ):
+        if wrong.any():  # much faster than the reduction by slot
+            rows.forbid("payloads", np.asarray(wrong.any(axis=2)), problem)
+    empty = np.zeros_like(rows.present)
+    empty[~rows.present] = filled[~rows.present].any(axis=1)
+    rows.forbid("payloads", empty, "an empty slot has a payload")
+
+
+def _find(table: np.ndarray, column: str, seeds: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """The row of a sorted table with each (seed, number), or -1."""
+    first = table["seed"][0] if len(table) else 0
+    keys, wanted = ((table["seed"] - first) << 32) + table[column], ((seeds - first) << 32) + numbers
+    places = np.searchsorted(keys, wanted)
+    return np.where((numbers >= 0) & (numbers < 2**31) & (np.append(keys, -1)[places] == wanted), places, -1)
+
+
+class _PoolView:
+    """The pool's item for each slot, looked up by the row's seed and the slot's id."""
+
+    def __init__(self, rows: Rows, items: np.ndarray) -> None:
+        self.items = items
+        self.index = _find(items, "item", rows.decisions["seed"][:, None], rows.arrays["item_id"])
+        self.found = rows.present & (self.index >= 0)
+
+    def column(self, name: str, empty: float = -1) -> np.ndarray:
+        values = self.items[name]
+        return np.concatenate([values, np.full((1, *values.shape[1:]), empty, values.dtype)]).take(self.index, axis=0)
+
+
+def _check_copies(rows: Rows, pool: _PoolView) -> None:
+    arrays = rows.arrays
+    rows.findings.count("evidence", rows.present.sum())
+    rows.forbid("evidence", rows.present != (pool.index >= 0), "it is not an item of this episode")
+    retracted = pool.column("retracted_at", -np.inf)
+    expected = {name: pool.column(column, empty) for name, (column, empty) in COPIED.items()}
+    expected["kind"] = SOURCE_KIND[expected["source"]]
+    expected["retracted_at"] = np.where(retracted > rows.time, np.inf, retracted)
+    for name, values in expected.items():
+        both_nan = (values != values) & (arrays[name] != arrays[name])
+        rows.forbid("evidence", (arrays[name] != values) & ~both_nan, f"its {name} is not that in the parts")
+    if (changed := arrays["payload"] != pool.column("payload", 0)).any():
+        rows.forbid("evidence", changed.any(axis=2), "its payload is not that in the parts")
+    # A strict order also makes the items of a row distinct.
+    arrival, number = arrays["arrival_time"], arrays["item_id"]
+    follows = np.ones_like(rows.present)
+    tied = arrival[:, 1:] == arrival[:, :-1]
+    follows[:, 1:] = np.where(tied, number[:, 1:] > number[:, :-1], arrival[:, 1:] > arrival[:, :-1])
+    rows.forbid("evidence", rows.present & ~follows, "it is repeated, or not in the order of arrival")
+
+
+def _check_owners(rows: Rows, pool: _PoolView, submissions: np.ndarray) -> None:
+    """When an action was submitted is taken from the submissions, not from what the item says."""
+    owner = _find(submissions, "submission", rows.decisions["seed"][:, None], pool.column("submission"))
+    submitted = np.append(submissions["step"], -1)[owner]
+    from_an_action = pool.found & _FROM_AN_ACTION[pool.column("source", 0)]
+    rows.findings.count("own_actions", rows.present.sum())
+    rows.forbid("own_actions", from_an_action & (owner < 0), "it is a receipt or result of no action")
+    rows.forbid("own_actions", submitted == rows.step, "it comes from an action submitted at this decision")
+    rows.forbid("own_actions", submitted > rows.step, "it comes from an action submitted after this decision")
+    rows.forbid("own_actions", submitted != pool.column("submitted_step"), "it misstates when its action was submitted")
+    rows.forbid(
+        "future_items", rows.valid & (pool.column("issued_step") > rows.step), "it was issued after the decision"
+    )
+
+
+def _check_receipts(rows: Rows, pool: _PoolView) -> None:
+    receipts = pool.found & (rows.arrays["source"] == _RECEIPT)
+    expected = np.zeros((np.count_nonzero(receipts), v.PAYLOAD_WIDTH), np.float32)
+    for column, offset in _RECEIPT_BLOCKS.items():
+        expected += np.arange(v.PAYLOAD_WIDTH) == offset + pool.column(column)[receipts][:, None]
+    wrong = np.zeros_like(receipts)
+    wrong[receipts] = (rows.arrays["payload"][receipts] != expected).any(axis=1)
+    rows.forbid("payloads", wrong, "the receipt's one-hots are not its tool, status and target")
+
+
+def _check_selection(rows: Rows, pool: _PoolView) -> None:
+    arrays = rows.arrays
+    in_reach = (arrays["arrival_time"] <= seconds(rows.step, LOOK_AHEAD)) & (
+        rows.valid | (arrays["event_time"] >= seconds(rows.step, -LOOK_BACK))
+    )
+    rows.forbid("evidence", rows.present & ~in_reach, "it is too old, or too far ahead, for this row")
+    names = ("seed", "item", "issued_step", "submitted_step", "arrival_time", "valid_until", "retracted_at")
+    columns = {name: np.ascontiguousarray(pool.items[name]) for name in names}
+    for row, (seed, step) in enumerate(rows.decisions[["seed", "step"]].tolist()):
+        start, stop = columns["seed"].searchsorted((seed, seed + 1))
+        missing = known_at({name: values[start:stop] for name, values in columns.items()}, step)
+        rows.findings.count("valid_items", np.count_nonzero(missing))
+        shown = rows.valid[row] & pool.found[row]
+        missing[pool.index[row, shown] - start] = False
+        if not shown.all():  # a row that is full of valid items has room for no more
+            for item in columns["item"][start:stop][missing]:
+                rows.findings.fail("valid_items", at_decision(rows.decisions, row, "it is valid, but not shown", item))

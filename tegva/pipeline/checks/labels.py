@@ -1,0 +1,225 @@
+"""Recompute the labels and decision fields from the raw rows."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from tegva import vocabulary as v
+from tegva.clock import STEP_HOURS, STEP_SECONDS
+from tegva.dataset.layouts import action_features
+from tegva.dataset.schema import SAMPLED_WORLD, Tables
+from tegva.pipeline.checks.evidence import Arrays
+from tegva.pipeline.checks.findings import Failure, Findings, at_decision, at_row, differs
+from tegva.recipe import Recipe
+
+TOLERANCE = 1e-9
+_OBSERVES = np.array([v.TOOL_FAMILY[action.tool] == v.Family.OBSERVE for action in v.ACTIONS])
+
+
+class Expected(NamedTuple):
+    """`segment` and `cand_decision` count from 0 within the tables."""
+
+    by_decision: Arrays
+    by_candidate: Arrays
+    rollout_costs: np.ndarray
+
+
+class _Layout:
+    """Where each row should lie, going by the numbers of candidates and by the worlds that were reached."""
+
+    def __init__(self, tables: Tables) -> None:
+        worlds, sizes = tables["worlds"], tables["decisions"]["n_candidates"].astype(np.int64)
+        self.first_candidate = np.cumsum(sizes) - sizes
+        self.candidate_decision = np.repeat(np.arange(len(sizes)), sizes)
+        self.world_decision = np.searchsorted(_key(tables["decisions"]), _key(worlds)).clip(max=len(sizes) - 1)
+        # A line is the replicates of one candidate in one world.
+        lines = sizes[self.world_decision] * worlds["reached"]
+        self.line_world = np.repeat(np.arange(len(worlds)), lines)
+        shift = self.first_candidate[self.world_decision] - (np.cumsum(lines) - lines)
+        self.line_candidate = np.arange(len(self.line_world)) + shift[self.line_world]
+
+
+def _key(table: np.ndarray) -> np.ndarray:
+    return (table["seed"] << 22) + table["step"]  # seeds take 41 bits, and the longest episode's steps 18
+
+
+def expected_arrays(findings: Findings, tables: Tables, recipe: Recipe) -> Expected | None:
+    """None, with the reason among the findings, if rows are missing so that the labels cannot be computed."""
+    decisions = tables["decisions"]
+    layout = _Layout(tables)
+    findings.count("rollouts", len(decisions))
+    if failure := _first_gap(tables, layout, recipe.replicates):
+        findings.fail("rollouts", failure)
+        return None
+    episodes = tables["episodes"][np.searchsorted(tables["episodes"]["seed"], decisions["seed"])]
+    _check_posterior(findings, tables, layout, episodes)
+    costs = _rollout_costs(tables["rollouts"], recipe)
+    labels = _labels(tables, layout, costs, recipe.replicates, episodes["cause"] == v.Cause.DISTURBANCE)
+    actions = tables["candidates"]["action"]
+    inputs = {"cand_action": actions, "cand_features": action_features(recipe)[actions]}
+    by_candidate = {"cand_decision": layout.candidate_decision, **inputs, **labels}
+    return Expected(_decision_fields(tables, layout, episodes), by_candidate, costs)
+
+
+def check_labels(findings: Findings, tables: Tables, expected: Expected, arrays: Arrays) -> None:
+    decisions = tables["decisions"]
+    for table, fields in (("decisions", expected.by_decision), ("candidates", expected.by_candidate)):
+        findings.count("labels", len(tables[table]))
+        for name, values in fields.items():
+            wrong = differs(arrays[name], values, TOLERANCE if values.dtype == np.float64 else 0)
+            findings.fail_where(
+                "labels", wrong, partial(mismatch, decisions, tables[table], name, arrays[name], values)
+            )
+
+
+def mismatch(
+    decisions: np.ndarray, table: np.ndarray, name: str, found: np.ndarray, expected: np.ndarray, row: int
+) -> Failure:
+    owner = f" of {v.ACTION_NAMES[table['action'][row]]}" if "action" in (table.dtype.names or ()) else ""
+    values = f"is {found[row]}, not {expected[row]}" if expected.ndim == 1 else "differs"
+    return at_row(decisions, table[row], f"{name}{owner} {values}")
+
+
+def _first_gap(tables: Tables, layout: _Layout, replicates: int) -> Failure | None:
+    decisions, candidates, worlds = tables["decisions"], tables["candidates"], tables["worlds"]
+    if not (has_episode := np.isin(decisions["seed"], tables["episodes"]["seed"])).all():
+        return at_decision(decisions, int(has_episode.argmin()), "it has no episode")
+    sampled = worlds[(worlds["world"] == SAMPLED_WORLD) & worlds["reached"]]
+    for name, table, rows in (
+        ("sampled world", sampled, np.arange(len(decisions))),
+        ("worlds", worlds, layout.world_decision),
+        ("candidates", candidates, layout.candidate_decision),
+    ):
+        if (row := _first_difference([_key(table)], [_key(decisions)[rows]])) is not None:
+            return at_decision(decisions, rows[row], f"a row of its {name} is missing or misplaced")
+    rollouts, lines = tables["rollouts"], np.repeat(np.arange(len(layout.line_world)), replicates)
+    world, action = layout.line_world[lines], candidates["action"][layout.line_candidate[lines]]
+    row = _first_difference(
+        [_key(rollouts), rollouts["world"], rollouts["action"], rollouts["replicate"]],
+        [_key(worlds)[world], worlds["world"][world], action, np.arange(len(lines)) % replicates],
+    )
+    if row is not None:
+        return at_decision(decisions, layout.world_decision[world[row]], "a rollout is missing or misplaced")
+    return None
+
+
+def _first_difference(found: list[np.ndarray], expected: list[np.ndarray]) -> int | None:
+    """An index into `expected`. Both are lists of columns."""
+    shared = min(len(found[0]), len(expected[0]))
+    unequal = np.any([one[:shared] != other[:shared] for one, other in zip(found, expected, strict=True)], axis=0)
+    if unequal.any():
+        return int(unequal.argmax())
+    return None if len(found[0]) == len(expected[0]) else min(shared, len(expected[0]) - 1)
+
+
+def _check_posterior(findings: Findings, tables: Tables, layout: _Layout, episodes: np.ndarray) -> None:
+    decisions, worlds, of_decision = tables["decisions"], tables["worlds"], layout.world_decision
+    terms = sum(worlds[f"log_likelihood_{name}"] for name in ("reports", "traces", "operator"))
+    joint = np.where(worlds["excluded"], -np.inf, worlds["log_prior"] + worlds["log_likelihood"])
+    total = np.full(len(decisions), -np.inf)
+    np.logaddexp.at(total, of_decision, joint)
+    for name, values in (("log_likelihood", np.asarray(terms)), ("weight", np.exp(joint - total[of_decision]))):
+        wrong = differs(worlds[name], values, TOLERANCE)
+        findings.fail_where(
+            "rollouts", wrong, partial(mismatch, decisions, worlds, f"a world's {name}", worlds[name], values)
+        )
+    findings.fail_where(
+        "rollouts",
+        (np.bincount(of_decision) > 1) != episodes["ambiguous"],
+        partial(at_decision, decisions, problem="it must have a twin if, and only if, its incident is ambiguous"),
+    )
+
+
+def _rollout_costs(rollouts: np.ndarray, recipe: Recipe) -> np.ndarray:
+    weights = recipe.costs
+    per_step = (
+        weights.near_limit * rollouts["near_limit_steps"][:, -1] + weights.backup * rollouts["backup_steps"][:, -1]
+    )
+    return (
+        np.where(rollouts["trip_code"] != 0, weights.trip, 0.0)
+        + STEP_HOURS * per_step
+        + weights.lost_production * rollouts["lost_production_hours"][:, -1]
+        + weights.effort * rollouts["resource_units"][:, -1]
+    )
+
+
+def _any_world(layout: _Layout, flags: np.ndarray) -> np.ndarray:
+    return np.bincount(layout.world_decision, flags) > 0
+
+
+def _lacks_rollouts(worlds: np.ndarray, layout: _Layout) -> np.ndarray:
+    """The decisions with a possible world that has no rollouts. Their belief labels copy the hindsight labels."""
+    return _any_world(layout, ~worlds["reached"] & (worlds["weight"] > 0))
+
+
+def _decision_fields(tables: Tables, layout: _Layout, episodes: np.ndarray) -> Arrays:
+    decisions, worlds = tables["decisions"], tables["worlds"]
+    time, deadline = decisions["step"] * STEP_SECONDS, decisions["deadline_steps"]
+    segment = np.cumsum(np.diff(decisions["seed"], prepend=decisions["seed"][:1]) != 0)
+    copied = ("step", "n_candidates", "explored", "baseline_act_first", "baseline_investigate_first")
+    return {
+        "dec_episode_seed": decisions["seed"],
+        **{f"dec_{name}": decisions[name] for name in copied},
+        **dict.fromkeys(("decision_time", "dec_tau"), time),
+        **dict.fromkeys(("segment", "dec_segment"), segment),
+        "dec_backup_available": episodes["backup_available"],
+        "dec_onset": decisions["onset_applied"],
+        "dec_kind": episodes["cause"] * decisions["onset_applied"],
+        "dec_oracle_tts": np.where(deadline < 0, np.nan, deadline * STEP_SECONDS),
+        "dec_family": episodes["ambiguous"],
+        "dec_posterior": worlds["weight"][worlds["world"] == SAMPLED_WORLD],
+        "dec_twin_ok": _any_world(layout, worlds["reached"] & (worlds["world"] != SAMPLED_WORLD)),
+        "dec_belief_fallback": ~episodes["ambiguous"] | _lacks_rollouts(worlds, layout),
+    }
+
+
+def _labels(tables: Tables, layout: _Layout, costs: np.ndarray, replicates: int, disturbed: np.ndarray) -> Arrays:
+    worlds, of_decision = tables["worlds"], layout.candidate_decision
+    lines, costs = tables["rollouts"].reshape(-1, replicates), costs.reshape(-1, replicates)
+    own = worlds["world"][layout.line_world] == SAMPLED_WORLD
+    trips, observes = (lines["trip_code"] != 0).astype(float), _OBSERVES[tables["candidates"]["action"]]
+
+    def believed(values: np.ndarray) -> np.ndarray:
+        mixed = np.bincount(layout.line_candidate, worlds["weight"][layout.line_world] * values.mean(axis=1))
+        return np.where(_lacks_rollouts(worlds, layout)[of_decision], values[own].mean(axis=1), mixed)
+
+    def lowest(values: np.ndarray) -> np.ndarray:
+        return np.minimum.reduceat(values, layout.first_candidate)[of_decision]
+
+    def worth_of_observing(values: np.ndarray) -> np.ndarray:
+        return np.where(observes, lowest(np.where(observes, np.inf, values)) - values, np.nan)
+
+    hindsight, belief = costs[own].mean(axis=1), believed(costs)
+    return {
+        "y_J": hindsight,
+        "y_J_std": costs[own].std(axis=1),
+        "y_regret": hindsight - lowest(hindsight),
+        "y_J_belief": belief,
+        "y_observe": observes,
+        "y_voi": worth_of_observing(hindsight),
+        "y_voi_belief": worth_of_observing(belief),
+        "y_trip_event": trips[own],
+        "y_p_trip": trips[own].mean(axis=1),
+        "y_p_trip_belief": believed(trips),
+        "y_trip_time": lines["steps"][own] * STEP_SECONDS,
+        "y_horizon": lines["horizon_steps"][own] * STEP_SECONDS,
+        **{
+            f"y_p_{name}": np.where(disturbed[of_decision], np.nan, lines[name][own, :, -1].mean(axis=1))
+            for name in ("resolved", "mitigated")
+        },
+        **_first_action_labels(lines, own),
+    }
+
+
+def _first_action_labels(lines: np.ndarray, own: np.ndarray) -> Arrays:
+    start, end, stop = (lines[name][own] for name in ("first_started", "first_completed", "steps"))
+    refused, completed = lines["first_rejected"][own] >= 0, end >= 0
+    ran = STEP_SECONDS * np.select([refused, completed, start >= 0], [np.nan, end - start, stop - start], 0.0)
+    with np.errstate(invalid="ignore"):  # 0/0 gives the NaN that the label should have
+        return {
+            **dict.fromkeys(("y_first_censored", "y_duration_censored"), ~(refused | completed)),
+            "y_duration_time": ran,
+            "y_duration": ran.sum(axis=1, where=completed) / completed.sum(axis=1),
+            "y_p_success": completed.sum(axis=1) / (refused | completed).sum(axis=1),
+        }

@@ -1,0 +1,75 @@
+"""Run all the checks on a finished build."""
+
+import os
+
+from tegva.dataset.manifest import Manifest, finished_manifest
+from tegva.dataset.parts import FOLDER, part_seeds
+from tegva.dataset.storage import Storage, open_storage
+from tegva.errors import InputError
+from tegva.kernel import load_kernel
+from tegva.kernel.identity import SOURCE
+from tegva.pipeline.checks.findings import CHECKS, CheckReport, Failure, Findings
+from tegva.pipeline.checks.separation import check_hidden_fields
+from tegva.pipeline.checks.simulating import Resimulation, read_follow_up
+from tegva.pipeline.checks.stored import Stored, UnreadableError
+from tegva.pipeline.checks.sweep import Sweep
+from tegva.pipeline.progress import Progress
+from tegva.pipeline.status import damaged_files
+
+SAMPLE = 16
+
+
+def check(
+    path: str | os.PathLike[str] | Storage,
+    *,
+    kernel: str | os.PathLike[str] | None = None,
+    sample: int = SAMPLE,
+    follow_up: str | os.PathLike[str] | None = None,
+    progress: bool = False,
+) -> CheckReport:
+    """Check the finished build in a folder or at an s3:// address. Nothing is written to it.
+
+    kernel: the path of temexd_mod.c, to audit the sample's labels on it. A build made on it needs it for replay.
+    sample: how many episodes to simulate again. With 0, no simulator is loaded.
+    follow_up: the build's follow-up file, if it has one.
+    """
+
+    if sample < 0:
+        raise InputError(f"The sample is a number of episodes, 0 or more, not {sample}.")
+    storage, findings, shown = open_storage(path), Findings(), Progress(progress)
+    manifest = finished_manifest(storage)
+    loaded = None if kernel is None else load_kernel(kernel)
+    if loaded and sample:
+        loaded.address()  # a missing compiler is reported before the long work
+    _check_checksums(findings, storage, manifest, shown)
+    if findings.failed:
+        findings.note(CHECKS.keys() - {"checksums"}, "files are damaged; `tegva build` on it mends them")
+        return CheckReport(manifest.content_hash, findings.results())
+    stored = Stored(storage, manifest)
+    resimulation = Resimulation(findings, stored, loaded, read_follow_up(stored, follow_up))
+    _check_kernel_hash(findings, manifest.plan.kernel_sha256)
+    try:
+        with shown.stage("Checking", len(manifest.plan.seeds), "episode") as advance:
+            Sweep(findings, stored).run(advance)
+        check_hidden_fields(findings, stored)
+        resimulation.run(sample, shown)
+    except UnreadableError as error:
+        findings.fail(error.args[0], Failure(error.args[1]))
+        findings.note(CHECKS.keys() - {"checksums"}, "stopped at a file that could not be read")
+    return CheckReport(manifest.content_hash, findings.results())
+
+
+def _check_checksums(findings: Findings, storage: Storage, manifest: Manifest, progress: Progress) -> None:
+    has_parts = any(map(part_seeds, storage.sizes(FOLDER)))
+    findings.count("checksums", sum(has_parts or not part_seeds(name) for name in manifest.files))
+    for name in damaged_files(storage, manifest, progress=progress):
+        findings.fail("checksums", Failure(f"{name} is missing or damaged"))
+
+
+def _check_kernel_hash(findings: Findings, built_with: str | None) -> None:
+    if built_with is None:
+        findings.note(["kernel_hash"], "the build was made on the built-in model")
+        return
+    findings.count("kernel_hash", 1)
+    if built_with != SOURCE.sha256:
+        findings.fail("kernel_hash", Failure(f"the plan names {built_with}, not {SOURCE.sha256}"))

@@ -1,0 +1,61 @@
+"""Fit the scaler again on the training episodes alone, and compare it with the stored one."""
+
+from typing import Any
+
+import numpy as np
+
+from tegva import vocabulary as v
+from tegva.dataset.layouts import PAYLOAD_COLUMNS, PAYLOAD_DIM, PAYLOAD_SCALED
+from tegva.dataset.scaler import FEWEST_ITEMS, FITTED_EPISODES
+from tegva.dataset.schema import Tables
+from tegva.pipeline.checks.findings import Failure, Findings
+
+
+class TrainingPools:
+    """The payloads of the first training episodes, by source."""
+
+    def __init__(self) -> None:
+        self._episodes = 0
+        self._payloads = [[np.empty((0, width), np.float32)] for width in PAYLOAD_DIM]
+
+    def add(self, training: Tables) -> None:
+        """Give it the training episodes in seed order."""
+        seeds, items = training["episodes"]["seed"][: FITTED_EPISODES - self._episodes], training["items"]
+        self._episodes += len(seeds)
+        if len(seeds):
+            for source, blocks in enumerate(self._payloads):
+                chosen = (items["source"] == source) & (items["seed"] <= seeds[-1])
+                blocks.append(items["payload"][chosen, : PAYLOAD_DIM[source]])
+
+    def check(self, findings: Findings, scaler: dict[str, Any]) -> None:
+        fitted: dict[str, tuple[float, float]] = {}  # by the name of a summary's column
+        for source, name in enumerate(v.SOURCES):
+            payloads, stored = np.concatenate(self._payloads[source]), scaler["sources"][name]
+            findings.count("scaler", len(payloads))
+            if stored["count"] != len(payloads):
+                problem = f"it saw {stored['count']} items of {name}, but the training episodes hold {len(payloads)}"
+                findings.fail("scaler", Failure(problem))
+            for index, column in enumerate(PAYLOAD_COLUMNS[source]):
+                if not PAYLOAD_SCALED[source][index]:
+                    expected = (0.0, 1.0)
+                elif len(payloads) >= FEWEST_ITEMS:
+                    expected = fitted[column] = _fit(payloads[:, index].astype(np.float64))
+                else:
+                    expected = _borrow(column, fitted)
+                found = (stored["center"][index], stored["scale"][index])
+                if not np.allclose(found, expected, rtol=1e-9, atol=1e-12):
+                    problem = f"{column} of {name} has centre and scale {found}; the training episodes give {expected}"
+                    findings.fail("scaler", Failure(problem))
+
+
+def _fit(values: np.ndarray) -> tuple[float, float]:
+    low, median, high = np.percentile(values, (25, 50, 75))
+    scale = float(max((high - low) / 1.349, 0.1 * values.std()))
+    return float(median), scale if scale > 1e-12 else 1.0
+
+
+def _borrow(column: str, fitted: dict[str, tuple[float, float]]) -> tuple[float, float]:
+    """A rare tool's reading of a measurement is scaled as that measurement's summaries are."""
+    measurement, _, reading = column.partition(":")
+    center, scale = fitted.get(f"{measurement}:last", (0.0, 1.0))
+    return (0.0 if reading == "published_minus_field" else center), scale

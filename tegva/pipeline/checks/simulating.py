@@ -1,0 +1,184 @@
+"""The checks that simulate a sample of episodes again: with another future, with the same one, and on the kernel."""
+
+import os
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from tegva.clock import seconds
+from tegva.dataset.fields import EVIDENCE_ARRAYS
+from tegva.dataset.schema import Tables
+from tegva.dataset.storage import checksum
+from tegva.errors import InputError
+from tegva.kernel import Kernel
+from tegva.pipeline.checks.evidence import COPIED, SOURCE_KIND, Arrays, check_evidence, known_at, valid_at
+from tegva.pipeline.checks.findings import Failure, Findings, at_decision
+from tegva.pipeline.checks.labels import expected_arrays, mismatch
+from tegva.pipeline.checks.stored import Stored, of_seeds, split_by_hash
+from tegva.pipeline.checks.tables import table_differences
+from tegva.pipeline.progress import Progress
+from tegva.recipe import load_recipe
+from tegva.recipe.fields import split_follow_up
+from tegva.vocabulary import Kind
+
+SIMULATING_CHECKS = ("replay", "reproduction", "kernel_labels")
+KERNEL_TOLERANCE = 1e-6
+KERNEL_AGREEMENT = 0.99  # rounding can move a threshold crossing by a step
+
+
+def read_follow_up(stored: Stored, path: str | os.PathLike[str] | None) -> str | None:
+    """A follow-up file is code. It runs only if the user names it, since a build may come from anyone."""
+    if path is None:
+        return None
+    from tegva.labelling import follow_up_source
+
+    if not (own := split_follow_up(stored.recipe.follow_up)):
+        raise InputError(f"This build's follow-up is {stored.recipe.follow_up}, not a file. Leave out --follow-up.")
+    file = (split_follow_up(os.fspath(path)) or (os.fspath(path),))[0]
+    source = follow_up_source(load_recipe(stored.recipe, {"follow_up": f"{file}:{own[1]}"})) or ""
+    if checksum(source.encode()) != stored.plan.follow_up_sha256:
+        raise InputError(f"{file} is not the {Path(own[0]).name} that this build was made with: its hash differs.")
+    return source
+
+
+class Resimulation:
+    def __init__(self, findings: Findings, stored: Stored, kernel: Kernel | None, follow_up: str | None) -> None:
+        self.findings, self.stored, self.kernel, self.follow_up = findings, stored, kernel, follow_up
+        self.own_kernel = kernel if stored.plan.kernel_sha256 else None
+        self.has_rollouts = stored.plan.follow_up_sha256 is None or follow_up is not None
+        # The follow-up policy acts in rollouts only, so all else can be reproduced without it.
+        self.recipe = stored.recipe if self.has_rollouts else load_recipe(stored.recipe, {"follow_up": "act_first"})
+        self.audit = Findings()
+        self.futures_changed: set[bool] = set()
+
+    def run(self, sample: int, progress: Progress) -> None:
+        if reason := self._obstacle() if sample else "the sample is empty":
+            self.findings.note(SIMULATING_CHECKS, reason)
+            return
+        from tegva.labelling import warm_up
+
+        warm_up(progress.say)
+        seeds = sorted(self._sample(sample))
+        with progress.stage("Replaying", len(seeds), "episode") as advance:
+            for seed in seeds:
+                self._episode(seed)
+                advance(1)
+        self._conclude()
+
+    def _obstacle(self) -> str | None:
+        from tegva.labelling import RESULTS_VERSION
+
+        plan = self.stored.plan
+        if plan.results_version != RESULTS_VERSION:
+            release = self.stored.manifest.versions.get("tegva")
+            return f"the build has results version {plan.results_version}, not {RESULTS_VERSION}; use tegva {release}"
+        if plan.kernel_sha256 and self.kernel is None:
+            return "the build was made on the kernel; add --kernel PATH"
+        return None
+
+    def _sample(self, size: int) -> list[int]:
+        """The same episodes each time, but none that could be known before the content was."""
+        seeds = self.stored.plan.seeds
+        random = np.random.default_rng(list(self.stored.manifest.content_hash.encode()))
+        return [seeds[index] for index in random.choice(len(seeds), min(size, len(seeds)), replace=False)]
+
+    def _episode(self, seed: int) -> None:
+        split = split_by_hash(seed)
+        raw = self._stored_episode(split, seed)
+        first = int(np.searchsorted(self.stored.row_seeds[split], seed))
+        rows = range(len(self.stored.row_seeds[split]))[first : first + len(raw["decisions"])]
+        arrays = self.stored.arrays(split, EVIDENCE_ARRAYS, rows)
+        for row in range(len(rows)):
+            self._replay(raw["decisions"], row, {name: values[row] for name, values in arrays.items()})
+        again = self._simulate(seed, self.own_kernel)
+        self._reproduce(raw, again, arrays)
+        if self.kernel and self.has_rollouts:
+            self._audit(raw, again if self.own_kernel else self._simulate(seed, self.kernel))
+
+    def _stored_episode(self, split: str, seed: int) -> Tables:
+        if self.stored.has_parts:
+            return self.stored.raw(range(seed, seed + 1))
+        block = next(block for block in self.stored.table_blocks() if seed in block)
+        return of_seeds(self.stored.tables(split, block)[0], [seed])
+
+    def _simulate(self, seed: int, kernel: Kernel | None) -> Tables:
+        from tegva.labelling import simulate
+
+        return simulate(self.recipe, range(seed, seed + 1), kernel=kernel, follow_up_source=self.follow_up)
+
+    def _replay(self, decisions: np.ndarray, row: int, slots: Arrays) -> None:
+        from tegva.labelling import replay_with_other_future
+
+        seed, step = decisions[["seed", "step"]][row].tolist()
+        log = replay_with_other_future(self.recipe, seed, step, self.own_kernel, self.follow_up)
+        replayed = _fingerprints(_as_slots(log[known_at(log, step)]))
+        valid = valid_at(slots, seconds(step))
+        shown = _fingerprints({name: values[valid] for name, values in slots.items()})
+        self.findings.count("replay", 1)
+        for item in sorted(
+            shown.keys() if valid.all() else shown.keys() | replayed.keys()
+        ):  # a full row leaves some out
+            if shown.get(item) != replayed.get(item):
+                problem = (
+                    "is not in the row" if item not in shown else "differs" if item in replayed else "is not valid"
+                )
+                self.findings.fail("replay", at_decision(decisions, row, f"with another future it {problem}", item))
+        later = slots["present"] & (slots["kind"] == Kind.WINDOW_SUMMARY) & (slots["event_start"] >= seconds(step))
+        if later.any():
+            payloads = {payload.tobytes() for payload in log["payload"]}
+            self.futures_changed.add(any(payload.tobytes() not in payloads for payload in slots["payload"][later]))
+
+    def _reproduce(self, raw: Tables, again: Tables, arrays: Arrays) -> None:
+        compared = {name: rows for name, rows in raw.items() if self.has_rollouts or name != "rollouts"}
+        failures = list(table_differences(compared, again))
+        if not failures and "items" not in raw and len(arrays["present"]) == len(again["decisions"]):
+            evidence = Findings()
+            check_evidence(evidence, again, arrays)
+            failures = [failure for found in evidence.failures.values() for failure in found]
+        self.findings.count("reproduction", 1)
+        if failures:
+            self.findings.fail("reproduction", failures[0])
+
+    def _audit(self, raw: Tables, on_kernel: Tables) -> None:
+        decisions, candidates, keys = raw["decisions"], raw["candidates"], ["step", "action"]
+        if not len(decisions) or not (built := expected_arrays(Findings(), raw, self.recipe)):
+            return
+        audited = expected_arrays(Findings(), on_kernel, self.recipe) if len(on_kernel["decisions"]) else None
+        costs = audited.by_candidate["y_J_belief"] if audited else np.empty(0)
+        by_key = dict(zip(on_kernel["candidates"][keys].tolist(), costs, strict=False))
+        found = built.by_candidate["y_J_belief"]
+        wanted = np.array([by_key.get(key, np.nan) for key in candidates[keys].tolist()])
+        self.audit.count("kernel_labels", len(candidates))
+        describe = partial(mismatch, decisions, candidates, "y_J_belief", found, wanted)
+        self.audit.fail_where("kernel_labels", ~(np.abs(found - wanted) <= KERNEL_TOLERANCE), describe)
+
+    def _conclude(self) -> None:
+        findings = self.findings
+        if self.futures_changed == {False} and self.recipe.plant.noise_scale >= 0.01:  # less is lost in float32
+            findings.fail("replay", Failure("the replays had the same future as the build, so they prove nothing"))
+        if not self.has_rollouts:
+            findings.note(SIMULATING_CHECKS[1:], "rollouts need the build's follow-up file; add --follow-up FILE")
+        if self.kernel is None:
+            findings.note(["kernel_labels"], "add --kernel PATH")
+        audited, apart = self.audit.examined["kernel_labels"], self.audit.failed["kernel_labels"]
+        findings.count("kernel_labels", audited)
+        if audited - apart < KERNEL_AGREEMENT * audited:
+            findings.failed["kernel_labels"] = apart
+            findings.failures["kernel_labels"] = self.audit.failures["kernel_labels"]
+        elif apart:
+            findings.note(["kernel_labels"], f"{apart} differ by more")
+
+
+def _as_slots(items: np.ndarray) -> Arrays:
+    """Valid items as a row must show them."""
+    copies = {name: items[column] for name, (column, _) in COPIED.items()}
+    others = {"kind": SOURCE_KIND[items["source"]], "retracted_at": np.full(len(items), np.inf)}
+    return copies | others | {"payload": items["payload"]}
+
+
+def _fingerprints(slots: Arrays) -> dict[int, bytes]:
+    """The bits of each item's inputs, by its number."""
+    names = (*COPIED, "kind", "retracted_at")
+    bits = np.column_stack([*(slots[name] for name in names), slots["payload"]]).astype(np.float64)
+    return {int(item): row.tobytes() for item, row in zip(slots["item_id"], bits, strict=True)}

@@ -1,0 +1,87 @@
+"""A finished build's files as they are stored: unscaled, and with nothing withheld."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+
+import numpy as np
+
+from tegva.dataset import parts
+from tegva.dataset.columns import COLUMNS, STORED_NAMES
+from tegva.dataset.fields import ARRAYS
+from tegva.dataset.manifest import Manifest
+from tegva.dataset.schema import Tables, table_dtypes
+from tegva.dataset.sources import BuildSource
+from tegva.dataset.storage import Storage
+from tegva.pipeline.checks.evidence import Arrays
+
+SPLITS = ("train", "val", "test")
+
+
+class UnreadableError(Exception):
+    """A file has its checksum but not its format. The arguments are the check that this fails, and the problem."""
+
+
+def split_by_hash(seed: int) -> str:
+    share = seed * 2654435761 % 2**32 / 2**32
+    return "train" if share < 0.6 else "val" if share < 0.8 else "test"
+
+
+def of_seeds(tables: Tables, seeds: Iterable[int]) -> Tables:
+    wanted = list(seeds)
+    return {name: table.compress(np.isin(table["seed"], wanted)) for name, table in tables.items()}
+
+
+def of_split(tables: Tables, split: str) -> Tables:
+    return of_seeds(tables, (seed for seed in tables["episodes"]["seed"].tolist() if split_by_hash(seed) == split))
+
+
+class Stored:
+    def __init__(self, storage: Storage, manifest: Manifest) -> None:
+        self.storage, self.manifest, self.plan = storage, manifest, manifest.plan
+        self.source = BuildSource(storage, manifest)
+        self.recipe = self.source.recipe
+        self.has_parts = any(map(parts.part_seeds, storage.sizes(parts.FOLDER)))
+        self.row_seeds = {split: self.array(split, "dec_episode_seed") for split in SPLITS}
+
+    def length(self, split: str, axis: str) -> int:
+        """The number of a split's decisions or candidates."""
+        return int(self.source.attributes["splits"][split][f"{axis}s"])
+
+    def array(self, split: str, name: str) -> np.ndarray:
+        return self.source.read(split, name, range(self.length(split, ARRAYS[name].dims[0])))
+
+    def arrays(self, split: str, names: Iterable[str], rows: range) -> Arrays:
+        return {name: self.source.read(split, name, rows) for name in names}
+
+    def raw(self, seeds: range) -> Tables:
+        blocks = [parts.read_part(self.storage, part, self.plan.settings_digest) for part in self.plan.parts(seeds)]
+        return parts.select_seeds(parts.join_tables(blocks), seeds)
+
+    def table_blocks(self) -> list[range]:
+        """The seeds of each set of Parquet files."""
+        prefix = "tables/episodes/train-"
+        names = (name.removeprefix(prefix) for name in self.manifest.files if name.startswith(prefix))
+        starts = sorted({self.plan.seeds.start, *(int(name.removesuffix(".parquet")) for name in names)})
+        return [range(start, stop) for start, stop in pairwise([*starts, self.plan.seeds.stop])]
+
+    def tables(self, split: str, block: range) -> tuple[Tables, dict[str, Arrays]]:
+        """The raw rows that a split's Parquet files hold, and the columns that they add to them."""
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        from tegva.dataset.tables import coded_table
+
+        dtypes = table_dtypes(self.recipe.checkpoints)
+        rows, added = {}, {}
+        for name, columns in COLUMNS.items():
+            file = f"tables/{name}/{split}-{block.start:013d}.parquet"
+            raw_columns = {STORED_NAMES.get(field, field) for field in dtypes[name].names or ()}
+            try:
+                table = pq.ParquetFile(pa.BufferReader(self.manifest.read_file(self.storage, file))).read()
+                if odd := columns.keys() ^ set(table.column_names):
+                    raise ValueError(f"missing or stray columns: {', '.join(sorted(odd))}")
+                rows[name] = coded_table(table, dtypes[name])
+            except (KeyError, TypeError, ValueError, OSError) as error:
+                raise UnreadableError("tables", f"{file} is not in the stored format ({error!r})") from None
+            added[name] = {key: table[key].to_numpy() for key in columns if key not in raw_columns}
+        return rows, added

@@ -1,0 +1,62 @@
+"""The Parquet tables against the parts, row for row."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from tegva import vocabulary as v
+from tegva.clock import STEP_SECONDS
+from tegva.dataset.schema import Tables
+from tegva.pipeline.checks.evidence import Arrays
+from tegva.pipeline.checks.findings import Failure, Findings, at_row, differs
+from tegva.pipeline.checks.labels import TOLERANCE, Expected, mismatch
+
+_ACTION_PARTS = {
+    "tool": np.array([v.TOOLS[action.tool] for action in v.ACTIONS], object),
+    "family": np.array([v.FAMILIES[v.TOOL_FAMILY[action.tool]] for action in v.ACTIONS], object),
+    "target": np.array([v.TARGETS[action.target] for action in v.ACTIONS], object),
+}
+
+
+def table_differences(found: Tables, expected: Tables) -> Iterator[Failure]:
+    """For each table of `found` that differs, its first row that does. Later rows may only be shifted."""
+    decisions = expected["decisions"]
+    for name, rows in found.items():
+        wanted = expected[name]
+        shared = min(len(rows), len(wanted))
+        wrong = {field: differs(rows[field][:shared], wanted[field][:shared]) for field in wanted.dtype.names or ()}
+        if first := {field: int(flags.argmax()) for field, flags in wrong.items() if flags.any()}:
+            field = min(first, key=first.__getitem__)
+            yield mismatch(decisions, wanted, f"{name}.{field}", rows[field], wanted[field], first[field])
+        elif len(rows) < len(wanted):
+            yield at_row(decisions, wanted[shared], f"its row of {name} is missing")
+        elif len(rows) > len(wanted):
+            yield at_row(decisions, rows[shared], f"its row of {name} should not be there")
+
+
+def check_added_columns(
+    findings: Findings, split: str, rows: Tables, added: dict[str, Arrays], expected: Expected | None
+) -> None:
+    """The columns that a table has beyond the raw ones. With no `expected`, the labels among them are passed over."""
+    for name, table in rows.items():
+        known = _plain_columns(split, table)
+        if expected:
+            known |= expected.by_candidate if name == "candidates" else {}
+            known |= {"posterior": expected.by_decision["dec_posterior"], "cost": expected.rollout_costs}
+        for column, found in added[name].items():
+            if expected or column in known:
+                values = known[column]
+                wrong = differs(found, values, TOLERANCE if values.dtype == np.float64 else 0)
+                describe = partial(mismatch, rows["decisions"], table, f"{name}.{column}", found, values)
+                findings.fail_where("tables", wrong, describe)
+
+
+def _plain_columns(split: str, table: np.ndarray) -> Arrays:
+    fields = table.dtype.names or ()
+    columns = {"split": np.full(len(table), split, object)}
+    if "step" in fields:
+        columns["time"] = table["step"] * STEP_SECONDS
+    if "action" in fields:
+        columns |= {part: names[table["action"]] for part, names in _ACTION_PARTS.items()}
+    return columns
