@@ -30,7 +30,8 @@ PRESPECIFIED = (
 
 def prespecified_tests(choices: Mapping[str, Choices], scorers: Mapping[str, Scorer]) -> list[dict[str, Any]]:
     """Every view of each comparison whose rules were scored. `holm_p` is given for the pre-specified views."""
-    rows, family = [], []
+    rows: list[dict[str, Any]] = []
+    family = []
     for experiment, rule, minus, tested_labels, tested_subsets in PRESPECIFIED:
         if rule not in choices:
             rule = rule.removesuffix("_ensemble")  # one seed is its own ensemble

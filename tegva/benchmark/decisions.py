@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tegva.benchmark.menus import Menus
 from tegva.benchmark.summary import evidence_summary
 from tegva.dataset.evidence import is_valid
+from tegva.dataset.menus import Menus
 from tegva.dataset.scaler import Scaler
 from tegva.errors import InputError
 from tegva.vocabulary import MODES, SOURCE_KIND, Kind

@@ -62,9 +62,7 @@ class Playbook(Rule):
     def costs(self, decisions: Decisions) -> np.ndarray:
         if self.name not in decisions.playbook:
             raise InputError(f"The playbook has a memory, so its choice must come with the decision: give {self.name}.")
-        return decisions.menus.taking(
-            decisions.menus.position == decisions.playbook[self.name][decisions.cand_decision]
-        )
+        return decisions.menus.preferring(decisions.playbook[self.name])
 
 
 @dataclass(frozen=True, eq=False)

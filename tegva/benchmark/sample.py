@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from tegva.benchmark.decisions import ITEM_ARRAYS, PLAYBOOK_ARRAYS, Decisions, Items, playbook_of
-from tegva.benchmark.menus import Menus
 from tegva.dataset.layouts import ACTION_FAMILY
+from tegva.dataset.menus import Menus
 from tegva.dataset.reader import Dataset, Location, open_dataset
 from tegva.dataset.splits import SPLITS
 from tegva.errors import InputError

@@ -43,7 +43,7 @@ def save_rule(rule: FittedRule, folder: str | os.PathLike[str]) -> None:
 def load_rule(path: str | os.PathLike[str]) -> FittedRule:
     """One file written by `tegva evaluate --save`."""
     try:
-        with np.lib.npyio.NpzFile(Path(path), allow_pickle=False) as arrays:
+        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
             return _restore(arrays, path)
     except InputError:
         raise

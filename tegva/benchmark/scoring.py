@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy.stats import rankdata
 
-from tegva.benchmark.menus import Menus
+from tegva.dataset.menus import Menus
 from tegva.dataset.statistics.bootstrap import resampled_totals, summarise
 
 if TYPE_CHECKING:

@@ -3,27 +3,19 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
 from tegva.benchmark.comparisons import BELIEF_TRAINED, HINDSIGHT_TRAINED
+from tegva.report.numbers import aligned
 
 Results = Mapping[str, Any]
 ROLES = ("fixed", "learned", "own", "reference")
 NONE = "-"
 
 
-def print_results(results: Results) -> None:
-    console = Console(width=1000, highlight=False, markup=False, emoji=False)  # never cut a number to fit
-    console.print(f"{results['dataset']}, {heading(results)}. Costs in points, with 95 % intervals over episodes.")
-    for title, columns, rows in _tables(results):
-        console.print(f"\n{title}", style="bold")
-        console.print(_table(columns, rows))
-    console.print("\n* reads labels or hidden fields: a reference, not a policy")
-    for notice in results["notices"]:
-        console.print(f"Note: {notice}")
+def results_text(results: Results) -> str:
+    parts = [f"{results['dataset']}, {heading(results)}. Costs in points, with 95 % intervals over episodes."]
+    parts += [f"{title}\n{aligned([columns, *rows])}" for title, columns, rows in _tables(results)]
+    notes = ["* reads labels or hidden fields: a reference, not a policy", *results["notices"]]
+    return "\n\n".join([*parts, "\n".join(notes)])
 
 
 def heading(results: Results) -> str:
@@ -118,12 +110,3 @@ def _interval(estimate: Results, sign: str = "") -> str:
 
 def _p(value: float | None) -> str:
     return NONE if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"
-
-
-def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for number, column in enumerate(columns):
-        table.add_column(column, justify="right" if number else "left", no_wrap=True)
-    for row in rows:
-        table.add_row(*map(Text, row))
-    return table

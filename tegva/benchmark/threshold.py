@@ -10,7 +10,6 @@ import numpy as np
 from scipy.special import expit
 
 from tegva.benchmark.decisions import PLAYBOOK_ARRAYS, Decisions
-from tegva.benchmark.menus import Menus
 from tegva.benchmark.rules import NO_EPISODES, FittedRule, Playbook
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.summary import (
@@ -22,6 +21,7 @@ from tegva.benchmark.summary import (
     TARGET_GROUP,
     TARGET_LINK,
 )
+from tegva.dataset.menus import Menus
 from tegva.vocabulary import GROUPS, LINKS, WAIT, Status, Tool
 
 THRESHOLDS = (0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.99)
@@ -60,9 +60,8 @@ class HeldGroups:
 
     @classmethod
     def of(cls, sample: Sample) -> HeldGroups:
-        menus = sample.menus
-        playbook = menus.taking(menus.position == sample.array(PLAYBOOK_ARRAYS["act_first"])[menus.decision])
-        return cls(menus, sample.action, sample.summary, playbook)
+        playbook = sample.menus.preferring(sample.array(PLAYBOOK_ARRAYS["act_first"]))
+        return cls(sample.menus, sample.action, sample.summary, playbook)
 
     def _by_group(self, fact: str, places: tuple[str, ...] = GROUPS) -> np.ndarray:
         return self._facts[:, [COLUMN[f"{fact}@{place}"] for place in places[: len(GROUPS)]]]

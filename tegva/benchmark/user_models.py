@@ -46,7 +46,7 @@ def write_template(data: Dataset | Location, path: str | os.PathLike[str], split
 def costs_in_file(path: str | os.PathLike[str], sample: Sample) -> np.ndarray:
     """The file's cost of each of the sample's candidates."""
     table = read_table(Path(path).expanduser(), expect=COLUMNS)
-    actions = [_ACTION_NAMED.get(text.casefold().replace(" ", ""), text) for text in table.text("action")]
+    actions = [_ACTION_NAMED.get(text.casefold().replace(" ", "")) or text for text in table.text("action")]
     given = list(zip(table.integers("seed").tolist(), table.integers("step").tolist(), actions, strict=True))
     costs, wanted = table.numbers("cost", allow_missing=True), _keys(sample)
     rows: dict[Key, list[int]] = {}
@@ -61,7 +61,7 @@ def costs_in_file(path: str | os.PathLike[str], sample: Sample) -> np.ndarray:
         "unknown": [at(key, rows[key]) + _hint(key, sample) for key in rows if key in unknown],
         "duplicated": [at(key, places) for key, places in rows.items() if len(places) > 1],
         "missing": [_describe(key) for key in wanted if key not in rows],
-        "without a finite cost": [at(given[row], [row]) for row in np.flatnonzero(np.isnan(costs))],
+        "without a finite cost": [at(given[row], [row]) for row in np.flatnonzero(np.isnan(costs)).tolist()],
     }
     if any(faults.values()):
         raise InputError(

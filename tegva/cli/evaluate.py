@@ -70,7 +70,7 @@ def evaluate(
         Print one JSON object.
     """
     from tegva import benchmark
-    from tegva.benchmark.tables import print_results
+    from tegva.benchmark.tables import results_text
 
     if template is not None:
         if model or predictions or save or load or grid or sensitivity or network or plot:
@@ -105,7 +105,7 @@ def evaluate(
             _notify(notice)
         print(json.dumps(results))
     else:
-        print_results(results)
+        print(results_text(results))
     if plot is not None:
         benchmark.plot_results(results, plot)
 

@@ -40,7 +40,10 @@ class Menus:
         first = self.lowest(rows, best)[self.decision]
         return np.where(np.isfinite(first), rows == first, np.nan)
 
+    def taking(self, wanted: np.ndarray) -> np.ndarray:
+        """Costs that make each decision take its first `wanted` candidate; NaN if it has none."""
+        return np.where(self.any(wanted)[self.decision], ~wanted, np.nan)
+
     def preferring(self, index: np.ndarray) -> np.ndarray:
         """Costs that make each decision choose its candidate number `index`; NaN where that is -1."""
-        chosen = np.arange(len(self.decision)) == (self.starts + index)[self.decision]
-        return np.where(index[self.decision] < 0, np.nan, ~chosen)
+        return self.taking(np.arange(len(self.decision)) == (self.starts + index)[self.decision])

@@ -38,8 +38,8 @@ class Targets(NamedTuple):
             outcomes["y_trip_time"] / outcomes["y_horizon"].max(), outcomes["y_trip_event"]
         )
         duration = np.log1p(outcomes["y_duration_time"]) - sample.array("cand_features")[:, [NOMINAL_DURATION]]
-        arrays = (sample.cost[labels], sample.p_trip[labels], at_risk, tripped, outcomes["y_p_resolved"])
-        arrays += (duration, outcomes["y_duration_censored"], summary)
+        arrays = [sample.cost[labels], sample.p_trip[labels], at_risk, tripped, outcomes["y_p_resolved"]]
+        arrays += [duration, outcomes["y_duration_censored"], summary]
         return cls(*(torch.tensor(array, dtype=torch.float32) for array in arrays))
 
     def take(self, rows: Tensor, device: torch.device) -> Targets:

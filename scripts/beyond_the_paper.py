@@ -1,0 +1,137 @@
+"""Do belief labels make a better rule than hindsight labels? The paper's E1, with 10,000 episodes for its 200.
+
+    python scripts/beyond_the_paper.py FOLDER
+
+It builds, or reuses, both published sets and 10,000 fresh episodes of each, as FOLDER/stress, FOLDER/stress-10k and
+so on. It prints its tables and draws FOLDER/beyond_the_paper.png. Each set's figures are kept in FOLDER/SET-e1.json:
+delete that file to compute them again.
+"""
+
+import argparse
+import json
+import time
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+import tegva
+from tegva.benchmark.boosted import Boosting, paper_settings
+from tegva.benchmark.forest import Forest, fit_forest
+from tegva.benchmark.plot import draw_intervals
+from tegva.benchmark.sample import Sample
+from tegva.benchmark.scoring import LABEL_SETS, Choices, Scorer
+from tegva.report.numbers import aligned
+
+FRESH_SEED = {"stress": 2_000_000, "natural": 1_000_000}
+FRESH_EPISODES = 10_000
+SUBSETS = ("all", "ambiguous", "backup", "no_backup", "ambiguous_no_backup")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--sets", nargs="+", choices=FRESH_SEED, default=list(FRESH_SEED))
+    options = parser.parse_args()
+    results = {}
+    for name in options.sets:
+        kept = options.folder / f"{name}-e1.json"
+        if not kept.exists():
+            kept.write_text(json.dumps(experiments(options.folder, name)), encoding="utf-8")
+        results[name] = json.loads(kept.read_text(encoding="utf-8"))
+        report(name, results[name])
+    draw(results, options.folder / "beyond_the_paper.png")
+
+
+def built(path: Path, recipe: str, **options: int) -> Path:
+    if not (path / "manifest.json").exists():
+        tegva.build(path, recipe, **options)
+    return path
+
+
+def experiments(folder: Path, name: str) -> dict[str, dict]:
+    published = tegva.open(built(folder / name, name))
+    fresh_path = built(folder / f"{name}-10k", name, episodes=FRESH_EPISODES, first_seed=FRESH_SEED[name])
+    train, test, whole = (Sample(published, split) for split in ("train", "test", "all"))
+    fresh = Sample(tegva.open(fresh_path, scaler=published), "all")  # one scaler, so the features serve every rule
+    if np.isin(fresh.episodes, whole.episodes).any():
+        raise SystemExit(f"{fresh_path} shares seeds with the published set. Move it away and run again.")
+
+    papers = {labels: fit(train, labels, paper_settings(train, labels)) for labels in LABEL_SETS}
+    on_fresh = predict(papers, fresh)
+    results = {
+        "600, Table 7 → 200 test": e1(test, predict(papers, test)),
+        "600, Table 7 → 10,000 fresh": e1(fresh, on_fresh),
+    }
+    # Table 7 gives the two rules different settings. From here on they share them, so that only the labels differ.
+    alike = paper_settings(train, "belief")
+    on_fresh |= predict({"hindsight": fit(train, "hindsight", alike)}, fresh)
+    results["600 → 10,000 fresh"] = e1(fresh, on_fresh)
+    results["5,000 → the other 5,000, both ways"] = e1(fresh, cross_fitted(fresh, alike))
+    large = {labels: fit(fresh, labels, alike) for labels in LABEL_SETS}
+    results["10,000 → 1,000 published"] = e1(whole, predict(large, whole))
+    return results
+
+
+def fit(sample: Sample, labels: str, boosting: Boosting, rows: np.ndarray | slice = slice(None)) -> Forest:
+    started = time.process_time()
+    targets = sample.menus.centred(sample.cost[labels])[rows]
+    forest = fit_forest(sample.features[rows], targets, boosting.learning_rate, boosting.leaves)
+    print(f"Fitted {len(targets):,} {labels} labels in {time.process_time() - started:.0f} CPU-seconds", flush=True)
+    return forest
+
+
+def predict(forests: dict[str, Forest], sample: Sample) -> dict[str, np.ndarray]:
+    return {labels: forest.predict(sample.features) for labels, forest in forests.items()}
+
+
+def cross_fitted(sample: Sample, boosting: Boosting) -> dict[str, np.ndarray]:
+    """Each candidate's cost, predicted by a rule fitted on the other half of the episodes."""
+    even = (sample.seed % 2 == 0)[sample.menus.decision]
+    costs = {labels: np.empty(len(even)) for labels in LABEL_SETS}
+    for labels in LABEL_SETS:
+        for half in (even, ~even):
+            costs[labels][half] = fit(sample, labels, boosting, ~half).predict(sample.features[half])
+    return costs
+
+
+def e1(sample: Sample, costs: dict[str, np.ndarray]) -> dict[str, dict]:
+    """By scoring labels and subset: belief-trained minus hindsight-trained, with the regret of each."""
+    choices = {trained: Choices.by_costs(sample.menus, each) for trained, each in costs.items()}
+    found = {}
+    for labels in LABEL_SETS:
+        scorer = Scorer(sample, labels)
+        found[labels] = scorer.differences(choices["belief"], {"other": choices["hindsight"]})["other"]
+        for subset, rows in scorer.subsets.items():
+            found[labels][subset] |= {key: scorer.regrets(each.share)[rows].mean() for key, each in choices.items()}
+    return found
+
+
+def report(name: str, results: dict[str, dict]) -> None:
+    rows = [[f"{name}: trained → scored", "subset", "labels", "belief-trained", "hindsight-trained", "E1", "p", ""]]
+    for experiment, found in results.items():
+        for subset in (subset for subset in SUBSETS if subset in found["belief"]):
+            for labels in LABEL_SETS:
+                cell = found[labels][subset]
+                figures = "{belief:.3f}|{hindsight:.3f}|{mean:+.3f} [{low:+.3f}, {high:+.3f}]|{p:.3f}".format(**cell)
+                rows.append(
+                    [experiment, subset, labels, *figures.split("|"), f"{cell['mean'] / cell['hindsight']:+.1%}"]
+                )
+    print(aligned(rows), end="\n\n", flush=True)
+
+
+def draw(results: dict[str, dict], path: Path) -> None:
+    figure = Figure(figsize=(10, 3.6), layout="constrained")
+    panels = figure.subplots(1, len(results), sharey=True, squeeze=False)[0]
+    for axes, (name, found) in zip(panels, results.items(), strict=True):
+        draw_intervals(axes, list(found.values()), "Regret: belief-trained minus hindsight-trained")
+        axes.set_title(f"{name} set")
+        axes.set_yticks(range(len(found)), list(found))
+    panels[0].set_ylabel("Episodes trained on → scored on")
+    panels[0].invert_yaxis()
+    panels[0].legend(title="scored with", loc="lower left", fontsize="small")
+    figure.savefig(path, dpi=110)
+
+
+if __name__ == "__main__":
+    main()
