@@ -13,6 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.imputils import lower_builtin
+from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, models, register_model
 
@@ -177,6 +178,10 @@ def from_bits(builder: Any, word: Any) -> Any:
 @_lanewise((FLOAT, WORD), FLOAT)
 def permute(builder: Any, values: Any, source_lanes: Any) -> Any:
     """Gives each lane the value of the lane that it names."""
+    if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]:  # LLVM does not find this by itself
+        kind = ir.FunctionType(values.type, [values.type, source_lanes.type])
+        instruction = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512.permvar.df.512")
+        return builder.call(instruction, [values, source_lanes])
     result = VECTORS[FLOAT](ir.Undefined)
     for lane in range(WIDTH):
         source = builder.extract_element(source_lanes, INDEX(lane))
