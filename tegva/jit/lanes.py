@@ -150,6 +150,7 @@ _define_operators()
 sqrt = _lanewise((FLOAT,), FLOAT)(_llvm_function("sqrt"))
 
 
+@_lanewise((MASK, WORD, WORD), WORD)
 @_lanewise((MASK, FLOAT, FLOAT), FLOAT)
 def where(builder: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     return builder.select(condition, if_true, if_false)

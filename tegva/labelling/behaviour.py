@@ -1,4 +1,4 @@
-"""The behaviour policy, which plays an episode: the playbook in a hidden mode, with exploration where it is labelled."""
+"""The behaviour policy, which plays an episode: the playbook in a hidden mode, exploring where it is labelled."""
 
 from collections.abc import Iterator
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from tegva.clock import STEP_HOURS, STEP_SECONDS, WINDOW_STEPS
 from tegva.jit import Record, entry_point, inlined
-from tegva.jit.blocks import floats, load, record, simd, store, words
+from tegva.jit.blocks import floats, load, prefetch, record, simd, store, words
 from tegva.jit.calls import call_c
-from tegva.jit.lanes import Pack, broadcast, permute, where
+from tegva.jit.lanes import Lanes, Pack, broadcast, permute, where
 from tegva.plant.disturbances import ANY_STICKING, BASE_CONDITIONS, STICTION_PERCENT, VALVE_STUCK_BY
 from tegva.plant.noise import measurement_noise
 from tegva.plant.seam import BASE_STATES, BASE_VALVES, CHANNELS, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER, PROCESS
@@ -19,7 +19,7 @@ TEMPERATURE_GUESSES = (120.0, 80.0, 65.0, 86.0)
 
 PLANT = record(
     process=PROCESS,
-    valve_targets=floats(len(VALVES)),  # the commands, unless a valve sticks
+    valve_targets=floats(len(VALVES)),  # kept only in episodes where a valve can stick
     field=floats(CHANNELS),  # what the instruments read
     in_analysis=floats(CHANNELS),  # the samples that the analysers will report next
     tape=words(),
@@ -66,7 +66,7 @@ def _move_valves(plant: Record, commands: Pack, tapes: Record, step: int) -> Non
         )
         stuck = sticking & (abs(commands - lanes.valve_targets) <= STICTION_PERCENT)
         targets = where(stuck, lanes.valve_targets, commands)
-    lanes.valve_targets = targets
+        lanes.valve_targets = targets
     lanes.process.valves = lanes.process.valves + (targets - lanes.process.valves) * VALVE_RESPONSE
 
 
@@ -80,7 +80,7 @@ def _report_analyses(plant: Record, tapes: Record, step: int, first_channel: int
 
 @inlined
 def step_plant(plant: Record, commands: Pack, tapes: Record, step: int, model: int) -> None:
-    """Integrates by Euler's method to the end of `step`, and reads the instruments there."""
+    """Integrates by Euler's method to the end of `step`, where the analysers may report."""
     lanes = simd(plant)
     ahead = tapes.ahead[step % WINDOW_STEPS]
     own_tape = lanes.tape
@@ -89,10 +89,17 @@ def step_plant(plant: Record, commands: Pack, tapes: Record, step: int, model: i
     for slot in range(tapes.moved_count):
         store(plant.process.conditions, tapes.moved[slot], permute(load(ahead.moved, slot), own_tape))
     call_c(model, plant.process)
-    for channel in range(FIRST_GAS_ANALYSER):
-        noise = permute(load(ahead.noise, channel), own_tape)
-        store(plant.field, channel, load(plant.process.readings, channel) + noise)
     if analyser_reports(step, GAS_ANALYSER_STEPS):
         _report_analyses(plant, tapes, step, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER)
     if analyser_reports(step, PRODUCT_ANALYSER_STEPS):
         _report_analyses(plant, tapes, step, FIRST_PRODUCT_ANALYSER, CHANNELS)
+
+
+@inlined
+def read_instrument(plant: Record, tapes: Record, step: int, channel: int) -> Lanes:
+    """Updates the field value of a channel that is read at every step."""
+    noise = permute(load(tapes.ahead[step % WINDOW_STEPS].noise, channel), simd(plant).tape)
+    prefetch(tapes.ahead[(step + 1) % WINDOW_STEPS].noise, channel)
+    reading = load(plant.process.readings, channel) + noise
+    store(plant.field, channel, reading)
+    return reading

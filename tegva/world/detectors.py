@@ -4,9 +4,10 @@ import numpy as np
 
 from tegva.clock import WARM_UP_STEPS, WINDOW_STEPS
 from tegva.jit import Record, inlined
-from tegva.jit.blocks import floats, load, record, simd, store
+from tegva.jit.blocks import floats, load, record, simd, store, words
 from tegva.jit.lanes import Lanes, broadcast, where
 from tegva.plant.seam import CHANNELS
+from tegva.world.rules import CHANNEL_BIT
 
 FIRST_CALIBRATION_WINDOW = 16  # the first to end after 600 s
 WARM_UP_WINDOWS = WARM_UP_STEPS // WINDOW_STEPS
@@ -15,7 +16,7 @@ DETECTORS = record(
     # Samples are summed as distances from the window's first, so a channel that does not move needs no work.
     first=floats(CHANNELS),
     distance_sum=floats(CHANNELS),
-    distance_size=floats(CHANNELS),
+    moved=words(),  # the set of channels with a sample unlike the first
     mean=floats(CHANNELS),  # of the window that closed last
     normal_mean=floats(CHANNELS),
     normal_deviation=floats(CHANNELS),  # infinite until calibrated, and for a channel that never moves
@@ -45,15 +46,13 @@ def calibrate(detectors: Record, warm_up_means: np.ndarray, floor: float) -> Non
 
 
 @inlined
-def observe(detectors: Record, delivered: np.ndarray, step: int, first_channel: int, end_channel: int) -> None:
+def observe(detectors: Record, step: int, channel: int, sample: Lanes, moved: Lanes) -> Lanes:
+    """Adds the channel to the set `moved` where it has."""
     if step % WINDOW_STEPS == 1:
-        for channel in range(first_channel, end_channel):
-            store(detectors.first, channel, load(delivered, channel))
-        return
-    for channel in range(first_channel, end_channel):
-        distance = load(delivered, channel) - load(detectors.first, channel)
-        store(detectors.distance_sum, channel, load(detectors.distance_sum, channel) + distance)
-        store(detectors.distance_size, channel, load(detectors.distance_size, channel) + abs(distance))
+        store(detectors.first, channel, sample)
+    first = load(detectors.first, channel)
+    store(detectors.distance_sum, channel, load(detectors.distance_sum, channel) + (sample - first))
+    return where(sample == first, moved, moved | CHANNEL_BIT[channel])
 
 
 @inlined
@@ -75,13 +74,14 @@ def _alert(repeats_in: np.ndarray, channel: int, condition: Lanes, repeat_window
 @inlined
 def close_window(detectors: Record, delivered: np.ndarray, rules: Record, step: int) -> None:
     stale_alerts = deviation_alerts = broadcast(0.0)
+    still = simd(detectors).moved ^ -1
+    simd(detectors).moved = broadcast(0)
     for channel in range(CHANNELS):
         mean = load(detectors.first, channel) + load(detectors.distance_sum, channel) * (1 / WINDOW_STEPS)
-        unchanged = _count_run(detectors.unchanged_windows, channel, load(detectors.distance_size, channel) == 0.0)
+        unchanged = _count_run(detectors.unchanged_windows, channel, still & CHANNEL_BIT[channel] != 0)
         store(detectors.mean, channel, mean)
         store(detectors.first, channel, load(delivered, channel))
         store(detectors.distance_sum, channel, 0.0)
-        store(detectors.distance_size, channel, 0.0)
         if step > WARM_UP_STEPS:
             tolerance = rules.deviation_score * load(detectors.normal_deviation, channel)
             far = abs(mean - load(detectors.normal_mean, channel)) > tolerance

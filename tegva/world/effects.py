@@ -7,7 +7,7 @@ from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSE
 from tegva.vocabulary import FIRST_MEASUREMENT, FIRST_MODULE, PLANT, Cause, Tool, Wake
 from tegva.world.bits import has, lowest, size
 from tegva.world.desk import BufferFull, Office, wake_after
-from tegva.world.network import BACKUP_LINKS, DOWN_LINKS, FROZEN_MODULES, PRODUCTION_LEVEL, SENSOR_FAULTY
+from tegva.world.network import BACKUP_LINKS, DOWN_LINKS, FROZEN_MODULES, LINE_LENGTH, PRODUCTION_LEVEL, SENSOR_FAULTY
 from tegva.world.rules import (
     ACTION_ARGUMENT,
     ACTION_FOR,
@@ -33,9 +33,11 @@ def down_links(desk: Record) -> int:
 def _take_stock(desk: Record, step: int) -> None:
     """Brings everything that follows from the faults and the links' modes up to date."""
     defender, tally = desk.defender, desk.tally
+    # Once a frozen module's values fill the delay line, its link's mode makes no difference, so lanes need not fork.
+    moot_links = desk.frozen_modules if step > desk.onset_step + LINE_LENGTH else 0
     desk.setting = (
         down_links(desk) << DOWN_LINKS
-        | defender.backup_links << BACKUP_LINKS
+        | (defender.backup_links & ~moot_links) << BACKUP_LINKS
         | desk.frozen_modules << FROZEN_MODULES
         | int(desk.sensor_faulty) << SENSOR_FAULTY
         | (defender.production_level + 1) << PRODUCTION_LEVEL

@@ -14,6 +14,7 @@ from tegva.plant.dynamics import (
     PLANT,
     PRODUCT_ANALYSER_STEPS,
     analyser_reports,
+    read_instrument,
     start_plant,
     step_plant,
 )
@@ -29,6 +30,7 @@ from tegva.world.network import (
     deliver,
     pass_commands,
     publish,
+    sensor_error,
     start_network,
 )
 from tegva.world.rules import RULES
@@ -115,24 +117,25 @@ def _meter(block: Record, step: int) -> None:
 @entry_point
 def advance_lanes(block: Record, tapes: Record, rules: Record, first_step: int, last_step: int) -> None:
     """Runs these steps, which lie in one window and are on the tapes."""
-    lanes, network, detectors = simd(block), block.network, block.detectors
+    lanes, plant, network, detectors = simd(block), block.plant, block.network, block.detectors
     for step in range(max(first_step, 1), last_step + 1):
         if any_lane(load(block.schedule, step % WINDOW_STEPS) != 0):
             _apply_schedule(block, step)
         if analyser_reports(step, GAS_ANALYSER_STEPS) or analyser_reports(step, PRODUCT_ANALYSER_STEPS):
             lanes.network.analysers_busy_until = maximum(lanes.network.analysers_busy_until, analysers_settled_by(step))
-        analysers_busy = any_lane(lanes.network.analysers_busy_until >= step)
+        channels = CHANNELS if any_lane(lanes.network.analysers_busy_until >= step) else FIRST_GAS_ANALYSER
 
-        deliver(network, step, 0, FIRST_GAS_ANALYSER)
-        observe(detectors, network.delivered, step, 0, FIRST_GAS_ANALYSER)
-        if analysers_busy:
-            deliver(network, step, FIRST_GAS_ANALYSER, CHANNELS)
-            observe(detectors, network.delivered, step, FIRST_GAS_ANALYSER, CHANNELS)
+        moved = lanes.detectors.moved
+        for channel in range(channels):
+            moved = observe(detectors, step, channel, deliver(network, step, channel), moved)
+        lanes.detectors.moved = moved
         commands = pass_commands(network, command_valves(lanes.controller, lanes.network.delivered, step))
-        step_plant(block.plant, commands, tapes, step, rules.model)
-        publish(network, block.plant.field, step, 0, FIRST_GAS_ANALYSER)
-        if analysers_busy:
-            publish(network, block.plant.field, step, FIRST_GAS_ANALYSER, CHANNELS)
+        step_plant(plant, commands, tapes, step, rules.model)
+        error = sensor_error(network, step)
+        for channel in range(FIRST_GAS_ANALYSER):
+            publish(network, step, channel, read_instrument(plant, tapes, step, channel), error)
+        for channel in range(FIRST_GAS_ANALYSER, channels):
+            publish(network, step, channel, load(plant.field, channel), error)
         _meter(block, step)
     if last_step % WINDOW_STEPS == 0:
         close_window(detectors, network.delivered, rules, last_step)

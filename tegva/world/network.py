@@ -4,8 +4,8 @@ import numpy as np
 
 from tegva.clock import NEVER, STEP_HOURS, WINDOW_STEPS
 from tegva.jit import Record, compiled, inlined
-from tegva.jit.blocks import floats, load, record, simd, store, words
-from tegva.jit.lanes import Pack, where
+from tegva.jit.blocks import floats, load, prefetch, record, simd, store, words
+from tegva.jit.lanes import Lanes, Pack, where
 from tegva.plant.seam import BASE_VALVES, CHANNELS, FIRST_GAS_ANALYSER
 from tegva.vocabulary import (
     FIRST_ACTUATOR_LINK,
@@ -18,7 +18,7 @@ from tegva.vocabulary import (
     SensorFault,
 )
 from tegva.world.bits import has
-from tegva.world.rules import GROUP_CHANNEL_BITS
+from tegva.world.rules import CHANNEL_BIT, GROUP_CHANNEL_BITS
 from tegva.world.scenario import Scenario
 
 BACKUP_DELAY_STEPS = 20
@@ -98,13 +98,15 @@ def apply_setting(network: Record, lane: int, setting: int, step: int) -> None:
 
 
 @inlined
-def deliver(network: Record, step: int, first_channel: int, end_channel: int) -> None:
-    newest = network.line[(step + LINE_LENGTH - 1) % LINE_LENGTH].values
-    oldest = network.line[step % LINE_LENGTH].values
-    held, delayed = simd(network).held, simd(network).delayed
-    for channel in range(first_channel, end_channel):
-        sent = where(delayed & (1 << channel) != 0, load(oldest, channel), load(newest, channel))
-        store(network.delivered, channel, where(held & (1 << channel) != 0, load(network.delivered, channel), sent))
+def deliver(network: Record, step: int, channel: int) -> Lanes:
+    lanes = simd(network)
+    newest = load(network.line[(step + LINE_LENGTH - 1) % LINE_LENGTH].values, channel)
+    oldest = load(network.line[step % LINE_LENGTH].values, channel)
+    prefetch(network.line[(step + 1) % LINE_LENGTH].values, channel)  # the line is too long to stay in the cache
+    sent = where(lanes.delayed & CHANNEL_BIT[channel] != 0, oldest, newest)
+    delivered = where(lanes.held & CHANNEL_BIT[channel] != 0, load(network.delivered, channel), sent)
+    store(network.delivered, channel, delivered)
+    return delivered
 
 
 @inlined
@@ -116,13 +118,15 @@ def pass_commands(network: Record, commands: Pack) -> Pack:
 
 
 @inlined
-def publish(network: Record, field: np.ndarray, step: int, first_channel: int, end_channel: int) -> None:
+def sensor_error(network: Record, step: int) -> Lanes:
     lanes = simd(network)
-    previous = network.line[(step + LINE_LENGTH - 1) % LINE_LENGTH].values
-    published = network.line[step % LINE_LENGTH].values
-    frozen, offset = lanes.frozen, lanes.offset
-    error = lanes.bias + lanes.drift_per_step * (step - lanes.drift_from_step)
-    for channel in range(first_channel, end_channel):
-        reading = load(field, channel)
-        reading = where(offset & (1 << channel) != 0, reading + error, reading)
-        store(published, channel, where(frozen & (1 << channel) != 0, load(previous, channel), reading))
+    return lanes.bias + lanes.drift_per_step * (step - lanes.drift_from_step)
+
+
+@inlined
+def publish(network: Record, step: int, channel: int, field: Lanes, error: Lanes) -> None:
+    lanes = simd(network)
+    previous = load(network.line[(step + LINE_LENGTH - 1) % LINE_LENGTH].values, channel)
+    reading = where(lanes.offset & CHANNEL_BIT[channel] != 0, field + error, field)
+    reading = where(lanes.frozen & CHANNEL_BIT[channel] != 0, previous, reading)
+    store(network.line[step % LINE_LENGTH].values, channel, reading)

@@ -21,6 +21,7 @@ ACTION_FOR = np.full((len(TOOLS), len(TARGETS)), -1)
 ACTION_FOR[ACTION_TOOL[::-1], ACTION_TARGET[::-1]] = np.arange(len(ACTIONS))[::-1]
 ACTION_PAIR = ACTION_FOR[ACTION_TOOL, ACTION_TARGET]
 
+CHANNEL_BIT = 1 << np.arange(CHANNELS)
 GROUP_OF_CHANNEL = np.array(CHANNEL_GROUP)
 GROUP_SIZE = np.array([len(channels) for channels in GROUP_CHANNELS])
 GROUP_CHANNEL_BITS = np.array([sum(1 << channel for channel in channels) for channels in GROUP_CHANNELS])

@@ -1,0 +1,82 @@
+"""How closely the built-in model agrees with the kernel, one step at a time, on states from disturbed runs."""
+
+import numpy as np
+
+from tegva.cache import machine_lock
+from tegva.clock import NEVER
+from tegva.jit import entry_point
+from tegva.jit.blocks import allocate, duplicate, simd
+from tegva.jit.calls import Signature
+from tegva.kernel import Kernel
+from tegva.plant import model
+from tegva.plant.controller import CONTROLLER, command_valves, start_controller
+from tegva.plant.dynamics import PLANT, evaluate_model, read_instrument, start_plant, step_plant
+from tegva.plant.noise import noise_key
+from tegva.plant.seam import FIRST_GAS_ANALYSER, PROCESS
+from tegva.plant.tape import WRITE_AHEAD, new_process_tape, write_ahead
+from tegva.vocabulary import DISTURBANCES
+
+call_write_ahead = WRITE_AHEAD.call
+
+RUN_STEPS, SAMPLE_EVERY = 8000, 50
+
+
+@entry_point
+def _run(
+    plants: np.ndarray, controllers: np.ndarray, tapes: np.ndarray, built_in: int, writer: int, first: int, last: int
+) -> None:
+    """Stops at a trip. Leaves the temperatures as its last step found them."""
+    plant = plants[0]
+    for step in range(first, last + 1):
+        guesses = simd(plant).process.temperatures
+        call_write_ahead(writer, tapes[0], step, step)
+        step_plant(plant, command_valves(simd(controllers[0]), simd(plant).field, step), tapes[0], step, built_in)
+        for channel in range(FIRST_GAS_ANALYSER):
+            read_instrument(plant, tapes[0], step, channel)
+        if step == last or plant.process.trip_code[0]:
+            simd(plant).process.temperatures = guesses
+            return
+
+
+def compare_models(processes: np.ndarray, kernel: Kernel) -> dict[str, float]:
+    """Evaluates both models on the first lane of PROCESS blocks, each from the temperatures that it holds.
+
+    Rates pass through zero, so their differences are relative to the largest value of each rate.
+    """
+    ours, theirs = duplicate(processes), duplicate(processes)
+    ours["live"][:, 0] = theirs["live"][:, 0] = 1
+    evaluate_model(ours, Signature(PROCESS).c_address(model.evaluate), 1)
+    evaluate_model(theirs, kernel.address(), 1)
+
+    def difference(name: str, scale: np.ndarray) -> float:
+        return float(np.max(np.abs(ours[name][..., 0] - theirs[name][..., 0]) / np.maximum(scale, 1e-300)))
+
+    rates, readings = np.abs(theirs["rates"][..., 0]), np.abs(theirs["readings"][..., 0])
+    return {
+        "states": len(processes),
+        "rates": difference("rates", rates.max(axis=0)),
+        "readings": difference("readings", readings),
+        "trips_agree": bool(np.array_equal(ours["trip_code"][:, 0], theirs["trip_code"][:, 0])),
+    }
+
+
+def model_agreement(kernel: Kernel) -> dict[str, float]:
+    """Over four closed-loop hours under each disturbance, or up to its trip."""
+    with machine_lock("compile"):
+        built_in, writer = Signature(PROCESS).c_address(model.evaluate), WRITE_AHEAD.address(write_ahead)
+        samples = [sample for idv in range(1, len(DISTURBANCES) + 1) for sample in _disturbed(idv, built_in, writer)]
+    return compare_models(np.concatenate([sample.view(np.uint8) for sample in samples]).view(PROCESS), kernel)
+
+
+def _disturbed(idv: int, built_in: int, writer: int) -> list[np.ndarray]:
+    plants, controllers = allocate(PLANT), allocate(CONTROLLER)
+    start_plant(plants, built_in)
+    start_controller(controllers[0], plants["field"][0, :, :1])
+    tapes = new_process_tape(noise_key(idv), 1.0, idv, 0, NEVER)
+    samples = []
+    for first in range(1, RUN_STEPS, SAMPLE_EVERY):
+        _run(plants, controllers, tapes, built_in, writer, first, first + SAMPLE_EVERY - 1)
+        samples.append(plants["process"].copy())
+        if samples[-1]["trip_code"][0, 0]:
+            break
+    return samples
