@@ -18,7 +18,7 @@ from tegva.vocabulary import DISTURBANCES
 
 call_write_ahead = WRITE_AHEAD.call
 
-RUN_STEPS, SAMPLE_EVERY = 8000, 50
+RUN_STEPS, SAMPLE_EVERY = 16000, 100
 
 
 @entry_point
@@ -61,7 +61,7 @@ def compare_models(processes: np.ndarray, kernel: Kernel) -> dict[str, float]:
 
 
 def model_agreement(kernel: Kernel) -> dict[str, float]:
-    """Over four closed-loop hours under each disturbance, or up to its trip."""
+    """Over eight closed-loop hours under each disturbance, or up to its trip."""
     with machine_lock("compile"):
         built_in, writer = Signature(PROCESS).c_address(model.evaluate), WRITE_AHEAD.address(write_ahead)
         samples = [sample for idv in range(1, len(DISTURBANCES) + 1) for sample in _disturbed(idv, built_in, writer)]
