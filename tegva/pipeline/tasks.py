@@ -16,6 +16,7 @@ from tegva.dataset.manifest import FileRecord, Plan
 from tegva.dataset.schema import Tables
 from tegva.dataset.storage import Storage
 from tegva.labelling import EpisodeError
+from tegva.pipeline.checks.blocks import check_block
 from tegva.pipeline.simulator import Simulator
 from tegva.recipe import Recipe
 
@@ -124,8 +125,13 @@ def _summary(seeds: range, data: bytes, tables: Tables, simulated: int, watch: S
 def assemble(site: Site, order: AssemblyOrder) -> Assembled:
     watch = Stopwatch()
     files, written = {}, 0
+
+    def inspect(tables: Tables, arrays: dict[str, np.ndarray]) -> None:
+        with watch.stage("checks"):
+            check_block(site.recipe, tables, arrays)
+
     with watch.stage("tensors"):
-        for name, data in order.job.render(_job_parts(site, order.job, watch), site.recipe):
+        for name, data in order.job.render(_job_parts(site, order.job, watch), site.recipe, inspect):
             with watch.stage("writing"):
                 files[name] = FileRecord.of(data)
                 if files[name] != order.intact.get(name):
