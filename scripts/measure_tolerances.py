@@ -45,7 +45,7 @@ def figures_of(folder: Path, name: str, noise_seed: int, workers: int | None) ->
 
 
 def table_rows(name: str, runs: list[dict[str, float]]) -> list[tuple[str, ...]]:
-    rows = []
+    rows: list[tuple[str, ...]] = []
     for key, figure in agreement.published_figures(name).items():
         values = [run[key] for run in runs]
         mean, deviation = statistics.mean(values), statistics.stdev(values)
@@ -55,7 +55,7 @@ def table_rows(name: str, runs: list[dict[str, float]]) -> list[tuple[str, ...]]
 
 def print_agreement(name: str) -> None:
     figures, deviations = agreement.agreement(agreement.measured(name, "mean"), name), agreement.measured(name, "sd")
-    rows = [(name, "published", "mean", "sd", "tolerance", "verdict")]
+    rows: list[tuple[str, ...]] = [(name, "published", "mean", "sd", "tolerance", "verdict")]
     for key, row in figures.items():
         if row.kind == "headline" or row.verdict == "miss":
             numbers = (row.published, row.ours, deviations[key], row.tolerance)

@@ -1,6 +1,7 @@
 """Small finished builds for any test to read. Copy one before changing it."""
 
 import os
+from pathlib import Path
 
 import pytest
 from filelock import FileLock
@@ -37,3 +38,13 @@ def stress_build(shared_build):
 @pytest.fixture(scope="session")
 def natural_build(shared_build):
     return shared_build("natural-build", "natural", episodes=20)
+
+
+@pytest.fixture(scope="session")
+def full_builds(shared_folder):
+    """The two published sets by name, for long tests. TEGVA_FULL_BUILDS names a folder to keep them in and reuse."""
+    folder = Path(os.environ.get("TEGVA_FULL_BUILDS") or shared_folder / "full-builds")
+    with FileLock(shared_folder / "full-builds.lock"):
+        for name in ("natural", "stress"):
+            tegva.build(folder / name, name, progress=False)
+    return {name: folder / name for name in ("natural", "stress")}

@@ -17,7 +17,7 @@ def ratio(numerator: float, denominator: float) -> float:
 
 
 def mean(values: np.ndarray) -> float:
-    return ratio(np.nansum(values), np.count_nonzero(~np.isnan(values)))
+    return ratio(np.nansum(values), count(~np.isnan(values)))
 
 
 def quantile(values: np.ndarray, share: float) -> float:

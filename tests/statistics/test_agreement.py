@@ -1,0 +1,86 @@
+import json
+
+import pytest
+
+import tegva
+from tegva.cli import main
+from tegva.dataset.statistics import agreement
+from tegva.dataset.statistics.agreement import SETS, Published, measured, published_figures, tallies
+from tegva.recipe import load_recipe
+from tegva.report.published import Verdicts, verdicts, verdicts_text
+
+GATHERING = "dev.amb.belief.gather_optimal_share"
+
+
+def published_values(name):
+    return {key: figure.value for key, figure in published_figures(name).items()}
+
+
+def test_rounding_is_half_the_last_published_digit():
+    figures = published_figures("natural")
+    assert figures["dev.crn_variance_ratio"] == ("headline", 0.14, pytest.approx(0.0005))
+    assert figures["dev.amb.class.escalate.co_optimal_share"].rounding < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("figure", "deviation", "expected"),
+    [
+        (Published("other", 50, 0.05), 1, 4),
+        (Published("other", 50, 0.05), 0, 0.5),
+        (Published("other", 0.2, 0.05), 0.001, 0.05),
+        (Published("size", 1000, 0.5), 100, 20),
+        (Published("sampler", 1000, 0.5), 100, 0.5),
+    ],
+)
+def test_tolerance(figure, deviation, expected):
+    assert agreement.tolerance(figure, deviation) == expected
+
+
+@pytest.mark.skip(reason="the table is provisional")
+@pytest.mark.parametrize("name", SETS)
+def test_the_shipped_table_follows_the_rule_and_its_means_agree(name):
+    deviations = measured(name, "sd")
+    expected = {key: agreement.tolerance(figure, deviations[key]) for key, figure in published_figures(name).items()}
+    assert measured(name, "tolerance") == pytest.approx(expected, rel=1e-3)
+    assert all(tally.passed for tally in tallies(agreement.agreement(measured(name, "mean"), name).values()).values())
+
+
+@pytest.mark.parametrize(("key", "value"), [(GATHERING, 0.1), (GATHERING, float("nan")), ("train.episodes", 600)])
+def test_one_miss_among_the_required_figures_fails(key, value):
+    rows = agreement.agreement(published_values("stress") | {key: value}, "stress")
+    assert [name for name, row in rows.items() if row.verdict != "match"] == [key]
+    text = verdicts_text(Verdicts("stress", [], tallies(rows.values()), rows))
+    assert text.count("MISS") == 1
+    assert "does not agree" in text
+
+
+def test_a_tenth_of_the_other_figures_may_miss():
+    others = [key for key, figure in published_figures("stress").items() if figure.kind == "other"]
+    for misses, passed in ((len(others) // 10, True), (len(others) // 10 + 1, False)):
+        rows = agreement.agreement(published_values("stress") | dict.fromkeys(others[:misses], -1e9), "stress")
+        assert tallies(rows.values())["other"] == (len(others) - misses, len(others), passed)
+
+
+def test_only_the_noise_seed_may_differ_from_a_published_recipe():
+    assert agreement.nearest_set(load_recipe("stress", {"noise_seed": 7})) == ("stress", [])
+    assert agreement.nearest_set(load_recipe("natural", {"costs.trip": 7})) == ("natural", ["costs.trip: 100 -> 7"])
+
+
+def test_another_recipe_gets_no_verdicts(stress_build, capsys):
+    main(["stats", str(stress_build), "--published", "--json"])
+    printed = json.loads(capsys.readouterr().out)
+    assert (printed["set"], printed["differences"], printed["summary"]) == ("stress", ["episodes: 1000 -> 40"], {})
+    assert printed["figures"][GATHERING]["published"] == 0.2296
+    assert printed["figures"][GATHERING]["verdict"] == "not comparable"
+    assert printed["figures"]["test.high_stakes"]["verdict"] == "not read"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", SETS)
+def test_a_full_build_is_the_published_set(name, full_builds):
+    data = tegva.open(full_builds[name])
+    result = verdicts(data, tegva.stats(data, test_labels=True))
+    misses = {key: row for key, row in result.figures.items() if row.verdict != "match"}
+    assert (result.set, result.differences) == (name, [])
+    assert sum(tally.compared for tally in result.summary.values()) == len(published_figures(name))
+    assert all(tally.passed for tally in result.summary.values()), misses
