@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from tegva.behaviour.log import Log, distinct_rows
-from tegva.behaviour.logistic import compact, descend, log_softmax
+from tegva.behaviour.logistic import Design, compact, descend, log_softmax
 from tegva.behaviour.tree import Fork
 
 CELLS_AT_ONCE = 2_000_000  # bounds the memory of a forecast
@@ -45,31 +45,45 @@ class ForkCases:
             masks = log.mask[steps]
             feasible = np.column_stack([masks[:, leaves].any(axis=1) for leaves in log.tree.below[fork.children]])
         distinct, self.which = distinct_rows(situations.which[steps], feasible)
-        self.design = compact(situations.design[situations.which[steps[distinct]]])
+        design = situations.design[situations.which[steps[distinct]]]
+        self.used = np.flatnonzero(design.any(axis=0))  # a deep fork meets few of the features
+        self.design = compact(design[:, self.used])
         self.barred = np.where(feasible[distinct].T, 0.0, INFEASIBLE)[:, None, :]
         self.size = len(fork.children), len(distinct)
 
     def law(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Log probabilities and probabilities as [children, regimes, cases], from this fork's weights."""
-        per_child = (weights @ self.fork.descriptors.T).transpose(1, 2, 0)  # [features, children, regimes]
-        scores = np.ascontiguousarray((self.design @ per_child.reshape(len(per_child), -1)).T)
-        return log_softmax(scores.reshape(*per_child.shape[1:], -1) + self.barred)
+        return self._law(weights[:, self.used] @ self.fork.descriptors.T)
 
     def refit(self, weights: np.ndarray, counts: np.ndarray, ridge: Ridge, steps: int) -> np.ndarray:
         """Lower the strictly convex penalised loss of [children, regimes, cases] counts."""
-        visits = counts.sum(axis=0)
-        transposed = self.design.T
+        # Contrasts mix rare children with common ones, which hides their curvatures from the optimiser. So it works
+        # on one score per child. Projecting back changes no probability, and can only lower the penalty.
+        descriptors = self.fork.descriptors
+        own = np.eye(len(descriptors) if self.fork.plain else descriptors.shape[1])
+        to_scores, to_weights = (own, descriptors) if self.fork.plain else (descriptors.T, own)
+        visits, transposed = counts.sum(axis=0), self.design.T
 
-        def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-            log_law, law = self.law(weights)
-            excess = (law * visits - counts).reshape(-1, self.size[1])
-            per_child = (transposed @ excess.T).reshape(-1, *counts.shape[:2]).transpose(2, 0, 1)
-            penalty, gradient = ridge(weights)
-            return penalty - float(np.vdot(counts, log_law)), gradient + per_child @ self.fork.descriptors
+        def per_feature(design: Design, cells: np.ndarray) -> np.ndarray:
+            return (design @ cells.reshape(-1, self.size[1]).T).reshape(-1, *cells.shape[:2]).transpose(2, 0, 1)
 
-        spread = (self.fork.descriptors**2).mean(axis=0)
-        curvature = ((transposed * transposed) @ visits.T).T[:, :, None] * spread / 4 + min(ridge)
-        return descend(loss, weights, curvature, steps)
+        def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+            log_law, law = self._law(point @ to_scores)
+            penalty, gradient = ridge(point)
+            gradient += per_feature(transposed, law * visits - counts) @ to_scores.T
+            return penalty - float(np.vdot(counts, log_law)), gradient
+
+        start = weights[:, self.used] @ to_weights.T
+        law = self._law(start @ to_scores)[1]
+        curvature = per_feature(transposed * transposed, visits * law * (1 - law)) @ to_scores.T**2 + max(ridge)
+        refitted = np.zeros_like(weights)
+        refitted[:, self.used] = descend(loss, start, curvature, steps) @ to_weights
+        return refitted
+
+    def _law(self, per_child: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From [regimes, used features, children] weights."""
+        scores = self.design @ per_child.transpose(1, 2, 0).reshape(len(self.used), -1)
+        return log_softmax(np.ascontiguousarray(scores.T).reshape(self.size[0], len(per_child), -1) + self.barred)
 
 
 class Choices:

@@ -15,8 +15,9 @@ from tegva.behaviour.model import Forecast, LogLike, Model, Past, lagged, normal
 KERNELS = ("context", "homogeneous", "memoryless")
 FIRST_STAY = 0.9
 STAYS_TO_TRY = (0.9, 0.95, 0.98, 0.99, 0.995, 0.999, 0.9999)
-FULL_DESCENT = 1000
-PARTIAL_DESCENT = 8  # any descent keeps EM monotone, and the responsibilities are about to change anyway
+# L-BFGS-B steps per M step. Any descent keeps EM monotone, and each new one starts with a better scaling.
+CONVEX_DESCENT = 30
+LATENT_DESCENT = 8
 
 
 class Parameters(NamedTuple):
@@ -182,7 +183,7 @@ class Training:
             yield filtered.log_likelihood - self._penalty(parameters), parameters
             smoothed, moves = smooth(self.log, filtered, dynamics)
             credit = per_likelihood(smoothed, likelihood)[:, : self.regimes]
-            steps = PARTIAL_DESCENT if self.latent else FULL_DESCENT
+            steps = LATENT_DESCENT if self.latent else CONVEX_DESCENT
             parameters = Parameters(
                 normalised(smoothed[self.log.bounds[:-1]].sum(axis=0) * self.model.fit_start + 1),
                 *self._refit_kernel(parameters, moves, steps),

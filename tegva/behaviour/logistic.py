@@ -21,7 +21,9 @@ def log_softmax(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     scores = scores - scores.max(axis=0)
     weights = np.exp(scores)
     total = weights.sum(axis=0)
-    return scores - np.log(total), weights / total
+    scores -= np.log(total)
+    weights /= total
+    return scores, weights
 
 
 def descend(
@@ -42,6 +44,6 @@ def descend(
         return value, gradient.ravel() * scale
 
     bounds = None if lowest is None else Bounds(lowest / scale, np.inf)
-    options = {"maxiter": steps, "ftol": 1e-11, "gtol": 1e-6}
+    options = {"maxiter": steps, "ftol": 1e-9, "gtol": 1e-4}
     found = minimize(scaled, start.ravel() / scale, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     return (found.x * scale).reshape(start.shape)

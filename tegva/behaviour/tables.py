@@ -1,9 +1,11 @@
 """A user's CSV or Parquet log as a `Log`."""
 
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
+from decimal import Decimal
 from os import PathLike
 from typing import Any
 
@@ -14,19 +16,19 @@ from tegva.behaviour.model import require
 from tegva.behaviour.options import Columns
 from tegva.behaviour.tree import OTHER, ActionTree, Path, path_name
 from tegva.dataset.splits import SPLITS
-from tegva.dataset.user_tables import UserTable, read_table
+from tegva.dataset.user_tables import MISSING, UserTable, read_table
 from tegva.errors import InputError
 
 MAX_LEVELS = 100
+WRITTEN_AS_FLOAT = re.compile(r"-?\d+[.,]0{1,2}|-?\d([.,]\d+)?[eE]\+\d\d?")
 SPLIT_SPELLINGS = {"training": "train", "validation": "val", "valid": "val", "dev": "val", "testing": "test"}
 
 
 def read_table_log(path: str | PathLike[str], columns: Columns) -> Loaded:
     table = _read(path, columns)
     if columns.action is None:
-        only = table.names[0] if len(table.names) == 1 else "action"
-        require(only in table, f"Say which columns of {path} hold the action, with --action. {_listing(table)}")
-        columns = replace(columns, action=only)
+        require("action" in table, f"Say which columns of {path} hold the action, with --action. {_listing(table)}")
+        columns = replace(columns, action="action")
     if columns.episode is None and "episode" in table:
         columns = replace(columns, episode="episode")
     actions = {name.casefold() for name in _names(table, columns.action)}
@@ -83,10 +85,18 @@ def _names(table: UserTable, text: str | None) -> list[str]:
 
 
 def _labels(table: UserTable, name: str) -> np.ndarray:
-    """Text in which 12.0 is 12: a spreadsheet or pandas may write either."""
     cells = table.text(name)
-    plain = {cell: re.sub(r"^(-?\d+)[.,]0$", r"\1", cell) for cell in set(cells)}
+    plain = {cell: _label(cell) for cell in set(cells)}
     return np.array([plain[cell] for cell in cells], dtype=object)
+
+
+def _label(cell: str) -> str:
+    """12.0 is 12 and NA is empty: a spreadsheet, pandas or R may write either. `none` could well be an action."""
+    if cell.casefold() in MISSING - {"none"}:
+        return ""
+    if WRITTEN_AS_FLOAT.fullmatch(cell) and (number := Decimal(cell.replace(",", "."))) == int(number):
+        return str(int(number))
+    return cell
 
 
 def _episodes(table: UserTable, name: str | None) -> np.ndarray:
@@ -94,7 +104,9 @@ def _episodes(table: UserTable, name: str | None) -> np.ndarray:
         return np.full(len(table), "", dtype=object)
     episodes = _labels(table, name)
     if (empty := episodes == "").any():
-        raise InputError(f"{table.where(int(empty.argmax()))}: column {name!r} is empty. Fill it or remove the row.")
+        raise InputError(
+            f"{table.where(int(empty.argmax()))}: column {name!r} has no value. Fill it or remove the row."
+        )
     return episodes
 
 
@@ -175,7 +187,7 @@ def _notes(log: Log, paths: list[Path], split: np.ndarray | None) -> list[str]:
         )
     spellings: dict[str, str] = {}
     for name in log.tree.names:
-        if (first := spellings.setdefault(name.casefold().rstrip("."), name)) != name:
+        if (first := spellings.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)) != name:
             notes.append(f"{first!r} and {name!r} count as different actions. If they are one, spell them alike.")
     if split is not None and (left_out := np.count_nonzero(split < 0)):
         notes.append(f"Steps left out because their split is not train, val or test: {left_out:,}.")

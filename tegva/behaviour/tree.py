@@ -33,6 +33,7 @@ class Fork(NamedTuple):
     descriptors: np.ndarray  # [children, width], centred
     columns: slice  # where its weights lie among those of the whole tree
     branch: np.ndarray  # per node of the tree: which child leads to it, or -1
+    plain: bool  # its descriptors are the default contrasts
 
 
 class ActionTree:
@@ -106,7 +107,8 @@ class ActionTree:
             first = forks[-1].columns.stop if forks else 0
             branch = np.array([children.get(other[: len(path) + 1], -1) for other in self.paths])
             nodes = np.array([self._nodes[child] for child in children])
-            forks.append(Fork(nodes, rows - rows.mean(axis=0), slice(first, first + rows.shape[1]), branch))
+            columns = slice(first, first + rows.shape[1])
+            forks.append(Fork(nodes, rows - rows.mean(axis=0), columns, branch, path not in self.descriptors))
         return tuple(forks)
 
     @property

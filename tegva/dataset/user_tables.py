@@ -118,7 +118,7 @@ def read_table(path: str | PathLike[str], expect: Sequence[str] = ()) -> UserTab
         data = Path(path).expanduser().read_bytes()
         data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
         table = _read_parquet(str(path), data) if data.startswith(b"PAR1") else _read_csv(str(path), data, expect)
-    except (OSError, EOFError, zlib.error, UnicodeError, pa.ArrowException) as error:
+    except (OSError, EOFError, zlib.error, UnicodeError, clevercsv.Error, pa.ArrowException) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot read {path}: {reason}. Give a whole CSV or Parquet file.") from error
     if not len(table):
@@ -150,7 +150,8 @@ def _read_csv(path: str, data: bytes, expect: Sequence[str]) -> UserTable:
     encoding = chardet.detect(data, max_bytes=len(data) + 1)["encoding"]
     if encoding is None:
         raise InputError(f"{path} is neither Parquet nor text. If it is a workbook, save the sheet as CSV.")
-    rows = _filled_rows(path, io.TextIOWrapper(io.BytesIO(data), encoding).readlines())
+    lines = [line.replace("\0", "") for line in io.TextIOWrapper(io.BytesIO(data), encoding)]  # fixed-width padding
+    rows = _filled_rows(path, lines, _separator(lines[:SAMPLE_LINES], expect))
     if not rows:
         return UserTable(path, (), (), ())
     header_line = _header_line(rows, expect)
@@ -167,10 +168,18 @@ def _read_csv(path: str, data: bytes, expect: Sequence[str]) -> UserTable:
     return UserTable(path, tuple(header[:width]), columns, list(body))
 
 
-def _filled_rows(path: str, lines: list[str]) -> dict[int, list[str]]:
+def _separator(lines: list[str], expect: Sequence[str]) -> str:
+    """From the header alone if it can be found, since cells like `scan(a, b)` mislead the sniffer."""
+    wanted = set(map(_key, expect))
+    named = [len(wanted.intersection(map(_key, re.split(r'[,;\t|"]', line)))) for line in lines]
+    sample = lines[named.index(max(named))] if any(named) else "".join(lines)
+    dialect = clevercsv.Detector().detect(sample, delimiters=SEPARATORS)
+    return (dialect and dialect.delimiter) or ","
+
+
+def _filled_rows(path: str, lines: list[str], separator: str) -> dict[int, list[str]]:
     """The rows that hold anything, by line number."""
-    dialect = clevercsv.Detector().detect("".join(lines[:SAMPLE_LINES]), delimiters=SEPARATORS)
-    reader = csv.reader(lines, delimiter=(dialect and dialect.delimiter) or ",", skipinitialspace=True, strict=True)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     rows = {}
     try:
         for cells in reader:

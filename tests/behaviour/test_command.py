@@ -63,7 +63,9 @@ def test_compare_finds_the_context_and_the_regimes(run):
 
 def test_a_log_saved_otherwise_gives_the_same_comparison(run, tmp_path):
     options = [*QUICK, "--context", "load", "--time", "minute"]
-    rows = [[f"{row[0]},0", row[1], f" {row[2]} ", row[3], str(row[4]).replace(".", ","), ""] for row in shifts()]
+    rows = [
+        [f"{row[0]},0", row[1], f" {row[2]} ", row[3] or "NA", str(row[4]).replace(".", ","), ""] for row in shifts()
+    ]
     text = "Shift log\n\n" + as_text(rows[::-1], [name.upper() for name in HEADER], ";").replace("\n", "\r\n;;\r\n")
     (tmp_path / "other").write_bytes(gzip.compress(text.encode("utf-16")))
     assert run("compare", "other", *options) == run("compare", "log.csv", *options)
@@ -80,11 +82,13 @@ def test_an_action_only_in_the_test_episodes_has_a_finite_loss(run, tmp_path):
 
 
 def test_one_sequence_is_cut_into_blocks_and_its_next_action_predicted(run, tmp_path):
-    (tmp_path / "song.csv").write_text("phrase\n" + "1\n2\n1\n3\n" * 50)
-    result = json.loads(run("compare", "song.csv", "--models", "first_order,high_order", "--json"))
+    (tmp_path / "song.csv").write_text("A song\nphrase\n" + "1\n2\n1\n3\n" * 50)
+    result = json.loads(
+        run("compare", "song.csv", "--action", "phrase", "--models", "first_order,high_order", "--json")
+    )
     assert result["models"]["high_order"]["log_loss"] < result["models"]["first_order"]["log_loss"] / 2
     assert "20 consecutive blocks" in result["notes"][0]
-    run("fit", "song.csv", "song.npz", "--model", "high_order")
+    run("fit", "song.csv", "song.npz", "--action", "phrase", "--model", "high_order")
     (following,) = rows_of(run("predict", "song.npz", "song.csv", "--next"))
     assert (following["step"], following["predicted"], following["probability"]) == ("200", "1", "")
 
@@ -143,7 +147,7 @@ def test_iso_times_order_the_steps_of_interleaved_episodes(tmp_path):
         ("compare log.csv --action host,tool", "has an argument, but 'host' is empty"),
         ("compare log.csv --action tool --context Tool", "cannot also be its context"),
         ("compare log.csv --action tool --episode crew", "this log has 2"),
-        ("compare log.csv --action tool --episode host", "column 'host' is empty"),
+        ("compare log.csv --action tool --episode host", "column 'host' has no value"),
         ("compare log.csv --action tool --time crew", "line 2: 'day'"),
         ("compare log.csv --action tool --split crew", "No episode is in the train split"),
         ("compare log.csv --action tool --models hmm", "The models are: uniform"),

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.special import rel_entr, softmax
 from scipy.stats import chi2
+from sklearn.linear_model import LogisticRegression
 
 from tegva.behaviour import HMPM, ActionTree, CategoricalHMM, Log, TwoStage
 from tegva.errors import InputError
@@ -200,6 +201,16 @@ def test_a_supervised_fit_recovers_the_parameters():
     assert fitted.gate_ == pytest.approx(truth.gate_, abs=0.06)
     assert fitted.start_ == pytest.approx(truth.start_, abs=0.04)
     assert fitted.weights_ == pytest.approx(truth.weights_, abs=0.15)
+
+
+def test_one_regime_on_a_flat_tree_is_scikit_learns_logistic_regression():
+    random = np.random.default_rng(0)
+    context = random.normal(size=(300, 4)) * [1, 1, 10, 0.1]
+    actions = draw(random, softmax(context @ random.normal(size=(4, 5)) / 3, axis=1))
+    log, design = Log.from_actions(actions, context=context), np.column_stack([np.ones(300), context])
+    peer = LogisticRegression(C=1 / 0.5, fit_intercept=False, solver="newton-cg", tol=1e-10).fit(design, actions)
+    model = HMPM(1, last_action=False, ridge=0.5).fit(log)
+    assert model.predict_proba(log) == pytest.approx(peer.predict_proba(design), abs=1e-3)
 
 
 def test_baum_welch_recovers_the_parameters_without_labels_and_with_arguments_hidden():

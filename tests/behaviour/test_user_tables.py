@@ -24,6 +24,7 @@ SAVED_AS = {
     "padded title": f"Response log,,\n,,\n{CLEAN}".encode(),
     "empty rows": CLEAN.replace("\n", "\n  \n,,\n").encode(),
     "spaces": CLEAN.replace(",", " , ").encode(),
+    "padded with NUL": (CLEAN + "\n" * 100).replace("scan", "scan\0").encode(),
     "capitals": CLEAN.replace("action", "Action").encode(),
     "trailing separator": CLEAN.replace("\n", ",\n").encode(),
     "pandas index": "".join(f"{row or ''},{line}\n" for row, line in enumerate(CLEAN.splitlines())).encode(),
@@ -54,6 +55,13 @@ def test_parquet_reads_like_csv(tmp_path):
     columns = {"episode": [1.0, 1.0, 2.0], "action": ["scan ", "réparer", "007"], "load": [0.5, 1.25, 1500.5]}
     pq.write_table(pa.table(columns), tmp_path / "log")
     assert_clean(read_table(tmp_path / "log"))
+
+
+@pytest.mark.parametrize("separator", [";", "\t"])
+def test_separators_inside_cells_do_not_mislead(tmp_path, separator):
+    content = f"Log, March\nepisode{separator}action\n" + f"a|b{separator}scan(a, b)\n" * 9
+    table = read_table(saved(tmp_path, content), expect=["action"])
+    assert (table.text("episode")[0], table.text("action")[0]) == ("a|b", "scan(a, b)")
 
 
 def test_expected_names_tell_a_title_from_the_header_of_one_column(tmp_path):
