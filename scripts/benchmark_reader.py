@@ -16,6 +16,7 @@ import psutil
 from cyclopts import run
 
 import tegva
+from tegva.dataset.reader import open_dataset  # here, so that importing is not timed
 
 BATCH = 64
 EVIDENCE = ("payload", "source", "kind", "event_time", "arrival_time", "valid_until", "retracted_at")
@@ -23,7 +24,7 @@ CANDIDATES = ("cand_features", "y_J_belief")
 
 
 def reader_epoch(out: str) -> int:
-    batches = tegva.open(out).train.batches(BATCH, shuffle=True, names=(*EVIDENCE, *CANDIDATES))
+    batches = open_dataset(out).train.batches(BATCH, shuffle=True, names=(*EVIDENCE, *CANDIDATES))
     return sum(int(batch["present"].sum()) for batch in batches)
 
 

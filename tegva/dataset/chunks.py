@@ -33,7 +33,7 @@ def chunk_rows(name: str, replicates: int) -> int:
         return EVIDENCE_CHUNK_ROWS
     if name == "payload_dim":
         return array_shape(name, 0, 0, 0)[0]
-    decisions = max(16, 4096 // max(replicates, 4))
+    decisions = 16384 // max(replicates, 16)
     return decisions if ARRAYS[name].dims[0] == "decision" else 16 * decisions
 
 

@@ -93,7 +93,7 @@ def release_blocks(split: Split) -> Iterator[tuple[str, pa.Table]]:
 
 def _decision_count(block: pa.Table) -> int:
     seeds, steps = (arrow.to_numpy(block[key].combine_chunks()) for key in ("seed", "step"))
-    return np.count_nonzero(np.diff(seeds, prepend=-1) | np.diff(steps, prepend=-1))
+    return int(np.count_nonzero(np.diff(seeds, prepend=-1) | np.diff(steps, prepend=-1)))
 
 
 def _evidence_table(split: str, keys: dict[str, np.ndarray], numbered: NumberedItems, chosen: np.ndarray) -> pa.Table:
