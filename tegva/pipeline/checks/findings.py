@@ -130,10 +130,10 @@ class Findings:
         return CheckResult(name, group, statement, state, examined, unit, failed, tuple(self.failures[name]), note)
 
 
-def differs(found: np.ndarray, expected: np.ndarray, tolerance: float = 0.0) -> np.ndarray:
+def differs(found: np.ndarray, expected: np.ndarray, tolerance: float = 0.0, rounding: float = 0.0) -> np.ndarray:
     """For each entry of the first axis, whether any of its values differs. NaN equals NaN."""
     if tolerance:
-        unequal = ~np.isclose(found, expected, rtol=tolerance, atol=tolerance, equal_nan=True)
+        unequal = ~np.isclose(found, expected, rtol=tolerance, atol=tolerance + rounding, equal_nan=True)
     else:
         unequal = (found != expected) & ((found == found) | (expected == expected))
     return unequal.any(axis=tuple(range(1, unequal.ndim)))

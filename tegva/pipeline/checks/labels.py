@@ -14,6 +14,9 @@ from tegva.pipeline.checks.findings import Failure, Findings, at_decision, at_ro
 from tegva.recipe import Recipe
 
 TOLERANCE = 1e-9
+# These are differences of costs, so they carry the rounding of the costs, however small they are themselves.
+_COST_DIFFERENCES = ("y_J_std", "y_regret", "y_voi", "y_voi_belief")
+_ROUNDING = 1e-12
 _OBSERVES = np.array([v.TOOL_FAMILY[action.tool] == v.Family.OBSERVE for action in v.ACTIONS])
 
 
@@ -23,6 +26,12 @@ class Expected(NamedTuple):
     by_decision: Arrays
     by_candidate: Arrays
     rollout_costs: np.ndarray
+
+
+def disagrees(name: str, found: np.ndarray, values: np.ndarray, expected: Expected | None) -> np.ndarray:
+    """For each row, whether a stored field differs from its recomputed `values` by more than the tolerance."""
+    rounding = _ROUNDING * expected.rollout_costs.max() if expected and name in _COST_DIFFERENCES else 0.0
+    return differs(found, values, TOLERANCE if values.dtype == np.float64 else 0, rounding)
 
 
 class _Layout:
@@ -67,7 +76,7 @@ def check_labels(findings: Findings, tables: Tables, expected: Expected, arrays:
     for table, fields in (("decisions", expected.by_decision), ("candidates", expected.by_candidate)):
         findings.count("labels", len(tables[table]))
         for name, values in fields.items():
-            wrong = differs(arrays[name], values, TOLERANCE if values.dtype == np.float64 else 0)
+            wrong = disagrees(name, arrays[name], values, expected)
             findings.fail_where(
                 "labels", wrong, partial(mismatch, decisions, tables[table], name, arrays[name], values)
             )

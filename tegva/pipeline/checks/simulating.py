@@ -24,6 +24,7 @@ from tegva.vocabulary import Kind
 
 SIMULATING_CHECKS = ("replay", "reproduction", "kernel_labels")
 KERNEL_TOLERANCE = 1e-6
+LARGE_COST = 1000  # above it, which takes other weights than the published ones, the tolerance grows in step
 KERNEL_AGREEMENT = 0.99  # rounding can move a threshold crossing by a step
 
 
@@ -151,7 +152,8 @@ class Resimulation:
         wanted = np.array([by_key.get(key, np.nan) for key in candidates[keys].tolist()])
         self.audit.count("kernel_labels", len(candidates))
         describe = partial(mismatch, decisions, candidates, "y_J_belief", found, wanted)
-        self.audit.fail_where("kernel_labels", ~(np.abs(found - wanted) <= KERNEL_TOLERANCE), describe)
+        tolerance = KERNEL_TOLERANCE * np.maximum(1, found / LARGE_COST)
+        self.audit.fail_where("kernel_labels", ~(np.abs(found - wanted) <= tolerance), describe)
 
     def _conclude(self) -> None:
         findings = self.findings

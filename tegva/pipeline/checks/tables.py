@@ -10,7 +10,7 @@ from tegva.clock import STEP_SECONDS
 from tegva.dataset.schema import Tables
 from tegva.pipeline.checks.evidence import Arrays
 from tegva.pipeline.checks.findings import Failure, Findings, at_row, differs
-from tegva.pipeline.checks.labels import TOLERANCE, Expected, mismatch
+from tegva.pipeline.checks.labels import Expected, disagrees, mismatch
 
 _ACTION_PARTS = {
     "tool": np.array([v.TOOLS[action.tool] for action in v.ACTIONS], object),
@@ -47,7 +47,7 @@ def check_added_columns(
         for column, found in added[name].items():
             if expected or column in known:
                 values = known[column]
-                wrong = differs(found, values, TOLERANCE if values.dtype == np.float64 else 0)
+                wrong = disagrees(column, found, values, expected)
                 describe = partial(mismatch, rows["decisions"], table, f"{name}.{column}", found, values)
                 findings.fail_where("tables", wrong, describe)
 
