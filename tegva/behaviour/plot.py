@@ -14,7 +14,7 @@ from tegva.behaviour.tree import path_name
 
 PLOT_FORMATS = ("png", "svg", "pdf")
 PLOTTED_REGIMES = 9
-PLOTTED_ACTIONS = 25
+PLOTTED_ACTIONS = 45
 
 
 def plot_bytes(model: Model, log: Log, suffix: str) -> bytes:
@@ -26,8 +26,8 @@ def plot_bytes(model: Model, log: Log, suffix: str) -> bytes:
     assert forecast.after is not None
     buffer = io.BytesIO()
     with matplotlib.rc_context({"text.parse_math": False}):  # names are the user's text
-        figure = Figure(figsize=(10, 7), layout="constrained")
-        beliefs, actions, surprise = figure.subplots(3, sharex=True, height_ratios=(3, 4, 1.5))
+        figure = Figure(figsize=(10, 9), layout="constrained")
+        beliefs, actions, surprise = figure.subplots(3, sharex=True, height_ratios=(2.5, 5, 1.2))
         _draw_beliefs(beliefs, forecast.after, regime_names(model, forecast.after.shape[1]))
         beliefs.set_title(_title(log), loc="left")
         _draw_actions(actions, log)
@@ -65,6 +65,6 @@ def _draw_actions(axes: Axes, log: Log) -> None:
     names = [path_name(log.tree.paths[node]) or "(not seen)" for node in nodes]
     axes.scatter(log.positions, row, s=14, color="0.2")
     every = -(-len(nodes) // PLOTTED_ACTIONS)
-    axes.set_yticks(range(0, len(nodes), every), [name[:40] for name in names[::every]], fontsize=8)
+    axes.set_yticks(range(0, len(nodes), every), [name[:40] for name in names[::every]], fontsize=7)
     axes.grid(axis="y", color="0.9")
     axes.set_axisbelow(True)
