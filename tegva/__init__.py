@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tegva.pipeline.estimate import estimate as estimate
     from tegva.pipeline.status import status as status
     from tegva.report.comparison import compare as compare
+    from tegva.report.explain.story import explain as explain
     from tegva.report.datasheet import datasheet as datasheet
 
 __version__ = "0.1.0"
@@ -30,6 +31,7 @@ _PUBLIC = {
     "status": "tegva.pipeline.status:status",
     "stats": "tegva.dataset.statistics.figures:stats",
     "compare": "tegva.report.comparison:compare",
+    "explain": "tegva.report.explain.story:explain",
     "datasheet": "tegva.report.datasheet:datasheet",
 }
 

@@ -1,0 +1,122 @@
+"""A decision as a picture: the plant's path toward its limit, with a row for each world and a column for each of the
+leading candidates."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from tegva.clock import seconds
+from tegva.labelling.snapshot import DecisionPoint
+from tegva.labelling.twin import TwinnedEpisode
+from tegva.report import plant_plots as plots
+from tegva.report.explain.story import Story, best_of
+from tegva.report.explain.text import heading, verdict
+from tegva.report.replay import replay_rollout
+from tegva.vocabulary import ACTION_NAMES, TRIP_REASONS
+
+FEWEST_CANDIDATES, MOST_CANDIDATES, MOST_REPLICATES = 3, 4, 8
+LEAD_IN_STEPS, LONGEST_PAST_STEPS = 150, 3000
+
+
+class Rollout(NamedTuple):
+    field: np.ndarray  # [steps, channels], from the decision on
+    trip_code: int
+
+
+def leading_candidates(story: Story) -> list[Story]:
+    """The best way to gather and the best other action, the best in each world, and then the playbook's choices."""
+    candidates = story["candidates"]
+    bests = [best_of(story, "belief", gathers) for gathers in (True, False)]
+    bests += [min(candidates, key=lambda each: each["worlds"][w]["cost"]) for w in range(len(candidates[0]["worlds"]))]
+    leaders = {each["action"]: each for each in bests if each}
+    for each in sorted(candidates, key=lambda each: each["action"] not in story["playbook"].values()):
+        if len(leaders) < FEWEST_CANDIDATES:
+            leaders[each["action"]] = each
+    return sorted(leaders.values(), key=lambda each: each["belief_rank"])[:MOST_CANDIDATES]
+
+
+def story_figure(story: Story, pair: TwinnedEpisode, point: DecisionPoint) -> Figure:
+    leaders, worlds = leading_candidates(story), len(point.snapshots)
+    grid = [[_rollouts(story, pair, point, world, leader) for leader in leaders] for world in range(worlds)]
+    codes = [_limit_to_show(row, grid) for row in grid]
+    figure = Figure(figsize=(max(0.8 + 3.8 * len(leaders), 9), 1.3 + 3 * worlds), layout="constrained")
+    figure.suptitle(f"{heading(story)}\nOn the evidence, {verdict(story, 'belief')}", fontsize=11, wrap=True)
+    first: Axes | None = None
+    for world, strip in enumerate(figure.subfigures(worlds, 1, squeeze=False)[:, 0]):
+        strip.suptitle(_world_title(story, world), fontsize=11, fontweight="bold")
+        panels = strip.subplots(1, len(leaders), sharex=True, sharey=True, squeeze=False)[0]
+        if first is not None and codes[world] == codes[0]:
+            first.sharey(panels[0])
+        first, channel = first or panels[0], plots.LIMITS[codes[world]].channel
+        for axes, leader, rollouts, colour in zip(panels, leaders, grid[world], plots.COLOURS, strict=False):
+            _draw_past(axes, story, pair, world, channel)
+            _draw_rollouts(axes, rollouts, channel, colour)
+            _label_panel(axes, story, leader, world, colour)
+            plots.draw_limit(axes, codes[world])
+            if world == worlds - 1:
+                axes.set_xlabel("minutes from the decision (dotted: onset)")
+        plots.label_channel(panels[0], channel)
+    return figure
+
+
+def _rollouts(story: Story, pair: TwinnedEpisode, point: DecisionPoint, world: int, candidate: Story) -> list[Rollout]:
+    end_step = point.step + round(story["horizon"] / seconds(1))  # a relabelled set may stop before the point does
+    rollouts = []
+    for replicate in range(min(story["replicates"], MOST_REPLICATES)):
+        episode = replay_rollout(pair, point, world, ACTION_NAMES.index(candidate["action"]), replicate)
+        field = episode.state.trajectory["field"][point.step : min(episode.step, end_step) + 1].copy()
+        rollouts.append(Rollout(field, episode.trip_code if episode.step <= end_step else 0))
+    return rollouts
+
+
+def _limit_to_show(row: list[list[Rollout]], grid: list[list[list[Rollout]]]) -> int:
+    """The commonest trip in this world, or else in both, or else the limit that the plant comes nearest to."""
+    everywhere = [rollout for world in grid for panel in world for rollout in panel]
+    for rollouts in ([rollout for panel in row for rollout in panel], everywhere):
+        if trips := Counter(rollout.trip_code for rollout in rollouts if rollout.trip_code):
+            return trips.most_common(1)[0][0]
+    return plots.nearest_limit([rollout.field for rollout in everywhere])
+
+
+def _world_title(story: Story, world: int) -> str:
+    about = story["worlds"][world]
+    weight = f" (posterior {about['weight']:.2f})" if story["posterior"] else ""
+    return f"{'Its twin' if world else 'What happened'}: {about['what']}{weight}"
+
+
+def _draw_past(axes: Axes, story: Story, pair: TwinnedEpisode, world: int, channel: int) -> None:
+    episode, step = pair.twin if world and pair.twin else pair.episode, story["step"]
+    onset_step = episode.scenario.onset_step
+    first = max(min(onset_step, step) - LEAD_IN_STEPS, step - LONGEST_PAST_STEPS)
+    readings = episode.state.trajectory["field"][first : step + 1, channel]
+    axes.plot(seconds(np.arange(first - step, 1)) / 60, readings, color="0.15", linewidth=1.2)
+    if onset_step >= first:
+        axes.axvline(seconds(onset_step - step) / 60, color="0.4", linewidth=0.8, linestyle=":")
+    axes.set_xlim(seconds(first - step) / 60, story["horizon"] / 60 * 1.02)
+    plots.tidy(axes)
+
+
+def _draw_rollouts(axes: Axes, rollouts: list[Rollout], channel: int, colour: str) -> None:
+    trips: dict[int, list[tuple[float, float]]] = {}
+    for rollout in rollouts:
+        minutes, readings = seconds(np.arange(len(rollout.field))) / 60, rollout.field[:, channel]
+        axes.plot(minutes, readings, color=colour, linewidth=1.2, alpha=0.8)
+        if rollout.trip_code:
+            plots.mark_trip(axes, minutes[-1], readings[-1])
+            trips.setdefault(rollout.trip_code, []).append((minutes[-1], readings[-1]))
+    for code, places in trips.items():
+        first, last = (f"{place[0]:.0f}" for place in (min(places), max(places)))
+        plots.name_trip(
+            axes, TRIP_REASONS[code], f"{first if first == last else f'{first} to {last}'} min", min(places)
+        )
+
+
+def _label_panel(axes: Axes, story: Story, candidate: Story, world: int, colour: str) -> None:
+    outcome = candidate["worlds"][world]
+    belief = f"; over both worlds {candidate['belief']:.1f}" if story["posterior"] else ""
+    facts = f"{len(outcome['trips'])} of {story['replicates']} trip; cost {outcome['cost']:.1f}{belief}"
+    size = min(10, 440 / len(candidate["action"]))  # some sensors have very long names
+    axes.set_title(f"{candidate['action']}\n{facts}", fontsize=size, color=colour)

@@ -1,0 +1,140 @@
+"""A decision's story for a terminal."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from tegva.dataset.statistics.choices import TOLERANCE
+from tegva.pipeline.progress import counted
+from tegva.report.explain.findings import CAUSE_WORDS
+from tegva.report.explain.story import Story, best_of
+from tegva.report.numbers import aligned
+from tegva.vocabulary import CAUSES
+
+
+def story_text(story: Story) -> str:
+    sections = (_incident, _evidence, _posterior, _candidates, _verdict)
+    title = f"{heading(story)}. The episode's last decision is {story['decisions'] - 1}."
+    return "\n\n".join([title, *("\n".join(section(story)) for section in sections)])
+
+
+def heading(story: Story) -> str:
+    return f"Seed {story['seed']} ({story['split']} split), decision {story['decision']}, at step {story['step']}"
+
+
+def _cause_words(world: Story) -> str:
+    return CAUSE_WORDS[CAUSES.index(world["cause"])]
+
+
+def _span(duration: float) -> str:
+    return f"{duration:.0f} s" if duration < 120 else f"{duration / 60:.1f} min"
+
+
+def _relative(time: float, story: Story) -> str:
+    ahead = time - story["time"]
+    return "now" if abs(ahead) < 0.5 else f"in {_span(ahead)}" if ahead > 0 else f"{_span(-ahead)} ago"
+
+
+def _table(rows: Sequence[Sequence[str]], words: Sequence[int]) -> Iterator[str]:
+    """Indented, with the columns of `words` set left."""
+    widths = {column: max(len(row[column]) for row in rows) for column in words}
+    padded = ([cell.ljust(widths.get(column, 0)) for column, cell in enumerate(row)] for row in rows)
+    return (f"  {line}" for line in aligned(padded).splitlines())
+
+
+def _incident(story: Story) -> Iterator[str]:
+    incident = story["incident"]
+    events = [(incident["onset"], f"{incident['what']} (hidden)")]
+    events += [(each["time"], f"the defender submits {each['action']}") for each in story["earlier_actions"]]
+    if incident["repaired"] is not None:
+        events.append((incident["repaired"], "the fault is repaired (hidden)"))
+    if incident["deadline"] is not None:
+        events.append((story["time"] + incident["deadline"], "the plant trips if nothing more is done (hidden)"))
+    yield "The incident"
+    background = f"under {incident['background']}" if incident["background"] else "with no background disturbance"
+    yield f"  The plant runs {background}. It has {'a' if incident['backup_available'] else 'no'} backup channel."
+    yield from _table([(_relative(time, story), what) for time, what in sorted(events, key=lambda e: e[0])], [1])
+
+
+def _evidence(story: Story) -> Iterator[str]:
+    summaries = [item for item in story["evidence"] if item["kind"] == "window_summary"]
+    rows = [
+        (item["identifier"], _relative(item["arrival_time"], story), _expiry(item, story), item["what"])
+        for item in story["evidence"]
+        if item["kind"] != "window_summary"
+    ]
+    yield f"The evidence: {counted(len(story['evidence']), 'valid item')}"
+    if rows:
+        yield from _table([("item", "arrived", "expires", "says"), *rows], [3])
+    if summaries:
+        first, *_, last = sorted(2 * summaries, key=lambda item: item["valid_until"])
+        expiries = f"the first expires {_expiry(first, story)} and the last {_expiry(last, story)}"
+        yield f"  Window summaries: {len(summaries)}; {expiries}."
+
+
+def _expiry(item: Story, story: Story) -> str:
+    return "when it ends" if item["valid_until"] is None else _relative(item["valid_until"], story)
+
+
+def _posterior(story: Story) -> Iterator[str]:
+    if not story["posterior"]:
+        yield "The posterior"
+        yield "  This incident has no look-alike cause, so its belief costs are its hindsight costs."
+        return
+    yield f"The posterior: the evidence looks alike if, instead, {story['worlds'][1]['what']}"
+    rows, before = [("when", "P(link)", "change", "item", "because")], None
+    for move in story["posterior"]:
+        when, change = (
+            ("", "") if before is None else (_relative(move["time"], story), f"{move['p_link'] - before:+.3f}")
+        )
+        rows.append((when, f"{move['p_link']:.3f}", change, ", ".join(move["items"]), move["what"]))
+        before = move["p_link"]
+    yield from _table(rows, [3, 4])
+    yield "  No other item moved it. Expired items still count."
+
+
+def _candidates(story: Story) -> Iterator[str]:
+    has_twin = len(story["candidates"][0]["worlds"]) > 1
+    header = ["action", "belief", "rank", "hindsight", "rank", "trips", *["twin", "trips"] * has_twin, "playbook"]
+    rows = [header]
+    for candidate in story["candidates"]:
+        row = [candidate["action"], f"{candidate['belief']:.2f}", str(candidate["belief_rank"])]
+        row += [
+            f"{candidate['hindsight']:.2f}",
+            str(candidate["hindsight_rank"]),
+            _trips(candidate["worlds"][0], story),
+        ]
+        for twin in candidate["worlds"][1:]:
+            row += [f"{twin['cost']:.2f}", _trips(twin, story)]
+        rows.append([*row, ", ".join(mode for mode, pick in story["playbook"].items() if pick == candidate["action"])])
+    yield (
+        f"The candidates: mean cost of {counted(story['replicates'], 'rollout')} over {story['horizon'] / 3600:.3g} h, "
+        f"with {story['follow_up']} following"
+    )
+    yield from _table(rows, [len(header) - 1])
+    for number, world in enumerate(story["worlds"][: 1 + has_twin]):
+        trips = [trip for candidate in story["candidates"] for trip in candidate["worlds"][number]["trips"]]
+        for reason, alike in groupby(sorted(trips, key=lambda trip: trip["reason"]), lambda trip: trip["reason"]):
+            times = [trip["after"] for trip in alike]
+            when = f"{_span(min(times))} to {_span(max(times))} from now"
+            yield f"  Trips after the {_cause_words(world)}: {reason}, {when}."
+
+
+def _trips(outcome: Story, story: Story) -> str:
+    return f"{len(outcome['trips'])}/{story['replicates']}"
+
+
+def _verdict(story: Story) -> Iterator[str]:
+    yield "Gather or act?"
+    for labels, standpoint in (("belief", "On the evidence"), ("hindsight", "With hindsight")):
+        yield f"  {standpoint}, {verdict(story, labels)}."
+
+
+def verdict(story: Story, labels: str) -> str:
+    gather, act = best_of(story, labels, True), best_of(story, labels, False)
+    if gather is None or act is None:
+        return f"{(gather or act or {})['action']} is best; only one kind of action is on offer"
+    gain = act[labels] - gather[labels]
+    if abs(gain) <= TOLERANCE:
+        return f"it is a tie between {gather['action']} and {act['action']}"
+    word, best, other = ("gather", gather, act) if gain > 0 else ("do not gather", act, gather)
+    return f"{word}: {best['action']} costs {abs(gain):.2f} less than {other['action']}"

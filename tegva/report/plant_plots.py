@@ -1,0 +1,116 @@
+"""What the pictures of the plant share: its shutdown limits, the mark of a trip, and saving."""
+
+from __future__ import annotations
+
+import io
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from tegva.dataset.storage import open_storage
+from tegva.errors import InputError
+from tegva.plant.model import EMPTY_LEVEL_FT3, FT3_PER_M3, LEVEL_PERCENT_PER_FT3
+from tegva.plant.seam import Channel
+from tegva.vocabulary import MEASUREMENT_UNITS, MEASUREMENTS, TRIP_REASONS
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
+COLOURS = ("#0072B2", "#B86E00", "#007A5A", "#A8487F")
+LIMIT_COLOUR = "#B00020"
+
+
+class Limit(NamedTuple):
+    channel: int
+    reading: float  # the interlock acts on the true value, without noise
+
+
+def _level(vessel: int, cubic_metres: float) -> Limit:
+    channel = (Channel.REACTOR_LEVEL, Channel.SEPARATOR_LEVEL, Channel.STRIPPER_LEVEL)[vessel]
+    return Limit(channel, (cubic_metres * FT3_PER_M3 - EMPTY_LEVEL_FT3[vessel]) * LEVEL_PERCENT_PER_FT3[vessel])
+
+
+# By trip code.
+LIMITS = {
+    1: Limit(Channel.REACTOR_PRESSURE, 3000.0),
+    2: _level(0, 24),
+    3: _level(0, 2),
+    4: Limit(Channel.REACTOR_TEMPERATURE, 175.0),
+    5: _level(1, 12),
+    6: _level(1, 1),
+    7: _level(2, 8),
+    8: _level(2, 1),
+}
+
+
+def nearest_limit(fields: list[np.ndarray]) -> int:
+    """The trip code of the limit toward which any of these [steps, channels] paths made the most headway."""
+
+    def headway(code: int) -> float:
+        channel, reading = LIMITS[code]
+        return max(((path[:, channel] - path[0, channel]) / (reading - path[0, channel])).max() for path in fields)
+
+    return max(LIMITS, key=headway)
+
+
+def label_channel(axes: Axes, channel: int) -> None:
+    name = MEASUREMENTS[channel]
+    axes.set_ylabel(f"{name.replace('_', ' ')} ({MEASUREMENT_UNITS[name]})")
+
+
+def draw_limit(axes: Axes, code: int) -> None:
+    reading, beyond = LIMITS[code].reading, 1 if TRIP_REASONS[code].startswith("high") else -1
+    axes.axhline(reading, color=LIMIT_COLOUR, linestyle="--", linewidth=0.9)
+    place = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points", "xytext": (-2, 7 * beyond)}
+    axes.annotate("shutdown limit", (1, reading), ha="right", va="center", color=LIMIT_COLOUR, fontsize=8, **place)
+    axes.margins(y=0.12)
+
+
+def mark_trip(axes: Axes, time: float, reading: float) -> None:
+    axes.plot(time, reading, "x", color=LIMIT_COLOUR, markersize=8, markeredgewidth=2, zorder=5, clip_on=False)
+
+
+def name_trip(axes: Axes, reason: str, when: str, place: tuple[float, float]) -> None:
+    """Beside the mark, on the side with more room and within the limit."""
+    is_late, is_high = place[0] > sum(axes.get_xlim()) / 2, reason.startswith("high")
+    axes.annotate(
+        f"trip: {reason}\nat {when}",
+        place,
+        xytext=(-12 if is_late else 12, -6 if is_high else 6),
+        textcoords="offset points",
+        ha="right" if is_late else "left",
+        va="top" if is_high else "bottom",
+        color=LIMIT_COLOUR,
+        fontsize=9,
+        bbox={"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 1},
+    )
+
+
+def tidy(axes: Axes) -> None:
+    axes.grid(color="0.93")
+    axes.set_axisbelow(True)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def checked_file(path: str | os.PathLike[str], suffixes: tuple[str, ...]) -> Path:
+    """So that a mistyped name is found before anything is simulated or written."""
+    file = Path(path).expanduser()
+    if file.suffix.lower() not in suffixes or file.is_dir():
+        raise InputError(f"Cannot write {path}. Name a file that ends in {' or '.join(suffixes)}.")
+    if blocker := next((folder for folder in file.parents if folder.is_file()), None):
+        raise InputError(f"Cannot write {path}, since {blocker} is a file. Choose another place.")
+    return file
+
+
+def write_whole(file: Path, data: bytes) -> None:
+    open_storage(file.absolute().parent).write(file.name, data)
+
+
+def save_figure(figure: Figure, file: Path) -> None:
+    picture = io.BytesIO()
+    figure.savefig(picture, format=file.suffix.lower()[1:], dpi=120)
+    write_whole(file, picture.getvalue())
