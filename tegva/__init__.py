@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from tegva.pipeline.estimate import estimate as estimate
     from tegva.pipeline.status import status as status
     from tegva.report.comparison import compare as compare
-    from tegva.report.explain.story import explain as explain
     from tegva.report.datasheet import datasheet as datasheet
+    from tegva.report.explain.story import explain as explain
 
 __version__ = "0.1.0"
 

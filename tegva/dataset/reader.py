@@ -16,7 +16,7 @@ from tegva.dataset.published import META, PublishedSource
 from tegva.dataset.scaler import Scaler
 from tegva.dataset.sources import BuildSource, RelabelledSource, Source
 from tegva.dataset.split import Access, Split
-from tegva.dataset.splits import SPLITS, split_of
+from tegva.dataset.splits import SPLITS
 from tegva.dataset.storage import Storage, open_storage
 from tegva.errors import InputError
 from tegva.recipe import Recipe, load_recipe
@@ -78,9 +78,10 @@ class Dataset(Mapping[str, Split]):
 
     def decision(self, seed: int, number: int = 0) -> Decision:
         """An episode's first decision, or its second for `number=1`, and so on."""
-        split = self[split_of(seed)] if seed >= 0 else self.train
-        rows = np.flatnonzero(split.array("dec_episode_seed") == seed)
-        if not len(rows):
+        for split in self.values():
+            if len(rows := np.flatnonzero(split.array("dec_episode_seed") == seed)):
+                break
+        else:
             built = self.recipe.seeds if self.recipe else None
             hint = f" Its seeds are {built[0]} to {built[-1]}, and a few episodes have no decision." if built else ""
             raise InputError(f"{self.path} has no decision with the seed {seed}.{hint}")

@@ -1,5 +1,8 @@
 """The stored files, as read by libraries other than ours."""
 
+import os
+import pickle
+import shutil
 import subprocess
 import sys
 
@@ -36,6 +39,17 @@ def assert_zarr_holds(path, raw, recipe):
 
 def test_zarr_reads_the_arrays(random_build, raw, random_recipe):
     assert_zarr_holds(random_build, raw, random_recipe)
+
+
+def test_to_plain_zarr_a_damaged_chunk_is_an_error_and_a_lost_one_is_not_zeros(random_build, tmp_path):
+    copy = shutil.copytree(random_build / "dataset.zarr/val/y_J", tmp_path / "y_J")
+    damaged = bytearray((copy / "c.0").read_bytes())
+    damaged[len(damaged) // 2] ^= 1
+    (copy / "c.0").write_bytes(damaged)
+    with pytest.raises(RuntimeError, match="Zstd"):
+        zarr.open_array(copy, mode="r")[:]
+    (copy / "c.0").unlink()
+    assert np.isnan(zarr.open_array(copy, mode="r")[:]).all()
 
 
 @pytest.mark.filterwarnings("error")
@@ -101,3 +115,16 @@ train[0], train.records("rollouts"), list(train.batches())
 print(*sorted({"pandas", "zarr", "numba", "torch", "ray", "scipy"} & sys.modules.keys()))
 """
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True).strip() == ""
+
+
+def test_the_bytes_do_not_depend_on_the_cpus_vector_instructions(raw, random_recipe):
+    """NumPy picks its loops by the CPU, and can be told to use only its baseline ones."""
+    script = """
+import pickle, sys
+from tests.dataset.random_tables import derived_files
+sys.stdout.buffer.write(pickle.dumps(derived_files(*pickle.load(sys.stdin.buffer))))
+"""
+    found = np.show_config(mode="dicts")["SIMD Extensions"].get("found", [])
+    plain = {**os.environ, "NPY_DISABLE_CPU_FEATURES": " ".join(found), "ARROW_USER_SIMD_LEVEL": "NONE"}
+    made = subprocess.check_output([sys.executable, "-c", script], input=pickle.dumps((raw, random_recipe)), env=plain)
+    assert pickle.loads(made) == derived_files(raw, random_recipe)

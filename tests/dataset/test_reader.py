@@ -182,6 +182,7 @@ def test_damaged_published_files_are_named(tmp_path, npz_folder):
         (lambda build, npz: tegva.open(build).train.table("rollout"), "The tables are"),
         (lambda build, npz: tegva.open(build).train.batches(0), "size of 1 or more"),
         (lambda build, npz: tegva.open(build).decision(7), "seeds are 1000 to 1089"),
+        (lambda build, npz: tegva.open(npz).decision(10**30), "no decision with the seed"),
         (lambda build, npz: tegva.open(build).decision(1000, 9), "decisions 0 to 2"),
         (lambda build, npz: tegva.open(build).relabel(horizon=2000), "multiple of 1800"),
         (lambda build, npz: tegva.open(build).relabel(horizon=12600), "up to the built 10800"),

@@ -22,7 +22,6 @@ def write(release: Release, folder: Path) -> None:
     if not release.data.provenance["payloads_scaled"]:
         raise InputError("The published npz layout holds scaled payloads. For unscaled ones, export hdf5 or parquet.")
     for name, split in release.data.items():
-        # The fastest level: the next ones take three times as long to save a tenth.
         with zipfile.ZipFile(folder / f"{name}.npz", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             for array in PUBLISHED_ARRAYS:
                 release.notify(f"{name}.npz: {array}")
