@@ -18,7 +18,8 @@ ACTION_ARGUMENT = np.array([action.argument for action in ACTIONS])
 ACTION_RESPONDS = np.array([TOOL_FAMILY[action.tool] == Family.RESPOND for action in ACTIONS])
 # The first action with each tool and target, or -1.
 ACTION_FOR = np.full((len(TOOLS), len(TARGETS)), -1)
-ACTION_FOR[ACTION_TOOL[::-1], ACTION_TARGET[::-1]] = np.arange(len(ACTIONS))[::-1]
+for _index, _action in reversed(list(enumerate(ACTIONS))):
+    ACTION_FOR[_action.tool, _action.target] = _index
 ACTION_PAIR = ACTION_FOR[ACTION_TOOL, ACTION_TARGET]
 
 CHANNEL_BIT = 1 << np.arange(CHANNELS)
