@@ -37,7 +37,7 @@ def start_plant(plants: np.ndarray, model: int) -> None:
     ]:
         process[name] = np.array(values)[:, None]
     process["live"][:, 0] = 1
-    evaluate_model(process, model, 4)  # the temperatures start from afar
+    evaluate_model(process, model, 2)  # the second time from exact temperatures
     plants["valve_targets"] = process["valves"]
     plants["field"] = plants["in_analysis"] = process["readings"]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from tegva.jit import inlined
 from tegva.jit.elementary import exp
-from tegva.jit.lanes import Lanes, Pack
+from tegva.jit.lanes import Lanes, Pack, any_lane, where
 from tegva.jit.packs import reciprocals, total
 from tegva.plant.seam import single, singles
 
@@ -48,6 +48,7 @@ VAPOUR_HEAT_CAPACITY = np.array(
 )
 HEAT_OF_VAPORISATION = np.array([1e-6, 1e-6, 1e-6, 8.67e-5, 1.6e-4, 1.6e-4, 2.25e-4, 2.09e-4])
 FAHRENHEIT_PER_CELSIUS = 1.8
+SETTLED_CELSIUS, MOST_EXTRA_ROUNDS = 0.15, 4
 
 
 class Cubic(NamedTuple):
@@ -109,12 +110,24 @@ def heat_capacity(curve: Cubic, temperature: Lanes) -> Lanes:
 
 
 @inlined
-def solve_temperatures(curves: Cubic, heats: Pack, guesses: Pack) -> Pack:
-    """The temperatures with these sensible heats. From the last step's, two Newton steps reach full precision."""
+def _two_newton_steps(curves: Cubic, heats: Pack, guesses: Pack) -> Pack:
     inverse_slopes = reciprocals(heat_capacity(curves, guesses))
     closer = guesses - (sensible_heat(curves, guesses) - heats) * inverse_slopes
     inverse_slopes = inverse_slopes * (2.0 - heat_capacity(curves, closer) * inverse_slopes)  # spares a division
     return closer - (sensible_heat(curves, closer) - heats) * inverse_slopes
+
+
+@inlined
+def solve_temperatures(curves: Cubic, heats: Pack, guesses: Pack) -> Pack:
+    """The temperatures with these sensible heats. From the last step's, one round is enough except in a runaway."""
+    temperatures = _two_newton_steps(curves, heats, guesses)
+    for _ in range(MOST_EXTRA_ROUNDS):
+        unsettled = total(abs(temperatures - guesses)) > SETTLED_CELSIUS
+        if not any_lane(unsettled):
+            break
+        guesses = temperatures
+        temperatures = where(unsettled, _two_newton_steps(curves, heats, guesses), guesses)
+    return temperatures
 
 
 @inlined
