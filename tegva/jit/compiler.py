@@ -42,11 +42,10 @@ def expanded(function: Callable[..., Any]) -> Any:
     return numba.njit(**_INTERNAL, inline="always")(function)
 
 
-def entry_point(function: Callable[..., Any], *, allocates: bool = False) -> Any:
+def entry_point(function: Callable[..., Any], **options: Any) -> Any:
     """A function that Python calls. It is compiled on first use and kept in the machine's cache."""
-    dispatcher = numba.njit(**{**_OPTIONS, "_nrt": allocates})(function)
-    if not numba.config.DISABLE_JIT:
-        dispatcher._cache = _Cache(function)
+    dispatcher = numba.njit(**{**_OPTIONS, **options})(function)
+    dispatcher._cache = _Cache(function)
     return dispatcher
 
 

@@ -17,7 +17,7 @@ from tegva.world.desk import Office, backup_steps_through, wake_after
 from tegva.world.events import begin_step, end_step, post_alerts
 from tegva.world.executor import submit
 from tegva.world.lanes import ADVANCE_LANES, lost_production_hours
-from tegva.world.plans import POLICY
+from tegva.world.plans import POLICY, new_plan
 from tegva.world.rules import ACTION_ARGUMENT, ACTION_PAIR, ACTION_TOOL, steps_covering
 
 write_ahead, advance_lanes, call_policy = WRITE_AHEAD.call, ADVANCE_LANES.call, POLICY.call
@@ -71,7 +71,7 @@ def _run_ahead(office: Office, notes: Record, plan: Record, last_step: int) -> b
         notes.schedule[step % WINDOW_STEPS] = setting
         changed |= setting != 0
         if end_step(office, step) and step >= notes.silent_until:
-            plan.size = 0
+            new_plan(plan)
             call_policy(office.rules.follow_up, desk.defender, plan)
             for index in range(plan.size):
                 submit(office, plan.actions[index], plan.citations[index].subjects, plan.citations[index].valid_until)

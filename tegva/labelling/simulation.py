@@ -17,7 +17,8 @@ from tegva.labelling.snapshot import DecisionPoint
 from tegva.labelling.tables import concatenate, tables_of
 from tegva.recipe import Recipe, load_recipe
 from tegva.world.desk import Phase
-from tegva.world.engine import Engine, make_engine
+from tegva.world.engine import Engine, make_engine, policy_address
+from tegva.world.playbook import BUILT_IN_POLICIES
 
 AMBIGUOUS_SEED = 1000  # of the natural recipe: playing it calls every compiled function
 
@@ -33,6 +34,8 @@ def warm_up(notify: Callable[[str], object] | None = None) -> None:
         if not marker.exists():
             engine = make_engine(load_recipe("natural"))
             _label(engine, AMBIGUOUS_SEED, Brancher(engine))
+            for name in BUILT_IN_POLICIES:
+                policy_address(name)
             marker.touch()
 
 

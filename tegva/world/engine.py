@@ -80,15 +80,15 @@ def _own_policy(follow_up: str, source: str) -> int:
     with machine_lock("compile"):
         try:
             function = getattr(_import_text(source), name)
-            _own_policies.append(entry_point(getattr(function, "py_func", function)))
+            _own_policies.append(entry_point(getattr(function, "py_func", function), boundscheck=True))
         except Exception as error:
             raise InputError(f"Cannot load the follow-up policy {follow_up}: {error!r}. Correct the file.") from error
         try:
             return POLICY.address(_own_policies[-1])
-        except (NumbaError, TypeError) as error:
+        except (NumbaError, TypeError, KeyError) as error:  # a KeyError names a field that a record lacks
             raise InputError(
                 f"The follow-up policy {follow_up} does not compile. It must be a function of (defender, plan) "
-                f"that returns nothing and that numba can compile without allocating.\n{error}"
+                f"that returns nothing and that numba can compile without allocating.\n{type(error).__name__}: {error}"
             ) from error
 
 

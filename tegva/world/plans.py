@@ -37,13 +37,26 @@ def is_valid(defender: Record, seen: Record) -> bool:
 
 
 @inlined
+def _require_registered(action: int) -> None:
+    if not 0 <= action < len(ACTIONS):
+        raise ValueError("a policy named an action that is not in the registry")
+
+
+@inlined
 def is_pending(defender: Record, action: int) -> bool:
+    _require_registered(action)
     return defender.pending[ACTION_PAIR[action]] > 0
 
 
 @inlined
 def new_citation(plan: Record) -> None:
     plan.draft.subjects, plan.draft.valid_until, plan.draft.count = 0, np.inf, 0
+
+
+@inlined
+def new_plan(plan: Record) -> None:
+    plan.size = 0
+    new_citation(plan)
 
 
 @compiled
@@ -61,8 +74,8 @@ def cite(defender: Record, plan: Record, seen: Record) -> None:
 @compiled
 def append(plan: Record, action: int) -> None:
     """Adds an action with the citation, unconditionally."""
-    if not 0 <= action < len(ACTIONS) or plan.size == len(ACTIONS):
-        raise ValueError("a policy planned an action that is not in the registry, or more than 109 at once")
+    if plan.size == len(ACTIONS):
+        raise ValueError("a policy planned more than 109 actions at once")
     plan.actions[plan.size] = action
     citation = plan.citations[plan.size]
     citation.subjects, citation.valid_until, citation.count = (
@@ -78,8 +91,7 @@ def append(plan: Record, action: int) -> None:
 @compiled
 def propose(defender: Record, plan: Record, action: int) -> None:
     """Adds an action if something is cited, it is admissible, and its tool has not been tried on its target."""
-    if not 0 <= action < len(ACTIONS):
-        raise ValueError("a policy proposed an action that is not in the registry")
+    _require_registered(action)
     if plan.draft.count and not defender.memory.tried[ACTION_PAIR[action]] and admissible(defender, action):
         defender.memory.tried[ACTION_PAIR[action]] = True
         append(plan, action)

@@ -15,7 +15,7 @@ from tegva.world.events import begin_step, end_step, post_alerts
 from tegva.world.evidence import MOST_ITEMS_PER_WINDOW, Log, log_outbox, log_window
 from tegva.world.executor import submit
 from tegva.world.lanes import ADVANCE_LANES, lost_production_hours
-from tegva.world.plans import POLICY
+from tegva.world.plans import POLICY, new_plan
 from tegva.world.policy import admissible
 
 write_ahead, advance_lanes, call_policy = WRITE_AHEAD.call, ADVANCE_LANES.call, POLICY.call
@@ -132,7 +132,7 @@ def submit_logged(state: State, action: int, cited_subjects: int, cited_until: f
 
 @entry_point
 def make_plan(policy: int, defender: np.ndarray, plans: np.ndarray) -> int:
-    plans[0].size = 0
+    new_plan(plans[0])
     call_policy(policy, defender[0], plans[0])
     return plans[0].size
 

@@ -35,24 +35,32 @@ class DeskTape(NamedTuple):
 
 def draw_tape(rules: np.ndarray, entropy: list[int], outages: np.ndarray, windows: int, starts: int) -> DeskTape:
     """A longer tape with the same entropy begins with the same draws."""
-    telemetry, durations, operator = (
-        np.random.default_rng(np.random.SeedSequence(entropy, spawn_key=(child,))) for child in range(3)
-    )
+    words = _words(*map(int, entropy))
+    telemetry, durations, operator = (_stream(words, child) for child in range(3))
     tape = DeskTape(np.zeros(windows, WINDOW_DRAWS), np.zeros(starts, TOOL_DRAWS))
     _draw_telemetry(rules, telemetry, outages.copy(), tape.windows)
-    root = int(durations.integers(2**63 - 1))
+    root = _words(int(durations.integers(2**63 - 1)))
     normals = tape.tools["duration_normal"]
     for tool, stream in enumerate(TOOL_STREAMS):
-        normals[:, tool] = np.random.default_rng([root, stream]).standard_normal(starts)
-    tape.tools["trace_uniform"] = np.random.default_rng([root, TRACE_STREAM]).random(starts)
-    accuracy = rules["operator_accuracy"][0]
+        normals[:, tool] = _stream([*root, stream]).standard_normal(starts)
+    tape.tools["trace_uniform"] = _stream([*root, TRACE_STREAM]).random(starts)
+    accuracy = float(rules["operator_accuracy"][0])
     tape.tools["operator_error"] = [
         OPERATOR_IS_RIGHT if operator.random() < accuracy else operator.integers(len(Cause) - 1) for _ in range(starts)
     ]
     return tape
 
 
-@partial(entry_point, allocates=True)
+def _words(*numbers: int) -> list[int]:
+    """Entropy as NumPy splits it. It seeds from an array of words faster than from integers."""
+    return [number >> shift & 0xFFFFFFFF for number in numbers for shift in range(0, number.bit_length() or 1, 32)]
+
+
+def _stream(words: list[int], *child: int) -> np.random.Generator:
+    return np.random.Generator(np.random.PCG64(np.random.SeedSequence(np.array(words, np.uint32), spawn_key=child)))
+
+
+@partial(entry_point, _nrt=True)  # numba counts references to a Generator
 def _draw_telemetry(
     rules_array: np.ndarray, draws: np.random.Generator, outages: np.ndarray, windows: np.ndarray
 ) -> None:

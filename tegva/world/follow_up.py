@@ -1,0 +1,28 @@
+"""Everything that a user's own follow-up policy needs. See docs/follow-ups.md."""
+
+from tegva.jit import compiled
+from tegva.vocabulary import ACTION_NAMES, FIRST_MEASUREMENT, FIRST_MODULE, TARGETS, Cause, Report, Tool
+from tegva.world.bits import has
+from tegva.world.plans import action_for, cite, is_pending, is_valid, new_citation, propose
+from tegva.world.playbook import act_first, informed, investigate_first
+
+__all__ = [
+    "ACTION_NAMES",
+    "FIRST_MEASUREMENT",
+    "FIRST_MODULE",
+    "TARGETS",
+    "Cause",
+    "Report",
+    "Tool",
+    "act_first",
+    "action_for",
+    "cite",
+    "compiled",
+    "has",
+    "informed",
+    "investigate_first",
+    "is_pending",
+    "is_valid",
+    "new_citation",
+    "propose",
+]

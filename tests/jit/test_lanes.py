@@ -1,0 +1,68 @@
+import math
+import os
+import subprocess
+import sys
+
+import numba
+import numpy as np
+import pytest
+
+from tegva.jit.blocks import allocate, floats, record, simd, words
+from tegva.jit.elementary import portable_exp, portable_log
+from tegva.jit.lanes import permute, where
+from tegva.jit.packs import join, reciprocals, total
+
+BLOCK = record(x=floats(5), source=words(), inverses=floats(5), mixed=floats(3))
+
+
+def test_exp_and_log_match_the_systems():
+    draws = np.random.default_rng(0)
+    for x in draws.uniform(-40, 40, 2000):
+        assert portable_exp(x) == pytest.approx(math.exp(x), rel=3e-14)
+        assert portable_log(math.exp(x)) == pytest.approx(x, abs=5e-14)
+    assert (portable_exp(0.0), portable_log(1.0)) == (1.0, 0.0)
+    assert (portable_exp(-1e4), portable_exp(1e4), portable_log(0.0)) == (0.0, math.inf, -math.inf)
+
+
+def test_packs_compute_what_numpy_does():
+    @numba.njit
+    def compute(blocks):
+        block = simd(blocks[0])
+        block.inverses = reciprocals(block.x)
+        block.mixed = join(total(block.x), permute(block.x[1], block.source), where(block.x[0] < 1.5, 7.0, block.x[4]))
+
+    draws = np.random.default_rng(1)
+    blocks = allocate(BLOCK)
+    blocks["x"] = x = draws.uniform(1, 2, (5, 8))
+    blocks["source"] = source = draws.integers(8, size=8)
+    compute(blocks)
+    np.testing.assert_allclose(blocks["inverses"][0], 1 / x, rtol=2e-15)
+    np.testing.assert_allclose(blocks["mixed"][0], [x.sum(0), x[1, source], np.where(x[0] < 1.5, 7, x[4])], rtol=1e-15)
+
+
+def run_python(code, **variables):
+    return subprocess.run([sys.executable, "-c", code], env=os.environ | variables, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("access", ["load(blocks[0].x, row)", "store(blocks[0].x, row, 1.0)"])
+def test_bounds_checking_catches_an_overrun_of_a_block(access):
+    code = f"""
+import numba
+from tegva.jit.blocks import allocate, floats, load, record, store
+@numba.njit
+def touch(blocks, row):
+    {access}
+blocks = allocate(record(x=floats(2), y=floats(2)))
+touch(blocks, 1)
+print("within")
+touch(blocks, 2)
+"""
+    result = run_python(code, NUMBA_BOUNDSCHECK="1")
+    assert "within" in result.stdout
+    assert "IndexError" in result.stderr
+
+
+def test_the_cache_tells_cpus_and_bounds_checking_apart():
+    code = "from tegva.jit.compiler import compiled_folder; print(compiled_folder('tegva.world.lanes'))"
+    settings = [{"NUMBA_BOUNDSCHECK": "0"}, {"NUMBA_BOUNDSCHECK": "1"}, {"NUMBA_CPU_NAME": "generic"}]
+    assert len({run_python(code, **variables).stdout for variables in settings} - {""}) == 3

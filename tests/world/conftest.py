@@ -1,0 +1,52 @@
+import pytest
+
+from tegva.labelling.simulation import prepare
+from tegva.recipe import load_recipe
+from tegva.vocabulary import ACTION_NAMES, FIRST_MEASUREMENT, FIRST_MODULE, TARGETS, Cause
+from tegva.world.engine import policy_address
+from tegva.world.episode import Episode
+from tegva.world.items import kinds_of
+from tegva.world.scenario import Scenario
+
+ONSET = 2405
+# Every draw that could blur a rule is made certain.
+CERTAIN = {"link_reports.when_up": 0, "results.trace_accuracy": 1, "results.operator_accuracy": 1}
+
+
+class Stage(Episode):
+    """An episode with a chosen incident, handled by name."""
+
+    def do(self, name, citation=None):
+        return self.try_action(ACTION_NAMES.index(name), citation or self.standard_citation())
+
+    def of_kind(self, kind):
+        return self.items[kinds_of(self.items) == kind]
+
+    def can(self, name):
+        return bool(self.describe()["admissible"][ACTION_NAMES.index(name)])
+
+    def play(self, policy, last_step):
+        """The names of what a policy submits, each with its step."""
+        submitted = []
+        while self.next_wakeup(last_step):
+            for action, citation in self.plan(policy_address(policy)):
+                self.submit(action, citation)
+                submitted.append((ACTION_NAMES[action], self.step))
+        return submitted
+
+
+@pytest.fixture
+def stage():
+    def make(target=None, *, backup=True, background=0, settings=None, **details):
+        if target is None:
+            incident = {"cause": Cause.DISTURBANCE}
+        else:
+            index = TARGETS.index(target)
+            causes = [Cause.LINK_FAULT, Cause.IO_MODULE_FAULT, Cause.SENSOR_FAULT]
+            incident = {"cause": causes[(index >= FIRST_MODULE) + (index >= FIRST_MEASUREMENT)], "target": index}
+        timing = {"onset": (ONSET - 1) * 1.8, "onset_step": ONSET, "end_step": 14000}
+        scenario = Scenario(7, background, backup_available=backup, **timing, **incident, **details)
+        return Stage(prepare(load_recipe("natural", CERTAIN | (settings or {}))), scenario, keep_trajectory=True)
+
+    make.onset = ONSET
+    return make

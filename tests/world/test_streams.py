@@ -1,0 +1,65 @@
+"""The published seeding: the paper's test vectors, and the tapes against plain NumPy."""
+
+import zlib
+
+import numpy as np
+import pytest
+
+from tegva.labelling.simulation import prepare
+from tegva.recipe import load_recipe
+from tegva.vocabulary import TARGETS, TOOLS, Cause
+from tegva.world.scenario import link_prior, sample_scenario
+from tegva.world.tape import draw_tape
+
+
+@pytest.mark.parametrize(
+    ("recipe", "seed", "background", "cause", "what", "onset", "backup"),
+    [
+        ("natural", 1000, 0, Cause.IO_MODULE_FAULT, "source:stripper", 4283.814, True),
+        ("natural", 1001, 1, Cause.LINK_FAULT, "actuator:stripper", 6413.634, True),
+        ("natural", 1002, 1, Cause.LINK_FAULT, "sensor:reactor", 6584.272, True),
+        ("stress", 500000, 0, Cause.DISTURBANCE, 6, 5803.042, True),
+        ("stress", 500001, 0, Cause.IO_MODULE_FAULT, "source:reactor", 5123.256, False),
+        ("stress", 500002, 1, Cause.LINK_FAULT, "sensor:stripper", 5434.682, False),
+    ],
+)
+def test_published_scenarios(recipe, seed, background, cause, what, onset, backup):
+    scenario = sample_scenario(load_recipe(recipe), seed)
+    assert (scenario.background, scenario.cause, scenario.backup_available) == (background, cause, backup)
+    assert (scenario.disturbance or TARGETS[scenario.target]) == what
+    assert scenario.onset == pytest.approx(onset, abs=5e-4)
+
+
+@pytest.mark.parametrize(("recipe", "prior"), [("natural", 14 / 27), ("stress", 19 / 49)])
+def test_published_priors(recipe, prior):
+    assert [link_prior(load_recipe(recipe), group) for group in range(6)] == pytest.approx([prior] * 6)
+
+
+@pytest.mark.parametrize("entropy", [[1000], [500001, 7, 3], [2**35 + 9, 0, 0]])
+def test_tapes_hold_the_published_draws_in_the_published_order(entropy):
+    rules = prepare(load_recipe("natural", {"summaries.outage_probability": 0.05})).rules
+    outages = np.array([0, 3, 0, 0, 0, 0])
+    tape = draw_tape(rules, entropy, outages, 200, 40)
+    telemetry, durations, operator = map(np.random.default_rng, np.random.SeedSequence(entropy).spawn(3))
+
+    for window in tape.windows:
+        for group in range(6):
+            if not outages[group] and telemetry.random() < 0.05:
+                outages[group] = telemetry.geometric(1 / 4)
+            np.testing.assert_equal(window["summary_normal"][group], np.nan if outages[group] else telemetry.normal())
+            outages[group] = max(outages[group] - 1, 0)
+        for link in range(11):
+            chance, delay = telemetry.random(), telemetry.lognormal(np.log(15), 0.3)
+            assert window["reports_if_down"] >> link & 1 == (chance < 0.05)
+            assert window["reports_if_up"] >> link & 1 == (chance < 0.0003)
+            assert window["report_delay"].flat[link] == pytest.approx(delay, rel=1e-13)
+
+    root = int(durations.integers(2**63 - 1))
+    for tool, name in enumerate(TOOLS):
+        normals = np.random.default_rng([root, zlib.crc32(name.encode())]).normal(size=40)
+        np.testing.assert_array_equal(tape.tools["duration_normal"][:, tool], normals)
+    uniforms = np.random.default_rng([root, zlib.crc32(b"trace_link:accuracy")]).random(40)
+    np.testing.assert_array_equal(tape.tools["trace_uniform"], uniforms)
+    assert tape.tools["operator_error"].tolist() == [
+        operator.integers(4) if operator.random() >= 0.85 else -1 for _ in range(40)
+    ]
