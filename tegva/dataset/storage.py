@@ -8,6 +8,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import time
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -109,10 +110,12 @@ class LocalStorage(Storage):
     def _put(self, name: str, data: bytes, exclusive: bool) -> bool:
         path = self.root / name
         with self._explained("write", name):
-            for _ in range(10):
-                with suppress(FileNotFoundError):  # another build tidied our temporary file or its folder away
+            for _ in range(5):
+                # Another build tidied our temporary file or its folder away, or, on Windows, has the file open.
+                with suppress(FileNotFoundError, FileExistsError, PermissionError):
                     return _put_through_temporary(path, data, exclusive)
-        raise StorageError(f"Cannot write {path}: its folder keeps vanishing.")
+                time.sleep(0.05)
+            return _put_through_temporary(path, data, exclusive)
 
     def delete(self, name: str) -> None:
         with self._explained("delete", name):
@@ -148,9 +151,9 @@ class LocalStorage(Storage):
     def _explained(self, verb: str, name: str) -> Iterator[None]:
         try:
             yield
-        except FileNotFoundError:
-            raise
         except OSError as error:
+            if isinstance(error, FileNotFoundError) and verb != "write":
+                raise
             raise StorageError(f"Cannot {verb} {self.root / name}: {error.strerror}.") from error
 
 
@@ -231,6 +234,11 @@ class S3Storage(Storage):
     def _client(self, verb: str, name: str, missing_is_error: bool = False) -> Iterator[S3Store]:
         from obstore.exceptions import BaseError, NotFoundError
 
+        if _first_s3_process() != os.getpid():
+            raise StorageError(
+                f"{self.location} cannot be used in a forked process. Start workers with spawn, as in "
+                'DataLoader(..., multiprocessing_context="spawn").'
+            )
         try:
             yield _s3_store(self._bucket, self._prefix, tuple(self._settings.items()))
             self._answered = True
@@ -249,6 +257,12 @@ class S3Storage(Storage):
             if key := self._settings.get(name) or os.environ.get(name):
                 text = text.replace(key, f"${name}")
         return re.sub(r"(?<=://)[^/ ]*@", "", text)
+
+
+@cache
+def _first_s3_process() -> int:
+    """The client's threads do not survive a fork, so a child would wait on them for ever."""
+    return os.getpid()
 
 
 @cache

@@ -30,7 +30,7 @@ LIBRARIES = ("numpy", "numba", "llvmlite", "h5py", "numcodecs", "pyarrow")
 def finish(work: Work, summaries: Sequence[PartSummary]) -> tuple[Manifest, int]:
     """The manifest, and how many derived files had to be written."""
     storage, plan = work.storage, work.site.plan
-    index = np.concatenate([summary.index for summary in summaries])
+    index = np.concatenate([summary.episode_index for summary in summaries])
     jobs = plan_jobs(index, work.site.recipe)
     previous = read_manifest(storage)
     current = _verify(work, _vouched_for(work, index, jobs, previous))

@@ -69,7 +69,7 @@ def _simulate(work: Work, orders: Sequence[PartOrder], simulator: Simulator) -> 
 
 
 def _failure_report(plan: Plan, failures: list[Failure]) -> str:
-    lines = [f"{counted(len(failures), 'episode')} failed. The parts that hold no failed episode are kept."]
+    lines = [f"{counted(len(failures), 'episode')} failed:"]
     for failure in sorted(failures, key=lambda failure: failure.seed):
         command = reproducing_command(plan, range(failure.seed, failure.seed + 1))
         lines += [f"  Seed {failure.seed}: {failure.message}", f"    To reproduce it: {command}"]

@@ -81,8 +81,11 @@ def stored_plan(storage: Storage) -> Plan | None:
 
 def commit(storage: Storage, plan: Plan) -> Plan:
     """Store the plan unless it is there. Another build may have stored its own since `resolve`."""
-    if storage.read_if_present(PLAN) is None and storage.create(PLAN, plan.to_bytes()):
-        return plan
+    try:
+        if storage.read_if_present(PLAN) is None and storage.create(PLAN, plan.to_bytes()):
+            return plan
+    except StorageError as error:
+        raise InputError(f"{error} A build needs a place that you can write to.") from None
     stored = read_plan(storage)
     if stored is not None:
         plan = _continuing(storage, stored, plan)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import socket
-import sys
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from tegva.dataset.parts import episode_digests
 from tegva.dataset.schema import Tables
 from tegva.errors import InputError
+from tegva.pipeline.progress import Progress
+from tegva.pipeline.runners import QUIET_WORKER
 from tegva.recipe import Recipe, load_recipe
 
 if TYPE_CHECKING:
@@ -66,9 +68,9 @@ class Simulator:
         """Compiles if this machine has not yet, and runs the canary once in each process."""
         from tegva.labelling import RESULTS_VERSION, warm_up
 
-        key = (self.kernel and self.kernel.sha256, self.recipe.follow_up, self.follow_up_source)
+        key = (self.kernel.sha256 if self.kernel else None, self.recipe.follow_up, self.follow_up_source)
         if key not in _identities:
-            warm_up(lambda text: print(text, file=sys.stderr, flush=True))
+            warm_up(Progress(shown=not os.environ.get(QUIET_WORKER)).say)
             recipe = load_recipe("stress", {**CANARY, "follow_up": self.recipe.follow_up})
             (digest,) = episode_digests(self.simulate(recipe.seeds, recipe))
             _identities[key] = Identity(socket.gethostname(), RESULTS_VERSION, digest.hex())

@@ -53,7 +53,7 @@ class PartSummary(NamedTuple):
     seeds: range
     record: FileRecord
     episode_digests: list[bytes]
-    index: np.ndarray
+    episode_index: np.ndarray
     counts: Counter[str]
     simulated: int  # episodes, just now
     seconds: dict[str, float]

@@ -11,6 +11,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 ATTEMPTS = 8  # of a task whose worker keeps dying
+QUIET_WORKER = "TEGVA_QUIET_WORKER"  # set for all of a pool's workers but the first, so that a notice appears once
 
 
 class WorkerLostError(TegvaError):

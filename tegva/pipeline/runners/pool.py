@@ -18,7 +18,7 @@ from itertools import islice
 from typing import Any, Self
 
 from tegva.errors import TegvaError
-from tegva.pipeline.runners import ATTEMPTS, Item, Result, Runner, WorkerLostError
+from tegva.pipeline.runners import ATTEMPTS, QUIET_WORKER, Item, Result, Runner, WorkerLostError
 
 # Ctrl-C reaches the whole process group; only the driver should answer it.
 _WORKER_PROGRAM = (
@@ -88,7 +88,7 @@ class Pool(Runner):
                     [sys.executable, "-P", "-c", _WORKER_PROGRAM, *map(str, sys.path)],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
-                    env=os.environ | _ONE_THREAD,
+                    env=os.environ | _ONE_THREAD | {QUIET_WORKER: "1" if self._processes else ""},
                 )
             return self._processes[thread]
 

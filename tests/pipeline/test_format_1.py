@@ -1,0 +1,62 @@
+"""A build of format 1 opens whole. Every later release must pass this with the fixture as it is.
+
+What the fixture holds is learned from it with zarr and pyarrow, not from today's schema.
+"""
+
+import shutil
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+import zarr
+
+import tegva
+from tegva.dataset import parts
+from tegva.dataset.manifest import content_hash
+from tegva.dataset.storage import open_storage
+from tests.pipeline.helpers import REPOSITORY
+
+SPLITS = ("train", "val", "test")
+
+
+@pytest.fixture(scope="module")
+def old(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("format-1")
+    shutil.unpack_archive(REPOSITORY / "tests" / "fixtures" / "format-1.zip", folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def data(old):
+    return tegva.open(old, hidden=True, look_ahead=True, test_labels=True, scaled=False)
+
+
+def test_it_is_finished_and_its_parts_give_its_hash(old, data):
+    status, plan = tegva.status(old), data.manifest.plan
+    assert (status.finished, status.episodes, data.recipe.replicates) == (True, 3, 2)
+    tables = parts.read_part(open_storage(old), plan.seeds, plan.settings_digest)
+    assert content_hash(parts.episode_digests(tables), plan.recipe["costs"]) == status.content_hash
+
+
+@pytest.mark.parametrize("split", SPLITS)
+def test_every_array_reads_as_stored(old, data, split):
+    group = zarr.open_group(old / "dataset.zarr", mode="r")[split]
+    stored = dict(group.arrays()) | dict(group["hidden"].arrays())
+    assert len(data[split]) == 2 and {"payload", "y_J_belief", "dec_posterior"} <= stored.keys()
+    for name, array in stored.items():
+        np.testing.assert_array_equal(data[split].array(name), array[:], err_msg=name, strict=True)
+
+
+@pytest.mark.parametrize("split", SPLITS)
+def test_every_table_reads_as_stored(old, data, split):
+    files = list(old.glob(f"tables/*/{split}-*.parquet"))
+    assert {"episodes", "decisions", "rollouts"} <= {file.parent.name for file in files}
+    for file in files:
+        stored = pq.read_table(file)
+        assert data[split].table(file.parent.name).select(stored.column_names).to_pandas().equals(stored.to_pandas())
+
+
+def test_it_can_be_used(old, data, cli, tmp_path):
+    assert np.isfinite(next(iter(tegva.open(old).train.batches(2)))["payload"]).all()
+    np.testing.assert_array_equal(data.relabel().train.array("y_J_belief"), data.train.array("y_J_belief"))
+    assert cli("export", old, tmp_path / "npz", "--format", "npz")[0] == 0

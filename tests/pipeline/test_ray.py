@@ -1,0 +1,138 @@
+"""Builds on Ray. Everything here stays on loopback."""
+
+import dataclasses
+import os
+import shutil
+import signal
+import socket
+from contextlib import contextmanager, suppress
+
+import psutil
+import pytest
+
+from tegva.dataset.manifest import PLAN, read_plan
+from tegva.dataset.storage import LocalStorage, open_storage
+from tegva.errors import InputError
+from tegva.pipeline.runners import ray_cluster, ray_tasks
+from tests.pipeline.helpers import (
+    LONGER_OPTIONS,
+    QUICK,
+    assert_all_end,
+    assert_not_finished,
+    assert_same_build,
+    build,
+    descendants,
+    ending,
+    environment,
+    posix_only,
+    running,
+    stored_parts,
+    wait_for,
+)
+
+ray = pytest.importorskip("ray")
+pytestmark = posix_only
+
+BUSY_WORKER = "ray::tegva_task"
+
+
+class DriversDisk(LocalStorage):
+    """A folder that only processes on the driver's node can see."""
+
+    def __init__(self, path):
+        super().__init__(str(path))
+        self.node = ray.get_runtime_context().get_node_id()
+
+    def _explained(self, verb, name):
+        assert ray.get_runtime_context().get_node_id() == self.node
+        return super()._explained(verb, name)
+
+
+@contextmanager
+def cluster_of(*cpus):
+    from ray.cluster_utils import Cluster
+
+    with pytest.MonkeyPatch.context() as patch, ray_cluster.without_dashboard():
+        patch.setenv("PYTHONPATH", environment()["PYTHONPATH"])
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        patch.setenv("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
+        ray_cluster.stay_on_loopback()
+        cluster = Cluster(enable_token_auth=False)
+        quick_to_notice = {"health_check_period_ms": 500, "health_check_failure_threshold": 4}
+        try:
+            cluster.add_node(num_cpus=cpus[0], include_dashboard=False, _system_config=quick_to_notice)
+            for count in cpus[1:]:
+                cluster.add_node(num_cpus=count)
+            patch.setenv("RAY_ADDRESS", cluster.address)  # as inside a Ray job
+            yield cluster
+        finally:
+            ray.shutdown()
+            cluster.shutdown()
+
+
+def busy_workers(node):
+    return descendants(node.all_processes["raylet"][0].process.pid, BUSY_WORKER)
+
+
+def socket_ends(process):
+    with suppress(psutil.NoSuchProcess):
+        yield from (end for link in process.net_connections() for end in (link.laddr, link.raddr) if end)
+
+
+def test_a_lost_node_and_then_a_killed_worker(out, longer_build):
+    with cluster_of(1, 1) as cluster, running("build", out, *LONGER_OPTIONS, "--ray", "auto") as driver:
+        (second,) = cluster.worker_nodes
+        wait_for(lambda: stored_parts(out) and busy_workers(second), driver)
+        cluster.remove_node(second, allow_graceful=False)
+        wait_for(lambda: busy_workers(cluster.head_node), driver)[0].kill()
+        code, _, err = ending(driver)
+    assert code == 0, err
+    assert_same_build(out, longer_build)
+
+
+def test_workers_need_no_shared_disk_and_no_kernel_but_must_compute_alike(out, kernel_path, monkeypatch):
+    options = {"overrides": QUICK | {"episodes": 3}, "kernel": kernel_path}
+    with cluster_of(0, 1) as cluster:
+        ray.init(cluster.address)
+        on_ray = {"ray": cluster.address, "workers": None}
+        build(DriversDisk(out), "stress", **options, **on_ray)
+        build(out.with_name("here"), "stress", **options)
+        assert_same_build(out, out.with_name("here"))
+
+        storage = open_storage(out)
+        storage.write(PLAN, dataclasses.replace(read_plan(storage), canary="f00d").to_bytes())
+        shutil.rmtree(out / "episodes")
+        with pytest.raises(InputError, match=f"{socket.gethostname()} computes differently"):
+            build(out, **on_ray)
+        monkeypatch.setattr(ray_tasks, "__version__", "0.0.1")
+        with pytest.raises(InputError, match=f"{socket.gethostname()} has tegva .* Install tegva 0.0.1"):
+            build(out, **on_ray)
+        assert not stored_parts(out)
+
+
+def test_ray_local_keeps_to_loopback_and_ends_with_its_driver(out, longer_build):
+    with running("build", out, *LONGER_OPTIONS, "--ray", "local", "--workers", 2) as driver:
+        wait_for(lambda: stored_parts(out), driver)
+        family = descendants(driver.pid)
+        addresses = {end.ip for process in family for end in socket_ends(process)}
+        driver.kill()
+        assert_all_end(family)
+    assert addresses and addresses <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+    assert_not_finished(out)
+    build(out)
+    assert_same_build(out, longer_build)
+
+
+@pytest.mark.long
+def test_ctrl_c_on_ray_local_and_then_the_same_command(out, longer_build):
+    arguments = ("build", out.name, *LONGER_OPTIONS, "--ray", "local", "--workers", 2)
+    with running(*arguments, cwd=out.parent) as driver:
+        wait_for(lambda: stored_parts(out), driver)
+        family = descendants(driver.pid)
+        os.killpg(driver.pid, signal.SIGINT)
+        code, _, err = ending(driver)
+    assert code == 130 and "run the same command again" in err
+    assert_all_end(family)
+    with running(*arguments, cwd=out.parent) as driver:
+        assert ending(driver)[0] == 0
+    assert_same_build(out, longer_build)
