@@ -1,0 +1,136 @@
+"""The simulator's profile by stage, for benchmark.py.
+
+Compiled code reaches the plant and the noise by address, so timing them takes only a timed function in between.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+from unittest import mock
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from tegva.jit.blocks import allocate
+from tegva.kernel import Kernel
+from tegva.labelling import branching
+from tegva.labelling.behaviour import BehaviourRun
+from tegva.labelling.simulation import prepare
+from tegva.labelling.tables import tables_of
+from tegva.plant.dynamics import PLANT, evaluate_model, start_plant
+from tegva.plant.tape import WRITE_AHEAD
+from tegva.recipe import load_recipe
+from tegva.world.engine import model_address
+from tegva.world.lanes import ADVANCE_LANES
+
+
+@intrinsic
+def add_ticks(typing: Any, address: Any, sign: Any) -> Any:
+    """Adds the CPU's clock to the counter at an address, or takes it away."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        word = ir.IntType(64)
+        clock = cgutils.get_or_insert_function(builder.module, ir.FunctionType(word, []), "llvm.readcyclecounter")
+        counter = builder.inttoptr(arguments[0], word.as_pointer())
+        ticks = builder.mul(builder.call(clock, []), arguments[1])
+        builder.store(builder.add(builder.load(counter), ticks), counter)
+        return context.get_dummy_value()
+
+    return numba.none(numba.int64, numba.int64), emit
+
+
+def model_step_seconds(address: int) -> float:
+    plants = allocate(PLANT)
+    start_plant(plants, address)
+    started = time.perf_counter()
+    evaluate_model(plants["process"], address, 500_000)
+    return (time.perf_counter() - started) / 500_000
+
+
+def kernel_step_seconds(kernel: Kernel) -> float:
+    """At a steady state, where its Newton iterations are shortest."""
+    return model_step_seconds(kernel.address())
+
+
+def print_profile(episodes: int) -> float:
+    """Gives the mean length of a rollout, in steps."""
+    engine = prepare(load_recipe("stress"))
+    ticks = np.zeros(3, np.int64)
+    plant_ticks, noise_ticks, all_ticks = (ticks.ctypes.data + 8 * index for index in range(3))
+    advance, write = int(engine.rules["advance_lanes"][0]), int(engine.rules["write_ahead"][0])
+    call_advance, call_write = ADVANCE_LANES.call, WRITE_AHEAD.call
+
+    @numba.njit
+    def timed_advance(block, tapes, rules, first, last):
+        add_ticks(plant_ticks, -1)
+        call_advance(advance, block, tapes, rules, first, last)
+        add_ticks(plant_ticks, 1)
+
+    @numba.njit
+    def timed_write(tapes, first, last):
+        add_ticks(noise_ticks, -1)
+        call_write(write, tapes, first, last)
+        add_ticks(noise_ticks, 1)
+
+    @numba.njit("void(int64)")
+    def mark(sign):
+        add_ticks(all_ticks, sign)
+
+    rules = engine.rules.copy()
+    rules["advance_lanes"], rules["write_ahead"] = ADVANCE_LANES.address(timed_advance), WRITE_AHEAD.address(timed_write)
+    tables_of(_played(engine, engine.recipe.first_seed + 1), branching.Brancher(engine))  # loads the cached code
+    brancher = branching.Brancher(replace(engine, rules=rules))
+    spent: Counter[str] = Counter()
+
+    def timed(stage: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        def run(*arguments: Any) -> Any:
+            started = time.perf_counter()
+            result = function(*arguments)
+            spent[stage] += time.perf_counter() - started
+            return result
+
+        return run
+
+    def label_all() -> list[np.ndarray]:
+        seeds = engine.recipe.seeds[:episodes]
+        return [tables_of(timed("episodes", _played)(engine, seed), brancher)["rollouts"]["steps"] for seed in seeds]
+
+    with (
+        mock.patch.object(branching, "draw_tape", timed("desk tapes", branching.draw_tape)),
+        mock.patch.object(branching, "run_batch", timed("batches", branching.run_batch)),
+    ):
+        mark(-1)
+        steps = np.concatenate(timed("all", label_all)())
+        mark(1)
+
+    plant, noise = ticks[:2] / ticks[2] * spent["all"]
+    stages = {
+        "episodes and twins": spent["episodes"],
+        "tapes: process noise": noise,
+        "tapes: published streams": spent["desk tapes"],
+        "plant": plant,
+        "executor and forks": spent["batches"] - plant - noise,
+        "packing and tables": spent["all"] - spent["episodes"] - spent["desk tapes"] - spent["batches"],
+    }
+    print(f"  of the simulator, over {episodes} stress episodes:")
+    for stage, seconds in stages.items():
+        print(f"    {stage:26} {seconds / episodes * 1e3:6.1f} ms an episode {seconds / spent['all']:5.0%}")
+    usage = brancher.usage[0]
+    print(
+        f"  a step of eight lanes takes {plant / usage['vector_steps'] * 1e6:.2f} us, and the model alone "
+        f"{model_step_seconds(model_address(None)) * 1e6:.2f} us\n"
+        f"  lane occupancy {usage['lane_steps'] / (8 * usage['vector_steps']):.0%}; "
+        f"steps saved by sharing {1 - usage['lane_steps'] / steps.sum():.0%} (no-action runs count against both)"
+    )
+    return float(steps.mean())
+
+
+def _played(engine: Any, seed: int) -> BehaviourRun:
+    run = BehaviourRun(engine, seed)
+    run.play()
+    return run
