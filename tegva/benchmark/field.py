@@ -11,6 +11,7 @@ from tegva.benchmark.comparisons import BELIEF_TRAINED, HINDSIGHT_TRAINED, presp
 from tegva.benchmark.rules import AlwaysWait, FittedRule, Playbook, Rule
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.scoring import LABEL_SETS, Choices, Scorer
+from tegva.benchmark.threshold import exact_references
 from tegva.vocabulary import MODES
 
 
@@ -27,26 +28,29 @@ class Field:
 
     def add_rules(self, fitted: Sequence[FittedRule], loaded: Sequence[FittedRule]) -> None:
         """These rules, with the fixed ones and the oracles."""
-        menus, episodes = self.sample.menus, self.sample.episodes
+        menus = self.sample.menus
         self._add("random", "fixed", Choices(1 / menus.sizes[menus.decision]))
+        # As in the paper, a rule that this run tuned on the validation split is scored there, with a warning.
+        optimistic = [rule for rule in fitted if self.sample.split == "val" and len(rule.tuned_on)]
         rules = [AlwaysWait(), *map(Playbook, MODES), *fitted, *loaded]
         for rule, costs in zip(rules, self._predict(rules), strict=True):
-            if not isinstance(rule, FittedRule):
+            if isinstance(rule, FittedRule):
+                seen = rule.trained_on if rule in optimistic else np.union1d(rule.trained_on, rule.tuned_on)
+                self._add_fitted(rule, self._without(costs, seen), seen)
+            else:
                 self._add(rule.name, "fixed", self._picks(costs[0]))
-                continue
-            # As in the paper, a rule that this run tuned on the validation split may be scored there, with a warning.
-            just_tuned = rule in fitted and self.sample.split == "val"
-            seen = rule.trained_on if just_tuned else np.union1d(rule.trained_on, rule.tuned_on)
-            self._add_fitted(rule, self._without(costs, seen), seen)
-        if tuned := [
-            rule.name for rule in fitted if self.sample.split == "val" and np.isin(episodes, rule.tuned_on).any()
-        ]:
-            self.notices.append(f"Tuned on this split, so their scores are optimistic: {', '.join(tuned)}.")
+        if optimistic:
+            names = ", ".join(rule.name for rule in optimistic)
+            self.notices.append(f"Tuned on this split, so their scores are optimistic: {names}.")
         self._add("hindsight_oracle", "reference", self._picks(self.sample.cost["hindsight"]))
         self._add("belief_oracle", "reference", self._picks(self.sample.cost["belief"]))
 
-    def add_reference(self, name: str, costs: np.ndarray, seen: np.ndarray, settings: Mapping[str, Any]) -> None:
-        self._add(name, "reference", self._picks(self._without(costs, seen)), settings, seen)
+    def add_exact_references(self, threshold: float) -> None:
+        """They are scored on the same episodes as the boosted rule, which one of them uses."""
+        (boosted,) = self.choices[BELIEF_TRAINED].costs
+        seen = self.sample.seed[self.sample.menus.any(np.isnan(boosted))]
+        for name, costs in exact_references(self.sample, threshold, boosted).items():
+            self._add(name, "reference", self._picks(self._without(costs, seen)), {"threshold": threshold}, seen)
 
     def add_own(self, name: str, costs: np.ndarray) -> None:
         self._add(name, "own", Choices.by_costs(self.sample.menus, costs))

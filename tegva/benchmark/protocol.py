@@ -15,9 +15,10 @@ from tegva.benchmark.network import INSTALL_ADVICE, VARIANTS, torch_is_installed
 from tegva.benchmark.rules import FittedRule
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.saving import NeedsTorchError, load_rule, rule_files, save_rule
-from tegva.benchmark.threshold import exact_references, exact_threshold
+from tegva.benchmark.threshold import exact_threshold
 from tegva.benchmark.user_models import Model, costs_in_file, costs_of_model
 from tegva.dataset.reader import Dataset, Location
+from tegva.dataset.storage import open_storage
 from tegva.errors import InputError
 
 File = str | os.PathLike[str]
@@ -86,7 +87,7 @@ def evaluate(
     notify(f"Scoring {len(sample):,} decisions")
     field.add_rules(fitted, loaded)
     if not load:
-        _add_references(field, train)
+        field.add_exact_references(exact_threshold(train))
     if sensitivity:
         nominal = next(rule for rule in fitted if isinstance(rule, BoostedRule) and rule.name == BELIEF_TRAINED)
         field.add_misspecified(fitting.fit_misspecified(train, nominal, notify))
@@ -95,15 +96,9 @@ def evaluate(
     return field.results()
 
 
-def _add_references(field: Field, train: Sample) -> None:
-    threshold = exact_threshold(train)
-    for name, costs in exact_references(field.sample, threshold, field.choices[BELIEF_TRAINED].costs[0]).items():
-        field.add_reference(name, costs, train.episodes, {"threshold": threshold})
-
-
 def _variants(networks: str | Sequence[str]) -> list[str]:
-    names = [networks] if isinstance(networks, str) else networks
-    names = [name.strip().lower().replace("-", "_") for names_ in names for name in names_.split(",")]
+    typed = networks if isinstance(networks, str) else ",".join(networks)
+    names = typed.lower().replace("-", "_").replace(",", " ").split()
     for name in names:
         if name not in (*VARIANTS, "all"):
             raise InputError(f"There is no network {name!r}. Choose from: {', '.join(VARIANTS)}, all.")
@@ -120,6 +115,7 @@ def _check_numbers(seeds: int, epochs: int, margin: float) -> None:
 def _prepare_folder(folder: File, something_to_save: bool) -> None:
     if not something_to_save:
         raise InputError("With --load and no network to train, nothing is fitted. Drop --save or --load.")
+    open_storage(Path(folder))  # refuses an address and a file
     try:
         Path(folder).expanduser().mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -202,7 +202,8 @@ def test_a_damaged_rule_is_refused(results, saved_rules, tmp_path):
         ("--load . --grid", "Drop one"),
         ("--predictions nowhere.csv", "Cannot read nowhere.csv"),
         ("--plot regret.docx", ".png"),
-        ("--save file/rules", "Cannot make the folder"),
+        ("--save file/rules", "is a file"),
+        ("--save s3://bucket/rules", "neither a folder"),
         ("--template new.csv --grid", "only writes the template"),
     ],
 )
@@ -215,3 +216,13 @@ def test_bad_input_is_refused_before_any_fit(stress_build, quick_fits, tmp_path,
     assert message in capsys.readouterr().err
     assert not quick_fits
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
+
+
+@pytest.mark.long
+def test_at_full_size_evidence_beats_the_action_prior(full_builds):
+    found = evaluate(full_builds["stress"])
+    assert found["difference"]["gbm_belief_trained"]["action_prior"]["belief"]["all"]["high"] < 0
+    for rule, published in {"act_first": 5.82, "investigate_first": 3.13}.items():
+        assert found["regret"][rule]["belief"]["all"]["mean"] == pytest.approx(published, rel=0.15)
+    for rule, published in {"action_prior": 2.91, "gbm_belief_trained": 1.75, "gbm_hindsight_trained": 2.10}.items():
+        assert found["regret"][rule]["belief"]["all"]["mean"] == pytest.approx(published, rel=0.25)
