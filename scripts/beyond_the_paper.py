@@ -3,13 +3,15 @@
     python scripts/beyond_the_paper.py FOLDER
 
 It builds, or reuses, both published sets and 10,000 fresh episodes of each, as FOLDER/stress, FOLDER/stress-10k and
-so on. It prints its tables and draws FOLDER/beyond_the_paper.png. Each set's figures are kept in FOLDER/SET-e1.json:
-delete that file to compute them again.
+so on. It prints its tables and draws FOLDER/beyond_the_paper.png. Each finished experiment is kept in
+FOLDER/SET-e1.json, so a stopped run goes on where it was: delete that file to compute them again.
 """
 
 import argparse
 import json
 import time
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -36,10 +38,12 @@ def main() -> None:
     results = {}
     for name in options.sets:
         kept = options.folder / f"{name}-e1.json"
-        if not kept.exists():
-            kept.write_text(json.dumps(experiments(options.folder, name)), encoding="utf-8")
-        results[name] = json.loads(kept.read_text(encoding="utf-8"))
-        report(name, results[name])
+        found = results[name] = json.loads(kept.read_text(encoding="utf-8")) if kept.exists() else {}
+        for experiment, run in experiments(options.folder, name).items():
+            if experiment not in found:
+                found[experiment] = run()
+                kept.write_text(json.dumps(found), encoding="utf-8")
+            report(f"{name}: {experiment}", found[experiment])
     draw(results, options.folder / "beyond_the_paper.png")
 
 
@@ -49,7 +53,8 @@ def built(path: Path, recipe: str, **options: int) -> Path:
     return path
 
 
-def experiments(folder: Path, name: str) -> dict[str, dict]:
+def experiments(folder: Path, name: str) -> dict[str, Callable[[], dict]]:
+    """Named by the episodes trained on and those scored on, quickest first."""
     published = tegva.open(built(folder / name, name))
     fresh_path = built(folder / f"{name}-10k", name, episodes=FRESH_EPISODES, first_seed=FRESH_SEED[name])
     train, test, whole = (Sample(published, split) for split in ("train", "test", "all"))
@@ -57,20 +62,22 @@ def experiments(folder: Path, name: str) -> dict[str, dict]:
     if np.isin(fresh.episodes, whole.episodes).any():
         raise SystemExit(f"{fresh_path} shares seeds with the published set. Move it away and run again.")
 
-    papers = {labels: fit(train, labels, paper_settings(train, labels)) for labels in LABEL_SETS}
-    on_fresh = predict(papers, fresh)
-    results = {
-        "600, Table 7 → 200 test": e1(test, predict(papers, test)),
-        "600, Table 7 → 10,000 fresh": e1(fresh, on_fresh),
+    # Table 7 gives the two rules different settings. The other experiments share them, so that only the labels differ.
+    table_7 = {labels: paper_settings(train, labels) for labels in LABEL_SETS}
+    alike = dict.fromkeys(LABEL_SETS, table_7["belief"])
+    fit_once = cache(fit)
+
+    def run(trained_on: Sample, settings: dict[str, Boosting], scored_on: Sample) -> dict:
+        forests = {labels: fit_once(trained_on, labels, boosting) for labels, boosting in settings.items()}
+        return e1(scored_on, {labels: forest.predict(scored_on.features) for labels, forest in forests.items()})
+
+    return {
+        "600, Table 7 -> 200 test": lambda: run(train, table_7, test),
+        "600, Table 7 -> 10,000 fresh": lambda: run(train, table_7, fresh),
+        "600 -> 10,000 fresh": lambda: run(train, alike, fresh),
+        "10,000 -> 1,000 published": lambda: run(fresh, alike, whole),
+        "5,000 -> the other 5,000, both ways": lambda: e1(fresh, cross_fitted(fresh, table_7["belief"])),
     }
-    # Table 7 gives the two rules different settings. From here on they share them, so that only the labels differ.
-    alike = paper_settings(train, "belief")
-    on_fresh |= predict({"hindsight": fit(train, "hindsight", alike)}, fresh)
-    results["600 → 10,000 fresh"] = e1(fresh, on_fresh)
-    results["5,000 → the other 5,000, both ways"] = e1(fresh, cross_fitted(fresh, alike))
-    large = {labels: fit(fresh, labels, alike) for labels in LABEL_SETS}
-    results["10,000 → 1,000 published"] = e1(whole, predict(large, whole))
-    return results
 
 
 def fit(sample: Sample, labels: str, boosting: Boosting, rows: np.ndarray | slice = slice(None)) -> Forest:
@@ -79,10 +86,6 @@ def fit(sample: Sample, labels: str, boosting: Boosting, rows: np.ndarray | slic
     forest = fit_forest(sample.features[rows], targets, boosting.learning_rate, boosting.leaves)
     print(f"Fitted {len(targets):,} {labels} labels in {time.process_time() - started:.0f} CPU-seconds", flush=True)
     return forest
-
-
-def predict(forests: dict[str, Forest], sample: Sample) -> dict[str, np.ndarray]:
-    return {labels: forest.predict(sample.features) for labels, forest in forests.items()}
 
 
 def cross_fitted(sample: Sample, boosting: Boosting) -> dict[str, np.ndarray]:
@@ -107,17 +110,14 @@ def e1(sample: Sample, costs: dict[str, np.ndarray]) -> dict[str, dict]:
     return found
 
 
-def report(name: str, results: dict[str, dict]) -> None:
-    rows = [[f"{name}: trained → scored", "subset", "labels", "belief-trained", "hindsight-trained", "E1", "p", ""]]
-    for experiment, found in results.items():
-        for subset in (subset for subset in SUBSETS if subset in found["belief"]):
-            for labels in LABEL_SETS:
-                cell = found[labels][subset]
-                figures = "{belief:.3f}|{hindsight:.3f}|{mean:+.3f} [{low:+.3f}, {high:+.3f}]|{p:.3f}".format(**cell)
-                rows.append(
-                    [experiment, subset, labels, *figures.split("|"), f"{cell['mean'] / cell['hindsight']:+.1%}"]
-                )
-    print(aligned(rows), end="\n\n", flush=True)
+def report(title: str, found: dict[str, dict]) -> None:
+    rows = [["subset", "labels", "belief-trained", "hindsight-trained", "E1", "p", "change"]]
+    for subset in (subset for subset in SUBSETS if subset in found["belief"]):
+        for labels in LABEL_SETS:
+            cell = found[labels][subset]
+            figures = "{belief:.3f}|{hindsight:.3f}|{mean:+.3f} [{low:+.3f}, {high:+.3f}]|{p:.3f}".format(**cell)
+            rows.append([subset, labels, *figures.split("|"), f"{cell['mean'] / cell['hindsight']:+.1%}"])
+    print(title, aligned(rows), sep="\n", end="\n\n", flush=True)
 
 
 def draw(results: dict[str, dict], path: Path) -> None:
@@ -126,7 +126,7 @@ def draw(results: dict[str, dict], path: Path) -> None:
     for axes, (name, found) in zip(panels, results.items(), strict=True):
         draw_intervals(axes, list(found.values()), "Regret: belief-trained minus hindsight-trained")
         axes.set_title(f"{name} set")
-        axes.set_yticks(range(len(found)), list(found))
+        axes.set_yticks(range(len(found)), [name.replace("->", "→") for name in found])
     panels[0].set_ylabel("Episodes trained on → scored on")
     panels[0].invert_yaxis()
     panels[0].legend(title="scored with", loc="lower left", fontsize="small")
