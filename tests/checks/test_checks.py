@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -101,6 +103,12 @@ def test_a_flipped_bit(build):
     assert failed(results) == {"checksums"}
     assert "train/y_J/c.0" in results["checksums"].failures[0].problem
     assert results["labels"].state == "skipped"
+
+
+def test_a_chunk_that_cannot_be_decoded(build):
+    (build / "dataset.zarr/train/payload/c.0.0.0").write_bytes(b"not Zstandard")
+    reseal(build)
+    assert "payload of train" in outcomes(build)["evidence"].failures[0].problem
 
 
 def test_another_content_hash(build):
@@ -306,6 +314,21 @@ def test_a_build_on_the_kernel_is_replayed_on_it(tmp_path, kernel_path):
     assert "--kernel" in outcomes(tmp_path, sample=1)["replay"].note
     results = outcomes(tmp_path, sample=1, kernel=kernel_path)
     assert {results[name].state for name in ("kernel_hash", "replay", "reproduction")} == {"passed"}
+
+
+def test_a_follow_up_file_runs_only_if_the_user_names_it(tmp_path):
+    policy, mark, out = tmp_path / "idle.py", tmp_path / "ran", tmp_path / "out"
+    policy.write_text(f"open({str(mark)!r}, 'w').close()\ndef idle(defender, plan):\n    pass\n", encoding="utf-8")
+    options = ["--recipe", "stress", "--episodes", "1", "--workers", "1", "--set", f"follow_up={policy}:idle"]
+    subprocess.run([sys.executable, "-m", "tegva", "build", out, *options], check=True)
+    mark.unlink()
+    partly = outcomes(out, sample=1)["reproduction"]
+    assert (partly.state, mark.exists()) == ("passed", False) and "--follow-up" in partly.note
+    wholly = outcomes(out, sample=1, follow_up=policy)["reproduction"]
+    assert (wholly.state, mark.exists(), wholly.note) == ("passed", True, "")
+    policy.write_text("def idle(defender, plan): return")
+    with pytest.raises(InputError, match="hash differs"):
+        check(out, follow_up=policy)
 
 
 @pytest.mark.parametrize("fault", ["own_actions", "labels"])

@@ -9,6 +9,7 @@ import pytest
 from tep_studio.simulation.native import NativeTEPKernel
 
 from tegva import cache
+from tegva.cli import main
 
 STATES, TEMPERATURES, DISTURBED, LIVE = slice(0, 50), slice(50, 54), slice(54, 74), 74
 RATES, READINGS, TRIP = slice(75, 113), slice(113, 154), 154
@@ -96,3 +97,11 @@ def test_the_cache_is_locked_where_the_file_system_has_no_locks(tmp_path, monkey
         cache.SoftFileLock(tmp_path / "test.softlock").acquire(timeout=0)
     with cache.SoftFileLock(tmp_path / "test.softlock").acquire(timeout=0) as freed:
         assert freed.is_locked
+
+
+def test_verify_fails_when_the_models_differ(kernel_path, monkeypatch, capsys):
+    found = {"states": 3, "rates": 2e-9, "readings": 0.0, "trips_agree": True}
+    monkeypatch.setattr("tegva.plant.agreement.model_agreement", lambda kernel: found)
+    with pytest.raises(SystemExit, match="1"):
+        main(["kernel", "verify", str(kernel_path)])
+    assert "2.0e-09" in capsys.readouterr().out

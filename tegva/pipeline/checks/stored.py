@@ -1,13 +1,14 @@
 """A finished build's files as they are stored: unscaled, and with nothing withheld."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
 from tegva.dataset import parts
 from tegva.dataset.columns import COLUMNS, STORED_NAMES
-from tegva.dataset.fields import ARRAYS
+from tegva.dataset.fields import EVIDENCE_ARRAYS
 from tegva.dataset.manifest import Manifest
 from tegva.dataset.schema import Tables, table_dtypes
 from tegva.dataset.sources import BuildSource
@@ -41,17 +42,24 @@ class Stored:
         self.source = BuildSource(storage, manifest)
         self.recipe = self.source.recipe
         self.has_parts = any(map(parts.part_seeds, storage.sizes(parts.FOLDER)))
-        self.row_seeds = {split: self.array(split, "dec_episode_seed") for split in SPLITS}
+
+    @cached_property
+    def row_seeds(self) -> dict[str, np.ndarray]:
+        return {split: self.read(split, "dec_episode_seed", range(self.length(split, "decision"))) for split in SPLITS}
 
     def length(self, split: str, axis: str) -> int:
         """The number of a split's decisions or candidates."""
         return int(self.source.attributes["splits"][split][f"{axis}s"])
 
-    def array(self, split: str, name: str) -> np.ndarray:
-        return self.source.read(split, name, range(self.length(split, ARRAYS[name].dims[0])))
+    def read(self, split: str, name: str, rows: range) -> np.ndarray:
+        try:
+            return self.source.read(split, name, rows)
+        except (KeyError, RuntimeError, ValueError) as error:
+            problem = f"the array {name} of {split} is not in the stored format ({error!r})"
+            raise UnreadableError("evidence" if name in EVIDENCE_ARRAYS else "labels", problem) from None
 
     def arrays(self, split: str, names: Iterable[str], rows: range) -> Arrays:
-        return {name: self.source.read(split, name, rows) for name in names}
+        return {name: self.read(split, name, rows) for name in names}
 
     def raw(self, seeds: range) -> Tables:
         blocks = [parts.read_part(self.storage, part, self.plan.settings_digest) for part in self.plan.parts(seeds)]

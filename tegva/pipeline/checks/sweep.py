@@ -115,7 +115,7 @@ class Sweep:
         for axis in ("episode", "decision", "candidate"):
             if (held := self.stored.length(split, axis)) != (wanted := self.passed[split][axis]):
                 self.findings.fail("labels", Failure(f"the arrays of {split} hold {held} {axis}s, not {wanted}"))
-        if tuple(self.stored.source.read(split, "payload_dim", range(len(PAYLOAD_DIM)))) != PAYLOAD_DIM:
+        if tuple(self.stored.read(split, "payload_dim", range(len(PAYLOAD_DIM)))) != PAYLOAD_DIM:
             self.findings.fail("payloads", Failure(f"payload_dim of {split} is not the widths of the sources"))
 
     def _check_content_hash(self) -> None:
