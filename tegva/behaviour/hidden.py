@@ -57,16 +57,16 @@ def per_likelihood(smoothed: np.ndarray, likelihood: np.ndarray) -> np.ndarray:
 
 
 def best_climb(
-    climb: Callable[[], Iterator[tuple[float, Parameters]]], restarts: int, max_iter: int, least_gain: float
+    climb: Callable[[], Iterator[tuple[float, Parameters]]], restarts: int, max_iter: int, tol: float
 ) -> tuple[np.ndarray, Parameters]:
-    """Follow each run of EM until it gains too little. Returns the best one's objectives and last parameters."""
+    """Follow each run of EM until its relative gain is under `tol`. Returns the best one's objectives and result."""
     require(min(restarts, max_iter) >= 1, "`n_init` and `max_iter` must be 1 or more.")
     runs = []
     for _ in range(restarts):
         history: list[float] = []
         for objective, parameters in islice(climb(), max_iter + 1):  # noqa: B007
             history.append(objective)
-            if len(history) > 1 and objective - history[-2] < least_gain:
+            if len(history) > 1 and objective - history[-2] < tol * abs(objective):
                 break
         runs.append((np.array(history), parameters))
     return max(runs, key=lambda run: run[0][-1])

@@ -41,7 +41,7 @@ class HMPM(Model):
     fallback: Add a last regime that is uniform over the feasible actions.
     fit_start: Fit the first regime's distribution, with one pseudo-count each. Otherwise it is uniform.
     ridge, residual_ridge: Penalties on the shared weights and the kernel, and on the regimes' departures.
-    n_init, max_iter, tol: Baum-Welch's restarts, its iterations, and the gain per step at which it stops.
+    n_init, max_iter, tol: Baum-Welch's restarts, its iterations, and the relative gain at which it stops.
     """
 
     start_: np.ndarray  # these four are as in `Parameters`
@@ -105,7 +105,7 @@ class HMPM(Model):
         self.regime_names_ = np.array([*names, *["fallback"] * self.fallback])
         training = Training(self, log)
         self.history_, fitted = best_climb(
-            training.climb, self.n_init if training.latent else 1, self.max_iter, self.tol * len(log)
+            training.climb, self.n_init if training.latent else 1, self.max_iter, self.tol
         )
         self.start_, self.persistence_, self.gate_, self.weights_ = fitted
 

@@ -112,7 +112,10 @@ def evaluate_rule(
         terms = defined, exact, weight, weight * observed, direct + weight * (observed - expected)
         totals = np.column_stack([np.bincount(bandit.episode, term) for term in terms])
         (truth, *values), (truths, *resampled) = _means(totals.sum(axis=0)), _means(resampled_totals(totals).T)
-        result[name] = {"effective_sample": float(weight.sum() ** 2 / ((weight**2).sum() or 1))}
+        result[name] = {
+            "mean_weight": float(weight.sum() / max(defined.sum(), 1)),
+            "effective_sample": float(weight.sum() ** 2 / ((weight**2).sum() or 1)),
+        }
         for estimator, value, draws in zip(ESTIMATORS, values, resampled, strict=True):
             error = with_interval("error", summarise(value - truth, draws - truths))
             result[name][estimator] = with_interval("estimate", summarise(value, draws)) | error
@@ -159,7 +162,7 @@ def _fitted_laws(log: Log, rows: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     laws = np.empty((len(rows), len(log.tree)))
     for fold in range(FOLDS):
         own = folds == fold
-        model = HMPM(len(MODES), stay=1.0).fit(log[~own])
+        model = HMPM(len(MODES), stay=1.0, residual_ridge=3.0, n_init=1).fit(log[~own])
         laws[own[rows]] = model.predict_proba(log[own])[(np.cumsum(own) - 1)[rows[own[rows]]]]
     laws[:, WAIT] += laws[:, IDLE]
     return laws

@@ -19,6 +19,7 @@ from tegva.dataset.splits import SPLITS
 
 SMOOTHINGS = [0.1, 0.01, 1.0]
 LAGS = [3, 2, 5]
+RESIDUAL_RIDGES = [3.0, 0.3]  # under too weak a one, regimes learn to tell training episodes apart
 BLOCKS = 20  # what a log of one sequence is cut into
 
 # Each model, with the settings to choose among. The first of each is used when there is nothing to choose on.
@@ -30,8 +31,8 @@ MODELS: dict[str, tuple[Model, dict[str, list[Any]]]] = {
     "mtd": (MixtureTransition(), {"order": LAGS, "smoothing": SMOOTHINGS}),
     "logistic": (HMPM(1), {"ridge": [0.1, 1.0]}),
     "two_stage": (TwoStage(), {"n_states": [8, 48]}),
-    "hmpm": (HMPM(), {"n_regimes": [3, 2, 5]}),
-    "hmpm_supervised": (HMPM(supervised=True), {}),
+    "hmpm": (HMPM(n_init=1), {"n_regimes": [3, 2, 5], "residual_ridge": RESIDUAL_RIDGES}),
+    "hmpm_supervised": (HMPM(supervised=True), {"residual_ridge": RESIDUAL_RIDGES}),
 }
 PARAMETERS = {
     "lags": ("order",),

@@ -44,11 +44,12 @@ def off_policy_text(result: dict[str, Any]) -> str:
         f"({logged['not_a_candidate']:,}).",
     ]
     for name, rule in result["rules"].items():
-        rows = [["Propensities", "Estimator", "Estimate", "Exact", "Error", "Effective sample"]]
+        rows = [["Propensities", "Estimator", "Estimate", "Exact", "Error", "Mean weight", "Effective sample"]]
         for source, estimates in _sections(rule):
             for estimator, figures in _sections(estimates):
                 cells = _figure(figures, "estimate", ".2f"), _value(rule["exact"]), _figure(figures, "error", "+.2f")
-                rows.append([source, estimator, *cells, f"{estimates['effective_sample']:,.0f}"])
+                weights = f"{estimates['mean_weight']:.2f}", f"{estimates['effective_sample']:,.0f}"
+                rows.append([source, estimator, *cells, *weights])
         lines += [f"\n{name}", aligned(rows)]
         if rule["unsupported"]:
             lines.append(f"Biased: at {rule['unsupported']:,} decisions the log could never hold this rule's action.")

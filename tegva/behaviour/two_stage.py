@@ -29,7 +29,7 @@ class CategoricalHMM(Model):
         smoothing: float = 0.01,
         n_init: int = 1,
         max_iter: int = 100,
-        tol: float = 1e-5,
+        tol: float = 2e-5,
         random_state: int | None = 0,
     ) -> None:
         self.n_states = n_states
@@ -44,7 +44,7 @@ class CategoricalHMM(Model):
         require(0 <= self.smoothing < np.inf, f"`smoothing` is a pseudo-count, so it cannot be {self.smoothing}.")
         random = np.random.default_rng(self.random_state)
         self.history_, fitted = best_climb(
-            lambda: self._climb(log, self._first_tables(log, random)), self.n_init, self.max_iter, self.tol * len(log)
+            lambda: self._climb(log, self._first_tables(log, random)), self.n_init, self.max_iter, self.tol
         )
         self.start_, self.transitions_, self.emissions_ = fitted
 
