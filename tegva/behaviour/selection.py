@@ -16,6 +16,7 @@ from tegva.behaviour.options import Settings
 from tegva.behaviour.tree import OTHER, ActionTree
 from tegva.behaviour.two_stage import TwoStage
 from tegva.dataset.splits import SPLITS
+from tegva.vocabulary import MODES
 
 SMOOTHINGS = [0.1, 0.01, 1.0]
 LAGS = [3, 2, 5]
@@ -34,6 +35,8 @@ MODELS: dict[str, tuple[Model, dict[str, list[Any]]]] = {
     "hmpm": (HMPM(n_init=1), {"n_regimes": [3, 2, 5], "residual_ridge": RESIDUAL_RIDGES}),
     "hmpm_supervised": (HMPM(supervised=True), {"residual_ridge": RESIDUAL_RIDGES}),
 }
+# A build has two modes, each lasting a whole episode. Its long log also makes a wider search take minutes.
+BUILD_SETTINGS = {"stay": 1.0, "n_regimes": len(MODES), "n_states": 8}
 PARAMETERS = {
     "lags": ("order",),
     "regimes": ("n_regimes", "n_states"),
@@ -58,8 +61,7 @@ def candidates(names: list[str], settings: Settings, loaded: Loaded) -> dict[str
     """The unfitted models to choose among, by name. A setting that the user gave is no longer a choice."""
     require(settings.seed >= 0, "The seed must be 0 or more.")
     given = {name: value for name, value in asdict(settings).items() if value is not None}
-    # A build's mode lasts the whole episode.
-    defaults = {"stay": 1.0} if loaded.is_build else {}
+    defaults = BUILD_SETTINGS if loaded.is_build else {}
     result, unused = {}, set(given) - {"seed"}
     for name in names:
         require(name in MODELS, f"There is no model {name!r}. The models are: {', '.join(MODELS)}.")
