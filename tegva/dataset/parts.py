@@ -8,7 +8,7 @@ import io
 import json
 import re
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,7 @@ TABLES = ("episodes", "items", "wakeups", "arrivals", "submissions", "decisions"
 _HEADER_BYTES = 512
 _DIGEST_BYTES = 64
 _CHUNK_BYTES = 1 << 20
+_dtypes: dict[bytes, np.dtype] = {}  # by the encoding of an HDF5 type
 
 
 class DamagedPartError(TegvaError):
@@ -77,7 +78,19 @@ def decode_part(data: bytes, names: Iterable[str] = TABLES) -> Tables:
     import h5py
 
     with h5py.File(io.BytesIO(data), "r") as file:
-        return {name: file[name][()] for name in names}
+        return {name: _read_table(h5py.h5d.open(file.id, name.encode())) for name in names}
+
+
+def _read_table(dataset: Any) -> np.ndarray:
+    """Like `dataset[()]`, without translating the record type each time, which costs more than a small table."""
+    from h5py import h5s
+
+    stored_type = dataset.get_type()
+    if (key := stored_type.encode()) not in _dtypes:
+        _dtypes[key] = stored_type.dtype
+    rows = np.empty(dataset.shape, _dtypes[key])
+    dataset.read(h5s.ALL, h5s.ALL, rows, stored_type)
+    return rows
 
 
 def read_part(storage: Storage, seeds: range, settings_digest: str, names: Iterable[str] = TABLES) -> Tables:

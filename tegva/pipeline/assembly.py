@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from importlib import metadata
+from itertools import islice
 
 import numpy as np
 
@@ -32,37 +33,39 @@ def finish(work: Work, summaries: Sequence[PartSummary]) -> tuple[Manifest, int]
     storage, plan = work.storage, work.site.plan
     index = np.concatenate([summary.episode_index for summary in summaries])
     jobs = plan_jobs(index, work.site.recipe)
+    manifest = _describe(plan, summaries)
     previous = read_manifest(storage)
-    current = _verify(work, _vouched_for(work, index, jobs, previous))
-    unfinished = [job for job in jobs if not all(name in current for name in job.files)]
+    derived = _verify(work, _vouched_for(work, summaries, index, jobs, previous))
+    unfinished = [job for job in jobs if not all(name in derived for name in job.files)]
     written = 0
     if unfinished:
         planning.confirm(storage, plan)
-        if current:
-            receipts.write(storage, plan, current)
+        receipt = Receipt.of(manifest)
+        if derived:
+            receipts.write(storage, receipt._replace(files=derived))
         storage.delete(MANIFEST)
-        made, written = _run(work, unfinished, current)
-        current |= made
-    files = {parts.part_name(summary.seeds): summary.record for summary in summaries} | current
-    if previous and not unfinished and (previous.plan, previous.files) == (plan, files):
-        _close(storage, previous, rewrite=False)
-        return previous, 0
-    manifest = _describe(plan, summaries, files)
-    _close(storage, manifest, rewrite=True)
+        made, written = _run(work, unfinished, derived, receipt)
+        derived |= made
+    manifest.files.update(derived)
+    if previous and not unfinished and (previous.plan, previous.files) == (plan, manifest.files):
+        manifest = previous
+    _close(storage, manifest, rewrite=manifest is not previous)
     return manifest, written
 
 
-def _vouched_for(work: Work, index: np.ndarray, jobs: Sequence[Job], previous: Manifest | None) -> Records:
-    """The recorded files that this plan would make again just the same, also from before the build grew."""
-    found = [Receipt.of(previous.plan, previous.files)] if previous else []
-    found += receipts.read_all(work.storage)
-    usable = [receipt for receipt in found if receipt.leads_to(work.site.plan)]
+def _vouched_for(
+    work: Work, summaries: Sequence[PartSummary], index: np.ndarray, jobs: Sequence[Job], previous: Manifest | None
+) -> Records:
+    """The recorded files that these parts would give again just the same, also from before the build grew."""
+    plan = work.site.plan
+    found = [*([Receipt.of(previous)] if previous else []), *receipts.read_all(work.storage)]
     vouched: Records = {}
-    for episodes in sorted({receipt.episodes for receipt in usable}):
+    for episodes in sorted({receipt.episodes for receipt in found}):
+        source = (plan.settings_digest, episodes, _content_hash(plan, summaries, episodes))
         earlier = {job.files[0]: job for job in plan_jobs(index[:episodes], work.site.recipe)}
         unchanged = {name for job in jobs if earlier.get(job.files[0]) == job for name in job.files}
-        for receipt in usable:
-            if receipt.episodes == episodes:
+        for receipt in found:
+            if (receipt.settings_digest, receipt.episodes, receipt.content_hash) == source:
                 vouched |= {name: record for name, record in receipt.files.items() if name in unchanged}
     return vouched
 
@@ -78,7 +81,7 @@ def _verify(work: Work, recorded: Records) -> Records:
     return intact
 
 
-def _run(work: Work, jobs: Sequence[Job], intact: Records) -> tuple[Records, int]:
+def _run(work: Work, jobs: Sequence[Job], intact: Records, receipt: Receipt) -> tuple[Records, int]:
     orders = (AssemblyOrder(job, {name: intact[name] for name in job.files if name in intact}) for job in jobs)
     made: Records = {}
     unrecorded: Records = {}
@@ -92,19 +95,25 @@ def _run(work: Work, jobs: Sequence[Job], intact: Records) -> tuple[Records, int
             advance(1)
             if time.monotonic() - recorded_at >= RECEIPT_EVERY_SECONDS:
                 planning.confirm(work.storage, work.site.plan)  # before we overwrite more of a larger build's files
-                receipts.write(work.storage, work.site.plan, unrecorded)
+                receipts.write(work.storage, receipt._replace(files=unrecorded))
                 unrecorded, recorded_at = {}, time.monotonic()
     return made, written
 
 
-def _describe(plan: Plan, summaries: Sequence[PartSummary], files: Records) -> Manifest:
+def _content_hash(plan: Plan, summaries: Sequence[PartSummary], episodes: int | None = None) -> str:
     digests = (digest for summary in summaries for digest in summary.episode_digests)
+    return content_hash(islice(digests, episodes), plan.recipe["costs"])
+
+
+def _describe(plan: Plan, summaries: Sequence[PartSummary]) -> Manifest:
+    """The manifest, so far without the derived files."""
+    files = {parts.part_name(summary.seeds): summary.record for summary in summaries}
     counts: Counter[str] = Counter()
     for summary in summaries:
         counts.update(summary.counts)
     versions = {"tegva": __version__, "python": platform.python_version()}
     versions |= {name: metadata.version(name) for name in LIBRARIES}
-    return Manifest(plan, content_hash(digests, plan.recipe["costs"]), dict(counts), versions, files)
+    return Manifest(plan, _content_hash(plan, summaries), dict(counts), versions, files)
 
 
 def _close(storage: Storage, manifest: Manifest, rewrite: bool) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from tegva.dataset import parts
-from tegva.dataset.manifest import Plan
+from tegva.dataset.manifest import Plan, read_manifest
 from tegva.errors import TegvaError
 from tegva.pipeline import tasks
 from tegva.pipeline.progress import command_text, counted
@@ -35,10 +35,13 @@ def ensure_parts(work: Work, wanted: Sequence[range], simulator: Callable[[], Si
 
 
 def _survey(work: Work, stored: Sequence[range]) -> dict[range, PartSummary]:
+    """A part that is sound in itself but not the one in the manifest has been replaced, and is damaged too."""
+    manifest = read_manifest(work.storage)
+    recorded = manifest.files if manifest else {}
     summaries = {}
     with work.progress.stage("Verifying", len(stored), "stored part") as advance:
         for summary in work.runner.map(partial(tasks.survey_part, work.site), stored):
-            if summary is not None:
+            if summary and summary.record == recorded.get(parts.part_name(summary.seeds), summary.record):
                 summaries[summary.seeds] = summary
             advance(1)
     if damaged := len(stored) - len(summaries):

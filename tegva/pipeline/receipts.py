@@ -5,7 +5,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Self, TypeAlias
 
-from tegva.dataset.manifest import FileRecord, Plan, seal, unseal
+from tegva.dataset.manifest import FileRecord, Manifest, seal, unseal
 from tegva.dataset.storage import Storage
 
 Records: TypeAlias = dict[str, FileRecord]
@@ -14,23 +14,20 @@ FOLDER = "progress"
 
 
 class Receipt(NamedTuple):
+    """These files were derived from that content: a build's episodes, or its first ones if it has grown since."""
+
     settings_digest: str
-    first_seed: int
     episodes: int
+    content_hash: str
     files: Records
 
     @classmethod
-    def of(cls, plan: Plan, files: Records) -> Self:
-        return cls(plan.settings_digest, plan.seeds.start, len(plan.seeds), files)
-
-    def leads_to(self, plan: Plan) -> bool:
-        """It is of this plan, or of the same one before it grew."""
-        same = (self.settings_digest, self.first_seed) == (plan.settings_digest, plan.seeds.start)
-        return same and self.episodes <= len(plan.seeds)
+    def of(cls, manifest: Manifest) -> Self:
+        return cls(manifest.plan.settings_digest, len(manifest.plan.seeds), manifest.content_hash, manifest.files)
 
 
-def write(storage: Storage, plan: Plan, files: Records) -> None:
-    storage.write(f"{FOLDER}/{uuid.uuid4().hex}.json", seal(Receipt.of(plan, files)._asdict()))
+def write(storage: Storage, receipt: Receipt) -> None:
+    storage.write(f"{FOLDER}/{uuid.uuid4().hex}.json", seal(receipt._asdict()))
 
 
 def read_all(storage: Storage) -> list[Receipt]:
@@ -39,8 +36,8 @@ def read_all(storage: Storage) -> list[Receipt]:
     return [
         Receipt(
             fields["settings_digest"],
-            fields["first_seed"],
             fields["episodes"],
+            fields["content_hash"],
             {name: FileRecord(*record) for name, record in fields["files"].items()},
         )
         for fields in filter(None, map(unseal, contents))

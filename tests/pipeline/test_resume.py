@@ -9,6 +9,7 @@ import socket
 import pytest
 
 import tegva
+from tegva.dataset import parts
 from tegva.dataset.manifest import MANIFEST, PLAN, read_plan
 from tegva.dataset.storage import open_storage
 from tegva.errors import InputError, TegvaError
@@ -185,6 +186,30 @@ def test_a_part_of_another_build_is_not_taken_for_ours(copy, quick_build, tmp_pa
     build(tmp_path / "other", "stress", overrides=QUICK | {"noise_seed": 1}, shard="1/3")
     shutil.copy(tmp_path / "other" / PART, copy / PART)
     assert build(copy).episodes_simulated == 8
+    assert_same_build(copy, quick_build)
+
+
+def rewrite_part(path):
+    """Sound in itself, with other results: what an edited copy of the simulator would leave."""
+    header = parts.part_header((path / PART).read_bytes())
+    tables = parts.decode_part((path / PART).read_bytes())
+    tables["rollouts"]["resource_units"] += 1
+    (path / PART).write_bytes(parts.encode_part(tables, *header))
+
+
+def test_a_sound_part_that_is_not_the_manifests_is_made_again(copy, quick_build):
+    rewrite_part(copy)
+    assert tegva.status(copy).damaged == [PART]
+    assert build(copy).episodes_simulated == 8
+    assert_same_build(copy, quick_build)
+
+
+def test_files_derived_from_other_content_are_made_again(copy, quick_build):
+    rewrite_part(copy)
+    delete(copy / MANIFEST)
+    assert build(copy).content_hash != tegva.status(quick_build).content_hash
+    delete(copy / PART)
+    build(copy)
     assert_same_build(copy, quick_build)
 
 
