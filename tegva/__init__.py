@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from tegva.registration import register_environment
+
 if TYPE_CHECKING:
     from tegva.dataset.exports import export as export
     from tegva.dataset.reader import Dataset as Dataset
@@ -16,8 +18,12 @@ if TYPE_CHECKING:
     from tegva.report.comparison import compare as compare
     from tegva.report.datasheet import datasheet as datasheet
     from tegva.report.explain.story import explain as explain
+    from tegva.report.trajectories import replay as replay
+    from tegva.report.trajectories import simulate as simulate
 
 __version__ = "0.1.0"
+
+register_environment()
 
 # Imported on first use, so that `tegva --help` starts at once.
 _PUBLIC = {
@@ -32,6 +38,8 @@ _PUBLIC = {
     "stats": "tegva.dataset.statistics.figures:stats",
     "compare": "tegva.report.comparison:compare",
     "explain": "tegva.report.explain.story:explain",
+    "simulate": "tegva.report.trajectories:simulate",
+    "replay": "tegva.report.trajectories:replay",
     "datasheet": "tegva.report.datasheet:datasheet",
 }
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tegva.benchmark.decisions import Decisions as Decisions
+    from tegva.benchmark.loop.scoring import play as play
     from tegva.benchmark.plot import plot_results as plot_results
     from tegva.benchmark.protocol import evaluate as evaluate
     from tegva.benchmark.rules import Rule as Rule
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 # Imported on first use, since they load scikit-learn, matplotlib and more.
 _MODULE_OF = {
     "evaluate": "protocol",
+    "play": "loop.scoring",
     "write_template": "user_models",
     "plot_results": "plot",
     "load_rule": "saving",

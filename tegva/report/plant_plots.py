@@ -57,16 +57,16 @@ def nearest_limit(fields: list[np.ndarray]) -> int:
     return max(LIMITS, key=headway)
 
 
-def label_channel(axes: Axes, channel: int) -> None:
+def channel_words(channel: int) -> str:
     name = MEASUREMENTS[channel]
-    axes.set_ylabel(f"{name.replace('_', ' ')} ({MEASUREMENT_UNITS[name]})")
+    return f"{name.replace('_', ' ')} ({MEASUREMENT_UNITS[name]})"
 
 
 def draw_limit(axes: Axes, code: int) -> None:
     reading, beyond = LIMITS[code].reading, 1 if TRIP_REASONS[code].startswith("high") else -1
     axes.axhline(reading, color=LIMIT_COLOUR, linestyle="--", linewidth=0.9)
-    place = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points", "xytext": (-2, 7 * beyond)}
-    axes.annotate("shutdown limit", (1, reading), ha="right", va="center", color=LIMIT_COLOUR, fontsize=8, **place)
+    place = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points", "xytext": (4, 7 * beyond)}
+    axes.annotate("shutdown limit", (0, reading), ha="left", va="center", color=LIMIT_COLOUR, fontsize=8, **place)
     axes.margins(y=0.12)
 
 

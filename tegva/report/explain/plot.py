@@ -58,7 +58,7 @@ def story_figure(story: Story, pair: TwinnedEpisode, point: DecisionPoint) -> Fi
             plots.draw_limit(axes, codes[world])
             if world == worlds - 1:
                 axes.set_xlabel("minutes from the decision (dotted: onset)")
-        plots.label_channel(panels[0], channel)
+        panels[0].set_ylabel(plots.channel_words(channel))
     return figure
 
 

@@ -1,0 +1,1 @@
+"""Whole episodes: the Gymnasium environment, and the scores of policies that play them."""

@@ -1,0 +1,76 @@
+"""`tegva play`."""
+
+import json
+import sys
+from contextlib import redirect_stdout
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from tegva.cli.evaluate import Flag, Repeated, _notify, _own_models
+
+
+def play(
+    source: str,
+    /,
+    *,
+    rule: Repeated = (),
+    load: Repeated = (),
+    model: Repeated = (),
+    policy: Repeated = (),
+    episodes: int = 200,
+    first_seed: int | None = None,
+    assignments: Annotated[Repeated, Parameter(name="--set")] = (),
+    hand_over: int | None = None,
+    kernel: str | None = None,
+    workers: int = 1,
+    as_json: Annotated[Flag, Parameter(name="--json")] = False,
+) -> None:
+    """Score rules and policies on whole episodes, all on the same seeds and noise.
+
+    Parameters
+    ----------
+    source
+        A build, whose recipe is played and on which the baselines are fitted; or natural, stress or a .toml recipe.
+    rule
+        Play this rule beside the two playbooks. May be repeated. By default, all but the slow oracles.
+    load
+        A rule saved by `tegva evaluate --save`, or a folder of them, in place of fitting. May be repeated.
+    model
+        FILE.py:FUNCTION from a batch to its candidates' costs, as for `tegva evaluate`. May be repeated.
+    policy
+        FILE.py:FUNCTION from (observation, environment) to the actions to submit. May be repeated.
+    episodes
+        How many episodes each plays.
+    first_seed
+        By default, the first after the recipe's own seeds.
+    assignments
+        KEY=VALUE, to change the recipe that is played. May be repeated.
+    hand_over
+        Let act_first take over from each rule and model after this many decisions.
+    kernel
+        Run the process on the authors' kernel, in this file.
+    workers
+        Processes to play on.
+    as_json
+        Print one JSON object.
+    """
+    from tegva.benchmark.loop import scoring, tables
+    from tegva.recipe import parse_overrides
+
+    with redirect_stdout(sys.stderr):  # what a user's code prints must not spoil the JSON
+        results = scoring.play(
+            source,
+            rules=rule or None,
+            load=load,
+            models=_own_models(model, ()),
+            policies=_own_models(policy, ()),
+            episodes=episodes,
+            first_seed=first_seed,
+            overrides=parse_overrides(assignments),
+            hand_over=hand_over,
+            kernel=kernel,
+            workers=workers,
+            notify=_notify,
+        )
+    print(json.dumps(results) if as_json else tables.results_text(results))

@@ -1,0 +1,97 @@
+"""`tegva simulate`."""
+
+import json
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from tegva.cli.evaluate import Flag, Repeated
+from tegva.errors import InputError
+
+
+def simulate(
+    dest: str | None = None,
+    /,
+    *,
+    fault: Repeated = (),
+    background: Repeated = (),
+    onset: float | None = None,
+    duration: float | None = None,
+    noise: float | None = None,
+    seed: int | None = None,
+    build: str | None = None,
+    kernel: str | None = None,
+    every: int = 1,
+    plot: str | None = None,
+    channel: Repeated = (),
+    show_list: Annotated[Flag, Parameter(name="--list")] = False,
+    as_json: Annotated[Flag, Parameter(name="--json")] = False,
+) -> None:
+    """Run the plant alone with chosen faults, or replay an episode of a build, and write its trajectories.
+
+    Parameters
+    ----------
+    dest
+        A .parquet or .csv file. Without it, the run is only reported.
+    fault
+        A disturbance such as IDV6, a link such as sensor:reactor, a module such as source:reactor, or a sensor such
+        as reactor_level:frozen, :bias=0.05 or :drift=0.02. May be repeated.
+    background
+        A disturbance that is there from the start. May be repeated.
+    onset
+        Seconds from the end of the one-hour warm-up to the faults. 600 by default.
+    duration
+        Seconds from the onset to the end. 21600 by default.
+    noise
+        Times the usual measurement noise, from 0 to 3.
+    seed
+        Of the noise; or, with --build, of the episode.
+    build
+        Replay an episode of this build.
+    kernel
+        Run the process on the authors' kernel, in this file.
+    every
+        Write one step of 1.8 s in so many. 100 gives the customary three minutes.
+    plot
+        Also draw the readings to this .png, .svg or .pdf file.
+    channel
+        A measurement to draw, by name or as XMEAS7. May be repeated.
+    show_list
+        List the faults, measurements and valves, and stop.
+    as_json
+        Print one JSON object.
+    """
+    from tegva.clock import seconds
+    from tegva.report import faults, trajectories
+    from tegva.report.plant_plots import PICTURE_SUFFIXES, checked_file
+
+    if show_list:
+        print(faults.catalogue())
+        return
+    for path, suffixes in ((dest, trajectories.TABLE_SUFFIXES), (plot, PICTURE_SUFFIXES)):
+        if path is not None:
+            checked_file(path, suffixes)
+    if trajectories.channel_indices(channel) and plot is None:
+        raise InputError("--channel chooses what to draw; the file has every channel. Add --plot FILE.")
+
+    numbers = {"onset": onset, "duration": duration, "noise": noise}
+    given = {name: value for name, value in numbers.items() if value is not None}
+    if build is None:
+        run = trajectories.simulate(fault, background=background, seed=seed or 0, kernel=kernel, **given)
+    elif seed is None or fault or background or given:
+        raise InputError("A replay takes --build OUT --seed S. Its faults, times and noise are those of that episode.")
+    else:
+        run = trajectories.replay(build, seed, kernel=kernel)
+    if dest is not None:
+        run.write(dest, every)
+    if plot is not None:
+        run.plot(plot, channel)
+
+    events = [{"time": seconds(event.step), "kind": event.kind, "what": event.what} for event in run.events]
+    if as_json:
+        print(json.dumps({"end": run.time[-1], "trip": run.trip and run.trip._asdict(), "events": events}))
+        return
+    for event in [*events, *([] if run.trip else [{"time": run.time[-1], "kind": "end", "what": "no trip"}])]:
+        print(f"{event['time']:9.1f} s {event['time'] / 3600:6.2f} h  {event['kind']}: {event['what']}")
+    for path in filter(None, (dest, plot)):
+        print(f"Wrote {path}")
