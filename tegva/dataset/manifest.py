@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import io
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -110,7 +111,9 @@ def content_hash(episode_digests: Iterable[bytes], cost_weights: dict[str, float
 def seal(fields: dict[str, Any]) -> bytes:
     """JSON that carries its own checksum, since no other file vouches for it."""
     record = {"format": FORMAT, **fields}
-    return json.dumps({**record, "sha256": _fields_checksum(record)}, indent=1).encode() + b"\n"
+    text = io.StringIO()  # with an indent, `dumps` would hold every token of a large manifest at once
+    json.dump({**record, "sha256": _fields_checksum(record)}, text, indent=1)
+    return text.getvalue().encode() + b"\n"
 
 
 def unseal(data: bytes | None) -> dict[str, Any] | None:

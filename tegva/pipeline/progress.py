@@ -59,6 +59,7 @@ def _bar(title: str, total: int, unit: str) -> Iterator[Advance]:
         "left",
         console=console.Console(stderr=True),
         refresh_per_second=2,
+        speed_estimate_period=3600,  # a part of a heavy recipe can outlast the default half minute
         transient=True,
         redirect_stdout=False,
     ) as bar:
