@@ -52,7 +52,7 @@ def use(command: Path, folder: Path) -> None:
     kernel = tegva("kernel", "fetch").splitlines()[-1]
     tegva("build", "built-in", "--recipe", "stress", "--episodes", "12")
     tegva("build", "on-kernel", "--recipe", "stress", "--episodes", "2", "--kernel", kernel)
-    print(tegva("check", "built-in", "--kernel", kernel))
+    print(tegva("check", "built-in", "--sample", "2", "--kernel", kernel))
     for export_format in ("npz", "parquet", "hdf5", "splits"):
         tegva("export", "built-in", export_format, "--format", export_format)
     tegva("datasheet", "built-in", "datasheet")
