@@ -26,25 +26,35 @@ from tegva.benchmark.scoring import LABEL_SETS, Choices, Scorer
 from tegva.report.numbers import aligned
 
 FRESH_SEED = {"stress": 2_000_000, "natural": 1_000_000}
-FRESH_EPISODES = 10_000
 SUBSETS = ("all", "ambiguous", "backup", "no_backup", "ambiguous_no_backup")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--sets", nargs="+", choices=FRESH_SEED, default=list(FRESH_SEED))
+    parser.add_argument("--set", choices=FRESH_SEED, help="run only this one")
+    parser.add_argument("--episodes", type=int, default=10_000, help="of a fresh set that has to be built")
+    parser.add_argument("--fresh", type=Path, help="with --set: a finished fresh build, in place of FOLDER/SET-10k")
     options = parser.parse_args()
-    results = {}
-    for name in options.sets:
-        kept = options.folder / f"{name}-e1.json"
-        found = results[name] = json.loads(kept.read_text(encoding="utf-8")) if kept.exists() else {}
-        for experiment, run in experiments(options.folder, name).items():
-            if experiment not in found:
-                found[experiment] = run()
-                kept.write_text(json.dumps(found), encoding="utf-8")
+    if options.fresh and not options.set:
+        parser.error("--fresh needs --set")
+    folder = options.folder
+    kept = {name: folder / f"{name}-e1.json" for name in FRESH_SEED}
+    for name in [options.set] if options.set else FRESH_SEED:
+        fresh = options.fresh or built(
+            folder / f"{name}-10k", name, episodes=options.episodes, first_seed=FRESH_SEED[name]
+        )
+        earlier, found = read(kept[name]), {}
+        for experiment, run in experiments(built(folder / name, name), fresh).items():
+            found[experiment] = earlier.get(experiment) or run()
+            kept[name].write_text(json.dumps(earlier | found), encoding="utf-8")
             report(f"{name}: {experiment}", found[experiment])
-    draw(results, options.folder / "beyond_the_paper.png")
+        kept[name].write_text(json.dumps(found), encoding="utf-8")  # without those of a fresh set of another size
+    draw({name: read(path) for name, path in kept.items() if path.exists()}, folder / "beyond_the_paper.png")
+
+
+def read(path: Path) -> dict[str, dict]:
+    return json.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
 
 
 def built(path: Path, recipe: str, **options: int) -> Path:
@@ -53,10 +63,9 @@ def built(path: Path, recipe: str, **options: int) -> Path:
     return path
 
 
-def experiments(folder: Path, name: str) -> dict[str, Callable[[], dict]]:
+def experiments(published_path: Path, fresh_path: Path) -> dict[str, Callable[[], dict]]:
     """Named by the episodes trained on and those scored on, quickest first."""
-    published = tegva.open(built(folder / name, name))
-    fresh_path = built(folder / f"{name}-10k", name, episodes=FRESH_EPISODES, first_seed=FRESH_SEED[name])
+    published = tegva.open(published_path)
     train, test, whole = (Sample(published, split) for split in ("train", "test", "all"))
     fresh = Sample(tegva.open(fresh_path, scaler=published), "all")  # one scaler, so the features serve every rule
     if np.isin(fresh.episodes, whole.episodes).any():
@@ -71,12 +80,13 @@ def experiments(folder: Path, name: str) -> dict[str, Callable[[], dict]]:
         forests = {labels: fit_once(trained_on, labels, boosting) for labels, boosting in settings.items()}
         return e1(scored_on, {labels: forest.predict(scored_on.features) for labels, forest in forests.items()})
 
+    few, many = len(train.episodes), fresh.data.recipe.episodes
     return {
-        "600, Table 7 -> 200 test": lambda: run(train, table_7, test),
-        "600, Table 7 -> 10,000 fresh": lambda: run(train, table_7, fresh),
-        "600 -> 10,000 fresh": lambda: run(train, alike, fresh),
-        "10,000 -> 1,000 published": lambda: run(fresh, alike, whole),
-        "5,000 -> the other 5,000, both ways": lambda: e1(fresh, cross_fitted(fresh, table_7["belief"])),
+        f"{few}, Table 7 -> {len(test.episodes)} test": lambda: run(train, table_7, test),
+        f"{few}, Table 7 -> {many:,} fresh": lambda: run(train, table_7, fresh),
+        f"{few} -> {many:,} fresh": lambda: run(train, alike, fresh),
+        f"{many:,} fresh -> {published.recipe.episodes:,} published": lambda: run(fresh, alike, whole),
+        f"{many // 2:,} fresh -> the other half": lambda: e1(fresh, cross_fitted(fresh, table_7["belief"])),
     }
 
 
@@ -121,15 +131,14 @@ def report(title: str, found: dict[str, dict]) -> None:
 
 
 def draw(results: dict[str, dict], path: Path) -> None:
-    figure = Figure(figsize=(10, 3.6), layout="constrained")
-    panels = figure.subplots(1, len(results), sharey=True, squeeze=False)[0]
+    figure = Figure(figsize=(7.5, 0.5 + 2.6 * len(results)), layout="constrained")
+    panels = figure.subplots(len(results), squeeze=False)[:, 0]
     for axes, (name, found) in zip(panels, results.items(), strict=True):
         draw_intervals(axes, list(found.values()), "Regret: belief-trained minus hindsight-trained")
-        axes.set_title(f"{name} set")
-        axes.set_yticks(range(len(found)), [name.replace("->", "→") for name in found])
-    panels[0].set_ylabel("Episodes trained on → scored on")
-    panels[0].invert_yaxis()
-    panels[0].legend(title="scored with", loc="lower left", fontsize="small")
+        axes.set_title(f"{name} set: episodes trained on → scored on", fontsize=10)
+        axes.set_yticks(range(len(found)), [experiment.replace("->", "→") for experiment in found])
+        axes.invert_yaxis()
+    figure.legend(*panels[0].get_legend_handles_labels(), title="scored with", loc="outside lower right", ncols=2)
     figure.savefig(path, dpi=110)
 
 
