@@ -81,7 +81,8 @@ def against_peer(name: str, out: Path, *options: object) -> tuple[Build, float]:
     peer = statistics.median(peers + [peer_run() for _ in range(3)])
     print(
         f"{name}: {result.report['counts']['rollouts']:,} rollouts in {result.wall:.1f} s, "
-        f"{result.per('rollouts') * 1e3:.3f} ms each; tep-studio {peer:.3f} s; ratio {peer / result.per('rollouts'):,.0f}"
+        f"{result.per('rollouts') * 1e3:.3f} ms each; tep-studio {peer:.3f} s; "
+        f"ratio {peer / result.per('rollouts'):,.0f}"
     )
     return result, peer
 
@@ -89,7 +90,10 @@ def against_peer(name: str, out: Path, *options: object) -> tuple[Build, float]:
 def built_in(folder: Path) -> None:
     result, peer = against_peer("Built-in model", folder / "timed")
     stages = result.report["seconds"]
-    print("  of the command, in ms an episode:", *(f"{name} {1e3 * spent / EPISODES:.1f}" for name, spent in stages.items()))
+    print(
+        "  of the command, in ms an episode:",
+        *(f"{name} {1e3 * spent / EPISODES:.1f}" for name, spent in stages.items()),
+    )
     steps_per_rollout = print_profile(episodes=60)
     scalar = kernel_step_seconds(load_kernel(fetch_kernel())) * steps_per_rollout
     print(
@@ -123,7 +127,8 @@ def scale(folder: Path) -> None:
     for result in (small, large):
         print(
             f"{result.report['counts']['episodes']:,} episodes: {result.per('episodes') * 1e3:.1f} ms each "
-            f"({result.per('episodes', result.cpu) * 1e3:.1f} ms of CPU); largest process {result.peak_bytes / 1e9:.2f} GB"
+            f"({result.per('episodes', result.cpu) * 1e3:.1f} ms of CPU); "
+            f"largest process {result.peak_bytes / 1e9:.2f} GB"
         )
     print(
         f"  time per episode, 10,000 against 1,000: {large.per('episodes') / small.per('episodes'):.2f} "

@@ -82,7 +82,10 @@ def print_profile(episodes: int) -> float:
         add_ticks(all_ticks, sign)
 
     rules = engine.rules.copy()
-    rules["advance_lanes"], rules["write_ahead"] = ADVANCE_LANES.address(timed_advance), WRITE_AHEAD.address(timed_write)
+    rules["advance_lanes"], rules["write_ahead"] = (
+        ADVANCE_LANES.address(timed_advance),
+        WRITE_AHEAD.address(timed_write),
+    )
     tables_of(_played(engine, engine.recipe.first_seed + 1), branching.Brancher(engine))  # loads the cached code
     brancher = branching.Brancher(replace(engine, rules=rules))
     spent: Counter[str] = Counter()

@@ -93,8 +93,8 @@ def start_controller(controller: Record, readings: np.ndarray) -> None:
     controller["reactor_temperature"][:] = readings[Channel.REACTOR_TEMPERATURE]
     controller["production"][:] = controller["production_target"][:] = readings[Channel.PRODUCTION]
     g = readings[Channel.PRODUCT_G]
-    ratios = [np.polyval(D_RATIO_CURVE, g), np.polyval(E_RATIO_CURVE, g), A_RATIO, AC_RATIO]
-    controller["feed_ratios"][:] = np.broadcast_arrays(*ratios)
+    controller["feed_ratios"][:2] = [np.polyval(D_RATIO_CURVE, g), np.polyval(E_RATIO_CURVE, g)]
+    controller["feed_ratios"][2:] = [[A_RATIO], [AC_RATIO]]
     a, c = readings[Channel.REACTOR_FEED_A], readings[Channel.REACTOR_FEED_C]
     controller["trim_setpoints"][:] = [100.0 * a / (a + c), a + c]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -65,7 +65,11 @@ def channel_words(channel: int) -> str:
 def draw_limit(axes: Axes, code: int) -> None:
     reading, beyond = LIMITS[code].reading, 1 if TRIP_REASONS[code].startswith("high") else -1
     axes.axhline(reading, color=LIMIT_COLOUR, linestyle="--", linewidth=0.9)
-    place = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points", "xytext": (4, 7 * beyond)}
+    place: dict[str, Any] = {
+        "xycoords": ("axes fraction", "data"),
+        "textcoords": "offset points",
+        "xytext": (4, 7 * beyond),
+    }
     axes.annotate("shutdown limit", (0, reading), ha="left", va="center", color=LIMIT_COLOUR, fontsize=8, **place)
     axes.margins(y=0.12)
 

@@ -74,7 +74,7 @@ class IncidentResponseEnv(gymnasium.Env[Arrays, Any]):
         self._copies = whole_number("actions_per_step", actions_per_step, 1, NOTHING)
         self._game: Game | None = None
         self._charged, self._ended = 0.0, False
-        self.observation_space = observation_space(self._scaler)
+        self.observation_space: spaces.Space[Any] = observation_space(self._scaler)
         several = spaces.MultiDiscrete([len(NAMES)] * self._copies)
         self.action_space = spaces.Discrete(len(NAMES)) if self._copies == 1 else several
 

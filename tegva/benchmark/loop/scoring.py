@@ -69,14 +69,14 @@ def play(
     seeds = list(range(first, first + whole_number("number of episodes", episodes, 1, 10**7)))
     workers = whole_number("number of workers", workers, 1, 10**4)
     hand_over = None if hand_over is None else whole_number("hand-over", hand_over, 0, 10**6)
-    if models and data is None:
-        raise InputError("A model reads payloads scaled as in its dataset. Name that build in place of a recipe.")
 
     field = _rule_players(rules, [load_rule(f) for path in load for f in rule_files(path)], data, hand_over, notify)
     _require_unseen(field, seeds)
     contestants: list[tuple[str, Contestant]] = [(name, partial(_side_by_side, player)) for name, player, _ in field]
     for name, model in (models or {}).items():
-        player = players.Asking(partial(players.by_model, name, model, data and data.scaler), hand_over)
+        if data is None:
+            raise InputError("A model reads payloads scaled as in its dataset. Name that build in place of a recipe.")
+        player = players.Asking(partial(players.by_model, name, model, data.scaler), hand_over)
         contestants.append((name, partial(_side_by_side, player)))
     contestants += [(name, partial(_one_by_one, policy)) for name, policy in (policies or {}).items()]
     if len(dict(contestants)) < len(contestants):
