@@ -7,21 +7,29 @@ from cyclopts import App, CycloptsError
 from tegva import __version__
 from tegva.errors import InputError, TegvaError
 
+# The summaries stand here so that `tegva --help` imports no command.
+COMMANDS = {
+    "build": "Build a dataset, or resume, mend or grow one.",
+    "status": "Say whether a build is finished and whole.",
+    "check": "Check a build for damage and leakage, and that it can be reproduced.",
+    "stats": "Compute a dataset's statistics, beside the paper's if you like.",
+    "compare": "Show what a changed recipe did.",
+    "explain": "Tell one decision as a story.",
+    "export": "Write a dataset as npz, HDF5, Parquet or split lists.",
+    "datasheet": "Write a build's datasheet.",
+    "evaluate": "Score the paper's baselines, and your model beside them.",
+    "play": "Score rules and policies on whole episodes.",
+    "simulate": "Run the plant alone, or replay an episode.",
+    "recipe": "Print a commented recipe, to edit.",
+}
+COMMAND_GROUPS = {
+    "kernel": "Fetch or verify the authors' process model.",
+    "behaviour": "Fit and compare models of the next action.",
+}
+
 app = App(name="tegva", version=__version__, help="Generate, check and use the TE-GvA dataset.")
-app.command("tegva.cli.build:build")
-app.command("tegva.cli.status:status")
-app.command("tegva.cli.stats:stats")
-app.command("tegva.cli.compare:compare")
-app.command("tegva.cli.export:export")
-app.command("tegva.cli.explain:explain")
-app.command("tegva.cli.simulate:simulate")
-app.command("tegva.cli.play:play")
-app.command("tegva.cli.evaluate:evaluate")
-app.command("tegva.cli.check:check")
-app.command("tegva.cli.datasheet:datasheet")
-app.command("tegva.cli.recipe:recipe")
-app.command("tegva.cli.kernel:app", name="kernel")
-app.command("tegva.cli.behaviour:app", name="behaviour")
+for _name, _summary in (COMMANDS | COMMAND_GROUPS).items():
+    app.command(f"tegva.cli.{_name}:{_name if _name in COMMANDS else 'app'}", name=_name, help=_summary)
 
 
 def main(arguments: list[str] | None = None) -> None:
