@@ -2,7 +2,7 @@
 
     python scripts/measure_tolerances.py FOLDER
 
-It builds both sets at full size for each noise seed, as FOLDER/natural-0 and so on (about 4 GB). A finished build is
+It builds both sets at full size for each noise seed, as FOLDER/natural-0 and so on (1.3 GB). A finished build is
 reused and an unfinished one resumed. It then prints the figures whose mean misses the published value.
 """
 

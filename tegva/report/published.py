@@ -15,6 +15,10 @@ KIND_LABELS = {
     "other": "Other published statistics",
     "further": "Further figures from the paper's text and tables",
 }
+_RULE = """\
+Our mean is over several values of noise_seed. A figure matches if that mean is within the tolerance of the published
+value, and this build is within the tolerance of the published value or, failing that, of the mean.
+"""
 
 
 class Verdicts(NamedTuple):
@@ -34,10 +38,11 @@ def verdicts(data: Dataset, figures: Figures) -> Verdicts:
 
 
 def verdicts_text(result: Verdicts) -> str:
-    rows = [(result.set, "ours", "published", "tolerance", "verdict")]
+    rows: list[tuple[str, ...]] = [(result.set, "ours", "our mean", "published", "tolerance", "verdict")]
     for key, row in result.figures.items():
         verdict = row.verdict.upper() if row.verdict == "miss" else row.verdict
-        rows.append((key, number(row.ours, 6), number(row.published, 7), number(row.tolerance, 3), verdict))
+        numbers = number(row.ours, 5), number(row.mean, 5), number(row.published, 7), number(row.tolerance, 3)
+        rows.append((key, *numbers, verdict))
     paragraphs = [aligned(rows), _unlike_text(result) if result.differences else _summary_text(result)]
     if unread := sum(row.verdict == "not read" for row in result.figures.values()):
         paragraphs.append(f"{unread} figures need the test split's labels, which were not read. Add --test-labels.")
@@ -53,9 +58,10 @@ def _unlike_text(result: Verdicts) -> str:
 
 
 def _summary_text(result: Verdicts) -> str:
-    lines = []
-    for kind, (matched, compared, passed) in result.summary.items():
+    lines = [_RULE]
+    for kind, (compared, matched, only_in_the_mean, passed) in result.summary.items():
+        caveat = f" ({only_in_the_mean} only in the mean)" if only_in_the_mean else ""
         shortfall = "" if passed else f"; {100 * REQUIRED_SHARES[kind]:.0f} % should"
-        lines.append(f"{KIND_LABELS[kind]}: {matched} of {compared} match{shortfall}.")
+        lines.append(f"{KIND_LABELS[kind]}: {matched} of {compared} match{caveat}{shortfall}.")
     verb = "agrees" if all(tally.passed for tally in result.summary.values()) else "does not agree"
     return "\n".join([*lines, f"This build {verb} with the published {result.set} set."])

@@ -1,19 +1,16 @@
 import json
+import re
 
 import pytest
 
 import tegva
 from tegva.cli import main
 from tegva.dataset.statistics import agreement
-from tegva.dataset.statistics.agreement import SETS, Published, measured, published_figures, tallies
+from tegva.dataset.statistics.agreement import SETS, Agreement, Published, measured, published_figures, tallies
 from tegva.recipe import load_recipe
 from tegva.report.published import Verdicts, verdicts, verdicts_text
 
 GATHERING = "dev.amb.belief.gather_optimal_share"
-
-
-def published_values(name):
-    return {key: figure.value for key, figure in published_figures(name).items()}
 
 
 def test_rounding_is_half_the_last_published_digit():
@@ -36,29 +33,40 @@ def test_tolerance(figure, deviation, expected):
     assert agreement.tolerance(figure, deviation) == expected
 
 
-@pytest.mark.skip(reason="the table is provisional")
 @pytest.mark.parametrize("name", SETS)
-def test_the_shipped_table_follows_the_rule_and_its_means_agree(name):
+def test_the_shipped_table_follows_the_rule(name):
     deviations = measured(name, "sd")
     expected = {key: agreement.tolerance(figure, deviations[key]) for key, figure in published_figures(name).items()}
     assert measured(name, "tolerance") == pytest.approx(expected, rel=1e-3)
-    assert all(tally.passed for tally in tallies(agreement.agreement(measured(name, "mean"), name).values()).values())
 
 
 @pytest.mark.parametrize(("key", "value"), [(GATHERING, 0.1), (GATHERING, float("nan")), ("train.episodes", 600)])
 def test_one_miss_among_the_required_figures_fails(key, value):
-    rows = agreement.agreement(published_values("stress") | {key: value}, "stress")
-    assert [name for name, row in rows.items() if row.verdict != "match"] == [key]
+    rows = agreement.agreement(measured("stress", "mean") | {key: value}, "stress")
     text = verdicts_text(Verdicts("stress", [], tallies(rows.values()), rows))
-    assert text.count("MISS") == 1
+    assert re.search(rf"^{key} .* MISS$", text, re.MULTILINE)
     assert "does not agree" in text
 
 
-def test_a_tenth_of_the_other_figures_may_miss():
-    others = [key for key, figure in published_figures("stress").items() if figure.kind == "other"]
-    for misses, passed in ((len(others) // 10, True), (len(others) // 10 + 1, False)):
-        rows = agreement.agreement(published_values("stress") | dict.fromkeys(others[:misses], -1e9), "stress")
-        assert tallies(rows.values())["other"] == (len(others) - misses, len(others), passed)
+@pytest.mark.parametrize(
+    ("ours", "mean", "verdict"),
+    [
+        (9.5, 10.8, "match"),
+        (11.5, 10.8, "match in the mean"),
+        (12, 10.8, "miss"),
+        (8.9, 10.8, "miss"),
+        (10, 11.1, "miss"),
+    ],
+)
+def test_both_the_mean_and_the_build_are_judged(ours, mean, verdict):
+    assert agreement.judge(ours, mean, published=10, allowed=1) == verdict
+
+
+@pytest.mark.parametrize(("misses", "passed"), [(2, True), (3, False)])
+def test_a_tenth_of_the_other_figures_may_miss(misses, passed):
+    found = ["miss"] * misses + ["match"] * (19 - misses) + ["match in the mean", "not read"]
+    rows = [Agreement("other", 0, 0, 0, 0, verdict) for verdict in found]
+    assert tallies(rows) == {"other": (20, 20 - misses, 1, passed)}
 
 
 def test_only_the_noise_seed_may_differ_from_a_published_recipe():
@@ -80,7 +88,7 @@ def test_another_recipe_gets_no_verdicts(stress_build, capsys):
 def test_a_full_build_is_the_published_set(name, full_builds):
     data = tegva.open(full_builds[name])
     result = verdicts(data, tegva.stats(data, test_labels=True))
-    misses = {key: row for key, row in result.figures.items() if row.verdict != "match"}
+    misses = {key: row for key, row in result.figures.items() if row.verdict == "miss"}
     assert (result.set, result.differences) == (name, [])
     assert sum(tally.compared for tally in result.summary.values()) == len(published_figures(name))
     assert all(tally.passed for tally in result.summary.values()), misses

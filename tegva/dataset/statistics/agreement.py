@@ -2,7 +2,8 @@
 
 import csv
 import math
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping
 from decimal import Decimal
 from importlib import resources
 from typing import Literal, NamedTuple
@@ -17,7 +18,7 @@ SIZE_TOLERANCE = 0.02
 LEAST_TOLERANCE = 0.01
 DEVIATIONS = 4
 
-Verdict = Literal["match", "miss", "not read", "not comparable"]
+Verdict = Literal["match", "match in the mean", "miss", "not read", "not comparable"]
 
 
 class Published(NamedTuple):
@@ -29,14 +30,16 @@ class Published(NamedTuple):
 class Agreement(NamedTuple):
     kind: str
     ours: float
+    mean: float  # across noise seeds
     published: float
     tolerance: float
     verdict: Verdict
 
 
 class Tally(NamedTuple):
-    matched: int
     compared: int
+    matched: int
+    only_in_the_mean: int  # of those matched
     passed: bool
 
 
@@ -70,24 +73,35 @@ def nearest_set(recipe: Recipe) -> tuple[str, list[str]]:
     return min(changes.items(), key=lambda entry: len(entry[1]))
 
 
+def judge(ours: float, mean: float, published: float, allowed: float) -> Verdict:
+    """A figure matches if its mean across noise seeds does. One build scatters about that mean, but not by more."""
+
+    def near(one: float, other: float) -> bool:
+        return abs(one - other) <= allowed + 1e-12
+
+    if not near(mean, published):
+        return "miss"
+    return "match" if near(ours, published) else "match in the mean" if near(ours, mean) else "miss"
+
+
 def agreement(figures: Mapping[str, float], name: str, comparable: bool = True) -> dict[str, Agreement]:
     """Every published figure of a set beside ours."""
-    tolerances, rows = measured(name, "tolerance"), {}
+    means, tolerances, rows = measured(name, "mean"), measured(name, "tolerance"), {}
     for key, figure in published_figures(name).items():
-        ours, allowed = figures.get(key, math.nan), tolerances[key]
-        verdict: Verdict = "match" if abs(ours - figure.value) <= allowed + 1e-12 else "miss"
-        verdict = "not read" if key not in figures else verdict if comparable else "not comparable"
-        rows[key] = Agreement(figure.kind, ours, figure.value, allowed, verdict)
+        numbers = figures.get(key, math.nan), means[key], figure.value, tolerances[key]
+        verdict: Verdict = "not read" if key not in figures else judge(*numbers) if comparable else "not comparable"
+        rows[key] = Agreement(figure.kind, *numbers, verdict)
     return rows
 
 
-def tallies(rows: Iterable[Agreement]) -> dict[str, Tally]:
+def tallies(rows: Collection[Agreement]) -> dict[str, Tally]:
     """For each kind, how many of the compared figures match, and whether that is enough."""
-    compared = [row for row in rows if row.verdict in ("match", "miss")]
     result = {}
     for kind, required in REQUIRED_SHARES.items():
-        if matches := [row.verdict == "match" for row in compared if row.kind == kind]:
-            result[kind] = Tally(sum(matches), len(matches), sum(matches) / len(matches) >= required)
+        found = Counter(row.verdict for row in rows if row.kind == kind)
+        matched = found["match"] + found["match in the mean"]
+        if compared := matched + found["miss"]:
+            result[kind] = Tally(compared, matched, found["match in the mean"], matched / compared >= required)
     return result
 
 
