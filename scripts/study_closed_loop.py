@@ -21,22 +21,11 @@ def main() -> None:
     )
     parser.add_argument("--workers", type=int, default=1)
     options = parser.parse_args()
-    for rules, hand_over, episodes in (
-        ([BOOSTED], None, options.whole_episodes),
-        ([BOOSTED], 1, options.episodes),
-        ([BOOSTED], 6, options.episodes),
-        (["threshold_estimated", "informed", "do_nothing"], None, options.episodes),
-    ):
-        results = benchmark.play(
-            options.recipe,
-            rules=rules,
-            load=[options.rules],
-            episodes=episodes,
-            hand_over=hand_over,
-            workers=options.workers,
-        )
-        uses = ", ".join(f"{tool} {count:.1f}" for tool, count in results["tool_use"][rules[0]].items() if count)
-        print(f"{results_text(results)}\nTools that {rules[0]} used in an episode: {uses}\n", flush=True)
+    for hand_over, episodes in ((1, options.episodes), (6, options.episodes), (None, options.whole_episodes)):
+        settings = {"episodes": episodes, "hand_over": hand_over, "workers": options.workers}
+        results = benchmark.play(options.recipe, rules=[BOOSTED], load=[options.rules], **settings)
+        uses = ", ".join(f"{tool} {count:.1f}" for tool, count in results["tool_use"][BOOSTED].items() if count)
+        print(f"{results_text(results)}\nTools that {BOOSTED} used in an episode: {uses}\n", flush=True)
 
 
 if __name__ == "__main__":

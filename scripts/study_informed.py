@@ -21,7 +21,7 @@ def is_optimal(menus: Menus, costs: np.ndarray, uses_tool: np.ndarray) -> np.nda
 
 
 def main() -> None:
-    options = parse_options(__doc__, episodes=1000)
+    options = parse_options(__doc__, episodes=400)
     data = tegva.open(options.build, hidden=True)
     stored = development_tables(data)
     chosen = stored["episodes"]["seed"][: options.episodes]

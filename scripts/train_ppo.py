@@ -8,7 +8,6 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from tegva import benchmark
-from tegva.benchmark.loop.tables import results_text
 from tegva.vocabulary import PAYLOAD_WIDTH, Kind
 
 KINDS = (Kind.ALERT, Kind.LINK_HEALTH, Kind.TRACE_LINK, Kind.OPERATOR_REPORT, Kind.RECEIPT)
@@ -27,8 +26,8 @@ def make_env() -> gymnasium.Env:
 
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--steps", type=int, default=50_000)
-parser.add_argument("--episodes", type=int, default=50, help="to score on")
+parser.add_argument("--steps", type=int, default=10_000)
+parser.add_argument("--episodes", type=int, default=10, help="to score on")
 options = parser.parse_args()
 
 envs = VecNormalize(DummyVecEnv([make_env] * 4), norm_obs=False)
@@ -40,5 +39,6 @@ def ppo(observation: dict[str, np.ndarray], env: gymnasium.Env) -> np.ndarray:
     return model.predict(features(observation), action_masks=env.action_masks(), deterministic=True)[0]
 
 
-results = benchmark.play("stress", rules=["do_nothing", "random"], policies={"ppo": ppo}, episodes=options.episodes)
-print(results_text(results))
+results = benchmark.play("stress", rules=["do_nothing"], policies={"ppo": ppo}, episodes=options.episodes)
+for name, score in results["scores"].items():
+    print("{name}: cost {mean:.1f} [{low:.1f}, {high:.1f}]".format(name=name, **score["cost"]))

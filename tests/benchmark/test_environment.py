@@ -1,5 +1,6 @@
 import copy
 import pickle
+import re
 import subprocess
 import sys
 import warnings
@@ -12,6 +13,7 @@ from gymnasium.error import ResetNeeded
 from gymnasium.utils.env_checker import check_env, data_equivalence
 
 import tegva
+import tegva.benchmark
 from tegva.dataset.evidence import evidence_row
 from tegva.dataset.labels import cost_terms
 from tegva.dataset.schema import COST_QUANTITIES, rollout_dtype
@@ -247,6 +249,16 @@ def test_an_episode_may_end_before_its_first_wakeup():
     assert (terminated, truncated) == (False, True) and reward < 0
     with pytest.raises(ResetNeeded):
         env.step(NOTHING)
+
+
+def test_the_examples_in_the_docs_run(capsys):
+    page = (Path(__file__).parents[2] / "docs" / "environment.md").read_text(encoding="utf-8")
+    names = {}
+    for example in re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL):
+        exec(example, names)
+    assert "trace_link(sensor:reactor)" in capsys.readouterr().out
+    scores = tegva.benchmark.play("stress", rules=[], policies={"cautious": names["cautious"]}, episodes=2)["scores"]
+    assert scores["cautious"]["actions"]["mean"] > 0
 
 
 @pytest.mark.parametrize("mode", ["sync", pytest.param("async", marks=pytest.mark.long)])

@@ -1,5 +1,6 @@
 import json
 import math
+import shutil
 from itertools import pairwise
 
 import numpy as np
@@ -164,6 +165,16 @@ def test_the_command_prints_json_and_draws(stress_build, story, tmp_path, capsys
 def test_bad_input_is_explained(data, options, message):
     with pytest.raises(InputError, match=message):
         tegva.explain(data, **options)
+
+
+def test_a_kernel_build_is_told_on_the_kernel(kernel_path, tmp_path):
+    moved = shutil.copytree(kernel_path.parent, tmp_path / "kernel") / kernel_path.name
+    tegva.build(tmp_path / "out", "stress", episodes=1, overrides=SHORT, kernel=moved, workers=1, progress=False)
+    told = tegva.explain(tmp_path / "out", 500000)
+    moved.unlink()
+    with pytest.raises(InputError, match="--kernel PATH"):
+        tegva.explain(tmp_path / "out", 500000)
+    assert tegva.explain(tmp_path / "out", 500000, kernel=kernel_path) == told
 
 
 def test_a_builds_own_follow_up_runs_only_when_named(tmp_path):

@@ -65,7 +65,7 @@ class IncidentResponseEnv(gymnasium.Env[Arrays, Any]):
         kernel: Kernel | File | None = None,
         render_mode: str | None = None,
     ) -> None:
-        if render_mode is not None:
+        if render_mode is not None:  # Stable-Baselines3 asks for one, and tries again after a TypeError
             raise TypeError(f"got an unexpected keyword argument render_mode={render_mode!r}: nothing is rendered")
         self.recipe = load_recipe(recipe, overrides)
         kernel = kernel if kernel is None or isinstance(kernel, Kernel) else load_kernel(kernel)
