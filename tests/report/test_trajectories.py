@@ -49,7 +49,7 @@ def test_a_trip_ends_the_run_at_the_limit_that_it_names(fault):
 
 
 def test_the_kernel_trips_at_the_same_step(kernel):
-    ours, theirs = (tegva.simulate("reactor_temperature:bias=-0.1", kernel=each) for each in (None, kernel))
+    ours, theirs = (tegva.simulate("reactor_temperature:bias=-0.5", kernel=each) for each in (None, kernel))
     assert ours.trip == theirs.trip is not None
     assert 0 < np.abs(ours.field - theirs.field).max() < 1e-5
 
