@@ -18,7 +18,7 @@ VARIANTS = {
     "summary_auxiliary": Variant(reads_items=True, reads_summary=False, predicts_summary=True),
     "item_path_hindsight": Variant(reads_items=True, reads_summary=False, labels="hindsight"),
 }
-INSTALL_ADVICE = "PyTorch is not installed (pip install 'tegva[torch]')"
+INSTALL_ADVICE = "PyTorch is not installed (pip install torch)"
 
 
 def torch_is_installed() -> bool:

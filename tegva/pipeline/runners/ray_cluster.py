@@ -12,7 +12,7 @@ from typing import Any
 from unittest import mock
 from urllib.parse import urlsplit
 
-from tegva.errors import InputError
+from tegva.errors import InputError, TegvaError
 from tegva.pipeline.runners import Runner, usable_cores
 from tegva.pipeline.runners.ray_tasks import RayRunner
 
@@ -73,15 +73,20 @@ def _start_local(workers: int) -> None:
 
     stay_on_loopback()
     with without_dashboard():
-        ray.init(
-            address="local",
-            num_cpus=workers,
-            num_gpus=0,
-            object_store_memory=OBJECT_STORE_BYTES,
-            include_dashboard=False,
-            logging_level=logging.ERROR,
-            _node_ip_address="127.0.0.1",
-        )
+        try:
+            ray.init(
+                address="local",
+                num_cpus=workers,
+                num_gpus=0,
+                object_store_memory=OBJECT_STORE_BYTES,
+                include_dashboard=False,
+                logging_level=logging.ERROR,
+                _node_ip_address="127.0.0.1",
+            )
+        except Exception as error:  # on a busy machine Ray raises a bare Exception when its start times out
+            raise TegvaError(
+                f"Ray did not start: {error} Try again, or leave out --ray to use a process pool."
+            ) from None
 
 
 @contextmanager
