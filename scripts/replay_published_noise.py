@@ -122,7 +122,7 @@ def engine_on_tape(name):
 
 def main(name):
     engine, _kept_alive = engine_on_tape(name)
-    figures = Counter()
+    figures, episodes = Counter(), 0
     for seed in engine.recipe.seeds:
         scenario, split = sample_scenario(engine.recipe, seed), split_of(seed)
         write_kernel_tape(TAPE, seed, scenario.background, scenario.disturbance, scenario.onset_step)
@@ -132,14 +132,16 @@ def main(name):
         figures[f"{split}.candidates"] += len(run.candidates)
         if split == "test":
             continue
-        figures["dev.episodes that trip"] += run.episode.trip_code > 0
+        episodes += 1
+        figures["dev.episodes.trip_rate_under_behaviour"] += run.episode.trip_code > 0
         for worlds in (point.worlds for point in run.points if len(point.worlds) == 2):
             figures["dev.amb.decisions"] += 1
             figures["dev.amb.twin_excluded"] += int(worlds["excluded"][1])
             figures["dev.amb.brier"] += float(worlds["weight"][1] ** 2)
+    figures["dev.episodes.trip_rate_under_behaviour"] /= episodes
     figures["dev.amb.brier"] /= figures["dev.amb.decisions"]
     for key, value in sorted(figures.items()):
-        print(f"{key:28}{value:.6g}")
+        print(f"{key:40}{value:.6g}")
 
 
 if __name__ == "__main__":
