@@ -223,7 +223,7 @@ def test_spamming_actions_cannot_crash_it():
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("seed", "duration", "most"), [(1, 21600, 3), (500012, 3600, 30)])
+@pytest.mark.parametrize(("seed", "duration", "most"), [(1, 21600, 6), (500012, 3600, 30)])
 def test_nor_can_a_long_spell_of_it(seed, duration, most):
     spam(seed, duration, most)
 

@@ -66,7 +66,7 @@ def long(*values, id):
         pytest.param(8400, 0, 1, False, False, id="IDV1"),
         pytest.param(24000, 0, 6, False, True, id="IDV6"),
         pytest.param(14000, 1, 0, True, True, id="held reactor group"),
-        long(8400, 0, 0, True, False, id="held reactor group in the base case"),
+        long(8400, 0, 0, True, True, id="held reactor group in the base case"),
         *(long(6000, 0, idv, False, False, id=f"IDV{idv}") for idv in (2, 3, 4, 5, 7)),
         *(long(4000, 1, idv, False, False, id=f"IDV{idv}") for idv in (15, 19)),
         long(4000, 4, 14, False, False, id="IDV14"),
