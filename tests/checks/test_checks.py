@@ -83,6 +83,14 @@ def test_a_build_passes_every_check(name, request, kernel_path, capsys):
     assert report["checks"]["rollouts"]["examined"] == sum(map(len, tegva.open(path).values()))
 
 
+def test_the_kernel_audit_leaves_out_a_sticking_valve(kernel_path, tmp_path):
+    """Under IDV 14 this episode's belief costs differ by 4e-5 between the models, from rounding alone."""
+    tegva.build(tmp_path, "natural", first_seed=1009, episodes=2, replicates=1, workers=1, progress=False)
+    report = tegva.check(tmp_path, kernel=kernel_path, sample=2)
+    assert report.ok
+    assert "1 sampled episodes left out" in repr(report)
+
+
 def test_a_failure_exits_1_and_names_the_seed_decision_and_item(build, capsys):
     slot = valid_slot(build, RECEIPT, running=True)
     number = np.count_nonzero(group(build)["dec_episode_seed"][: slot.index[0]] == slot.seed)

@@ -51,6 +51,7 @@ class Resimulation:
         # The follow-up policy acts in rollouts only, so all else can be reproduced without it.
         self.recipe = stored.recipe if self.has_rollouts else load_recipe(stored.recipe, {"follow_up": "act_first"})
         self.audit = Findings()
+        self.chaotic = 0
         self.futures_changed: set[bool] = set()
 
     def run(self, sample: int, progress: Progress) -> None:
@@ -94,7 +95,9 @@ class Resimulation:
             self._replay(raw["decisions"], row, {name: values[row] for name, values in arrays.items()})
         again = self._simulate(seed, self.own_kernel)
         self._reproduce(raw, again, arrays)
-        if self.kernel and self.has_rollouts:
+        if self.kernel and self.has_rollouts and _has_sticking_valve(raw["episodes"]):
+            self.chaotic += 1
+        elif self.kernel and self.has_rollouts:
             self._audit(raw, again if self.own_kernel else self._simulate(seed, self.kernel))
 
     def _stored_episode(self, split: str, seed: int) -> Tables:
@@ -168,8 +171,17 @@ class Resimulation:
         if audited - apart < KERNEL_AGREEMENT * audited:
             findings.failed["kernel_labels"] = apart
             findings.failures["kernel_labels"] = self.audit.failures["kernel_labels"]
-        elif apart:
-            findings.note(["kernel_labels"], f"{apart} differ by more")
+            return
+        remarks = {"differ by more": apart, "sampled episodes left out: a sticking valve is chaotic": self.chaotic}
+        if any(remarks.values()):
+            findings.note(["kernel_labels"], "; ".join(f"{count} {text}" for text, count in remarks.items() if count))
+
+
+def _has_sticking_valve(episodes: np.ndarray) -> bool:
+    """Its limit cycle grows a rounding error tenfold every ten minutes, so no two models can follow one path."""
+    from tegva.plant.disturbances import ANY_STICKING
+
+    return any(ANY_STICKING >> idv & 1 for name in ("background", "disturbance") for idv in episodes[name].tolist())
 
 
 def _as_slots(items: np.ndarray) -> Arrays:
