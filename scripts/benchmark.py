@@ -1,6 +1,6 @@
 """Times whole builds against tep-studio, and profiles one by stage. See docs/speed.md.
 
-Usage: python scripts/benchmark.py [SECTION ...] [--folder DIR]. All sections take about half an hour on two cores.
+Usage: python scripts/benchmark.py [SECTION ...] [--folder DIR]. All sections take about 40 minutes on two cores.
 """
 
 import argparse
