@@ -1,8 +1,8 @@
 """Generate and read the TE-GvA dataset of gather-or-act decisions."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from tegva.lazy import lazy_names
 from tegva.registration import register_environment
 
 if TYPE_CHECKING:
@@ -28,28 +28,18 @@ register_environment()
 # Imported on first use, so that `tegva --help` starts at once.
 _PUBLIC = {
     "open": "tegva.dataset.reader:open_dataset",
-    "export": "tegva.dataset.exports:export",
-    "Dataset": "tegva.dataset.reader:Dataset",
-    "Split": "tegva.dataset.split:Split",
-    "build": "tegva.pipeline.build:build",
-    "check": "tegva.pipeline.checks.running:check",
-    "estimate": "tegva.pipeline.estimate:estimate",
-    "status": "tegva.pipeline.status:status",
-    "stats": "tegva.dataset.statistics.figures:stats",
-    "compare": "tegva.report.comparison:compare",
-    "explain": "tegva.report.explain.story:explain",
-    "simulate": "tegva.report.trajectories:simulate",
-    "replay": "tegva.report.trajectories:replay",
-    "datasheet": "tegva.report.datasheet:datasheet",
+    "export": "tegva.dataset.exports",
+    "Dataset": "tegva.dataset.reader",
+    "Split": "tegva.dataset.split",
+    "build": "tegva.pipeline.build",
+    "check": "tegva.pipeline.checks.running",
+    "estimate": "tegva.pipeline.estimate",
+    "status": "tegva.pipeline.status",
+    "stats": "tegva.dataset.statistics.figures",
+    "compare": "tegva.report.comparison",
+    "explain": "tegva.report.explain.story",
+    "simulate": "tegva.report.trajectories",
+    "replay": "tegva.report.trajectories",
+    "datasheet": "tegva.report.datasheet",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _PUBLIC:
-        raise AttributeError(f"module 'tegva' has no attribute {name!r}")
-    module, _, attribute = _PUBLIC[name].partition(":")
-    return getattr(import_module(module), attribute)
-
-
-def __dir__() -> list[str]:
-    return [*globals(), *_PUBLIC]
+__getattr__, __dir__ = lazy_names(__name__, _PUBLIC)

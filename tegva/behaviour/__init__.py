@@ -1,7 +1,8 @@
 """Models that predict an agent's next action from a log of its earlier ones. They need no simulator."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from tegva.lazy import lazy_names
 
 if TYPE_CHECKING:
     from tegva.behaviour.chains import MarkovChain as MarkovChain
@@ -19,23 +20,20 @@ if TYPE_CHECKING:
     from tegva.behaviour.two_stage import TwoStage as TwoStage
 
 # Imported on first use, so that `tegva --help` loads no scikit-learn.
-_EXPORTS = {
-    "chains": ("MarkovChain", "MixtureTransition", "Uniform"),
-    "comparing": ("compare_models",),
-    "hmpm": ("HMPM",),
-    "log": ("Log",),
-    "mmc": ("MaxMarkovChain",),
-    "off_policy": ("estimate_off_policy",),
-    "reading": ("read_log",),
-    "saving": ("load_model",),
-    "tree": ("ActionTree",),
-    "two_stage": ("CategoricalHMM", "TwoStage"),
+_PUBLIC = {
+    "MarkovChain": "tegva.behaviour.chains",
+    "MixtureTransition": "tegva.behaviour.chains",
+    "Uniform": "tegva.behaviour.chains",
+    "compare_models": "tegva.behaviour.comparing",
+    "HMPM": "tegva.behaviour.hmpm",
+    "Log": "tegva.behaviour.log",
+    "MaxMarkovChain": "tegva.behaviour.mmc",
+    "estimate_off_policy": "tegva.behaviour.off_policy",
+    "read_log": "tegva.behaviour.reading",
+    "load_model": "tegva.behaviour.saving",
+    "ActionTree": "tegva.behaviour.tree",
+    "CategoricalHMM": "tegva.behaviour.two_stage",
+    "TwoStage": "tegva.behaviour.two_stage",
 }
-__all__ = [name for names in _EXPORTS.values() for name in names]
-
-
-def __getattr__(name: str) -> Any:
-    for module, names in _EXPORTS.items():
-        if name in names:
-            return getattr(import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__all__ = list(_PUBLIC)
+__getattr__, __dir__ = lazy_names(__name__, _PUBLIC)

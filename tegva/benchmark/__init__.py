@@ -1,7 +1,8 @@
 """The paper's benchmark: decision rules, their scores, and your own model beside them."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from tegva.lazy import lazy_names
 
 if TYPE_CHECKING:
     from tegva.benchmark.decisions import Decisions as Decisions
@@ -14,23 +15,14 @@ if TYPE_CHECKING:
     from tegva.benchmark.user_models import write_template as write_template
 
 # Imported on first use, since they load scikit-learn, matplotlib and more.
-_MODULE_OF = {
-    "evaluate": "protocol",
-    "play": "loop.scoring",
-    "write_template": "user_models",
-    "plot_results": "plot",
-    "load_rule": "saving",
-    "Rule": "rules",
-    "Decisions": "decisions",
-    "SUMMARY_COLUMNS": "summary",
+_PUBLIC = {
+    "evaluate": "tegva.benchmark.protocol",
+    "play": "tegva.benchmark.loop.scoring",
+    "write_template": "tegva.benchmark.user_models",
+    "plot_results": "tegva.benchmark.plot",
+    "load_rule": "tegva.benchmark.saving",
+    "Rule": "tegva.benchmark.rules",
+    "Decisions": "tegva.benchmark.decisions",
+    "SUMMARY_COLUMNS": "tegva.benchmark.summary",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULE_OF:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return [*globals(), *_MODULE_OF]
+__getattr__, __dir__ = lazy_names(__name__, _PUBLIC)

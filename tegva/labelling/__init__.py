@@ -3,10 +3,10 @@
 Importing this package is cheap. Its functions load the compiler when they are first named.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tegva.errors import TegvaError
+from tegva.lazy import lazy_names
 
 if TYPE_CHECKING:
     from tegva.labelling.simulation import replay_with_other_future, simulate, warm_up
@@ -27,8 +27,10 @@ class EpisodeError(TegvaError):
         return f"the episode with seed {self.seed} failed: {self.cause}"
 
 
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = "tegva.world.engine" if name == "follow_up_source" else "tegva.labelling.simulation"
-    return getattr(import_module(module), name)
+_COMPILED = {
+    "follow_up_source": "tegva.world.engine",
+    "replay_with_other_future": "tegva.labelling.simulation",
+    "simulate": "tegva.labelling.simulation",
+    "warm_up": "tegva.labelling.simulation",
+}
+__getattr__, __dir__ = lazy_names(__name__, _COMPILED)
