@@ -1,7 +1,6 @@
 """`evaluate`: fit or load the rules, let each choose, and score the choices."""
 
 import math
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,14 +13,12 @@ from tegva.benchmark.fitting import Notify
 from tegva.benchmark.network import INSTALL_ADVICE, VARIANTS, torch_is_installed
 from tegva.benchmark.rules import FittedRule
 from tegva.benchmark.sample import Sample
-from tegva.benchmark.saving import NeedsTorchError, load_rule, rule_files, save_rule
+from tegva.benchmark.saving import File, NeedsTorchError, load_rule, rule_files, save_rule
 from tegva.benchmark.threshold import exact_threshold
 from tegva.benchmark.user_models import Model, costs_in_file, costs_of_model
 from tegva.dataset.reader import Dataset, Location
 from tegva.dataset.storage import open_storage
 from tegva.errors import InputError
-
-File = str | os.PathLike[str]
 
 
 def evaluate(
@@ -51,7 +48,6 @@ def evaluate(
     """
     variants = _variants(networks)
     _check_numbers(seeds, epochs, margin)
-    load = [load] if isinstance(load, str | os.PathLike) else load
     if load and (grid or sensitivity):
         raise InputError("--grid and --sensitivity fit the baselines, and --load takes their place. Drop one of them.")
     if split == "train":
@@ -130,8 +126,8 @@ def _saved(rules: Iterable[FittedRule], folder: File | None) -> Iterator[FittedR
         yield rule
 
 
-def _loaded(paths: Sequence[File], notices: list[str]) -> Iterator[FittedRule]:
-    for file in (file for path in paths for file in rule_files(path)):
+def _loaded(paths: File | Sequence[File], notices: list[str]) -> Iterator[FittedRule]:
+    for file in rule_files(paths):
         try:
             yield load_rule(file)
         except NeedsTorchError as error:

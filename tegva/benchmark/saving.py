@@ -4,6 +4,7 @@ import io
 import json
 import os
 import zlib
+from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
 from zipfile import BadZipFile
@@ -18,6 +19,7 @@ from tegva.dataset.storage import open_storage
 from tegva.errors import InputError
 from tegva.vocabulary import PAYLOAD_WIDTH
 
+File = str | os.PathLike[str]
 FORMAT = "tegva-rule/1"
 SUFFIX = ".rule.npz"
 MODULE_OF = {
@@ -31,7 +33,7 @@ class NeedsTorchError(InputError):
     pass
 
 
-def save_rule(rule: FittedRule, folder: str | os.PathLike[str]) -> None:
+def save_rule(rule: FittedRule, folder: File) -> None:
     header = {"format": FORMAT, "class": type(rule).__name__, "name": rule.name}
     text = json.dumps(header | {"settings": rule.settings, "scaler": rule.scaler.to_json()})
     arrays = {"header": np.array(text), "trained_on": rule.trained_on, "tuned_on": rule.tuned_on, **rule.arrays()}
@@ -40,10 +42,10 @@ def save_rule(rule: FittedRule, folder: str | os.PathLike[str]) -> None:
     open_storage(folder).write(rule.name + SUFFIX, data.getvalue())
 
 
-def load_rule(path: str | os.PathLike[str]) -> FittedRule:
+def load_rule(path: File) -> FittedRule:
     """One file written by `tegva evaluate --save`."""
     try:
-        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+        with Path(path).expanduser().open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
             return _restore(arrays, path)
     except InputError:
         raise
@@ -55,7 +57,7 @@ def load_rule(path: str | os.PathLike[str]) -> FittedRule:
         raise InputError(f"{path} is not a whole saved rule ({error}). Save it again with --save.") from error
 
 
-def _restore(arrays: np.lib.npyio.NpzFile, path: str | os.PathLike[str]) -> FittedRule:
+def _restore(arrays: np.lib.npyio.NpzFile, path: File) -> FittedRule:
     header = json.loads(arrays["header"].item())
     if header["format"] != FORMAT:
         raise InputError(f"{path} has the format {header['format']!r}, and this tegva reads {FORMAT}. Upgrade tegva.")
@@ -68,10 +70,15 @@ def _restore(arrays: np.lib.npyio.NpzFile, path: str | os.PathLike[str]) -> Fitt
     return kind.restore(arrays, name=str(header["name"]), scaler=scaler, settings=header["settings"], **seeds)
 
 
-def rule_files(path: str | os.PathLike[str]) -> list[Path]:
-    """The saved rules in a folder, or the file itself."""
-    path = Path(path).expanduser()
-    files = sorted(path.glob(f"*{SUFFIX}")) if path.is_dir() else [path]
-    if not files:
-        raise InputError(f"{path} holds no saved rule (*{SUFFIX}). Make some with: tegva evaluate OUT --save FOLDER")
-    return files
+def rule_files(paths: File | Iterable[File]) -> list[Path]:
+    """The saved rules in each folder, or the file itself."""
+    found = []
+    for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        path = Path(path).expanduser()
+        files = sorted(path.glob(f"*{SUFFIX}")) if path.is_dir() else [path]
+        if not files:
+            raise InputError(
+                f"{path} holds no saved rule (*{SUFFIX}). Make some with: tegva evaluate OUT --save FOLDER"
+            )
+        found += files
+    return found

@@ -137,10 +137,10 @@ def import_model(address: str) -> Model:
         file = Path(place).expanduser()
         if not file.is_file():
             raise InputError(f"There is no file {place}. Give the model as FILE.py:FUNCTION.")
-        sys.path.append(str(file.resolve().parent))
+        sys.path.insert(0, str(file.resolve().parent))  # as Python does: a neighbour beats an installed package
         contents = runpy.run_path(str(file))
     else:
-        sys.path.append(str(Path.cwd()))
+        sys.path.insert(0, str(Path.cwd()))
         try:
             contents = vars(import_module(place))
         except (ModuleNotFoundError, TypeError) as error:

@@ -111,7 +111,7 @@ def test_a_model_gets_the_batches_that_evaluate_gives_it(stress_build):
 def test_a_saved_rule_plays_but_not_on_its_training_seeds(stress_build, tmp_path):
     rule = fit_threshold_rule(Sample(stress_build, "train"))
     save_rule(rule, tmp_path)
-    results = benchmark.play("stress", load=[tmp_path], rules=[rule.name], episodes=6)
+    results = benchmark.play("stress", load=str(tmp_path), rules=rule.name, episodes=6)
     assert results["scores"][rule.name]["repaired_share"]["mean"] > 0
     with pytest.raises(InputError, match=r"fitted on .* --first-seed 5000"):
         benchmark.play("stress", load=[tmp_path], first_seed=500000)

@@ -1,6 +1,7 @@
 import csv
 import json
 import random
+import sys
 
 import numpy as np
 import pandas as pd
@@ -108,6 +109,21 @@ def test_a_bad_address_is_refused(address, monkeypatch):
     monkeypatch.syspath_prepend(".")
     with pytest.raises(InputError):
         import_model(address)
+
+
+@pytest.mark.parametrize("address", ["mine.py:costs", "mine:costs"])
+def test_a_models_neighbour_comes_before_an_installed_package(address, tmp_path, monkeypatch):
+    for folder in ("installed", "project"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "common_name.py").write_text(f"PLACE = {folder!r}")
+    (tmp_path / "project" / "mine.py").write_text("from common_name import PLACE\ndef costs(batch):\n    return PLACE")
+    monkeypatch.syspath_prepend(tmp_path / "installed")
+    monkeypatch.chdir(tmp_path / "project")
+    try:
+        assert import_model(address)({}) == "project"
+    finally:
+        for name in ("mine", "common_name"):
+            sys.modules.pop(name, None)
 
 
 def test_own_models_beside_the_baselines(stress_build, results, saved_rules, rows, tmp_path, capsys, monkeypatch):

@@ -43,8 +43,8 @@ MARGIN = 1.0  # as `tegva evaluate` has it by default
 def play(
     source: Dataset | Location | RecipeSource = "natural",
     *,
-    rules: Sequence[str | Rule] | None = None,
-    load: Iterable[File] = (),
+    rules: str | Rule | Sequence[str | Rule] | None = None,
+    load: File | Iterable[File] = (),
     models: Mapping[str, Model] | None = None,
     policies: Mapping[str, Policy] | None = None,
     episodes: int = 200,
@@ -70,7 +70,8 @@ def play(
     workers = whole_number("number of workers", workers, 1, 10**4)
     hand_over = None if hand_over is None else whole_number("hand-over", hand_over, 0, 10**6)
 
-    field = _rule_players(rules, [load_rule(f) for path in load for f in rule_files(path)], data, hand_over, notify)
+    rules = [rules] if isinstance(rules, str | Rule) else rules
+    field = _rule_players(rules, list(map(load_rule, rule_files(load))), data, hand_over, notify)
     _require_unseen(field, seeds)
     contestants: list[tuple[str, Contestant]] = [(name, partial(_side_by_side, player)) for name, player, _ in field]
     for name, model in (models or {}).items():
