@@ -2,145 +2,188 @@
 
     python scripts/beyond_the_paper.py FOLDER
 
-It builds, or reuses, both published sets and 10,000 fresh episodes of each, as FOLDER/stress, FOLDER/stress-10k and
-so on. It prints its tables and draws FOLDER/beyond_the_paper.png. Each finished experiment is kept in
-FOLDER/SET-e1.json, so a stopped run goes on where it was: delete that file to compute them again.
+For each set it builds, or reuses, the published episodes (FOLDER/SET) and two lots of fresh ones (FOLDER/SET-fresh
+and FOLDER/SET-further). It prints its tables, writes them to FOLDER/SET-e1.json and draws FOLDER/beyond_the_paper.png.
+Each fitted rule's choices are kept in FOLDER/choices, so a stopped run goes on where it was.
 """
 
 import argparse
+import hashlib
 import json
-import time
-from collections.abc import Callable
-from functools import cache
+import sys
+from itertools import combinations
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 
 import tegva
 from tegva.benchmark.boosted import Boosting, paper_settings
-from tegva.benchmark.forest import Forest, fit_forest
+from tegva.benchmark.forest import fit_forest
 from tegva.benchmark.plot import draw_intervals
 from tegva.benchmark.sample import Sample
-from tegva.benchmark.scoring import LABEL_SETS, Choices, Scorer
+from tegva.benchmark.scoring import LABEL_SETS, Scorer
+from tegva.dataset.statistics.bootstrap import Estimate, resampled_totals, summarise
+from tegva.dataset.storage import open_storage
+from tegva.errors import InputError, TegvaError
 from tegva.report.numbers import aligned
 
-FRESH_SEED = {"stress": 2_000_000, "natural": 1_000_000}
+FIRST_SEEDS = {
+    "stress": {"fresh": 2_000_000, "further": 4_000_000},
+    "natural": {"fresh": 1_000_000, "further": 3_000_000},
+}
 SUBSETS = ("all", "ambiguous", "backup", "no_backup", "ambiguous_no_backup")
+# The paper's Table 6, all test decisions: the mean and its interval.
+PAPER = {
+    "stress": {"belief": (-0.25, -0.51, -0.04), "hindsight": (-0.24, -0.58, 0.01)},
+    "natural": {"belief": (-0.02, -0.10, 0.05), "hindsight": (-0.06, -0.16, 0.01)},
+}
+
+Taken = list[np.ndarray]  # for each scored sample, whether a rule takes each candidate
+
+
+class TrainingSet(NamedTuple):
+    sample: Sample
+    episodes: np.ndarray
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--set", choices=FRESH_SEED, help="run only this one")
-    parser.add_argument("--episodes", type=int, default=10_000, help="of a fresh set that has to be built")
-    parser.add_argument("--fresh", type=Path, help="with --set: a finished fresh build, in place of FOLDER/SET-10k")
+    parser.add_argument("--set", choices=FIRST_SEEDS, help="run only this one")
+    parser.add_argument("--fresh", type=int, default=10_000, help="episodes that score the rules, then train new ones")
+    parser.add_argument("--further", type=int, default=3_000, help="episodes that score those, and vary the training")
     options = parser.parse_args()
-    if options.fresh and not options.set:
-        parser.error("--fresh needs --set")
     folder = options.folder
-    kept = {name: folder / f"{name}-e1.json" for name in FRESH_SEED}
-    for name in [options.set] if options.set else FRESH_SEED:
-        fresh = options.fresh or built(
-            folder / f"{name}-10k", name, episodes=options.episodes, first_seed=FRESH_SEED[name]
-        )
-        earlier, found = read(kept[name]), {}
-        for experiment, run in experiments(built(folder / name, name), fresh).items():
-            found[experiment] = earlier.get(experiment) or run()
-            kept[name].write_text(json.dumps(earlier | found), encoding="utf-8")
-            report(f"{name}: {experiment}", found[experiment])
-        kept[name].write_text(json.dumps(found), encoding="utf-8")  # without those of a fresh set of another size
-    draw({name: read(path) for name, path in kept.items() if path.exists()}, folder / "beyond_the_paper.png")
+    for name in [options.set] if options.set else FIRST_SEEDS:
+        tegva.build(folder / name, name)
+        for lot, first_seed in FIRST_SEEDS[name].items():
+            tegva.build(folder / f"{name}-{lot}", name, episodes=getattr(options, lot), first_seed=first_seed)
+        found = experiments(folder / name, folder / f"{name}-fresh", folder / f"{name}-further", folder / "choices")
+        open_storage(folder).write(f"{name}-e1.json", json.dumps(found, indent=1).encode())
+        report(name, found)
+    finished = {name: path for name in FIRST_SEEDS if (path := folder / f"{name}-e1.json").exists()}
+    draw({name: json.loads(path.read_bytes()) for name, path in finished.items()}, folder / "beyond_the_paper.png")
 
 
-def read(path: Path) -> dict[str, dict]:
-    return json.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
+def experiments(published_at: Path, fresh_at: Path, further_at: Path, kept: Path) -> dict[str, dict]:
+    """E1, named by what the two rules were trained on, and with which settings."""
+    train = Sample(published_at, "train")
+    # With one scaler, a sample's features serve every rule.
+    published, fresh, further = (
+        Sample(tegva.open(path, scaler=train.data), "all") for path in (published_at, fresh_at, further_at)
+    )
+    for one, other in combinations((published, fresh, further), 2):
+        if np.isin(one.episodes, other.episodes).any():
+            raise InputError(f"{one.data.path} shares seeds with {other.data.path}. Move one away and run again.")
 
-
-def built(path: Path, recipe: str, **options: int) -> Path:
-    if not (path / "manifest.json").exists():
-        tegva.build(path, recipe, **options)
-    return path
-
-
-def experiments(published_path: Path, fresh_path: Path) -> dict[str, Callable[[], dict]]:
-    """Named by the episodes trained on and those scored on, quickest first."""
-    published = tegva.open(published_path)
-    train, test, whole = (Sample(published, split) for split in ("train", "test", "all"))
-    fresh = Sample(tegva.open(fresh_path, scaler=published), "all")  # one scaler, so the features serve every rule
-    if np.isin(fresh.episodes, whole.episodes).any():
-        raise SystemExit(f"{fresh_path} shares seeds with the published set. Move it away and run again.")
-
-    # Table 7 gives the two rules different settings. The other experiments share them, so that only the labels differ.
+    size = len(train.episodes)
+    lots = further.episodes[: len(further.episodes) // size * size].reshape(-1, size)
+    designs = {
+        "the published training split": ([TrainingSet(train, train.episodes)], [fresh]),
+        f"{len(lots)} other sets of that size": ([TrainingSet(further, episodes) for episodes in lots], [fresh]),
+        f"{fresh.data.recipe.episodes:,} episodes": ([TrainingSet(fresh, fresh.episodes)], [published, further]),
+    }
+    # Table 7 gives the two rules different settings. With either for both, only the labels differ.
     table_7 = {labels: paper_settings(train, labels) for labels in LABEL_SETS}
-    alike = dict.fromkeys(LABEL_SETS, table_7["belief"])
-    fit_once = cache(fit)
-
-    def run(trained_on: Sample, settings: dict[str, Boosting], scored_on: Sample) -> dict:
-        forests = {labels: fit_once(trained_on, labels, boosting) for labels, boosting in settings.items()}
-        return e1(scored_on, {labels: forest.predict(scored_on.features) for labels, forest in forests.items()})
-
-    few, many = len(train.episodes), fresh.data.recipe.episodes
+    settings = {"Table 7": table_7} | {
+        f"both at rate {each.learning_rate:g}, {each.leaves} leaves": dict.fromkeys(LABEL_SETS, each)
+        for each in table_7.values()
+    }
     return {
-        f"{few}, Table 7 -> {len(test.episodes)} test": lambda: run(train, table_7, test),
-        f"{few}, Table 7 -> {many:,} fresh": lambda: run(train, table_7, fresh),
-        f"{few} -> {many:,} fresh": lambda: run(train, alike, fresh),
-        f"{many:,} fresh -> {published.recipe.episodes:,} published": lambda: run(fresh, alike, whole),
-        f"{many // 2:,} fresh -> the other half": lambda: e1(fresh, cross_fitted(fresh, table_7["belief"])),
+        f"{source}: {setting}": e1(
+            scored,
+            {labels: [choices(each, labels, boosting[labels], scored, kept) for each in sets] for labels in boosting},
+        )
+        for source, (sets, scored) in designs.items()
+        if sets
+        for setting, boosting in settings.items()
     }
 
 
-def fit(sample: Sample, labels: str, boosting: Boosting, rows: np.ndarray | slice = slice(None)) -> Forest:
-    started = time.process_time()
-    targets = sample.menus.centred(sample.cost[labels])[rows]
-    forest = fit_forest(sample.features[rows], targets, boosting.learning_rate, boosting.leaves)
-    print(f"Fitted {len(targets):,} {labels} labels in {time.process_time() - started:.0f} CPU-seconds", flush=True)
-    return forest
+def choices(trained_on: TrainingSet, labels: str, boosting: Boosting, scored: list[Sample], kept: Path) -> Taken:
+    sample, episodes = trained_on
+    builds = [each.data.manifest.content_hash for each in (sample, *scored)]
+    inputs = json.dumps([builds, sample.scaler.to_json(), episodes.tolist(), labels, boosting])
+    file = kept / f"{hashlib.sha256(inputs.encode()).hexdigest()[:20]}.bits"
+    if not file.exists():
+        print(f"Fitting {len(episodes):,} episodes from seed {episodes[0]}: {labels}, {boosting}", file=sys.stderr)
+        rows = np.isin(sample.seed, episodes)[sample.menus.decision]
+        targets = sample.menus.centred(sample.cost[labels]) if boosting.centred else sample.cost[labels]
+        forest = fit_forest(sample.features[rows], targets[rows], boosting.learning_rate, boosting.leaves)
+        taken = np.concatenate([each.menus.cheapest(forest.predict(each.features)) for each in scored])
+        open_storage(kept).write(file.name, np.packbits(taken == 1).tobytes())
+    ends = np.cumsum([len(each.action) for each in scored])
+    return np.split(np.unpackbits(np.fromfile(file, np.uint8)), ends)[:-1]
 
 
-def cross_fitted(sample: Sample, boosting: Boosting) -> dict[str, np.ndarray]:
-    """Each candidate's cost, predicted by a rule fitted on the other half of the episodes."""
-    even = (sample.seed % 2 == 0)[sample.menus.decision]
-    costs = {labels: np.empty(len(even)) for labels in LABEL_SETS}
-    for labels in LABEL_SETS:
-        for half in (even, ~even):
-            costs[labels][half] = fit(sample, labels, boosting, ~half).predict(sample.features[half])
-    return costs
-
-
-def e1(sample: Sample, costs: dict[str, np.ndarray]) -> dict[str, dict]:
+def e1(scored: list[Sample], taken: dict[str, list[Taken]]) -> dict[str, dict]:
     """By scoring labels and subset: belief-trained minus hindsight-trained, with the regret of each."""
-    choices = {trained: Choices.by_costs(sample.menus, each) for trained, each in costs.items()}
-    found = {}
+    episode = np.unique(np.concatenate([each.seed for each in scored]), return_inverse=True)[1]
+    found: dict[str, dict] = {labels: {} for labels in LABEL_SETS}
     for labels in LABEL_SETS:
-        scorer = Scorer(sample, labels)
-        found[labels] = scorer.differences(choices["belief"], {"other": choices["hindsight"]})["other"]
-        for subset, rows in scorer.subsets.items():
-            found[labels][subset] |= {key: scorer.regrets(each.share)[rows].mean() for key, each in choices.items()}
+        scorers = [Scorer(each, labels) for each in scored]
+        regrets = {
+            trained: np.array([np.concatenate(list(map(Scorer.regrets, scorers, each))) for each in by_training_set])
+            for trained, by_training_set in taken.items()
+        }
+        differences = regrets["belief"] - regrets["hindsight"]
+        for subset in SUBSETS:
+            rows = np.concatenate([each.subsets.get(subset, np.zeros(len(each.menus), bool)) for each in scorers])
+            if rows.any():
+                found[labels][subset] = (
+                    crossed_mean(differences, episode, rows)._asdict()
+                    | {f"{trained}_trained": each[:, rows].mean() for trained, each in regrets.items()}
+                    | {"by_training_set": differences[:, rows].mean(axis=1).tolist()}
+                )
     return found
 
 
-def report(title: str, found: dict[str, dict]) -> None:
-    rows = [["subset", "labels", "belief-trained", "hindsight-trained", "E1", "p", "change"]]
-    for subset in (subset for subset in SUBSETS if subset in found["belief"]):
-        for labels in LABEL_SETS:
-            cell = found[labels][subset]
-            figures = "{belief:.3f}|{hindsight:.3f}|{mean:+.3f} [{low:+.3f}, {high:+.3f}]|{p:.3f}".format(**cell)
-            rows.append([subset, labels, *figures.split("|"), f"{cell['mean'] / cell['hindsight']:+.1%}"])
-    print(title, aligned(rows), sep="\n", end="\n\n", flush=True)
+def crossed_mean(values: np.ndarray, episode: np.ndarray, rows: np.ndarray) -> Estimate:
+    """The mean of [training sets, decisions] over some rows. A resample draws both episodes and training sets."""
+    totals = resampled_totals(np.column_stack([np.bincount(episode, each * rows) for each in (*values, 1)]))
+    means = totals[:, :-1] / totals[:, -1:]
+    drawn = np.random.default_rng(1).integers(len(values), size=means.shape)
+    return summarise(values[:, rows].mean(), np.take_along_axis(means, drawn, axis=1).mean(axis=1))
+
+
+def report(name: str, found: dict[str, dict]) -> None:
+    for experiment, by_labels in found.items():
+        rows = [["subset", "labels", "belief-trained", "hindsight-trained", "E1", "p", "change"]]
+        for subset in by_labels["belief"]:
+            for labels in LABEL_SETS:
+                cell = by_labels[labels][subset]
+                regrets = [f"{cell[f'{trained}_trained']:.3f}" for trained in LABEL_SETS]
+                interval = "{mean:+.3f} [{low:+.3f}, {high:+.3f}]".format(**cell)
+                change = cell["mean"] / cell["hindsight_trained"]
+                rows.append([subset, labels, *regrets, interval, f"{cell['p']:.3f}", f"{change:+.1%}"])
+        print(f"The {name} set, trained on {experiment}", aligned(rows), sep="\n")
+        if len(each := by_labels["belief"]["all"]["by_training_set"]) > 1:
+            print("By training set:", *(f"{mean:+.3f}" for mean in sorted(each)))
+        print(flush=True)
 
 
 def draw(results: dict[str, dict], path: Path) -> None:
-    figure = Figure(figsize=(7.5, 0.5 + 2.6 * len(results)), layout="constrained")
-    panels = figure.subplots(len(results), squeeze=False)[:, 0]
+    figure = Figure(figsize=(9, 0.6 + 3.4 * len(results)), layout="constrained")
+    panels = figure.subplots(len(results), squeeze=False, sharex=True)[:, 0]
     for axes, (name, found) in zip(panels, results.items(), strict=True):
-        draw_intervals(axes, list(found.values()), "Regret: belief-trained minus hindsight-trained")
-        axes.set_title(f"{name} set: episodes trained on → scored on", fontsize=10)
-        axes.set_yticks(range(len(found)), [experiment.replace("->", "→") for experiment in found])
+        paper = {
+            labels: {"all": dict(zip(("mean", "low", "high"), figures, strict=True))}
+            for labels, figures in PAPER[name].items()
+        }
+        rows = {"the paper, scored on 200 episodes": paper} | found
+        draw_intervals(axes, list(rows.values()), "Regret: belief-trained minus hindsight-trained, with 95 % intervals")
+        axes.set_title(f"The {name} set", fontsize=11)
+        axes.set_yticks(range(len(rows)), list(rows), fontsize=9)
         axes.invert_yaxis()
+        axes.label_outer()
     figure.legend(*panels[0].get_legend_handles_labels(), title="scored with", loc="outside lower right", ncols=2)
     figure.savefig(path, dpi=110)
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except TegvaError as error:
+        sys.exit(str(error))
