@@ -1,6 +1,7 @@
 """Start real builds, watch them, and compare what they leave."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -35,6 +36,11 @@ def environment():
     return os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [str(REPOSITORY), os.environ.get("PYTHONPATH")]))}
 
 
+def heed_ctrl_c():
+    # A shell starts background jobs with SIGINT ignored, and their children inherit that.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @contextmanager
 def running(*arguments, launcher=(sys.executable, "-m", "tegva"), **options):
     """The command, in a process group of its own, as a terminal would start it."""
@@ -45,6 +51,7 @@ def running(*arguments, launcher=(sys.executable, "-m", "tegva"), **options):
         text=True,
         env=environment(),
         start_new_session=True,
+        preexec_fn=heed_ctrl_c if os.name == "posix" else None,
         **options,
     ) as process:
         try:
