@@ -22,10 +22,10 @@ test: install
 
 test-long: install
 	$(PYTEST) -m long
-	"$(BIN)/python" scripts/try_install.py git
+	"$(BIN)/python" scripts/upkeep/try_install.py git
 
 test-wheel: $(VENV)/core-installed
-	"$(BIN)/python" scripts/try_install.py wheel
+	"$(BIN)/python" scripts/upkeep/try_install.py wheel
 
 lint: $(VENV)/all-installed
 	"$(BIN)/ruff" check .

@@ -6,20 +6,20 @@ from tegva.lazy import lazy_names
 from tegva.registration import register_environment
 
 if TYPE_CHECKING:
-    from tegva.dataset.exports import export as export
     from tegva.dataset.reader import Dataset as Dataset
     from tegva.dataset.reader import open_dataset as open  # noqa: F401
     from tegva.dataset.split import Split as Split
-    from tegva.dataset.statistics.figures import stats as stats
     from tegva.pipeline.build import build as build
     from tegva.pipeline.checks.running import check as check
     from tegva.pipeline.estimate import estimate as estimate
     from tegva.pipeline.status import status as status
-    from tegva.report.comparison import compare as compare
-    from tegva.report.datasheet import datasheet as datasheet
+    from tegva.release.datasheet import datasheet as datasheet
+    from tegva.release.exports import export as export
     from tegva.report.explain.story import explain as explain
     from tegva.report.trajectories import replay as replay
     from tegva.report.trajectories import simulate as simulate
+    from tegva.statistics.comparison import compare as compare
+    from tegva.statistics.figures import stats as stats
 
 __version__ = "0.1.0"
 
@@ -28,18 +28,18 @@ register_environment()
 # Imported on first use, so that `tegva --help` starts at once.
 _PUBLIC = {
     "open": "tegva.dataset.reader:open_dataset",
-    "export": "tegva.dataset.exports",
+    "export": "tegva.release.exports",
     "Dataset": "tegva.dataset.reader",
     "Split": "tegva.dataset.split",
     "build": "tegva.pipeline.build",
     "check": "tegva.pipeline.checks.running",
     "estimate": "tegva.pipeline.estimate",
     "status": "tegva.pipeline.status",
-    "stats": "tegva.dataset.statistics.figures",
-    "compare": "tegva.report.comparison",
+    "stats": "tegva.statistics.figures",
+    "compare": "tegva.statistics.comparison",
     "explain": "tegva.report.explain.story",
     "simulate": "tegva.report.trajectories",
     "replay": "tegva.report.trajectories",
-    "datasheet": "tegva.report.datasheet",
+    "datasheet": "tegva.release.datasheet",
 }
 __getattr__, __dir__ = lazy_names(__name__, _PUBLIC)

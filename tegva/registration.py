@@ -19,7 +19,7 @@ def register_environment() -> None:
 
 def _register(gymnasium: ModuleType) -> None:
     if ENVIRONMENT_ID not in gymnasium.registry:
-        gymnasium.register(ENVIRONMENT_ID, "tegva.benchmark.loop.environment:IncidentResponseEnv")
+        gymnasium.register(ENVIRONMENT_ID, "tegva.environment.incident_response:IncidentResponseEnv")
 
 
 class _WhenImported:

@@ -13,7 +13,7 @@ import tegva
 from tegva.cli import app, main
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def commands(page):
@@ -31,7 +31,7 @@ def test_every_command_in_the_docs_has_real_options():
         app.parse_args(arguments, exit_on_error=False)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_links_between_pages_lead_somewhere(page):
     targets = re.findall(r"\]\(([^):#]+)(?:#[^)]*)?\)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
@@ -40,7 +40,7 @@ def test_links_between_pages_lead_somewhere(page):
 def test_the_four_jobs_run_as_written(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     finished = []
-    for arguments in commands(ROOT / "docs" / "jobs.md"):
+    for arguments in commands(ROOT / "docs" / "guides" / "jobs.md"):
         if "--ray" in arguments:  # Ray leaves threads and settings in the process that starts it
             variables = os.environ | {"PYTHONPATH": str(ROOT)}
             subprocess.run([sys.executable, "-m", "tegva", *arguments], env=variables, check=True)

@@ -9,8 +9,8 @@ from tegva.behaviour.log import Loaded, Log
 from tegva.behaviour.tree import OTHER, ActionTree, Path
 from tegva.clock import seconds
 from tegva.dataset.reader import Dataset
-from tegva.dataset.schema import Tables
-from tegva.dataset.splits import split_codes
+from tegva.dataset.split_rule import split_codes
+from tegva.store.parts import Tables
 
 TABLES = ("episodes", "wakeups", "arrivals", "submissions", "candidates")
 RECENT_SECONDS = 600  # about how long an alert stays valid

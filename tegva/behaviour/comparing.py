@@ -10,8 +10,8 @@ from tegva.behaviour.model import Model, require
 from tegva.behaviour.options import Settings
 from tegva.behaviour.scoring import name_regimes, regime_hits, score_predictions, with_interval
 from tegva.behaviour.selection import MODELS, Parts, best_on_validation, candidates, describe, split_episodes
-from tegva.dataset.splits import SPLITS
-from tegva.dataset.statistics.bootstrap import episode_mean
+from tegva.dataset.split_rule import SPLITS
+from tegva.statistics.bootstrap import episode_mean
 
 FEW_EPISODES = 10
 

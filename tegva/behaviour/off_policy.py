@@ -18,8 +18,8 @@ from tegva.behaviour.model import require
 from tegva.behaviour.scoring import with_interval
 from tegva.dataset.menus import Menus
 from tegva.dataset.reader import Dataset
-from tegva.dataset.splits import SPLITS
-from tegva.dataset.statistics.bootstrap import episode_mean, resampled_totals, summarise
+from tegva.dataset.split_rule import SPLITS
+from tegva.statistics.bootstrap import episode_mean, resampled_totals, summarise
 from tegva.vocabulary import MODES, WAIT
 
 LABELS = {"belief": "y_J_belief", "hindsight": "y_J"}

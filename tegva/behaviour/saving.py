@@ -17,8 +17,8 @@ from tegva.behaviour.mmc import MaxMarkovChain
 from tegva.behaviour.model import Model
 from tegva.behaviour.tree import ActionTree
 from tegva.behaviour.two_stage import CategoricalHMM, TwoStage
-from tegva.dataset.storage import open_storage
 from tegva.errors import InputError
+from tegva.store.storage import open_storage
 
 FORMAT = 1
 CLASSES: dict[str, type[Model]] = {

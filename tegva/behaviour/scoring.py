@@ -7,7 +7,7 @@ from scipy.optimize import linear_sum_assignment
 
 from tegva.behaviour.log import Log
 from tegva.behaviour.model import require
-from tegva.dataset.statistics.bootstrap import Estimate, episode_mean, resampled_totals, summarise
+from tegva.statistics.bootstrap import Estimate, episode_mean, resampled_totals, summarise
 
 CALIBRATION_BINS = 10
 

@@ -15,7 +15,7 @@ from tegva.behaviour.model import Model, require
 from tegva.behaviour.options import Settings
 from tegva.behaviour.tree import OTHER, ActionTree
 from tegva.behaviour.two_stage import TwoStage
-from tegva.dataset.splits import SPLITS
+from tegva.dataset.split_rule import SPLITS
 from tegva.vocabulary import MODES
 
 SMOOTHINGS = [0.1, 0.01, 1.0]

@@ -15,9 +15,9 @@ from tegva.behaviour.log import Loaded, Log
 from tegva.behaviour.model import require
 from tegva.behaviour.options import Columns
 from tegva.behaviour.tree import OTHER, ActionTree, Path, path_name
-from tegva.dataset.splits import SPLITS
-from tegva.dataset.user_tables import MISSING, UserTable, read_table
+from tegva.dataset.split_rule import SPLITS
 from tegva.errors import InputError
+from tegva.importer.user_tables import MISSING, UserTable, read_table
 
 MAX_LEVELS = 100
 WRITTEN_AS_FLOAT = re.compile(r"-?\d+[.,]0{1,2}|-?\d([.,]\d+)?[eE]\+\d\d?")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tegva.report.numbers import MISSING, aligned
+from tegva.statistics.formatting import MISSING, aligned
 
 HEADINGS = {
     "log_loss": "Log loss",

@@ -6,7 +6,6 @@ from tegva.lazy import lazy_names
 
 if TYPE_CHECKING:
     from tegva.benchmark.decisions import Decisions as Decisions
-    from tegva.benchmark.loop.scoring import play as play
     from tegva.benchmark.plot import plot_results as plot_results
     from tegva.benchmark.protocol import evaluate as evaluate
     from tegva.benchmark.rules import Rule as Rule
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
 # Imported on first use, since they load scikit-learn, matplotlib and more.
 _PUBLIC = {
     "evaluate": "tegva.benchmark.protocol",
-    "play": "tegva.benchmark.loop.scoring",
+    "play": "tegva.environment.scoring",
     "write_template": "tegva.benchmark.user_models",
     "plot_results": "tegva.benchmark.plot",
     "load_rule": "tegva.benchmark.saving",

@@ -17,8 +17,8 @@ from tegva.benchmark.saving import File, NeedsTorchError, load_rule, rule_files,
 from tegva.benchmark.threshold import exact_threshold
 from tegva.benchmark.user_models import Model, costs_in_file, costs_of_model
 from tegva.dataset.reader import Dataset, Location
-from tegva.dataset.storage import open_storage
 from tegva.errors import InputError
+from tegva.store.storage import open_storage
 
 
 def evaluate(

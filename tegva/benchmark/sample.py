@@ -11,7 +11,7 @@ from tegva.benchmark.decisions import ITEM_ARRAYS, PLAYBOOK_ARRAYS, Decisions, I
 from tegva.dataset.layouts import ACTION_FAMILY
 from tegva.dataset.menus import Menus
 from tegva.dataset.reader import Dataset, Location, open_dataset
-from tegva.dataset.splits import SPLITS
+from tegva.dataset.split_rule import SPLITS
 from tegva.errors import InputError
 from tegva.vocabulary import Cause, Family
 

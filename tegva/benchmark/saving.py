@@ -15,8 +15,8 @@ from tegva.benchmark.network import INSTALL_ADVICE, torch_is_installed
 from tegva.benchmark.rules import FittedRule
 from tegva.dataset.layouts import PAYLOAD_DIM
 from tegva.dataset.scaler import Scaler
-from tegva.dataset.storage import open_storage
 from tegva.errors import InputError
+from tegva.store.storage import open_storage
 from tegva.vocabulary import PAYLOAD_WIDTH
 
 File = str | os.PathLike[str]

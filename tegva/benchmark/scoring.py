@@ -10,7 +10,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from tegva.dataset.menus import Menus
-from tegva.dataset.statistics.bootstrap import resampled_totals, summarise
+from tegva.statistics.bootstrap import resampled_totals, summarise
 
 if TYPE_CHECKING:
     from tegva.benchmark.sample import Sample

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tegva.benchmark.comparisons import BELIEF_TRAINED, HINDSIGHT_TRAINED
-from tegva.report.numbers import aligned
+from tegva.statistics.formatting import aligned
 
 Results = Mapping[str, Any]
 ROLES = ("fixed", "learned", "own", "reference")

@@ -13,9 +13,9 @@ import numpy as np
 from tegva.benchmark.sample import Sample
 from tegva.dataset.fields import ARRAYS
 from tegva.dataset.reader import Dataset, Location
-from tegva.dataset.splits import split_of
-from tegva.dataset.user_tables import UserTable, read_table
+from tegva.dataset.split_rule import split_of
 from tegva.errors import InputError
+from tegva.importer.user_tables import UserTable, read_table
 from tegva.vocabulary import ACTION_NAMES
 
 Model = Callable[[Mapping[str, np.ndarray]], Any]

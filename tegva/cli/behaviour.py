@@ -51,7 +51,7 @@ def compare(
     """
     from tegva.behaviour import compare_models, read_log
     from tegva.behaviour.text import comparison_text
-    from tegva.report.numbers import json_text
+    from tegva.statistics.formatting import json_text
 
     names = [name.strip() for name in models.split(",") if name.strip()]
     loaded = read_log(log, **asdict(columns))
@@ -87,7 +87,7 @@ def fit(
     from tegva.behaviour.saving import save_model
     from tegva.behaviour.selection import describe, fit_named
     from tegva.behaviour.text import settings_text
-    from tegva.report.numbers import json_text
+    from tegva.statistics.formatting import json_text
 
     _check_destinations([file], [log])
     if file.is_file() and not zipfile.is_zipfile(file):
@@ -139,7 +139,7 @@ def predict(
     from tegva.behaviour import predictions
     from tegva.behaviour.reading import read_log_for
     from tegva.behaviour.saving import load_with_source, write_file
-    from tegva.report.numbers import json_text
+    from tegva.statistics.formatting import json_text
 
     _check_destinations([path for path in (to, plot) if path], [file, log])
     model, source = load_with_source(file)
@@ -188,7 +188,7 @@ def off_policy(
     import tegva
     from tegva.behaviour import estimate_off_policy
     from tegva.behaviour.text import off_policy_text
-    from tegva.report.numbers import json_text
+    from tegva.statistics.formatting import json_text
 
     data, rules = tegva.open(out), {}
     if predictions:

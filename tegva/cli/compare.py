@@ -19,8 +19,8 @@ def compare(a: str, b: str, /, *, as_json: Annotated[Flag, Parameter(name="--jso
     as_json
         Print one JSON object.
     """
-    from tegva.report import comparison
-    from tegva.report.numbers import json_text
+    from tegva.statistics import comparison
+    from tegva.statistics.formatting import json_text
 
     result = comparison.compare(a, b)
     print(json_text(result) if as_json else comparison.comparison_text(result))

@@ -39,7 +39,7 @@ def explain(
         Print one JSON object.
     """
     from tegva.report.explain import story, text
-    from tegva.report.numbers import json_text
+    from tegva.statistics.formatting import json_text
 
     told = story.explain(out, seed, decision, plot=plot, kernel=kernel, follow_up=follow_up)
     print(json_text(told) if as_json else text.story_text(told))

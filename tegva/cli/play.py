@@ -55,7 +55,7 @@ def play(
     as_json
         Print one JSON object.
     """
-    from tegva.benchmark.loop import scoring, tables
+    from tegva.environment import scoring, tables
     from tegva.recipe import parse_overrides
 
     with redirect_stdout(sys.stderr):  # what a user's code prints must not spoil the JSON

@@ -29,8 +29,8 @@ def stats(
         Print one JSON object.
     """
     import tegva
-    from tegva.report.numbers import aligned, json_text, number
-    from tegva.report.published import verdicts, verdicts_text
+    from tegva.statistics.agreement_report import verdicts, verdicts_text
+    from tegva.statistics.formatting import aligned, json_text, number
 
     data = tegva.open(out)
     figures = tegva.stats(data, test_labels=test_labels)

@@ -1,1 +1,1 @@
-"""The stored dataset: its schema, labels, reader and exports. Nothing here needs a compiler."""
+"""The stored dataset: its schema, labels and reader. Nothing here needs a compiler."""

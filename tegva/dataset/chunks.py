@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS, array_shape
-from tegva.dataset.splits import SPLITS
+from tegva.dataset.split_rule import SPLITS
 
 STORE = "dataset.zarr"
 ROOT_METADATA = f"{STORE}/zarr.json"

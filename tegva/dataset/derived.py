@@ -18,12 +18,11 @@ from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS
 from tegva.dataset.index import split_counts
 from tegva.dataset.labels import LABEL_TABLES, Arrays, candidate_arrays, decision_arrays, label_arrays
 from tegva.dataset.layouts import PAYLOAD_DIM, published_vocabulary
-from tegva.dataset.parts import join_tables
 from tegva.dataset.scaler import FITTED_EPISODES, fit_scaler
-from tegva.dataset.schema import Tables
 from tegva.dataset.spans import Span, SpanWriter, SplitRows
-from tegva.dataset.splits import RULE, SPLITS, rows_of_split, split_codes, take_rows
+from tegva.dataset.split_rule import RULE, SPLITS, rows_of_split, split_codes, take_rows
 from tegva.recipe import Recipe
+from tegva.store.parts import Tables, join_tables
 from tegva.vocabulary import ACTION_NAMES
 
 Files = Iterator[tuple[str, bytes]]

@@ -4,8 +4,8 @@ import numpy as np
 
 from tegva.dataset.evidence import EXCLUSION_COUNTERS, exclusion_counts
 from tegva.dataset.labels import decision_arrays
-from tegva.dataset.schema import Tables
-from tegva.dataset.splits import SPLITS, split_codes
+from tegva.dataset.split_rule import SPLITS, split_codes
+from tegva.store.parts import Tables
 
 _TWIN_COUNTERS = {
     "family_decisions": "dec_family",

@@ -9,9 +9,10 @@ import numpy as np
 
 from tegva.clock import CHECKPOINT_STEPS, STEP_HOURS, seconds
 from tegva.dataset.layouts import ACTION_FAMILY, action_features
-from tegva.dataset.schema import SAMPLED_WORLD, Tables, rollout_dtype
+from tegva.dataset.schema import SAMPLED_WORLD, rollout_dtype
 from tegva.recipe import Recipe
 from tegva.recipe.model import Costs
+from tegva.store.parts import Tables
 from tegva.vocabulary import ACTIONS, Cause, Family
 
 Arrays = dict[str, np.ndarray]

@@ -11,15 +11,15 @@ import numpy as np
 
 from tegva.clock import CHECKPOINT_SECONDS
 from tegva.dataset.decision import Decision
-from tegva.dataset.manifest import MANIFEST, PLAN, Manifest, finished_manifest
-from tegva.dataset.published import META, PublishedSource
+from tegva.dataset.npz_folder import META, PublishedSource
 from tegva.dataset.scaler import Scaler
 from tegva.dataset.sources import BuildSource, RelabelledSource, Source
 from tegva.dataset.split import Access, Split
-from tegva.dataset.splits import SPLITS
-from tegva.dataset.storage import Storage, open_storage
+from tegva.dataset.split_rule import SPLITS
 from tegva.errors import InputError
 from tegva.recipe import Recipe, load_recipe
+from tegva.store.manifest import MANIFEST, PLAN, Manifest, finished_manifest
+from tegva.store.storage import Storage, open_storage
 
 Location = str | os.PathLike[str] | Storage
 

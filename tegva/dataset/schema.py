@@ -4,13 +4,9 @@ Each is a NumPy structured array, sorted by its leading key columns. Codes index
 A `step` is a time on the episode clock (`tegva.clock.seconds`); a decision's id is (seed, step).
 """
 
-from typing import TypeAlias
-
 import numpy as np
 
 from tegva.vocabulary import ACTIONS, PAYLOAD_WIDTH
-
-Tables: TypeAlias = dict[str, np.ndarray]
 
 SAMPLED_WORLD = 0
 TWIN_WORLD = 1

@@ -17,12 +17,13 @@ from tegva.dataset.evidence import identifier
 from tegva.dataset.fields import ARRAYS
 from tegva.dataset.labels import LABEL_TABLES, Arrays, decision_arrays, label_arrays, perturbed, shortened
 from tegva.dataset.layouts import action_features
-from tegva.dataset.manifest import Manifest
 from tegva.dataset.scaler import Scaler
-from tegva.dataset.schema import Tables, table_dtypes
-from tegva.dataset.storage import Storage
+from tegva.dataset.schema import table_dtypes
 from tegva.errors import InputError
 from tegva.recipe import Recipe, load_recipe, recipe_options
+from tegva.store.manifest import Manifest
+from tegva.store.parts import Tables
+from tegva.store.storage import Storage
 
 if TYPE_CHECKING:
     import pyarrow as pa

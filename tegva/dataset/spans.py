@@ -8,7 +8,7 @@ import numpy as np
 from tegva.dataset.chunks import chunk_file, encode_chunk
 from tegva.dataset.fields import ARRAYS
 from tegva.dataset.labels import Arrays
-from tegva.dataset.splits import SPLITS
+from tegva.dataset.split_rule import SPLITS
 
 # Arrays that count rows of the whole split, and what each counts.
 _POSITIONS = {"segment": "episode", "dec_segment": "episode", "cand_decision": "decision"}

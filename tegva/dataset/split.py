@@ -21,10 +21,10 @@ from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS, SLOTS, Role
 from tegva.dataset.labels import Arrays
 from tegva.dataset.layouts import PAYLOAD_DIM
 from tegva.dataset.scaler import Scaler
-from tegva.dataset.schema import Tables
 from tegva.dataset.sources import Source
 from tegva.dataset.spans import offsets
 from tegva.errors import InputError
+from tegva.store.parts import Tables
 
 if TYPE_CHECKING:
     import pyarrow as pa

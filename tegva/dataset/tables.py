@@ -12,9 +12,10 @@ from tegva.dataset import arrow
 from tegva.dataset.columns import COLUMNS, STORED_NAMES
 from tegva.dataset.labels import Arrays, label_arrays, rollout_cost
 from tegva.dataset.layouts import ACTION_FAMILY
-from tegva.dataset.schema import SAMPLED_WORLD, Tables
-from tegva.dataset.splits import SPLITS, split_codes
+from tegva.dataset.schema import SAMPLED_WORLD
+from tegva.dataset.split_rule import SPLITS, split_codes
 from tegva.recipe import Recipe
+from tegva.store.parts import Tables
 
 _IDVS = ("none", *v.DISTURBANCES)
 _REASONS = tuple("|".join(str(flag.name).lower() for flag in v.Wake(flags)) for flags in range(2 ** len(v.Wake)))

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-from importlib import metadata, resources
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -41,11 +41,17 @@ def evaluate_address(source: bytes, header: bytes) -> int:
     files = {
         SOURCE.name: checked(source, SOURCE, "The kernel's source"),
         HEADER.name: checked(header, HEADER, "The kernel's header"),
-        **{file.name: file.read_bytes() for file in resources.files(__package__).joinpath("shim").iterdir()},
+        **{file.name: file.read_bytes() for file in _bindings_folder().iterdir()},
     }
     module = _import(_cached_library(files))
     module.lib.tegva_initialise()
     return int(module.ffi.cast("uintptr_t", module.ffi.addressof(module.lib, "tegva_evaluate")))
+
+
+def _bindings_folder() -> Path:
+    """A wheel has kernel_bindings/ inside the package, and a clone has it beside the package."""
+    package = Path(__file__).parents[1]
+    return package / "kernel_bindings" if (package / "kernel_bindings").is_dir() else package.parent / "kernel_bindings"
 
 
 def _cached_library(files: dict[str, bytes]) -> Path:

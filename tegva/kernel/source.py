@@ -29,7 +29,7 @@ class Kernel:
         return SOURCE.sha256
 
     def address(self) -> int:
-        """The address of `void tegva_evaluate(double *block)`; see shim/evaluate.c. Compiles once per machine."""
+        """The address of `void tegva_evaluate(double *block)`; see kernel_bindings/. Compiles once per machine."""
         return compiling.evaluate_address(self.source, self.header)
 
 

@@ -12,7 +12,7 @@ from tegva.dataset.schema import COST_QUANTITIES
 from tegva.jit import Record, expanded
 from tegva.jit.blocks import record
 from tegva.jit.lanes import WIDTH
-from tegva.world.desk import TALLY, Office
+from tegva.world.desk import TALLY, DeskContext
 
 NO_LANE = -1
 NO_ACTION = -1  # the rollout in which the desk does nothing at all
@@ -75,9 +75,9 @@ class Batch(NamedTuple):
 
 
 @expanded
-def office_of(batch: Batch, rollout: int) -> Office:
+def context_of(batch: Batch, rollout: int) -> DeskContext:
     work, tape = batch.work, batch.origins[batch.rollouts[rollout].origin].tape
-    return Office(
+    return DeskContext(
         work.desks[rollout],
         batch.rules[0],
         work.agendas[rollout],

@@ -9,11 +9,11 @@ import numpy as np
 from tegva.clock import CHECKPOINT_STEPS, NEVER, WINDOW_STEPS
 from tegva.jit import Record, compiled, entry_point, inlined
 from tegva.jit.lanes import WIDTH
-from tegva.labelling.batch import NO_ACTION, NO_LANE, Batch, office_of, place_of
+from tegva.labelling.batch import NO_ACTION, NO_LANE, Batch, context_of, place_of
 from tegva.labelling.sharing import close_empty_lanes, fork_lanes, leave_lane, open_lane
 from tegva.plant.tape import WRITE_AHEAD
 from tegva.vocabulary import Tool, Wake
-from tegva.world.desk import Office, backup_steps_through, wake_after
+from tegva.world.desk import DeskContext, backup_steps_through, wake_after
 from tegva.world.events import begin_step, end_step, post_alerts
 from tegva.world.executor import submit
 from tegva.world.lanes import ADVANCE_LANES, lost_production_hours
@@ -26,12 +26,12 @@ REMINDER = Wake.REMINDER.value
 
 
 @inlined
-def _submit_first_action(office: Office, notes: Record, origin: Record, action: int) -> None:
-    office.desk.defender.memory.tried[ACTION_PAIR[action]] = True
-    submit(office, action, origin.cited_subjects, origin.cited_until)
+def _submit_first_action(context: DeskContext, notes: Record, origin: Record, action: int) -> None:
+    context.desk.defender.memory.tried[ACTION_PAIR[action]] = True
+    submit(context, action, origin.cited_subjects, origin.cited_until)
     if ACTION_TOOL[action] == Tool.MONITOR.value:
         notes.silent_until = origin.step + steps_covering(ACTION_ARGUMENT[action])
-        wake_after(office, ACTION_ARGUMENT[action], REMINDER)
+        wake_after(context, ACTION_ARGUMENT[action], REMINDER)
 
 
 @inlined
@@ -51,14 +51,14 @@ def _admit(batch: Batch, origin: Record) -> None:
             work.agendas[index, row] = batch.snapshot_agendas[origin.snapshot, row]
         notes.silent_until = notes.past_count = 0
         if rollout.action != NO_ACTION:
-            _submit_first_action(office_of(batch, index), notes, origin, np.int64(rollout.action))
+            _submit_first_action(context_of(batch, index), notes, origin, np.int64(rollout.action))
         rollout.lane, rollout.next_event = lane, work.desks[index].next_event
 
 
 @compiled
-def _run_ahead(office: Office, notes: Record, plan: Record, last_step: int) -> bool:
+def _run_ahead(context: DeskContext, notes: Record, plan: Record, last_step: int) -> bool:
     """Runs a desk under the follow-up policy. True if that changed its lane's setting, as noted in its schedule."""
-    desk, changed = office.desk, False
+    desk, changed = context.desk, False
     notes.past_count = 0
     for index in range(WINDOW_STEPS):
         notes.schedule[index] = 0
@@ -67,14 +67,14 @@ def _run_ahead(office: Office, notes: Record, plan: Record, last_step: int) -> b
         past = notes.past[notes.past_count]
         past.until_step, past.tally = step, desk.tally
         notes.past_count += 1
-        setting = begin_step(office, step)
+        setting = begin_step(context, step)
         notes.schedule[step % WINDOW_STEPS] = setting
         changed |= setting != 0
-        if end_step(office, step) and step >= notes.silent_until:
+        if end_step(context, step) and step >= notes.silent_until:
             new_plan(plan)
-            call_policy(office.rules.follow_up, desk.defender, plan)
+            call_policy(context.rules.follow_up, desk.defender, plan)
             for index in range(plan.size):
-                submit(office, plan.actions[index], plan.citations[index].subjects, plan.citations[index].valid_until)
+                submit(context, plan.actions[index], plan.citations[index].subjects, plan.citations[index].valid_until)
     return changed
 
 
@@ -84,7 +84,7 @@ def _run_desks(batch: Batch, last_step: int) -> None:
     for index in range(len(batch.rollouts)):
         rollout = batch.rollouts[index]
         if rollout.next_event <= last_step:
-            if _run_ahead(office_of(batch, index), work.notes[index], work.plans[0], last_step):
+            if _run_ahead(context_of(batch, index), work.notes[index], work.plans[0], last_step):
                 work.changed[changed_count] = index
                 changed_count += 1
             rollout.next_event = work.desks[index].next_event

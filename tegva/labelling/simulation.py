@@ -6,7 +6,7 @@ import numpy as np
 
 from tegva.cache import machine_lock
 from tegva.clock import steps_covering
-from tegva.dataset.schema import Tables, table_dtypes
+from tegva.dataset.schema import table_dtypes
 from tegva.errors import InputError
 from tegva.jit.compiler import compiled_folder
 from tegva.kernel import Kernel
@@ -16,6 +16,7 @@ from tegva.labelling.branching import Brancher
 from tegva.labelling.snapshot import DecisionPoint
 from tegva.labelling.tables import concatenate, tables_of
 from tegva.recipe import Recipe, load_recipe
+from tegva.store.parts import Tables
 from tegva.world.desk import Phase
 from tegva.world.engine import Engine, make_engine, policy_address
 from tegva.world.playbook import BUILT_IN_POLICIES

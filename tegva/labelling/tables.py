@@ -4,9 +4,9 @@ import numpy as np
 
 from tegva.clock import seconds
 from tegva.dataset import schema
-from tegva.dataset.schema import Tables
 from tegva.labelling.behaviour import POOL_SECONDS_AFTER, BehaviourRun
 from tegva.labelling.branching import Brancher
+from tegva.store.parts import Tables
 from tegva.world.items import RELEVANT_SOURCE
 
 POOL_SECONDS_BEFORE = 1800  # the first decision

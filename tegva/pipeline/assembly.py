@@ -11,10 +11,7 @@ from itertools import islice
 import numpy as np
 
 from tegva import __version__
-from tegva.dataset import parts
 from tegva.dataset.derived import Job, plan_jobs
-from tegva.dataset.manifest import MANIFEST, Manifest, Plan, content_hash, read_manifest
-from tegva.dataset.storage import Storage
 from tegva.errors import TegvaError
 from tegva.pipeline import planning, receipts, tasks
 from tegva.pipeline.progress import counted
@@ -22,6 +19,9 @@ from tegva.pipeline.receipts import Receipt, Records
 from tegva.pipeline.status import in_batches, read_records
 from tegva.pipeline.tasks import AssemblyOrder, PartSummary
 from tegva.pipeline.work import Work
+from tegva.store import parts
+from tegva.store.manifest import MANIFEST, Manifest, Plan, content_hash, read_manifest
+from tegva.store.storage import Storage
 
 FOLDERS = (parts.FOLDER, "dataset.zarr", "tables", receipts.FOLDER)
 RECEIPT_EVERY_SECONDS = 2.0
@@ -30,9 +30,9 @@ LIBRARIES = ("numpy", "numba", "llvmlite", "h5py", "numcodecs", "pyarrow")
 
 def finish(work: Work, summaries: Sequence[PartSummary]) -> tuple[Manifest, int]:
     """The manifest, and how many derived files had to be written."""
-    storage, plan = work.storage, work.site.plan
+    storage, plan = work.storage, work.context.plan
     index = np.concatenate([summary.episode_index for summary in summaries])
-    jobs = plan_jobs(index, work.site.recipe)
+    jobs = plan_jobs(index, work.context.recipe)
     manifest = _describe(plan, summaries)
     previous = read_manifest(storage)
     derived = _verify(work, _vouched_for(work, summaries, index, jobs, previous))
@@ -57,12 +57,12 @@ def _vouched_for(
     work: Work, summaries: Sequence[PartSummary], index: np.ndarray, jobs: Sequence[Job], previous: Manifest | None
 ) -> Records:
     """The recorded files that these parts would give again just the same, also from before the build grew."""
-    plan = work.site.plan
+    plan = work.context.plan
     found = [*([Receipt.of(previous)] if previous else []), *receipts.read_all(work.storage)]
     vouched: Records = {}
     for episodes in sorted({receipt.episodes for receipt in found}):
         source = (plan.settings_digest, episodes, _content_hash(plan, summaries, episodes))
-        earlier = {job.files[0]: job for job in plan_jobs(index[:episodes], work.site.recipe)}
+        earlier = {job.files[0]: job for job in plan_jobs(index[:episodes], work.context.recipe)}
         unchanged = {name for job in jobs if earlier.get(job.files[0]) == job for name in job.files}
         for receipt in found:
             if (receipt.settings_digest, receipt.episodes, receipt.content_hash) == source:
@@ -73,7 +73,7 @@ def _vouched_for(
 def _verify(work: Work, recorded: Records) -> Records:
     intact: Records = {}
     with work.progress.stage("Verifying", len(recorded), "derived file") as advance, work.watch.stage("verifying"):
-        for records in work.runner.map(partial(read_records, work.site.storage), in_batches(recorded)):
+        for records in work.runner.map(partial(read_records, work.context.storage), in_batches(recorded)):
             intact |= {name: recorded[name] for name, record in records.items() if record == recorded[name]}
             advance(len(records))
     if damaged := recorded.keys() - intact.keys():
@@ -87,14 +87,14 @@ def _run(work: Work, jobs: Sequence[Job], intact: Records, receipt: Receipt) -> 
     unrecorded: Records = {}
     written, recorded_at = 0, time.monotonic()
     with work.progress.stage("Assembling", len(jobs), "block") as advance:
-        for assembled in work.runner.map(partial(tasks.assemble, work.site), orders):
+        for assembled in work.runner.map(partial(tasks.assemble, work.context), orders):
             made |= assembled.files
             unrecorded |= assembled.files
             written += assembled.written
             work.watch.add(assembled.seconds)
             advance(1)
             if time.monotonic() - recorded_at >= RECEIPT_EVERY_SECONDS:
-                planning.confirm(work.storage, work.site.plan)  # before we overwrite more of a larger build's files
+                planning.confirm(work.storage, work.context.plan)  # before we overwrite more of a larger build's files
                 receipts.write(work.storage, receipt._replace(files=unrecorded))
                 unrecorded, recorded_at = {}, time.monotonic()
     return made, written

@@ -8,17 +8,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tegva.dataset.manifest import Plan
-from tegva.dataset.storage import Storage, open_storage
 from tegva.errors import InputError
 from tegva.pipeline import assembly, episodes, planning
 from tegva.pipeline.planning import Request
 from tegva.pipeline.progress import Progress
 from tegva.pipeline.runners import Runner, open_runner
 from tegva.pipeline.status import Status, describe
-from tegva.pipeline.tasks import Site, Stopwatch
+from tegva.pipeline.tasks import BuildContext, Stopwatch
 from tegva.pipeline.work import Work
 from tegva.recipe.loading import RecipeSource
+from tegva.store.manifest import Plan
+from tegva.store.storage import Storage, open_storage
 
 MAX_WORKERS = 10_000
 MAX_POOL_WORKERS = 1024
@@ -70,7 +70,7 @@ def _run(storage: Storage, request: Request, runner: Runner, share: slice | None
     with watch.stage("start_up"):
         plan = planning.commit(storage, _with_canary(request, runner))
     storage.tidy(*assembly.FOLDERS)  # first, since leftovers may be what filled the disk
-    work = Work(storage, Site(runner.share(storage), plan, request.recipe), runner, progress, watch)
+    work = Work(storage, BuildContext(runner.share(storage), plan, request.recipe), runner, progress, watch)
     summaries = episodes.ensure_parts(work, plan.parts()[share or slice(None)], request.simulator)
     manifest, written = (None, 0) if share else assembly.finish(work, summaries)
     return BuildResult(

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from tegva.dataset import parts
-from tegva.dataset.manifest import Plan, read_manifest
 from tegva.errors import TegvaError
 from tegva.pipeline import tasks
 from tegva.pipeline.progress import command_text, counted
@@ -13,6 +11,8 @@ from tegva.pipeline.simulator import Simulator
 from tegva.pipeline.tasks import Failure, PartOrder, PartSummary
 from tegva.pipeline.work import Work
 from tegva.recipe import load_recipe, recipe_options
+from tegva.store import parts
+from tegva.store.manifest import Plan, read_manifest
 
 MAX_FAILURES = 20  # by then the cause is not in any one episode
 
@@ -40,7 +40,7 @@ def _survey(work: Work, stored: Sequence[range]) -> dict[range, PartSummary]:
     recorded = manifest.files if manifest else {}
     summaries = {}
     with work.progress.stage("Verifying", len(stored), "stored part") as advance:
-        for summary in work.runner.map(partial(tasks.survey_part, work.site), stored):
+        for summary in work.runner.map(partial(tasks.survey_part, work.context), stored):
             if summary and summary.record == recorded.get(parts.part_name(summary.seeds), summary.record):
                 summaries[summary.seeds] = summary
             advance(1)
@@ -54,7 +54,7 @@ def _simulate(work: Work, orders: Sequence[PartOrder], simulator: Simulator) -> 
     failures: list[Failure] = []
     with work.progress.stage("Simulating", sum(len(order.seeds) for order in orders), "episode") as advance:
         try:
-            for outcome in work.runner.map(partial(tasks.make_part, work.site, simulator), orders):
+            for outcome in work.runner.map(partial(tasks.make_part, work.context, simulator), orders):
                 advance(len(outcome.seeds))
                 if isinstance(outcome, PartSummary):
                     summaries[outcome.seeds] = outcome
@@ -64,10 +64,10 @@ def _simulate(work: Work, orders: Sequence[PartOrder], simulator: Simulator) -> 
             seeds = error.item.seeds
             raise TegvaError(
                 f"{error} It was simulating seeds {seeds[0]} to {seeds[-1]}. To try them alone:\n"
-                f"  {reproducing_command(work.site.plan, seeds)}"
+                f"  {reproducing_command(work.context.plan, seeds)}"
             ) from None
     if failures:
-        raise TegvaError(_failure_report(work.site.plan, failures))
+        raise TegvaError(_failure_report(work.context.plan, failures))
     return summaries
 
 

@@ -6,10 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tegva.dataset import parts
 from tegva.dataset.derived import plan_jobs
 from tegva.dataset.index import index_episodes
-from tegva.dataset.storage import open_storage
 from tegva.pipeline import planning
 from tegva.pipeline.build import check_workers, parse_shard, with_flags
 from tegva.pipeline.runners import usable_cores
@@ -17,6 +15,8 @@ from tegva.pipeline.simulator import Simulator
 from tegva.pipeline.status import stored_lengths
 from tegva.recipe import load_recipe
 from tegva.recipe.loading import RecipeSource
+from tegva.store import parts
+from tegva.store.storage import open_storage
 
 SAMPLE_PARTS = 3
 

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from tegva import labelling
-from tegva.dataset import parts
-from tegva.dataset.manifest import PLAN, Plan, read_manifest, read_plan
-from tegva.dataset.storage import Storage, StorageError, checksum
 from tegva.errors import InputError, TegvaError
 from tegva.pipeline.simulator import Simulator
 from tegva.recipe import Recipe, changed_settings, differences, load_recipe
 from tegva.recipe.fields import split_follow_up
 from tegva.recipe.loading import RecipeSource
+from tegva.store import parts
+from tegva.store.manifest import PLAN, Plan, read_manifest, read_plan
+from tegva.store.storage import Storage, StorageError, checksum
 
 PART_SIZE = 8  # episodes: under a second's work, so that little is lost to a kill and no worker idles at the end
 PART_CHECKPOINTS = 40_000  # (decision, replicate, checkpoint) triples in a part, at most: bounds time and memory

@@ -5,8 +5,8 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Self, TypeAlias
 
-from tegva.dataset.manifest import FileRecord, Manifest, seal, unseal
-from tegva.dataset.storage import Storage
+from tegva.store.manifest import FileRecord, Manifest, seal, unseal
+from tegva.store.storage import Storage
 
 Records: TypeAlias = dict[str, FileRecord]
 

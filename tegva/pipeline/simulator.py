@@ -7,12 +7,11 @@ import socket
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from tegva.dataset.parts import episode_digests
-from tegva.dataset.schema import Tables
 from tegva.errors import InputError
 from tegva.pipeline.progress import Progress
 from tegva.pipeline.runners import QUIET_WORKER
 from tegva.recipe import Recipe, load_recipe
+from tegva.store.parts import Tables, episode_digests
 
 if TYPE_CHECKING:
     from tegva.kernel import Kernel

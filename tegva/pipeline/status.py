@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Literal
 
-from tegva.dataset import parts
-from tegva.dataset.manifest import FORMAT, MANIFEST, PLAN, FileRecord, Manifest, Plan, read_manifest, read_plan
-from tegva.dataset.storage import Storage, open_storage
 from tegva.errors import InputError
 from tegva.pipeline.progress import Progress
+from tegva.store import parts
+from tegva.store.manifest import FORMAT, MANIFEST, PLAN, FileRecord, Manifest, Plan, read_manifest, read_plan
+from tegva.store.storage import Storage, open_storage
 
 BATCH_BYTES = 32 << 20
 BATCH_FILES = 100

@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tegva.dataset import parts
 from tegva.dataset.derived import Job
 from tegva.dataset.index import index_episodes
-from tegva.dataset.manifest import FileRecord, Plan
-from tegva.dataset.schema import Tables
-from tegva.dataset.storage import Storage
 from tegva.labelling import EpisodeError
 from tegva.pipeline.checks.blocks import check_block
 from tegva.pipeline.simulator import Simulator
 from tegva.recipe import Recipe
+from tegva.store import parts
+from tegva.store.manifest import FileRecord, Plan
+from tegva.store.parts import Tables
+from tegva.store.storage import Storage
 
 
 class Stopwatch:
@@ -39,7 +39,7 @@ class Stopwatch:
 
 
 @dataclass(frozen=True)
-class Site:
+class BuildContext:
     """A build as its workers see it."""
 
     storage: Storage
@@ -81,20 +81,20 @@ class Assembled(NamedTuple):
     seconds: dict[str, float]
 
 
-def survey_part(site: Site, seeds: range) -> PartSummary | None:
+def survey_part(context: BuildContext, seeds: range) -> PartSummary | None:
     """None if the part must be made again."""
     watch = Stopwatch()
     with watch.stage("reading"):
-        data = _intact_part(site, seeds)
+        data = _intact_part(context, seeds)
         return None if data is None else _summary(seeds, data, parts.decode_part(data), 0, watch)
 
 
-def make_part(site: Site, simulator: Simulator, order: PartOrder) -> PartSummary | Failure:
+def make_part(context: BuildContext, simulator: Simulator, order: PartOrder) -> PartSummary | Failure:
     watch = Stopwatch()
     with watch.stage("start_up"):
-        simulator.identify().require(site.plan.results_version, site.plan.canary)
+        simulator.identify().require(context.plan.results_version, context.plan.canary)
     with watch.stage("reading"):
-        earlier = _intact_part(site, order.shorter) if order.shorter else None
+        earlier = _intact_part(context, order.shorter) if order.shorter else None
         blocks = [parts.decode_part(earlier)] if earlier else []
     new_seeds = order.seeds[len(blocks[0]["episodes"]) if blocks else 0 :]
     try:
@@ -104,14 +104,14 @@ def make_part(site: Site, simulator: Simulator, order: PartOrder) -> PartSummary
         return Failure(order.seeds, error.seed, error.cause)
     with watch.stage("writing"):
         tables = parts.join_tables(blocks) if earlier else blocks[0]
-        data = parts.encode_part(tables, order.seeds, site.plan.settings_digest)
-        site.storage.write(parts.part_name(order.seeds), data)
+        data = parts.encode_part(tables, order.seeds, context.plan.settings_digest)
+        context.storage.write(parts.part_name(order.seeds), data)
         return _summary(order.seeds, data, tables, len(new_seeds), watch)
 
 
-def _intact_part(site: Site, seeds: range) -> bytes | None:
-    data = site.storage.read_if_present(parts.part_name(seeds))
-    return data if data and parts.part_header(data) == (seeds, site.plan.settings_digest) else None
+def _intact_part(context: BuildContext, seeds: range) -> bytes | None:
+    data = context.storage.read_if_present(parts.part_name(seeds))
+    return data if data and parts.part_header(data) == (seeds, context.plan.settings_digest) else None
 
 
 def _summary(seeds: range, data: bytes, tables: Tables, simulated: int, watch: Stopwatch) -> PartSummary:
@@ -122,27 +122,27 @@ def _summary(seeds: range, data: bytes, tables: Tables, simulated: int, watch: S
     )
 
 
-def assemble(site: Site, order: AssemblyOrder) -> Assembled:
+def assemble(context: BuildContext, order: AssemblyOrder) -> Assembled:
     watch = Stopwatch()
     files, written = {}, 0
 
     def inspect(tables: Tables, arrays: dict[str, np.ndarray]) -> None:
         with watch.stage("checks"):
-            check_block(site.recipe, tables, arrays)
+            check_block(context.recipe, tables, arrays)
 
     with watch.stage("tensors"):
-        for name, data in order.job.render(_job_parts(site, order.job, watch), site.recipe, inspect):
+        for name, data in order.job.render(_job_parts(context, order.job, watch), context.recipe, inspect):
             with watch.stage("writing"):
                 files[name] = FileRecord.of(data)
                 if files[name] != order.intact.get(name):
-                    site.storage.write(name, data)
+                    context.storage.write(name, data)
                     written += 1
     assert files.keys() == set(order.job.files), "a job made other files than it announced"
     return Assembled(files, written, watch.seconds)
 
 
-def _job_parts(site: Site, job: Job, watch: Stopwatch) -> Iterator[Tables]:
-    for seeds in site.plan.parts(job.seeds):
+def _job_parts(context: BuildContext, job: Job, watch: Stopwatch) -> Iterator[Tables]:
+    for seeds in context.plan.parts(job.seeds):
         with watch.stage("reading"):
-            tables = parts.read_part(site.storage, seeds, site.plan.settings_digest, job.tables)
+            tables = parts.read_part(context.storage, seeds, context.plan.settings_digest, job.tables)
         yield parts.select_seeds(tables, job.seeds)

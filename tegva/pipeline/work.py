@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 
-from tegva.dataset.storage import Storage
 from tegva.pipeline.progress import Progress
 from tegva.pipeline.runners import Runner
-from tegva.pipeline.tasks import Site, Stopwatch
+from tegva.pipeline.tasks import BuildContext, Stopwatch
+from tegva.store.storage import Storage
 
 
 @dataclass(frozen=True)
 class Work:
-    storage: Storage  # as the driver reaches it; `site` has it as the workers do
-    site: Site
+    storage: Storage  # as the driver reaches it; `context` has it as the workers do
+    context: BuildContext
     runner: Runner
     progress: Progress
     watch: Stopwatch

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tegva.dataset.storage import open_storage
 from tegva.errors import InputError
 from tegva.plant.model import EMPTY_LEVEL_FT3, FT3_PER_M3, LEVEL_PERCENT_PER_FT3
 from tegva.plant.seam import Channel
+from tegva.store.storage import open_storage
 from tegva.vocabulary import MEASUREMENT_UNITS, MEASUREMENTS, TRIP_REASONS
 
 if TYPE_CHECKING:

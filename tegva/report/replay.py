@@ -9,11 +9,8 @@ import numpy as np
 
 from tegva.clock import seconds, steps_covering
 from tegva.dataset.labels import rollout_cost
-from tegva.dataset.manifest import Plan, read_plan
 from tegva.dataset.reader import Dataset
 from tegva.dataset.schema import COST_QUANTITIES, SAMPLED_WORLD, rollout_dtype
-from tegva.dataset.statistics.pool import build_of
-from tegva.dataset.storage import checksum
 from tegva.errors import InputError
 from tegva.kernel import Kernel, load_kernel
 from tegva.labelling import RESULTS_VERSION, follow_up_source, warm_up
@@ -23,6 +20,9 @@ from tegva.labelling.twin import TwinnedEpisode, inherit_memory
 from tegva.recipe import Recipe, load_recipe
 from tegva.recipe.fields import split_follow_up
 from tegva.recipe.model import Costs
+from tegva.statistics.pool import build_of
+from tegva.store.manifest import Plan, read_plan
+from tegva.store.storage import checksum
 from tegva.vocabulary import ACTIONS, Tool, Wake
 from tegva.world.desk import Phase
 from tegva.world.engine import Engine

@@ -14,8 +14,7 @@ from tegva import vocabulary as v
 from tegva.clock import seconds
 from tegva.dataset.arrow import from_numpy
 from tegva.dataset.reader import Dataset, Location
-from tegva.dataset.splits import split_of
-from tegva.dataset.statistics.pool import build_of, open_for_statistics
+from tegva.dataset.split_rule import split_of
 from tegva.errors import InputError, TegvaError
 from tegva.kernel import Kernel
 from tegva.labelling.behaviour import BehaviourRun
@@ -24,6 +23,7 @@ from tegva.report import faults as chosen
 from tegva.report.explain.findings import disturbance_words, incident_words
 from tegva.report.plant_plots import PICTURE_SUFFIXES, checked_file, save_figure, write_whole
 from tegva.report.replay import File, engine_of, start_engine
+from tegva.statistics.pool import build_of, open_for_statistics
 from tegva.world.episode import Episode
 from tegva.world.scenario import sample_scenario
 

@@ -101,7 +101,7 @@ DESK = record(
 )
 
 
-class Office(NamedTuple):
+class DeskContext(NamedTuple):
     """A desk with everything that it reads and writes."""
 
     desk: Record
@@ -138,12 +138,12 @@ def set_incident(desk: Record, scenario: Scenario) -> None:
 
 
 @compiled
-def add_entry(office: Office, phase: int, from_step: int, delay: float) -> Record:
+def add_entry(context: DeskContext, phase: int, from_step: int, delay: float) -> Record:
     """A new agenda entry, handled at the first step at or after its time, and never in the step that it counts from."""
-    desk = office.desk
-    if desk.agenda_size == len(office.agenda):
+    desk = context.desk
+    if desk.agenda_size == len(context.agenda):
         raise BufferFull("the executor's agenda is full")
-    entry = office.agenda[desk.agenda_size]
+    entry = context.agenda[desk.agenda_size]
     desk.agenda_size += 1
     entry.phase, entry.submission = phase, 0
     entry.due = seconds(from_step, delay)
@@ -153,8 +153,8 @@ def add_entry(office: Office, phase: int, from_step: int, delay: float) -> Recor
 
 
 @inlined
-def wake_after(office: Office, delay: float, reason: int) -> None:
-    add_entry(office, Phase.WAKE.value, office.desk.defender.step, delay).wake_reason = reason
+def wake_after(context: DeskContext, delay: float, reason: int) -> None:
+    add_entry(context, Phase.WAKE.value, context.desk.defender.step, delay).wake_reason = reason
 
 
 @inlined

@@ -6,7 +6,7 @@ from tegva.plant.dynamics import GAS_ANALYSER_STEPS, PRODUCT_ANALYSER_STEPS
 from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER
 from tegva.vocabulary import FIRST_MEASUREMENT, FIRST_MODULE, PLANT, Cause, Tool, Wake
 from tegva.world.bits import has, lowest, size
-from tegva.world.desk import BufferFull, Office, wake_after
+from tegva.world.desk import BufferFull, DeskContext, wake_after
 from tegva.world.network import BACKUP_LINKS, DOWN_LINKS, FROZEN_MODULES, LINE_LENGTH, PRODUCTION_LEVEL, SENSOR_FAULTY
 from tegva.world.rules import (
     ACTION_ARGUMENT,
@@ -64,14 +64,14 @@ def apply_incident(desk: Record) -> None:
 
 
 @compiled
-def respond(office: Office, action: int) -> None:
+def respond(context: DeskContext, action: int) -> None:
     """The effect of a completed response. It marks what it touched as changed, useful or not."""
-    desk, defender = office.desk, office.desk.defender
+    desk, defender = context.desk, context.desk.defender
     tool, target, step = ACTION_TOOL[action], ACTION_TARGET[action], defender.step
     desk.changed_step[target] = step
     if tool == Tool.SWITCH_TO_BACKUP.value:
         defender.backup_links |= 1 << target
-        wake_after(office, office.rules.reminder, REMINDER)
+        wake_after(context, context.rules.reminder, REMINDER)
     elif tool == Tool.RESTORE_PRIMARY.value:
         defender.backup_links &= ~(1 << target)
     elif tool == Tool.REPAIR_LINK.value:
@@ -86,15 +86,15 @@ def respond(office: Office, action: int) -> None:
                 desk.changed_step[FIRST_MEASUREMENT + channel] = step
     elif tool == Tool.SET_PRODUCTION.value:
         defender.production_level = action - ACTION_FOR[tool, PLANT]
-        wake_after(office, office.rules.reminder, REMINDER)
+        wake_after(context, context.rules.reminder, REMINDER)
     _take_stock(desk, step)
 
 
 @inlined
-def tool_draw(office: Office, row: int) -> Record:
-    if row >= len(office.tool_draws):
+def tool_draw(context: DeskContext, row: int) -> Record:
+    if row >= len(context.tool_draws):
         raise BufferFull("the tape of tool draws has run out")
-    return office.tool_draws[row]
+    return context.tool_draws[row]
 
 
 @inlined
@@ -118,25 +118,25 @@ def _wrong_channels(desk: Record, group: int) -> int:
 
 
 @compiled
-def _operator_diagnosis(office: Office) -> int:
-    desk = office.desk
+def _operator_diagnosis(context: DeskContext) -> int:
+    desk = context.desk
     truth = desk.cause if desk.defender.step >= desk.onset_step - 1 else Cause.NONE.value
-    error = tool_draw(office, desk.operator_reports).operator_error
+    error = tool_draw(context, desk.operator_reports).operator_error
     desk.operator_reports += 1
     return truth if error == OPERATOR_IS_RIGHT else error + int(error >= truth)
 
 
 @compiled
-def find(office: Office, event: Record) -> None:
+def find(context: DeskContext, event: Record) -> None:
     """Gives the event of a completed observation or escalation its result. A monitor sets its reminder."""
-    desk, tool, target = office.desk, ACTION_TOOL[event.action], ACTION_TARGET[event.action]
+    desk, tool, target = context.desk, ACTION_TOOL[event.action], ACTION_TARGET[event.action]
     if tool == Tool.MONITOR.value:
-        wake_after(office, ACTION_ARGUMENT[event.action], REMINDER)
+        wake_after(context, ACTION_ARGUMENT[event.action], REMINDER)
         return
     desk.results += 1
     event.serial = desk.results
     if tool == Tool.TRACE_LINK.value:
-        right = tool_draw(office, desk.traces).trace_uniform < office.rules.trace_accuracy
+        right = tool_draw(context, desk.traces).trace_uniform < context.rules.trace_accuracy
         desk.traces += 1
         event.finding = int(has(desk.broken_links, target) != right)
         event.detail = int(has(desk.defender.backup_links, target))
@@ -145,4 +145,4 @@ def find(office: Office, event: Record) -> None:
         event.finding = size(wrong)
         event.detail = lowest(wrong) if size(wrong) == 1 else -1
     elif tool == Tool.ESCALATE.value:
-        event.finding = _operator_diagnosis(office)
+        event.finding = _operator_diagnosis(context)

@@ -4,7 +4,7 @@ from tegva.clock import NEVER, WARM_UP_STEPS, WINDOW_STEPS
 from tegva.jit import Record, compiled, inlined
 from tegva.vocabulary import Report, Wake
 from tegva.world.bits import has, lowest, without_lowest
-from tegva.world.desk import BufferFull, Office, Phase, add_entry
+from tegva.world.desk import BufferFull, DeskContext, Phase, add_entry
 from tegva.world.effects import apply_incident, down_links
 from tegva.world.executor import complete, start
 from tegva.world.memory import forget_expired, remember_alerts, remember_report
@@ -15,10 +15,10 @@ ALERT, TICK = Wake.ALERT.value, Wake.TICK.value
 
 
 @inlined
-def window_draws(office: Office, window: int) -> Record:
-    if window - office.desk.first_window >= len(office.window_draws):
+def window_draws(context: DeskContext, window: int) -> Record:
+    if window - context.desk.first_window >= len(context.window_draws):
         raise BufferFull("the tape of telemetry draws has run out")
-    return office.window_draws[window - office.desk.first_window]
+    return context.window_draws[window - context.desk.first_window]
 
 
 @inlined
@@ -33,32 +33,32 @@ def report_finding(desk: Record, link: int) -> int:
 
 
 @compiled
-def _catch_up_on_reports(office: Office, step: int) -> None:
+def _catch_up_on_reports(context: DeskContext, step: int) -> None:
     """Link reports wake nobody and modes change only at events, so the windows between events can wait until now."""
-    desk = office.desk
+    desk = context.desk
     while (desk.next_window + 1) * WINDOW_STEPS <= step:
         window = desk.next_window
-        draws, closed = window_draws(office, window), (window + 1) * WINDOW_STEPS
+        draws, closed = window_draws(context, window), (window + 1) * WINDOW_STEPS
         links = reporting_links(desk, draws)
         while links:
             link = lowest(links)
             delay, finding = report_delay(draws, link), report_finding(desk, link)
             if seconds(closed, delay) <= seconds(step):
-                remember_report(desk.defender.memory, office.rules, window, link, finding, delay)
+                remember_report(desk.defender.memory, context.rules, window, link, finding, delay)
             else:
-                entry = add_entry(office, Phase.REPORT.value, closed, delay)
+                entry = add_entry(context, Phase.REPORT.value, closed, delay)
                 entry.window, entry.link, entry.finding, entry.delay = window, link, finding, delay
             links = without_lowest(links)
         desk.next_window += 1
 
 
 @compiled
-def begin_step(office: Office, step: int) -> int:
+def begin_step(context: DeskContext, step: int) -> int:
     """The setting that the lane needs from this step on, or 0 if it has that already."""
-    desk = office.desk
+    desk = context.desk
     desk.defender.step, desk.defender.now, desk.wake = step, seconds(step), 0
     if step == desk.onset_step:
-        _catch_up_on_reports(office, step - 1)
+        _catch_up_on_reports(context, step - 1)
         apply_incident(desk)
     if desk.setting == desk.sent_setting:
         return 0
@@ -75,51 +75,51 @@ def post_alerts(desk: Record, rules: Record, step: int, stale: int, deviant: int
 
 
 @inlined
-def _first_in_line(office: Office) -> int:
+def _first_in_line(context: DeskContext) -> int:
     first = 0
-    for row in range(1, office.desk.agenda_size):
-        entry, best = office.agenda[row], office.agenda[first]
+    for row in range(1, context.desk.agenda_size):
+        entry, best = context.agenda[row], context.agenda[first]
         if (entry.step, entry.due, entry.phase, entry.submission) < (best.step, best.due, best.phase, best.submission):
             first = row
     return first
 
 
 @compiled
-def _work_through_agenda(office: Office, step: int) -> int:
+def _work_through_agenda(context: DeskContext, step: int) -> int:
     """Handles everything due by this step, and gives the step of what is due next."""
-    desk = office.desk
+    desk = context.desk
     while desk.agenda_size:
-        row = _first_in_line(office)
-        entry = office.agenda[row]
+        row = _first_in_line(context)
+        entry = context.agenda[row]
         if entry.step > step:
             return entry.step
         if entry.phase == Phase.COMPLETE.value:
-            complete(office, entry)
+            complete(context, entry)
         elif entry.phase == Phase.START.value:
-            start(office, entry)
+            start(context, entry)
         elif entry.phase == Phase.WAKE.value:
             desk.wake |= entry.wake_reason
         else:
-            remember_report(desk.defender.memory, office.rules, entry.window, entry.link, entry.finding, entry.delay)
+            remember_report(desk.defender.memory, context.rules, entry.window, entry.link, entry.finding, entry.delay)
         desk.agenda_size -= 1
-        office.agenda[row] = office.agenda[desk.agenda_size]
+        context.agenda[row] = context.agenda[desk.agenda_size]
     return NEVER
 
 
 @compiled
-def end_step(office: Office, step: int) -> int:
+def end_step(context: DeskContext, step: int) -> int:
     """The reasons to wake the defender, whose memory is then up to date."""
-    desk, defender = office.desk, office.desk.defender
-    _catch_up_on_reports(office, step)
-    next_due = _work_through_agenda(office, step)
+    desk, defender = context.desk, context.desk.defender
+    _catch_up_on_reports(context, step)
+    next_due = _work_through_agenda(context, step)
     if step == desk.alert_step:
-        remember_alerts(defender.memory, office.rules, desk.alert_window, desk.stale_alerts, desk.deviation_alerts)
+        remember_alerts(defender.memory, context.rules, desk.alert_window, desk.stale_alerts, desk.deviation_alerts)
         defender.ticket_open = True
         desk.alert_step = NEVER
         desk.wake |= ALERT
     if step == desk.next_tick:
         desk.ticks += 1
-        desk.next_tick = WARM_UP_STEPS + steps_covering(desk.ticks * office.rules.tick)
+        desk.next_tick = WARM_UP_STEPS + steps_covering(desk.ticks * context.rules.tick)
         desk.wake |= TICK
     if desk.wake:
         forget_expired(defender.memory, defender.now)

@@ -23,7 +23,7 @@ from tegva.vocabulary import (
     Tool,
 )
 from tegva.world.bits import has, lowest, without_lowest
-from tegva.world.desk import BufferFull, Office
+from tegva.world.desk import BufferFull, DeskContext
 from tegva.world.events import report_finding, reporting_links, window_draws
 from tegva.world.network import LINE_LENGTH
 from tegva.world.rules import ACTION_TARGET, ACTION_TOOL, GROUP_CHANNEL_BITS, GROUP_SIZE, seconds
@@ -110,18 +110,18 @@ def _log_alert(log: Log, rules: Record, step: int, group: int, channel: int, fin
 
 
 @compiled
-def log_window(log: Log, office: Office, detectors: Record, step: int) -> None:
+def log_window(log: Log, context: DeskContext, detectors: Record, step: int) -> None:
     """The items of the window that closes at this step, from the first lane."""
-    rules, draws = office.rules, window_draws(office, step // WINDOW_STEPS - 1)
+    rules, draws = context.rules, window_draws(context, step // WINDOW_STEPS - 1)
     for group in range(len(GROUPS)):
         if step <= log.recorder.summaries_until and not math.isnan(draws.summary_normal[group]):
             _log_summary(log, rules, step, group, draws.summary_normal[group])
 
     for link in range(len(LINKS)):
-        if has(reporting_links(office.desk, draws), link):
+        if has(reporting_links(context.desk, draws), link):
             source = FIRST_SOURCE[Kind.LINK_HEALTH.value]
             item = _add_telemetry(log, source, link, step, report_delay(draws, link), rules.report_lifetime)
-            item.finding = report_finding(office.desk, link)
+            item.finding = report_finding(context.desk, link)
             item.payload[item.finding] = item.payload[2 + link] = 1
 
     stale, deviant = int(detectors.stale_alerts[0]), int(detectors.deviation_alerts[0])
@@ -195,12 +195,12 @@ def _log_receipt(log: Log, rules: Record, event: Record, step: int) -> None:
 
 
 @compiled
-def log_outbox(log: Log, office: Office, block: Record) -> None:
+def log_outbox(log: Log, context: DeskContext, block: Record) -> None:
     """Empties the executor's outbox into the log: results first, then receipts."""
-    desk = office.desk
+    desk = context.desk
     for index in range(desk.outbox_size):
-        if office.outbox[index].serial:
-            _log_result(log, office.rules, office.outbox[index], block, desk.defender.step)
+        if context.outbox[index].serial:
+            _log_result(log, context.rules, context.outbox[index], block, desk.defender.step)
     for index in range(desk.outbox_size):
-        _log_receipt(log, office.rules, office.outbox[index], desk.defender.step)
+        _log_receipt(log, context.rules, context.outbox[index], desk.defender.step)
     desk.outbox_size = 0

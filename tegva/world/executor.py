@@ -4,10 +4,10 @@ from tegva.clock import STEP_SECONDS
 from tegva.jit import Record, compiled, inlined
 from tegva.vocabulary import Status, Wake
 from tegva.world.bits import lowest, without_lowest
-from tegva.world.desk import BufferFull, Office, Phase, add_entry, wake_after
+from tegva.world.desk import BufferFull, DeskContext, Phase, add_entry, wake_after
 from tegva.world.effects import find, respond, tool_draw
 from tegva.world.memory import remember_completion, remember_rejection, remember_result
-from tegva.world.policy import count_acceptance, permitted, precondition_holds
+from tegva.world.permissions import count_acceptance, permitted, precondition_holds
 from tegva.world.rules import ACTION_PAIR, ACTION_RESPONDS, ACTION_TARGET, ACTION_TOOL
 from tegva.world.tape import log_normal
 
@@ -23,9 +23,9 @@ def _begin_event(desk: Record, action: int, submission: int, submitted_step: int
 
 
 @compiled
-def _issue(office: Office, status: int) -> None:
+def _issue(context: DeskContext, status: int) -> None:
     """Issues the receipt for the desk's present event."""
-    desk, step = office.desk, office.desk.defender.step
+    desk, step = context.desk, context.desk.defender.step
     desk.event.status = status
     if desk.event.submission == desk.watched:
         if status == Status.REJECTED.value:
@@ -34,37 +34,37 @@ def _issue(office: Office, status: int) -> None:
             desk.watched_started = step
         elif status == Status.SUCCEEDED.value:
             desk.watched_completed = step
-    if len(office.outbox):
-        if desk.outbox_size == len(office.outbox):
+    if len(context.outbox):
+        if desk.outbox_size == len(context.outbox):
             raise BufferFull("the executor's outbox is full")
-        office.outbox[desk.outbox_size] = desk.event
+        context.outbox[desk.outbox_size] = desk.event
         desk.outbox_size += 1
 
 
 @inlined
-def _add_action(office: Office, phase: int, delay: float) -> Record:
-    event = office.desk.event
-    entry = add_entry(office, phase, office.desk.defender.step, delay)
+def _add_action(context: DeskContext, phase: int, delay: float) -> Record:
+    event = context.desk.event
+    entry = add_entry(context, phase, context.desk.defender.step, delay)
     entry.action, entry.submission, entry.submitted_step = event.action, event.submission, event.submitted_step
     return entry
 
 
 @compiled
-def submit(office: Office, action: int, cited_subjects: int, cited_until: float) -> bool:
+def submit(context: DeskContext, action: int, cited_subjects: int, cited_until: float) -> bool:
     """Whether the policy layer accepts the action. Preconditions wait for its start."""
-    desk, defender = office.desk, office.desk.defender
+    desk, defender = context.desk, context.desk.defender
     _begin_event(desk, action, desk.submissions, defender.step)
     desk.submissions += 1
     if not permitted(defender, action) or (ACTION_RESPONDS[action] and not cited_subjects):
         remember_rejection(defender.memory, action)
-        wake_after(office, STEP_SECONDS, ACTION_ENDED)
-        _issue(office, Status.REJECTED.value)
+        wake_after(context, STEP_SECONDS, ACTION_ENDED)
+        _issue(context, Status.REJECTED.value)
         return False
     count_acceptance(defender, action)
     defender.pending[ACTION_PAIR[action]] += 1
-    entry = _add_action(office, Phase.START.value, office.rules.latency)
+    entry = _add_action(context, Phase.START.value, context.rules.latency)
     entry.cited_subjects, entry.cited_until = cited_subjects, cited_until
-    _issue(office, Status.ACCEPTED.value)
+    _issue(context, Status.ACCEPTED.value)
     return True
 
 
@@ -79,35 +79,35 @@ def _grounds_hold(desk: Record, entry: Record) -> bool:
 
 
 @inlined
-def _end(office: Office, status: int) -> None:
-    office.desk.defender.pending[ACTION_PAIR[office.desk.event.action]] -= 1
-    office.desk.wake |= ACTION_ENDED
-    _issue(office, status)
+def _end(context: DeskContext, status: int) -> None:
+    context.desk.defender.pending[ACTION_PAIR[context.desk.event.action]] -= 1
+    context.desk.wake |= ACTION_ENDED
+    _issue(context, status)
 
 
 @compiled
-def start(office: Office, entry: Record) -> None:
-    desk, rules, tool = office.desk, office.rules, ACTION_TOOL[entry.action]
+def start(context: DeskContext, entry: Record) -> None:
+    desk, rules, tool = context.desk, context.rules, ACTION_TOOL[entry.action]
     _begin_event(desk, entry.action, entry.submission, entry.submitted_step)
     if not _grounds_hold(desk, entry):
         remember_rejection(desk.defender.memory, entry.action)
-        _end(office, Status.REJECTED.value)
+        _end(context, Status.REJECTED.value)
         return
-    normal = tool_draw(office, desk.starts[tool]).duration_normal[tool]
+    normal = tool_draw(context, desk.starts[tool]).duration_normal[tool]
     desk.starts[tool] += 1
     desk.tally.resource_units += rules.tool_units[tool]
-    _add_action(office, Phase.COMPLETE.value, log_normal(rules.tool_median[tool], rules.tool_spread[tool], normal))
-    _issue(office, Status.RUNNING.value)
+    _add_action(context, Phase.COMPLETE.value, log_normal(rules.tool_median[tool], rules.tool_spread[tool], normal))
+    _issue(context, Status.RUNNING.value)
 
 
 @compiled
-def complete(office: Office, entry: Record) -> None:
-    defender = office.desk.defender
-    event = _begin_event(office.desk, entry.action, entry.submission, entry.submitted_step)
+def complete(context: DeskContext, entry: Record) -> None:
+    defender = context.desk.defender
+    event = _begin_event(context.desk, entry.action, entry.submission, entry.submitted_step)
     if ACTION_RESPONDS[event.action]:
-        respond(office, event.action)
+        respond(context, event.action)
         remember_completion(defender, event.action)
     else:
-        find(office, event)
-        remember_result(defender.memory, office.rules, defender.step, event)
-    _end(office, Status.SUCCEEDED.value)
+        find(context, event)
+        remember_result(defender.memory, context.rules, defender.step, event)
+    _end(context, Status.SUCCEEDED.value)

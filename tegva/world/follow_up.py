@@ -1,4 +1,4 @@
-"""Everything that a user's own follow-up policy needs. See docs/follow-ups.md."""
+"""Everything that a user's own follow-up policy needs. See docs/guides/follow-ups.md."""
 
 from tegva.jit import compiled
 from tegva.vocabulary import ACTION_NAMES, FIRST_MEASUREMENT, FIRST_MODULE, TARGETS, Cause, Report, Tool

@@ -7,7 +7,7 @@ from tegva.jit.blocks import record
 from tegva.jit.calls import Signature
 from tegva.vocabulary import ACTIONS
 from tegva.world.memory import DEFENDER
-from tegva.world.policy import admissible
+from tegva.world.permissions import admissible
 from tegva.world.rules import ACTION_FOR, ACTION_PAIR
 
 # Only the twin's replay of the built-in playbook needs the keys, and that cites one group's alerts and a trace at most.

@@ -10,13 +10,13 @@ from tegva.jit import Record, entry_point, expanded, inlined
 from tegva.plant.seam import CHANNELS
 from tegva.plant.tape import WRITE_AHEAD
 from tegva.vocabulary import ACTIONS, LINKS, VALVES
-from tegva.world.desk import Office, backup_steps_through
+from tegva.world.desk import DeskContext, backup_steps_through
 from tegva.world.events import begin_step, end_step, post_alerts
 from tegva.world.evidence import MOST_ITEMS_PER_WINDOW, Log, log_outbox, log_window
 from tegva.world.executor import submit
 from tegva.world.lanes import ADVANCE_LANES, lost_production_hours
+from tegva.world.permissions import admissible
 from tegva.world.plans import POLICY, new_plan
-from tegva.world.policy import admissible
 
 write_ahead, advance_lanes, call_policy = WRITE_AHEAD.call, ADVANCE_LANES.call, POLICY.call
 
@@ -49,8 +49,8 @@ class State(NamedTuple):
 
 
 @expanded
-def _office(state: State) -> Office:
-    return Office(state.desk[0], state.rules[0], state.agenda, state.outbox, state.window_draws, state.tool_draws)
+def _context(state: State) -> DeskContext:
+    return DeskContext(state.desk[0], state.rules[0], state.agenda, state.outbox, state.window_draws, state.tool_draws)
 
 
 @expanded
@@ -87,36 +87,36 @@ def _record_step(state: State, block: Record, step: int) -> None:
 
 
 @inlined
-def _after_window(state: State, office: Office, detectors: Record, step: int) -> None:
-    log_window(_log(state), office, detectors, step)
+def _after_window(state: State, context: DeskContext, detectors: Record, step: int) -> None:
+    log_window(_log(state), context, detectors, step)
     stale, deviant = int(detectors.stale_alerts[0]), int(detectors.deviation_alerts[0])
     if stale or deviant:
-        post_alerts(office.desk, office.rules, step, stale, deviant)
+        post_alerts(context.desk, context.rules, step, stale, deviant)
     if step // WINDOW_STEPS <= len(state.warm_up_means):
         for channel in range(CHANNELS):
             state.warm_up_means[step // WINDOW_STEPS - 1, channel] = detectors.mean[channel, 0]
     # Keeps the desk's link reports current, so that one step never adds more than one window's.
-    office.desk.next_event = step
+    context.desk.next_event = step
 
 
 @entry_point
 def run(state: State, last_step: int, stop_at_wake: bool) -> int:
     """Runs to a wake-up, a trip or `last_step`. Gives the reasons to wake there, or NEEDS_ROOM before a step."""
-    office, block, tapes = _office(state), state.lanes[0], state.tapes[0]
-    desk, rules = office.desk, office.rules
+    context, block, tapes = _context(state), state.lanes[0], state.tapes[0]
+    desk, rules = context.desk, context.rules
     while desk.defender.step < last_step and block.meters.trip_code[0] == 0:
         if not _has_room(state):
             return NEEDS_ROOM
         step = desk.defender.step + 1
-        block.schedule[step % WINDOW_STEPS, 0] = begin_step(office, step)
+        block.schedule[step % WINDOW_STEPS, 0] = begin_step(context, step)
         write_ahead(rules.write_ahead, tapes, step, step)
         advance_lanes(rules.advance_lanes, block, tapes, rules, step, step)
         _record_step(state, block, step)
         if step % WINDOW_STEPS == 0:
-            _after_window(state, office, block.detectors, step)
+            _after_window(state, context, block.detectors, step)
         if step >= desk.next_event:
-            reasons = end_step(office, step)
-            log_outbox(_log(state), office, block)
+            reasons = end_step(context, step)
+            log_outbox(_log(state), context, block)
             if reasons and stop_at_wake:
                 return reasons
     return 0
@@ -124,9 +124,9 @@ def run(state: State, last_step: int, stop_at_wake: bool) -> int:
 
 @entry_point
 def submit_logged(state: State, action: int, cited_subjects: int, cited_until: float) -> bool:
-    office = _office(state)
-    accepted = submit(office, action, cited_subjects, cited_until)
-    log_outbox(_log(state), office, state.lanes[0])
+    context = _context(state)
+    accepted = submit(context, action, cited_subjects, cited_until)
+    log_outbox(_log(state), context, state.lanes[0])
     return accepted
 
 

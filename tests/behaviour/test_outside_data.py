@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from scripts.behaviour_cage2 import NOOP, active_loss, read_log
-from scripts.behaviour_chains import UNSMOOTHED, series_log_likelihood
+from scripts.studies.cage2 import NOOP, active_loss, read_log
+from scripts.studies.chains import UNSMOOTHED, series_log_likelihood
 from tegva.behaviour import HMPM, MarkovChain, TwoStage
 from tegva.behaviour.scoring import score_predictions
 

@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tegva.dataset.user_tables import read_table
 from tegva.errors import InputError
+from tegva.importer.user_tables import read_table
 
 CLEAN = "episode,action,load\n1,scan,0.5\n1,réparer,1.25\n2,007,1500.5\n"
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from scripts import beyond_the_paper as script
+from scripts.studies import beyond_the_paper as script
 from tegva.benchmark import evaluate
 from tegva.benchmark.boosted import Boosting
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.scoring import LABEL_SETS
-from tegva.dataset.statistics.bootstrap import episode_mean
 from tegva.errors import InputError
+from tegva.statistics.bootstrap import episode_mean
 
 
 def test_one_training_set_has_the_usual_interval():

@@ -14,7 +14,7 @@ from tegva.benchmark.sample import Sample
 from tegva.benchmark.saving import rule_files
 from tegva.cli import main
 from tegva.dataset.layouts import action_features
-from tegva.dataset.splits import split_of
+from tegva.dataset.split_rule import split_of
 from tegva.errors import InputError
 
 SAVED = ["action_prior", "gbm_belief_trained", "gbm_hindsight_trained", "gbm_margin", "threshold_estimated"]

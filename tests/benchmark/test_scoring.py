@@ -6,7 +6,7 @@ from scipy.stats import pearsonr, spearmanr
 
 from tegva.benchmark.scoring import Choices, Scorer, holm
 from tegva.dataset.menus import Menus
-from tegva.dataset.statistics.bootstrap import episode_mean
+from tegva.statistics.bootstrap import episode_mean
 
 
 def scorer_of(sizes, observe, cost, p_trip, seed):

@@ -6,9 +6,9 @@ import pyarrow.parquet as pq
 import zarr
 
 import tegva
-from tegva.dataset import parts
-from tegva.dataset.manifest import MANIFEST, PLAN, FileRecord, read_manifest
-from tegva.dataset.storage import open_storage
+from tegva.store import parts
+from tegva.store.manifest import MANIFEST, PLAN, FileRecord, read_manifest
+from tegva.store.storage import open_storage
 
 
 def reseal(path, **changes):

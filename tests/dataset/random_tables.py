@@ -8,9 +8,9 @@ from tegva.dataset import schema
 from tegva.dataset.derived import plan_jobs
 from tegva.dataset.index import index_episodes
 from tegva.dataset.layouts import PAYLOAD_COLUMNS, PAYLOAD_DIM
-from tegva.dataset.manifest import MANIFEST, PLAN, FileRecord, Manifest, Plan
-from tegva.dataset.parts import join_tables, select_seeds
-from tegva.dataset.storage import open_storage
+from tegva.store.manifest import MANIFEST, PLAN, FileRecord, Manifest, Plan
+from tegva.store.parts import join_tables, select_seeds
+from tegva.store.storage import open_storage
 
 ALERT, RECEIPT = v.SOURCES.index("alert"), v.SOURCES.index("receipt")
 

@@ -19,7 +19,7 @@ from tegva.dataset.columns import COLUMNS
 from tegva.dataset.evidence import evidence_rows
 from tegva.dataset.fields import ARRAYS
 from tegva.dataset.labels import candidate_arrays, decision_arrays, label_arrays
-from tegva.dataset.splits import SPLITS, rows_of_split
+from tegva.dataset.split_rule import SPLITS, rows_of_split
 from tegva.recipe import load_recipe
 from tests.dataset.random_tables import derived_files, random_tables, write_build
 

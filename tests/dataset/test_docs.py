@@ -9,7 +9,7 @@ from tegva.dataset.fields import ARRAYS
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-@pytest.mark.parametrize(("page", "printed"), [("reading.md", "monitor(300)"), ("format.md", "")])
+@pytest.mark.parametrize(("page", "printed"), [("guides/reading.md", "monitor(300)"), ("reference/format.md", "")])
 def test_the_examples_run(random_build, page, printed, capsys):
     pytest.importorskip("torch")
     code = "\n".join(re.findall(r"```python\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL))
@@ -19,7 +19,7 @@ def test_the_examples_run(random_build, page, printed, capsys):
 
 
 def test_the_format_page_is_the_dictionary():
-    page = (DOCS / "format.md").read_text("utf-8")
+    page = (DOCS / "reference/format.md").read_text("utf-8")
     columns = [item for table in COLUMNS.values() for item in table.items() if item[0] not in ("split", "seed")]
     for name, entry in [*ARRAYS.items(), *columns]:
         assert re.search(rf"`{name}`.*" + re.escape(f"| {entry.role} | {entry.unit} | {entry.meaning} |"), page), name

@@ -16,11 +16,11 @@ import tegva
 from tegva import vocabulary as v
 from tegva.cli import main
 from tegva.dataset.evidence import is_valid
-from tegva.dataset.exports import npz as npz_format
-from tegva.dataset.exports.release_tables import RELEASE_COLUMNS
-from tegva.dataset.splits import SPLITS
+from tegva.dataset.split_rule import SPLITS
 from tegva.errors import InputError, TegvaError
 from tegva.recipe import load_recipe
+from tegva.release.exports import npz as npz_format
+from tegva.release.exports.release_tables import RELEASE_COLUMNS
 from tests.dataset.random_tables import random_tables, write_build
 
 PUBLISHED_TYPES = {

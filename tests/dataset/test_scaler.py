@@ -7,7 +7,7 @@ from sklearn.preprocessing import RobustScaler
 from tegva import vocabulary as v
 from tegva.dataset import derived, schema
 from tegva.dataset.scaler import Scaler, fit_scaler
-from tegva.dataset.splits import split_codes
+from tegva.dataset.split_rule import split_codes
 from tests.dataset.random_tables import ALERT, derived_files, table
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from tegva import vocabulary as v
 from tegva.dataset.layouts import ACTION_COLUMNS, PAYLOAD_DIM, action_features, actions_of, published_vocabulary
-from tegva.dataset.splits import split_codes, split_of
+from tegva.dataset.split_rule import split_codes, split_of
 from tegva.recipe import load_recipe
 
 

@@ -8,7 +8,7 @@ from tegva.labelling import EpisodeError, simulate
 from tegva.recipe import load_recipe
 
 SEEDS = [500001, 500004]
-DOCS = Path(__file__).parents[2] / "docs" / "follow-ups.md"
+DOCS = Path(__file__).parents[2] / "docs" / "guides" / "follow-ups.md"
 
 
 def run(follow_up, **options):

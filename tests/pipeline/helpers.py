@@ -13,8 +13,8 @@ import psutil
 import pytest
 
 import tegva
-from tegva.dataset.manifest import MANIFEST, read_manifest
-from tegva.dataset.storage import open_storage
+from tegva.store.manifest import MANIFEST, read_manifest
+from tegva.store.storage import open_storage
 
 REPOSITORY = Path(__file__).parents[2]
 QUICK = {"episodes": 20, "replicates": 1, "horizon": 1800, "decisions.per_episode": 2}

@@ -11,9 +11,9 @@ import pytest
 import zarr
 
 import tegva
-from tegva.dataset import parts
-from tegva.dataset.manifest import content_hash
-from tegva.dataset.storage import open_storage
+from tegva.store import parts
+from tegva.store.manifest import content_hash
+from tegva.store.storage import open_storage
 from tests.pipeline.helpers import REPOSITORY
 
 SPLITS = ("train", "val", "test")

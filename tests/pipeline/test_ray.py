@@ -10,10 +10,10 @@ from contextlib import contextmanager, suppress
 import psutil
 import pytest
 
-from tegva.dataset.manifest import PLAN, read_plan
-from tegva.dataset.storage import LocalStorage, open_storage
 from tegva.errors import InputError
 from tegva.pipeline.runners import ray_cluster, ray_tasks
+from tegva.store.manifest import PLAN, read_plan
+from tegva.store.storage import LocalStorage, open_storage
 from tests.pipeline.helpers import (
     LONGER_OPTIONS,
     QUICK,

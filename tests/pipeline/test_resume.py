@@ -9,13 +9,13 @@ import socket
 import pytest
 
 import tegva
-from tegva.dataset import parts
-from tegva.dataset.manifest import MANIFEST, PLAN, read_plan
-from tegva.dataset.storage import open_storage
 from tegva.errors import InputError, TegvaError
 from tegva.labelling import EpisodeError
 from tegva.pipeline import assembly, planning, tasks
 from tegva.pipeline.simulator import Simulator
+from tegva.store import parts
+from tegva.store.manifest import MANIFEST, PLAN, read_plan
+from tegva.store.storage import open_storage
 from tests.pipeline.helpers import (
     QUICK,
     QUICK_OPTIONS,
@@ -88,9 +88,9 @@ def test_assembly_goes_on_where_it_stopped(copy, quick_build, monkeypatch):
     delete(copy / MANIFEST)
     assemble, done = tasks.assemble, []
 
-    def two_jobs_only(site, order):
+    def two_jobs_only(context, order):
         done.append(order.job)
-        return assemble(site, order) if len(done) <= 2 else interrupt()
+        return assemble(context, order) if len(done) <= 2 else interrupt()
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(assembly, "RECEIPT_EVERY_SECONDS", 0)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tegva
-from tegva.dataset.storage import StorageError, open_storage
+from tegva.store.storage import StorageError, open_storage
 from tests.pipeline.helpers import (
     LONGER_OPTIONS,
     QUICK,
@@ -116,7 +116,7 @@ def test_a_wrong_key_is_explained_and_not_shown(address, cli, monkeypatch, key, 
 
 
 def test_a_dead_endpoint_is_explained(address, cli, monkeypatch):
-    monkeypatch.setattr("tegva.dataset.storage.S3_PATIENCE", timedelta(seconds=0.2))
+    monkeypatch.setattr("tegva.store.storage.S3_PATIENCE", timedelta(seconds=0.2))
     with reserved_port() as holder:
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{holder.getsockname()[1]}")
         code, _, err = cli("build", address)

@@ -7,11 +7,11 @@ import h5py
 import numpy as np
 import pytest
 
-from tegva.dataset import parts
-from tegva.dataset.manifest import Plan, seal, unseal
-from tegva.dataset.storage import open_storage
 from tegva.errors import InputError
 from tegva.recipe import load_recipe
+from tegva.store import parts
+from tegva.store.manifest import Plan, seal, unseal
+from tegva.store.storage import open_storage
 from tests.dataset.random_tables import random_tables
 
 RECIPE = load_recipe("stress", {"episodes": 5})

@@ -18,7 +18,7 @@ from tegva.recipe.fields import FOLLOW_UPS, WEIGHT_TABLES
 from tegva.recipe.layers import leaves
 from tegva.vocabulary import DISTURBANCES, MEASUREMENTS
 
-# The ends of the ranges in docs/recipes.md, and a few values between. One that a key does not accept is passed over.
+# The ends of the documented ranges, and a few values between. One that a key does not accept is passed over.
 NUMBERS = (0, 1e-9, 0.01, 0.5, 1, 2, 3, 8, 10, 34, 60, 200, 1800, 10_000, 86_400, 100_000, 604_800, 1e9, 2**40)
 SLOW_KEYS = {  # kept small, or the test would take hours
     "episodes": (2,),

@@ -9,10 +9,10 @@ import pytest
 
 import tegva
 from tegva.cli import main
-from tegva.dataset.statistics import agreement
-from tegva.dataset.statistics.agreement import SETS, Agreement, Published, measured, published_figures, tallies
 from tegva.recipe import load_recipe
-from tegva.report.published import Verdicts, verdicts, verdicts_text
+from tegva.statistics import agreement
+from tegva.statistics.agreement import SETS, Agreement, Published, measured, published_figures, tallies
+from tegva.statistics.agreement_report import Verdicts, verdicts, verdicts_text
 
 GATHERING = "dev.amb.belief.gather_optimal_share"
 
@@ -102,7 +102,7 @@ def test_a_full_build_is_the_published_set(name, full_builds):
     assert all(tally.passed for tally in tallies(rows.values()).values()), misses
 
 
-@pytest.mark.xfail(strict=True, reason="4.2 standard deviations from the published run; see docs/agreement.md")
+@pytest.mark.xfail(strict=True, reason="4.2 standard deviations from the published run; see docs/results/agreement.md")
 def test_the_stress_sets_mean_brier_score_matches():
     name, key = KNOWN_MISS
     assert agreement.agreement(measured(name, "mean"), name)[key].verdict == "match"
@@ -111,7 +111,7 @@ def test_the_stress_sets_mean_brier_score_matches():
 @pytest.mark.long
 def test_with_the_published_noise_the_episodes_are_the_published_ones():
     root = Path(__file__).parents[2]
-    command = [sys.executable, root / "scripts" / "replay_published_noise.py", "stress"]
+    command = [sys.executable, root / "scripts" / "studies" / "replay_published_noise.py", "stress"]
     lines = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(root)}, text=True).splitlines()
     ours = {key: float(value) for key, value in map(str.split, lines)}
     assert len(ours) == 10

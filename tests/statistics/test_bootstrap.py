@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from tegva.dataset.statistics import bootstrap
-from tegva.dataset.statistics.bootstrap import episode_mean, resampled_totals
+from tegva.statistics import bootstrap
+from tegva.statistics.bootstrap import episode_mean, resampled_totals
 
 
 def test_interval_agrees_with_scipy_resampling_the_same_episodes():

@@ -5,8 +5,8 @@ import pytest
 import scipy.stats
 
 from tegva.dataset.menus import Menus
-from tegva.dataset.statistics import replicates
-from tegva.dataset.statistics.choices import Choices
+from tegva.statistics import replicates
+from tegva.statistics.choices import Choices
 from tegva.vocabulary import ACTION_NAMES
 
 TRACE, REPAIR, WAIT, WAIT_LONG = map(

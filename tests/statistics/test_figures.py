@@ -9,10 +9,10 @@ from sklearn.metrics import brier_score_loss
 
 import tegva
 from tegva.cli import main
-from tegva.dataset.statistics.agreement import SETS, published_figures
-from tegva.dataset.statistics.headlines import headlines
-from tegva.dataset.statistics.pool import development_pool, open_for_statistics
 from tegva.recipe import load_recipe
+from tegva.statistics.agreement import SETS, published_figures
+from tegva.statistics.headlines import headlines
+from tegva.statistics.pool import development_pool, open_for_statistics
 from tests.dataset.random_tables import random_tables, write_build
 
 DECISION = ["seed", "step"]

@@ -1,11 +1,11 @@
 """The cheap checks, which every build runs on each block of rows before it stores them."""
 
-from tegva.dataset.schema import Tables
 from tegva.errors import TegvaError
 from tegva.pipeline.checks.evidence import Arrays, check_evidence
 from tegva.pipeline.checks.findings import Findings
 from tegva.pipeline.checks.labels import check_labels, expected_arrays
 from tegva.recipe import Recipe
+from tegva.store.parts import Tables
 
 
 class FailedCheckError(TegvaError):

@@ -3,10 +3,10 @@
 import numpy as np
 
 from tegva import vocabulary as v
-from tegva.dataset.schema import Tables
 from tegva.pipeline.checks.evidence import SOURCE_KIND, known_at
 from tegva.pipeline.checks.findings import Findings, at_decision
 from tegva.recipe import Recipe
+from tegva.store.parts import Tables
 
 _ACTION_TARGET = np.array([action.target for action in v.ACTIONS])
 

@@ -8,8 +8,8 @@ import numpy as np
 from tegva import vocabulary as v
 from tegva.clock import seconds
 from tegva.dataset.layouts import PAYLOAD_DIM
-from tegva.dataset.schema import Tables
 from tegva.pipeline.checks.findings import Failure, Findings, at_decision
+from tegva.store.parts import Tables
 
 Arrays: TypeAlias = dict[str, np.ndarray]
 

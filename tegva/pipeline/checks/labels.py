@@ -8,10 +8,11 @@ import numpy as np
 from tegva import vocabulary as v
 from tegva.clock import STEP_HOURS, STEP_SECONDS
 from tegva.dataset.layouts import action_features
-from tegva.dataset.schema import SAMPLED_WORLD, Tables
+from tegva.dataset.schema import SAMPLED_WORLD
 from tegva.pipeline.checks.evidence import Arrays
 from tegva.pipeline.checks.findings import Failure, Findings, at_decision, at_row, differs
 from tegva.recipe import Recipe
+from tegva.store.parts import Tables
 
 TOLERANCE = 1e-9
 # These are differences of costs, so they carry the rounding of the costs, however small they are themselves.

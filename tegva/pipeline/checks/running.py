@@ -2,9 +2,6 @@
 
 import os
 
-from tegva.dataset.manifest import Manifest, finished_manifest
-from tegva.dataset.parts import FOLDER, part_seeds
-from tegva.dataset.storage import Storage, open_storage
 from tegva.errors import InputError
 from tegva.kernel import load_kernel
 from tegva.kernel.identity import SOURCE
@@ -15,6 +12,9 @@ from tegva.pipeline.checks.stored import Stored, UnreadableError
 from tegva.pipeline.checks.sweep import Sweep
 from tegva.pipeline.progress import Progress
 from tegva.pipeline.status import damaged_files
+from tegva.store.manifest import Manifest, finished_manifest
+from tegva.store.parts import FOLDER, part_seeds
+from tegva.store.storage import Storage, open_storage
 
 SAMPLE = 16
 

@@ -7,8 +7,8 @@ import numpy as np
 from tegva import vocabulary as v
 from tegva.dataset.layouts import PAYLOAD_COLUMNS, PAYLOAD_DIM, PAYLOAD_SCALED
 from tegva.dataset.scaler import FEWEST_ITEMS, FITTED_EPISODES
-from tegva.dataset.schema import Tables
 from tegva.pipeline.checks.findings import Failure, Findings
+from tegva.store.parts import Tables
 
 
 class TrainingPools:

@@ -8,8 +8,6 @@ import numpy as np
 
 from tegva.clock import seconds
 from tegva.dataset.fields import EVIDENCE_ARRAYS
-from tegva.dataset.schema import Tables
-from tegva.dataset.storage import checksum
 from tegva.errors import InputError
 from tegva.kernel import Kernel
 from tegva.pipeline.checks.evidence import COPIED, SOURCE_KIND, Arrays, check_evidence, known_at, valid_at
@@ -20,6 +18,8 @@ from tegva.pipeline.checks.tables import table_differences
 from tegva.pipeline.progress import Progress
 from tegva.recipe import load_recipe
 from tegva.recipe.fields import split_follow_up
+from tegva.store.parts import Tables
+from tegva.store.storage import checksum
 from tegva.vocabulary import Kind
 
 SIMULATING_CHECKS = ("replay", "reproduction", "kernel_labels")

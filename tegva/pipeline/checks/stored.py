@@ -6,14 +6,15 @@ from itertools import pairwise
 
 import numpy as np
 
-from tegva.dataset import parts
 from tegva.dataset.columns import COLUMNS, STORED_NAMES
 from tegva.dataset.fields import EVIDENCE_ARRAYS
-from tegva.dataset.manifest import Manifest
-from tegva.dataset.schema import Tables, table_dtypes
+from tegva.dataset.schema import table_dtypes
 from tegva.dataset.sources import BuildSource
-from tegva.dataset.storage import Storage
 from tegva.pipeline.checks.evidence import Arrays
+from tegva.store import parts
+from tegva.store.manifest import Manifest
+from tegva.store.parts import Tables
+from tegva.store.storage import Storage
 
 SPLITS = ("train", "val", "test")
 

@@ -5,11 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tegva.dataset import parts
 from tegva.dataset.fields import EVIDENCE_ARRAYS
 from tegva.dataset.layouts import PAYLOAD_DIM
-from tegva.dataset.manifest import content_hash
-from tegva.dataset.schema import Tables
 from tegva.pipeline.checks.candidates import check_candidates
 from tegva.pipeline.checks.evidence import Arrays, check_evidence
 from tegva.pipeline.checks.findings import Failure, Findings, at_decision
@@ -19,6 +16,9 @@ from tegva.pipeline.checks.separation import check_splits
 from tegva.pipeline.checks.stored import SPLITS, Stored, of_seeds, of_split
 from tegva.pipeline.checks.tables import check_added_columns, table_differences
 from tegva.pipeline.progress import Advance
+from tegva.store import parts
+from tegva.store.manifest import content_hash
+from tegva.store.parts import Tables
 
 EPISODES_AT_ONCE = 32  # whose evidence is in memory
 NEED_PARTS = ("content_hash", "evidence", "own_actions", "valid_items", "candidates", "scaler")

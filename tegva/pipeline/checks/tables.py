@@ -7,10 +7,10 @@ import numpy as np
 
 from tegva import vocabulary as v
 from tegva.clock import STEP_SECONDS
-from tegva.dataset.schema import Tables
 from tegva.pipeline.checks.evidence import Arrays
 from tegva.pipeline.checks.findings import Failure, Findings, at_row, differs
 from tegva.pipeline.checks.labels import Expected, disagrees, mismatch
+from tegva.store.parts import Tables
 
 _ACTION_PARTS = {
     "tool": np.array([v.TOOLS[action.tool] for action in v.ACTIONS], object),

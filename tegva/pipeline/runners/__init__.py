@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
-from tegva.dataset.storage import Storage
 from tegva.errors import TegvaError
+from tegva.store.storage import Storage
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

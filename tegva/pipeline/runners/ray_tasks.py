@@ -8,9 +8,9 @@ from itertools import islice
 from typing import Any
 
 from tegva import __version__
-from tegva.dataset.storage import LocalStorage, Storage
 from tegva.errors import InputError, TegvaError
 from tegva.pipeline.runners import ATTEMPTS, Item, Result, Runner, WorkerLostError
+from tegva.store.storage import LocalStorage, Storage
 
 
 class RayRunner(Runner):

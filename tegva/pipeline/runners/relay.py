@@ -6,11 +6,11 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from tegva.dataset.storage import Storage
 from tegva.errors import TegvaError
+from tegva.store.storage import Storage
 
 
-class _Doorman:
+class _StorageActor:
     def call(self, storage: Storage, method: str, *arguments: Any) -> tuple[Any, Exception | None]:
         try:
             return getattr(storage, method)(*arguments), None
@@ -25,7 +25,7 @@ class RelayedStorage(Storage):
         self.location = storage.location
         self._storage = storage
         self._node = ray.get_runtime_context().get_node_id()
-        actor: Any = ray.remote(_Doorman)
+        actor: Any = ray.remote(_StorageActor)
         self._doorman = actor.options(
             num_cpus=0,
             max_concurrency=8,

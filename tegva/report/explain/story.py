@@ -10,10 +10,7 @@ from tegva.clock import seconds
 from tegva.dataset.labels import rollout_cost
 from tegva.dataset.menus import Menus
 from tegva.dataset.reader import Dataset, Location
-from tegva.dataset.schema import Tables
-from tegva.dataset.splits import split_of
-from tegva.dataset.statistics.choices import TOLERANCE
-from tegva.dataset.statistics.pool import DEVELOPMENT, build_of, open_for_statistics
+from tegva.dataset.split_rule import split_of
 from tegva.errors import InputError, TegvaError
 from tegva.labelling.simulation import play_to_decision
 from tegva.labelling.twin import TwinnedEpisode
@@ -22,6 +19,9 @@ from tegva.report.explain.belief import Belief
 from tegva.report.explain.findings import disturbance_words, finding_words, incident_words, name_of
 from tegva.report.plant_plots import PICTURE_SUFFIXES, checked_file, save_figure
 from tegva.report.replay import File, engine_of
+from tegva.statistics.choices import TOLERANCE
+from tegva.statistics.pool import DEVELOPMENT, build_of, open_for_statistics
+from tegva.store.parts import Tables
 from tegva.world.episode import Episode
 
 Story = dict[str, Any]

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from tegva.dataset.statistics.choices import TOLERANCE
 from tegva.pipeline.progress import counted
 from tegva.report.explain.findings import CAUSE_WORDS
 from tegva.report.explain.story import Story, best_of
-from tegva.report.numbers import aligned
+from tegva.statistics.choices import TOLERANCE
+from tegva.statistics.formatting import aligned
 from tegva.vocabulary import CAUSES
 
 

@@ -1,0 +1,1 @@
+"""What leaves with a dataset: its exports, dataset card and datasheet."""

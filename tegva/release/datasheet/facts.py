@@ -1,0 +1,68 @@
+"""What a datasheet says of a build, as the variables of its template."""
+
+import shlex
+from collections import Counter
+from pathlib import PureWindowsPath
+from typing import Any
+
+from tegva import __version__, vocabulary
+from tegva.dataset import columns, fields, split_rule
+from tegva.dataset.reader import Dataset
+from tegva.dataset.sources import BuildSource
+from tegva.recipe import Recipe, recipe_options, recipe_text
+from tegva.recipe.fields import split_follow_up
+from tegva.statistics.agreement_report import KIND_LABELS, verdicts
+from tegva.statistics.figures import stats
+from tegva.statistics.formatting import with_interval
+from tegva.statistics.headlines import HEADLINES, headlines
+from tegva.statistics.pool import Pool
+from tegva.statistics.summaries import mean
+from tegva.store.manifest import Manifest
+
+ROLE_ORDER = ("input", "label", "hidden", "record")
+
+
+def measured(data: Dataset, build: BuildSource, pool: Pool) -> dict[str, Any]:
+    figures, recipe = stats(data), _portable(build.recipe)
+    return {
+        "figures": figures,
+        "headlines": {
+            HEADLINES[key].label: with_interval(estimate, HEADLINES[key].is_share)
+            for key, estimate in headlines(pool).items()
+        },
+        "decisions_in_first_hour": mean(pool.decisions["since_onset"] <= 3600),
+        "published": verdicts(data, figures),
+        "kind_labels": KIND_LABELS,
+        "recipe": recipe,
+        "recipe_text": recipe_text(recipe),
+        "command": rebuild_command(recipe, on_kernel=bool(build.manifest.plan.kernel_sha256)),
+        "manifest": build.manifest,
+        "plan": build.manifest.plan,
+        "megabytes": _megabytes(build.manifest),
+        "version": __version__,
+        "split_rule": split_rule.RULE,
+        "slots": fields.SLOTS,
+        "arrays": sorted(fields.ARRAYS.items(), key=lambda entry: ROLE_ORDER.index(entry[1].role)),
+        "tables": columns.COLUMNS,
+        "v": vocabulary,
+    }
+
+
+def rebuild_command(recipe: Recipe, on_kernel: bool) -> str:
+    return shlex.join(
+        ["tegva", "build", "OUT", *recipe_options(recipe), *(["--kernel", "KERNEL"] if on_kernel else [])]
+    )
+
+
+def _portable(recipe: Recipe) -> Recipe:
+    """Without the folder of a follow-up file, which means nothing on a stranger's machine."""
+    if own := split_follow_up(recipe.follow_up):
+        return recipe.model_copy(update={"follow_up": f"{PureWindowsPath(own[0]).name}:{own[1]}"})
+    return recipe
+
+
+def _megabytes(manifest: Manifest) -> dict[str, float]:
+    sizes: Counter[str] = Counter()
+    for name, record in manifest.files.items():
+        sizes[name.partition("/")[0]] += record.size
+    return {folder: size / 1e6 for folder, size in sizes.items()}

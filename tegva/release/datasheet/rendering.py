@@ -1,0 +1,78 @@
+"""The datasheet's Markdown from its template, and the page from that Markdown, so that both say the same."""
+
+import base64
+import re
+import textwrap
+from itertools import pairwise
+from typing import Any
+
+import jinja2
+from markdown_it import MarkdownIt
+
+from tegva.statistics.formatting import number, percent
+
+_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}  # not every Markdown dialect lets a backslash escape these
+# An underscore inside a word means nothing, and most names here have one.
+_MARKUP = re.compile(r"[\\`*\[\]|#~$!{}&<>]|(?<![^\W_])_|_(?![^\W_])|^[-+=:]")
+_LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
+
+
+class Markdown(str):
+    """Text that is written as it is. The template escapes every other value."""
+
+
+def escaped(value: Any) -> str:
+    """One line of Markdown that shows a value's text and does nothing else."""
+    if isinstance(value, Markdown):
+        return value
+    text = _MARKUP.sub(lambda found: _ENTITIES.get(found[0], "\\" + found[0]), " ".join(str(value).split()))
+    return _LIST_NUMBER.sub(r"\1\\\2", text)
+
+
+def _paragraphs(text: str) -> Markdown:
+    return Markdown("\n\n".join(map(escaped, re.split(r"\n\s*\n", text))))
+
+
+def _code_block(text: str) -> Markdown:
+    return Markdown(textwrap.indent(text.strip("\n"), "    "))  # unlike a fence, no text can close an indent
+
+
+def _templates(**options: Any) -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        **options,
+    )
+
+
+def markdown(**variables: Any) -> str:
+    templates = _templates(finalize=escaped)
+    templates.filters |= {
+        "n": number,
+        "percent": percent,
+        "paragraphs": _paragraphs,
+        "code_block": _code_block,
+        "code": lambda name: Markdown(f"`{name}`"),  # for our own names, which hold no backtick
+        "interval": Markdown,
+    }
+    return templates.get_template("datasheet.md.jinja").render(variables)
+
+
+def page(source: str, pictures: dict[str, str]) -> str:
+    """HTML with the pictures, given as SVG by file name, inside it."""
+    parser = MarkdownIt("commonmark", {"html": False}).enable("table")
+    tokens, headings = parser.parse(source), []
+    for opening, token in pairwise(tokens):
+        if opening.type == "heading_open" and opening.tag in ("h1", "h2"):
+            text = "".join(child.content for child in token.children or ())
+            opening.attrSet("id", "top" if opening.tag == "h1" else re.sub(r"\W+", "-", text.lower()))
+            headings.append((opening.attrGet("id"), text))
+        for image in (child for child in token.children or () if child.type == "image"):
+            data = base64.b64encode(pictures[str(image.attrGet("src"))].encode()).decode()
+            image.attrSet("src", f"data:image/svg+xml;base64,{data}")
+    body = parser.renderer.render(tokens, parser.options, {})
+    template = _templates(autoescape=True).get_template("datasheet.html.jinja")
+    return template.render(title=headings[0][1], sections=headings[1:], body=body)

@@ -1,0 +1,81 @@
+"""The README.md of the Parquet export: a dataset card, whose header shows Hugging Face `datasets` the tables."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+import yaml
+
+from tegva.dataset.split_rule import RULE, SPLITS
+from tegva.release.exports.release import Release
+from tegva.release.exports.release_tables import DESCRIPTIONS, RELEASE_COLUMNS, table_file
+
+TITLE = "TE-GvA"
+SUMMARY = (
+    "Counterfactual gather-or-act decisions on the Tennessee Eastman process. At each decision a defender holds "
+    "evidence that expires, and each action it could take is labelled with its cost in simulated rollouts."
+)
+_USE = """\
+## Use
+
+```python
+from datasets import load_dataset
+
+candidates = load_dataset("PATH/TO/THIS/FOLDER", "candidates", split="train")
+```
+
+Tables join on `seed` and `step`. A model may read only the columns whose role is **input**. A **label** is an outcome,
+a **hidden** column is for scoring only, and a **record** is bookkeeping or tells what the behaviour policy did. The
+test split comes with its labels.
+
+`vocabulary.json` names the columns of `payload` (`vocab.payload_layout`) and of `cand_features`
+(`vocab.action_columns`), and holds the scaler and the recipe. `croissant.json` has each file's checksum."""
+
+
+def dataset_card(release: Release, folder: Path) -> str:
+    """Describes the Parquet files that are in `folder`."""
+    rows = {
+        table: {split: pq.read_metadata(folder / table_file(table, split)).num_rows for split in SPLITS}
+        for table in DESCRIPTIONS
+    }
+    sizes = [
+        [f"`{table}`", *(f"{n:,}" for n in counts.values()), DESCRIPTIONS[table]] for table, counts in rows.items()
+    ]
+    sections = [
+        f"---\n{yaml.safe_dump(_header(release, rows), sort_keys=False)}---",
+        f"# {TITLE}\n\n{SUMMARY}",
+        _markdown_table(["Table", *SPLITS, "Content"], sizes),
+        f"An episode's split follows from its seed: `{RULE}`.",
+        _USE,
+        f"## Provenance\n\n{_provenance(release)}",
+        "## Columns",
+        *(f"### {table}\n\n{_columns(table)}" for table in DESCRIPTIONS),
+    ]
+    return "\n\n".join(sections)
+
+
+def _header(release: Release, rows: dict[str, dict[str, int]]) -> dict[str, Any]:
+    # `datasets` refuses a split without rows.
+    configs = [
+        {"config_name": table, "data_files": files, **({"default": True} if table == "candidates" else {})}
+        for table, counts in rows.items()
+        if (files := [{"split": split, "path": table_file(table, split)} for split, n in counts.items() if n])
+    ]
+    licence = {"license": release.license} if release.license else {}
+    return {"pretty_name": TITLE, **licence, "tags": ["tabular", "synthetic"], "configs": configs}
+
+
+def _provenance(release: Release) -> str:
+    """As an indented code block, in which a user's text can mean nothing to Markdown."""
+    shown = {key: value for key, value in release.provenance.items() if key != "recipe"}
+    return "\n".join(f"    {key}: {json.dumps(value, ensure_ascii=False)}" for key, value in shown.items())
+
+
+def _columns(table: str) -> str:
+    rows = [[f"`{name}`", *column] for name, column in RELEASE_COLUMNS[table].items()]
+    return _markdown_table(["Column", "Role", "Unit", "Meaning"], rows)
+
+
+def _markdown_table(header: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))

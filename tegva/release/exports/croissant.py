@@ -1,0 +1,112 @@
+"""Croissant 1.0 metadata for the Parquet export."""
+
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tegva.dataset.columns import Column
+from tegva.dataset.split_rule import RULE, SPLITS
+from tegva.release.exports.card import SUMMARY, TITLE
+from tegva.release.exports.release import Release, file_checksum
+from tegva.release.exports.release_tables import DESCRIPTIONS, RELEASE_COLUMNS, table_file
+
+_PARQUET = "application/x-parquet"
+_TERMS = (
+    "citeAs column equivalentProperty extract field fileObject fileProperty fileSet format includes isLiveDataset "
+    "jsonPath key md5 parentField path recordSet references regex repeated replace samplingRate separator source "
+    "subField transform"
+)
+# These addresses name vocabularies. Nothing is fetched from them.
+_CONTEXT = {
+    "@language": "en",
+    "@vocab": "https://schema.org/",
+    "sc": "https://schema.org/",
+    "cr": "http://mlcommons.org/croissant/",
+    "rai": "http://mlcommons.org/croissant/RAI/",
+    "dct": "http://purl.org/dc/terms/",
+    "conformsTo": "dct:conformsTo",
+    "data": {"@id": "cr:data", "@type": "@json"},
+    "dataType": {"@id": "cr:dataType", "@type": "@vocab"},
+    "examples": {"@id": "cr:examples", "@type": "@json"},
+    **{term: f"cr:{term}" for term in _TERMS.split()},
+}
+
+
+def croissant(release: Release, folder: Path) -> dict[str, Any]:
+    """Describes the Parquet files that are in `folder`."""
+    credits = {
+        "license": release.license,
+        "creator": [{"@type": "sc:Person", "name": author} for author in release.authors],
+    }
+    return {
+        "@context": _CONTEXT,
+        "@type": "sc:Dataset",
+        "conformsTo": "http://mlcommons.org/croissant/1.0",
+        "name": TITLE,
+        "description": f"{SUMMARY} Splits: {RULE}. Content hash of the build: {release.provenance['content_hash']}.",
+        "version": release.provenance["versions"].get("tegva", "0.0.0"),
+        **{key: value for key, value in credits.items() if value},
+        "distribution": [
+            *(_file_object(folder, table_file(table, split)) for table in DESCRIPTIONS for split in SPLITS),
+            *(_file_set(table) for table in DESCRIPTIONS),
+        ],
+        "recordSet": [_record_set(folder, table) for table in DESCRIPTIONS],
+    }
+
+
+def _file_object(folder: Path, name: str) -> dict[str, Any]:
+    return {
+        "@type": "cr:FileObject",
+        "@id": name,
+        "name": name,
+        "contentUrl": name,
+        "contentSize": f"{(folder / name).stat().st_size} B",
+        "encodingFormat": _PARQUET,
+        "sha256": file_checksum(folder / name),
+    }
+
+
+def _file_set(table: str) -> dict[str, Any]:
+    name = f"{table}-files"
+    return {
+        "@type": "cr:FileSet",
+        "@id": name,
+        "name": name,
+        "encodingFormat": _PARQUET,
+        "includes": table_file(table, "*"),
+    }
+
+
+def _record_set(folder: Path, table: str) -> dict[str, Any]:
+    schema = pq.read_schema(folder / table_file(table, SPLITS[0]))
+    return {
+        "@type": "cr:RecordSet",
+        "@id": table,
+        "name": table,
+        "description": f"{DESCRIPTIONS[table]}.",
+        "field": [_field(table, field, RELEASE_COLUMNS[table][field.name]) for field in schema],
+    }
+
+
+def _field(table: str, field: pa.Field, column: Column) -> dict[str, Any]:
+    repeated = pa.types.is_list(field.type)
+    unit = f" Unit: {column.unit}." if column.unit else ""
+    return {
+        "@type": "cr:Field",
+        "@id": f"{table}/{field.name}",
+        "name": field.name,
+        "description": f"{column.meaning}.{unit} Role: {column.role}.",
+        "dataType": _data_type(field.type.value_type if repeated else field.type),
+        **({"repeated": True} if repeated else {}),
+        "source": {"fileSet": {"@id": f"{table}-files"}, "extract": {"column": field.name}},
+    }
+
+
+def _data_type(kind: pa.DataType) -> str:
+    if pa.types.is_boolean(kind):
+        return "sc:Boolean"
+    if pa.types.is_integer(kind):
+        return "sc:Integer"
+    return "sc:Float" if pa.types.is_floating(kind) else "sc:Text"

@@ -1,0 +1,61 @@
+"""One HDF5 file with a group per split. Its arrays are those of the npz layout, and can be read in slices."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from tegva.dataset.fields import ARRAYS, PUBLISHED_ARRAYS, SLOTS
+from tegva.dataset.split import Split
+from tegva.release.exports.release import Release, array_blocks, numbered_items
+
+FILES = ("dataset.h5",)
+_CHUNK_BYTES = 1 << 19  # within HDF5's default cache
+_KEY = np.dtype([("segment", "<i8"), ("identifier", "S72")])
+
+
+def write(release: Release, folder: Path) -> None:
+    with h5py.File(folder / FILES[0], "w", locking=False) as file:  # network disks often have no locks
+        file.attrs["meta"] = json.dumps(release.meta())
+        for name, split in release.data.items():
+            group = file.create_group(name)
+            for array in PUBLISHED_ARRAYS:
+                release.notify(f"{FILES[0]}: {name}/{array}")
+                for block in _item_ids(split, group) if array == "item_id" else array_blocks(split, array):
+                    _append(group, array, block)
+                _describe(group[array], array)
+
+
+def _item_ids(split: Split, group: h5py.Group) -> Iterator[np.ndarray]:
+    """Writes `item_keys`, the id file's counterpart, along the way."""
+    for block in numbered_items(split):
+        _append(group, "item_keys", np.array(block.keys, _KEY))
+        yield block.dense_ids(SLOTS)
+
+
+def _append(group: h5py.Group, name: str, block: np.ndarray) -> None:
+    row = block.shape[1:]
+    if name not in group:
+        chunk = min(8192, max(1, _CHUNK_BYTES // (block.itemsize * int(np.prod(row)))))
+        group.create_dataset(
+            name,
+            (0, *row),
+            block.dtype,
+            maxshape=(None, *row),
+            chunks=(chunk, *row),
+            compression="gzip",  # the only filter that every HDF5 reader has
+            compression_opts=1,
+            fletcher32=True,
+        )
+    dataset = group[name]
+    dataset.resize(len(dataset) + len(block), axis=0)
+    dataset[len(dataset) - len(block) :] = block
+
+
+def _describe(dataset: h5py.Dataset, name: str) -> None:
+    field = ARRAYS[name]
+    dataset.attrs.update(long_name=field.meaning, unit=field.unit, role=field.role)
+    for axis, label in zip(dataset.dims, field.dims, strict=True):
+        axis.label = label

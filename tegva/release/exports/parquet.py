@@ -1,0 +1,46 @@
+"""A Parquet file per table and split, with Croissant metadata and a dataset card for Hugging Face."""
+
+import json
+from contextlib import ExitStack
+from pathlib import Path
+
+from tegva.dataset.split import Split
+from tegva.dataset.split_rule import SPLITS
+from tegva.dataset.tables import parquet_writer
+from tegva.release.exports.card import dataset_card
+from tegva.release.exports.croissant import croissant
+from tegva.release.exports.release import Release
+from tegva.release.exports.release_tables import DESCRIPTIONS, release_blocks, table_file
+
+FILES = (
+    *(table_file(table, split) for table in DESCRIPTIONS for split in SPLITS),
+    "vocabulary.json",
+    "README.md",
+    "croissant.json",
+)
+
+
+def write(release: Release, folder: Path) -> None:
+    for table in DESCRIPTIONS:
+        (folder / table).mkdir()
+    for split in release.data.values():
+        _write_tables(release, split, folder)
+    texts = {
+        "vocabulary.json": json.dumps(release.meta(), indent=1),
+        "README.md": dataset_card(release, folder),
+        "croissant.json": json.dumps(croissant(release, folder), indent=1),
+    }
+    for name, text in texts.items():
+        (folder / name).write_bytes(f"{text}\n".encode())
+
+
+def _write_tables(release: Release, split: Split, folder: Path) -> None:
+    writers = {}
+    with ExitStack() as files:
+        for table, block in release_blocks(split):
+            if table not in writers:
+                release.notify(table_file(table, split.name))
+                path = folder / table_file(table, split.name)
+                writers[table] = files.enter_context(parquet_writer(path, block.schema))
+            if len(block):
+                writers[table].write_table(block)

@@ -1,0 +1,98 @@
+"""What every format shares: the published item numbers and the contents of meta.json."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tegva.dataset.fields import ARRAYS
+from tegva.dataset.labels import Arrays
+from tegva.dataset.layouts import ACTION_COLUMNS
+from tegva.dataset.reader import Dataset
+from tegva.dataset.split import Split
+from tegva.dataset.split_rule import FRACTIONS
+
+LABEL_FORMAT = "tep-decision-labels/3"
+_BLOCK_ROWS = 128
+
+
+@dataclass(frozen=True)
+class Release:
+    data: Dataset  # with nothing withheld
+    license: str | None
+    authors: tuple[str, ...]
+    notify: Callable[[str], None]
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        credits = {"license": self.license, "authors": list(self.authors)}
+        return self.data.provenance | {key: value for key, value in credits.items() if value}
+
+    def meta(self) -> dict[str, Any]:
+        labels = [name.removeprefix("y_") for name, field in ARRAYS.items() if field.role == "label"]
+        return {
+            "root": ".",
+            "provenance": self.provenance,
+            "fractions": FRACTIONS,
+            "vocab": self.data.vocab,
+            "scaler": self.data.scaler.to_json(),
+            "splits": {name: _split_meta(split) for name, split in self.data.items()},
+            "label_format": LABEL_FORMAT,
+            "label_keys": [name for name in labels if not name.endswith("_belief")],
+            "belief_label_keys": [name for name in labels if name.endswith("_belief")],
+            "belief_decision_keys": ["posterior", "family", "twin_ok", "belief_fallback"],
+        }
+
+
+def _split_meta(split: Split) -> dict[str, Any]:
+    seeds = np.unique(split.array("dec_episode_seed")).tolist()
+    return split.counts | {"seeds": seeds, "action_columns": ACTION_COLUMNS}
+
+
+def array_blocks(split: Split, name: str) -> Iterator[np.ndarray]:
+    """A published array in consecutive pieces, at least one. `item_id` comes from `numbered_items`."""
+    if name == "payload_dim" or not len(split):
+        return iter([split.array(name)])
+    return (block[name] for block in split.blocks([name], _BLOCK_ROWS))
+
+
+class NumberedItems(NamedTuple):
+    """The evidence of some whole episodes, flat."""
+
+    rows: range
+    items: Arrays  # with `row`, `slot`, and an `item_id` that indexes the split's id file
+    first_id: int
+    keys: list[tuple[int, str]]  # (segment, identifier) from that id on
+
+    def dense_ids(self, slots: int) -> np.ndarray:
+        ids = np.full((len(self.rows), slots), -1, np.int64)
+        ids[self.items["row"] - self.rows.start, self.items["slot"]] = self.items["item_id"]
+        return ids
+
+
+def numbered_items(split: Split, names: Sequence[str] = ()) -> Iterator[NumberedItems]:
+    """Numbers a split's items in order of first appearance, as published. Gives at least one block."""
+    needed = {*names, "item_id", "item_serial", "source", "payload"} & set(split.names)
+    segments, first_id = split.array("segment"), 0
+    starts = np.unique(np.searchsorted(segments, segments[::_BLOCK_ROWS])).tolist() or [0]
+    for start, stop in pairwise([*starts, len(split)]):
+        items = split.evidence(slice(start, stop), needed)
+        segment = segments[items["row"]]
+        _, first, which = np.unique(segment << 32 | items["item_id"], return_index=True, return_inverse=True)
+        new = np.sort(first)
+        identifiers = split.identifiers({name: values[new] for name, values in items.items()})
+        items["item_id"] = first_id + np.searchsorted(new, first)[which]
+        items["slot"] = np.arange(len(segment)) - np.searchsorted(items["row"], items["row"])
+        yield NumberedItems(
+            range(start, stop), items, first_id, list(zip(segment[new].tolist(), identifiers, strict=True))
+        )
+        first_id += len(new)
+
+
+def file_checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,119 @@
+"""The tables of the Parquet export: the build's own, with columns and tables added so that they hold every array."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from tegva import vocabulary as v
+from tegva.dataset import arrow
+from tegva.dataset.columns import COLUMNS, Column
+from tegva.dataset.evidence import is_valid
+from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS
+from tegva.dataset.layouts import PAYLOAD_DIM
+from tegva.dataset.split import Split
+from tegva.release.exports.release import NumberedItems, numbered_items
+
+EVIDENCE_TABLES = ("evidence", "look_ahead")
+_TIMES = ("event_start", "event_time", "arrival_time", "valid_until", "retracted_at")
+_ADDED_ARRAYS = {
+    "decisions": (
+        "segment",
+        "dec_backup_available",
+        "dec_kind",
+        "dec_oracle_tts",
+        "dec_family",
+        "dec_twin_ok",
+        "dec_belief_fallback",
+    ),
+    "candidates": (
+        "cand_decision",
+        *(name for name, field in ARRAYS.items() if field.dims[:1] == ("candidate",) and field.dims[1:]),
+    ),
+}
+
+
+def _array_columns(names: tuple[str, ...]) -> dict[str, Column]:
+    return {name: Column(ARRAYS[name].role, ARRAYS[name].unit, _without_empty(ARRAYS[name].meaning)) for name in names}
+
+
+def _without_empty(meaning: str) -> str:
+    """These tables have no empty slots."""
+    return meaning.rpartition(";")[0] if meaning.endswith("if empty") else meaning
+
+
+_EVIDENCE_COLUMNS = {
+    **{key: COLUMNS["decisions"][key] for key in ("split", "seed", "step")},
+    "slot": Column("record", "", "The item's slot in the npz layout, which depends on the items that are not valid"),
+    "item_id": Column("record", "", "The item's number in the npz layout"),
+    "identifier": Column("record", "", "The item's name within its episode, such as win:reactor:204"),
+    "source": Column("input", "", "The item's source, which gives the payload's layout"),
+    "kind": Column("input", "", "The kind of evidence"),
+    **_array_columns((*_TIMES, "payload")),
+}
+RELEASE_COLUMNS = {
+    **{name: columns | _array_columns(_ADDED_ARRAYS.get(name, ())) for name, columns in COLUMNS.items()},
+    "evidence": _EVIDENCE_COLUMNS,
+    "look_ahead": {
+        name: column._replace(role="hidden") if column.role == "input" else column
+        for name, column in _EVIDENCE_COLUMNS.items()
+    },
+}
+DESCRIPTIONS = {
+    "decisions": "One row per decision. Its id is (seed, step)",
+    "candidates": "One row per action offered at a decision, with its features and labels",
+    "evidence": "One row per item that is valid at a decision: what a model may read",
+    "look_ahead": "The other slots of the published rows: items that have expired or are yet to arrive. Never an input",
+    "episodes": "One row per seed, with its incident and its outcome",
+    "wakeups": "One row per wake-up of the defender, labelled or not",
+    "arrivals": "One row per relevant item that reached the defender",
+    "submissions": "One row per action that the behaviour policy submitted",
+    "worlds": "The sampled world of each decision, and its twin if it has one, with their posteriors",
+    "rollouts": "One row per world, candidate and replicate, with unweighted costs at every half hour",
+}
+
+
+def release_blocks(split: Split) -> Iterator[tuple[str, pa.Table]]:
+    """Pieces of every table of a split, each table's in order."""
+    for name in COLUMNS:
+        done = 0
+        for block in split.table_blocks(name):
+            if name in _ADDED_ARRAYS:
+                decisions = _decision_count(block)
+                for column, values in split.arrays(_ADDED_ARRAYS[name], slice(done, done + decisions)).items():
+                    block = block.append_column(column, arrow.from_numpy(values))
+                done += decisions
+            yield name, block
+    keys = split.arrays(["dec_episode_seed", "dec_step", "decision_time"])
+    for numbered in numbered_items(split, EVIDENCE_ARRAYS):
+        valid = is_valid(numbered.items, keys["decision_time"][numbered.items["row"]])
+        for name, chosen in zip(EVIDENCE_TABLES, (valid, ~valid), strict=True):
+            yield name, _evidence_table(split.name, keys, numbered, chosen)
+
+
+def _decision_count(block: pa.Table) -> int:
+    seeds, steps = (arrow.to_numpy(block[key].combine_chunks()) for key in ("seed", "step"))
+    return int(np.count_nonzero(np.diff(seeds, prepend=-1) | np.diff(steps, prepend=-1)))
+
+
+def _evidence_table(split: str, keys: dict[str, np.ndarray], numbered: NumberedItems, chosen: np.ndarray) -> pa.Table:
+    items = {name: values[chosen] for name, values in numbered.items.items()}
+    widths = np.array(PAYLOAD_DIM)[items["source"]]
+    identifiers = arrow.strings([identifier for _, identifier in numbered.keys])
+    columns = {
+        "split": arrow.named(np.zeros_like(widths), (split,)),
+        "seed": arrow.from_numpy(keys["dec_episode_seed"][items["row"]]),
+        "step": arrow.from_numpy(keys["dec_step"][items["row"]].astype(np.int32)),
+        "identifier": identifiers.take(arrow.from_numpy(items["item_id"] - numbered.first_id)),
+        "source": arrow.named(items["source"], v.SOURCES),
+        "kind": arrow.named(items["kind"], v.KINDS),
+        "payload": arrow.lists(
+            arrow.from_numpy(items["payload"][np.arange(v.PAYLOAD_WIDTH) < widths[:, None]]), widths
+        ),
+        **{name: arrow.from_numpy(items[name]) for name in ("slot", "item_id", *_TIMES)},
+    }
+    return pa.Table.from_arrays([columns[name] for name in _EVIDENCE_COLUMNS], list(_EVIDENCE_COLUMNS))
+
+
+def table_file(table: str, split: str) -> str:
+    return f"{table}/{split}.parquet"

@@ -1,0 +1,64 @@
+"""Figures of the evidence tensors and their scaler."""
+
+import numpy as np
+
+from tegva.dataset.evidence import VALIDITY_ARRAYS, is_valid
+from tegva.dataset.labels import Arrays
+from tegva.dataset.layouts import PAYLOAD_COLUMNS
+from tegva.dataset.scaler import Scaler
+from tegva.dataset.split import Split
+from tegva.statistics.summaries import Figures, count, mean, prefixed, ratio
+from tegva.vocabulary import GROUP_CHANNELS, GROUPS, MEASUREMENTS, SOURCES
+
+BLOCK = 256  # decisions read at a time
+_ALERT = SOURCES.index("alert")
+_STALE = PAYLOAD_COLUMNS[_ALERT].index("stale")
+_FIRST_CHANNEL = PAYLOAD_COLUMNS[_ALERT].index(f"measurement={MEASUREMENTS[0]}")
+# The columns whose scaling is published: name, then source and column.
+_SCALED_COLUMNS = {
+    "alert_score": ("alert", "score"),
+    "feed_A_flow:last": ("window:feeds", "feed_A_flow:last"),
+    "reactor_pressure:last": ("window:reactor", "reactor_pressure:last"),
+    "reactor_pressure:std": ("window:reactor", "reactor_pressure:std"),
+    "reactor_temperature:last": ("window:reactor", "reactor_temperature:last"),
+    "stripper_level:last": ("window:stripper", "stripper_level:last"),
+    "stripper_underflow:last": ("window:stripper", "stripper_underflow:last"),
+}
+
+
+def invalid_slot_share(split: Split) -> float:
+    """Of a split that was opened with its look-ahead slots."""
+    present = valid = 0
+    for block in split.blocks(["decision_time", "present", *VALIDITY_ARRAYS], BLOCK):
+        present += count(block["present"])
+        valid += count(block["present"] & is_valid(block, block["decision_time"][:, None]))
+    return ratio(present - valid, present)
+
+
+def scaler_figures(scaler: Scaler) -> Figures:
+    items = {name: scaler.sources[name]["count"] for name in SOURCES}
+    items["field_check_all_groups"] = sum(items.pop(f"field_check:{group}") for group in GROUPS)
+    figures = prefixed("stored_items", items)
+    for name, (source, column) in _SCALED_COLUMNS.items():
+        index = PAYLOAD_COLUMNS[SOURCES.index(source)].index(column)
+        figures |= {f"scaler.{name}.{part}": scaler.sources[source][part][index] for part in ("center", "scale")}
+    return figures
+
+
+def stale_groups(split: Split) -> np.ndarray:
+    """[decisions, groups]: valid stale alerts cover half of the group's channels, and at least two."""
+    stale = np.zeros((len(split), len(MEASUREMENTS)), bool)
+    for start in range(0, len(split), BLOCK):
+        items = split.evidence(slice(start, start + BLOCK), ["source", "payload"])
+        alerts = (items["source"] == _ALERT) & (items["payload"][:, _STALE] > 0)
+        channels = items["payload"][alerts, _FIRST_CHANNEL : _FIRST_CHANNEL + len(MEASUREMENTS)].argmax(axis=1)
+        stale[items["row"][alerts], channels] = True
+    return np.column_stack([stale[:, group].sum(axis=1) >= max(2, len(group) / 2) for group in GROUP_CHANNELS])
+
+
+def staleness_figures(decisions: Arrays, stale: np.ndarray) -> Figures:
+    own = decisions["pair_group"][:, None] == np.arange(len(GROUPS))
+    return {
+        "amb.groupwide_staleness_share": mean((stale & own).any(axis=1)[decisions["ambiguous"]]),
+        "groupwide_staleness_outside_pair": count((stale & ~own).any(axis=1)),
+    }

@@ -1,0 +1,92 @@
+"""`tegva.stats`: every figure of a dataset, under the key that the published one has."""
+
+from collections import Counter
+
+import numpy as np
+
+from tegva.dataset.evidence import EXCLUSION_COUNTERS
+from tegva.dataset.reader import Dataset, Location
+from tegva.dataset.split import Split
+from tegva.dataset.split_rule import SPLITS
+from tegva.statistics import ambiguity, evidence, outcomes
+from tegva.statistics.pool import DEVELOPMENT, Pool, join_pools, open_for_statistics, read_pool
+from tegva.statistics.summaries import Figures, count, prefixed, ratio
+
+_SCOPES = {"all": SPLITS, **{name: (name,) for name in SPLITS}, "dev": DEVELOPMENT}
+
+
+def stats(data: Dataset | Location, *, test_labels: bool = False) -> Figures:
+    """The figures of a dataset by keys such as `dev.amb.belief.gather_optimal_share`. One with no data is NaN.
+
+    Of the test split only the sizes are given, unless `test_labels` is true. A folder of published arrays gives the
+    figures that need no single rollouts and no episodes.
+    """
+    data = open_for_statistics(data, test_labels)
+    pools = {name: read_pool(data, name) for name in (SPLITS if test_labels else DEVELOPMENT)}
+    figures = size_figures(data) | prefixed("dev", _development_figures(data, pools))
+    for name, pool in pools.items():
+        figures |= prefixed(name, outcomes.scoring_figures(pool))
+    figures["train.invalid_slot_share"] = evidence.invalid_slot_share(data.reopen(look_ahead=True).train)
+    figures |= prefixed("train", evidence.scaler_figures(data.scaler))
+    if data.recipe:
+        differing = ambiguity.likeliest_not_most_probable(pools["train"].ambiguous)
+        figures["train.amb.likeliest_cause_not_most_probable"] = differing
+    return dict(sorted(figures.items(), key=lambda figure: list(_SCOPES).index(figure[0].partition(".")[0])))
+
+
+def size_figures(data: Dataset) -> Figures:
+    """The counts of each split and of their unions. No label is read."""
+    sizes = {name: _sizes(data[name], data.recipe.replicates if data.recipe else None) for name in SPLITS}
+    figures: Figures = {}
+    for scope, names in _SCOPES.items():
+        total: Counter[str] = Counter()
+        for name in names:
+            total.update(sizes[name])
+        figures |= prefixed(scope, dict(total))
+    return figures
+
+
+def _sizes(split: Split, replicates: int | None) -> dict[str, int]:
+    ambiguous, backup = split.array("dec_family"), split.array("dec_backup_available")
+    candidates = split.array("dec_n_candidates")
+    sizes = {
+        "episodes_with_decisions": split.counts["episodes"],
+        "decisions": len(split),
+        "candidates": count(candidates),
+        "nobackup.decisions": count(~backup),
+        "amb.decisions": count(ambiguous),
+        "amb.candidates": count(candidates[ambiguous]),
+        "amb.backup.decisions": count(ambiguous & backup),
+        "amb.nobackup.decisions": count(ambiguous & ~backup),
+        **{name: split.counts[name] for name in EXCLUSION_COUNTERS},
+    }
+    if replicates is None:
+        return sizes
+    return {
+        "episodes": len(split.records("episodes")),
+        **sizes,
+        "rollouts": replicates * count(candidates),
+        "twin_rollouts": replicates * count(candidates[split.array("dec_twin_ok")]),
+    }
+
+
+def _development_figures(data: Dataset, pools: dict[str, Pool]) -> Figures:
+    pool = join_pools([pools[name] for name in DEVELOPMENT])
+    figures = outcomes.episode_figures(pool) if data.recipe else {}
+    figures |= outcomes.label_figures(pool)
+    if data.recipe:
+        stale = np.concatenate([evidence.stale_groups(data[name]) for name in DEVELOPMENT])
+        figures |= outcomes.rollout_figures(pool) | evidence.staleness_figures(pool.decisions, stale)
+        figures |= ambiguity.trip_cost_figures(pool, data.recipe.costs.trip)
+    figures["amb.decisions_share"] = ratio(len(pool.ambiguous), len(pool))
+    return figures | prefixed("amb", _ambiguous_figures(pool.ambiguous, built=data.recipe is not None))
+
+
+def _ambiguous_figures(pool: Pool, built: bool) -> Figures:
+    figures: Figures = {"decisions.before_onset": count(pool.decisions["before_onset"])}
+    figures |= ambiguity.belief_figures(pool) | ambiguity.calibration_figures(pool) | ambiguity.bin_figures(pool)
+    if built:
+        figures |= ambiguity.twin_figures(pool) | ambiguity.excess_over_historian(pool) | ambiguity.class_figures(pool)
+    for name, part in (("backup", pool.with_backup), ("nobackup", pool.without_backup)):
+        figures |= prefixed(name, ambiguity.belief_figures(part) | (ambiguity.class_figures(part) if built else {}))
+    return figures

@@ -1,0 +1,51 @@
+"""Figures as text for people, and as JSON for programs."""
+
+import json
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from tegva.statistics.bootstrap import Estimate
+
+MISSING = "n/a"
+
+
+def number(value: float, digits: int = 4) -> str:
+    """A count in full; anything else to so many significant digits, but never in exponent form if it is large."""
+    if not math.isfinite(value):
+        return MISSING
+    return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 10**digits else f"{value:.{digits}g}"
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.1f} %" if math.isfinite(share) else MISSING
+
+
+def with_interval(estimate: Estimate, is_share: bool, signed: bool = False) -> str:
+    """Such as `23.0 % [20.1, 26.0]`. A `signed` share is a difference, so it is in percentage points."""
+    if math.isnan(estimate.mean):
+        return MISSING
+    scale, decimals = (100, 1) if is_share else (1, 3 if abs(estimate.mean) < 1 else 2)
+    value, low, high = (f"{scale * each:{'+' if signed else ''}.{decimals}f}" for each in estimate[:3])
+    unit = "" if not is_share else " pp" if signed else " %"
+    return f"{value}{unit} [{low}, {high}]"
+
+
+def aligned(rows: Iterable[Sequence[str]]) -> str:
+    """A plain table that is never wrapped or cut. The first column is set left and the others right."""
+    rows = list(rows)
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join("  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]).rstrip() for row in rows)
+
+
+def json_text(value: Any) -> str:
+    """Strict JSON: a named tuple is an object, and NaN is null."""
+    return json.dumps(_plain(value), allow_nan=False)
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, dict):
+        return {key: _plain(entry) for key, entry in value.items()}
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,131 @@
+"""The few figures that characterise a set, with intervals. Each is a function of totals, so it can be resampled."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from tegva.statistics.ambiguity import BINS, link_forecasts
+from tegva.statistics.bootstrap import Estimate, resampled_totals, summarise
+from tegva.statistics.outcomes import high_stakes, waiting_co_optimal
+from tegva.statistics.pool import Pool
+
+
+class Terms(NamedTuple):
+    """A figure as the sum of abs(column total) over all columns but the last, divided by the last one's total.
+
+    With two columns that is a plain ratio, since no figure here is negative. The calibration error needs more.
+    """
+
+    seeds: np.ndarray
+    columns: np.ndarray
+
+    def per_episode(self, seeds: np.ndarray) -> np.ndarray:
+        """The totals of each of these sorted seeds; zero for one that has no rows."""
+        totals, kept = np.zeros((len(seeds), self.columns.shape[1])), np.isin(self.seeds, seeds)
+        np.add.at(totals, np.searchsorted(seeds, self.seeds[kept]), self.columns[kept])
+        return totals
+
+
+class Headline(NamedTuple):
+    label: str
+    is_share: bool
+    terms: Callable[[Pool], Terms]
+
+
+def _mean(seeds: np.ndarray, values: np.ndarray) -> Terms:
+    return Terms(seeds, np.column_stack([np.nan_to_num(values), ~np.isnan(values)]))
+
+
+def _over(part: Callable[[Pool], Pool], values: Callable[[Pool], np.ndarray]) -> Callable[[Pool], Terms]:
+    return lambda pool: _mean(part(pool).decisions["seed"], values(part(pool)))
+
+
+def _of_all(values: Callable[[Pool], np.ndarray]) -> Callable[[Pool], Terms]:
+    return _over(lambda pool: pool, values)
+
+
+def _of_ambiguous(values: Callable[[Pool], np.ndarray]) -> Callable[[Pool], Terms]:
+    return _over(lambda pool: pool.ambiguous, values)
+
+
+def _trip_rate(pool: Pool) -> Terms:
+    return _mean(pool.episodes["seed"], pool.episodes["trip_code"] > 0)
+
+
+def _cost(pool: Pool) -> Terms:
+    return _mean(pool.decisions["seed"][pool.menus.decision], pool.candidates["cost"])
+
+
+def _variance_ratio(pool: Pool) -> Terms:
+    decisions = pool.decisions
+    return Terms(decisions["seed"], np.column_stack([decisions["paired_variance"], decisions["independent_variance"]]))
+
+
+def _squared_error(pool: Pool) -> np.ndarray:
+    p_link, is_link, _ = link_forecasts(pool)
+    return (p_link - is_link) ** 2
+
+
+def _calibration_error(pool: Pool) -> Terms:
+    p_link, is_link, bins = link_forecasts(pool.ambiguous)
+    errors = (p_link - is_link)[:, None] * (bins[:, None] == np.arange(BINS))
+    return Terms(pool.ambiguous.decisions["seed"], np.column_stack([errors, np.ones(len(errors))]))
+
+
+# By their keys in `tegva.stats`.
+HEADLINES = {
+    "dev.episodes.trip_rate_under_behaviour": Headline("Episodes that trip", True, _trip_rate),
+    "dev.J.mean": Headline("Mean cost of a candidate", False, _cost),
+    "dev.decisions.high_stakes_share": Headline("High-stakes decisions", True, _of_all(high_stakes)),
+    "dev.wait_co_optimal_share": Headline("Waiting is among the best", True, _of_all(waiting_co_optimal)),
+    "dev.gather_optimal_share": Headline(
+        "Gathering is best, hindsight", True, _of_all(lambda pool: pool.hindsight.gather)
+    ),
+    "dev.runner_up_not_separated_share": Headline(
+        "Runner-up not separated", True, _of_all(lambda pool: pool.decisions["not_separated"])
+    ),
+    "dev.crn_variance_ratio": Headline("Variance ratio of common random numbers", False, _variance_ratio),
+    "dev.amb.decisions_share": Headline("Ambiguous decisions", True, _of_all(lambda pool: pool.decisions["ambiguous"])),
+    "dev.amb.belief.gather_optimal_share": Headline(
+        "Ambiguous: gathering is best, belief", True, _of_ambiguous(lambda pool: pool.belief.gather)
+    ),
+    "dev.amb.backup.belief.gather_optimal_share": Headline(
+        "Ambiguous: the same, with a backup channel",
+        True,
+        _over(lambda pool: pool.ambiguous.with_backup, lambda pool: pool.belief.gather),
+    ),
+    "dev.amb.nobackup.belief.gather_optimal_share": Headline(
+        "Ambiguous: the same, without one",
+        True,
+        _over(lambda pool: pool.ambiguous.without_backup, lambda pool: pool.belief.gather),
+    ),
+    "dev.amb.belief_regret_of_hindsight_best.mean": Headline(
+        "Ambiguous: belief regret of hindsight's best",
+        False,
+        _of_ambiguous(lambda pool: pool.belief.regret_of(pool.hindsight)),
+    ),
+    "dev.amb.twin_excluded_share": Headline(
+        "Ambiguous: twin excluded", True, _of_ambiguous(lambda pool: pool.decisions["twin_excluded"])
+    ),
+    "dev.amb.brier": Headline("Posterior: Brier score", False, _of_ambiguous(_squared_error)),
+    "dev.amb.ece": Headline("Posterior: calibration error", False, _calibration_error),
+}
+
+
+def resample_headlines(pool: Pool, seeds: np.ndarray) -> dict[str, np.ndarray]:
+    """Each figure over the episodes with these sorted seeds, followed by its value in each resample of them."""
+    tables = [headline.terms(pool).per_episode(seeds) for headline in HEADLINES.values()]
+    joined = np.hstack(tables)
+    totals = np.vstack([joined.sum(axis=0), resampled_totals(joined)])
+    pieces = np.hsplit(totals, np.cumsum([table.shape[1] for table in tables])[:-1])
+    with np.errstate(invalid="ignore"):
+        return {
+            key: np.abs(piece[:, :-1]).sum(axis=1) / piece[:, -1] for key, piece in zip(HEADLINES, pieces, strict=True)
+        }
+
+
+def headlines(pool: Pool, seeds: np.ndarray | None = None) -> dict[str, Estimate]:
+    """Of a build's pool, or of its episodes with these sorted seeds."""
+    seeds = np.sort(pool.episodes["seed"]) if seeds is None else seeds
+    return {key: summarise(values[0], values[1:]) for key, values in resample_headlines(pool, seeds).items()}

@@ -1,0 +1,120 @@
+"""Figures of any pool of decisions: its episodes, costs, trips, best actions and label noise."""
+
+import numpy as np
+
+from tegva.statistics.pool import Pool
+from tegva.statistics.records import HOUR
+from tegva.statistics.summaries import Figures, count, mean, median, prefixed, quantile, ratio
+from tegva.vocabulary import CAUSES, SENSOR_FAULTS, Cause, Family
+
+COSTLY_GAP = 10  # acting is better than gathering by at least so many points
+SAME_OUTCOME = 0.01  # points
+
+
+def high_stakes(pool: Pool, trips: str = "p_trip") -> np.ndarray:
+    """Whether the choice changes the chance of a trip."""
+    chances = pool.candidates[trips]
+    return -pool.menus.lowest(-chances) > pool.menus.lowest(chances)
+
+
+def waiting_co_optimal(pool: Pool) -> np.ndarray:
+    return pool.hindsight.co_optimal(pool.hindsight.family == Family.MONITOR)
+
+
+def gathering_figures(pool: Pool) -> Figures:
+    return {
+        "decisions.offering_both_kinds": count(~np.isnan(pool.hindsight.gap)),
+        "gather_optimal": count(pool.hindsight.gather),
+        "gather_optimal_share": mean(pool.hindsight.gather),
+        "belief.gather_optimal": count(pool.belief.gather),
+        "belief.gather_optimal_share": mean(pool.belief.gather),
+        "tie_share": mean(pool.hindsight.tie),
+        "belief.tie_share": mean(pool.belief.tie),
+    }
+
+
+def scoring_figures(pool: Pool) -> Figures:
+    """What a split offers to someone who scores decision rules on it."""
+    return {
+        "high_stakes": count(high_stakes(pool)),
+        "belief.high_stakes": count(high_stakes(pool, "belief_p_trip")),
+        "belief.gather_optimal_share": mean(pool.belief.gather),
+        "belief.costly_gather_decisions": count(pool.belief.gap >= COSTLY_GAP),
+    }
+
+
+def label_figures(pool: Pool) -> Figures:
+    """The figures that the published arrays suffice for."""
+    costs, times, sizes = pool.candidates["cost"], pool.candidates["trip_time"], pool.decisions["n_candidates"]
+    stakes, hindsight = high_stakes(pool), pool.hindsight
+    trips, early_trips = count(~np.isnan(times)), count(times <= HOUR)
+    return {
+        "decisions.with_deadline_share_approx": mean(pool.decisions["has_deadline"]),
+        "decisions.high_stakes": count(stakes),
+        "decisions.high_stakes_share": mean(stakes),
+        "candidates_per_decision.mean": mean(sizes),
+        "candidates_per_decision.lowest": int(sizes.min()) if len(pool) else np.nan,
+        "candidates_per_decision.highest": int(sizes.max()) if len(pool) else np.nan,
+        "J.mean": mean(costs),
+        "J.median": median(costs),
+        "J.q95": quantile(costs, 0.95),
+        "rollouts.trips": trips,
+        "rollouts.trips_within_1h": early_trips,
+        "rollouts.trips_within_1h_share": ratio(early_trips, trips),
+        **gathering_figures(pool),
+        "wait_co_optimal_share": mean(waiting_co_optimal(pool)),
+        "tie_monitor_only_share": mean(~hindsight.co_optimal(hindsight.family != Family.MONITOR)[hindsight.tie]),
+    }
+
+
+def episode_figures(pool: Pool) -> Figures:
+    episodes = pool.episodes
+    undecided = ~episodes["decided"]
+    causes = {name: episodes["cause"] == code for code, name in enumerate(CAUSES) if code}
+    faults = {name: episodes["sensor_fault"] == code for code, name in enumerate(SENSOR_FAULTS) if code}
+    return {
+        **{f"episodes.{name}": count(chosen) for name, chosen in causes.items()},
+        "episodes.nobackup_share": mean(~episodes["backup_available"]),
+        "episodes.trip_rate_under_behaviour": mean(episodes["trip_code"] > 0),
+        "episodes_without_decisions": count(undecided),
+        **{
+            f"episodes_without_decisions.{name}": count(undecided & chosen)
+            for name, chosen in (causes | faults).items()
+        },
+        "amb.episodes": count(episodes["ambiguous"]),
+        "amb.episodes.link_fault": count(episodes["ambiguous"] & (episodes["cause"] == Cause.LINK_FAULT)),
+    }
+
+
+def rollout_figures(pool: Pool) -> Figures:
+    """The figures that need a build's single rollouts."""
+    decisions, candidates = pool.decisions, pool.candidates
+    return {
+        "decisions.short_horizon": count(decisions["short_horizon"]),
+        "J.mean_trip_part": mean(candidates["trip_cost"]),
+        "twin_rollouts.trips": count(candidates["twin_trips"]),
+        "twin_rollouts.trips_within_1h": count(candidates["twin_early_trips"]),
+        "gather_optimal_tool_cost_only_share": mean(_same_outcome(pool)[pool.hindsight.gather == 1]),
+        "crn_variance_ratio": ratio(decisions["paired_variance"].sum(), decisions["independent_variance"].sum()),
+        "runner_up_not_separated_share": mean(decisions["not_separated"]),
+        **prefixed("replicate_sample_sd", _spread(candidates["deviation"])),
+        **prefixed("twin_replicate_sample_sd", _spread(candidates["twin_deviation"])),
+        "bootstrap.best_set_disjoint": mean(decisions["best_set_disjoint"]),
+        "bootstrap.gather_flip": mean(decisions["gather_flip"]),
+    }
+
+
+def _same_outcome(pool: Pool) -> np.ndarray:
+    """Whether the best observation and the best direct action differ in nothing but their tools' cost."""
+    choices, costs = pool.hindsight, pool.candidates
+    observation, direct = choices.cheapest(choices.observe), choices.cheapest(~choices.observe)
+    running, safety = (
+        costs["lost_production_cost"] + costs["backup_cost"],
+        costs["trip_cost"] + costs["near_limit_cost"],
+    )
+    return np.all([np.abs(part[observation] - part[direct]) <= SAME_OUTCOME for part in (running, safety)], axis=0)
+
+
+def _spread(values: np.ndarray) -> Figures:
+    shares = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
+    return {"mean": mean(values)} | {name: quantile(values, share) for name, share in shares.items()}

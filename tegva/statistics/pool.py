@@ -1,0 +1,132 @@
+"""The columns that statistics are made of, one row per decision or candidate, read once from a dataset."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tegva.dataset.labels import LABEL_TABLES, Arrays
+from tegva.dataset.layouts import actions_of
+from tegva.dataset.menus import Menus
+from tegva.dataset.reader import Dataset, Location, open_dataset
+from tegva.dataset.sources import BuildSource
+from tegva.dataset.split import Split
+from tegva.recipe import Recipe
+from tegva.statistics.choices import Choices
+from tegva.statistics.records import record_columns
+
+DEVELOPMENT = ("train", "val")
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Decisions with their candidates. A folder of published arrays gives no episodes and none of `record_columns`."""
+
+    decisions: Arrays
+    candidates: Arrays
+    episodes: Arrays
+
+    def __len__(self) -> int:
+        return len(self.decisions["seed"])
+
+    @cached_property
+    def menus(self) -> Menus:
+        return Menus(np.repeat(np.arange(len(self)), self.decisions["n_candidates"]))
+
+    @cached_property
+    def hindsight(self) -> Choices:
+        return self.under(self.candidates["cost"])
+
+    @cached_property
+    def belief(self) -> Choices:
+        return self.under(self.candidates["belief_cost"])
+
+    @cached_property
+    def ambiguous(self) -> "Pool":
+        return self.where(self.decisions["ambiguous"])
+
+    @cached_property
+    def with_backup(self) -> "Pool":
+        return self.where(self.decisions["backup"])
+
+    @cached_property
+    def without_backup(self) -> "Pool":
+        return self.where(~self.decisions["backup"])
+
+    def under(self, costs: np.ndarray) -> Choices:
+        return Choices(self.menus, self.candidates["action"], costs)
+
+    def where(self, chosen: np.ndarray) -> "Pool":
+        """Some of the decisions, and still every episode."""
+        return Pool(_rows(self.decisions, chosen), _rows(self.candidates, chosen[self.menus.decision]), self.episodes)
+
+
+def open_for_statistics(data: Dataset | Location, test_labels: bool = False) -> Dataset:
+    data = data if isinstance(data, Dataset) else open_dataset(data)
+    unscaled = {"scaled": False, "scaler": None} if data.recipe else {}
+    return data.reopen(hidden=True, look_ahead=False, test_labels=test_labels, **unscaled)
+
+
+def build_of(data: Dataset, purpose: str) -> BuildSource:
+    """The build behind a dataset. A folder of published arrays is refused, with the purpose as the reason."""
+    return data._source.build(purpose)
+
+
+def development_pool(data: Dataset) -> Pool:
+    return join_pools([read_pool(data, name) for name in DEVELOPMENT])
+
+
+def read_pool(data: Dataset, name: str) -> Pool:
+    """One split of a dataset that was opened with `open_for_statistics`."""
+    split = data[name]
+    decisions, candidates = _decision_columns(split), _candidate_columns(split)
+    if data.recipe is None:
+        return Pool(decisions, candidates, {})
+    records = _record_pool(split, data.recipe)
+    return Pool(decisions | records.decisions, candidates | records.candidates, records.episodes)
+
+
+def join_pools(pools: Sequence[Pool]) -> Pool:
+    return Pool(*(_joined([getattr(pool, part) for pool in pools]) for part in ("decisions", "candidates", "episodes")))
+
+
+def _decision_columns(split: Split) -> Arrays:
+    seeds = split.array("dec_episode_seed")
+    return {
+        "seed": seeds,
+        "n_candidates": split.array("dec_n_candidates"),
+        "ambiguous": split.array("dec_family"),
+        "backup": split.array("dec_backup_available"),
+        "before_onset": ~split.array("dec_onset"),
+        "has_deadline": ~np.isnan(split.array("dec_oracle_tts")),
+        "posterior": split.array("dec_posterior"),
+        # `dec_kind` is blank before the onset, so take that of the episode's last decision.
+        "cause": split.array("dec_kind")[np.searchsorted(seeds, seeds, side="right") - 1],
+    }
+
+
+def _candidate_columns(split: Split) -> Arrays:
+    stored = "cand_action" in split.names
+    tripped = split.array("y_trip_event") > 0
+    return {
+        "action": split.array("cand_action") if stored else actions_of(split.array("cand_features")),
+        "cost": split.array("y_J"),
+        "belief_cost": split.array("y_J_belief"),
+        "p_trip": split.array("y_p_trip"),
+        "belief_p_trip": split.array("y_p_trip_belief"),
+        "trip_time": np.where(tripped, split.array("y_trip_time"), np.nan).astype(np.float32),
+    }
+
+
+def _record_pool(split: Split, recipe: Recipe) -> Pool:
+    # Rollouts are reduced a block at a time, so they are never all in memory.
+    return join_pools([Pool(*record_columns(tables, recipe)) for tables in split.record_blocks(*LABEL_TABLES)])
+
+
+def _rows(columns: Arrays, chosen: np.ndarray) -> Arrays:
+    return {name: column[chosen] for name, column in columns.items()}
+
+
+def _joined(blocks: list[Arrays]) -> Arrays:
+    return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}

@@ -1,0 +1,1 @@
+"""A build's files, on disk or on S3: storage, parts, plan and manifest."""

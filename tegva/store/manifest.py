@@ -1,0 +1,159 @@
+"""The two records that frame a build: the plan, written first, and the manifest, written last."""
+
+import dataclasses
+import hashlib
+import io
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+from tegva.errors import InputError, TegvaError
+from tegva.store.storage import Storage, checksum
+
+FORMAT = 1
+PLAN = "plan.json"
+MANIFEST = "manifest.json"
+HASHED_WEIGHTS = ("trip", "near_limit", "lost_production", "backup", "effort")
+
+
+class UnfinishedError(TegvaError):
+    """A build that has not ended, or that has been damaged since."""
+
+
+class FileRecord(NamedTuple):
+    size: int
+    sha256: str
+
+    @classmethod
+    def of(cls, data: bytes) -> Self:
+        return cls(len(data), checksum(data))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that the content of a build depends on."""
+
+    recipe: dict[str, Any]  # resolved, as `Recipe.model_dump(mode="json")` gives it, in its order
+    results_version: int
+    kernel_sha256: str | None  # None for the built-in process model
+    follow_up_sha256: str | None  # of a user's follow-up file
+    settings_digest: str
+    canary: str
+    part_size: int
+    # These two only let a resume do without flags. The manifest leaves them out.
+    kernel_path: str | None = dataclasses.field(default=None, compare=False)
+    source_digest: str | None = dataclasses.field(default=None, compare=False)  # of the recipe before its overrides
+
+    @property
+    def process_model(self) -> str:
+        return "kernel" if self.kernel_sha256 else "built-in"
+
+    @property
+    def seeds(self) -> range:
+        return range(self.recipe["first_seed"], self.recipe["first_seed"] + self.recipe["episodes"])
+
+    def parts(self, covering: range | None = None) -> list[range]:
+        """The seeds of each part, or of those parts that hold any of the given consecutive seeds."""
+        seeds = self.seeds
+        wanted = seeds if covering is None else range(max(covering.start, seeds.start), min(covering.stop, seeds.stop))
+        first = wanted.start - (wanted.start - seeds.start) % self.part_size
+        starts = range(first, wanted.stop, self.part_size) if wanted else ()
+        return [range(start, min(start + self.part_size, seeds.stop)) for start in starts]
+
+    def content_fields(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.compare}
+
+    def to_bytes(self) -> bytes:
+        return seal(dataclasses.asdict(self))
+
+    @classmethod
+    def from_fields(cls, fields: dict[str, Any]) -> Self:
+        return cls(**{field.name: fields[field.name] for field in dataclasses.fields(cls) if field.name in fields})
+
+
+@dataclass(frozen=True)
+class Manifest:
+    plan: Plan
+    content_hash: str
+    counts: dict[str, int]  # rows of each raw table
+    versions: dict[str, str]  # of tegva and the libraries that wrote the files
+    files: dict[str, FileRecord]  # every part and derived file
+
+    def to_bytes(self) -> bytes:
+        return seal(
+            {
+                "content_hash": self.content_hash,
+                "counts": self.counts,
+                "versions": self.versions,
+                "plan": self.plan.content_fields(),
+                "files": {name: self.files[name]._asdict() for name in sorted(self.files)},
+            }
+        )
+
+    def read_file(self, storage: Storage, name: str) -> bytes:
+        """The bytes of a file that the manifest lists, or an error if they are not the ones it recorded."""
+        data = storage.read_if_present(name)
+        if data is None or FileRecord.of(data) != self.files.get(name):
+            fault = "is missing" if data is None else "is damaged"
+            raise UnfinishedError(f"{name} in {storage} {fault}. Run `tegva build` on it to mend it.")
+        return data
+
+
+def content_hash(episode_digests: Iterable[bytes], cost_weights: dict[str, float]) -> str:
+    """Over every episode's raw rows in seed order, and the weights that turn them into labels."""
+    digest = hashlib.sha256(" ".join(float(cost_weights[name]).hex() for name in HASHED_WEIGHTS).encode())
+    for episode in episode_digests:
+        digest.update(episode)
+    return digest.hexdigest()
+
+
+def seal(fields: dict[str, Any]) -> bytes:
+    """JSON that carries its own checksum, since no other file vouches for it."""
+    record = {"format": FORMAT, **fields}
+    text = io.StringIO()  # with an indent, `dumps` would hold every token of a large manifest at once
+    json.dump({**record, "sha256": _fields_checksum(record)}, text, indent=1)
+    return text.getvalue().encode() + b"\n"
+
+
+def unseal(data: bytes | None) -> dict[str, Any] | None:
+    """None unless the record is as `seal` left it. Changed white space or line ends do not matter."""
+    try:
+        record = json.loads(data or b"")
+    except ValueError:
+        return None
+    if not isinstance(record, dict) or record.pop("sha256", None) != _fields_checksum(record):
+        return None
+    if record["format"] > FORMAT:
+        raise InputError(f"This build has format {record['format']}, and this tegva reads {FORMAT}. Upgrade tegva.")
+    return record
+
+
+def _fields_checksum(record: dict[str, Any]) -> str:
+    return checksum(json.dumps(record).encode())
+
+
+def read_plan(storage: Storage) -> Plan | None:
+    """None if it is missing or damaged."""
+    record = unseal(storage.read_if_present(PLAN))
+    return Plan.from_fields(record) if record else None
+
+
+def read_manifest(storage: Storage) -> Manifest | None:
+    """None if it is missing or damaged. It may belong to an earlier plan: see `finished_manifest`."""
+    record = unseal(storage.read_if_present(MANIFEST))
+    if record is None:
+        return None
+    files = {name: FileRecord(file["size"], file["sha256"]) for name, file in record["files"].items()}
+    plan = Plan.from_fields(record["plan"])
+    return Manifest(plan, record["content_hash"], record["counts"], record["versions"], files)
+
+
+def finished_manifest(storage: Storage) -> Manifest:
+    """The manifest of a finished build. Its files are not read: use `Manifest.read_file` for them."""
+    plan, manifest = read_plan(storage), read_manifest(storage)
+    if manifest is not None and manifest.plan == plan:
+        return manifest
+    if plan is None and manifest is None and storage.read_if_present(PLAN) is None:
+        raise InputError(f"{storage} holds no build: it has no {PLAN}. Check the path, or make one with `tegva build`.")
+    raise UnfinishedError(f"The build in {storage} is unfinished or damaged. Run `tegva build` on it to finish it.")

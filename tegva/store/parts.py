@@ -1,0 +1,131 @@
+"""A part: the raw tables of a block of seeds, as one immutable HDF5 file.
+
+The file's user block starts with the SHA-256 of all that follows, so damage is found before HDF5 parses a byte.
+"""
+
+import hashlib
+import io
+import json
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from tegva.errors import TegvaError
+from tegva.store.storage import Storage, checksum
+
+Tables: TypeAlias = dict[str, np.ndarray]  # structured arrays by name
+
+FOLDER = "episodes"
+# What `content_hash` covers. It is frozen: a table added later must not change the hash of a build.
+TABLES = ("episodes", "items", "wakeups", "arrivals", "submissions", "decisions", "candidates", "worlds", "rollouts")
+
+_HEADER_BYTES = 512
+_DIGEST_BYTES = 64
+_CHUNK_BYTES = 1 << 20
+_dtypes: dict[bytes, np.dtype] = {}  # by the encoding of an HDF5 type
+
+
+class DamagedPartError(TegvaError):
+    """A part is missing, or is not as it was written."""
+
+
+class PartHeader(NamedTuple):
+    seeds: range
+    settings_digest: str
+
+
+def part_name(seeds: range) -> str:
+    return f"{FOLDER}/{seeds[0]:09d}-{seeds[-1]:09d}.h5"
+
+
+def part_seeds(name: str) -> range | None:
+    """The inverse of `part_name`; None for any other name."""
+    match = re.fullmatch(rf"{FOLDER}/([0-9]{{9,}})-([0-9]{{9,}})\.h5", name)
+    return range(int(match[1]), int(match[2]) + 1) if match else None
+
+
+def encode_part(tables: Tables, seeds: range, settings_digest: str) -> bytes:
+    import h5py
+
+    buffer = io.BytesIO()  # in memory, so HDF5 takes no file lock
+    with h5py.File(buffer, "w", userblock_size=_HEADER_BYTES) as file:
+        for name in TABLES:
+            file.create_dataset(name, data=tables[name], track_times=False, **_compression(name, tables[name]))
+    header = json.dumps({"first_seed": seeds[0], "last_seed": seeds[-1], "settings_digest": settings_digest})
+    body = f"\n{header}\n".encode().ljust(_HEADER_BYTES - _DIGEST_BYTES) + buffer.getbuffer()[_HEADER_BYTES:]
+    return checksum(body).encode() + body
+
+
+def _compression(name: str, table: np.ndarray) -> dict[str, object]:
+    if not len(table):
+        return {}
+    rows = min(len(table), max(1, _CHUNK_BYTES // table.itemsize))
+    # LZF ships with h5py and is several times faster than gzip. Shuffling would break up the payloads' runs of zeros.
+    return {"chunks": (rows,), "compression": "lzf", "shuffle": name != "items"}
+
+
+def part_header(data: bytes) -> PartHeader | None:
+    """None if the bytes are damaged."""
+    if data[:_DIGEST_BYTES] != checksum(memoryview(data)[_DIGEST_BYTES:]).encode():
+        return None
+    header = json.loads(data[_DIGEST_BYTES:_HEADER_BYTES])
+    return PartHeader(range(header["first_seed"], header["last_seed"] + 1), header["settings_digest"])
+
+
+def decode_part(data: bytes, names: Iterable[str] = TABLES) -> Tables:
+    """For bytes that `part_header` has accepted."""
+    import h5py
+
+    with h5py.File(io.BytesIO(data), "r") as file:
+        return {name: _read_table(h5py.h5d.open(file.id, name.encode())) for name in names}
+
+
+def _read_table(dataset: Any) -> np.ndarray:
+    """Like `dataset[()]`, without translating the record type each time, which costs more than a small table."""
+    from h5py import h5s
+
+    stored_type = dataset.get_type()
+    if (key := stored_type.encode()) not in _dtypes:
+        _dtypes[key] = stored_type.dtype
+    rows = np.empty(dataset.shape, _dtypes[key])
+    dataset.read(h5s.ALL, h5s.ALL, rows, stored_type)
+    return rows
+
+
+def read_part(storage: Storage, seeds: range, settings_digest: str, names: Iterable[str] = TABLES) -> Tables:
+    """The named tables of a stored part, after checking that it is whole and belongs to the build."""
+    data = storage.read_if_present(part_name(seeds))
+    if data is None or part_header(data) != (seeds, settings_digest):
+        fault = "is missing" if data is None else "is damaged"
+        raise DamagedPartError(f"{part_name(seeds)} in {storage} {fault}. Run `tegva build` on it to make it again.")
+    return decode_part(data, names)
+
+
+def select_seeds(tables: Tables, seeds: range) -> Tables:
+    """Views of the rows of consecutive seeds."""
+    return {
+        name: table[slice(*np.searchsorted(table["seed"], [seeds.start, seeds.stop]))] for name, table in tables.items()
+    }
+
+
+def join_tables(blocks: Sequence[Tables]) -> Tables:
+    # As bytes, since NumPy copies records field by field, which is several times slower.
+    return {
+        name: np.concatenate([np.ascontiguousarray(block[name]).view(np.uint8) for block in blocks]).view(table.dtype)
+        for name, table in blocks[0].items()
+    }
+
+
+def episode_digests(tables: Tables) -> list[bytes]:
+    """A SHA-256 of each episode's rows. It is the same whichever part holds the episode."""
+    seeds = tables["episodes"]["seed"]
+    digests = [hashlib.sha256() for _ in seeds]
+    for name in TABLES:
+        table = np.ascontiguousarray(tables[name])
+        starts, stops = (np.searchsorted(table["seed"], seeds, side) for side in ("left", "right"))
+        for digest, start, stop in zip(digests, starts, stops, strict=True):
+            digest.update(f"{name} {stop - start}\n".encode())
+            digest.update(table[start:stop].view(np.uint8).data)
+    return [digest.digest() for digest in digests]
