@@ -145,7 +145,8 @@ def crossed_mean(values: np.ndarray, episode: np.ndarray, rows: np.ndarray) -> E
     totals = resampled_totals(np.column_stack([np.bincount(episode, each * rows) for each in (*values, 1)]))
     means = totals[:, :-1] / totals[:, -1:]
     drawn = np.random.default_rng(1).integers(len(values), size=means.shape)
-    return summarise(values[:, rows].mean(), np.take_along_axis(means, drawn, axis=1).mean(axis=1))
+    resampled = np.take_along_axis(means, drawn, axis=1).mean(axis=1)
+    return summarise(values[:, rows].mean(), resampled, len(np.unique(episode[rows])))
 
 
 def report(name: str, found: dict[str, dict]) -> None:

@@ -1,6 +1,7 @@
 """Fit the named models on some episodes, and score them on others."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,9 @@ from tegva.behaviour.options import Settings
 from tegva.behaviour.scoring import name_regimes, regime_hits, score_predictions, with_interval
 from tegva.behaviour.selection import MODELS, Parts, best_on_validation, candidates, describe, split_episodes
 from tegva.dataset.split_rule import SPLITS
-from tegva.statistics.bootstrap import episode_mean
+from tegva.statistics.bootstrap import TOO_FEW, episode_mean
 
-FEW_EPISODES = 10
+PIECES = 3  # a single sequence has too few test blocks to resample, so each is resampled in pieces
 
 
 def compare_models(
@@ -45,7 +46,7 @@ def compare_models(
         "actions": len(loaded.log.tree),
         "scored_steps": int(scored.sum()),
         "models": results,
-        "notes": [*loaded.notes, *parts.notes, *_cautions(parts)],
+        "notes": [*loaded.notes, *parts.notes, *_cautions(parts, results)],
     }
 
 
@@ -63,23 +64,26 @@ def _skipped_leaves(log: Log, skip: Sequence[str]) -> list[int]:
 def _scores(model: Model, parts: Parts, scored: np.ndarray) -> dict[str, Any]:
     test = parts.test
     forecast = model.forecast(test)
+    if parts.in_blocks:
+        piece = test.positions * PIECES // np.diff(test.bounds)[test.episode_index]
+        test = replace(test, episodes=test.episode_index * PIECES + piece)
     estimates = score_predictions(test, forecast.probabilities, scored)._asdict()
     if test.regime_names and forecast.after is not None and forecast.after.shape[1] > 1:
         trained = model.forecast(parts.train).after
         assert trained is not None
         hits = regime_hits(forecast.after, test, name_regimes(trained, parts.train))
-        last = test.bounds[1:] - 1
+        last = parts.test.bounds[1:] - 1
         estimates["regime_accuracy"] = episode_mean(hits, test.episode_index)
         estimates["final_regime_accuracy"] = episode_mean(hits[last], test.episode_index[last])
     return {key: value for name, estimate in estimates.items() for key, value in with_interval(name, estimate).items()}
 
 
-def _cautions(parts: Parts) -> list[str]:
+def _cautions(parts: Parts, results: dict[str, Any]) -> list[str]:
     notes = []
     if unseen := np.count_nonzero(parts.test.complete & ~np.isin(parts.test.actions, parts.train.actions)):
         notes.append(
             f"Test steps whose action never occurs in training: {unseen:,}. Smoothing gives their probability."
         )
-    if parts.test.n_episodes < FEW_EPISODES:
-        notes.append(f"With fewer than {FEW_EPISODES} test episodes, the intervals are too narrow.")
+    if any(scores["top1_interval"] is None for scores in results.values()):
+        notes.append(TOO_FEW)
     return notes

@@ -116,9 +116,10 @@ def evaluate_rule(
             "mean_weight": float(weight.sum() / max(defined.sum(), 1)),
             "effective_sample": float(weight.sum() ** 2 / ((weight**2).sum() or 1)),
         }
+        weighted = np.count_nonzero(totals[:, 2])  # an episode that never logged the rule's action says nothing of it
         for estimator, value, draws in zip(ESTIMATORS, values, resampled, strict=True):
-            error = with_interval("error", summarise(value - truth, draws - truths))
-            result[name][estimator] = with_interval("estimate", summarise(value, draws)) | error
+            error = with_interval("error", summarise(value - truth, draws - truths, weighted))
+            result[name][estimator] = with_interval("estimate", summarise(value, draws, weighted)) | error
     return result
 
 

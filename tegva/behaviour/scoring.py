@@ -7,7 +7,7 @@ from scipy.optimize import linear_sum_assignment
 
 from tegva.behaviour.log import Log
 from tegva.behaviour.model import require
-from tegva.statistics.bootstrap import Estimate, episode_mean, resampled_totals, summarise
+from tegva.statistics.bootstrap import Estimate, absolute_ratio, episode_mean, resampled_totals, summarise
 
 CALIBRATION_BINS = 10
 
@@ -32,9 +32,8 @@ def score_predictions(log: Log, probabilities: np.ndarray, rows: np.ndarray | No
 
 def with_interval(name: str, estimate: Estimate) -> dict[str, Any]:
     """For JSON, which has no NaN or infinity."""
-    if np.isnan(estimate.mean):
-        return {name: None, f"{name}_interval": None}
-    return {name: estimate.mean, f"{name}_interval": [estimate.low, estimate.high]}
+    interval = None if np.isnan(estimate.low) else [estimate.low, estimate.high]
+    return {name: None if np.isnan(estimate.mean) else estimate.mean, f"{name}_interval": interval}
 
 
 def top1_hits(probabilities: np.ndarray, actions: np.ndarray) -> np.ndarray:
@@ -68,6 +67,5 @@ def _calibration_error(confidence: np.ndarray, hits: np.ndarray, episodes: np.nd
     _, episode, steps = np.unique(episodes, return_inverse=True, return_counts=True)
     gaps = np.zeros((len(steps), CALIBRATION_BINS))
     np.add.at(gaps, (episode, bins), hits - confidence)
-    resampled = resampled_totals(np.column_stack([gaps, steps]))
-    error = np.abs(gaps.sum(axis=0)).sum() / len(hits)
-    return summarise(error, np.abs(resampled[:, :-1]).sum(axis=1) / resampled[:, -1])
+    totals = np.column_stack([gaps, steps])
+    return summarise(*absolute_ratio(totals.sum(axis=0), resampled_totals(totals)), len(steps))

@@ -55,6 +55,7 @@ class Parts(NamedTuple):
     val: Log
     test: Log
     notes: tuple[str, ...]
+    in_blocks: bool  # the episodes are consecutive blocks of one sequence
 
 
 def candidates(names: list[str], settings: Settings, loaded: Loaded) -> dict[str, list[Model]]:
@@ -103,7 +104,7 @@ def split_episodes(loaded: Loaded, seed: int) -> Parts:
         for code, name in enumerate(SPLITS):
             require(code in split, f"No episode is in the {name} split. Use more episodes, or check --split.")
     train_log, val, test = (log[split[log.episode_index] == code] for code in range(len(SPLITS)))
-    return Parts(train_log, val, test, notes)
+    return Parts(train_log, val, test, notes, log is not loaded.log)
 
 
 def fit_named(name: str, settings: Settings, loaded: Loaded) -> Model:

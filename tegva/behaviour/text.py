@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tegva.statistics.formatting import MISSING, aligned
+from tegva.statistics.formatting import MISSING, aligned, interval_text
 
 HEADINGS = {
     "log_loss": "Log loss",
@@ -18,7 +18,10 @@ def settings_text(settings: dict[str, Any]) -> str:
 
 
 def comparison_text(result: dict[str, Any]) -> str:
-    models = dict(sorted(result["models"].items(), key=lambda entry: entry[1]["log_loss"] or 0))
+    losses = {name: scores["log_loss"] for name, scores in result["models"].items()}  # None is infinite
+    models = {
+        name: result["models"][name] for name in sorted(losses, key=lambda n: (losses[n] is None, losses[n] or 0))
+    }
     keys = [key for key in HEADINGS if any(key in scores for scores in models.values())]
     rows = [[name, *(_figure(scores, key, ".3f") for key in keys)] for name, scores in models.items()]
     chosen = [f"  {name}: {settings_text(scores['settings'])}" for name, scores in models.items() if scores["settings"]]
@@ -67,5 +70,4 @@ def _value(value: float | None) -> str:
 def _figure(result: dict[str, Any], key: str, style: str) -> str:
     if result.get(key) is None:
         return MISSING if key in result else ""
-    low, high = result[f"{key}_interval"]
-    return f"{result[key]:{style}} [{low:{style}}, {high:{style}}]"
+    return interval_text(result[key], *result[f"{key}_interval"] or (None, None), style=style)

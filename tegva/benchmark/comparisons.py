@@ -43,6 +43,7 @@ def prespecified_tests(choices: Mapping[str, Choices], scorers: Mapping[str, Sco
                 rows.append(view | estimate | {"holm_p": math.nan})
                 if labels in tested_labels and subset in tested_subsets and estimate["decisions"]:
                     family.append(rows[-1])
-    for row, adjusted in zip(family, holm([row["p"] for row in family]), strict=True):
-        row["holm_p"] = adjusted
+    # A view with too few episodes for a test still counts in the family, which was fixed beforehand.
+    for row, adjusted in zip(family, holm([1.0 if math.isnan(row["p"]) else row["p"] for row in family]), strict=True):
+        row["holm_p"] = math.nan if math.isnan(row["p"]) else adjusted
     return rows

@@ -1,6 +1,5 @@
 """The field of rules scored on one sample: what each chose, and the results as plain JSON."""
 
-import math
 from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import Any
@@ -12,6 +11,8 @@ from tegva.benchmark.rules import AlwaysWait, FittedRule, Playbook, Rule
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.scoring import LABEL_SETS, Choices, Scorer
 from tegva.benchmark.threshold import exact_references
+from tegva.statistics.bootstrap import FEWEST_EPISODES, TOO_FEW
+from tegva.statistics.formatting import plain_json
 from tegva.vocabulary import MODES
 
 
@@ -52,8 +53,8 @@ class Field:
         for name, costs in exact_references(self.sample, threshold, boosted).items():
             self._add(name, "reference", self._picks(self._without(costs, seen)), {"threshold": threshold}, seen)
 
-    def add_own(self, name: str, costs: np.ndarray) -> None:
-        self._add(name, "own", Choices.by_costs(self.sample.menus, costs))
+    def add_own(self, name: str, costs: np.ndarray, settings: Mapping[str, Any] | None = None) -> None:
+        self._add(name, "own", Choices.by_costs(self.sample.menus, costs), settings)
 
     def add_misspecified(self, rules: Mapping[tuple[float, float], FittedRule]) -> None:
         """They are only compared with the hindsight-trained rule, so they lose the same episodes as it does."""
@@ -107,13 +108,14 @@ class Field:
             f"{', '.join(names)}."
             for number, names in self._left_out.items()
         ]
+        scored = len(sample.episodes) - max(self._left_out, default=0)
         results = {
             "dataset": sample.data.path,
             "content_hash": sample.data.manifest.content_hash if sample.data.manifest else None,
             "split": sample.split,
             "episodes": len(sample.episodes),
             "decisions": len(sample),
-            "notices": left_out + self.notices,
+            "notices": left_out + self.notices + [TOO_FEW] * (scored < FEWEST_EPISODES),
             "rules": self.about,
             "regret": {name: {key: each.regret(choices[name]) for key, each in scorers.items()} for name in choices},
             "gather": {
@@ -127,7 +129,7 @@ class Field:
                 for (temperature, shift), cell in self._misspecified.items()
             ],
         }
-        return _plain(results)
+        return plain_json(results)
 
 
 def _others(choices: Mapping[str, Choices], name: str) -> dict[str, Choices]:
@@ -137,12 +139,3 @@ def _others(choices: Mapping[str, Choices], name: str) -> dict[str, Choices]:
 def _differences(choices: Choices, others: Mapping[str, Choices], scorers: Mapping[str, Scorer]) -> dict[str, Any]:
     by_labels = {labels: scorer.differences(choices, others) for labels, scorer in scorers.items()}
     return {other: {labels: found[other] for labels, found in by_labels.items()} for other in others}
-
-
-def _plain(value: Any) -> Any:
-    """JSON has no NaN."""
-    if isinstance(value, dict):
-        return {key: _plain(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_plain(each) for each in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
@@ -50,7 +51,7 @@ def draw_intervals(axes: Axes, rows: Sequence[Results | None], label: str, subse
     for labels, (colour, marker, offset) in STYLES.items():
         estimates = {place + offset: row[labels][subset] for place, row in enumerate(rows) if row}
         known = {place: estimate for place, estimate in estimates.items() if estimate["mean"] is not None}
-        mean, low, high = ([estimate[key] for estimate in known.values()] for key in ("mean", "low", "high"))
+        mean, low, high = (np.array([each[key] for each in known.values()], float) for key in ("mean", "low", "high"))
         axes.hlines(list(known), low, high, color=colour)
         axes.plot(mean, list(known), marker, color=colour, markersize=4, label=f"{labels} labels")
     axes.axvline(0, color="0.4", linewidth=0.8)

@@ -15,8 +15,9 @@ from tegva.benchmark.rules import FittedRule
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.saving import File, NeedsTorchError, load_rule, rule_files, save_rule
 from tegva.benchmark.threshold import exact_threshold
-from tegva.benchmark.user_models import Model, costs_in_file, costs_of_model
+from tegva.benchmark.user_models import Model, costs_in_file, costs_of_model, scaling_of
 from tegva.dataset.reader import Dataset, Location
+from tegva.dataset.scaler import Scaler
 from tegva.errors import InputError
 from tegva.store.storage import open_storage
 
@@ -26,6 +27,7 @@ def evaluate(
     *,
     split: str = "val",
     models: Mapping[str, Model | File] | None = None,
+    scaler: Scaler | Dataset | Location | None = None,
     load: File | Sequence[File] = (),
     save: File | None = None,
     grid: bool = False,
@@ -40,6 +42,7 @@ def evaluate(
 
     split: `val`, or else `test` or `all`, which unseal the test labels.
     models: by name, each a callable from a batch to its costs, or a CSV or Parquet file of costs.
+    scaler: the set that those callables were trained on, whose scaling they then get.
     load: saved rules, or folders of them, to score in place of fitting the baselines.
     save: a folder for the rules that are fitted.
     grid, sensitivity: also run the boosted rules' grid, and the grid of misspecified posteriors.
@@ -58,9 +61,14 @@ def evaluate(
         sample.data.relabel()  # refuses an npz folder, before the slow part
 
     # What the user gave is checked before anything slow starts.
+    models = models or {}
+    functions = [name for name, model in models.items() if callable(model)]
+    if functions or scaler is not None:
+        scaling = scaling_of(sample.data, scaler, functions)
+        field.notices.append(scaling.notice(functions))
     own = {
-        name: costs_of_model(name, model, sample) if callable(model) else costs_in_file(model, sample)
-        for name, model in (models or {}).items()
+        name: costs_of_model(name, model, sample, scaling.scaler) if callable(model) else costs_in_file(model, sample)
+        for name, model in models.items()
     }
     loaded = list(_loaded(load, field.notices))
     if not torch_is_installed() and (variants or not load):
@@ -88,7 +96,7 @@ def evaluate(
         nominal = next(rule for rule in fitted if isinstance(rule, BoostedRule) and rule.name == BELIEF_TRAINED)
         field.add_misspecified(fitting.fit_misspecified(train, nominal, notify))
     for name, costs in own.items():
-        field.add_own(name, costs)
+        field.add_own(name, costs, {"scaler": scaling.owner} if name in functions else None)
     return field.results()
 
 

@@ -132,8 +132,8 @@ class Scorer:
         with np.errstate(divide="ignore", invalid="ignore"):
             means, resampled_means = totals[::2] / totals[1::2], resampled[:, ::2] / resampled[:, 1::2]
         results = {}
-        for key, mean, draws, count in zip(figures, means, resampled_means.T, totals[1::2], strict=True):
-            results[key] = summarise(mean, draws)._asdict() | {"decisions": int(count)}
+        for key, mean, draws, counts in zip(figures, means, resampled_means.T, per_episode.T[1::2], strict=True):
+            results[key] = summarise(mean, draws, np.count_nonzero(counts))._asdict() | {"decisions": int(counts.sum())}
             if not tested:
                 del results[key]["p"]
         return results

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tegva.benchmark.comparisons import BELIEF_TRAINED, HINDSIGHT_TRAINED
-from tegva.statistics.formatting import aligned
+from tegva.statistics.formatting import aligned, interval_text
 
 Results = Mapping[str, Any]
 ROLES = ("fixed", "learned", "own", "reference")
@@ -105,7 +105,7 @@ def _number(value: float | None) -> str:
 def _interval(estimate: Results, sign: str = "") -> str:
     if estimate["mean"] is None:
         return NONE
-    return "{} [{}, {}]".format(*(f"{estimate[key]:{sign}.2f}" for key in ("mean", "low", "high")))
+    return interval_text(estimate["mean"], estimate["low"], estimate["high"], style=f"{sign}.2f")
 
 
 def _p(value: float | None) -> str:

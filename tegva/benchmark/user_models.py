@@ -3,16 +3,17 @@
 import os
 import runpy
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tegva.benchmark.sample import Sample
 from tegva.dataset.fields import ARRAYS
-from tegva.dataset.reader import Dataset, Location
+from tegva.dataset.reader import Dataset, Location, open_dataset
+from tegva.dataset.scaler import Scaler
 from tegva.dataset.split_rule import split_of
 from tegva.errors import InputError
 from tegva.importer.user_tables import UserTable, read_table
@@ -100,14 +101,41 @@ def _listed(fault: str, found: list[str]) -> str:
     return f"  Rows {fault}: {len(found):,}\n" + "".join(f"    {line}\n" for line in found[:MOST_NAMED] + more)
 
 
-def costs_of_model(name: str, model: Model, sample: Sample) -> np.ndarray:
+class Scaling(NamedTuple):
+    """How payloads are scaled for a user's models, which cannot say what they were trained on."""
+
+    scaler: Scaler
+    owner: str
+    chosen: bool
+
+    def notice(self, models: Iterable[str]) -> str:
+        advice = "" if self.chosen else " For a model that was trained on another build, name that with --scaler."
+        return f"Payloads for {', '.join(models)} were scaled by the scaler of {self.owner}.{advice}"
+
+
+def scaling_of(data: Dataset | None, scaler: Scaler | Dataset | Location | None, models: Collection[str]) -> Scaling:
+    """That of `scaler` if it is given, or else that of the data."""
+    if not models:
+        raise InputError("--scaler sets what a --model reads, and none is given. A saved rule has its own scaler.")
+    owner = data if scaler is None else scaler
+    if owner is None:
+        raise InputError("A model reads scaled payloads. Name its build with --scaler, or in place of the recipe.")
+    if isinstance(owner, Scaler):
+        return Scaling(owner, "your own choice", chosen=True)
+    owner = owner if isinstance(owner, Dataset) else open_dataset(owner)
+    if not owner.provenance["own_scaler"]:
+        return Scaling(owner.scaler, f"another set, with which {owner.path} was opened", chosen=True)
+    return Scaling(owner.scaler, owner.path, chosen=scaler is not None)
+
+
+def costs_of_model(name: str, model: Model, sample: Sample, scaler: Scaler | None = None) -> np.ndarray:
     """The model gets what `Split.batches` gives, less everything but the inputs, and returns [batch, candidates]."""
-    data = sample.data.reopen(scaled=True, hidden=False, test_labels=False)
+    data = sample.data.reopen(scaled=True, scaler=scaler or sample.scaler, hidden=False, test_labels=False)
     pieces = []
     for split in (data[each] for each in sample.split_names):
         for batch in split.batches(BATCH, names=[each for each in split.names if ARRAYS[each].role == "input"]):
             offered = batch["cand_mask"].copy()  # the model may write in its input
-            pieces.append(_offered_costs(name, model(batch), offered))
+            pieces.append(offered_costs(name, model(batch), offered))
     costs = np.concatenate(pieces)
     if len(bad := np.flatnonzero(~np.isfinite(costs))):
         keys = _keys(sample)
@@ -116,7 +144,8 @@ def costs_of_model(name: str, model: Model, sample: Sample) -> np.ndarray:
     return costs
 
 
-def _offered_costs(name: str, returned: Any, offered: np.ndarray) -> np.ndarray:
+def offered_costs(name: str, returned: Any, offered: np.ndarray) -> np.ndarray:
+    """What a model returned, as one flat cost for each candidate that `offered` marks."""
     shapes = f"{offered.shape} like batch['cand_mask'], or ({offered.sum()},) without the padding"
     try:
         # A tensor's `tolist` works on any device, and with gradients on.

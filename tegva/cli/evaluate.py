@@ -20,6 +20,7 @@ def evaluate(
     *,
     split: Literal["val", "test", "all"] = "val",
     model: Repeated = (),
+    scaler: str | None = None,
     predictions: Repeated = (),
     template: Path | None = None,
     save: Path | None = None,
@@ -43,6 +44,8 @@ def evaluate(
         The split to score. The test labels stay sealed unless you name test or all.
     model
         FILE.py:FUNCTION or MODULE:FUNCTION, from a batch to its candidates' costs. May be repeated.
+    scaler
+        The build that your model was trained on. It then gets payloads scaled as there, and not as in OUT.
     predictions
         A CSV or Parquet file with the columns seed, step, action and cost. May be repeated.
     template
@@ -73,7 +76,7 @@ def evaluate(
     from tegva.benchmark.tables import results_text
 
     if template is not None:
-        if model or predictions or save or load or grid or sensitivity or network or plot:
+        if model or scaler or predictions or save or load or grid or sensitivity or network or plot:
             raise InputError(
                 "--template only writes the template. Score the filled file afterwards: --predictions FILE"
             )
@@ -90,6 +93,7 @@ def evaluate(
             out,
             split=split,
             models=_own_models(model, predictions),
+            scaler=scaler,
             load=load,
             save=save,
             grid=grid,

@@ -17,6 +17,7 @@ def play(
     rule: Repeated = (),
     load: Repeated = (),
     model: Repeated = (),
+    scaler: str | None = None,
     policy: Repeated = (),
     episodes: int = 200,
     first_seed: int | None = None,
@@ -38,6 +39,8 @@ def play(
         A rule saved by `tegva evaluate --save`, or a folder of them, in place of fitting. May be repeated.
     model
         FILE.py:FUNCTION from a batch to its candidates' costs, as for `tegva evaluate`. May be repeated.
+    scaler
+        The build that the model was trained on, whose scaling it then gets. By default SOURCE.
     policy
         FILE.py:FUNCTION from (observation, environment) to the actions to submit. May be repeated.
     episodes
@@ -64,6 +67,7 @@ def play(
             rules=rule or None,
             load=load,
             models=_own_models(model, ()),
+            scaler=scaler,
             policies=_own_models(policy, ()),
             episodes=episodes,
             first_seed=first_seed,

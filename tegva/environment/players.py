@@ -9,7 +9,7 @@ import numpy as np
 
 from tegva.benchmark.decisions import ITEM_ARRAYS, Decisions, Items
 from tegva.benchmark.rules import AlwaysWait, Rule
-from tegva.benchmark.user_models import Model, _offered_costs
+from tegva.benchmark.user_models import Model, offered_costs
 from tegva.clock import seconds
 from tegva.dataset.labels import Arrays
 from tegva.dataset.scaler import Scaler
@@ -82,7 +82,7 @@ def by_model(name: str, model: Model, scaler: Scaler, games: list[Game]) -> list
     decisions = decisions_of(games)
     batch = batch_of(decisions, games, scaler)
     offered = batch["cand_mask"].copy()  # the model may write in its input
-    costs = _offered_costs(name, model(batch), offered)
+    costs = offered_costs(name, model(batch), offered)
     if not np.isfinite(costs).all():
         game = games[decisions.cand_decision[np.isfinite(costs).argmin()]]
         raise InputError(

@@ -12,10 +12,11 @@ from tegva.benchmark.fitting import fit_baselines
 from tegva.benchmark.rules import FittedRule, Rule
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.saving import load_rule, rule_files
-from tegva.benchmark.user_models import Model
+from tegva.benchmark.user_models import Model, scaling_of
 from tegva.clock import seconds
 from tegva.dataset.labels import Arrays
 from tegva.dataset.reader import Dataset, Location, open_dataset
+from tegva.dataset.scaler import Scaler
 from tegva.environment import players
 from tegva.environment.game import Game
 from tegva.environment.incident_response import IncidentResponseEnv, Move, whole_number
@@ -24,7 +25,8 @@ from tegva.kernel import Kernel
 from tegva.recipe import Recipe, load_recipe, names
 from tegva.recipe.loading import NAMED_RECIPES, RecipeSource
 from tegva.report.replay import File, without_own_follow_up
-from tegva.statistics.bootstrap import episode_mean
+from tegva.statistics.bootstrap import FEWEST_EPISODES, TOO_FEW, episode_mean
+from tegva.statistics.formatting import plain_json
 from tegva.statistics.pool import build_of
 from tegva.vocabulary import MODES, TOOLS, Cause, Kind, Status
 from tegva.world.items import kinds_of
@@ -46,6 +48,7 @@ def play(
     rules: str | Rule | Sequence[str | Rule] | None = None,
     load: File | Iterable[File] = (),
     models: Mapping[str, Model] | None = None,
+    scaler: Scaler | Dataset | Location | None = None,
     policies: Mapping[str, Policy] | None = None,
     episodes: int = 200,
     first_seed: int | None = None,
@@ -60,6 +63,7 @@ def play(
     source: a build, whose recipe is played and whose training split the baselines are fitted on; or a recipe.
     rules: names or `Rule` objects. By default all but the oracles; the two playbooks always play.
     models: by name, callables from a batch to its candidates' costs, as `evaluate` takes them.
+    scaler: the set that the models were trained on, whose scaling they then get. By default the source.
     policies: by name, callables from (observation, environment) to a move. A `reset` method starts each episode.
     first_seed: by default the first seed after the recipe's own, so that no rule has seen the episodes.
     """
@@ -74,10 +78,12 @@ def play(
     field = _rule_players(rules, list(map(load_rule, rule_files(load))), data, hand_over, notify)
     _require_unseen(field, seeds)
     contestants: list[tuple[str, Contestant]] = [(name, partial(_side_by_side, player)) for name, player, _ in field]
+    notices = [TOO_FEW] * (len(seeds) < FEWEST_EPISODES)
+    if models or scaler is not None:
+        scaling = scaling_of(data, scaler, models or ())
+        notices.append(scaling.notice(models or ()))
     for name, model in (models or {}).items():
-        if data is None:
-            raise InputError("A model reads payloads scaled as in its dataset. Name that build in place of a recipe.")
-        player = players.Asking(partial(players.by_model, name, model, data.scaler), hand_over)
+        player = players.Asking(partial(players.by_model, name, model, scaling.scaler), hand_over)
         contestants.append((name, partial(_side_by_side, player)))
     contestants += [(name, partial(_one_by_one, policy)) for name, policy in (policies or {}).items()]
     if len(dict(contestants)) < len(contestants):
@@ -89,7 +95,8 @@ def play(
             notify(f"Playing {name} on {len(seeds):,} episodes")
             rows = [row for batch in parallel(delayed(contestant)(env, batch) for batch in batches) for row in batch]
             outcomes[name] = {key: np.array([row[key] for row in rows], float) for key in rows[0]}
-    return {"first_seed": first, "episodes": len(seeds), "hand_over": hand_over} | _results(outcomes, seeds)
+    about = {"first_seed": first, "episodes": len(seeds), "hand_over": hand_over, "notices": notices}
+    return about | _results(outcomes, seeds)
 
 
 def _opened(source: Any) -> tuple[Dataset | None, Recipe]:
@@ -180,7 +187,7 @@ def _outcome(game: Game) -> Outcome:
 def _results(outcomes: dict[str, Arrays], seeds: list[int]) -> dict[str, Any]:
     def estimates(own: Arrays, minus: str | None = None) -> dict[str, Any]:
         values = {measure: own[measure] - (outcomes[minus][measure] if minus else 0) for measure in MEASURES}
-        return {measure: _without_nan(episode_mean(each, seeds)._asdict()) for measure, each in values.items()}
+        return {measure: plain_json(episode_mean(each, seeds)) for measure, each in values.items()}
 
     return {
         "scores": {name: estimates(own) for name, own in outcomes.items()},
@@ -190,7 +197,3 @@ def _results(outcomes: dict[str, Arrays], seeds: list[int]) -> dict[str, Any]:
         "tool_use": {name: {tool: float(own[tool].mean()) for tool in TOOLS} for name, own in outcomes.items()},
         "episode_costs": {name: own["cost"].tolist() for name, own in outcomes.items()},
     }
-
-
-def _without_nan(estimate: dict[str, float]) -> dict[str, float | None]:
-    return {key: None if math.isnan(value) else value for key, value in estimate.items()}

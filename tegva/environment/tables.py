@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from tegva.environment.players import ORACLES
 from tegva.pipeline.progress import counted
 from tegva.statistics.bootstrap import Estimate
@@ -25,7 +27,7 @@ def results_text(results: Mapping[str, Any]) -> str:
         )
     if ORACLES.keys() & results["scores"].keys():
         notes.append("* reads hidden state: a reference, not a policy")
-    return "\n\n".join([*tables, "\n".join(notes)])
+    return "\n\n".join([*tables, "\n".join([*notes, *results["notices"]])])
 
 
 def _table(title: str, scores: Mapping[str, Any], signed: bool) -> str:
@@ -46,4 +48,6 @@ def _table(title: str, scores: Mapping[str, Any], signed: bool) -> str:
 def _cell(estimate: Mapping[str, Any], signed: bool, is_share: bool = False, unit: float = 1) -> str:
     if estimate["mean"] is None:
         return MISSING
-    return with_interval(Estimate(*(estimate[key] / unit for key in Estimate._fields)), is_share, signed)
+    return with_interval(
+        Estimate(*(np.array([estimate[key] for key in Estimate._fields], float) / unit)), is_share, signed
+    )

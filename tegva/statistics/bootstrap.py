@@ -5,13 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 RESAMPLES = 2000
 DRAWS_AT_ONCE = 1_000_000  # bounds the memory, whatever the number of episodes
+FEWEST_EPISODES = 6  # five episodes all lie on one side of their median more than 5 % of the time
+MANY_EPISODES = 30
+TOO_FEW = f"A figure that rests on fewer than {FEWEST_EPISODES} episodes has no interval."
 
 
 class Estimate(NamedTuple):
-    """A figure, its 95 % interval, and the two-sided p-value against zero. NaN throughout if there was no data."""
+    """A figure, its 95 % interval, and the two-sided p-value against zero. NaN for what the data cannot give."""
 
     mean: float
     low: float
@@ -30,14 +34,10 @@ def episode_mean(values: ArrayLike, seeds: ArrayLike) -> Estimate:
     episodes, episode = np.unique(np.asarray(seeds), return_inverse=True)
     sums = np.bincount(episode[known], values[known], len(episodes))
     counts = np.bincount(episode[known], minlength=len(episodes))
-    return episode_ratio(sums, counts)
-
-
-def episode_ratio(numerators: np.ndarray, denominators: np.ndarray) -> Estimate:
-    """The ratio of two totals, each given as one term per episode."""
-    totals = np.column_stack([numerators, denominators])
+    totals = np.column_stack([sums, counts])
     with np.errstate(divide="ignore", invalid="ignore"):
-        return summarise(np.divide(*totals.sum(axis=0)), np.divide(*resampled_totals(totals).T))
+        mean, resampled = np.divide(*totals.sum(axis=0)), np.divide(*resampled_totals(totals).T)
+    return summarise(mean, resampled, np.count_nonzero(counts))
 
 
 def resampled_totals(per_episode: np.ndarray) -> np.ndarray:
@@ -54,11 +54,34 @@ def resampled_totals(per_episode: np.ndarray) -> np.ndarray:
     return totals
 
 
-def summarise(value: float, resampled: np.ndarray) -> Estimate:
-    """An estimate from a figure and its resampled values. Resamples in which it is undefined are left out."""
+def absolute_ratio(totals: np.ndarray, resampled: np.ndarray) -> tuple[float, np.ndarray]:
+    """The sum of abs(total) over all columns but the last, per unit of the last; and its values to `summarise`.
+
+    That is how a calibration error is made. Noise inflates a sum of absolute values, so its plain resamples can all
+    lie above it. Each is instead put as far from it as its columns moved in all, which bounds the figure's own move.
+    """
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratios, draws = totals[:-1] / totals[-1], resampled[:, :-1] / resampled[:, -1:]
+        value, moves = float(np.abs(ratios).sum()), draws - ratios
+        if len(ratios) == 1:
+            return value, np.abs(draws[:, 0])
+        return value, np.maximum(value + np.copysign(np.abs(moves).sum(axis=1), moves @ np.sign(ratios)), 0)
+
+
+def summarise(value: float, resampled: np.ndarray, episodes: int | np.integer) -> Estimate:
+    """From a figure, its resampled values, and the number of episodes that have a part in it.
+
+    Resamples in which it is undefined are left out.
+    """
     resampled = resampled[np.isfinite(resampled)]
-    if not math.isfinite(value) or not len(resampled):
-        return Estimate(math.nan, math.nan, math.nan, math.nan)
-    low, high = np.percentile(resampled, [2.5, 97.5])
-    p = min(1.0, 2 * min(np.mean(resampled <= 0), np.mean(resampled >= 0)))
-    return Estimate(float(value), float(low), float(high), float(p))
+    if not math.isfinite(value) or not len(resampled) or episodes < FEWEST_EPISODES:
+        return Estimate(float(value) if math.isfinite(value) else math.nan, math.nan, math.nan, math.nan)
+    # The data count as one more resample, so that no p-value is 0.
+    beyond = min(0.5, (1 + min(np.sum(resampled <= 0), np.sum(resampled >= 0))) / (1 + len(resampled)))
+    tail = 0.025
+    if episodes < MANY_EPISODES:  # plain percentiles are too narrow, by as much as z is beside Student's t
+        stretch = math.sqrt(episodes / (episodes - 1))
+        tail = ndtr(stretch * stdtrit(episodes - 1, tail))
+        beyond = stdtr(episodes - 1, ndtri(beyond) / stretch)
+    low, high = np.quantile(resampled, [tail, 1 - tail])
+    return Estimate(float(value), float(min(low, value)), float(max(high, value)), float(2 * beyond))

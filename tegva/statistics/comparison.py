@@ -7,7 +7,7 @@ import numpy as np
 from tegva.dataset.reader import Dataset, Location
 from tegva.dataset.sources import BuildSource
 from tegva.recipe import differences
-from tegva.statistics.bootstrap import Estimate, summarise
+from tegva.statistics.bootstrap import TOO_FEW, Estimate, summarise
 from tegva.statistics.formatting import aligned, with_interval
 from tegva.statistics.headlines import HEADLINES, headlines, resample_headlines
 from tegva.statistics.pool import build_of, development_pool, open_for_statistics
@@ -49,8 +49,9 @@ def compare(a: Dataset | Location, b: Dataset | Location) -> Comparison:
     own_a, own_b = headlines(pool_a, seeds_a), headlines(pool_b, seeds_b)
     figures = {}
     for key in HEADLINES:
-        change = resampled_b[key] - resampled_a[key]
-        figures[key] = Change(own_a[key], own_b[key], summarise(change[0], change[1:]))
+        old, new = resampled_a[key], resampled_b[key]
+        change = summarise(new.value - old.value, new.draws - old.draws, min(old.episodes, new.episodes))
+        figures[key] = Change(own_a[key], own_b[key], change)
     return Comparison(a.path, b.path, settings, episodes, paired, figures)
 
 
@@ -79,13 +80,14 @@ def comparison_text(comparison: Comparison) -> str:
         sides = with_interval(a, is_share), with_interval(b, is_share)
         rows.append((label, *sides, with_interval(difference, is_share, signed=True), mark))
     settings = "".join(f"\n  {line}" for line in comparison.settings)
+    few = f"\n{TOO_FEW}" if any(np.isnan(change.difference.low) for change in comparison.figures.values()) else ""
     return "\n\n".join(
         [
             f"A: {comparison.a}\nB: {comparison.b}",
             f"Settings that differ (A -> B):{settings}" if settings else "No setting differs.",
             _basis(comparison),
             aligned(rows),
-            "95 % intervals from resampling episodes; pp: percentage points; *: the interval leaves out zero.",
+            f"95 % intervals from resampling episodes; pp: percentage points; *: the interval leaves out zero.{few}",
         ]
     )
 

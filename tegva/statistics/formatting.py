@@ -26,9 +26,14 @@ def with_interval(estimate: Estimate, is_share: bool, signed: bool = False) -> s
     if math.isnan(estimate.mean):
         return MISSING
     scale, decimals = (100, 1) if is_share else (1, 3 if abs(estimate.mean) < 1 else 2)
-    value, low, high = (f"{scale * each:{'+' if signed else ''}.{decimals}f}" for each in estimate[:3])
     unit = "" if not is_share else " pp" if signed else " %"
-    return f"{value}{unit} [{low}, {high}]"
+    return interval_text(*(scale * each for each in estimate[:3]), style=f"{'+' * signed}.{decimals}f", unit=unit)
+
+
+def interval_text(value: float, low: float | None, high: float | None, *, style: str, unit: str = "") -> str:
+    """An interval that too few episodes could not give is NaN, or None in JSON."""
+    interval = MISSING if low is None or math.isnan(low) else f"{low:{style}}, {high:{style}}"
+    return f"{value:{style}}{unit} [{interval}]"
 
 
 def aligned(rows: Iterable[Sequence[str]]) -> str:
@@ -39,13 +44,15 @@ def aligned(rows: Iterable[Sequence[str]]) -> str:
 
 
 def json_text(value: Any) -> str:
-    """Strict JSON: a named tuple is an object, and NaN is null."""
-    return json.dumps(_plain(value), allow_nan=False)
+    return json.dumps(plain_json(value), allow_nan=False)
 
 
-def _plain(value: Any) -> Any:
+def plain_json(value: Any) -> Any:
+    """What strict JSON can hold: a named tuple is an object, and NaN is null."""
     if hasattr(value, "_asdict"):
         value = value._asdict()
     if isinstance(value, dict):
-        return {key: _plain(entry) for key, entry in value.items()}
+        return {key: plain_json(entry) for key, entry in value.items()}
+    if isinstance(value, list):
+        return [plain_json(entry) for entry in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tegva.statistics.ambiguity import BINS, link_forecasts
-from tegva.statistics.bootstrap import Estimate, resampled_totals, summarise
+from tegva.statistics.bootstrap import Estimate, absolute_ratio, resampled_totals, summarise
 from tegva.statistics.outcomes import high_stakes, waiting_co_optimal
 from tegva.statistics.pool import Pool
 
@@ -25,6 +25,12 @@ class Terms(NamedTuple):
         totals, kept = np.zeros((len(seeds), self.columns.shape[1])), np.isin(self.seeds, seeds)
         np.add.at(totals, np.searchsorted(seeds, self.seeds[kept]), self.columns[kept])
         return totals
+
+
+class Resampled(NamedTuple):
+    value: float
+    draws: np.ndarray
+    episodes: int  # that have a part in the figure
 
 
 class Headline(NamedTuple):
@@ -113,19 +119,17 @@ HEADLINES = {
 }
 
 
-def resample_headlines(pool: Pool, seeds: np.ndarray) -> dict[str, np.ndarray]:
-    """Each figure over the episodes with these sorted seeds, followed by its value in each resample of them."""
+def resample_headlines(pool: Pool, seeds: np.ndarray) -> dict[str, Resampled]:
+    """Each figure over the episodes with these sorted seeds, and in each resample of them."""
     tables = [headline.terms(pool).per_episode(seeds) for headline in HEADLINES.values()]
-    joined = np.hstack(tables)
-    totals = np.vstack([joined.sum(axis=0), resampled_totals(joined)])
-    pieces = np.hsplit(totals, np.cumsum([table.shape[1] for table in tables])[:-1])
-    with np.errstate(invalid="ignore"):
-        return {
-            key: np.abs(piece[:, :-1]).sum(axis=1) / piece[:, -1] for key, piece in zip(HEADLINES, pieces, strict=True)
-        }
+    pieces = np.hsplit(resampled_totals(np.hstack(tables)), np.cumsum([table.shape[1] for table in tables])[:-1])
+    return {
+        key: Resampled(*absolute_ratio(table.sum(axis=0), piece), int(np.count_nonzero(table[:, -1])))
+        for key, table, piece in zip(HEADLINES, tables, pieces, strict=True)
+    }
 
 
 def headlines(pool: Pool, seeds: np.ndarray | None = None) -> dict[str, Estimate]:
     """Of a build's pool, or of its episodes with these sorted seeds."""
     seeds = np.sort(pool.episodes["seed"]) if seeds is None else seeds
-    return {key: summarise(values[0], values[1:]) for key, values in resample_headlines(pool, seeds).items()}
+    return {key: summarise(*figure) for key, figure in resample_headlines(pool, seeds).items()}

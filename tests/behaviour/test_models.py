@@ -138,4 +138,4 @@ def test_scores_of_a_small_case():
     scores = score_predictions(log, np.array([[0.75, 0.25], [0.75, 0.25], [0.5, 0.5], [0.0, 1.0]]))
     assert scores.log_loss.mean == pytest.approx(-np.log(0.75 * 0.25 * 0.5) / 3)
     assert scores.top1.mean == pytest.approx(1.5 / 3)
-    assert scores.calibration_error[:3] == pytest.approx((0.5 / 3, 0, 0.25))
+    assert scores.calibration_error[:3] == pytest.approx((0.5 / 3, np.nan, np.nan), nan_ok=True)

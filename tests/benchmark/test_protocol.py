@@ -63,7 +63,7 @@ def test_the_default_run(results):
     assert (primary["labels"], primary["subset"]) == ("belief", "all")
     assert primary["mean"] == pytest.approx(regret["gbm_belief_trained"] - regret["gbm_hindsight_trained"])
     tested = [row for row in results["comparisons"] if row["holm_p"] is not None]
-    assert len(tested) == 6
+    assert [row["subset"] for row in tested] == ["all", "all"]  # the other four views have too few episodes
     assert min(row["holm_p"] for row in tested) == pytest.approx(min(1, 6 * min(row["p"] for row in tested)))
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import tegva
-from tegva.benchmark import write_template
+from tegva.benchmark import evaluate, write_template
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.user_models import costs_in_file, costs_of_model, import_model
 from tegva.cli import main
@@ -88,6 +88,24 @@ def test_a_model_sees_scaled_inputs_and_nothing_else(stress_build, val):
     np.testing.assert_array_equal(costs_of_model("mine", model, val), val.action)
     assert {ARRAYS[name].role for name in seen[0].keys() - {"row", "cand_mask"}} == {"input"}
     np.testing.assert_array_equal(seen[0]["payload"], tegva.open(stress_build).val.batches(64)[0]["payload"])
+
+
+def test_a_model_gets_the_scaling_of_the_build_it_was_trained_on(stress_build, natural_build, results, saved_rules):
+    seen = []
+
+    def model(batch):
+        seen.append(batch["payload"])
+        return batch["cand_action"]
+
+    prior = saved_rules / "action_prior.rule.npz"
+    for scaler, owner in [(natural_build, natural_build), (None, stress_build)]:
+        seen.clear()
+        found = evaluate(stress_build, models={"mine": model}, scaler=scaler, load=prior)
+        np.testing.assert_array_equal(seen[0], tegva.open(stress_build, scaler=owner).val.batches(64)[0]["payload"])
+        assert found["rules"]["mine"]["settings"] == {"scaler": str(owner)}
+        assert f"for mine were scaled by the scaler of {owner}." in found["notices"][0]
+    with pytest.raises(InputError, match="none is given"):
+        evaluate(stress_build, scaler=natural_build)
 
 
 @pytest.mark.parametrize(

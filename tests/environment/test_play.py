@@ -145,7 +145,7 @@ def test_the_command_plays_a_users_file(tmp_path, capsys):
         ({"rules": ["gbm_margin"]}, "needs a build"),
         ({"rules": ["infromed"]}, "Did you mean informed"),
         ({"episodes": 0}, "number of episodes"),
-        ({"models": {"mine": print}}, "Name that build"),
+        ({"models": {"mine": print}}, "Name its build with --scaler"),
         ({"policies": {"act_first": print}}, "same name"),
     ],
 )

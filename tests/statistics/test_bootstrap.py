@@ -3,7 +3,8 @@ import pytest
 import scipy.stats
 
 from tegva.statistics import bootstrap
-from tegva.statistics.bootstrap import episode_mean, resampled_totals
+from tegva.statistics.bootstrap import absolute_ratio, episode_mean, resampled_totals, summarise
+from tegva.statistics.formatting import with_interval
 
 
 def test_interval_agrees_with_scipy_resampling_the_same_episodes():
@@ -30,7 +31,35 @@ def test_repeating_an_episodes_rows_does_not_narrow_the_interval():
 def test_p_value_is_two_sided():
     seeds = np.arange(30)
     assert episode_mean(np.zeros(30), seeds).p == 1
-    assert episode_mean(seeds + 1.0, seeds).p == episode_mean(-1.0 - seeds, seeds).p == 0
+    assert episode_mean(seeds + 1.0, seeds).p == episode_mean(-1.0 - seeds, seeds).p == 2 / 2001
+
+
+@pytest.mark.parametrize("episodes", [1, 3, 5])
+def test_too_few_episodes_give_a_figure_and_no_more(episodes):
+    values = np.where(np.arange(40) < episodes, 2.0, np.nan)
+    estimate = episode_mean(np.repeat(values, 9), np.repeat(np.arange(40), 9))
+    assert estimate.mean == 2 and np.isnan(estimate[1:]).all()
+    assert with_interval(estimate, is_share=False) == "2.00 [n/a]"
+
+
+def test_few_episodes_claim_no_more_than_they_can(monkeypatch):
+    assert episode_mean(np.arange(1.0, 7), np.arange(6)).p == pytest.approx(2 / 2**6, rel=0.1)  # as the sign test
+    monkeypatch.setattr(bootstrap, "RESAMPLES", 400)
+    estimates = [episode_mean(values, np.arange(8)) for values in np.random.default_rng(4).normal(size=(300, 8))]
+    assert np.mean([each.low <= 0 <= each.high for each in estimates]) > 0.92
+    assert np.mean([each.p < 0.05 for each in estimates]) < 0.08
+
+
+@pytest.mark.parametrize("gap", [0, 0.3])
+def test_a_calibration_errors_interval_holds_its_estimate_and_the_truth(gap, monkeypatch):
+    monkeypatch.setattr(bootstrap, "RESAMPLES", 200)
+    covered = []
+    for gaps in np.random.default_rng(5).normal(gap, size=(60, 40, 10)):
+        totals = np.column_stack([gaps, np.full(40, 10)])
+        estimate = summarise(*absolute_ratio(totals.sum(axis=0), resampled_totals(totals)), 40)
+        assert 0 <= estimate.low < estimate.mean < estimate.high
+        covered.append(estimate.low <= gap <= estimate.high)
+    assert np.mean(covered) > 0.9
 
 
 def test_missing_rows_are_left_out():

@@ -61,7 +61,7 @@ def test_builds_of_other_seeds_are_independent(random_build):
 
 
 def test_the_command(random_build, capsys):
-    paths = [str(random_build("[red]a", episodes=8)), str(random_build("b", episodes=8, replicates=1))]
+    paths = [str(random_build("[red]a", episodes=12)), str(random_build("b", episodes=12, replicates=1))]
     main(["compare", *paths])
     text = capsys.readouterr().out
     assert paths[0] in text
