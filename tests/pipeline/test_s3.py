@@ -116,7 +116,7 @@ def test_a_wrong_key_is_explained_and_not_shown(address, cli, monkeypatch, key, 
 
 
 def test_a_dead_endpoint_is_explained(address, cli, monkeypatch):
-    monkeypatch.setattr("tegva.store.storage.S3_PATIENCE", timedelta(seconds=0.2))
+    monkeypatch.setattr("tegva.store.s3.PATIENCE", timedelta(seconds=0.2))
     with reserved_port() as holder:
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{holder.getsockname()[1]}")
         code, _, err = cli("build", address)
