@@ -1,9 +1,11 @@
 """Generate and read the TE-GvA dataset of gather-or-act decisions."""
 
+from types import ModuleType
 from typing import TYPE_CHECKING
 
+from wrapt import when_imported
+
 from tegva.lazy import lazy_names
-from tegva.registration import register_environment
 
 if TYPE_CHECKING:
     from tegva.dataset.reader import Dataset as Dataset
@@ -23,7 +25,12 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-register_environment()
+
+@when_imported("gymnasium")  # whichever is imported first; a program that only reads a dataset never loads Gymnasium
+def _register_environment(gymnasium: ModuleType) -> None:
+    if (name := "tegva/IncidentResponse-v0") not in gymnasium.registry:
+        gymnasium.register(name, "tegva.environment.incident_response:IncidentResponseEnv")
+
 
 # Imported on first use, so that `tegva --help` starts at once.
 _PUBLIC = {

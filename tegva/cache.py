@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from filelock import FileLock, SoftFileLock
+from filelock import FileLock, SoftFileLease
 from platformdirs import user_cache_path
 
 from tegva.errors import InputError
+from tegva.waiting import notice_if_slow
+
+LEASE_SECONDS = 30
 
 
 def cache_folder() -> Path:
@@ -22,18 +25,30 @@ def cache_folder() -> Path:
 
 
 @contextmanager
-def machine_lock(name: str) -> Iterator[None]:
-    """Let one process at a time fill the part of the cache called `name`. A killed holder frees the lock."""
+def machine_lock(name: str, filled: Path | None = None) -> Iterator[None]:
+    """Let one process at a time fill the part of the cache called `name`. A killed holder frees the lock.
+
+    `filled` is a file that records that the block has run to its end. From then on it only reads, and takes no lock.
+    """
+    if filled is not None and filled.exists():
+        yield
+        return
     path = cache_folder() / f"{name}.lock"
     with ExitStack() as held:
         try:
-            held.enter_context(FileLock(path))
+            held.enter_context(FileLock(path, fallback_to_soft=False))
         except (NotImplementedError, OSError):  # a network file system that has no locks
+            lease = path.with_suffix(".lease")
+            notice = f"Waiting for the process that holds {lease}. If it is gone, that takes {LEASE_SECONDS} s."
             try:
-                held.enter_context(SoftFileLock(path.with_suffix(".softlock")))
+                with notice_if_slow(notice):
+                    held.enter_context(SoftFileLease(lease, lease_duration=LEASE_SECONDS))
             except OSError as error:
                 raise _unusable(path.parent, error) from None
         yield
+        if filled is not None:
+            filled.parent.mkdir(parents=True, exist_ok=True)
+            filled.touch()
 
 
 def _unusable(folder: Path, error: OSError) -> InputError:

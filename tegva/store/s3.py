@@ -171,7 +171,8 @@ def _client(bucket: str, prefix: str, variables: tuple[tuple[str, str], ...], pa
     settings = dict(variables)
     config: dict[str, Any] = {name.lower(): settings[name] for name in KEYS if name in settings}
     for key, names in (("aws_region", REGIONS), ("aws_endpoint", ENDPOINTS)):
-        config |= {key: settings[name] for name in reversed(names) if name in settings}
+        if value := next(filter(None, map(settings.get, names)), None):
+            config[key] = value
     options: Any = {"allow_http": config.get("aws_endpoint", "").startswith("http://")}
     options |= {match[1].lower(): settings[name] for name in settings if (match := HTTP_OPTIONS.fullmatch(name))}
     retries: Any = {"max_retries": 100, "retry_timeout": patience, "backoff": {"max_backoff": patience / 20}}

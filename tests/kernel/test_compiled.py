@@ -1,6 +1,7 @@
 import ctypes
 import errno
 import os
+import socket
 import subprocess
 import sys
 
@@ -10,6 +11,7 @@ from tep_studio.simulation.native import NativeTEPKernel
 
 from tegva import cache
 from tegva.cli import main
+from tegva.kernel import fetch_kernel
 
 STATES, TEMPERATURES, DISTURBED, LIVE = slice(0, 50), slice(50, 54), slice(54, 74), 74
 RATES, READINGS, TRIP = slice(75, 113), slice(113, 154), 154
@@ -87,16 +89,43 @@ def test_without_a_compiler_the_built_in_model_is_suggested(kernel_path, tmp_pat
     assert "built-in model" in run.stderr and "Traceback" not in run.stderr
 
 
-def test_the_cache_is_locked_where_the_file_system_has_no_locks(tmp_path, monkeypatch):
-    def no_locks(path):
-        raise OSError(errno.ENOLCK, "No locks available")
+@pytest.fixture(params=[errno.ENOLCK, errno.ENOSYS], ids=errno.errorcode.get)
+def without_locks(request, tmp_path, monkeypatch):
+    """A cache on a file system whose `flock` fails."""
 
+    def refuse(*_):
+        raise OSError(request.param, os.strerror(request.param))
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
     monkeypatch.setenv("TEGVA_CACHE", str(tmp_path))
-    monkeypatch.setattr(cache, "FileLock", no_locks)
-    with cache.machine_lock("test"), pytest.raises(TimeoutError):
-        cache.SoftFileLock(tmp_path / "test.softlock").acquire(timeout=0)
-    with cache.SoftFileLock(tmp_path / "test.softlock").acquire(timeout=0) as freed:
-        assert freed.is_locked
+    monkeypatch.setattr(cache, "LEASE_SECONDS", 0.2)
+    return tmp_path / "test.lease"
+
+
+def test_without_file_locks_a_holder_is_waited_for_and_one_lost_on_another_node_is_not(without_locks, capsys):
+    with cache.machine_lock("test"):
+        record = without_locks.read_text()
+        with pytest.raises(TimeoutError):
+            cache.SoftFileLease(without_locks, lease_duration=0.2).acquire(timeout=0)
+    assert socket.gethostname() in record
+    without_locks.write_text(record.replace(socket.gethostname(), "another-node"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("tegva.waiting.SILENT_SECONDS", 0)
+        with cache.machine_lock("test"):
+            assert "another-node" not in without_locks.read_text()
+    assert str(without_locks) in capsys.readouterr().err
+
+
+def test_a_filled_cache_takes_no_lock(tmp_path, kernel_path, monkeypatch):
+    filled = tmp_path / "part" / "filled"
+    with pytest.raises(KeyboardInterrupt), cache.machine_lock("test", filled):
+        raise KeyboardInterrupt
+    assert not filled.exists()
+    with cache.machine_lock("test", filled):
+        pass
+    monkeypatch.setattr(cache, "FileLock", None)
+    with cache.machine_lock("test", filled):
+        assert fetch_kernel() == kernel_path
 
 
 def test_verify_fails_when_the_models_differ(kernel_path, monkeypatch, capsys):

@@ -1,12 +1,15 @@
 import hashlib
+import os
 import pickle
 import shutil
 import zipfile
+from pathlib import Path
 
 import pytest
 
 from tegva.errors import InputError, TegvaError
 from tegva.kernel import Kernel, fetch_kernel, fetching, indexes, load_kernel
+from tests.pipeline.helpers import reserved_port
 
 PUBLISHED_SHA256 = "eff57b75700e7472005785150c21f82b0c3d178ebceebe37e532794f23785aba"
 
@@ -69,9 +72,8 @@ def local_index(tmp_path, monkeypatch):
     """An empty cache, and a folder as the only package index."""
     (tmp_path / "index").mkdir()
     monkeypatch.setenv("TEGVA_CACHE", str(tmp_path / "cache"))
-    settings = {"no-index": ["1"], "find-links": [str(tmp_path / "index")]}
-    monkeypatch.setattr(indexes, "_pip_settings", lambda: settings)
-    monkeypatch.setattr(indexes, "_uv_settings", dict)
+    settings = {"index_urls": [], "find_links": [str(tmp_path / "index")], "trusted_hosts": [], "cert": "", "proxy": ""}
+    monkeypatch.setattr(fetching, "index_settings", lambda: settings)
     return tmp_path / "index"
 
 
@@ -94,13 +96,23 @@ def test_fetch_mends_a_damaged_copy_and_needs_no_index_for_a_good_one(folder, ke
 
 
 def test_the_indexes_of_pip_and_uv_are_passed_on(tmp_path, monkeypatch):
-    (tmp_path / "pip.conf").write_text("[global]\nindex-url = file:///from-pip\n")
+    (tmp_path / "pip.conf").write_text("[global]\nindex-url = file:///no\n[download]\nindex-url = file:///from-pip\n")
     (tmp_path / "uv.toml").write_text('[[index]]\nurl = "file:///from-uv"\ndefault = true\n')
-    for variable in ("PIP_INDEX_URL", "UV_INDEX_URL", "UV_DEFAULT_INDEX"):
-        monkeypatch.delenv(variable, raising=False)
+    for variable in [name for name in os.environ if name.startswith(("PIP_", "UV_"))]:
+        monkeypatch.delenv(variable)
     monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", "file:///a file:///b")
     monkeypatch.setenv("UV_CONFIG_FILE", str(tmp_path / "uv.toml"))
     monkeypatch.setenv("UV_INDEX", "lab=file:///from-variable")
-    settings = indexes.index_settings()
-    assert settings["index-url"] == ["file:///from-pip", "file:///from-uv"]
-    assert "file:///from-variable" in settings["extra-index-url"]
+    places = ["from-variable", "from-uv", "from-pip", "a", "b"]
+    assert indexes.index_settings()["index_urls"] == [f"file:///{place}" for place in places]
+
+
+def test_a_mirror_that_is_down_gives_way_to_the_next(folder, local_index, monkeypatch):
+    archive = Path(shutil.make_archive(local_index / "tep-studio" / "tep_studio-0.2.0", "gztar", folder.parent))
+    (archive.parent / "index.html").write_text(f'<a href="{archive.name}">{archive.name}</a>')
+    monkeypatch.setattr(fetching, "ARCHIVE_SHA256", hashlib.sha256(archive.read_bytes()).hexdigest())
+    with reserved_port() as holder:
+        down = f"http://127.0.0.1:{holder.getsockname()[1]}/simple"
+        fetching.index_settings().update(find_links=[], index_urls=[down, local_index.as_uri()])
+        assert fetch_kernel().read_bytes() == (folder / "temexd_mod.c").read_bytes()
