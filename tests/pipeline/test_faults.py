@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import random
 import shutil
 import signal
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 
 import psutil
 import pytest
@@ -135,7 +137,7 @@ def test_ctrl_c_says_how_to_go_on(out, longer_build, workers):
 def test_a_killed_worker_is_replaced(out, longer_build):
     with running("build", out, *LONGER_OPTIONS, "--workers", 2) as driver:
         wait_for(lambda: stored_parts(out), driver)
-        descendants(driver.pid)[0].kill()
+        descendants(driver.pid, "serve()")[0].kill()
         assert ending(driver)[0] == 0
     assert_same_build(out, longer_build)
 
@@ -145,6 +147,23 @@ def test_a_task_that_kills_every_worker_is_given_up(monkeypatch):
     with Pool(2) as pool, pytest.raises(WorkerLostError) as lost:
         list(pool.map(os._exit, [7]))
     assert lost.value.item == 7
+
+
+def die_once_in_mid_reply(folder, number):
+    """Task 0 sends half a reply and dies, while task 1 is running. Gives how often the task has been started."""
+    with (folder / str(number)).open("a") as starts:
+        starts.write(".")
+    if number == 0 and (folder / "0").read_text() == ".":
+        wait_for((folder / "1").exists)
+        sys._getframe(2).f_locals["replies"].raw.write(pickle.dumps((bytes(1000), None))[:500])
+        os._exit(9)
+    wait_for(lambda: (folder / "0").exists() and (folder / "0").read_text() == "..")
+    return number, len((folder / str(number)).read_text())
+
+
+def test_a_worker_killed_in_mid_reply_costs_only_its_own_task(tmp_path):
+    with Pool(2) as pool:
+        assert dict(pool.map(partial(die_once_in_mid_reply, tmp_path), [0, 1])) == {0: 2, 1: 1}
 
 
 def test_a_pool_keeps_few_tasks_in_flight_and_ignores_what_they_print():

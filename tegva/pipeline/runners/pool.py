@@ -1,12 +1,11 @@
 """A pool of worker processes, each behind its own pipe and served by its own thread.
 
-The standard library's pool would need a `__main__` guard in users' scripts, and shares one queue among its workers:
-one that is killed takes the others' work with it, and can leave the queue locked for ever.
+The pools of the standard library and of joblib share one queue among their workers. One that is killed takes the
+others' tasks with it, or in mid-reply hangs the pool for ever; and all of them outlive a killed driver.
 """
 
 import os
 import pickle
-import queue
 import subprocess
 import sys
 import threading
@@ -19,6 +18,7 @@ from typing import Any, Self
 
 from tegva.errors import TegvaError
 from tegva.pipeline.runners import ATTEMPTS, QUIET_WORKER, Item, Result, Runner, WorkerLostError
+from tegva.pipeline.runners.undertaker import Undertaker
 
 # Ctrl-C reaches the whole process group; only the driver should answer it.
 _WORKER_PROGRAM = (
@@ -35,6 +35,7 @@ class Pool(Runner):
         self.workers = workers
         self._threads = ThreadPoolExecutor(workers)
         self._processes: dict[int, subprocess.Popen[bytes]] = {}  # by the thread that serves each
+        self._undertaker = Undertaker()
         self._starting = threading.Lock()
         self._closed = False
 
@@ -47,6 +48,7 @@ class Pool(Runner):
             for process in self._processes.values():
                 process.kill()
         self._threads.shutdown(cancel_futures=True)
+        self._undertaker.close()
         for process in self._processes.values():
             _reap(process)
 
@@ -71,6 +73,7 @@ class Pool(Runner):
                 process.stdin.flush()
                 result, error = pickle.load(process.stdout)
             except (OSError, EOFError, pickle.UnpicklingError):
+                self._undertaker.toggle(process.pid)
                 _reap(process)
                 continue
             if error is not None:
@@ -90,6 +93,7 @@ class Pool(Runner):
                     stdout=subprocess.PIPE,
                     env=os.environ | _ONE_THREAD | {QUIET_WORKER: "1" if self._processes else ""},
                 )
+                self._undertaker.toggle(self._processes[thread].pid)
             return self._processes[thread]
 
 
@@ -99,28 +103,13 @@ def _reap(process: subprocess.Popen[bytes]) -> None:
 
 
 def serve() -> None:
-    """A worker's life."""
+    """A worker's life. It ends when its pipes close."""
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # so that a print in a user's follow-up cannot garble a reply
-    requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
-    while True:
-        reply = _answer(requests.get())
-        try:
-            replies.write(reply)
+    with suppress(OSError, EOFError, pickle.UnpicklingError), replies:
+        while True:
+            replies.write(_answer(pickle.load(sys.stdin.buffer)))
             replies.flush()
-        except OSError:
-            os._exit(1)
-
-
-def _listen(requests: queue.SimpleQueue[bytes]) -> None:
-    """The pipe closes when the driver ends, however it ends, and the worker goes with it even in mid-task."""
-    try:
-        with os.fdopen(os.dup(sys.stdin.fileno()), "rb") as pipe:
-            while True:
-                requests.put(pickle.load(pipe))
-    finally:
-        os._exit(0)
 
 
 def _answer(request: bytes) -> bytes:

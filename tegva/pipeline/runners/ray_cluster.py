@@ -4,10 +4,8 @@ import ipaddress
 import logging
 import os
 import socket
-import subprocess
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 from unittest import mock
 from urllib.parse import urlsplit
@@ -15,21 +13,13 @@ from urllib.parse import urlsplit
 from tegva.errors import InputError, TegvaError
 from tegva.pipeline.runners import Runner, usable_cores
 from tegva.pipeline.runners.ray_tasks import RayRunner
+from tegva.pipeline.runners.undertaker import Undertaker
 
 CONNECT_SECONDS = 4
 OBJECT_STORE_BYTES = 200 << 20  # tasks pass little data; Ray's default is 30 % of the memory
 # What an HTTP/2 client says first. Ray's head answers with a frame of settings.
 _GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0"
 _SETTINGS_FRAME = b"\4"
-# Waits for the driver's end of a pipe to close, then ends the processes that it was given.
-_UNDERTAKER = """
-import contextlib, os, signal, sys
-signal.signal(signal.SIGINT, signal.SIG_IGN)
-sys.stdin.read()
-for pid in sys.argv[1:]:
-    with contextlib.suppress(OSError):
-        os.kill(int(pid), getattr(signal, "SIGKILL", signal.SIGTERM))
-"""
 
 
 @contextmanager
@@ -97,16 +87,12 @@ def _agents_tied_to_driver() -> Iterator[None]:
 
     assert _global_node is not None
     raylet = psutil.Process(_global_node.all_processes["raylet"][0].process.pid)
-    agents = []
-    for child in raylet.children():
-        with suppress(psutil.Error):
-            if "agent" in " ".join(child.cmdline()[:3]).lower():
-                agents.append(str(child.pid))
-    with subprocess.Popen([sys.executable, "-I", "-c", _UNDERTAKER, *agents], stdin=subprocess.PIPE) as undertaker:
-        try:
-            yield
-        finally:
-            undertaker.kill()
+    with closing(Undertaker()) as undertaker:
+        for child in raylet.children():
+            with suppress(psutil.Error):
+                if "agent" in " ".join(child.cmdline()[:3]).lower():
+                    undertaker.toggle(child.pid)
+        yield
 
 
 def _connect(address: str) -> None:
