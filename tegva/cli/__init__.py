@@ -2,10 +2,10 @@
 
 import sys
 
-from cyclopts import App, CycloptsError
+from cyclopts import App
 
 from tegva import __version__
-from tegva.errors import InputError, TegvaError
+from tegva.cli.endings import clean_ending
 
 # The summaries stand here so that `tegva --help` imports no command.
 COMMANDS = {
@@ -26,17 +26,18 @@ COMMAND_GROUPS = {
     "kernel": "Fetch or verify the authors' process model.",
     "behaviour": "Fit and compare models of the next action.",
 }
+AFTER_CTRL_C = {
+    "build": "Finished parts are kept: run the same command again to go on.\n"
+    "To settle for fewer episodes, such as those that the build had before, give their number in --episodes."
+}
 
 app = App(name="tegva", version=__version__, help="Generate, check and use the TE-GvA dataset.")
+app.suppress_keyboard_interrupt = False
 for _name, _summary in (COMMANDS | COMMAND_GROUPS).items():
     app.command(f"tegva.cli.{_name}:{_name if _name in COMMANDS else 'app'}", name=_name, help=_summary)
 
 
 def main(arguments: list[str] | None = None) -> None:
-    try:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    with clean_ending(AFTER_CTRL_C.get(arguments[0], "") if arguments else ""):
         app(arguments, exit_on_error=False, result_action="return_value")
-    except CycloptsError:  # already printed
-        sys.exit(InputError.exit_code)
-    except TegvaError as error:
-        print(f"tegva: {error}", file=sys.stderr)
-        sys.exit(error.exit_code)

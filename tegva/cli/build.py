@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import json
-import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
@@ -16,7 +15,6 @@ if TYPE_CHECKING:
     from tegva.pipeline.build import BuildResult
     from tegva.pipeline.estimate import Estimate
 
-INTERRUPTED = 130  # as a shell reports Ctrl-C
 Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
 
 
@@ -84,9 +82,6 @@ def build(
             ray=ray,
             shard=shard,
         )
-    except KeyboardInterrupt:
-        print("\nInterrupted. Finished parts are kept: run the same command again to go on.", file=sys.stderr)
-        sys.exit(INTERRUPTED)
     except InputError:
         raise
     except TegvaError as error:
