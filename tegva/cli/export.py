@@ -23,6 +23,9 @@ def export(
     unscaled: Flag = False,
     license: str | None = None,
     authors: Annotated[tuple[str, ...], Repeated, Parameter(name="--author")] = (),
+    url: str | None = None,
+    data_version: str = "1.0.0",
+    published: str | None = None,
     overwrite: Flag = False,
 ) -> None:
     """Write a dataset in a form that needs no tegva: all three splits, with labels and hidden fields.
@@ -49,6 +52,12 @@ def export(
         The data's licence, for the metadata.
     authors
         An author, for the metadata. May be repeated.
+    url
+        The address of the dataset's page, for the Croissant metadata.
+    data_version
+        The version of this release of the data, for the Croissant metadata.
+    published
+        The day of publication as YEAR-MM-DD, for the Croissant metadata. By default, today.
     overwrite
         Replace files of the same names in DEST.
     """
@@ -69,10 +78,16 @@ def export(
             overwrite=overwrite,
             license=license,
             authors=authors,
+            url=url,
+            data_version=data_version,
+            published=published,
             notify=lambda name: status.update(Text(f"Writing {name}")),
         )
     megabytes = sum(path.stat().st_size for path in files) / 1e6
     console.print(Text(f"Exported {sum(map(len, data.values())):,} decisions ({megabytes:,.1f} MB) as {format}."))
+    required = {"--url": url, "--license": license, "--author": authors}
+    if format == "parquet" and (missing := ", ".join(name for name, value in required.items() if not value)):
+        console.print(Text(f"Croissant requires more. Before you publish, export again with --overwrite, {missing}."))
     print(dest)
 
 

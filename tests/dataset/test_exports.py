@@ -172,7 +172,7 @@ print(json.dumps([sizes, list(datasets.load_dataset(sys.argv[1], split="val")["y
 
 def test_a_users_text_stays_text_in_the_card(parquet_folder):
     _, header, body = f"\n{(parquet_folder / 'README.md').read_text('utf-8')}".split("\n---\n")
-    assert yaml.safe_load(header)["license"] == AWKWARD_TEXT
+    assert [yaml.safe_load(header)[key] for key in ("license", "license_name")] == ["other", "a-b-i-c-d-e"]
     mentions = [line for line in body.splitlines() if "<i>" in line]
     assert len(mentions) == 2
     assert all(line.startswith("    ") for line in mentions)

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import yaml
 
 from tegva.dataset.split_rule import RULE, SPLITS
+from tegva.release.exports.licences import hub_licence
 from tegva.release.exports.release import Release
 from tegva.release.exports.release_tables import DESCRIPTIONS, RELEASE_COLUMNS, table_file
 
@@ -62,7 +63,7 @@ def _header(release: Release, rows: dict[str, dict[str, int]]) -> dict[str, Any]
         for table, counts in rows.items()
         if (files := [{"split": split, "path": table_file(table, split)} for split, n in counts.items() if n])
     ]
-    licence = {"license": release.license} if release.license else {}
+    licence = hub_licence(release.license) if release.license else {}
     return {"pretty_name": TITLE, **licence, "tags": ["tabular", "synthetic"], "configs": configs}
 
 

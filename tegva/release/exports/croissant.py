@@ -37,6 +37,7 @@ _CONTEXT = {
 def croissant(release: Release, folder: Path) -> dict[str, Any]:
     """Describes the Parquet files that are in `folder`."""
     credits = {
+        "url": release.url,
         "license": release.license,
         "creator": [{"@type": "sc:Person", "name": author} for author in release.authors],
     }
@@ -46,13 +47,14 @@ def croissant(release: Release, folder: Path) -> dict[str, Any]:
         "conformsTo": "http://mlcommons.org/croissant/1.0",
         "name": TITLE,
         "description": f"{SUMMARY} Splits: {RULE}. Content hash of the build: {release.provenance['content_hash']}.",
-        "version": release.provenance["versions"].get("tegva", "0.0.0"),
+        "version": release.data_version,
+        "datePublished": release.published.isoformat(),
         **{key: value for key, value in credits.items() if value},
         "distribution": [
             *(_file_object(folder, table_file(table, split)) for table in DESCRIPTIONS for split in SPLITS),
             *(_file_set(table) for table in DESCRIPTIONS),
         ],
-        "recordSet": [_record_set(folder, table) for table in DESCRIPTIONS],
+        "recordSet": [_record_set(folder, table, split) for table in DESCRIPTIONS for split in (None, *SPLITS)],
     }
 
 
@@ -75,32 +77,36 @@ def _file_set(table: str) -> dict[str, Any]:
         "@id": name,
         "name": name,
         "encodingFormat": _PARQUET,
-        "includes": table_file(table, "*"),
+        "includes": [table_file(table, split) for split in SPLITS],
     }
 
 
-def _record_set(folder: Path, table: str) -> dict[str, Any]:
+def _record_set(folder: Path, table: str, split: str | None) -> dict[str, Any]:
+    """A split's records come from one checksummed file. A whole table needs a file set, which has no checksum."""
+    name = f"{table}_{split}" if split else table
+    source = {"fileObject": {"@id": table_file(table, split)}} if split else {"fileSet": {"@id": f"{table}-files"}}
+    scope = f"The {split} split" if split else f"All splits, unverified; {table}_train and the like have checksums"
     schema = pq.read_schema(folder / table_file(table, SPLITS[0]))
     return {
         "@type": "cr:RecordSet",
-        "@id": table,
-        "name": table,
-        "description": f"{DESCRIPTIONS[table]}.",
-        "field": [_field(table, field, RELEASE_COLUMNS[table][field.name]) for field in schema],
+        "@id": name,
+        "name": name,
+        "description": f"{DESCRIPTIONS[table]}. {scope}.",
+        "field": [_field(name, source, field, RELEASE_COLUMNS[table][field.name]) for field in schema],
     }
 
 
-def _field(table: str, field: pa.Field, column: Column) -> dict[str, Any]:
+def _field(record_set: str, source: dict[str, Any], field: pa.Field, column: Column) -> dict[str, Any]:
     repeated = pa.types.is_list(field.type)
     unit = f" Unit: {column.unit}." if column.unit else ""
     return {
         "@type": "cr:Field",
-        "@id": f"{table}/{field.name}",
+        "@id": f"{record_set}/{field.name}",
         "name": field.name,
         "description": f"{column.meaning}.{unit} Role: {column.role}.",
         "dataType": _data_type(field.type.value_type if repeated else field.type),
         **({"repeated": True} if repeated else {}),
-        "source": {"fileSet": {"@id": f"{table}-files"}, "extract": {"column": field.name}},
+        "source": {**source, "extract": {"column": field.name}},
     }
 
 

@@ -1,6 +1,8 @@
 """One HDF5 file with a group per split. Its arrays are those of the npz layout, and can be read in slices."""
 
 import json
+import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,12 +14,22 @@ from tegva.dataset.split import Split
 from tegva.release.exports.release import Release, array_blocks, numbered_items
 
 FILES = ("dataset.h5",)
-_CHUNK_BYTES = 1 << 19  # within HDF5's default cache
+_CHUNK_BYTES = 1 << 19  # within a reader's default cache
 _KEY = np.dtype([("segment", "<i8"), ("identifier", "S72")])
 
 
 def write(release: Release, folder: Path) -> None:
-    with h5py.File(folder / FILES[0], "w", locking=False) as file:  # network disks often have no locks
+    try:
+        _write_file(release, folder / FILES[0])
+    except (OSError, RuntimeError) as error:  # h5py raises either for a failed write, with HDF5's whole report
+        if number := re.search(r"errno = (\d+)", str(error)):
+            raise OSError(int(number[1]), os.strerror(int(number[1]))) from None
+        raise
+
+
+def _write_file(release: Release, path: Path) -> None:
+    # Network disks often have no locks. With a chunk cache, HDF5 crashes when it cannot flush that to a full disk.
+    with h5py.File(path, "w", locking=False, rdcc_nbytes=0) as file:
         file.attrs["meta"] = json.dumps(release.meta())
         for name, split in release.data.items():
             group = file.create_group(name)

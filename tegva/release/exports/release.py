@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,6 +27,9 @@ class Release:
     license: str | None
     authors: tuple[str, ...]
     notify: Callable[[str], None]
+    url: str | None
+    data_version: str
+    published: date
 
     @property
     def provenance(self) -> dict[str, Any]:

@@ -1,0 +1,94 @@
+"""What other systems ask of an export: Croissant, the Hugging Face Hub, and a disk that fills."""
+
+import json
+import shutil
+import subprocess
+import sys
+from datetime import date
+
+import pytest
+
+import tegva
+from tegva.errors import InputError
+from tegva.recipe import load_recipe
+from tegva.release.exports.licences import hub_licence
+from tests.dataset.random_tables import random_tables, write_build
+from tests.pipeline.helpers import environment, posix_only
+
+# Each format, under limits on the size of a file that are reached early, late and only as the last one closes.
+FILLING = """
+import resource, sys, tegva, tegva.errors
+from pathlib import Path
+source, folder = sys.argv[1], Path(sys.argv[2])
+usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+for format in ("hdf5", "npz", "parquet", "splits"):
+    size = max(path.stat().st_size for path in tegva.export(source, folder / format, format))
+    for share in (0.01, 0.5, 0.8, 0.999) if format == "hdf5" else (0.5,):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (int(size * share), usual[1]))
+        try:
+            tegva.export(source, folder / "full", format)
+        except tegva.errors.TegvaError as error:
+            print(error)
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+"""
+
+
+@pytest.fixture(scope="module")
+def small_build(tmp_path_factory):
+    recipe = load_recipe("natural", {"episodes": 5})
+    return write_build(tmp_path_factory.mktemp("small") / "build", random_tables(recipe, items=20), recipe)
+
+
+@posix_only
+def test_an_export_to_a_full_disk_says_so_and_leaves_nothing(small_build, tmp_path):
+    run = subprocess.run([sys.executable, "-c", FILLING, small_build, tmp_path], env=environment(), capture_output=True)
+    assert (run.returncode, run.stderr) == (0, b"")
+    assert [b"File too large" in line for line in run.stdout.splitlines()] == [True] * 7
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["hdf5", "npz", "parquet", "splits"]
+
+
+def test_croissant_has_what_it_requires_and_notices_a_lost_or_swapped_file(small_build, tmp_path):
+    mlcroissant = pytest.importorskip("mlcroissant")
+    stated = {"url": "https://example.org/set", "license": "CC-BY-4.0", "authors": ["A lab"], "data_version": "2.1.0"}
+    tegva.export(small_build, tmp_path, "parquet", published="2027-01-31", **stated)
+    assert "\nlicense: cc-by-4.0\n" in (tmp_path / "README.md").read_text("utf-8")
+    shutil.copy(tmp_path / "episodes/train.parquet", tmp_path / "episodes/val.parquet")
+    (tmp_path / "episodes/test.parquet").unlink()
+    dataset = mlcroissant.Dataset(tmp_path / "croissant.json")
+    found = dataset.metadata
+    assert (found.url, found.license, found.version) == (stated["url"], ["CC-BY-4.0"], "2.1.0")
+    assert (found.date_published.date(), found.creators[0].name) == (date(2027, 1, 31), "A lab")
+    seeds = [row["episodes_train/seed"] for row in dataset.records("episodes_train")]
+    assert seeds == tegva.open(small_build, hidden=True).train.records("episodes")["seed"].tolist()
+    for split, cause in [("val", "Hash of"), ("test", "invalid path")]:
+        with pytest.raises(mlcroissant.GenerationError) as error:
+            list(dataset.records(f"episodes_{split}"))
+        assert cause in str(error.value.__cause__)
+    sources = {
+        field["source"].get("fileObject", {}).get("@id")
+        for records in json.loads((tmp_path / "croissant.json").read_bytes())["recordSet"]
+        for field in records["field"]
+    }
+    assert sources - {None} == {path.content_url for path in found.file_objects}
+
+
+@pytest.mark.parametrize("option", [{"url": "example.org"}, {"data_version": "v2"}, {"published": "01/02/2027"}])
+def test_metadata_that_croissant_would_reject_is_refused(small_build, tmp_path, option):
+    with pytest.raises(InputError, match=next(iter(option.values()))):
+        tegva.export(small_build, tmp_path / "dest", "parquet", **option)
+    assert not (tmp_path / "dest").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "header"),
+    [
+        ("CC BY-NC-SA 4.0", ["cc-by-nc-sa-4.0"]),
+        ("MIT License", ["mit"]),
+        (" Apache-2.0", ["apache-2.0"]),
+        ("ODbL-1.0", ["odbl"]),
+        ("Our Own Terms, v2", ["other", "our-own-terms-v2"]),
+        ("https://example.org/terms", ["other", "see-link", "https://example.org/terms"]),
+    ],
+)
+def test_a_licence_becomes_an_id_that_the_hub_takes(text, header):
+    assert list(hub_licence(text).values()) == header
