@@ -12,6 +12,10 @@ spec:
   backoffLimit: 5  # if the head is lost, a new cluster runs the same command, which resumes
   shutdownAfterJobFinishes: true
   rayClusterSpec:
+    rayVersion: "2.61.0"  # as in the image
+    authOptions:
+      mode: token  # Ray does not start without one. KubeRay makes it, and gives it to every pod and to the submitter
+    enableInTreeAutoscaling: true  # otherwise the job waits until all its workers are up
     headGroupSpec:
       rayStartParams:
         num-cpus: "0"  # the head only drives; keep it off pre-emptible nodes
@@ -28,7 +32,7 @@ spec:
                 limits: { cpu: "2", memory: 8Gi }
     workerGroupSpecs:
       - groupName: simulators
-        replicas: 8
+        replicas: 0
         minReplicas: 0
         maxReplicas: 8
         rayStartParams: {}

@@ -5,6 +5,7 @@ import os
 import shlex
 import subprocess
 import sys
+import tomllib
 
 import pytest
 import yaml
@@ -74,6 +75,19 @@ def test_the_kuberay_job_runs_a_valid_command():
     options = options_of(arguments)
     assert (program, options["ray"]) == ("tegva", "auto")
     assert load_recipe(REPOSITORY / options["recipe"].removeprefix("/opt/tegva/")).episodes == 100_000
+    cluster = job["spec"]["rayClusterSpec"]
+    assert f"ray=={cluster['rayVersion']}" in (REPOSITORY / "constraints.txt").read_text().split()
+    assert (cluster["authOptions"], cluster["enableInTreeAutoscaling"]) == ({"mode": "token"}, True)
+
+
+def test_the_image_gets_what_the_install_needs_and_nothing_else():
+    lines = [line.split() for line in (PIPELINES / "Dockerfile").read_text().splitlines()]
+    copied = {name for words in lines if words[0] in ("COPY", "ADD") for name in words[1:-1]}
+    project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text("utf-8"))
+    wheel = project["tool"]["hatch"]["build"]["targets"]["wheel"]
+    needed = {"pyproject.toml", project["project"]["readme"], *wheel["packages"], *wheel["force-include"]}
+    assert copied == needed | {"LICENSE", "constraints.txt", "pipelines/recipes"}
+    assert {line[1:] for line in (REPOSITORY / ".dockerignore").read_text().split() if line[0] == "!"} == copied
 
 
 @pytest.mark.parametrize("recipe", sorted((PIPELINES / "recipes").glob("*.toml")), ids=lambda path: path.stem)

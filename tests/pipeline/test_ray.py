@@ -25,6 +25,7 @@ from tests.pipeline.helpers import (
     ending,
     environment,
     posix_only,
+    run,
     running,
     stored_parts,
     wait_for,
@@ -34,6 +35,11 @@ ray = pytest.importorskip("ray")
 pytestmark = posix_only
 
 BUSY_WORKER = "ray::tegva_task"
+
+
+@pytest.fixture(autouse=True)
+def token(monkeypatch):
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "the-token-of-these-tests")
 
 
 class DriversDisk(LocalStorage):
@@ -57,7 +63,7 @@ def cluster_of(*cpus):
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
         patch.setenv("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
         ray_cluster.stay_on_loopback()
-        cluster = Cluster(enable_token_auth=False)
+        cluster = Cluster(enable_token_auth=True)
         quick_to_notice = {"health_check_period_ms": 500, "health_check_failure_threshold": 4}
         try:
             cluster.add_node(num_cpus=cpus[0], include_dashboard=False, _system_config=quick_to_notice)
@@ -108,6 +114,17 @@ def test_workers_need_no_shared_disk_and_no_kernel_but_must_compute_alike(out, k
         with pytest.raises(InputError, match=f"{socket.gethostname()} has tegva .* Install tegva 0.0.1"):
             build(out, **on_ray)
         assert not stored_parts(out)
+
+
+@pytest.mark.long
+def test_a_missing_or_wrong_token_is_explained(out, tmp_path, monkeypatch):
+    with cluster_of(1) as cluster:
+        monkeypatch.setenv("HOME", str(tmp_path))
+        for token in ("", "another-token"):
+            monkeypatch.setenv("RAY_AUTH_TOKEN", token)
+            code, _, err = run("build", out, "--ray", cluster.address)
+            assert (code, out.exists()) == (2, False)
+            assert "ray get-auth-token" in err and "--head" not in err
 
 
 def test_ray_local_keeps_to_loopback_and_ends_with_its_driver(out, longer_build):

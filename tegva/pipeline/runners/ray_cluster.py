@@ -20,6 +20,11 @@ OBJECT_STORE_BYTES = 200 << 20  # tasks pass little data; Ray's default is 30 % 
 # What an HTTP/2 client says first. Ray's head answers with a frame of settings.
 _GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0"
 _SETTINGS_FRAME = b"\4"
+_ADDRESS_ADVICE = "Give the address that `ray start --head` printed, from a machine of that cluster; or --ray local."
+_TOKEN_ADVICE = (
+    "Put what `ray get-auth-token` prints on the head in ~/.ray/auth_token or RAY_AUTH_TOKEN. "
+    "For a cluster without tokens, set RAY_AUTH_MODE=disabled."
+)
 
 
 @contextmanager
@@ -108,10 +113,9 @@ def _connect(address: str) -> None:
         _knock(host, port)
         ray.init(address=address, logging_level=logging.ERROR)
     except (OSError, RuntimeError) as error:
-        raise InputError(
-            f"Cannot use the Ray cluster at {address}: {getattr(error, 'strerror', None) or error}. Give the address "
-            "that `ray start --head` printed, from a machine of that cluster; or use --ray local."
-        ) from None
+        cause = str(getattr(error, "strerror", None) or error).partition(". To connect")[0].rstrip(".")
+        advice = _TOKEN_ADVICE if "token" in cause.lower() else _ADDRESS_ADVICE
+        raise InputError(f"Cannot use the Ray cluster at {address}: {cause}. {advice}") from None
 
 
 def _host_and_port(address: str) -> tuple[str, int]:
