@@ -23,6 +23,7 @@ test: install
 test-long: install
 	$(PYTEST) -m long
 	"$(BIN)/python" scripts/upkeep/try_install.py git
+	"$(BIN)/python" scripts/upkeep/try_install.py minimums
 
 test-wheel: $(VENV)/core-installed
 	"$(BIN)/python" scripts/upkeep/try_install.py wheel
