@@ -22,6 +22,7 @@ Answer = TypeVar("Answer")
 
 PATIENCE = timedelta(seconds=60)  # long enough for a server to restart
 ROLE_PATIENCE = timedelta(seconds=2)  # a machine that has a role says so at once
+LONGEST_PAUSE = timedelta(seconds=3)
 CONFLICT_PAUSE_SECONDS = 0.2
 KEY_ID, SECRET, TOKEN = KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 ROLES = ("AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", "AWS_CONTAINER_CREDENTIALS_FULL_URI")
@@ -175,5 +176,5 @@ def _client(bucket: str, prefix: str, variables: tuple[tuple[str, str], ...], pa
             config[key] = value
     options: Any = {"allow_http": config.get("aws_endpoint", "").startswith("http://")}
     options |= {match[1].lower(): settings[name] for name in settings if (match := HTTP_OPTIONS.fullmatch(name))}
-    retries: Any = {"max_retries": 100, "retry_timeout": patience, "backoff": {"max_backoff": patience / 20}}
+    retries: Any = {"max_retries": 100, "retry_timeout": patience, "backoff": {"max_backoff": LONGEST_PAUSE}}
     return S3Store(bucket, prefix=prefix or None, client_options=options, retry_config=retries, **config)
