@@ -50,7 +50,8 @@ def _text(found: Status) -> str:
         files = counted(len(found.damaged), "file")
         return f"{found.path} is damaged: {files} missing or changed.{names}{more}\nTo mend it: {command}"
     left = "; assembly is left" if found.episodes_done == found.episodes else ""
+    back = f"\nTo go back to the episodes that it had: {command} --episodes {found.grown_from}"
     return (
         f"{found.path} is unfinished: {found.episodes_done:,} of {found.episodes:,} episodes are stored{left}.\n"
-        f"Unless a build is running, go on with: {command}"
+        f"Unless a build is running, go on with: {command}{back if found.grown_from else ''}"
     )

@@ -1,6 +1,7 @@
 """The last phase of a build: make the derived files that are missing or damaged, then write the manifest."""
 
 import platform
+import re
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -20,10 +21,9 @@ from tegva.pipeline.status import in_batches, read_records
 from tegva.pipeline.tasks import AssemblyOrder, PartSummary
 from tegva.pipeline.work import Work
 from tegva.store import parts
-from tegva.store.manifest import MANIFEST, Manifest, Plan, content_hash, read_manifest
-from tegva.store.storage import Storage
+from tegva.store.manifest import FOLDERS, MANIFEST, Manifest, Plan, content_hash, read_manifest
 
-FOLDERS = (parts.FOLDER, "dataset.zarr", "tables", receipts.FOLDER)
+NUMBERED_FILE = re.compile(r"c(\.[0-9]+)+|(train|val|test)-[0-9]{13}\.parquet")  # a chunk, or a block of a table
 RECEIPT_EVERY_SECONDS = 2.0
 LIBRARIES = ("numpy", "numba", "llvmlite", "h5py", "numcodecs", "pyarrow")
 
@@ -49,7 +49,7 @@ def finish(work: Work, summaries: Sequence[PartSummary]) -> tuple[Manifest, int]
     manifest.files.update(derived)
     if previous and not unfinished and (previous.plan, previous.files) == (plan, manifest.files):
         manifest = previous
-    _close(storage, manifest, rewrite=manifest is not previous)
+    _close(work, manifest, rewrite=manifest is not previous)
     return manifest, written
 
 
@@ -116,12 +116,28 @@ def _describe(plan: Plan, summaries: Sequence[PartSummary]) -> Manifest:
     return Manifest(plan, _content_hash(plan, summaries), dict(counts), versions, files)
 
 
-def _close(storage: Storage, manifest: Manifest, rewrite: bool) -> None:
+def _close(work: Work, manifest: Manifest, rewrite: bool) -> None:
+    storage = work.storage
     sizes = {name: size for folder in FOLDERS for name, size in storage.walk(folder)}
     planning.confirm(storage, manifest.plan)
     if changed := [name for name, record in manifest.files.items() if sizes.get(name) != record.size]:
         raise TegvaError(f"{changed[0]} in {storage} was changed by something else while this build ran.")
+    _settle_surplus(work, manifest, sizes.keys() - manifest.files.keys())
     if rewrite:
         storage.write(MANIFEST, manifest.to_bytes())
     receipts.clear(storage)
     storage.tidy(*FOLDERS)
+
+
+def _settle_surplus(work: Work, manifest: Manifest, names: set[str]) -> None:
+    """Of what a larger plan left, parts are kept. Derived files go, since other readers would take them for data."""
+    folders = {name.rpartition("/")[0] for name in manifest.files}
+    for name in names:
+        folder, _, file = name.rpartition("/")
+        if folder in folders and NUMBERED_FILE.fullmatch(file):
+            work.storage.delete(name)
+    if spare := sorted(filter(parts.part_seeds, names)):
+        work.progress.say(
+            f"Kept {counted(len(spare), 'part')} of a larger plan, from {spare[0]} on. "
+            "They are not in the dataset: growing it again uses them, or you may delete them."
+        )

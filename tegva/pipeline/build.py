@@ -60,7 +60,7 @@ def build(
     check_workers(workers, ray)
     overrides = with_flags(overrides, episodes=episodes, first_seed=first_seed, replicates=replicates)
     request = planning.resolve(storage, recipe, overrides, kernel)
-    with open_runner(workers, ray) as runner:
+    with open_runner(workers, ray, users_code=request.follow_up_source is not None) as runner:
         result = _run(storage, request, runner, share, Progress(progress))
     return dataclasses.replace(result, wall_seconds=time.perf_counter() - started)
 
@@ -68,7 +68,7 @@ def build(
 def _run(storage: Storage, request: Request, runner: Runner, share: slice | None, progress: Progress) -> BuildResult:
     watch = Stopwatch()
     with watch.stage("start_up"):
-        plan = planning.commit(storage, _with_canary(request, runner))
+        plan = planning.commit(storage, _with_canary(request, runner), request.stored)
     storage.tidy(*assembly.FOLDERS)  # first, since leftovers may be what filled the disk
     work = Work(storage, BuildContext(runner.share(storage), plan, request.recipe), runner, progress, watch)
     summaries = episodes.ensure_parts(work, plan.parts()[share or slice(None)], request.simulator)

@@ -4,13 +4,14 @@ import os
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from tegva.dataset.derived import plan_jobs
 from tegva.dataset.index import index_episodes
 from tegva.pipeline import planning
 from tegva.pipeline.build import check_workers, parse_shard, with_flags
-from tegva.pipeline.runners import usable_cores
+from tegva.pipeline.runners import open_runner, usable_cores
 from tegva.pipeline.simulator import Simulator
 from tegva.pipeline.status import stored_lengths
 from tegva.recipe import load_recipe
@@ -58,11 +59,13 @@ def estimate(
     overrides = with_flags(overrides, episodes=episodes, first_seed=first_seed, replicates=replicates)
     request = planning.resolve(storage, recipe, overrides, kernel)
     plan = request.plan
-    stored = stored_lengths(storage.sizes(parts.FOLDER))
+    superseded = request.stored and request.stored.settings_digest != plan.settings_digest
+    stored = {} if superseded else stored_lengths(storage.sizes(parts.FOLDER))
     own_parts = plan.parts()[share or slice(None)]
     to_simulate = sum(max(0, len(seeds) - stored.get(seeds.start, 0)) for seeds in own_parts)
     sample = plan.seeds[: SAMPLE_PARTS * plan.part_size]
-    simulating, assembling, size = _measure(request.simulator(), sample)
+    with open_runner(1, None, users_code=request.follow_up_source is not None) as runner:
+        ((simulating, assembling, size),) = runner.map(partial(_measure, request.simulator()), [sample])
     workers = workers or usable_cores()
     cpu_seconds = simulating * to_simulate + (0 if share else assembling * len(plan.seeds))
     return Estimate(

@@ -11,6 +11,7 @@ from typing import Any
 from tegva import labelling
 from tegva.errors import InputError, TegvaError
 from tegva.pipeline.simulator import Simulator
+from tegva.pipeline.superseding import set_aside
 from tegva.recipe import Recipe, changed_settings, differences, load_recipe
 from tegva.recipe.fields import split_follow_up
 from tegva.recipe.loading import RecipeSource
@@ -79,8 +80,8 @@ def stored_plan(storage: Storage) -> Plan | None:
     return manifest.plan if manifest else None
 
 
-def commit(storage: Storage, plan: Plan) -> Plan:
-    """Store the plan unless it is there. Another build may have stored its own since `resolve`."""
+def commit(storage: Storage, plan: Plan, seen: Plan | None) -> Plan:
+    """Store the plan unless it is there. Another build may have stored its own since `resolve` found `seen`."""
     try:
         if storage.read_if_present(PLAN) is None and storage.create(PLAN, plan.to_bytes()):
             return plan
@@ -88,7 +89,9 @@ def commit(storage: Storage, plan: Plan) -> Plan:
         raise InputError(f"{error} A build needs a place that you can write to.") from None
     stored = read_plan(storage)
     if stored is not None:
-        plan = _continuing(storage, stored, plan)
+        plan = _continuing(storage, stored, plan, revisable=stored == seen)
+        if plan.settings_digest != stored.settings_digest:
+            set_aside(storage, stored)
     if stored is None or stored.to_bytes() != plan.to_bytes():
         storage.write(PLAN, plan.to_bytes())
     return plan
@@ -142,8 +145,13 @@ def _part_size(recipe: Recipe) -> int:
     return max(1, min(PART_SIZE, PART_CHECKPOINTS // per_episode))
 
 
-def _continuing(storage: Storage, stored: Plan, wanted: Plan) -> Plan:
-    """The stored plan, grown if more episodes are wanted."""
+def _continuing(storage: Storage, stored: Plan, wanted: Plan, revisable: bool = True) -> Plan:
+    """The stored plan, resized. An unfinished build may also shrink, or start again with a corrected follow-up file."""
+    manifest = read_manifest(storage) if revisable else None
+    settled = not revisable or (manifest is not None and manifest.plan == stored)
+    fewest = len(stored.seeds) if settled else len(manifest.plan.seeds) if manifest else 1
+    if corrected := not settled and stored.follow_up_sha256 != wanted.follow_up_sha256:
+        stored = dataclasses.replace(stored, follow_up_sha256=wanted.follow_up_sha256, canary=wanted.canary)
     changes = differences(load_recipe(stored.recipe), load_recipe(wanted.recipe), seed_range=False)
     for name, old, new in [
         ("first_seed", stored.seeds.start, wanted.seeds.start),
@@ -155,13 +163,17 @@ def _continuing(storage: Storage, stored: Plan, wanted: Plan) -> Plan:
     ]:
         if old != new:
             changes.append(f"{name}: {old} -> {new}")
-    if len(wanted.seeds) < len(stored.seeds):
-        changes.append(f"episodes: {len(stored.seeds)} -> {len(wanted.seeds)} (a build can grow but not shrink)")
+    if len(wanted.seeds) < fewest:
+        changes.append(f"episodes: {fewest} -> {len(wanted.seeds)} (a build cannot shrink below what it has finished)")
     if changes:
+        restore = " and restore the follow-up file" if stored.follow_up_sha256 != wanted.follow_up_sha256 else ""
         raise InputError(
             f"{storage} holds a build with other settings (stored -> asked for):\n  " + "\n  ".join(changes) + "\n"
-            "To go on with the stored build, leave those options out. For the new settings, name another folder."
+            f"To go on with the stored build, leave those options out{restore}. "
+            "For the new settings, name another folder."
         )
+    if corrected:
+        return wanted
     return dataclasses.replace(
         stored,
         recipe={**stored.recipe, "episodes": len(wanted.seeds)},

@@ -3,13 +3,23 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from tegva.errors import InputError
 from tegva.pipeline.progress import Progress
 from tegva.store import parts
-from tegva.store.manifest import FORMAT, MANIFEST, PLAN, FileRecord, Manifest, Plan, read_manifest, read_plan
+from tegva.store.manifest import (
+    FORMAT,
+    MANIFEST,
+    PLAN,
+    ChangedError,
+    FileRecord,
+    Manifest,
+    Plan,
+    read_manifest,
+    read_plan,
+)
 from tegva.store.storage import Storage, open_storage
 
 BATCH_BYTES = 32 << 20
@@ -32,6 +42,7 @@ class Status:
     size: int | None = None  # bytes, once there is a manifest
     damaged: list[str] = field(default_factory=list)
     format: int = FORMAT
+    grown_from: int | None = None  # the finished episodes that an unfinished build can go back to
 
     @property
     def finished(self) -> bool:
@@ -55,8 +66,11 @@ def status(path: str | os.PathLike[str], *, quick: bool = False, progress: bool 
         unreadable = storage.read_if_present(MANIFEST) is not None and read_manifest(storage) is None
         return describe(storage, plan, damaged=[MANIFEST] if unreadable else [])
     if manifest.plan != plan:
-        return describe(storage, plan)
-    return describe(storage, plan, manifest, damaged_files(storage, manifest, quick, Progress(progress)))
+        return replace(describe(storage, plan), grown_from=len(manifest.plan.seeds))
+    try:
+        return describe(storage, plan, manifest, damaged_files(storage, manifest, quick, Progress(progress)))
+    except ChangedError:
+        return status(path, quick=quick, progress=progress)
 
 
 def describe(
@@ -74,7 +88,7 @@ def describe(
         episodes_done=sum(len(seeds) if finished else min(len(seeds), held.get(seeds.start, 0)) for seeds in planned),
         first_seed=plan.seeds.start,
         parts=len(planned),
-        parts_stored=sum(held.get(seeds.start) == len(seeds) for seeds in planned),
+        parts_stored=sum(held.get(seeds.start, 0) >= len(seeds) for seeds in planned),
         process_model=plan.process_model,
         results_version=plan.results_version,
         counts=manifest.counts if manifest else {},
@@ -110,6 +124,8 @@ def damaged_files(
                 advance(len(records))
     finally:
         threads.shutdown(cancel_futures=True)
+    if damaged:
+        manifest.require_current(storage)
     return sorted(damaged)
 
 

@@ -14,11 +14,16 @@ from tegva.store.storage import Storage, checksum
 FORMAT = 1
 PLAN = "plan.json"
 MANIFEST = "manifest.json"
+FOLDERS = ("episodes", "dataset.zarr", "tables", "progress")  # all the rest of a build is in these
 HASHED_WEIGHTS = ("trip", "near_limit", "lost_production", "backup", "effort")
 
 
 class UnfinishedError(TegvaError):
     """A build that has not ended, or that has been damaged since."""
+
+
+class ChangedError(UnfinishedError):
+    """A build that has moved on while it was being read."""
 
 
 class FileRecord(NamedTuple):
@@ -95,9 +100,19 @@ class Manifest:
         """The bytes of a file that the manifest lists, or an error if they are not the ones it recorded."""
         data = storage.read_if_present(name)
         if data is None or FileRecord.of(data) != self.files.get(name):
+            self.require_current(storage)
             fault = "is missing" if data is None else "is damaged"
             raise UnfinishedError(f"{name} in {storage} {fault}. Run `tegva build` on it to mend it.")
         return data
+
+    def require_current(self, storage: Storage) -> None:
+        """A file that differs from this manifest is not damaged if a build has moved on since it was read."""
+        plan, manifest = read_plan(storage), read_manifest(storage)
+        if (plan and plan != self.plan) or (manifest and manifest.files != self.files):
+            raise ChangedError(
+                f"The build in {storage} has grown or been built again since it was opened. Nothing is damaged: "
+                "open it again once `tegva build` has finished."
+            )
 
 
 def content_hash(episode_digests: Iterable[bytes], cost_weights: dict[str, float]) -> str:
@@ -156,4 +171,7 @@ def finished_manifest(storage: Storage) -> Manifest:
         return manifest
     if plan is None and manifest is None and storage.read_if_present(PLAN) is None:
         raise InputError(f"{storage} holds no build: it has no {PLAN}. Check the path, or make one with `tegva build`.")
-    raise UnfinishedError(f"The build in {storage} is unfinished or damaged. Run `tegva build` on it to finish it.")
+    back = f" To go back to what it had, add --episodes {len(manifest.plan.seeds)}." if plan and manifest else ""
+    raise UnfinishedError(
+        f"The build in {storage} is unfinished or damaged. Run `tegva build` on it to finish it.{back}"
+    )

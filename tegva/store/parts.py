@@ -98,6 +98,8 @@ def read_part(storage: Storage, seeds: range, settings_digest: str, names: Itera
     """The named tables of a stored part, after checking that it is whole and belongs to the build."""
     data = storage.read_if_present(part_name(seeds))
     if data is None or part_header(data) != (seeds, settings_digest):
+        if data is None and any(name.startswith(f"{FOLDER}/{seeds[0]:09d}-") for name in storage.sizes(FOLDER)):
+            raise TegvaError(f"The build in {storage} has grown meanwhile. Try again once `tegva build` has finished.")
         fault = "is missing" if data is None else "is damaged"
         raise DamagedPartError(f"{part_name(seeds)} in {storage} {fault}. Run `tegva build` on it to make it again.")
     return decode_part(data, names)

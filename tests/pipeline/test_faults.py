@@ -108,6 +108,7 @@ def test_sigkill_of_a_pool_at_random_times(out, longer_build):
     assert_same_build(out, longer_build)
 
 
+@pytest.mark.long
 def test_no_worker_outlives_a_killed_driver(out, longer_build):
     with running("build", out, *LONGER_OPTIONS, "--workers", 2) as driver:
         wait_for(lambda: stored_parts(out), driver)
@@ -120,7 +121,8 @@ def test_no_worker_outlives_a_killed_driver(out, longer_build):
 
 
 @posix_only
-@pytest.mark.parametrize("workers", [2, pytest.param(1, marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("workers", [2, 1])
 def test_ctrl_c_says_how_to_go_on(out, longer_build, workers):
     with running("build", out, *LONGER_OPTIONS, "--workers", workers) as driver:
         wait_for(lambda: stored_parts(out), driver)

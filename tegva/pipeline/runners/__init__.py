@@ -40,13 +40,14 @@ def usable_cores() -> int:
     return int(joblib.cpu_count())  # within the CPU affinity and a container's quota
 
 
-def open_runner(workers: int | None, ray: str | None) -> AbstractContextManager[Runner]:
+def open_runner(workers: int | None, ray: str | None, *, users_code: bool = False) -> AbstractContextManager[Runner]:
+    """A user's compiled code never runs in this process, where Ctrl-C could not stop it if it looped."""
     if ray is not None:
         from tegva.pipeline.runners.ray_cluster import ray_runner
 
         return ray_runner(ray, workers)
     workers = workers or usable_cores()
-    if workers == 1:
+    if workers == 1 and not users_code:
         return nullcontext(Runner())
     from tegva.pipeline.runners.pool import Pool
 

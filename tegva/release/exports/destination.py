@@ -8,10 +8,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tegva.errors import InputError
-from tegva.store.manifest import PLAN
+from tegva.store.manifest import FOLDERS, PLAN
 from tegva.store.storage import LocalStorage, StorageError, open_storage
 
-_BUILD_FOLDERS = ((), ("episodes",), ("dataset.zarr",), ("tables",))
+_BUILD_FOLDERS = ((), *((name,) for name in FOLDERS))
 
 
 @contextmanager

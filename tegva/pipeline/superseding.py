@@ -1,0 +1,26 @@
+"""When an unfinished build's follow-up file has been corrected, what the old one made moves out of the way."""
+
+import dataclasses
+
+from tegva.pipeline.progress import Progress
+from tegva.store.manifest import FOLDERS, MANIFEST, PLAN, Plan, read_manifest
+from tegva.store.storage import Storage
+
+
+def set_aside(storage: Storage, old: Plan) -> None:
+    """They form a build of their own there, which is finished if this one was before it began to grow."""
+    names = [name for folder in FOLDERS for name in storage.sizes(folder)]
+    if not names:
+        return
+    folder = f"superseded/{old.settings_digest[:12]}"
+    Progress().say(
+        "The follow-up file has changed, so every episode is simulated again. "
+        f"What the earlier file made is kept in {storage}/{folder}."
+    )
+    if manifest := read_manifest(storage):
+        old = dataclasses.replace(old, recipe=manifest.plan.recipe)
+    storage.write(f"{folder}/{PLAN}", old.to_bytes())
+    for name in [*names, MANIFEST]:  # the manifest last, so that a move that is cut short ends the same way
+        if (data := storage.read_if_present(name)) is not None:
+            storage.write(f"{folder}/{name}", data)
+            storage.delete(name)
