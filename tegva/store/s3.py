@@ -119,7 +119,8 @@ class S3Storage(Storage):
         temporary = TOKEN in lent or TOKEN in own
         if (temporary and _names_identity(own)) or lent.get(TOKEN) in _refused_tokens:
             lent = {name: value for name, value in lent.items() if name not in KEYS}
-        return dict(sorted((own | lent).items()))
+        outranked = [name for group in (REGIONS, ENDPOINTS) if lent.keys() & group for name in group]
+        return {name: own[name] for name in sorted(own) if name not in outranked} | lent
 
     def _explained(self, verb: str, name: str, error: Exception) -> Exception:
         settings = self._settings()
@@ -133,7 +134,7 @@ class S3Storage(Storage):
     def _advice(self, settings: Mapping[str, str], error: Exception) -> str:
         export = 'eval "$(aws configure export-credentials --format env)"'
         if _has_expired(error) or self._lent.get(TOKEN) in _refused_tokens:
-            return f"The temporary keys have run out. Export new ones with {export}, or give each machine a role."
+            return f"The temporary keys have run out or were refused. Renew them with {export}, or use a role."
         if not (self._answered or _names_identity(settings)):
             return (
                 f"No keys are set, so the machine's role was tried. Set {KEY_ID} and {SECRET}. Profiles in ~/.aws are "

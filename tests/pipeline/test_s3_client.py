@@ -166,6 +166,16 @@ def test_temporary_keys_give_way_to_a_workers_own_identity(stand_in, monkeypatch
     assert [key for key, _ in stand_in.made] == [used]
 
 
+def test_a_worker_writes_to_the_drivers_server(server, monkeypatch):
+    monkeypatch.delenv("AWS_ENDPOINT_URL")
+    storage, server.script = sent_to_a_worker({"AWS_ENDPOINT": server.url}), [200]
+    monkeypatch.setattr(s3, "PATIENCE", timedelta(seconds=0.2))
+    with reserved_port() as holder:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{holder.getsockname()[1]}")
+        storage.write("a", b"")
+    assert server.requests == ["PUT /bucket/set/a"]
+
+
 def test_a_workers_role_takes_over_from_keys_that_have_expired(stand_in):
     stand_in.failures["DRIVER"] = EXPIRED.decode()
     for _ in range(2):
