@@ -47,8 +47,8 @@ class MaxMarkovChain(WindowModel):
         holds = np.zeros((states + 2, len(windows)), dtype=bool)
         holds[windows.T, np.arange(len(windows))] = True
         self.ranking_ = np.array(self._ranking(holds[:states], counts), dtype=int)
-        won = np.zeros((states + 2, states))
-        np.add.at(won, self._winners(windows), counts.toarray())
+        won, seen = np.zeros((states + 2, states)), counts.tocoo()
+        np.add.at(won, (self._winners(windows)[seen.row], seen.col), seen.data)
         # States that win nothing go last, with uniform rows. That changes no window's winner.
         self.ranking_ = self.ranking_[np.argsort(~won[self.ranking_].any(axis=1), kind="stable")]
         winners = self.ranking_[won[self.ranking_].any(axis=1)]
@@ -87,16 +87,22 @@ def _greedy(holds: np.ndarray, counts: sparse.csr_array, smoothing: float) -> li
     members = sparse.csr_array(holds.T)
     remaining = (members.T @ counts).toarray()
     unclaimed = np.ones(holds.shape[1], dtype=bool)
+    totals, shares = np.zeros(len(holds)), np.zeros(len(holds))
+    changed = np.arange(len(holds))
     placed: list[int] = []
-    while len(contenders := np.flatnonzero(remaining.any(axis=1))):
-        rows = remaining[contenders] + smoothing
-        totals = rows.sum(axis=1)
-        best = int(contenders[np.lexsort((contenders, -totals, -(rows.max(axis=1) / totals).round(12)))[0]])
-        claimed = np.flatnonzero(holds[best] & unclaimed)
-        remaining -= (members[claimed].T @ counts[claimed]).toarray()
-        unclaimed[claimed] = False
-        placed.append(best)
-    return placed
+    while True:
+        totals[changed] = 0
+        changed = changed[remaining[changed].any(axis=1)]
+        rows = remaining[changed] + smoothing
+        totals[changed] = rows.sum(axis=1)
+        shares[changed] = (rows.max(axis=1) / totals[changed]).round(12)
+        if not len(contenders := np.flatnonzero(totals)):
+            return placed
+        placed.append(int(contenders[np.lexsort((contenders, -totals[contenders], -shares[contenders]))[0]]))
+        claimed = np.flatnonzero(holds[placed[-1]] & unclaimed)
+        taken = (members[claimed].T @ counts[claimed]).tocoo()
+        remaining[taken.row, taken.col] -= taken.data
+        unclaimed[claimed], changed = False, np.unique(taken.row)
 
 
 def _exact(

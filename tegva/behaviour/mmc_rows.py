@@ -1,46 +1,72 @@
 """The rows of a Max Markov Chain under a given order, along which their maxima must not increase.
 
-Plain Python numbers: the exact search calls this many times on rows of a few cells.
+Plain Python numbers: the exact search calls this many times on rows of a few cells. A long row repeats a few counts
+many times, and a long block a few rows, so each is kept once, with its number.
 """
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 
-Row: TypeAlias = tuple[float, ...]  # counts, largest first
+Row: TypeAlias = tuple[tuple[float, int], ...]  # each count and how many cells have it, largest first
 
 
-class Block(NamedTuple):
+@dataclass(frozen=True)
+class Block:
     """Neighbouring rows that share one maximum."""
 
     rows: tuple[Row, ...]
     maximum: float
-    log_likelihood: float
+
+    @cached_property
+    def log_likelihood(self) -> float:
+        shares = (share for row in self.rows for share in _shares(row, self.maximum))
+        return sum(cells * count * math.log(share) for count, cells, share in shares if count and cells)
 
 
-def falling(counts: np.ndarray) -> Row:
-    return tuple(sorted(counts.tolist(), reverse=True))
+def falling(counts: ArrayLike) -> Row:
+    return tuple(sorted(Counter(np.asarray(counts).tolist()).items(), reverse=True))
 
 
-def capped(row: Row, maximum: float) -> list[float]:
+def capped(row: Row, maximum: float) -> np.ndarray:
     """The likeliest probabilities for these counts, given that the first is `maximum` and none is larger."""
-    law, mass, left = [maximum], 1 - maximum, sum(row[1:])
-    for index, count in enumerate(row[1:], 1):
-        share = min(maximum, mass * count / left) if count else mass / (len(row) - index)
-        law.append(share)
-        mass, left = max(mass - share, 0.0), max(left - count, 0.0)
-    return law
+    _, cells, shares = zip(*_shares(row, maximum), strict=True)
+    return np.repeat(shares, cells)
+
+
+def _shares(row: Row, maximum: float) -> Iterator[tuple[float, int, float]]:
+    """Each count, its number of cells, and the probability of each of those."""
+    yield row[0][0], 1, maximum
+    mass = 1 - maximum
+    for count, cells, left in _others(row):
+        share = min(maximum, mass * count / left if count else mass / cells)
+        yield count, cells, share
+        mass = max(mass - cells * share, 0.0)
+
+
+def _others(row: Row) -> list[tuple[float, int, float]]:
+    """The row without its first cell: each count, its number of cells, and the total from there on."""
+    others, left = [], 0.0
+    for count, cells in reversed(((row[0][0], row[0][1] - 1), *row[1:])):
+        if cells:
+            left += count * cells
+            others.append((count, cells, left))
+    return others[::-1]
 
 
 def pool(blocks: tuple[Block, ...], row: Row) -> tuple[Block, ...]:
     """One step of pool-adjacent-violators: the best fit of the blocks' rows followed by this one."""
-    last = _block((row,), _ratio([row]))
+    last = Block((row,), _ratio({row: 1}))
     while blocks and blocks[-1].maximum < last.maximum:
         rows = blocks[-1].rows + last.rows
-        blocks, last = blocks[:-1], _block(rows, _best_maximum(rows, blocks[-1].maximum, last.maximum))
+        blocks, last = blocks[:-1], Block(rows, _best_maximum(Counter(rows), blocks[-1].maximum, last.maximum))
     return (*blocks, last)
 
 
@@ -53,31 +79,28 @@ def corrected_blocks(rows: Sequence[Row]) -> tuple[Block, ...]:
 
 def paper_blocks(rows: Sequence[Row]) -> tuple[Block, ...]:
     """The published rule: rows linked by misalignments share the ratio of their totals. It can miss the optimum."""
-    ratios = [_ratio([row]) for row in rows]
+    ratios = [_ratio({row: 1}) for row in rows]
     # A component of the misalignment graph ends where no earlier ratio is below a later one.
     ends = [end for end in range(1, len(rows)) if min(ratios[:end]) >= max(ratios[end:])]
     components = [tuple(rows[start:end]) for start, end in zip([0, *ends], [*ends, len(rows)], strict=True)]
-    return tuple(_block(component, _ratio(component)) for component in components if component)
+    return tuple(Block(component, _ratio(Counter(component))) for component in components if component)
 
 
 def log_likelihood(blocks: Sequence[Block]) -> float:
     return sum(block.log_likelihood for block in blocks)
 
 
-def _block(rows: tuple[Row, ...], maximum: float) -> Block:
-    cells = ((count, share) for row in rows for count, share in zip(row, capped(row, maximum), strict=True) if count)
-    return Block(rows, maximum, sum(count * math.log(share) for count, share in cells))
+def _ratio(rows: Mapping[Row, int]) -> float:
+    total = sum(times * count * cells for row, times in rows.items() for count, cells in row)
+    return sum(times * row[0][0] for row, times in rows.items()) / total
 
 
-def _ratio(rows: Sequence[Row]) -> float:
-    return sum(row[0] for row in rows) / sum(map(sum, rows))
-
-
-def _best_maximum(rows: tuple[Row, ...], low: float, high: float) -> float:
+def _best_maximum(rows: Mapping[Row, int], low: float, high: float) -> float:
     """Where the rows' log-likelihood peaks. It is concave, and peaks between the maxima of the two merged blocks."""
+    parts = [(times, row[0][0], _others(row)) for row, times in rows.items()]
 
     def slope(maximum: float) -> float:
-        return sum(_slope(row, maximum) for row in rows)
+        return sum(times * _slope(first, others, maximum) for times, first, others in parts)
 
     ratio = _ratio(rows)
     if abs(slope(ratio)) < 1e-9:  # no cap binds
@@ -88,10 +111,12 @@ def _best_maximum(rows: tuple[Row, ...], low: float, high: float) -> float:
     return high if slope(high) >= 0 else brentq(slope, low, high, xtol=1e-13)
 
 
-def _slope(row: Row, maximum: float) -> float:
-    """The derivative of a row's log-likelihood. The first `cells` cells lie at the cap."""
-    cells, rest = 1, sum(row[1:])
-    while cells < len(row) and rest and (1 - cells * maximum) * row[cells] > maximum * rest:
-        cells += 1
-        rest = sum(row[cells:])
-    return sum(row[:cells]) / maximum - (cells * rest / (1 - cells * maximum) if rest else 0.0)
+def _slope(first: float, others: list[tuple[float, int, float]], maximum: float) -> float:
+    """The derivative of a row's log-likelihood. Cells with equal counts reach the cap together."""
+    at_cap, total = 1, first
+    for count, cells, left in others:
+        free = 1 - at_cap * maximum
+        if left and free * count <= maximum * left:
+            return total / maximum - at_cap * left / free
+        at_cap, total = at_cap + cells, total + count * cells
+    return total / maximum

@@ -34,7 +34,7 @@ def test_the_worked_example_under_other_rankings(ranking, expected):
 
 
 def test_capping():
-    assert mmc_rows.capped((2, 2, 0), 0.4) == pytest.approx([0.4, 0.4, 0.2])
+    assert mmc_rows.capped(mmc_rows.falling([2, 2, 0]), 0.4) == pytest.approx([0.4, 0.4, 0.2])
 
 
 @pytest.mark.parametrize(
@@ -45,6 +45,7 @@ def test_capping():
     ],
 )
 def test_tables_on_which_the_papers_rule_is_not_the_optimum(rows, paper, corrected):
+    rows = list(map(mmc_rows.falling, rows))
     for rule, (maxima, expected) in [(mmc_rows.paper_blocks, paper), (mmc_rows.corrected_blocks, corrected)]:
         assert [block.maximum for block in rule(rows)] == pytest.approx(maxima, abs=1e-4)
         assert mmc_rows.log_likelihood(rule(rows)) == pytest.approx(expected, abs=1e-4)
@@ -53,8 +54,9 @@ def test_tables_on_which_the_papers_rule_is_not_the_optimum(rows, paper, correct
 @pytest.mark.parametrize("seed", range(25))
 def test_the_corrected_fit_matches_a_general_solver(seed):
     random = np.random.default_rng(seed)
-    rows = [mmc_rows.falling(random.multinomial(12, random.dirichlet(np.ones(4)))) for _ in range(4)]
-    counts, cell = np.ravel(rows), np.eye(16)
+    table = [sorted(random.multinomial(12, random.dirichlet(np.ones(4))), reverse=True) for _ in range(4)]
+    rows = list(map(mmc_rows.falling, table))
+    counts, cell = np.ravel(table), np.eye(16)
     capped = [cell[4 * row] - cell[4 * row + column] for row in range(4) for column in (1, 2, 3)]
     ordered = [cell[4 * row] - cell[4 * row + 4] for row in range(3)]
     solved = minimize(
@@ -102,3 +104,9 @@ def test_a_sampled_chain_is_recovered():
 def test_exact_search_refuses_too_many_states():
     with pytest.raises(InputError, match=r"at most 9 .* has 10\. Use greedy"):
         MaxMarkovChain(search="exact").fit("abcdefghij" * 2)
+
+
+def test_hundreds_of_actions():
+    model = MaxMarkovChain().fit(np.random.default_rng(0).integers(300, size=1500))
+    assert (np.diff(model.transitions_[model.ranking_].max(axis=1)) < 1e-12).all()
+    assert model.transitions_.sum(axis=1) == pytest.approx(1)
