@@ -10,11 +10,11 @@ if TYPE_CHECKING:
     from tegva.behaviour.chains import Uniform as Uniform
     from tegva.behaviour.comparing import compare_models as compare_models
     from tegva.behaviour.hmpm import HMPM as HMPM
+    from tegva.behaviour.loading import load_model as load_model
     from tegva.behaviour.log import Log as Log
     from tegva.behaviour.mmc import MaxMarkovChain as MaxMarkovChain
     from tegva.behaviour.off_policy import estimate_off_policy as estimate_off_policy
     from tegva.behaviour.reading import read_log as read_log
-    from tegva.behaviour.saving import load_model as load_model
     from tegva.behaviour.tree import ActionTree as ActionTree
     from tegva.behaviour.two_stage import CategoricalHMM as CategoricalHMM
     from tegva.behaviour.two_stage import TwoStage as TwoStage
@@ -30,7 +30,7 @@ _PUBLIC = {
     "MaxMarkovChain": "tegva.behaviour.mmc",
     "estimate_off_policy": "tegva.behaviour.off_policy",
     "read_log": "tegva.behaviour.reading",
-    "load_model": "tegva.behaviour.saving",
+    "load_model": "tegva.behaviour.loading",
     "ActionTree": "tegva.behaviour.tree",
     "CategoricalHMM": "tegva.behaviour.two_stage",
     "TwoStage": "tegva.behaviour.two_stage",

@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from tegva.behaviour.containers import are_lengths
 from tegva.behaviour.log import Log, distinct_rows
 from tegva.behaviour.model import Forecast, LogLike, Model, Past, lagged, normalised, require
+from tegva.errors import InputError
 
 
 class Uniform(Model):
@@ -30,9 +32,24 @@ class WindowModel(Model):
     order: int
     smoothing: float
 
-    def fit(self, log: LogLike, rows: ArrayLike | None = None) -> Self:
-        """`rows` picks the steps to learn from. The others still appear in their windows."""
-        self._fit(self._adopt(log), rows)
+    def fit(  # type: ignore[override]
+        self,
+        log: LogLike,
+        _rows: ArrayLike | None = None,
+        *,
+        rows: ArrayLike | None = None,
+        lengths: ArrayLike | None = None,
+    ) -> Self:
+        """`rows`, which may also come second, picks the steps to learn from. The others still appear in windows."""
+        log = self._adopt(log, lengths)
+        if _rows is not None:
+            require(rows is None, "The second argument is `rows`, which is given twice. Did you mean `lengths=`?")
+            require(
+                not are_lengths(np.ravel(_rows), len(log)),
+                f"The second argument sums to the log's {len(log):,} steps, so it could mean two things. Write "
+                "`lengths=` for the sizes of the episodes, or `rows=` for the steps to learn from.",
+            )
+        self._fit(log, rows if _rows is None else _rows)
         return self
 
     @property
@@ -42,7 +59,10 @@ class WindowModel(Model):
     def _fit(self, log: Log, rows: ArrayLike | None = None) -> None:
         require(self.order >= 0, f"The order of a chain cannot be {self.order}. Give 0 or more.")
         require(0 <= self.smoothing < np.inf, f"`smoothing` is a pseudo-count, so it cannot be {self.smoothing}.")
-        steps = np.arange(len(log)) if rows is None else np.arange(len(log))[np.asarray(rows)]
+        try:
+            steps = np.arange(len(log))[slice(None) if rows is None else np.ravel(rows)]
+        except IndexError as error:
+            raise InputError(f"`rows` must pick steps of the log ({error}). For episodes, use `lengths=`.") from error
         steps = steps[log.complete[steps]]
         require(len(steps) > 0, "No step of the log has a fully seen action to learn from.")
         windows = self._windows(log, self._no_past(log.n_episodes))[steps]

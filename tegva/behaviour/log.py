@@ -10,7 +10,8 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from tegva.behaviour.tree import ActionTree, as_path, path_name
+from tegva.behaviour.containers import as_list, episode_names, per_action, refuse_nested_episodes
+from tegva.behaviour.tree import ActionTree, Path, as_path, path_name
 from tegva.errors import InputError
 
 ROW_FIELDS = ("actions", "episodes", "context", "mask", "evidence", "exploration", "regimes")
@@ -37,6 +38,7 @@ class Log:
         actions: Iterable[Any],
         episodes: ArrayLike | None = None,
         *,
+        lengths: ArrayLike | None = None,
         tree: ActionTree | None = None,
         context: ArrayLike | None = None,
         mask: ArrayLike | None = None,
@@ -44,21 +46,27 @@ class Log:
         exploration: ArrayLike | None = None,
         regimes: Sequence[Any] | None = None,
     ) -> "Log":
-        """An action is a name or a tuple (operation, argument, ...). A shorter tuple is partly seen, None is unseen."""
-        paths = [as_path(action) for action in actions]
+        """An action is a name or a tuple (operation, argument, ...). A shorter tuple is partly seen, None is unseen.
+
+        `episodes` names each step's episode. `lengths` gives the number of steps in each instead.
+        """
+        listed = as_list(actions, "actions")
+        if episodes is None and lengths is None:
+            refuse_nested_episodes(listed, set(tree.paths if tree else ()))
+        paths = _paths(listed)
         if tree is None and (mask is not None or evidence is not None):
             raise InputError("A mask or evidence has one column per action, so give the `tree` that orders them.")
         tree = tree or ActionTree.spanning(paths)
-        labels = [path_name(as_path(regime)) for regime in (() if regimes is None else regimes)]
+        labels = [] if regimes is None else list(map(path_name, _paths(as_list(regimes, "regimes"))))
         names = {name: index for index, name in enumerate(sorted(set(labels) - {""}))}
         return cls(
             tree,
             np.array([tree.node(path) for path in paths], dtype=np.intp),
-            np.zeros(len(paths), dtype=int) if episodes is None else np.asarray(episodes),
-            None if context is None else np.asarray(context, dtype=float),
-            None if mask is None else np.asarray(mask, dtype=bool),
-            None if evidence is None else np.asarray(evidence, dtype=float),
-            None if exploration is None else np.asarray(exploration, dtype=float),
+            episode_names(episodes, lengths, len(paths)),
+            None if context is None else _context(context),
+            None if mask is None else per_action(mask, tree.names, "mask") != 0,
+            None if evidence is None else per_action(evidence, tree.names, "evidence"),
+            None if exploration is None else np.array(as_list(exploration, "exploration"), dtype=float),
             None if regimes is None else np.array([names.get(label, -1) for label in labels]),
             tuple(names),
         )
@@ -129,6 +137,13 @@ class Log:
         """The steps whose action was seen in full."""
         return self.actions < self.tree.root
 
+    @property
+    def scored(self) -> np.ndarray:
+        """Those, and the unseen steps at which a detector's evidence tells the actions apart."""
+        if self.evidence is None:
+            return self.complete
+        return self.complete | ((self.actions == self.tree.root) & (np.ptp(self.evidence, axis=1) > 0))
+
     @cached_property
     def observed(self) -> sparse.csr_array:
         """[steps, nodes]: a step's likelihood is this row times the nodes' probabilities."""
@@ -184,6 +199,24 @@ class Loaded(NamedTuple):
     @property
     def is_build(self) -> bool:
         return self.source["kind"] == "build"
+
+
+def _paths(actions: list[Any]) -> list[Path]:
+    """Equal values, such as 1 and 1.0, take the first one's spelling."""
+    first: dict[Any, Path] = {}
+    keys = [tuple(action) if isinstance(action, list) else action for action in actions]
+    try:
+        return [first[key] if key in first else first.setdefault(key, as_path(key)) for key in keys]
+    except TypeError as error:
+        raise InputError(f"Each action must be a name or a tuple of names ({error}). Flatten the steps.") from error
+
+
+def _context(context: ArrayLike) -> np.ndarray:
+    try:
+        features = np.asarray(context, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The context needs a row of numbers for each step ({error}). One-hot its text.") from error
+    return features[:, None] if features.ndim == 1 else features
 
 
 def distinct_rows(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -13,9 +13,11 @@ from sklearn.utils.validation import check_is_fitted
 from tegva.behaviour.log import Log
 from tegva.behaviour.tree import ActionTree, Path
 from tegva.errors import InputError
+from tegva.store.archives import write_archive
 
 LogLike: TypeAlias = Log | Iterable[Any]  # a plain sequence of actions is a log of one episode
 
+FORMAT = 1  # of a saved model
 START = -1  # in place of an action before the episode's first
 
 
@@ -54,38 +56,47 @@ def require(condition: bool, message: str) -> None:
         raise InputError(message)
 
 
+def _as_log(log: LogLike, lengths: ArrayLike | None, tree: ActionTree | None) -> Log:
+    if not isinstance(log, Log):
+        return Log.from_actions(log, lengths=lengths, tree=tree)
+    require(lengths is None, "A Log has its episodes already. Give `lengths=` to Log.from_actions instead.")
+    return log
+
+
 class Model(BaseEstimator, ABC):
     """Predicts each action from what precedes it. Fitted attributes end in `_`, and are what `save` stores."""
 
     tree_: ActionTree
 
-    def fit(self, log: LogLike) -> Self:
-        log = self._adopt(log)
-        self._fit(log)
+    def fit(self, log: LogLike, lengths: ArrayLike | None = None) -> Self:
+        """Here and below, `lengths` cuts a plain sequence of actions into episodes, as in hmmlearn."""
+        self._fit(self._adopt(log, lengths))
         return self
 
-    def forecast(self, log: LogLike) -> Forecast:
+    def forecast(self, log: LogLike, lengths: ArrayLike | None = None) -> Forecast:
         """The probabilities and, if the model has regimes, its beliefs."""
-        log = self._known(log)
+        log = self._known(log, lengths)
         return self._continue(log, self._no_past(log.n_episodes))
 
-    def predict_proba(self, log: LogLike) -> np.ndarray:
+    def predict_proba(self, log: LogLike, lengths: ArrayLike | None = None) -> np.ndarray:
         """[steps, actions], in the order of `classes_`."""
-        return self.forecast(log).probabilities
+        return self.forecast(log, lengths).probabilities
 
-    def predict(self, log: LogLike) -> np.ndarray:
-        likeliest = self.predict_proba(log).argmax(axis=1)
+    def predict(self, log: LogLike, lengths: ArrayLike | None = None) -> np.ndarray:
+        likeliest = self.predict_proba(log, lengths).argmax(axis=1)
         return self.classes_[likeliest]
 
-    def score_samples(self, log: LogLike) -> np.ndarray:
+    def score_samples(self, log: LogLike, lengths: ArrayLike | None = None) -> np.ndarray:
         """The log probability of what was observed at each step: 0 where nothing was."""
-        log = self._known(log)
+        log = self._known(log, lengths)
         with np.errstate(divide="ignore"):
             return np.log(self._likelihood(log))
 
-    def score(self, log: LogLike) -> float:
-        """The mean log probability per step. Higher is better; the log loss is its negative."""
-        return float(self.score_samples(log).mean())
+    def score(self, log: LogLike, lengths: ArrayLike | None = None) -> float:
+        """The mean log probability of the steps that were fully seen or detected. The log loss is its negative."""
+        log = self._known(log, lengths)
+        require(bool(log.scored.any()), "No step of the log has a fully seen action to score. See `score_samples`.")
+        return float(self.score_samples(log)[log.scored].mean())
 
     def online(self) -> "Online":
         """Follow one episode as it happens."""
@@ -107,11 +118,12 @@ class Model(BaseEstimator, ABC):
             past = self._remember(log[step::steps], past)
         return log
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write a NumPy archive, without pickle, for `load_model`."""
-        from tegva.behaviour.saving import save_model  # it imports every model
-
-        save_model(self, path)
+    def save(self, path: str | PathLike[str], source: dict[str, Any] | None = None) -> None:
+        """Write a NumPy archive, for `load_model`. `source` tells the command line how to read further logs."""
+        check_is_fitted(self)
+        arrays: dict[str, Any] = {}
+        tree = {"actions": self.tree_.leaves, "descriptors": list(self.tree_.descriptors.items())}
+        write_archive(path, {"format": FORMAT, **tree, "model": self._describe("", arrays), "source": source}, arrays)
 
     @property
     def classes_(self) -> np.ndarray:
@@ -132,14 +144,25 @@ class Model(BaseEstimator, ABC):
     def _likelihood(self, log: Log) -> np.ndarray:
         return log.likelihood(self.predict_proba(log))
 
-    def _adopt(self, log: LogLike) -> Log:
-        log = log if isinstance(log, Log) else Log.from_actions(log)
+    def _adopt(self, log: LogLike, lengths: ArrayLike | None = None) -> Log:
+        log = _as_log(log, lengths, None)
         self.tree_ = log.tree
         return log
 
-    def _known(self, log: LogLike) -> Log:
+    def _known(self, log: LogLike, lengths: ArrayLike | None = None) -> Log:
         check_is_fitted(self)
-        return log.on_tree(self.tree_) if isinstance(log, Log) else Log.from_actions(log, tree=self.tree_)
+        return _as_log(log, lengths, self.tree_).on_tree(self.tree_)
+
+    def _describe(self, prefix: str, arrays: dict[str, Any]) -> dict[str, Any]:
+        fitted = {name: value for name, value in vars(self).items() if name.endswith("_") and name != "tree_"}
+        parts = {name: value for name, value in fitted.items() if isinstance(value, Model)}
+        arrays.update({prefix + name: value for name, value in fitted.items() if name not in parts})
+        return {
+            "class": type(self).__name__,
+            "settings": self.get_params(),
+            "arrays": [name for name in fitted if name not in parts],
+            "parts": {name: part._describe(f"{prefix}{name}.", arrays) for name, part in parts.items()},
+        }
 
     def _no_past(self, episodes: int) -> Past:
         return Past(np.full((episodes, self._lags), START))

@@ -6,7 +6,7 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Columns:
-    """Which columns of a CSV or Parquet log mean what.
+    """Which columns of a log mean what.
 
     Parameters
     ----------
@@ -15,9 +15,11 @@ class Columns:
     episode
         The column that tells episodes apart. By default `episode`, or else the log is one sequence.
     time
-        A column of numbers or ISO dates that orders the steps. By default they keep the file's order.
+        A column of numbers, dates or times of day that orders the steps. By default they keep the file's order.
     context
         Columns that are known before each action, separated by commas.
+    categories
+        Those of the context's columns whose numbers are names, such as codes.
     regime
         A column with the true regime, where it is known.
     split
@@ -30,6 +32,7 @@ class Columns:
     context: str | None = None
     regime: str | None = None
     split: str | None = None
+    categories: str | None = None
 
 
 @dataclass(frozen=True)

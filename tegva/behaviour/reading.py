@@ -1,6 +1,7 @@
 """One way in for both kinds of log: a build, or a user's file."""
 
 import os
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -9,28 +10,32 @@ from tegva.behaviour.log import Loaded
 from tegva.behaviour.model import Model, require
 from tegva.behaviour.options import Columns
 from tegva.behaviour.tables import read_table_log, reread_table_log
+from tegva.importer.options import Spelling
 
 
-def read_log(path: str | os.PathLike[str], **columns: str | None) -> Loaded:
-    """Read a build, or a CSV or Parquet file. The keywords name its columns, as the command line's options do."""
+def read_log(path: str | os.PathLike[str], **options: Any) -> Loaded:
+    """Read a build, or a CSV, .xlsx or Parquet file. The keywords are the command line's options for a file."""
+    given = [name for name, value in options.items() if value is not None]
     if not _is_build(path):
-        return read_table_log(path, Columns(**columns))
-    given = [name for name, value in columns.items() if value is not None]
+        spelling = Spelling(**{field.name: options.pop(field.name, None) for field in fields(Spelling)})
+        return read_table_log(path, Columns(**options), spelling)
     require(not given, f"{path} is a build, which has no columns to name. Leave out --{', --'.join(given)}.")
     from tegva.behaviour.builds import read_build_log  # a file needs no Zarr
 
     return read_build_log(tegva.open(path))
 
 
-def read_log_for(model: Model, source: dict[str, Any] | None, path: str | os.PathLike[str]) -> Loaded:
+def read_log_for(
+    model: Model, source: dict[str, Any] | None, path: str | os.PathLike[str], spelling: Spelling
+) -> Loaded:
     """Read a log in the way that a saved model's own log was read."""
     require(source is not None, "This model was saved from Python, so its log's columns are unknown. Use it there.")
     assert source is not None
     if source["kind"] == "build":
         require(_is_build(path), f"The model was fitted on a build, and {path} is not one. Name a build's folder.")
         return read_log(path)
-    require(not _is_build(path), f"The model was fitted on a table, and {path} is not one. Name a CSV or Parquet file.")
-    return reread_table_log(path, source, model.tree_)
+    require(not _is_build(path), f"The model was fitted on a table, and {path} is not one. Name a file.")
+    return reread_table_log(path, source, model.tree_, spelling)
 
 
 def _is_build(path: str | os.PathLike[str]) -> bool:

@@ -82,6 +82,8 @@ def candidates(names: list[str], settings: Settings, loaded: Loaded) -> dict[str
 
 
 def best_on_validation(models: list[Model], train: Log, val: Log) -> Model:
+    if not val.scored.any():
+        return models[0].fit(train)
     return max((model.fit(train) for model in models), key=lambda model: model.score(val))
 
 

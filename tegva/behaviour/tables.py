@@ -1,31 +1,29 @@
-"""A user's CSV or Parquet log as a `Log`."""
+"""A user's table of steps as a `Log`."""
 
-import re
 import unicodedata
-from collections import Counter
 from dataclasses import asdict, replace
-from datetime import UTC, datetime
-from decimal import Decimal
 from os import PathLike
 from typing import Any
 
 import numpy as np
 
+from tegva.behaviour.features import describe_feature, encode_feature, labels
 from tegva.behaviour.log import Loaded, Log
 from tegva.behaviour.model import require
 from tegva.behaviour.options import Columns
 from tegva.behaviour.tree import OTHER, ActionTree, Path, path_name
 from tegva.dataset.split_rule import SPLITS
 from tegva.errors import InputError
-from tegva.importer.user_tables import MISSING, UserTable, read_table
+from tegva.importer.numbers import MISSING
+from tegva.importer.options import Spelling
+from tegva.importer.times import time_order
+from tegva.importer.user_tables import UserTable, read_table
 
-MAX_LEVELS = 100
-WRITTEN_AS_FLOAT = re.compile(r"-?\d+[.,]0{1,2}|-?\d([.,]\d+)?[eE]\+\d\d?")
 SPLIT_SPELLINGS = {"training": "train", "validation": "val", "valid": "val", "dev": "val", "testing": "test"}
 
 
-def read_table_log(path: str | PathLike[str], columns: Columns) -> Loaded:
-    table = _read(path, columns)
+def read_table_log(path: str | PathLike[str], columns: Columns, spelling: Spelling) -> Loaded:
+    table = _read(path, columns, spelling)
     if columns.action is None:
         require("action" in table, f"Say which columns of {path} hold the action, with --action. {_listing(table)}")
         columns = replace(columns, action="action")
@@ -34,42 +32,45 @@ def read_table_log(path: str | PathLike[str], columns: Columns) -> Loaded:
     actions = {name.casefold() for name in _names(table, columns.action)}
     for name in _names(table, columns.context):
         require(name.casefold() not in actions, f"{name!r} is part of the action, so it cannot also be its context.")
-    features = [_describe_feature(table, name) for name in _names(table, columns.context)]
+    context, categories = (_names(table, text) for text in (columns.context, columns.categories))
+    named = set(map(str.casefold, categories))
+    require(
+        named <= set(map(str.casefold, context)), "--categories picks among the columns of --context. Add it there."
+    )
+    features = [describe_feature(table, name, as_category=name.casefold() in named) for name in context]
     return _load(table, columns, features, None)
 
 
-def reread_table_log(path: str | PathLike[str], source: dict[str, Any], tree: ActionTree) -> Loaded:
+def reread_table_log(path: str | PathLike[str], source: dict[str, Any], tree: ActionTree, spelling: Spelling) -> Loaded:
     """Read a log for a fitted model, with the columns, scales and actions of the log that it was fitted on."""
     columns = Columns(**source["columns"])
-    table = _read(path, columns)
+    table = _read(path, columns, spelling)
     regime = columns.regime if columns.regime and columns.regime in table else None
     return _load(table, replace(columns, regime=regime, split=None), source["features"], tree)
 
 
-def _read(path: str | PathLike[str], columns: Columns) -> UserTable:
+def _read(path: str | PathLike[str], columns: Columns, spelling: Spelling) -> UserTable:
     given = ",".join(filter(None, asdict(columns).values()))
-    return read_table(path, expect=["action", "episode", *given.split(",")])
+    return read_table(path, ["action", "episode", *given.split(",")], spelling)
 
 
 def _load(table: UserTable, columns: Columns, features: list[dict[str, Any]], tree: ActionTree | None) -> Loaded:
     episodes = _episodes(table, columns.episode)
-    times = _times(table, columns.time) if columns.time else np.zeros(len(table))
-    order = np.lexsort((times, _ranks(episodes)))
+    ranks = _ranks(episodes)
+    order = time_order(table, columns.time, ranks) if columns.time else np.argsort(ranks, kind="stable")
+    notes = list(table.notes)
+    context = [encode_feature(table, notes.append, **feature) for feature in features]
     paths = _action_paths(table, _names(table, columns.action))
     require(any(paths) or tree is not None, f"The action column of {table.path} is empty. {_listing(table)}")
     log = Log.from_actions(
         [paths[row] for row in order],
         episodes[order],
         tree=tree,
-        context=np.hstack([_encode_feature(table, **feature) for feature in features])[order] if features else None,
-        regimes=_labels(table, columns.regime)[order].tolist() if columns.regime else None,
+        context=np.hstack(context)[order] if context else None,
+        regimes=labels(table, columns.regime)[order].tolist() if columns.regime else None,
     )
     split = _split(table, columns.split, log, order) if columns.split else None
-    notes = _notes(log, paths, split) + [
-        f"Only the {MAX_LEVELS} commonest values of {feature['name']!r} are told apart."
-        for feature in features
-        if len(feature.get("levels", ())) == MAX_LEVELS
-    ]
+    notes += _notes(log, paths, split)
     return Loaded(log, {"kind": "table", "columns": asdict(columns), "features": features}, tuple(notes), split)
 
 
@@ -84,25 +85,10 @@ def _names(table: UserTable, text: str | None) -> list[str]:
     return [text] if text in table else [name.strip() for name in text.split(",") if name.strip()]
 
 
-def _labels(table: UserTable, name: str) -> np.ndarray:
-    cells = table.text(name)
-    plain = {cell: _label(cell) for cell in set(cells)}
-    return np.array([plain[cell] for cell in cells], dtype=object)
-
-
-def _label(cell: str) -> str:
-    """12.0 is 12 and NA is empty: a spreadsheet, pandas or R may write either. `none` could well be an action."""
-    if cell.casefold() in MISSING - {"none"}:
-        return ""
-    if WRITTEN_AS_FLOAT.fullmatch(cell) and (number := Decimal(cell.replace(",", "."))) == int(number):
-        return str(int(number))
-    return cell
-
-
 def _episodes(table: UserTable, name: str | None) -> np.ndarray:
     if name is None:
         return np.full(len(table), "", dtype=object)
-    episodes = _labels(table, name)
+    episodes = labels(table, name, missing={""})
     if (empty := episodes == "").any():
         raise InputError(
             f"{table.where(int(empty.argmax()))}: column {name!r} has no value. Fill it or remove the row."
@@ -116,26 +102,10 @@ def _ranks(episodes: np.ndarray) -> np.ndarray:
     return np.array([rank[name] for name in episodes])
 
 
-def _times(table: UserTable, name: str) -> np.ndarray:
-    if table.is_numeric(name):
-        return table.numbers(name)
-    times = np.empty(len(table))
-    for row, cell in enumerate(table.text(name)):
-        try:
-            moment = datetime.fromisoformat(cell)
-        except ValueError:
-            raise InputError(
-                f"{table.where(row)}: {cell!r} in column {name!r} is neither a number nor a date like "
-                "2025-03-31 14:05:00. Save it in that form, or leave out --time to keep the file's order."
-            ) from None
-        times[row] = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    return times
-
-
 def _action_paths(table: UserTable, names: list[str]) -> list[Path]:
     """Empty cells at the end are arguments that the operation lacks, or that were not recorded."""
     require(bool(names), f"--action names no column of {table.path}. {_listing(table)}")
-    rows = list(zip(*(_labels(table, name) for name in names), strict=True))
+    rows = list(zip(*(labels(table, name) for name in names), strict=True))
     paths = {}
     for cells in dict.fromkeys(rows):
         if any(cells) and not cells[0]:
@@ -145,24 +115,6 @@ def _action_paths(table: UserTable, names: list[str]) -> list[Path]:
             )
         paths[cells] = cells[: max((depth for depth, cell in enumerate(cells, 1) if cell), default=0)]
     return [paths[cells] for cells in rows]
-
-
-def _describe_feature(table: UserTable, name: str) -> dict[str, Any]:
-    """Numbers are standardised. Anything else is one-hot."""
-    if table.is_numeric(name):
-        values = table.numbers(name)
-        return {"name": name, "centre": float(values.mean()), "scale": float(values.std()) or 1.0}
-    counts = Counter(_labels(table, name))
-    return {"name": name, "levels": sorted(counts, key=lambda level: (-counts[level], level))[:MAX_LEVELS]}
-
-
-def _encode_feature(
-    table: UserTable, name: str, levels: list[str] | None = None, centre: float = 0.0, scale: float = 1.0
-) -> np.ndarray:
-    if levels is None:
-        return (table.numbers(name)[:, None] - centre) / scale
-    index = {level: position for position, level in enumerate(levels)}
-    return np.array([index.get(cell, -1) for cell in _labels(table, name)])[:, None] == np.arange(len(levels))
 
 
 def _split(table: UserTable, name: str, log: Log, order: np.ndarray) -> np.ndarray:
@@ -179,15 +131,19 @@ def _notes(log: Log, paths: list[Path], split: np.ndarray | None) -> list[str]:
     notes = []
     if incomplete := np.count_nonzero(~log.complete):
         notes.append(f"Steps without a full action: {incomplete:,}. They inform the beliefs, and are not scored.")
+    for episode in log.episodes[log.bounds[:-1]].tolist():
+        if episode and episode.casefold() in MISSING:
+            notes.append(f"{episode!r} counts as the name of one episode. If it means unknown, remove those rows.")
     known = set(log.tree.paths)
     if unknown := [path for path in paths if path not in known]:
         notes.append(
             f"Steps with an action that the model never saw, such as {path_name(unknown[0])!r}: {len(unknown):,}. "
             f"They count as {OTHER[0]!r}."
         )
-    spellings: dict[str, str] = {}
-    for name in log.tree.names:
-        if (first := spellings.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)) != name:
+    spellings: dict[Path, str] = {}
+    for leaf, name in zip(log.tree.leaves, log.tree.names, strict=True):
+        plain = tuple(unicodedata.normalize("NFKC", part).casefold().rstrip(".") for part in leaf)
+        if (first := spellings.setdefault(plain, name)) != name:
             notes.append(f"{first!r} and {name!r} count as different actions. If they are one, spell them alike.")
     if split is not None and (left_out := np.count_nonzero(split < 0)):
         notes.append(f"Steps left out because their split is not train, val or test: {left_out:,}.")

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tegva.statistics.bootstrap import TOO_FEW
 from tegva.statistics.formatting import MISSING, aligned, interval_text
 
 HEADINGS = {
@@ -56,6 +57,8 @@ def off_policy_text(result: dict[str, Any]) -> str:
         lines += [f"\n{name}", aligned(rows)]
         if rule["unsupported"]:
             lines.append(f"Biased: at {rule['unsupported']:,} decisions the log could never hold this rule's action.")
+    if any(f"[{MISSING}]" in line for line in lines):
+        lines.append(f"\n{TOO_FEW} Only episodes that logged the rule's action count.")
     return "\n".join(lines)
 
 

@@ -1,6 +1,7 @@
 """Actions as the leaves of a tree: the operation first, then its arguments."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Set
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import helmert
 
+from tegva.behaviour.containers import as_list, is_missing
 from tegva.errors import InputError
 
 Path: TypeAlias = tuple[str, ...]
@@ -18,8 +20,17 @@ MAX_ACTIONS = 1000
 
 def as_path(action: Any) -> Path:
     """A name, a tuple of names, or None (or NaN) for an action that was not seen."""
-    parts = action if isinstance(action, tuple | list) else (action,)
-    return tuple(str(part) for part in parts if part is not None and part == part)
+    parts = list(action) if isinstance(action, tuple | list) else [action]
+    while parts and is_missing(parts[-1]):
+        parts.pop()
+    if parts and is_missing(parts[0]):
+        raise InputError(f"The action {action!r} has an argument but no operation. Give both, or None.")
+    return tuple("" if is_missing(part) else part.decode() if isinstance(part, bytes) else str(part) for part in parts)
+
+
+def _as_whole_numbers(path: Path) -> Path:
+    """One gap turns pandas' integers into floats, so 1.0 must find the action 1, and the reverse."""
+    return tuple(re.sub(r"^(-?\d+)\.0$", r"\1", part) for part in path)
 
 
 def path_name(path: Path) -> str:
@@ -44,7 +55,8 @@ class ActionTree:
     """
 
     def __init__(self, actions: Iterable[Any], descriptors: Mapping[Path, ArrayLike] | None = None) -> None:
-        self.leaves = tuple(dict.fromkeys(map(as_path, actions)))
+        listed = as_list(list(actions) if isinstance(actions, Set | Mapping) else actions, "actions")
+        self.leaves = tuple(dict.fromkeys(map(as_path, listed)))
         if not self.leaves or () in self.leaves:
             raise InputError("An action tree needs at least one action, and each needs a name.")
         if len(self.leaves) > MAX_ACTIONS:
@@ -58,6 +70,7 @@ class ActionTree:
         self.paths = (*self.leaves, *inner)
         self.root = len(self.leaves)
         self._nodes = {path: node for node, path in enumerate(self.paths)}
+        self._by_number = {_as_whole_numbers(path): node for path, node in self._nodes.items()}
         self.descriptors = {path: np.asarray(rows, dtype=float) for path, rows in (descriptors or {}).items()}
         for path, rows in self.descriptors.items():
             if path not in inner or rows.ndim != 2 or len(rows) != len(self._children(path)):
@@ -78,7 +91,9 @@ class ActionTree:
         return tuple(map(path_name, self.leaves))
 
     def node(self, path: Path) -> int:
-        node = self._nodes.get(path, self._nodes.get(OTHER))
+        if path in self._nodes:
+            return self._nodes[path]
+        node = self._by_number.get(_as_whole_numbers(path), self._nodes.get(OTHER))
         if node is None:
             raise InputError(
                 f"The action {path_name(path)!r} is not in the model's tree. Fit on a tree that lists it, or one with "

@@ -5,19 +5,19 @@ from typing import TYPE_CHECKING
 from tegva.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from tegva.benchmark.cost_tables import write_template as write_template
     from tegva.benchmark.decisions import Decisions as Decisions
     from tegva.benchmark.plot import plot_results as plot_results
     from tegva.benchmark.protocol import evaluate as evaluate
     from tegva.benchmark.rules import Rule as Rule
     from tegva.benchmark.saving import load_rule as load_rule
     from tegva.benchmark.summary import SUMMARY_COLUMNS as SUMMARY_COLUMNS
-    from tegva.benchmark.user_models import write_template as write_template
 
 # Imported on first use, since they load scikit-learn, matplotlib and more.
 _PUBLIC = {
     "evaluate": "tegva.benchmark.protocol",
     "play": "tegva.environment.scoring",
-    "write_template": "tegva.benchmark.user_models",
+    "write_template": "tegva.benchmark.cost_tables",
     "plot_results": "tegva.benchmark.plot",
     "load_rule": "tegva.benchmark.saving",
     "Rule": "tegva.benchmark.rules",

@@ -1,5 +1,6 @@
 """The results of `evaluate` as a figure: each rule's regret, and its paired difference from one rule."""
 
+import io
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ from matplotlib.figure import Figure
 
 from tegva.benchmark.tables import Results, heading, rules_in_order
 from tegva.errors import InputError
+from tegva.store.archives import write_file
 
 STYLES = {"belief": ("#0072B2", "o", -0.14), "hindsight": ("#D55E00", "s", 0.14)}  # colour, marker, offset
 
@@ -40,10 +42,9 @@ def plot_results(results: Results, path: str | os.PathLike[str]) -> None:
     panels[0].invert_yaxis()
     panels[0].legend(title="scored with", loc="lower right")
     figure.suptitle(f"{heading(results).capitalize()}. Bars are 95 % intervals; * marks a reference.", fontsize=10)
-    try:
-        figure.savefig(Path(path).expanduser(), dpi=130)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
+    picture = io.BytesIO()
+    figure.savefig(picture, format=Path(path).suffix.lower()[1:], dpi=130)
+    write_file(path, picture.getvalue())
 
 
 def draw_intervals(axes: Axes, rows: Sequence[Results | None], label: str, subset: str = "all") -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from tegva.benchmark import fitting
 from tegva.benchmark.boosted import BoostedRule
 from tegva.benchmark.comparisons import BELIEF_TRAINED
+from tegva.benchmark.cost_tables import CostTable
 from tegva.benchmark.field import Field
 from tegva.benchmark.fitting import Notify
 from tegva.benchmark.network import INSTALL_ADVICE, VARIANTS, torch_is_installed
@@ -15,10 +16,11 @@ from tegva.benchmark.rules import FittedRule
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.saving import File, NeedsTorchError, load_rule, rule_files, save_rule
 from tegva.benchmark.threshold import exact_threshold
-from tegva.benchmark.user_models import Model, costs_in_file, costs_of_model, scaling_of
+from tegva.benchmark.user_models import Model, costs_of_model, scaling_of
 from tegva.dataset.reader import Dataset, Location
 from tegva.dataset.scaler import Scaler
 from tegva.errors import InputError
+from tegva.importer.options import DecimalMark, Spelling
 from tegva.store.storage import open_storage
 
 
@@ -28,6 +30,8 @@ def evaluate(
     split: str = "val",
     models: Mapping[str, Model | File] | None = None,
     scaler: Scaler | Dataset | Location | None = None,
+    decimal: DecimalMark | None = None,
+    sheet: str | None = None,
     load: File | Sequence[File] = (),
     save: File | None = None,
     grid: bool = False,
@@ -41,8 +45,9 @@ def evaluate(
     """Score the paper's baselines, and any models of your own, on a build or an npz folder. Returns plain JSON.
 
     split: `val`, or else `test` or `all`, which unseal the test labels.
-    models: by name, each a callable from a batch to its costs, or a CSV or Parquet file of costs.
+    models: by name, each a callable from a batch to its costs, or a CSV, .xlsx or Parquet file of costs.
     scaler: the set that those callables were trained on, whose scaling they then get.
+    decimal, sheet: the decimal mark and the sheet of those files, where they leave a doubt.
     load: saved rules, or folders of them, to score in place of fitting the baselines.
     save: a folder for the rules that are fitted.
     grid, sensitivity: also run the boosted rules' grid, and the grid of misspecified posteriors.
@@ -53,7 +58,7 @@ def evaluate(
     _check_numbers(seeds, epochs, margin)
     if load and (grid or sensitivity):
         raise InputError("--grid and --sensitivity fit the baselines, and --load takes their place. Drop one of them.")
-    if split == "train":
+    if split in ("train", "dev"):
         raise InputError("The rules are fitted on the train split, so score another: val, test or all.")
     sample = Sample(data, split)
     field = Field(sample)
@@ -66,10 +71,14 @@ def evaluate(
     if functions or scaler is not None:
         scaling = scaling_of(sample.data, scaler, functions)
         field.notices.append(scaling.notice(functions))
-    own = {
-        name: costs_of_model(name, model, sample, scaling.scaler) if callable(model) else costs_in_file(model, sample)
-        for name, model in models.items()
-    }
+    own = {}
+    for name, model in models.items():
+        if callable(model):
+            own[name] = costs_of_model(name, model, sample, scaling.scaler)
+        else:
+            costs = CostTable(model, Spelling(decimal=decimal, sheet=sheet))
+            own[name] = costs.costs(sample.data, split)
+            field.notices += costs.table.notes
     loaded = list(_loaded(load, field.notices))
     if not torch_is_installed() and (variants or not load):
         field.notices.append(f"Skipped the direct model ({', '.join(variants or VARIANTS)}): {INSTALL_ADVICE}.")
@@ -95,8 +104,8 @@ def evaluate(
     if sensitivity:
         nominal = next(rule for rule in fitted if isinstance(rule, BoostedRule) and rule.name == BELIEF_TRAINED)
         field.add_misspecified(fitting.fit_misspecified(train, nominal, notify))
-    for name, costs in own.items():
-        field.add_own(name, costs, {"scaler": scaling.owner} if name in functions else None)
+    for name, predicted in own.items():
+        field.add_own(name, predicted, {"scaler": scaling.owner} if name in functions else None)
     return field.results()
 
 

@@ -1,13 +1,9 @@
 """Fitted rules on disk: one npz file each, of plain arrays and a JSON header. Loading one runs no code from it."""
 
-import io
-import json
 import os
-import zlib
 from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -16,7 +12,7 @@ from tegva.benchmark.rules import FittedRule
 from tegva.dataset.layouts import PAYLOAD_DIM
 from tegva.dataset.scaler import Scaler
 from tegva.errors import InputError
-from tegva.store.storage import open_storage
+from tegva.store.archives import read_archive, write_archive
 from tegva.vocabulary import PAYLOAD_WIDTH
 
 File = str | os.PathLike[str]
@@ -35,39 +31,23 @@ class NeedsTorchError(InputError):
 
 def save_rule(rule: FittedRule, folder: File) -> None:
     header = {"format": FORMAT, "class": type(rule).__name__, "name": rule.name}
-    text = json.dumps(header | {"settings": rule.settings, "scaler": rule.scaler.to_json()})
-    arrays = {"header": np.array(text), "trained_on": rule.trained_on, "tuned_on": rule.tuned_on, **rule.arrays()}
-    data = io.BytesIO()
-    np.savez_compressed(data, allow_pickle=False, **arrays)
-    open_storage(folder).write(rule.name + SUFFIX, data.getvalue())
+    write_archive(
+        Path(folder, rule.name + SUFFIX),
+        header | {"settings": rule.settings, "scaler": rule.scaler.to_json()},
+        {"trained_on": rule.trained_on, "tuned_on": rule.tuned_on, **rule.arrays()},
+    )
 
 
 def load_rule(path: File) -> FittedRule:
     """One file written by `tegva evaluate --save`."""
-    try:
-        with Path(path).expanduser().open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-            return _restore(arrays, path)
-    except InputError:
-        raise
-    except OSError as error:
-        raise InputError(
-            f"Cannot read {path}: {error.strerror}. Give a rule saved by --save, or its folder."
-        ) from error
-    except (BadZipFile, zlib.error, EOFError, KeyError, ValueError, TypeError) as error:
-        raise InputError(f"{path} is not a whole saved rule ({error}). Save it again with --save.") from error
-
-
-def _restore(arrays: np.lib.npyio.NpzFile, path: File) -> FittedRule:
-    header = json.loads(arrays["header"].item())
-    if header["format"] != FORMAT:
-        raise InputError(f"{path} has the format {header['format']!r}, and this tegva reads {FORMAT}. Upgrade tegva.")
-    if header["class"] == "NetworkRule" and not torch_is_installed():
-        raise NeedsTorchError(f"{path} is a network, and {INSTALL_ADVICE}.")
-    scaler = Scaler.from_json(header["scaler"])
-    scaler.apply(np.arange(len(PAYLOAD_DIM)), np.zeros((len(PAYLOAD_DIM), PAYLOAD_WIDTH)))  # fails now if it ever will
-    seeds = {name: arrays[name].astype(np.int64).ravel() for name in ("trained_on", "tuned_on")}
-    kind = getattr(import_module(MODULE_OF[header["class"]]), header["class"])
-    return kind.restore(arrays, name=str(header["name"]), scaler=scaler, settings=header["settings"], **seeds)
+    with read_archive(path, FORMAT, "a whole saved rule", "Make one with `tegva evaluate --save`.") as (header, arrays):
+        if header["class"] == "NetworkRule" and not torch_is_installed():
+            raise NeedsTorchError(f"{path} is a network, and {INSTALL_ADVICE}.")
+        scaler = Scaler.from_json(header["scaler"])
+        scaler.apply(np.arange(len(PAYLOAD_DIM)), np.zeros((len(PAYLOAD_DIM), PAYLOAD_WIDTH)))  # fails now if ever
+        seeds = {name: arrays[name].astype(np.int64).ravel() for name in ("trained_on", "tuned_on")}
+        kind = getattr(import_module(MODULE_OF[header["class"]]), header["class"])
+        return kind.restore(arrays, name=str(header["name"]), scaler=scaler, settings=header["settings"], **seeds)
 
 
 def rule_files(paths: File | Iterable[File]) -> list[Path]:

@@ -11,6 +11,7 @@ from cyclopts import App, Parameter
 from tegva.behaviour.options import Columns, Settings
 from tegva.cli.build import Flag
 from tegva.errors import InputError
+from tegva.importer.options import UNSAID, DecimalMark, Spelling
 
 app = App(
     name="behaviour",
@@ -19,6 +20,7 @@ app = App(
 
 Json = Annotated[Flag, Parameter(name="--json")]
 ColumnOptions = Annotated[Columns, Parameter(name="*", group="Columns of a file")]
+SpellingOptions = Annotated[Spelling, Parameter(name="*", group="Where a file leaves a doubt")]
 SettingOptions = Annotated[Settings, Parameter(name="*", group="Models", negative=())]
 Words = Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)]
 NO_COLUMNS, NO_SETTINGS = Columns(), Settings()
@@ -32,6 +34,7 @@ def compare(
     models: str = "",
     skip: Words = (),
     columns: ColumnOptions = NO_COLUMNS,
+    spelling: SpellingOptions = UNSAID,
     settings: SettingOptions = NO_SETTINGS,
     as_json: Json = False,
 ) -> None:
@@ -40,7 +43,7 @@ def compare(
     Parameters
     ----------
     log
-        A build's folder or s3:// address, or a CSV or Parquet file with one row per step.
+        A build's folder or s3:// address, or a CSV, .xlsx or Parquet file with one row per step.
     models
         Only these, separated by commas: uniform, first_order, high_order, mmc, mtd, logistic, two_stage, hmpm,
         hmpm_supervised.
@@ -54,7 +57,7 @@ def compare(
     from tegva.statistics.formatting import json_text
 
     names = [name.strip() for name in models.split(",") if name.strip()]
-    loaded = read_log(log, **asdict(columns))
+    loaded = read_log(log, **asdict(columns), **asdict(spelling))
     result = compare_models(loaded, names, skip=skip, notify=lambda name: _say(f"Fitting {name}"), **asdict(settings))
     print(json_text(result) if as_json else comparison_text(result))
 
@@ -67,6 +70,7 @@ def fit(
     *,
     model: str = "hmpm",
     columns: ColumnOptions = NO_COLUMNS,
+    spelling: SpellingOptions = UNSAID,
     settings: SettingOptions = NO_SETTINGS,
     as_json: Json = False,
 ) -> None:
@@ -75,7 +79,7 @@ def fit(
     Parameters
     ----------
     log
-        A build's folder or s3:// address, or a CSV or Parquet file with one row per step.
+        A build's folder or s3:// address, or a CSV, .xlsx or Parquet file with one row per step.
     file
         Where to save the model, as a NumPy archive.
     model
@@ -84,18 +88,17 @@ def fit(
         Print one JSON object.
     """
     from tegva.behaviour import read_log
-    from tegva.behaviour.saving import save_model
     from tegva.behaviour.selection import describe, fit_named
     from tegva.behaviour.text import settings_text
     from tegva.statistics.formatting import json_text
 
     _check_destinations([file], [log])
-    if file.is_file() and not zipfile.is_zipfile(file):
+    if file.is_file() and not _is_archive(file):
         raise InputError(f"{file} exists and is not a saved model. Name a new file.")
-    loaded = read_log(log, **asdict(columns))
+    loaded = read_log(log, **asdict(columns), **asdict(spelling))
     _say(*(f"Note: {note}" for note in loaded.notes))
     fitted = fit_named(model, settings, loaded)
-    save_model(fitted, file, loaded.source)
+    fitted.save(file, loaded.source)
     result = {"file": str(file), "model": model, "settings": describe(fitted, model), "actions": fitted.tree_.names}
     print(
         json_text(result) if as_json else f"Saved {model} in {file}. {settings_text(describe(fitted, model))}".strip()
@@ -113,6 +116,7 @@ def predict(
     every_action: Annotated[Flag, Parameter(name="--all")] = False,
     episode: Annotated[str | None, Parameter(name="--only")] = None,
     plot: Path | None = None,
+    spelling: SpellingOptions = UNSAID,
     as_json: Json = False,
 ) -> None:
     """Predict each step of a log from the steps before it, as CSV.
@@ -137,13 +141,14 @@ def predict(
         Print the table as one JSON object of columns.
     """
     from tegva.behaviour import predictions
+    from tegva.behaviour.loading import load_with_source
     from tegva.behaviour.reading import read_log_for
-    from tegva.behaviour.saving import load_with_source, write_file
     from tegva.statistics.formatting import json_text
+    from tegva.store.archives import write_file
 
     _check_destinations([path for path in (to, plot) if path], [file, log])
     model, source = load_with_source(file)
-    loaded = read_log_for(model, source, log)
+    loaded = read_log_for(model, source, log, spelling)
     _say(*(f"Note: {note}" for note in loaded.notes))
     steps = loaded.log if episode is None else predictions.one_episode(loaded.log, episode)
     table = predictions.prediction_table(model, steps, following, every_action)
@@ -165,9 +170,11 @@ def off_policy(
     out: str,
     /,
     *,
-    split: Literal["train", "val", "test", "dev"] = "dev",
+    split: Literal["train", "val", "test", "dev"] | None = None,
     labels: Literal["belief", "hindsight"] = "belief",
     predictions: Path | None = None,
+    decimal: DecimalMark | None = None,
+    sheet: str | None = None,
     as_json: Json = False,
 ) -> None:
     """Estimate rules' first-action costs from the logged actions alone, beside the exact values.
@@ -177,27 +184,42 @@ def off_policy(
     out
         A build's folder or s3:// address.
     split
-        The decisions to use. `dev` is train and val together.
+        The decisions to use. `dev` is train and val together. By default, those of the two that --predictions
+        covers, or else both.
     labels
         Which cost labels to use.
     predictions
-        Add your own rule: a table of predicted costs for that split, as `tegva evaluate` takes it.
+        Add your own rule: a table of predicted costs, as `tegva evaluate` takes it.
+    decimal
+        That table's decimal mark, if a message asks for it.
+    sheet
+        That workbook's sheet, if a message asks for it.
     as_json
         Print one JSON object.
     """
     import tegva
     from tegva.behaviour import estimate_off_policy
     from tegva.behaviour.text import off_policy_text
+    from tegva.benchmark.cost_tables import SPLIT_GROUPS, CostTable
     from tegva.statistics.formatting import json_text
 
     data, rules = tegva.open(out), {}
+    chosen: str = split or "dev"
     if predictions:
-        from tegva.benchmark.sample import Sample
-        from tegva.benchmark.user_models import costs_in_file
-
-        rules["predictions"] = costs_in_file(predictions, Sample(data, split))
-    result = estimate_off_policy(data, rules, splits=("train", "val") if split == "dev" else (split,), labels=labels)
+        table = CostTable(predictions, Spelling(decimal=decimal, sheet=sheet))
+        _say(*(f"Note: {note}" for note in table.table.notes))
+        if split is None and table.splits == {"test"}:
+            raise InputError(f"{predictions} is of the test split, whose labels are sealed. Name it: --split test")
+        if split is None and len(covered := table.splits - {"test"}) == 1:
+            chosen = covered.pop()
+        rules["predictions"] = table.costs(data, chosen, spare_splits=True)
+    result = estimate_off_policy(data, rules, splits=SPLIT_GROUPS[chosen], labels=labels)
     print(json_text(result) if as_json else off_policy_text(result))
+
+
+def _is_archive(file: Path) -> bool:
+    """A workbook is a zip file too, but without the header."""
+    return zipfile.is_zipfile(file) and zipfile.Path(file, "header.npy").exists()
 
 
 def _say(*lines: str) -> None:

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from tegva.errors import InputError
+from tegva.importer.options import DecimalMark
 
 Flag = Annotated[bool, Parameter(negative=())]
 Repeated = Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)]
@@ -18,10 +19,12 @@ def evaluate(
     out: str,
     /,
     *,
-    split: Literal["val", "test", "all"] = "val",
+    split: Literal["val", "test", "all", "train", "dev"] = "val",
     model: Repeated = (),
     scaler: str | None = None,
     predictions: Repeated = (),
+    decimal: DecimalMark | None = None,
+    sheet: str | None = None,
     template: Path | None = None,
     save: Path | None = None,
     load: Repeated = (),
@@ -41,13 +44,18 @@ def evaluate(
     out
         A finished build, or a folder in the published npz layout.
     split
-        The split to score. The test labels stay sealed unless you name test or all.
+        The split to score. The test labels stay sealed unless you name test or all. A template can also be of
+        train, or of dev, which is train and val.
     model
         FILE.py:FUNCTION or MODULE:FUNCTION, from a batch to its candidates' costs. May be repeated.
     scaler
         The build that your model was trained on. It then gets payloads scaled as there, and not as in OUT.
     predictions
-        A CSV or Parquet file with the columns seed, step, action and cost. May be repeated.
+        A CSV, .xlsx or Parquet file with the columns seed, step, action and cost. May be repeated.
+    decimal
+        That file's decimal mark, if a message asks for it.
+    sheet
+        That workbook's sheet, if a message asks for it.
     template
         Write such a file with empty costs, and stop.
     save
@@ -94,6 +102,8 @@ def evaluate(
             split=split,
             models=_own_models(model, predictions),
             scaler=scaler,
+            decimal=decimal,
+            sheet=sheet,
             load=load,
             save=save,
             grid=grid,

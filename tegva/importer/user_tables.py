@@ -1,35 +1,48 @@
-"""A user's CSV or Parquet table, read as people save it: any common separator and encoding, gzip, a title, empty rows.
+"""A user's CSV file, workbook or Parquet file, read as people save it.
 
-Cells of a CSV file stay text until the caller asks for numbers, so a name like `007` survives and a bad cell is
-reported with its line.
+Text stays text until the caller asks for numbers, so a name like `007` survives and a bad cell is reported with its
+line.
 """
 
-import csv
 import gzip
-import io
-import re
-import unicodedata
 import zlib
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from decimal import Decimal
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
-import chardet
 import clevercsv
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
+from python_calamine import CalamineError
 
 from tegva.errors import InputError
+from tegva.importer import files
+from tegva.importer.files import Cell, name_key
+from tegva.importer.layout import find_table
+from tegva.importer.numbers import (
+    MARKS,
+    NO_NUMBER,
+    UNITS,
+    Number,
+    is_ambiguous,
+    likely_mark,
+    possible_marks,
+    read_number,
+)
+from tegva.importer.options import UNSAID, Spelling
 
-SEPARATORS = [",", ";", "\t", "|"]
-SAMPLE_LINES = 200
-MISSING = {"", "na", "n/a", "nan", "null", "none"}
-NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity)", re.IGNORECASE)
-MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+NAN = Decimal("nan")
+SAMPLE_CELLS = 2000
+
+
+class Quantities(NamedTuple):
+    values: list[Decimal]
+    unit: str
+    mark: str | None  # the decimal mark, if the cells depend on one
 
 
 @dataclass(frozen=True)
@@ -38,170 +51,155 @@ class UserTable:
 
     path: str
     names: tuple[str, ...]
-    columns: tuple[Sequence[str] | np.ndarray, ...]  # text, or the numbers of a typed Parquet column
+    columns: tuple[Sequence[Cell], ...]
     lines: Sequence[int]
-    unit: str = "line"
+    unit: str
+    spelling: Spelling
+    separator: str = ","
+    notes: tuple[str, ...] = ()  # for the user: what was left out or filled in
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def __contains__(self, name: str) -> bool:
-        return _key(name) in map(_key, self.names)
+        return name_key(name) in map(name_key, self.names)
 
     def where(self, row: int) -> str:
         """The place of a row, to begin a message with."""
         return f"{self.path}, {self.unit} {self.lines[row]}"
 
+    def bad_cell(self, name: str, row: int, wanted: str, advice: str = "Correct or remove the row.") -> InputError:
+        cell = self.text(name)[row]
+        found = f"holds {cell!r}" if cell else "is empty"
+        return InputError(f"{self.where(row)}: column {name!r} {found}, but needs {wanted}. {advice}")
+
     def text(self, name: str) -> np.ndarray:
         """An object array of strings without surrounding spaces. An empty cell is ''."""
         cells = self._column(name)
-        if isinstance(cells, np.ndarray):
-            cells = ["" if value != value else str(value).removesuffix(".0") for value in cells.tolist()]
-        return np.array(cells, dtype=object)
+        return np.array([cell if isinstance(cell, str) else str(cell).removesuffix(".0") for cell in cells], object)
 
     def numbers(self, name: str, *, allow_missing: bool = False) -> np.ndarray:
-        """Finite floats, written with a decimal point or comma. With `allow_missing`, an empty or NA cell is NaN."""
-        cells = self._column(name)
-        values = cells.astype(float) if isinstance(cells, np.ndarray) else self._parse(name, cells)
-        self._refuse(name, np.isinf(values) if allow_missing else ~np.isfinite(values), "a finite number")
-        return values
+        """Finite floats. With `allow_missing`, an empty or NA cell is NaN."""
+        return np.array(self.exact(name, allow_missing=allow_missing).values, dtype=float)
 
     def integers(self, name: str) -> np.ndarray:
         """Whole numbers, which may be written like 12.0."""
-        values = self.numbers(name)
-        self._refuse(name, (values != np.round(values)) | (np.abs(values) >= 2**53), "a whole number below 2^53")
-        return values.astype(np.int64)
+        values = self.exact(name, whole=True).values
+        for row, value in enumerate(values):
+            if abs(value) >= 2**63 or not _is_whole(value):
+                raise self.bad_cell(name, row, "a whole number below 2^63")
+        return np.array(list(map(int, values)), np.int64)
+
+    def exact(
+        self, name: str, *, allow_missing: bool = False, whole: bool = False, usual: str | None = None
+    ) -> Quantities:
+        """`whole` and `usual`, the decimal mark of an earlier table, help to settle cells like 1.020."""
+        cells = self._column(name)
+        written = {}
+        for cell in dict.fromkeys(cells):
+            if isinstance(cell, str) and cell.casefold() not in NO_NUMBER:
+                if (number := read_number(cell)) is None:
+                    raise self.bad_cell(name, cells.index(cell), "a number")
+                written[cell] = number
+        unit, mark = self._unit(name, written), self._mark(name, written, whole, usual)
+        known = {cell: number.values[mark or "."] for cell, number in written.items()}
+        values = [known.get(cell, NAN) if isinstance(cell, str) else Decimal(cell) for cell in cells]
+        floats = np.array(values, dtype=float)
+        if (bad := np.isinf(floats) if allow_missing else ~np.isfinite(floats)).any():
+            raise self.bad_cell(name, int(bad.argmax()), "a finite number")
+        return Quantities(values, unit, mark)
 
     def is_numeric(self, name: str) -> bool:
         """Whether most filled cells are numbers: one mistyped cell must not turn a quantity into a category."""
-        cells = self._column(name)
-        if isinstance(cells, np.ndarray):
-            return True
-        counts = {cell: count for cell, count in Counter(cells).items() if cell.casefold() not in MISSING}
-        return 2 * sum(count for cell, count in counts.items() if NUMBER.fullmatch(cell)) > sum(counts.values())
+        filled = [cell for cell in map(str, self._column(name)) if cell.casefold() not in NO_NUMBER]
+        sample = filled[:: 1 + len(filled) // SAMPLE_CELLS]
+        units = [number.unit for number in map(read_number, sample) if number]
+        are_names = sum(not UNITS.fullmatch(unit) for unit in set(units) - {""}) > 1  # 2 north, 3 south
+        return 2 * len(units) > len(sample) and not are_names
 
-    def _column(self, name: str) -> Sequence[str] | np.ndarray:
-        found = [index for index, own in enumerate(self.names) if _key(own) == _key(name)]
+    def _column(self, name: str) -> Sequence[Cell]:
+        found = [index for index, own in enumerate(self.names) if name_key(own) == name_key(name)]
         if not found:
             raise InputError(f"{self.path} has no column {name!r}. Its columns: {', '.join(map(repr, self.names))}.")
         if len(found) > 1:
             raise InputError(f"{self.path} has {len(found)} columns called {name!r}. Rename or remove all but one.")
         return self.columns[found[0]]
 
-    def _parse(self, name: str, cells: Sequence[str]) -> np.ndarray:
-        filled = [cell for cell in dict.fromkeys(cells) if cell.casefold() not in MISSING]
-        for cell in filled:
-            if not NUMBER.fullmatch(cell):
-                raise self._bad_cell(name, cells.index(cell), "a plain number, without units or thousands separators")
-        commas = [cell for cell in filled if "," in cell]
-        if commas and (all(map(MAYBE_THOUSANDS.fullmatch, commas)) or any("." in cell for cell in filled)):
-            raise InputError(
-                f"{self.where(cells.index(commas[0]))}: the comma of {commas[0]!r} in column {name!r} could mark "
-                "decimals or thousands. Save the column with decimal points and no thousands separators."
-            )
-        value = {cell: float(cell.replace(",", ".")) for cell in filled}
-        return np.array([value.get(cell, np.nan) for cell in cells])
+    def _unit(self, name: str, written: dict[str, Number]) -> str:
+        """A bare number takes the unit of the others, but beside percentages it could be either."""
+        first = next((cell for cell, number in written.items() if number.unit), None)
+        unit = written[first].unit if first else ""
+        for cell, number in written.items():
+            if number.unit != unit and (number.unit or unit == "%") and any(number.values.values()):
+                wanted = f"the same unit as {first!r}"
+                raise self.bad_cell(name, self._column(name).index(cell), wanted, "Give the column one unit.")
+        return unit
 
-    def _refuse(self, name: str, bad: np.ndarray, wanted: str) -> None:
-        if bad.any():
-            raise self._bad_cell(name, int(bad.argmax()), wanted)
+    def _mark(self, name: str, written: dict[str, Number], whole: bool, usual: str | None) -> str | None:
+        given = self.spelling.decimal
+        marks, reason = {MARKS[given]} if given else set(MARKS.values()), f"--decimal {given} says"
+        for cell, number in written.items():
+            if marks.isdisjoint(number.values):
+                raise self.bad_cell(name, self._column(name).index(cell), f"the decimal mark that {reason}")
+            if not marks.issubset(number.values):
+                marks, reason = set(number.values), f"{cell!r} has"
+        ambiguous = [cell for cell, number in written.items() if is_ambiguous(number)]
+        if whole and len(marks) > 1:
+            marks = {
+                mark for mark in marks if all(_is_whole(written[cell].values[mark]) for cell in ambiguous)
+            } or marks
+        if len(marks) == 1:
+            return marks.pop()
+        if not ambiguous:
+            return None
+        if mark := likely_mark(list(written.values()), self.separator, self._shown_mark or usual):
+            return mark
+        cell = ambiguous[0]
+        point, comma = (f"{value.normalize():f}" for value in written[cell].values.values())
+        raise InputError(
+            f"{self.where(self._column(name).index(cell))}: {cell!r} in column {name!r} could have decimals or "
+            f"thousands. Give --decimal point if it is {point}, or --decimal comma if it is {comma}."
+        )
 
-    def _bad_cell(self, name: str, row: int, wanted: str) -> InputError:
-        cell = self.text(name)[row]
-        found = f"holds {cell!r}" if cell else "is empty"
-        return InputError(f"{self.where(row)}: column {name!r} {found}, but needs {wanted}. Correct or remove the row.")
+    @cached_property
+    def _shown_mark(self) -> str | None:
+        """The decimal mark that the table's columns of numbers leave no doubt of, if they agree."""
+        shown: list[str] = []
+        for column in self.columns:
+            cells = [
+                cell for cell in column[:SAMPLE_CELLS] if isinstance(cell, str) and cell.casefold() not in NO_NUMBER
+            ]
+            numbers = [number for cell in cells if (number := read_number(cell))]
+            if len(numbers) == len(cells) and len(marks := possible_marks(numbers)) == 1:
+                shown += marks
+        return shown[0] if len(set(shown)) == 1 else None
 
 
-def read_table(path: str | PathLike[str], expect: Sequence[str] = ()) -> UserTable:
+def read_table(path: str | PathLike[str], expect: Sequence[str] = (), spelling: Spelling = UNSAID) -> UserTable:
     """Read a table with at least one row. `expect` names columns it may have, which tells its header from a title."""
     try:
         data = Path(path).expanduser().read_bytes()
         data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
-        table = _read_parquet(str(path), data) if data.startswith(b"PAR1") else _read_csv(str(path), data, expect)
-    except (OSError, EOFError, zlib.error, UnicodeError, clevercsv.Error, pa.ArrowException) as error:
+        table = _table(str(path), data, set(map(name_key, expect)) - {""}, spelling)
+    except (OSError, EOFError, zlib.error, UnicodeError, clevercsv.Error, CalamineError, pa.ArrowException) as error:
         reason = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot read {path}: {reason}. Give a whole CSV or Parquet file.") from error
+        raise InputError(f"Cannot read {path}: {reason}. Give a whole CSV, .xlsx or Parquet file.") from error
     if not len(table):
         raise InputError(f"{path} has no rows of data. It needs a row of column names, then the rows.")
     return table
 
 
-def _key(name: str) -> str:
-    return _clean(name).casefold()
+def _table(path: str, data: bytes, expect: set[str], spelling: Spelling) -> UserTable:
+    if data.startswith(b"PAR1"):
+        names, columns = files.parquet_columns(data)
+        return UserTable(path, names, columns, range(1, 1 + max(map(len, columns), default=0)), "row", spelling)
+    if data.startswith(files.WORKBOOK_STARTS):
+        rows, separator, unit = files.sheet_rows(path, data, expect, spelling.sheet), ",", "row"
+    else:
+        (rows, separator), unit = files.csv_rows(path, data, expect), "line"
+    names, body, notes = find_table(path, unit, rows, expect)
+    return UserTable(path, names, tuple(zip(*body.values(), strict=True)), list(body), unit, spelling, separator, notes)
 
 
-def _clean(cell: str) -> str:
-    return unicodedata.normalize("NFC", cell.strip())
-
-
-def _read_parquet(path: str, data: bytes) -> UserTable:
-    table = pq.ParquetFile(pa.BufferReader(data)).read()
-    columns = tuple(_parquet_column(column) for column in table.columns)
-    return UserTable(path, tuple(map(_clean, table.column_names)), columns, range(1, len(table) + 1), "row")
-
-
-def _parquet_column(column: pa.ChunkedArray) -> Sequence[str] | np.ndarray:
-    if pa.types.is_floating(column.type) or (pa.types.is_integer(column.type) and not column.null_count):
-        return column.to_numpy()
-    return ["" if value is None else _clean(str(value)) for value in column.to_pylist()]
-
-
-def _read_csv(path: str, data: bytes, expect: Sequence[str]) -> UserTable:
-    encoding = chardet.detect(data, max_bytes=len(data) + 1)["encoding"]
-    if encoding is None:
-        raise InputError(f"{path} is neither Parquet nor text. If it is a workbook, save the sheet as CSV.")
-    lines = [line.replace("\0", "") for line in io.TextIOWrapper(io.BytesIO(data), encoding)]  # fixed-width padding
-    rows = _filled_rows(path, lines, _separator(lines[:SAMPLE_LINES], expect))
-    if not rows:
-        return UserTable(path, (), (), ())
-    header_line = _header_line(rows, expect)
-    header = rows[header_line]
-    body = {line: row for line, row in rows.items() if line > header_line and row != header}
-    width = _used_width(header)
-    for line, row in body.items():
-        if len(row) < width or any(row[width:]):
-            raise InputError(
-                f"{path}, line {line}: {len(row)} cells, but the header on line {header_line} names {width} columns. "
-                "Remove notes from the table, and quote cells that contain the separator."
-            )
-    columns = tuple([row[index] for row in body.values()] for index in range(width))
-    return UserTable(path, tuple(header[:width]), columns, list(body))
-
-
-def _separator(lines: list[str], expect: Sequence[str]) -> str:
-    """From the header alone if it can be found, since cells like `scan(a, b)` mislead the sniffer."""
-    wanted = set(map(_key, expect))
-    named = [len(wanted.intersection(map(_key, re.split(r'[,;\t|"]', line)))) for line in lines]
-    sample = lines[named.index(max(named))] if any(named) else "".join(lines)
-    dialect = clevercsv.Detector().detect(sample, delimiters=SEPARATORS)
-    return (dialect and dialect.delimiter) or ","
-
-
-def _filled_rows(path: str, lines: list[str], separator: str) -> dict[int, list[str]]:
-    """The rows that hold anything, by line number."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    rows = {}
-    try:
-        for cells in reader:
-            if any(row := list(map(_clean, cells))):
-                rows[reader.line_num] = row
-    except csv.Error as error:
-        raise InputError(f"{path}, after line {max(rows, default=0)}: {error}. Check its quotation marks.") from error
-    return rows
-
-
-def _header_line(rows: dict[int, list[str]], expect: Sequence[str]) -> int:
-    """The first row with the most expected names or, failing that, the first that is as wide as the table."""
-    top = list(islice(rows.items(), SAMPLE_LINES))
-    wanted = set(map(_key, expect))
-    usual_width = Counter(_used_width(row) for _, row in top).most_common(1)[0][0]
-
-    def fitness(row: list[str]) -> tuple[int, bool]:
-        # pandas leaves the first column, its index, without a name.
-        return len(wanted.intersection(map(_key, row))), _used_width(row) >= usual_width and all(row[1:usual_width])
-
-    return max(top, key=lambda entry: fitness(entry[1]))[0]
-
-
-def _used_width(row: list[str]) -> int:
-    return max(index for index, cell in enumerate(row, 1) if cell)
+def _is_whole(value: Decimal) -> bool:
+    return value == value.to_integral_value()

@@ -1,6 +1,5 @@
 """Read a recipe from its name, a file or a table, and apply overrides."""
 
-import json
 import os
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,6 +11,7 @@ from typing import Any, TypeAlias
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from tegva.decoding import decoded
 from tegva.errors import InputError
 from tegva.recipe import names
 from tegva.recipe.fields import split_follow_up
@@ -108,7 +108,10 @@ def _read_table(path: Path) -> Table:
         ) from None
     if len(content) > MAX_FILE_BYTES:
         raise ValueError(f"{path} is larger than any recipe ({MAX_FILE_BYTES} bytes). Is it the right file?")
-    text = content.decode(json.detect_encoding(content), errors="replace")
+    try:
+        text = decoded(content)
+    except UnicodeError as error:
+        raise ValueError(f"cannot read {path} ({error}). Save the recipe as plain text") from None
     if not text.strip():
         raise ValueError(f"{path} is empty. `tegva recipe natural` prints a recipe to edit")
     try:

@@ -4,6 +4,7 @@ import json
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import tegva
@@ -101,8 +102,6 @@ def test_off_policy_prints_each_estimate_beside_the_exact_value(data, stress_bui
         "behaviour",
         "off-policy",
         str(stress_build),
-        "--split",
-        "val",
         "--predictions",
         str(tmp_path / "oracle.csv"),
     ]
@@ -116,6 +115,18 @@ def test_off_policy_prints_each_estimate_beside_the_exact_value(data, stress_bui
         assert robust["error"] == pytest.approx(robust["estimate"] - rule["exact"])
     text = off_policy_text(result)
     assert "counts as its first" in text and f"{rules['random']['exact']:.2f}" in text
+
+
+@pytest.mark.parametrize(("made_for", "splits"), [("dev", "train val"), ("all", "train val"), ("train", "train")])
+def test_off_policy_takes_the_template_of_any_split(data, stress_build, tmp_path, monkeypatch, made_for, splits):
+    asked = {}
+    monkeypatch.setattr("tegva.behaviour.estimate_off_policy", lambda _, rules, **more: asked.update(rules, **more))
+    main(["evaluate", str(stress_build), "--split", made_for, "--template", str(file := tmp_path / "costs.csv")])
+    pd.read_csv(file).eval("cost = step")[::-1].to_csv(file)
+    main(["behaviour", "off-policy", str(stress_build), "--predictions", str(file), "--json"])
+    assert asked["splits"] == tuple(splits.split())
+    steps = [data[name].array("dec_step")[data[name].array("cand_decision")] for name in asked["splits"]]
+    np.testing.assert_array_equal(asked["predictions"], np.concatenate(steps))
 
 
 def test_compare_fit_and_predict_on_a_build(data, stress_build, tmp_path, capsys):

@@ -127,6 +127,21 @@ def test_the_plot_shows_the_chosen_episode_and_keeps_names_as_text(run, tmp_path
     assert r"Episode 3. True regime: _$\night$ from step 0" in drawn and r"<!-- _$\night$ -->" in drawn
 
 
+def test_a_spreadsheets_log(run, tmp_path):
+    text = "episode;t;action;load;code\n;s;;;\nNA;1.300;c;30 %;1\nNA;950;a;10 %;2\nNA;1.020;b\nTotal;3\n"
+    (tmp_path / "log.csv").write_text(text)
+    loaded = read_log("log.csv", time="t", context="load,code", categories="code", decimal="comma")
+    assert (loaded.log.actions.tolist(), set(loaded.log.episodes)) == ([0, 1, 2], {"NA"})
+    assert loaded.log.context == pytest.approx(np.array([[-1, 0, 0, 0, 1], [0, 1, 1, 0, 0], [1, 0, 0, 1, 0]]))
+    for expected in ("line 2 of log.csv, which gives units", "'Total 3'", "Empty cells of 'load': 1", "'NA' counts"):
+        assert expected in " ".join(loaded.notes)
+    run("fit", "log.csv", "m", "--model", "logistic", "--time", "t", "--context", "load", "--decimal", "comma")
+    assert [row["action"] for row in rows_of(run("predict", "m", "log.csv", "--decimal", "comma"))] == list("abc")
+    (tmp_path / "log.csv").write_text(text.replace("%", "kW"))
+    with pytest.raises(SystemExit, match="2"):
+        run("predict", "m", "log.csv", "--decimal", "comma")
+
+
 def test_iso_times_order_the_steps_of_interleaved_episodes(tmp_path):
     rows = [
         [10, "2025-01-01 10:00+02:00", "b"],
@@ -148,7 +163,7 @@ def test_iso_times_order_the_steps_of_interleaved_episodes(tmp_path):
         ("compare log.csv --action tool --context Tool", "cannot also be its context"),
         ("compare log.csv --action tool --episode crew", "this log has 2"),
         ("compare log.csv --action tool --episode host", "column 'host' has no value"),
-        ("compare log.csv --action tool --time crew", "line 2: 'day'"),
+        ("compare log.csv --action tool --time crew", "line 2: column 'crew' holds 'day'"),
         ("compare log.csv --action tool --split crew", "No episode is in the train split"),
         ("compare log.csv --action tool --models hmm", "The models are: uniform"),
         ("compare log.csv --action tool --skip sleep", "no action 'sleep'"),

@@ -54,7 +54,9 @@ def test_every_feasible_action_has_a_probability_even_if_it_never_occurred(model
     probabilities = model.predict_proba(log)
     assert probabilities.sum(axis=1) == pytest.approx(1)
     assert np.array_equal(probabilities > 0, log.mask)
-    assert model.score(log) == pytest.approx(np.log((probabilities * TREE.below[log.actions]).sum(axis=1)).mean())
+    expected = np.log((probabilities * TREE.below[log.actions]).sum(axis=1))
+    assert model.score_samples(log) == pytest.approx(expected)
+    assert model.score(log) == pytest.approx(expected[log.complete].mean())
 
 
 def test_online_predictions_equal_the_batch_ones_so_none_looks_ahead(model, log):

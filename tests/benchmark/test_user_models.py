@@ -1,5 +1,7 @@
 import csv
+import errno
 import json
+import os
 import random
 import sys
 
@@ -9,8 +11,9 @@ import pytest
 
 import tegva
 from tegva.benchmark import evaluate, write_template
+from tegva.benchmark.cost_tables import CostTable
 from tegva.benchmark.sample import Sample
-from tegva.benchmark.user_models import costs_in_file, costs_of_model, import_model
+from tegva.benchmark.user_models import costs_of_model, import_model
 from tegva.cli import main
 from tegva.dataset.fields import ARRAYS
 from tegva.errors import InputError
@@ -28,6 +31,10 @@ def rows(stress_build, val, tmp_path):
     write_template(stress_build, tmp_path / "template.csv")
     header, *body = csv.reader((tmp_path / "template.csv").read_text().splitlines())
     return [header, *([*row[:3], repr(cost)] for row, cost in zip(body, val.cost["belief"].tolist(), strict=True))]
+
+
+def costs_in_file(path, sample):
+    return CostTable(path).costs(sample.data, sample.split)
 
 
 def saved(rows, path, encoding="utf-8", **dialect):
@@ -54,6 +61,16 @@ def test_the_parquet_template_through_pandas(stress_build, val, tmp_path):
     with pytest.raises(InputError, match="Choose another name"):
         write_template(stress_build, path)
     assert pd.read_parquet(path)["cost"].notna().all()
+
+
+def test_a_full_disk_leaves_no_template(stress_build, tmp_path, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(InputError, match=r"costs\.csv: No space.*Nothing was written"):
+        write_template(stress_build, tmp_path / "costs.csv")
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("cell", ["", "nan", "inf", "-Infinity", "#N/A"])

@@ -142,7 +142,7 @@ def test_sizes_are_limited_together(assignment):
         ("", "is empty"),
         ("base = 3", "base should be"),
         ("episodes = 1\nEpisodes = 2", "twice"),
-        (bytes(range(256)), "not valid TOML"),
+        (bytes(range(256)), "it is not text"),
     ],
 )
 def test_bad_files_are_refused_with_their_cause(tmp_path, content, message):

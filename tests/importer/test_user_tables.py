@@ -1,11 +1,13 @@
 import gzip
 import unicodedata
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from tegva.errors import InputError
+from tegva.importer.options import Spelling
 from tegva.importer.user_tables import read_table
 
 CLEAN = "episode,action,load\n1,scan,0.5\n1,réparer,1.25\n2,007,1500.5\n"
@@ -28,6 +30,13 @@ SAVED_AS = {
     "capitals": CLEAN.replace("action", "Action").encode(),
     "trailing separator": CLEAN.replace("\n", ",\n").encode(),
     "pandas index": "".join(f"{row or ''},{line}\n" for row, line in enumerate(CLEAN.splitlines())).encode(),
+    "units": CLEAN.replace("load\n", "load\n,,kW\n").encode(),
+    "units in brackets": CLEAN.replace("load\n", "load\n[-],(name),m3/h\n").encode(),
+    "units and kinds": CLEAN.replace("load\n", "load\nnumber,label,seconds\n").encode(),
+    "total": f"{CLEAN}Total,3\n".encode(),
+    "total and remarks": f"{CLEAN},Sum:,1502.25\n\nSource: the night crew,,\n(3 rows)\n".encode(),
+    "subtotals": (CLEAN.replace("2,007", "Total,,1.75\n2,007") + "Total,,1500.5\n").encode(),
+    "code fence": f"```csv\n{CLEAN}```\n".encode(),
     "two files joined": CLEAN.replace("2,007", "episode,action,load\n2,007").encode(),
 }
 
@@ -57,6 +66,37 @@ def test_parquet_reads_like_csv(tmp_path):
     assert_clean(read_table(tmp_path / "log"))
 
 
+def test_a_workbook_reads_like_csv(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["About this log"])
+    sheet = book.create_sheet("März")
+    rows = [["episode", "action", "load"], [1, "scan", 0.5], [1, "réparer", "1,25"], [2, "007", 1500.5]]
+    for row in [["Response log"], [], *rows, ["Total", None, 1502.25]]:
+        sheet.append(row)
+    book.save(tmp_path / "log")
+    assert_clean(table := read_table(tmp_path / "log", ["action"]))
+    assert table.where(0).endswith("row 4") and "row 7" in table.notes[0]
+    book.copy_worksheet(sheet)["B4"] = "wait"
+    book.save(tmp_path / "log")
+    with pytest.raises(InputError, match=r"'März', 'März Copy'.*--sheet"):
+        read_table(tmp_path / "log", ["action"])
+    assert_clean(read_table(tmp_path / "log", ["action"], Spelling(sheet="märz")))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "action,host\nwait\nscan,web\nwait\nsum,web\nlog off,\n",
+        "episode,action\nwarm up,scan\n1,scan\n2,wait\n2\n",
+        "episode,action\nA,1\nTotal,2\nTotal,1\n",
+        "action\ns\n1\n2\ncount\n",
+    ],
+)
+def test_rows_of_data_are_all_kept(tmp_path, content):
+    first_cells = [line.split(",")[0] for line in content.splitlines()]
+    assert read_table(saved(tmp_path, content), ["action"]).text(first_cells[0]).tolist() == first_cells[1:]
+
+
 @pytest.mark.parametrize("separator", [";", "\t"])
 def test_separators_inside_cells_do_not_mislead(tmp_path, separator):
     content = f"Log, March\nepisode{separator}action\n" + f"a|b{separator}scan(a, b)\n" * 9
@@ -76,8 +116,9 @@ def test_expected_names_tell_a_title_from_the_header_of_one_column(tmp_path):
         ("episode,load\n", "no rows"),
         ("episode,cost\n1,2\n", "no column 'load'.*'episode', 'cost'"),
         ("load,Load\n1,2\n", "2 columns called"),
-        ("episode;load\n1;1,250\n2;3\n", "line 2.*decimals or thousands"),
-        ("episode;load\n1;1,5\n2;1.250\n", "line 2.*decimals or thousands"),
+        ("episode,action,load\n1,a,2\nThe next week\n2,a,3\n", "line 3: 1 cells"),
+        ("episode,action,load\n1,a,high\n1,b,2\n1,b,3\n", "line 2.*'high'"),
+        (b"PK\x03\x04 and no more", "Cannot read"),
         ("episode,load\n1,2\n\n2,about 3\n", "line 4.*'about 3'"),
         ("episode,load\n1,2\n2,\n", "line 3.*is empty"),
         ("episode,load\n1,2\n2,inf\n", "line 3.*finite"),

@@ -1,0 +1,91 @@
+"""What users hold their steps in: lists, NumPy, pandas, Arrow, tensors. None of those libraries is imported for it."""
+
+from collections.abc import Collection, Mapping, Sequence, Set
+from typing import Any
+
+import numpy as np
+
+from tegva.errors import InputError
+
+MOST_PARTS = 4  # a longer list is more likely an episode than an action
+
+
+def column_names(values: Any) -> list[str] | None:
+    """Those of a data frame, an Arrow table or a structured array."""
+    for names in (getattr(values, "column_names", None), getattr(values, "columns", None)):
+        if names is not None:
+            return list(map(str, names))
+    return list(values.dtype.names) if isinstance(values, np.ndarray) and values.dtype.names else None
+
+
+def as_list(values: Any, name: str) -> list[Any]:
+    """One Python value for each step. A column vector and a table of one column are that column."""
+    if (names := column_names(values)) is not None:
+        if len(names) != 1:
+            raise InputError(
+                f"`{name}` is a table with the columns {', '.join(map(repr, names))}. Give one of them, or join an "
+                "operation and its arguments like zip(table['tool'], table['host'])."
+            )
+        values = np.asarray(values)
+    if isinstance(values, Mapping | Set):
+        raise InputError(f"`{name}` needs a value for each step, in order, and a {type(values).__name__} has none.")
+    rows = [_python(row) for row in _python(values)]
+    if any(issubclass(kind, Mapping) for kind in set(map(type, rows))):
+        raise InputError(f"`{name}` holds records. Pick their field, like [row['action'] for row in rows].")
+    return [_python(row[0]) if isinstance(row, list | tuple) and len(row) == 1 else row for row in rows]
+
+
+def _python(value: Any) -> Any:
+    if type(value) in (str, int, float, tuple, list):
+        return value
+    for method in ("to_pylist", "as_py", "tolist", "to_list"):
+        if hasattr(value, method):
+            return getattr(value, method)()
+    return np.asarray(value).tolist() if hasattr(value, "__array__") else value
+
+
+def is_missing(value: Any) -> bool:
+    """None, NaN, or pandas' NA and NaT."""
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def refuse_nested_episodes(actions: list[Any], known: Collection[tuple[str, ...]]) -> None:
+    """A list may spell an action as a tuple does, but a list of episodes looks much the same."""
+    rows = [row for row in actions if isinstance(row, list) and row and tuple(map(str, row)) not in known]
+    longest = max(map(len, rows), default=0)
+    recurring = {str(row[0]) for row in rows} & {str(part) for row in rows for part in row[1:] if not is_missing(part)}
+    if longest > MOST_PARTS or (recurring and (longest > 2 or isinstance(rows[0][0], str))):
+        raise InputError(
+            "The actions are lists, which could be episodes. If so, join them and give `lengths=`. If each is an "
+            "operation with its arguments, make it a tuple."
+        )
+
+
+def episode_names(episodes: Any, lengths: Any, steps: int) -> np.ndarray:
+    if lengths is not None:
+        sizes = np.array(as_list(lengths, "lengths"))
+        if episodes is not None or not are_lengths(sizes, steps):
+            raise InputError(f"`lengths` replaces `episodes`, and needs whole numbers above 0 that sum to {steps:,}.")
+        return np.arange(len(sizes)).repeat(sizes.astype(int))
+    if episodes is None:
+        return np.zeros(steps, dtype=int)
+    names = as_list(episodes, "episodes")
+    if len(names) != steps:
+        raise InputError(f"`episodes` needs a name for each of the {steps:,} steps. For their sizes, use `lengths=`.")
+    if any(map(is_missing, names)):
+        raise InputError(f"`episodes` has no value in row {list(map(is_missing, names)).index(True)}. Fill it.")
+    return np.array(names)
+
+
+def are_lengths(sizes: np.ndarray, steps: int) -> bool:
+    if sizes.ndim != 1 or sizes.dtype.kind not in "iuf":
+        return False
+    return bool((sizes > 0).all() and not (sizes % 1).any() and sizes.sum() == steps)
+
+
+def per_action(values: Any, actions: Sequence[str], name: str) -> np.ndarray:
+    """[steps, actions]. A table whose columns are named after the actions may have them in any order."""
+    table, names = np.asarray(values, dtype=float), column_names(values)
+    if np.isnan(table).any():
+        raise InputError(f"`{name}` holds NaN. Fill those cells.")
+    return table[:, list(map(names.index, actions))] if names and sorted(names) == sorted(actions) else table

@@ -1,0 +1,59 @@
+"""Single files that a user names. Models and rules are NumPy archives: arrays, and one JSON header for the rest."""
+
+import io
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tegva.errors import InputError
+from tegva.store.storage import StorageError, open_storage
+
+
+def write_file(path: str | PathLike[str], data: bytes, *, replace: bool = True) -> None:
+    """Whole or not at all."""
+    path = Path(path).expanduser()
+    if path.is_dir() or any(parent.is_file() for parent in path.parents):
+        raise InputError(f"Cannot write {path}: it is a folder, or lies inside a file. Name a file.")
+    folder = open_storage(path.parent)
+    try:
+        if replace:
+            folder.write(path.name, data)
+        elif not folder.create(path.name, data):
+            raise InputError(f"{path} exists, and is never overwritten. Choose another name.")
+    except StorageError as error:
+        raise InputError(f"{error} Nothing was written. Mend that, or choose another place.") from error
+
+
+def write_archive(path: str | PathLike[str], header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+    content, text = io.BytesIO(), json.dumps(header, default=lambda array: array.tolist())
+    np.savez_compressed(content, allow_pickle=False, header=np.array(text), **arrays)
+    write_file(path, content.getvalue())
+
+
+@contextmanager
+def read_archive(
+    path: str | PathLike[str], version: str | int, what: str, advice: str
+) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
+    """The header and the arrays. No code in the file runs. What the block cannot find or use counts as damage."""
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
+        header = json.loads(arrays["header"].item())
+        if type(header["format"]) is not type(version):  # a rule in place of a model, or the reverse
+            raise ValueError(f"its format is {header['format']!r}")
+        if header["format"] != version:
+            raise InputError(f"{path} has the format {header['format']!r}, and this tegva reads {version}. Upgrade it.")
+        yield header, arrays
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. {advice}") from error
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged, or is not {what} ({error}). {advice}") from error
