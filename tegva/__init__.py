@@ -17,9 +17,10 @@ if TYPE_CHECKING:
     from tegva.pipeline.status import status as status
     from tegva.release.datasheet import datasheet as datasheet
     from tegva.release.exports import export as export
-    from tegva.report.explain.story import explain as explain
+    from tegva.report.explain.choosing import explain as explain
     from tegva.report.trajectories import replay as replay
     from tegva.report.trajectories import simulate as simulate
+    from tegva.simulation.live import Simulation as Simulation
     from tegva.statistics.comparison import compare as compare
     from tegva.statistics.figures import stats as stats
 
@@ -38,13 +39,14 @@ _PUBLIC = {
     "export": "tegva.release.exports",
     "Dataset": "tegva.dataset.reader",
     "Split": "tegva.dataset.split",
+    "Simulation": "tegva.simulation.live",
     "build": "tegva.pipeline.build",
     "check": "tegva.pipeline.checks.running",
     "estimate": "tegva.pipeline.estimate",
     "status": "tegva.pipeline.status",
     "stats": "tegva.statistics.figures",
     "compare": "tegva.statistics.comparison",
-    "explain": "tegva.report.explain.story",
+    "explain": "tegva.report.explain.choosing",
     "simulate": "tegva.report.trajectories",
     "replay": "tegva.report.trajectories",
     "datasheet": "tegva.release.datasheet",

@@ -23,3 +23,9 @@ def seconds(step: Any, plus: Any = 0.0) -> Any:
 def steps_covering(duration: float) -> int:
     """The fewest steps that last at least `duration` seconds."""
     return math.ceil(duration * 5.0 / 9.0)
+
+
+def first_step_from(time: float) -> int:
+    """The first step that ends at or after a time on the clock."""
+    step = steps_covering(time) - 1  # rounding can put that one step late
+    return step if time <= seconds(step) else step + 1

@@ -24,7 +24,7 @@ from stages import kernel_step_seconds, print_profile
 from tep_studio import RickerMultiLoopController, TennesseeEastmanProcess
 
 from tegva.kernel import fetch_kernel, load_kernel
-from tegva.labelling import warm_up
+from tegva.simulation import warm_up
 
 EPISODES = 300
 FRESH_SEED = 2_000_000

@@ -1,4 +1,4 @@
-"""The simulator's profile by stage, for benchmark.py.
+"""The simulator's profile by stage, for builds.py.
 
 Compiled code reaches the plant and the noise by address, so timing them takes only a timed function in between.
 """
@@ -19,12 +19,14 @@ from numba.extending import intrinsic
 from tegva.jit.blocks import allocate
 from tegva.kernel import Kernel
 from tegva.labelling import branching
-from tegva.labelling.behaviour import BehaviourRun
-from tegva.labelling.simulation import prepare
-from tegva.labelling.tables import tables_of
 from tegva.plant.dynamics import PLANT, evaluate_model, start_plant
 from tegva.plant.tape import WRITE_AHEAD
 from tegva.recipe import load_recipe
+from tegva.simulation.position import Position
+from tegva.simulation.recording import Recording
+from tegva.simulation.settings import Settings
+from tegva.simulation.tables import tables_of
+from tegva.simulation.warming import start_engine
 from tegva.world.engine import model_address
 from tegva.world.lanes import ADVANCE_LANES
 
@@ -59,7 +61,7 @@ def kernel_step_seconds(kernel: Kernel) -> float:
 
 def print_profile(episodes: int) -> float:
     """Gives the mean length of a rollout, in steps."""
-    engine = prepare(load_recipe("stress"))
+    engine = start_engine(Settings(load_recipe("stress")))
     ticks = np.zeros(3, np.int64)
     plant_ticks, noise_ticks, all_ticks = (ticks.ctypes.data + 8 * index for index in range(3))
     advance, write = int(engine.rules["advance_lanes"][0]), int(engine.rules["write_ahead"][0])
@@ -87,7 +89,9 @@ def print_profile(episodes: int) -> float:
         WRITE_AHEAD.address(timed_write),
     )
     tables_of(_played(engine, engine.recipe.first_seed + 1), branching.Brancher(engine))  # loads the cached code
-    brancher = branching.Brancher(replace(engine, rules=rules))
+    timed_engine = replace(engine)
+    timed_engine.rules[:] = rules
+    brancher = branching.Brancher(timed_engine)
     spent: Counter[str] = Counter()
 
     def timed(stage: str, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -133,7 +137,5 @@ def print_profile(episodes: int) -> float:
     return float(steps.mean())
 
 
-def _played(engine: Any, seed: int) -> BehaviourRun:
-    run = BehaviourRun(engine, seed)
-    run.play()
-    return run
+def _played(engine: Any, seed: int) -> Recording:
+    return Recording(Position.sampled(engine, seed)).play()

@@ -8,11 +8,13 @@ from joblib import Memory, Parallel, delayed
 
 from tegva.dataset.labels import LABEL_TABLES
 from tegva.dataset.reader import Dataset
-from tegva.labelling import RESULTS_VERSION, simulate
 from tegva.recipe import Recipe
+from tegva.simulation import raw_tables
+from tegva.simulation.settings import Settings
 from tegva.statistics.bootstrap import episode_mean
 from tegva.statistics.formatting import with_interval
 from tegva.store.parts import Tables
+from tegva.versions import RESULTS_VERSION
 
 SEEDS_AT_ONCE = 10
 
@@ -37,7 +39,7 @@ def of_seeds(tables: Tables, seeds: np.ndarray) -> Tables:
 
 def _label(recipe: Recipe, seeds: list[int], results_version: int) -> Tables:
     print(f"Simulating seeds {seeds[0]} to {seeds[-1]} (results version {results_version})", file=sys.stderr)
-    return {name: table for name, table in simulate(recipe, seeds).items() if name in LABEL_TABLES}
+    return {name: table for name, table in raw_tables(Settings.of(recipe), seeds).items() if name in LABEL_TABLES}
 
 
 def simulated(recipe: Recipe, seeds: np.ndarray, options: argparse.Namespace) -> Tables:

@@ -12,11 +12,11 @@ from dataclasses import replace
 
 import numba
 import numpy as np
+from tegva.labelling.behaviour import BehaviourRun
+from tegva.labelling.simulation import prepare
 
 from tegva.clock import STEP_HOURS, WINDOW_STEPS
 from tegva.dataset.split_rule import split_of
-from tegva.labelling.behaviour import BehaviourRun
-from tegva.labelling.simulation import prepare
 from tegva.plant import disturbances
 from tegva.plant.noise import NOISE_LEVELS
 from tegva.plant.tape import WRITE_AHEAD

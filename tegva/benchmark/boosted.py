@@ -14,8 +14,8 @@ from tegva.benchmark.forest import Forest, fit_forest
 from tegva.benchmark.rules import NO_EPISODES, FittedRule
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.summary import SUMMARY_COLUMNS
-from tegva.dataset.layouts import ACTION_COLUMNS, ACTION_FAMILY
-from tegva.vocabulary import Family
+from tegva.dataset.layouts import ACTION_FAMILY
+from tegva.vocabulary import PUBLISHED, Family
 
 
 class Boosting(NamedTuple):
@@ -41,7 +41,7 @@ class BoostedRule(FittedRule):
     predicts_costs = True
 
     def costs(self, decisions: Decisions) -> np.ndarray:
-        features = decisions.cand_features
+        features = decisions.published_features
         if self.settings["reads_evidence"]:
             features = np.hstack([features, decisions.summary(self.scaler)])
         observes = ACTION_FAMILY[decisions.cand_action] == Family.OBSERVE
@@ -57,7 +57,7 @@ class BoostedRule(FittedRule):
     @classmethod
     def restore(cls, arrays: Mapping[str, np.ndarray], **common: Any) -> Self:
         forest = Forest(arrays["nodes"], arrays["roots"], float(arrays["baseline"]))
-        columns = len(ACTION_COLUMNS) + (len(SUMMARY_COLUMNS) if common["settings"]["reads_evidence"] else 0)
+        columns = len(PUBLISHED.action_columns) + (len(SUMMARY_COLUMNS) if common["settings"]["reads_evidence"] else 0)
         if not forest.is_sound(columns) or not np.isfinite(common["settings"]["margin"]):
             raise ValueError("its trees are malformed")
         return cls(**common, forest=forest)
@@ -83,7 +83,7 @@ def fit_action_prior(train: Sample) -> BoostedRule:
 def _fit(name: str, train: Sample, features: np.ndarray, costs: np.ndarray, boosting: Boosting) -> BoostedRule:
     targets = train.menus.centred(costs) if boosting.centred else costs
     forest = fit_forest(features, targets, boosting.learning_rate, boosting.leaves)
-    settings = boosting._asdict() | {"reads_evidence": features.shape[1] > len(ACTION_COLUMNS), "margin": 0.0}
+    settings = boosting._asdict() | {"reads_evidence": features.shape[1] > len(PUBLISHED.action_columns), "margin": 0.0}
     return BoostedRule(name, train.scaler, train.episodes, NO_EPISODES, settings, forest)
 
 

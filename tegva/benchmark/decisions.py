@@ -4,41 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tegva.benchmark.summary import evidence_summary
-from tegva.dataset.evidence import is_valid
+from tegva.benchmark.items import ITEM_ARRAYS, Items
+from tegva.benchmark.summary import Evidence, evidence_summary
 from tegva.dataset.menus import Menus
 from tegva.dataset.scaler import Scaler
+from tegva.dataset.schema import is_valid
 from tegva.errors import InputError
-from tegva.vocabulary import MODES, SOURCE_KIND, Kind
+from tegva.vocabulary import MODES, PUBLISHED, Vocabulary
 
-_SOURCE_KIND = np.array(SOURCE_KIND)
-
-
-class Items(NamedTuple):
-    """Evidence in one flat list, by decision and then by slot."""
-
-    decision: np.ndarray
-    source: np.ndarray
-    event_start: np.ndarray
-    event_time: np.ndarray
-    arrival_time: np.ndarray
-    valid_until: np.ndarray
-    payload: np.ndarray
-
-    def take(self, rows: np.ndarray | slice) -> Items:
-        return Items(*(column[rows] for column in self))
-
-    def of_kind(self, kind: Kind) -> Items:
-        return self.take(np.flatnonzero(_SOURCE_KIND[self.source] == kind))
-
-
-ITEM_ARRAYS = Items._fields[1:]
 PLAYBOOK_ARRAYS = {mode: f"dec_baseline_{mode}" for mode in MODES}
 
 
@@ -51,16 +29,25 @@ class Decisions:
     cand_features: np.ndarray
     playbook: Mapping[str, np.ndarray]  # the candidate that each mode of the playbook takes, or -1; if known
     scaled_by: Scaler | None = None  # None for payloads in the plant's units, which suit a rule from any build
+    vocabulary: Vocabulary = PUBLISHED
     _summaries: list[tuple[Scaler, np.ndarray]] = field(default_factory=list, init=False, repr=False)
 
+    def __post_init__(self) -> None:
+        if self.cand_features.shape[-1] != len(self.vocabulary.action_columns):
+            raise InputError(
+                "These decisions have other tools than the published ones. Give vocabulary=data.vocabulary."
+            )
+
     @classmethod
-    def from_batch(cls, batch: Mapping[str, np.ndarray], scaled_by: Scaler | None = None) -> Decisions:
+    def from_batch(
+        cls, batch: Mapping[str, np.ndarray], scaled_by: Scaler | None = None, vocabulary: Vocabulary = PUBLISHED
+    ) -> Decisions:
         """From padded arrays, as `Split.batches` gives. This is the validity gate: no other item gets past it."""
         time, offered = np.asarray(batch["decision_time"]), np.asarray(batch["cand_mask"])
         valid = is_valid(batch, time[:, None]) & batch["present"]
         items = Items(np.nonzero(valid)[0], *(batch[name][valid] for name in ITEM_ARRAYS))
         actions, features = batch["cand_action"][offered], batch["cand_features"][offered]
-        return cls(time, items, np.nonzero(offered)[0], actions, features, playbook_of(batch), scaled_by)
+        return cls(time, items, np.nonzero(offered)[0], actions, features, playbook_of(batch), scaled_by, vocabulary)
 
     @classmethod
     def single(
@@ -70,6 +57,7 @@ class Decisions:
         actions: ArrayLike,
         action_features: np.ndarray,
         playbook: Mapping[str, int] | None = None,
+        vocabulary: Vocabulary = PUBLISHED,
     ) -> Decisions:
         """One decision: its row of unscaled evidence arrays, and its candidates as indices into the 109 actions.
 
@@ -79,7 +67,7 @@ class Decisions:
         row = {**evidence, "decision_time": time, "cand_mask": np.ones(len(actions), bool)}
         row |= {"cand_action": actions, "cand_features": action_features[actions]}
         row |= {PLAYBOOK_ARRAYS[mode]: index for mode, index in (playbook or {}).items()}
-        return cls.from_batch({name: np.asarray(values)[None] for name, values in row.items()})
+        return cls.from_batch({name: np.asarray(values)[None] for name, values in row.items()}, None, vocabulary)
 
     def __len__(self) -> int:
         return len(self.time)
@@ -87,6 +75,11 @@ class Decisions:
     @cached_property
     def menus(self) -> Menus:
         return Menus(self.cand_decision)
+
+    @property
+    def published_features(self) -> np.ndarray:
+        """The paper's 90 of `cand_features`, which its rules read whatever other tools a set has."""
+        return self.cand_features[:, list(map(self.vocabulary.action_columns.index, PUBLISHED.action_columns))]
 
     def scaled(self, items: Items, scaler: Scaler) -> np.ndarray:
         """The payloads of some of these decisions' items."""
@@ -104,7 +97,8 @@ class Decisions:
         for known, summary in self._summaries:
             if known == scaler:
                 return summary
-        self._summaries.append((scaler, evidence_summary(self, scaler)))
+        evidence = Evidence(self.time, self.items, self.vocabulary, partial(self.scaled, scaler=scaler))
+        self._summaries.append((scaler, evidence_summary(evidence, self.cand_decision, self.cand_action)))
         return self._summaries[-1][1]
 
 

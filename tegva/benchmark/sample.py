@@ -7,13 +7,15 @@ from functools import cached_property
 
 import numpy as np
 
-from tegva.benchmark.decisions import ITEM_ARRAYS, PLAYBOOK_ARRAYS, Decisions, Items, playbook_of
+from tegva.benchmark.decisions import PLAYBOOK_ARRAYS, Decisions, playbook_of
+from tegva.benchmark.items import ITEM_ARRAYS, Items
 from tegva.dataset.layouts import ACTION_FAMILY
 from tegva.dataset.menus import Menus
 from tegva.dataset.reader import Dataset, Location, open_dataset
 from tegva.dataset.split_rule import SPLITS
 from tegva.errors import InputError
-from tegva.vocabulary import Cause, Family
+from tegva.statistics.pool import link_posterior
+from tegva.vocabulary import PUBLISHED, Family
 
 BLOCK = 512
 
@@ -63,23 +65,25 @@ class Sample:
                     arrays["cand_features"],
                     playbook_of(arrays),
                     self._scaled_by,
+                    self.data.vocabulary,
                 )
 
     @cached_property
     def features(self) -> np.ndarray:
         """The boosted rule's input: each candidate's action columns, then its evidence summary."""
-        return np.concatenate([np.hstack([block.cand_features, block.summary(self.scaler)]) for block in self.blocks()])
+        return np.concatenate(
+            [np.hstack([block.published_features, block.summary(self.scaler)]) for block in self.blocks()]
+        )
 
     @property
     def summary(self) -> np.ndarray:
-        return self.features[:, len(self.data.vocab["action_columns"]) :]
+        return self.features[:, len(PUBLISHED.action_columns) :]
 
     @property
     def link_posterior(self) -> np.ndarray:
-        """The exact probability that the link, and not the module, is at fault. NaN where it is neither."""
-        cause, posterior = self.array("dec_kind"), self.array("dec_posterior")
-        paired = [self.ambiguous & (cause == each) for each in (Cause.LINK_FAULT, Cause.IO_MODULE_FAULT)]
-        return np.select(paired, [posterior, 1 - posterior], np.nan)
+        """The exact probability that the link is at fault. NaN before the onset, and where nothing looks alike."""
+        posterior = np.concatenate([link_posterior(self.data, split) for split in self.split_names])
+        return np.where(self.ambiguous & self.array("dec_onset"), posterior, np.nan)
 
     def mean_regret(self, predicted: np.ndarray, labels: str) -> float:
         menus, cost = self.menus, self.cost[labels]

@@ -13,14 +13,13 @@ from tegva.benchmark.decisions import PLAYBOOK_ARRAYS, Decisions
 from tegva.benchmark.rules import NO_EPISODES, FittedRule, Playbook
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.summary import (
-    ACTION_TARGET,
-    ACTION_TOOL,
     GROUP_FACTS,
     LINK_FACTS,
     SUMMARY_COLUMNS,
     TARGET_GROUP,
     TARGET_LINK,
 )
+from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
 from tegva.dataset.menus import Menus
 from tegva.vocabulary import GROUPS, LINKS, WAIT, Status, Tool
 
@@ -156,7 +155,7 @@ def _best_threshold(train: Sample, groups: HeldGroups, p_link: np.ndarray) -> fl
 
 
 def _fit_logistic(clues: np.ndarray, p_link: np.ndarray) -> np.ndarray:
-    """Each row counts as a link fault with the weight of its posterior, and as a module fault with the rest."""
+    """Each row counts as a link fault with the weight of its posterior, and as another cause with the rest."""
     from sklearn.linear_model import LogisticRegression
 
     if not len(clues):

@@ -38,10 +38,10 @@ def explain(
     as_json
         Print one JSON object.
     """
-    from tegva.report.explain import story, text
+    from tegva.report.explain import choosing, text
     from tegva.statistics.formatting import json_text
 
-    told = story.explain(out, seed, decision, plot=plot, kernel=kernel, follow_up=follow_up)
+    told = choosing.explain(out, seed, decision, plot=plot, kernel=kernel, follow_up=follow_up)
     print(json_text(told) if as_json else text.story_text(told))
     if plot is not None:
         print(f"Drew {plot}", file=sys.stderr)

@@ -37,7 +37,7 @@ def verify(path: Path, *, as_json: Annotated[bool, Parameter(name="--json", nega
     kernel = load_kernel(path)
     kernel.address()  # a missing compiler is reported before anything slow starts
 
-    from tegva.plant.agreement import model_agreement
+    from tegva.simulation import model_agreement
 
     found = model_agreement(kernel)
     agrees = bool(found["trips_agree"] and found["rates"] <= TOLERANCE and found["readings"] <= TOLERANCE)

@@ -62,13 +62,15 @@ def simulate(
         Print one JSON object.
     """
     from tegva.clock import seconds
-    from tegva.report import faults, trajectories
+    from tegva.report import trajectories
     from tegva.report.plant_plots import PICTURE_SUFFIXES, checked_file
+    from tegva.report.trajectory_table import TABLE_SUFFIXES
+    from tegva.simulation.incidents import catalogue
 
     if show_list:
-        print(faults.catalogue())
+        print(catalogue())
         return
-    for path, suffixes in ((dest, trajectories.TABLE_SUFFIXES), (plot, PICTURE_SUFFIXES)):
+    for path, suffixes in ((dest, TABLE_SUFFIXES), (plot, PICTURE_SUFFIXES)):
         if path is not None:
             checked_file(path, suffixes)
     if trajectories.channel_indices(channel) and plot is None:

@@ -1,11 +1,9 @@
 """Padded batches of decisions, shuffled without holding the split in memory."""
 
-from __future__ import annotations
-
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -15,11 +13,18 @@ from tegva.dataset.labels import Arrays
 from tegva.dataset.spans import offsets
 from tegva.errors import InputError
 
-if TYPE_CHECKING:
-    from tegva.dataset.split import Split
-
 _WINDOW_ROWS = 512
 _OPEN_WINDOWS = 4
+
+
+class Rows(Protocol):
+    """What batches need of a split."""
+
+    def __len__(self) -> int: ...
+
+    def arrays(self, names: Iterable[str]) -> Arrays: ...
+
+    def evidence(self, rows: slice, names: Iterable[str]) -> Arrays: ...
 
 
 class Batches:
@@ -34,7 +39,7 @@ class Batches:
     """
 
     def __init__(
-        self, split: Split, names: tuple[str, ...], features: np.ndarray, size: int, shuffle: bool, seed: int
+        self, split: Rows, names: tuple[str, ...], features: np.ndarray, size: int, shuffle: bool, seed: int
     ) -> None:
         if size < 1 or seed < 0:
             raise InputError(f"A batch needs a size of 1 or more and a seed of 0 or more, not {size} and {seed}.")

@@ -11,6 +11,7 @@ import numpy as np
 
 from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS, array_shape
 from tegva.dataset.split_rule import SPLITS
+from tegva.vocabulary import Vocabulary
 
 STORE = "dataset.zarr"
 ROOT_METADATA = f"{STORE}/zarr.json"
@@ -31,8 +32,6 @@ def chunk_rows(name: str, replicates: int) -> int:
     """Evidence comes in short chunks, for shuffling. With many replicates the others shrink, to bound memory."""
     if name in EVIDENCE_ARRAYS:
         return EVIDENCE_CHUNK_ROWS
-    if name == "payload_dim":
-        return array_shape(name, 0, 0, 0)[0]
     decisions = 16384 // max(replicates, 16)
     return decisions if ARRAYS[name].dims[0] == "decision" else 16 * decisions
 
@@ -66,11 +65,13 @@ def metadata_files() -> list[str]:
 def metadata(attributes: dict[str, Any], replicates: int) -> Iterator[tuple[str, bytes]]:
     """Every zarr.json. The sizes come from the root's `attributes["splits"]`."""
     nodes: dict[str, dict[str, Any]] = {}
+    vocabulary = Vocabulary.stored(attributes["vocab"])
     for split, counts in attributes["splits"].items():
         nodes[split] = nodes[f"{split}/hidden"] = _group({})
         for name in ARRAYS:
-            shape = array_shape(name, counts["decisions"], counts["candidates"], replicates)
-            nodes[array_path(split, name)] = _array(name, shape, chunk_rows(name, replicates))
+            shape = array_shape(name, counts["decisions"], counts["candidates"], replicates, vocabulary)
+            rows = shape[0] if name == "payload_dim" else chunk_rows(name, replicates)
+            nodes[array_path(split, name)] = _array(name, shape, rows)
     for path, node in nodes.items():
         yield f"{STORE}/{path}/zarr.json", _json(_consolidated(node, f"{path}/", nodes))
     yield ROOT_METADATA, _json(_consolidated(_group(attributes), "", nodes))

@@ -25,7 +25,7 @@ _ACTION_PARTS = {
     "family": Column("input", "", "observe, respond, monitor or escalate"),
     "target": Column("input", "", "The action's target"),
 }
-_WORLD = {"world": Column("record", "", "sampled or twin")}
+_WORLD = {"world": Column("record", "", "sampled or twin; a further twin is twin_2, and so on")}
 _EXPLORED = {"explored": Column("record", "", "The behaviour policy submitted a random candidate")}
 
 

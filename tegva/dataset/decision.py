@@ -3,11 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from tegva import vocabulary as v
-from tegva.dataset.evidence import is_valid, one_hot_values
+from tegva.dataset.evidence import one_hot_values
 from tegva.dataset.fields import ARRAYS
 from tegva.dataset.labels import Arrays
-from tegva.dataset.layouts import PAYLOAD_COLUMNS
+from tegva.dataset.schema import is_valid
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,9 @@ class Decision:
     hidden: dict[str, Any] = field(repr=False)  # the hidden `dec_` arrays without their prefix; empty if withheld
 
 
-def describe(split: str, row: int, arrays: Arrays, items: Arrays, identifiers: list[str]) -> Decision:
+def describe(
+    vocabulary: v.Vocabulary, split: str, row: int, arrays: Arrays, items: Arrays, identifiers: list[str]
+) -> Decision:
     """From the arrays of that one row, and its flat evidence."""
     own = {name: values[0].item() for name, values in arrays.items() if ARRAYS[name].dims == ("decision",)}
     candidates = tuple(_candidate(arrays, index) for index in range(own["dec_n_candidates"]))
@@ -66,9 +70,11 @@ def describe(split: str, row: int, arrays: Arrays, items: Arrays, identifiers: l
         backup_available=own["dec_backup_available"],
         explored=own["dec_explored"],
         baselines={mode: candidates[index].action if index >= 0 else None for mode, index in picks.items()},
-        evidence=tuple(_item(items, index, name, valid[index]) for index, name in enumerate(identifiers)),
+        evidence=tuple(
+            describe_item(vocabulary, items, index, name, valid[index]) for index, name in enumerate(identifiers)
+        ),
         candidates=candidates,
-        hidden=hidden | {"kind": v.CAUSES[hidden["kind"]]} if hidden else {},
+        hidden=hidden | {"kind": vocabulary.causes[hidden["kind"]]} if hidden else {},
     )
 
 
@@ -79,13 +85,25 @@ def _candidate(arrays: Arrays, index: int) -> Candidate:
     return Candidate(action.name, v.TOOLS[action.tool], family, v.TARGETS[action.target], labels)
 
 
-def _item(items: Arrays, index: int, identifier: str, valid: bool) -> Item:
+def describe_item(
+    vocabulary: v.Vocabulary, items: Arrays | np.ndarray, index: int, identifier: str, valid: bool
+) -> Item:
     source, payload = int(items["source"][index]), items["payload"][index]
     kind = v.SOURCE_KIND[source]
     numbers = {
-        name: value for name, value in zip(PAYLOAD_COLUMNS[source], payload.tolist(), strict=False) if "=" not in name
+        name: value
+        for name, value in zip(vocabulary.payload_columns[source], payload.tolist(), strict=False)
+        if "=" not in name
     }
-    names = {} if kind < v.Kind.ALERT else one_hot_values(source, payload)
+    names = {} if kind < v.Kind.ALERT else one_hot_values(vocabulary, source, payload)
     subject = names.pop("subject", v.MODULES[source % len(v.GROUPS)] if kind < v.Kind.ALERT else v.TARGETS[v.TICKET])
     times = {name: float(items[name][index]) for name in ("event_start", "event_time", "arrival_time", "valid_until")}
-    return Item(identifier, v.KINDS[kind], v.SOURCES[source], subject, **times, valid=valid, values=numbers | names)
+    return Item(
+        identifier,
+        vocabulary.kinds[kind],
+        vocabulary.sources[source],
+        subject,
+        **times,
+        valid=valid,
+        values=numbers | names,
+    )

@@ -17,13 +17,12 @@ from tegva.dataset.evidence import evidence_rows
 from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS
 from tegva.dataset.index import split_counts
 from tegva.dataset.labels import LABEL_TABLES, Arrays, candidate_arrays, decision_arrays, label_arrays
-from tegva.dataset.layouts import PAYLOAD_DIM, published_vocabulary
+from tegva.dataset.layouts import published_vocabulary
 from tegva.dataset.scaler import FITTED_EPISODES, fit_scaler
 from tegva.dataset.spans import Span, SpanWriter, SplitRows
 from tegva.dataset.split_rule import RULE, SPLITS, rows_of_split, split_codes, take_rows
 from tegva.recipe import Recipe
 from tegva.store.parts import Tables, join_tables
-from tegva.vocabulary import ACTION_NAMES
 
 Files = Iterator[tuple[str, bytes]]
 Inspect = Callable[[Tables, Arrays], None]
@@ -99,12 +98,16 @@ class MetadataJob(Job):
 
     def render(self, parts: Iterable[Tables], recipe: Recipe, inspect: Inspect | None = None) -> Files:
         pools = (part["items"] for part in parts)
-        scaler = fit_scaler(take_rows(items, split_codes(items["seed"]) == SPLITS.index("train")) for items in pools)
-        widths = chunks.encode_chunk("payload_dim", [np.array(PAYLOAD_DIM, np.int64)], len(PAYLOAD_DIM))
+        training = (take_rows(items, split_codes(items["seed"]) == SPLITS.index("train")) for items in pools)
+        vocabulary = recipe.vocabulary
+        scaler = fit_scaler(training, vocabulary)
+        widths = chunks.encode_chunk(
+            "payload_dim", [np.array(vocabulary.payload_dim, np.int64)], len(vocabulary.sources)
+        )
         yield from ((chunks.chunk_file(split, "payload_dim", 0), widths) for split in SPLITS)
         attributes = {
             "vocab": published_vocabulary(recipe),
-            "actions": ACTION_NAMES,
+            "actions": vocabulary.actions,
             "scaler": scaler.to_json(),
             "split_rule": RULE,
             "splits": self.counts,

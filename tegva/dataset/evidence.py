@@ -1,14 +1,13 @@
 """Which items of an episode's pool a decision's row holds, and the row's arrays."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from tegva import vocabulary as v
 from tegva.clock import seconds
 from tegva.dataset.fields import ARRAYS, SLOTS
 from tegva.dataset.labels import Arrays
-from tegva.dataset.layouts import PAYLOAD_COLUMNS
+from tegva.dataset.layouts import KIND_OF_SOURCE
+from tegva.dataset.schema import is_valid
 
 LOOK_BACK = 1800
 LOOK_AHEAD = 120
@@ -33,13 +32,7 @@ EMPTY_SLOT = {
 }
 VALIDITY_ARRAYS = ("arrival_time", "valid_until", "retracted_at")
 _ITEM_COLUMN = {"item_id": "item", "item_serial": "serial"}
-_SOURCE_KIND = np.array(v.SOURCE_KIND)
 _RECEIPT = v.SOURCES.index("receipt")
-
-
-def is_valid(items: Mapping[str, np.ndarray] | np.ndarray, time: float | np.ndarray) -> np.ndarray:
-    """Whether each item has arrived by `time`, and has neither expired nor been retracted. Empty slots are not."""
-    return (items["arrival_time"] <= time) & (time < items["valid_until"]) & (time < items["retracted_at"])
 
 
 def evidence_rows(items: np.ndarray, decisions: np.ndarray) -> Arrays:
@@ -98,7 +91,7 @@ class _Pool:
 
 def _gather(items: np.ndarray, slots: np.ndarray, times: np.ndarray) -> Arrays:
     """`slots` holds indices into `items`, and -1 for an empty slot."""
-    computed = {"present": True, "kind": _SOURCE_KIND[items["source"]]}
+    computed = {"present": True, "kind": KIND_OF_SOURCE[items["source"]]}
     arrays = {}
     for name, empty in EMPTY_SLOT.items():
         column = computed[name] if name in computed else items[_ITEM_COLUMN.get(name, name)]
@@ -118,23 +111,23 @@ def exclusion_counts(items: np.ndarray, decisions: np.ndarray) -> np.ndarray:
     return np.stack([own & receipt, own & ~receipt, same_episode & (delay > 0)], axis=1).sum(axis=2)
 
 
-def identifier(source: int, serial: int, payload: np.ndarray) -> str:
+def identifier(vocabulary: v.Vocabulary, source: int, serial: int, payload: np.ndarray) -> str:
     """An item's published name, such as `win:reactor:204` or `receipt:3`. The payload may be scaled."""
     kind = v.SOURCE_KIND[source]
     match kind:
         case v.Kind.WINDOW_SUMMARY:
             return f"win:{v.GROUPS[source]}:{serial}"
         case v.Kind.LINK_HEALTH:
-            return f"link:{one_hot_values(source, payload)['subject']}:{serial}"
+            return f"link:{one_hot_values(vocabulary, source, payload)['subject']}:{serial}"
         case v.Kind.ALERT:
             detector = "stale" if payload[0] else "deviation"
-            return f"alert:{detector}:{one_hot_values(source, payload)['measurement']}:{serial}"
+            return f"alert:{detector}:{one_hot_values(vocabulary, source, payload)['measurement']}:{serial}"
         case v.Kind.RECEIPT:
             return f"receipt:{serial}"
-    return f"tool:{v.KINDS[kind]}:{serial}"
+    return f"tool:{vocabulary.kinds[kind]}:{serial}"
 
 
-def one_hot_values(source: int, payload: np.ndarray) -> dict[str, str]:
+def one_hot_values(vocabulary: v.Vocabulary, source: int, payload: np.ndarray) -> dict[str, str]:
     """What each one-hot block of a payload names, such as {"subject": "sensor:reactor"}."""
-    columns = (PAYLOAD_COLUMNS[source][index].partition("=") for index in np.flatnonzero(payload))
+    columns = (vocabulary.payload_columns[source][index].partition("=") for index in np.flatnonzero(payload))
     return {key: value for key, _, value in columns if value}

@@ -2,16 +2,9 @@
 
 from typing import Literal, NamedTuple
 
-from tegva.dataset.layouts import ACTION_COLUMNS
-from tegva.vocabulary import PAYLOAD_WIDTH, SOURCES
+from tegva.vocabulary import PAYLOAD_WIDTH, Vocabulary
 
 SLOTS = 256
-FIXED_DIMENSIONS = {
-    "slot": SLOTS,
-    "payload_column": PAYLOAD_WIDTH,
-    "action_column": len(ACTION_COLUMNS),
-    "source_code": len(SOURCES),
-}
 
 # input: known to the defender at the decision. record: bookkeeping, and what the behaviour policy did.
 # label: an outcome. hidden: true of the simulated world but unknown to the defender, so for scoring only.
@@ -92,6 +85,14 @@ EVIDENCE_ARRAYS = tuple(name for name, field in ARRAYS.items() if "slot" in fiel
 PUBLISHED_ARRAYS = tuple(name for name, field in ARRAYS.items() if field.published)
 
 
-def array_shape(name: str, decisions: int, candidates: int, replicates: int) -> tuple[int, ...]:
-    sizes = {"decision": decisions, "candidate": candidates, "replicate": replicates, **FIXED_DIMENSIONS}
+def array_shape(name: str, decisions: int, candidates: int, replicates: int, vocabulary: Vocabulary) -> tuple[int, ...]:
+    sizes = {
+        "decision": decisions,
+        "candidate": candidates,
+        "replicate": replicates,
+        "slot": SLOTS,
+        "payload_column": PAYLOAD_WIDTH,
+        "action_column": len(vocabulary.action_columns),
+        "source_code": len(vocabulary.sources),
+    }
     return tuple(sizes[dim] for dim in ARRAYS[name].dims)

@@ -9,7 +9,7 @@ import numpy as np
 
 from tegva.clock import CHECKPOINT_STEPS, STEP_HOURS, seconds
 from tegva.dataset.layouts import ACTION_FAMILY, action_features
-from tegva.dataset.schema import SAMPLED_WORLD, rollout_dtype
+from tegva.dataset.schema import SAMPLED_WORLD
 from tegva.recipe import Recipe
 from tegva.recipe.model import Costs
 from tegva.store.parts import Tables
@@ -193,7 +193,8 @@ def _first_action(rejected: np.ndarray, started: np.ndarray, completed: np.ndarr
 def shortened(rollouts: np.ndarray, checkpoints: int) -> np.ndarray:
     """The rollouts as a build with a horizon of that many half hours would have recorded them."""
     horizon = checkpoints * CHECKPOINT_STEPS
-    short = np.empty(len(rollouts), rollout_dtype(checkpoints))
+    fields = [(name, kind, *[(checkpoints,) for _ in shape]) for name, kind, *shape in rollouts.dtype.descr]
+    short = np.empty(len(rollouts), fields)
     for name in short.dtype.names or ():
         short[name] = rollouts[name] if rollouts[name].ndim == 1 else rollouts[name][:, :checkpoints]
     short["trip_code"][rollouts["steps"] > horizon] = 0
@@ -205,23 +206,31 @@ def shortened(rollouts: np.ndarray, checkpoints: int) -> np.ndarray:
 
 
 def perturbed(worlds: np.ndarray, temperature: float, shift: float) -> np.ndarray:
-    """The worlds, weighted by: log-odds of the link cause = prior + shift + temperature × log-likelihood ratio.
+    """The worlds, weighted by prior × likelihood ** temperature, and the link cause by exp(shift) too.
 
-    At infinite temperature the ratio's sign decides, or the shifted prior's if the ratio is 0. An excluded twin
-    stays excluded.
+    At infinite temperature the likeliest world takes all; among equals, the one with the largest shifted prior.
+    An excluded world stays excluded, and a cause that the recipe never draws stays impossible.
     """
-    from scipy.special import expit
+    first = worlds["world"] == SAMPLED_WORLD
+    starts, decision = np.flatnonzero(first), np.cumsum(first) - 1
+    prior = np.where(worlds["excluded"], -np.inf, worlds["log_prior"] + shift * (worlds["cause"] == Cause.LINK_FAULT))
 
-    twin = np.flatnonzero((worlds["world"] != SAMPLED_WORLD) & ~worlds["excluded"])
-    twin_is_link = worlds["cause"][twin] == Cause.LINK_FAULT
-    link, module = np.where(twin_is_link, twin, twin - 1), np.where(twin_is_link, twin - 1, twin)
-    prior = worlds["log_prior"][link] - worlds["log_prior"][module] + shift
-    ratio = worlds["log_likelihood"][link] - worlds["log_likelihood"][module]
+    def relative(scores: np.ndarray) -> np.ndarray:
+        """To the best of each decision."""
+        best = np.maximum.reduceat(scores, starts)[decision]
+        return np.subtract(scores, best, out=np.zeros(len(scores)), where=scores != best)
+
     if math.isinf(temperature):
-        ratio[np.isinf(prior)] = 0  # a cause that the recipe never draws stays impossible
-        link_weight = (1 + np.sign(np.where(ratio == 0, prior, ratio))) / 2
+        likeliest = relative(np.where(np.isinf(prior), -np.inf, worlds["log_likelihood"])) == 0
+        odds = (relative(np.where(likeliest, prior, -np.inf)) == 0).astype(float)
     else:
-        link_weight = expit(prior + temperature * ratio if temperature else prior)
+        odds = np.exp(relative(prior + temperature * worlds["log_likelihood"] if temperature else prior))
     result = worlds.copy()
-    result["weight"][link], result["weight"][module] = link_weight, 1 - link_weight
+    result["weight"] = odds / np.add.reduceat(odds, starts)[decision]
     return result
+
+
+def cause_weights(worlds: np.ndarray, cause: int) -> np.ndarray:
+    """For each decision, the posterior of one cause."""
+    starts = np.flatnonzero(worlds["world"] == SAMPLED_WORLD)
+    return np.add.reduceat(np.where(worlds["cause"] == cause, worlds["weight"], 0.0), starts)

@@ -11,12 +11,12 @@ import numpy as np
 from tegva.clock import STEP_SECONDS
 from tegva.dataset.fields import ARRAYS, array_shape
 from tegva.dataset.labels import Arrays
-from tegva.dataset.layouts import ACTION_COLUMNS, TENSOR_FORMAT, actions_of
+from tegva.dataset.layouts import TENSOR_FORMAT, actions_of
 from tegva.dataset.sources import Source
 from tegva.dataset.split_rule import SPLITS
 from tegva.errors import InputError
 from tegva.store.storage import LocalStorage, Storage
-from tegva.vocabulary import ACTIONS
+from tegva.vocabulary import PUBLISHED
 
 META = "meta.json"
 
@@ -39,6 +39,9 @@ class PublishedSource(Source):
             for split in SPLITS:
                 self._counts(split)
             self.attributes["scaler"]["sources"]
+            # The authors' own files have the published rows, but may spell the columns otherwise.
+            rows = tuple(tuple(self.attributes["vocab"][key]) for key in ("causes", "tools"))
+            self.vocabulary = PUBLISHED if rows == (PUBLISHED.causes, PUBLISHED.tools) else self.stored_vocabulary()
         except (KeyError, TypeError) as error:
             raise InputError(f"{META} in {storage} is not that of a TE-GvA set ({error!r}). Check the path.") from None
         if found != TENSOR_FORMAT:
@@ -54,7 +57,7 @@ class PublishedSource(Source):
         return self._whole(split, name)[rows.start : rows.stop]
 
     def features(self, split: str) -> np.ndarray:
-        features = np.zeros((len(ACTIONS), len(ACTION_COLUMNS)), np.float32)
+        features = np.zeros((len(self.vocabulary.actions), len(self.vocabulary.action_columns)), np.float32)
         features[self._whole(split, "cand_action")] = self._whole(split, "cand_features")
         return features
 
@@ -74,7 +77,7 @@ class PublishedSource(Source):
     def _whole(self, split: str, name: str) -> np.ndarray:
         if (split, name) not in self._loaded:
             if name == "cand_action":
-                values = actions_of(self._whole(split, "cand_features"))
+                values = actions_of(self._whole(split, "cand_features"), self.vocabulary)
             elif name == "dec_step":
                 values = np.rint(self._whole(split, "decision_time") / STEP_SECONDS).astype(np.int64)
             else:
@@ -90,7 +93,7 @@ class PublishedSource(Source):
                 values = np.lib.format.read_array(member)
         except (OSError, KeyError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             raise InputError(f"Cannot read {name} from {file} in {storage}: {error}. Copy the file again.") from error
-        expected = array_shape(name, *self._counts(split), values.shape[-1] if values.ndim else 0)
+        expected = array_shape(name, *self._counts(split), values.shape[-1] if values.ndim else 0, self.vocabulary)
         if values.shape != expected:
             raise InputError(
                 f"{name} in {file} has the shape {values.shape}, but {META} implies {expected}. "

@@ -20,6 +20,7 @@ from tegva.errors import InputError
 from tegva.recipe import Recipe, load_recipe
 from tegva.store.manifest import MANIFEST, PLAN, Manifest, finished_manifest
 from tegva.store.storage import Storage, open_storage
+from tegva.vocabulary import Vocabulary
 
 Location = str | os.PathLike[str] | Storage
 
@@ -71,6 +72,11 @@ class Dataset(Mapping[str, Split]):
         return self._source.attributes["vocab"]
 
     @property
+    def vocabulary(self) -> Vocabulary:
+        """The causes, tools and layouts of `vocab`, which the arrays and tables are decoded by."""
+        return self._source.vocabulary
+
+    @property
     def provenance(self) -> dict[str, Any]:
         """Where the data came from and how it is being read, as plain JSON. Exports carry it."""
         scaling = {"payloads_scaled": self._access.scaled, "own_scaler": self.scaler == self._source.scaler}
@@ -101,8 +107,8 @@ class Dataset(Mapping[str, Split]):
 
         costs: new values for any of the weights `trip`, `near_limit`, `lost_production`, `backup` and `effort`.
         horizon: seconds; a multiple of 1800, up to the built horizon.
-        temperature, shift: the paper's T and δ. The log-odds of the link cause become the prior's + δ + T × the
-            log-likelihood ratio. `math.inf` gives hard labels.
+        temperature, shift: the paper's T and δ. Each world weighs as its prior × its likelihood to the power T, and
+            the link cause e^δ times as much. `math.inf` gives hard labels.
         """
         source = self._source.build("relabelling")
         horizons = range(CHECKPOINT_SECONDS, source.built_recipe.horizon + 1, CHECKPOINT_SECONDS)

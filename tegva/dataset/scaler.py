@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from tegva.dataset.labels import ordered_sum
-from tegva.dataset.layouts import PAYLOAD_COLUMNS, PAYLOAD_DIM, PAYLOAD_SCALED, TENSOR_FORMAT
-from tegva.vocabulary import GROUPS, SOURCE_KIND, SOURCES, Kind
+from tegva.dataset.layouts import TENSOR_FORMAT
+from tegva.vocabulary import GROUPS, PUBLISHED, SOURCE_KIND, SOURCES, Kind, Vocabulary
 
 CLIP = 10
 FITTED_EPISODES = 2000  # the first so many of the training split
@@ -39,8 +39,8 @@ class Scaler:
     def _parameters(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
         return {
             code: (np.array(self.sources[name]["center"], float), np.array(self.sources[name]["scale"], float))
-            for code, name in enumerate(SOURCES)
-            if any(PAYLOAD_SCALED[code])
+            for code, name in enumerate(PUBLISHED.sources)  # later sources hold verdicts, which are not scaled
+            if any(PUBLISHED.payload_scaled[code])
         }
 
     def to_json(self) -> dict[str, Any]:
@@ -55,25 +55,27 @@ class Scaler:
         return f"<Scaler fitted on {sum(source['count'] for source in self.sources.values()):,} items>"
 
 
-def fit_scaler(pools: Iterable[np.ndarray]) -> Scaler:
+def fit_scaler(pools: Iterable[np.ndarray], vocabulary: Vocabulary = PUBLISHED) -> Scaler:
     """Fit on blocks of ITEMS rows, keeping only their scaled columns in memory."""
-    scaled_columns = [np.flatnonzero(flags) for flags in PAYLOAD_SCALED]
+    scaled_columns = [np.flatnonzero(flags) for flags in vocabulary.payload_scaled]
     seen = [[np.empty((len(columns), 0), np.float32)] for columns in scaled_columns]
     for items in pools:
         for code, blocks in enumerate(seen):
-            payloads = items["payload"][items["source"] == code, : PAYLOAD_DIM[code]]
+            payloads = items["payload"][items["source"] == code, : vocabulary.payload_dim[code]]
             blocks.append(np.ascontiguousarray(payloads[:, scaled_columns[code]].T))
     sources: dict[str, dict[str, Any]] = {}
-    for code, name in enumerate(SOURCES):
-        sources[name] = _fit_source(code, seen[code], sources)
+    for code, name in enumerate(vocabulary.sources):
+        sources[name] = _fit_source(vocabulary, code, seen[code], sources)
     return Scaler(sources)
 
 
-def _fit_source(code: int, blocks: list[np.ndarray], earlier: dict[str, dict[str, Any]]) -> dict[str, Any]:
+def _fit_source(
+    vocabulary: Vocabulary, code: int, blocks: list[np.ndarray], earlier: dict[str, dict[str, Any]]
+) -> dict[str, Any]:
     count = sum(block.shape[1] for block in blocks)
     values = (np.concatenate(column) for column in zip(*blocks, strict=True))
     columns = []
-    for column, scaled in zip(PAYLOAD_COLUMNS[code], PAYLOAD_SCALED[code], strict=True):
+    for column, scaled in zip(vocabulary.payload_columns[code], vocabulary.payload_scaled[code], strict=True):
         if not scaled:
             columns.append((0.0, 1.0, "fixed"))
         elif count >= FEWEST_ITEMS:
@@ -105,6 +107,6 @@ def _borrowed(code: int, column: str, earlier: dict[str, dict[str, Any]]) -> tup
     if SOURCE_KIND[code] not in (Kind.HISTORIAN, Kind.FIELD_CHECK) or earlier[SOURCES[group]]["count"] < FEWEST_ITEMS:
         return 0.0, 1.0, "unfitted"
     measurement, _, reading = column.partition(":")
-    window, index = earlier[SOURCES[group]], PAYLOAD_COLUMNS[group].index(f"{measurement}:last")
+    window, index = earlier[SOURCES[group]], PUBLISHED.payload_columns[group].index(f"{measurement}:last")
     center = 0.0 if reading == "published_minus_field" else window["center"][index]
     return center, window["scale"][index], f"{SOURCES[group]}/{measurement}:last"

@@ -4,12 +4,14 @@ Each is a NumPy structured array, sorted by its leading key columns. Codes index
 A `step` is a time on the episode clock (`tegva.clock.seconds`); a decision's id is (seed, step).
 """
 
+from functools import cache
+from typing import Any
+
 import numpy as np
 
-from tegva.vocabulary import ACTIONS, PAYLOAD_WIDTH
+from tegva.vocabulary import PAYLOAD_WIDTH, PUBLISHED
 
-SAMPLED_WORLD = 0
-TWIN_WORLD = 1
+SAMPLED_WORLD = 0  # its twins follow, in the order of their causes
 
 # With the trip, these are the terms of the cost before their weights.
 COST_QUANTITIES = [
@@ -30,7 +32,7 @@ EPISODES = np.dtype(
         ("disturbance", "i1"),  # IDV number, 0 for none
         ("onset", "<f8"),  # seconds
         ("backup_available", "?"),
-        ("ambiguous", "?"),  # a sensor link or an I/O module: the episode has a twin
+        ("ambiguous", "?"),  # another cause looks alike: the episode has a twin
         ("mode", "i1"),
         ("last_step", "<i4"),
         ("trip_code", "i1"),
@@ -62,6 +64,15 @@ ITEMS = np.dtype(
     ]
 )
 
+
+def is_valid(items: Any, time: Any) -> Any:
+    """Whether each item has arrived by `time`, and has neither expired nor been retracted. Empty slots are not.
+
+    It takes ITEMS rows or evidence arrays, and the compiled world applies it to single items.
+    """
+    return (items["arrival_time"] <= time) & (time < items["valid_until"]) & (time < items["retracted_at"])
+
+
 WAKEUPS = np.dtype(
     [
         ("seed", "<i8"),
@@ -70,7 +81,7 @@ WAKEUPS = np.dtype(
         ("reasons", "u1"),  # Wake flags
         ("labelled", "?"),
         ("explored", "?"),
-        ("admissible", "?", (len(ACTIONS),)),
+        ("admissible", "?", (len(PUBLISHED.actions),)),
         ("plan_size", "<i2"),  # actions in the playbook's plan, whether or not that was submitted
         ("idle_propensity", "<f8"),  # of submitting nothing
         *COST_QUANTITIES,  # since the warm-up
@@ -127,7 +138,7 @@ CANDIDATES = np.dtype(
     ]
 )
 
-# One row for the sampled world of every decision, and one for the twin of each ambiguous one.
+# One row for the sampled world of every decision, and one for each of its twins.
 WORLDS = np.dtype(
     [
         ("seed", "<i8"),
@@ -137,7 +148,7 @@ WORLDS = np.dtype(
         ("log_prior", "<f8"),
         ("log_likelihood", "<f8"),  # the sum of the next three, whether or not the world is excluded
         ("log_likelihood_reports", "<f8"),
-        ("log_likelihood_traces", "<f8"),
+        ("log_likelihood_traces", "<f8"),  # and the verdicts of any other tool
         ("log_likelihood_operator", "<f8"),
         ("report_windows", "<i4"),  # the number of link-report terms
         ("excluded", "?"),  # by deterministic evidence
@@ -172,8 +183,10 @@ def rollout_dtype(checkpoints: int) -> np.dtype:
     )
 
 
-def table_dtypes(checkpoints: int) -> dict[str, np.dtype]:
-    return {
+@cache
+def table_dtypes(checkpoints: int, actions: int = len(PUBLISHED.actions)) -> dict[str, np.dtype]:
+    """The tables above have the published actions. A build with more has wider columns for them."""
+    published = {
         "episodes": EPISODES,
         "items": ITEMS,
         "wakeups": WAKEUPS,
@@ -183,4 +196,9 @@ def table_dtypes(checkpoints: int) -> dict[str, np.dtype]:
         "candidates": CANDIDATES,
         "worlds": WORLDS,
         "rollouts": rollout_dtype(checkpoints),
+    }
+    wider = {"admissible": ("?", (actions,)), "action": (np.min_scalar_type(-actions),)}
+    return {
+        name: np.dtype([(field, *wider.get(field, kind)) for field, *kind in dtype.descr])
+        for name, dtype in published.items()
     }

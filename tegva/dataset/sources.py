@@ -24,6 +24,7 @@ from tegva.recipe import Recipe, load_recipe, recipe_options
 from tegva.store.manifest import Manifest
 from tegva.store.parts import Tables
 from tegva.store.storage import Storage
+from tegva.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -34,6 +35,7 @@ class Source(ABC):
 
     storage: Storage
     attributes: dict[str, Any]  # `vocab`, `scaler` and `splits`, as in meta.json
+    vocabulary: Vocabulary
     manifest: Manifest | None = None
     recipe: Recipe | None = None
     scaled = False  # whether the stored payloads are
@@ -44,7 +46,7 @@ class Source(ABC):
 
     @abstractmethod
     def features(self, split: str) -> np.ndarray:
-        """[109, 90]: the `cand_features` of each action that the split offers."""
+        """[actions, columns]: the `cand_features` of each action that the split offers."""
 
     @abstractmethod
     def identifiers(self, split: str, items: Arrays) -> list[str]:
@@ -56,6 +58,14 @@ class Source(ABC):
     @property
     def scaler(self) -> Scaler:
         return Scaler.from_json(self.attributes["scaler"])
+
+    def stored_vocabulary(self) -> Vocabulary:
+        try:
+            return Vocabulary.stored(self.attributes["vocab"])
+        except ValueError as error:
+            raise InputError(
+                f"Cannot read {self.storage}: {error}, which this tegva lacks. Use the tegva that made it."
+            ) from None
 
     def has(self, name: str) -> bool:
         return name in ARRAYS
@@ -77,9 +87,10 @@ class BuildSource(Source):
 
     def __init__(self, storage: Storage, manifest: Manifest) -> None:
         self.storage, self.manifest = storage, manifest
-        self.recipe = self.built_recipe = load_recipe(manifest.plan.recipe)
         root = json.loads(manifest.read_file(storage, chunks.ROOT_METADATA))
         self.attributes, self._nodes = root["attributes"], root["consolidated_metadata"]["metadata"]
+        self.vocabulary = self.stored_vocabulary()
+        self.recipe = self.built_recipe = load_recipe(manifest.plan.recipe)
         self._latest: dict[str, tuple[str, np.ndarray]] = {}  # each array's last chunk
 
     def __getstate__(self) -> dict[str, Any]:
@@ -112,7 +123,7 @@ class BuildSource(Source):
 
     def identifiers(self, split: str, items: Arrays) -> list[str]:
         columns = (items[name].tolist() for name in ("source", "item_serial"))
-        return [identifier(*item) for item in zip(*columns, items["payload"], strict=True)]
+        return [identifier(self.vocabulary, *item) for item in zip(*columns, items["payload"], strict=True)]
 
     def provenance(self) -> dict[str, Any]:
         plan = self.manifest.plan
@@ -134,10 +145,11 @@ class BuildSource(Source):
         """Raw tables with the dtypes of `schema`, in blocks of whole episodes."""
         from tegva.dataset.tables import coded_table
 
-        dtypes = table_dtypes(self.built_recipe.checkpoints)
+        dtypes = table_dtypes(self.built_recipe.checkpoints, len(self.vocabulary.actions))
         columns = {name: [STORED_NAMES.get(field, field) for field in dtypes[name].names or ()] for name in names}
         for block in self._blocks(split):
-            yield {name: coded_table(self._parquet(split, name, block, columns[name]), dtypes[name]) for name in names}
+            stored = {name: self._parquet(split, name, block, columns[name]) for name in names}
+            yield {name: coded_table(stored[name], dtypes[name], self.vocabulary) for name in names}
 
     def _blocks(self, split: str) -> list[str]:
         """What ends the names of the split's files, which is the same for every table."""

@@ -16,11 +16,11 @@ from tegva.dataset.batches import Batches
 from tegva.dataset.chunks import EVIDENCE_CHUNK_ROWS
 from tegva.dataset.columns import COLUMNS, STORED_NAMES, TABLE_ROLES
 from tegva.dataset.decision import Decision, describe
-from tegva.dataset.evidence import EMPTY_SLOT, VALIDITY_ARRAYS, is_valid
+from tegva.dataset.evidence import EMPTY_SLOT, VALIDITY_ARRAYS
 from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS, SLOTS, Role
 from tegva.dataset.labels import Arrays
-from tegva.dataset.layouts import PAYLOAD_DIM
 from tegva.dataset.scaler import Scaler
+from tegva.dataset.schema import is_valid
 from tegva.dataset.sources import Source
 from tegva.dataset.spans import offsets
 from tegva.errors import InputError
@@ -48,6 +48,7 @@ class Split:
 
     def __init__(self, source: Source, name: str, access: Access) -> None:
         self._source, self.name, self._access = source, name, access
+        self.vocabulary = source.vocabulary
 
     def __len__(self) -> int:
         return self.counts["decisions"]
@@ -56,7 +57,8 @@ class Split:
         row = range(len(self))[operator.index(row)]
         names = [name for name in self.names if name not in EVIDENCE_ARRAYS]
         items = self.evidence(slice(row, row + 1))
-        return describe(self.name, row, self.arrays(names, slice(row, row + 1)), items, self.identifiers(items))
+        arrays = self.arrays(names, slice(row, row + 1))
+        return describe(self.vocabulary, self.name, row, arrays, items, self.identifiers(items))
 
     def __iter__(self) -> Iterator[Decision]:
         return (self[row] for row in range(len(self)))
@@ -174,7 +176,7 @@ class Split:
 
     def _stored(self, name: str, rows: range) -> np.ndarray:
         if name == "payload_dim":
-            rows = range(len(PAYLOAD_DIM))
+            rows = range(len(self.vocabulary.sources))
         elif ARRAYS[name].dims[0] == "candidate":
             rows = range(self._first_candidate[rows.start], self._first_candidate[rows.stop])
         return self._source.read(self.name, name, rows)

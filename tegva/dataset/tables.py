@@ -1,6 +1,7 @@
 """The raw tables as Parquet with readable names, and back again without loss."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,7 @@ from tegva.clock import seconds
 from tegva.dataset import arrow
 from tegva.dataset.columns import COLUMNS, STORED_NAMES
 from tegva.dataset.labels import Arrays, label_arrays, rollout_cost
-from tegva.dataset.layouts import ACTION_FAMILY
+from tegva.dataset.layouts import ACTION_FAMILY, ACTION_TARGET, ACTION_TOOL
 from tegva.dataset.schema import SAMPLED_WORLD
 from tegva.dataset.split_rule import SPLITS, split_codes
 from tegva.recipe import Recipe
@@ -19,41 +20,40 @@ from tegva.store.parts import Tables
 
 _IDVS = ("none", *v.DISTURBANCES)
 _REASONS = tuple("|".join(str(flag.name).lower() for flag in v.Wake(flags)) for flags in range(2 ** len(v.Wake)))
-_NAMES = {
-    "split": SPLITS,
-    "background": _IDVS,
-    "disturbance": _IDVS,
-    "cause": v.CAUSES,
-    "target": v.TARGETS,
-    "subject": v.TARGETS,
-    "sensor_fault": v.SENSOR_FAULTS,
-    "mode": v.MODES,
-    "trip_reason": v.TRIP_REASONS,
-    "reasons": _REASONS,
-    "source": v.SOURCES,
-    "measurement": v.MEASUREMENTS,
-    "action": v.ACTION_NAMES,
-    "tool": v.TOOLS,
-    "family": v.FAMILIES,
-    "world": ("sampled", "twin"),
-}
-# A finding's code means something else for each kind of item.
-_FINDINGS = {
-    v.Kind.ALERT: v.names(v.Alert),
-    v.Kind.LINK_HEALTH: v.names(v.Report),
-    v.Kind.TRACE_LINK: ("broken", "healthy"),
-    v.Kind.OPERATOR_REPORT: v.CAUSES,
-    v.Kind.FIELD_CHECK: tuple(f"{count} wrong" for count in range(max(map(len, v.GROUP_CHANNELS)) + 1)),
-}
-_FINDING_NAMES = tuple(name for names in _FINDINGS.values() for name in names)
-_FIRST_FINDING = np.array(
-    [_FINDING_NAMES.index(_FINDINGS[k][0]) if k in _FINDINGS else 0 for k in map(v.Kind, v.SOURCE_KIND)]
-)
-_ACTION_PARTS = {
-    "tool": np.array([action.tool for action in v.ACTIONS]),
-    "family": ACTION_FAMILY,
-    "target": np.array([action.target for action in v.ACTIONS]),
-}
+_ACTION_PARTS = {"tool": ACTION_TOOL, "family": ACTION_FAMILY, "target": ACTION_TARGET}
+
+
+def _names(vocabulary: v.Vocabulary) -> dict[str, tuple[str, ...]]:
+    """Of the codes in each column that holds names."""
+    return {
+        "split": SPLITS,
+        "background": _IDVS,
+        "disturbance": _IDVS,
+        "cause": vocabulary.causes,
+        "target": v.TARGETS,
+        "subject": v.TARGETS,
+        "sensor_fault": v.SENSOR_FAULTS,
+        "mode": v.MODES,
+        "trip_reason": v.TRIP_REASONS,
+        "reasons": _REASONS,
+        "source": vocabulary.sources,
+        "measurement": v.MEASUREMENTS,
+        "action": vocabulary.actions,
+        "tool": vocabulary.tools,
+        "family": v.FAMILIES,
+        "world": vocabulary.worlds,
+    }
+
+
+def _findings(vocabulary: v.Vocabulary) -> dict[int, tuple[str, ...]]:
+    """A finding's code means something else for each kind of item."""
+    return {
+        v.Kind.ALERT: v.names(v.Alert),
+        v.Kind.LINK_HEALTH: v.names(v.Report),
+        **{kind: v.TOOL_ROWS[tool].verdicts for kind, tool in v.VERDICT_KINDS.items() if kind < len(vocabulary.kinds)},
+        v.Kind.OPERATOR_REPORT: vocabulary.causes,
+        v.Kind.FIELD_CHECK: tuple(f"{count} wrong" for count in range(max(map(len, v.GROUP_CHANNELS)) + 1)),
+    }
 
 
 def readable_table(name: str, tables: Tables, recipe: Recipe) -> pa.Table:
@@ -61,7 +61,8 @@ def readable_table(name: str, tables: Tables, recipe: Recipe) -> pa.Table:
     rows = tables[name]
     values = {STORED_NAMES.get(field, field): rows[field] for field in rows.dtype.names or ()}
     values |= _added_columns(name, tables, recipe)
-    return pa.Table.from_arrays([_encode(column, values) for column in COLUMNS[name]], list(COLUMNS[name]))
+    vocabulary = recipe.vocabulary
+    return pa.Table.from_arrays([_encode(column, values, vocabulary) for column in COLUMNS[name]], list(COLUMNS[name]))
 
 
 def _added_columns(name: str, tables: Tables, recipe: Recipe) -> Arrays:
@@ -81,53 +82,59 @@ def _added_columns(name: str, tables: Tables, recipe: Recipe) -> Arrays:
     return added
 
 
-def _encode(column: str, values: Arrays) -> pa.Array:
-    own = values[column]
+def _encode(column: str, values: Arrays, vocabulary: v.Vocabulary) -> pa.Array:
+    own, names = values[column], _names(vocabulary)
     if column == "inadmissible":
         barred = ~own
-        return arrow.lists(arrow.named(np.flatnonzero(barred) % len(v.ACTIONS), v.ACTION_NAMES), barred.sum(axis=1))
+        return arrow.lists(arrow.named(np.nonzero(barred)[1], vocabulary.actions), barred.sum(axis=1))
     if column == "finding":
-        return arrow.named(np.where(own < 0, -1, _FIRST_FINDING[values["source"]] + own), _FINDING_NAMES)
-    return arrow.named(own, _NAMES[column]) if column in _NAMES else arrow.from_numpy(own)
+        findings = _findings(vocabulary)
+        every = tuple(dict.fromkeys(name for of_kind in findings.values() for name in of_kind))
+        codes = np.full((len(vocabulary.kinds), len(every) + 1), -1)  # the last column is for no finding
+        for kind, of_kind in findings.items():
+            codes[kind, : len(of_kind)] = list(map(every.index, of_kind))
+        return arrow.named(codes[np.take(vocabulary.source_kind, values["source"]), own], every)
+    return arrow.named(own, names[column]) if column in names else arrow.from_numpy(own)
 
 
-def coded_table(table: pa.Table, dtype: np.dtype) -> np.ndarray:
+def coded_table(table: pa.Table, dtype: np.dtype, vocabulary: v.Vocabulary) -> np.ndarray:
     """The inverse of `readable_table`: the fields of `dtype`, as in `schema`."""
     rows = np.empty(len(table), dtype)
     if len(table):
         for field in dtype.names or ():
             column = STORED_NAMES.get(field, field)
-            rows[field] = _decoder(column)(table[column].combine_chunks()).reshape(rows[field].shape)
+            rows[field] = _decoder(column, vocabulary)(table[column].combine_chunks()).reshape(rows[field].shape)
     return rows
 
 
-def _decoder(column: str) -> Callable[[pa.Array], np.ndarray]:
+def _decoder(column: str, vocabulary: v.Vocabulary) -> Callable[[pa.Array], np.ndarray]:
     if column == "inadmissible":
-        return _admissible
+        return partial(_admissible, vocabulary.actions)
     if column == "finding":
-        return lambda values: arrow.codes_of(values, _codes(*_FINDINGS.values()))
-    if column in _NAMES:
-        return lambda values: arrow.codes_of(values, _codes(_NAMES[column]))
+        return lambda values: arrow.codes_of(values, _codes(*_findings(vocabulary).values()))
+    if names := _names(vocabulary).get(column):
+        return lambda values: arrow.codes_of(values, _codes(names))
     return arrow.to_numpy
 
 
-def _codes(*vocabularies: Iterable[str]) -> dict[str, int]:
-    return {name: code for names in vocabularies for code, name in enumerate(names)}
+def _codes(*lists: Iterable[str]) -> dict[str, int]:
+    return {name: code for names in lists for code, name in enumerate(names)}
 
 
-def _admissible(barred: pa.Array) -> np.ndarray:
-    admissible = np.ones((len(barred), len(v.ACTIONS)), bool)
+def _admissible(actions: tuple[str, ...], barred: pa.Array) -> np.ndarray:
+    admissible = np.ones((len(barred), len(actions)), bool)
     rows = np.repeat(np.arange(len(barred)), np.diff(arrow.to_numpy(barred.offsets)))
-    admissible[rows, arrow.codes_of(barred.flatten(), _codes(v.ACTION_NAMES))] = False
+    admissible[rows, arrow.codes_of(barred.flatten(), _codes(actions))] = False
     return admissible
 
 
 def parquet_writer(where: object, schema: pa.Schema) -> pq.ParquetWriter:
+    named = [*_names(v.PUBLISHED), "finding", "kind", "identifier", "inadmissible.list.element"]
     return pq.ParquetWriter(
         where,
         schema,
         compression="zstd",
-        use_dictionary=[*_NAMES, "finding", "kind", "identifier", "inadmissible.list.element"],  # numbers gain nothing
+        use_dictionary=named,  # numbers gain nothing
         write_statistics=["split", "seed"],
         store_schema=False,  # so names read back as plain strings, which every reader understands
         write_page_checksum=True,

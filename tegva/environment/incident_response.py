@@ -1,8 +1,6 @@
 """`tegva/IncidentResponse-v0`."""
 
-import copy
-import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeAlias
 
@@ -14,21 +12,17 @@ from gymnasium.error import ResetNeeded
 from tegva.dataset.labels import Arrays
 from tegva.dataset.reader import Dataset, Location, open_dataset
 from tegva.dataset.scaler import Scaler
-from tegva.environment.game import Game, Plan, World
-from tegva.environment.observations import NOTHING, action_mask, observation_space, observe
+from tegva.environment.observations import action_mask, observation_space, observe
 from tegva.errors import InputError
-from tegva.kernel import Kernel, load_kernel
-from tegva.labelling import follow_up_source
-from tegva.recipe import load_recipe, names
+from tegva.kernel import Kernel
+from tegva.recipe import load_recipe
 from tegva.recipe.loading import RecipeSource
-from tegva.report.replay import File
-from tegva.vocabulary import ACTION_NAMES, TRIP_REASONS
-from tegva.world.playbook import BUILT_IN_POLICIES
+from tegva.simulation import Simulation
+from tegva.simulation.moves import LARGEST_SEED, Move, Plan, action_indices, whole_number
+from tegva.simulation.settings import File, Settings
+from tegva.vocabulary import PUBLISHED
 
-Move: TypeAlias = int | np.integer | str | Iterable[int | str]
 Info: TypeAlias = dict[str, Any]
-NAMES = (*ACTION_NAMES, "nothing")
-LARGEST_SEED = 2**62
 UNSEEDED = (2**41, 2**42)  # beyond the seeds of any build, so that training never meets a test episode by chance
 
 
@@ -36,7 +30,8 @@ UNSEEDED = (2**41, 2**42)  # beyond the seeds of any build, so that training nev
 class Snapshot:
     """An environment's whole state, hidden part included. It can be restored any number of times, and pickled."""
 
-    _game: Game = field(repr=False)
+    _settings: tuple[Settings, bool] = field(repr=False)
+    _run: Simulation = field(repr=False)
     _charged: float = field(repr=False)
 
 
@@ -51,8 +46,8 @@ class IncidentResponseEnv(gymnasium.Env[Arrays, Any]):
     """
 
     metadata: ClassVar[dict[str, Any]] = {"render_modes": []}  # type: ignore[misc]
-    action_names = NAMES
-    NOTHING = NOTHING
+    action_names = (*PUBLISHED.actions, "nothing")
+    NOTHING = len(PUBLISHED.actions)
 
     def __init__(
         self,
@@ -68,97 +63,72 @@ class IncidentResponseEnv(gymnasium.Env[Arrays, Any]):
         if render_mode is not None:  # Stable-Baselines3 asks for one, and tries again after a TypeError
             raise TypeError(f"got an unexpected keyword argument render_mode={render_mode!r}: nothing is rendered")
         self.recipe = load_recipe(recipe, overrides)
-        kernel = kernel if kernel is None or isinstance(kernel, Kernel) else load_kernel(kernel)
-        self._world = World(self.recipe, kernel, follow_up_source(self.recipe), monitor_silences)
-        self._scaler = _scaler_of(scaler)
-        self._copies = whole_number("actions_per_step", actions_per_step, 1, NOTHING)
-        self._game: Game | None = None
+        self._settings, self._silences = Settings.of(self.recipe, kernel), monitor_silences
+        vocabulary, self._scaler = self.recipe.vocabulary, _scaler_of(scaler)
+        self.action_names, self.NOTHING = (*vocabulary.actions, "nothing"), len(vocabulary.actions)
+        self._copies = whole_number("actions_per_step", actions_per_step, 1, self.NOTHING)
+        self._run: Simulation | None = None
         self._charged, self._ended = 0.0, False
-        self.observation_space: spaces.Space[Any] = observation_space(self._scaler)
-        several = spaces.MultiDiscrete([len(NAMES)] * self._copies)
-        self.action_space = spaces.Discrete(len(NAMES)) if self._copies == 1 else several
+        self.observation_space: spaces.Space[Any] = observation_space(vocabulary, self._scaler)
+        several = spaces.MultiDiscrete([len(self.action_names)] * self._copies)
+        self.action_space = spaces.Discrete(len(self.action_names)) if self._copies == 1 else several
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Arrays, Info]:
         """With a seed, the episode that a build of this recipe has under that seed."""
         seed = None if seed is None else whole_number("seed", seed, 0, LARGEST_SEED)
         super().reset(seed=seed)
-        game = Game(self._world, int(self.np_random.integers(*UNSEEDED)) if seed is None else seed)
-        self._game, self._charged, self._ended = game, 0.0, False
-        return observe(game, self._scaler), _info(game, 0) | {"seed": game.seed}
+        seed = int(self.np_random.integers(*UNSEEDED)) if seed is None else seed
+        run = Simulation(self._settings, seed=seed, monitor_silences=self._silences)
+        run.advance()
+        return self._begin(run, 0.0)
 
     def step(self, action: Move) -> tuple[Arrays, float, bool, bool, Info]:
         """`action` is an index, a name, or a sequence of them. Masked ones are rejected and change nothing."""
-        game, actions = self._started(), action if isinstance(action, Plan) else action_indices(action)
+        run = self._started()
+        actions = action if isinstance(action, Plan) else action_indices(action, run.action_names)
         if self._ended:
             raise ResetNeeded("The episode has ended. Call reset() or restore().")
-        rejected = len(actions) if game.over else game.play(actions)  # it may have ended before its first wake-up
-        reward, self._charged, self._ended = self._charged - game.cost, game.cost, game.over
-        tripped = game.trip_code > 0
-        return observe(game, self._scaler), reward, tripped, game.over and not tripped, _info(game, rejected)
+        rejected = len(actions) - run.submit(actions)
+        self._ended, cost, tripped = not run.advance(), run.hidden.cost, run.trip is not None
+        reward, self._charged = self._charged - cost, cost
+        return observe(run.view(), self._scaler), reward, tripped, self._ended and not tripped, _info(run, rejected)
 
     def action_masks(self) -> np.ndarray:
         """The mask under the name and in the form that sb3-contrib looks for."""
-        return np.tile(action_mask(self._started()).view(bool), self._copies)
+        return np.tile(action_mask(self._started().view()).view(bool), self._copies)
 
     def candidates(self) -> np.ndarray:
         """The actions that the dataset would offer here: the admissible ones that the newest evidence points at."""
-        return self._started().candidates()
+        return self._started().view().candidate_indices.copy()
 
     def playbook(self, name: str = "act_first") -> Plan:
         """What a built-in playbook would submit now. Asking changes nothing; give the result to `step` to follow it."""
-        if name not in BUILT_IN_POLICIES:
-            raise InputError(f"Cannot follow the {names.unknown('playbook', name, BUILT_IN_POLICIES)}.")
-        return self._started().plan(name)
+        return self._started().view().playbook(name)
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(copy.deepcopy(self._started()), self._charged)
+        return Snapshot((self._settings, self._silences), self._started().copy(), self._charged)
 
     def restore(self, snapshot: Snapshot, *, replicate: int | None = None) -> tuple[Arrays, Info]:
         """Goes back to a snapshot. With `replicate`, the future has that replicate's draws, not the episode's own."""
-        if not isinstance(snapshot, Snapshot) or snapshot._game.world.settings != self._world.settings:
+        if not isinstance(snapshot, Snapshot) or snapshot._settings != (self._settings, self._silences):
             raise InputError("That is not a snapshot of an environment with these settings. Take one with snapshot().")
-        game = copy.deepcopy(snapshot._game)
-        if replicate is not None:
-            game.redraw(whole_number("replicate", replicate, 0, LARGEST_SEED))
-        self._game, self._charged, self._ended = game, snapshot._charged, False
-        return observe(game, self._scaler), _info(game, 0)
+        run = snapshot._run.copy() if replicate is None else snapshot._run.hidden.sample(replicate, world=0)
+        return self._begin(run, snapshot._charged)
 
     def label(self, actions: Move | None = None) -> Arrays:
         """The dataset's labels of this state, for its candidates or for other actions. They use the hidden state."""
-        game = self._started()
-        if game.over:
+        if self._started().over:
             raise InputError("The episode has ended, so there is nothing to label. Call reset() or restore().")
-        chosen = game.candidates() if actions is None else np.unique(action_indices(actions))
-        if not len(chosen):
-            raise InputError("Name at least one of the 109 actions to label. For waiting, that is monitor(300).")
-        return game.label(chosen)
+        return self._started().hidden.label(actions)
 
-    def _started(self) -> Game:
-        if self._game is None:
+    def _begin(self, run: Simulation, charged: float) -> tuple[Arrays, Info]:
+        self._run, self._charged, self._ended = run, charged, False
+        return observe(run.view(), self._scaler), _info(run, 0)
+
+    def _started(self) -> Simulation:
+        if self._run is None:
             raise ResetNeeded("Call reset() first.")
-        return self._game
-
-
-def action_indices(move: Any) -> list[int]:
-    """The registry's indices in a move, which may be an index, a name, or a sequence, array or tensor of them."""
-    move = move.tolist() if hasattr(move, "tolist") else move
-    entries = move if isinstance(move, Iterable) and not isinstance(move, str) else [move]
-    return [index for index in map(_action_index, entries) if index != NOTHING]
-
-
-def _action_index(action: Any) -> int:
-    if not isinstance(action, str):
-        return whole_number("action", action, 0, NOTHING)
-    if name := action if action in NAMES else names.find(action, NAMES):
-        return NAMES.index(name)
-    guess = names.nearest(action, NAMES)
-    raise InputError(f"There is no action {action!r}. {f'Did you mean {guess}?' if guess else 'See action_names.'}")
-
-
-def whole_number(name: str, value: Any, lowest: int, highest: int) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or not lowest <= operator.index(value) <= highest:
-        raise InputError(f"The {name} must be a whole number from {lowest} to {highest}, not {value!r}.")
-    return operator.index(value)
+        return self._run
 
 
 def _scaler_of(owner: Scaler | Dataset | Location | None) -> Scaler | None:
@@ -167,10 +137,12 @@ def _scaler_of(owner: Scaler | Dataset | Location | None) -> Scaler | None:
     return (owner if isinstance(owner, Dataset) else open_dataset(owner)).scaler
 
 
-def _info(game: Game, rejected: int) -> Info:
+def _info(run: Simulation, rejected: int) -> Info:
+    """The same keys every time, since recorders such as Minari stack them."""
     return {
-        "wake_reasons": game.reasons,
-        "is_decision": game.is_decision,
+        "wake_reasons": int(run.view().reasons),
+        "is_decision": run.view().is_decision,
         "rejected": rejected,
-        "trip": TRIP_REASONS[game.trip_code],
+        "trip": run.trip or "none",
+        "seed": run.hidden.seed,
     }

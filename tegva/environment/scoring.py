@@ -1,6 +1,7 @@
 """Closed-loop scores: every policy plays the same episodes, on the same noise."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeAlias
@@ -13,23 +14,22 @@ from tegva.benchmark.rules import FittedRule, Rule
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.saving import load_rule, rule_files
 from tegva.benchmark.user_models import Model, scaling_of
-from tegva.clock import seconds
 from tegva.dataset.labels import Arrays
 from tegva.dataset.reader import Dataset, Location, open_dataset
 from tegva.dataset.scaler import Scaler
 from tegva.environment import players
-from tegva.environment.game import Game
-from tegva.environment.incident_response import IncidentResponseEnv, Move, whole_number
+from tegva.environment.incident_response import IncidentResponseEnv
 from tegva.errors import InputError
 from tegva.kernel import Kernel
 from tegva.recipe import Recipe, load_recipe, names
 from tegva.recipe.loading import NAMED_RECIPES, RecipeSource
-from tegva.report.replay import File, without_own_follow_up
+from tegva.simulation import Simulation
+from tegva.simulation.moves import Move, whole_number
+from tegva.simulation.settings import File, without_own_follow_up
 from tegva.statistics.bootstrap import FEWEST_EPISODES, TOO_FEW, episode_mean
 from tegva.statistics.formatting import plain_json
 from tegva.statistics.pool import build_of
-from tegva.vocabulary import MODES, TOOLS, Cause, Kind, Status
-from tegva.world.items import kinds_of
+from tegva.vocabulary import ACTIONS, MODES
 
 Policy: TypeAlias = Callable[[Arrays, IncidentResponseEnv], Move]
 Outcome: TypeAlias = dict[str, float]
@@ -146,11 +146,14 @@ def _require_unseen(field: list[tuple[str, players.Player, Rule | None]], seeds:
 
 
 def _side_by_side(player: players.Player, env: IncidentResponseEnv, seeds: list[int]) -> list[Outcome]:
-    games = [Game(env._world, seed) for seed in seeds]
-    while running := [game for game in games if not game.over]:
-        for game, move in zip(running, player(running), strict=True):
-            game.play(move)
-    return list(map(_outcome, games))
+    runs = [Simulation(env._settings, seed=seed) for seed in seeds]
+    decisions = dict.fromkeys(runs, 0)
+    while running := [run for run in runs if run.advance()]:
+        played = [decisions[run] for run in running]
+        for run in running:
+            decisions[run] += run.view().is_decision
+        player(running, played)
+    return list(map(_outcome, runs))
 
 
 def _one_by_one(policy: Policy, env: IncidentResponseEnv, seeds: list[int]) -> list[Outcome]:
@@ -167,20 +170,19 @@ def _one_by_one(policy: Policy, env: IncidentResponseEnv, seeds: list[int]) -> l
     return outcomes
 
 
-def _outcome(game: Game) -> Outcome:
+def _outcome(run: Simulation) -> Outcome:
     """A fault that was never repaired counts with the whole duration; a disturbance has nothing to repair."""
-    scenario, desk = game.episode.scenario, game.episode.desk
-    repaired = int(desk["repaired_step"])
-    delay = seconds(repaired) - scenario.onset if repaired >= 0 else game.world.recipe.incidents.duration
-    has_fault, items = scenario.cause != Cause.DISTURBANCE, game.items
-    accepted = items["detail"][(kinds_of(items) == Kind.RECEIPT) & (items["finding"] == Status.ACCEPTED)]
+    incident, submissions = run.hidden.incident, run.submissions
+    has_fault, tools = incident.target is not None, run.recipe.vocabulary.tools
+    delay = run.recipe.incidents.duration if incident.repaired is None else incident.repaired - incident.onset
+    accepted = Counter(tools[ACTIONS[each.action].tool] for each in submissions if each.accepted)
     return {
-        "cost": game.cost,
-        "trip_rate": game.trip_code > 0,
-        "repaired_share": repaired >= 0 if has_fault else math.nan,
+        "cost": run.hidden.cost,
+        "trip_rate": run.trip is not None,
+        "repaired_share": incident.repaired is not None if has_fault else math.nan,
         "time_to_repair": delay if has_fault else math.nan,
-        "actions": int(desk["submissions"]),
-        **dict(zip(TOOLS, np.bincount(accepted, minlength=len(TOOLS)).tolist(), strict=True)),
+        "actions": len(submissions),
+        **{tool: accepted[tool] for tool in tools},
     }
 
 
@@ -194,6 +196,9 @@ def _results(outcomes: dict[str, Arrays], seeds: list[int]) -> dict[str, Any]:
         "difference": {
             name: {mode: estimates(own, mode) for mode in MODES if mode != name} for name, own in outcomes.items()
         },
-        "tool_use": {name: {tool: float(own[tool].mean()) for tool in TOOLS} for name, own in outcomes.items()},
+        "tool_use": {
+            name: {tool: float(own[tool].mean()) for tool in own if tool not in MEASURES}
+            for name, own in outcomes.items()
+        },
         "episode_costs": {name: own["cost"].tolist() for name, own in outcomes.items()},
     }

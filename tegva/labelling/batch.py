@@ -33,7 +33,6 @@ ROLLOUT = record(origin="i4", action="i4", row="i4", lane="i4", next_event="i4")
 # A desk runs ahead of its lane by up to a window. These are its notes on the way.
 PAST_TALLY = record(until_step="i8", tally=TALLY)
 NOTES = record(
-    silent_until="i8",
     schedule=("i8", (WINDOW_STEPS,)),  # as in a lane
     past_count="i8",
     past=(PAST_TALLY, (WINDOW_STEPS,)),  # in case the lane turns out to have tripped before these events

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tegva.clock import CHECKPOINT_STEPS, NEVER, WINDOW_STEPS
-from tegva.dataset.schema import rollout_dtype
+from tegva.dataset.schema import table_dtypes
 from tegva.jit.blocks import allocate, duplicate, rows_of
 from tegva.jit.lanes import WIDTH
 from tegva.labelling.batch import (
@@ -61,7 +61,7 @@ class Brancher:
         shapes = [(len(point.snapshots), len(point.candidates), recipe.replicates) for point in points]
         table = np.zeros(
             sum(worlds * actions * replicates for worlds, actions, replicates in shapes),
-            rollout_dtype(recipe.checkpoints),
+            table_dtypes(recipe.checkpoints, self.engine.action_count)["rollouts"],
         )
         branches, start = [], 0
         for point, shape in zip(points, shapes, strict=True):
@@ -69,7 +69,8 @@ class Brancher:
             rows = start + np.arange(len(world)).reshape(shape)
             own = table[start : start + rows.size]
             own["seed"], own["step"], own["horizon_steps"] = point.seed, point.step, point.end_step - point.step
-            own["world"], own["action"], own["replicate"] = world, point.candidates[candidate], replicate
+            own["world"] = point.worlds["world"][point.worlds["reached"]][world]
+            own["action"], own["replicate"] = point.candidates[candidate], replicate
             branches += [
                 Branch(point, k, point.snapshots, point.candidates, point.end_step, rows[:, :, k])
                 for k in range(recipe.replicates)

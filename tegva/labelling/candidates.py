@@ -2,17 +2,15 @@
 
 import numpy as np
 
+from tegva.dataset.layouts import ACTION_TARGET, KIND_OF_SOURCE
 from tegva.vocabulary import FIRST_MEASUREMENT, FIRST_MODULE, PLANT, TARGET_GROUP, TARGETS, TICKET, Kind
-from tegva.world.episode import Episode
-from tegva.world.items import KIND_OF_SOURCE, newest_relevant
-from tegva.world.rules import ACTION_TARGET
+from tegva.world.items import newest_relevant
 
 GROUP_OF_TARGET = np.array(TARGET_GROUP)
 
 
-def candidates_of(episode: Episode, admissible: np.ndarray) -> np.ndarray:
-    items = episode.items
-    rows = newest_relevant(items, episode.valid_rows())[: episode.engine.recipe.decisions.candidate_items]
+def candidates_of(items: np.ndarray, valid_rows: np.ndarray, admissible: np.ndarray, newest: int) -> np.ndarray:
+    rows = newest_relevant(items, valid_rows)[:newest]
     kinds, subjects = KIND_OF_SOURCE[items["source"][rows]], items["subject"][rows]
     groups = subjects[(kinds == Kind.ALERT) | (kinds == Kind.FIELD_CHECK)] - FIRST_MODULE
 
@@ -21,4 +19,4 @@ def candidates_of(episode: Episode, admissible: np.ndarray) -> np.ndarray:
     targets[FIRST_MEASUREMENT + items["detail"][rows[kinds == Kind.ALERT]]] = True
     targets[subjects] = True
     targets[[PLANT, TICKET]] = True
-    return np.flatnonzero(admissible & targets[ACTION_TARGET])
+    return np.flatnonzero(admissible & targets[ACTION_TARGET[: len(admissible)]])

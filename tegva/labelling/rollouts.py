@@ -12,26 +12,13 @@ from tegva.jit.lanes import WIDTH
 from tegva.labelling.batch import NO_ACTION, NO_LANE, Batch, context_of, place_of
 from tegva.labelling.sharing import close_empty_lanes, fork_lanes, leave_lane, open_lane
 from tegva.plant.tape import WRITE_AHEAD
-from tegva.vocabulary import Tool, Wake
-from tegva.world.desk import DeskContext, backup_steps_through, wake_after
+from tegva.world.desk import DeskContext, backup_steps_through
 from tegva.world.events import begin_step, end_step, post_alerts
-from tegva.world.executor import submit
+from tegva.world.executor import submit, wait_out
+from tegva.world.following import follow_up
 from tegva.world.lanes import ADVANCE_LANES, lost_production_hours
-from tegva.world.plans import POLICY, new_plan
-from tegva.world.rules import ACTION_ARGUMENT, ACTION_PAIR, ACTION_TOOL, steps_covering
 
-write_ahead, advance_lanes, call_policy = WRITE_AHEAD.call, ADVANCE_LANES.call, POLICY.call
-
-REMINDER = Wake.REMINDER.value
-
-
-@inlined
-def _submit_first_action(context: DeskContext, notes: Record, origin: Record, action: int) -> None:
-    context.desk.defender.memory.tried[ACTION_PAIR[action]] = True
-    submit(context, action, origin.cited_subjects, origin.cited_until)
-    if ACTION_TOOL[action] == Tool.MONITOR.value:
-        notes.silent_until = origin.step + steps_covering(ACTION_ARGUMENT[action])
-        wake_after(context, ACTION_ARGUMENT[action], REMINDER)
+write_ahead, advance_lanes = WRITE_AHEAD.call, ADVANCE_LANES.call
 
 
 @inlined
@@ -49,9 +36,11 @@ def _admit(batch: Batch, origin: Record) -> None:
         work.desks[index] = batch.snapshot_desks[origin.snapshot]
         for row in range(work.desks[index].agenda_size):
             work.agendas[index, row] = batch.snapshot_agendas[origin.snapshot, row]
-        notes.silent_until = notes.past_count = 0
+        notes.past_count = 0
         if rollout.action != NO_ACTION:
-            _submit_first_action(context_of(batch, index), notes, origin, np.int64(rollout.action))
+            context, action = context_of(batch, index), np.int64(rollout.action)
+            submit(context, action, origin.cited_subjects, origin.cited_until, np.bool_(False))
+            wait_out(context, action)
         rollout.lane, rollout.next_event = lane, work.desks[index].next_event
 
 
@@ -70,11 +59,8 @@ def _run_ahead(context: DeskContext, notes: Record, plan: Record, last_step: int
         setting = begin_step(context, step)
         notes.schedule[step % WINDOW_STEPS] = setting
         changed |= setting != 0
-        if end_step(context, step) and step >= notes.silent_until:
-            new_plan(plan)
-            call_policy(context.rules.follow_up, desk.defender, plan)
-            for index in range(plan.size):
-                submit(context, plan.actions[index], plan.citations[index].subjects, plan.citations[index].valid_until)
+        if end_step(context, step):
+            follow_up(context, plan)
     return changed
 
 

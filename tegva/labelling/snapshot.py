@@ -47,7 +47,7 @@ class DecisionPoint:
     step: int
     end_step: int  # of its rollouts
     candidates: np.ndarray
-    snapshots: tuple[Snapshot, ...]  # the sampled world's, then the twin's if there is one and it has not tripped
+    snapshots: tuple[Snapshot, ...]  # of the worlds that have not tripped
     worlds: np.ndarray  # WORLDS rows
     process_tape: np.ndarray  # the episode's own, for its key and its disturbances' present segments
     outages: np.ndarray

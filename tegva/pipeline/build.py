@@ -6,10 +6,12 @@ import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from tegva.errors import InputError
 from tegva.pipeline import assembly, episodes, planning
+from tegva.pipeline.canary import identify
 from tegva.pipeline.planning import Request
 from tegva.pipeline.progress import Progress
 from tegva.pipeline.runners import Runner, open_runner
@@ -19,6 +21,7 @@ from tegva.pipeline.work import Work
 from tegva.recipe.loading import RecipeSource
 from tegva.store.manifest import Plan
 from tegva.store.storage import Storage, open_storage
+from tegva.versions import notices_for
 
 MAX_WORKERS = 10_000
 MAX_POOL_WORKERS = 1024
@@ -69,9 +72,11 @@ def _run(storage: Storage, request: Request, runner: Runner, share: slice | None
     watch = Stopwatch()
     with watch.stage("start_up"):
         plan = planning.commit(storage, _with_canary(request, runner), request.stored)
+    for notice in notices_for(plan):
+        progress.say(notice)
     storage.tidy(*assembly.FOLDERS)  # first, since leftovers may be what filled the disk
     work = Work(storage, BuildContext(runner.share(storage), plan, request.recipe), runner, progress, watch)
-    summaries = episodes.ensure_parts(work, plan.parts()[share or slice(None)], request.simulator)
+    summaries = episodes.ensure_parts(work, plan.parts()[share or slice(None)], request.settings)
     manifest, written = (None, 0) if share else assembly.finish(work, summaries)
     return BuildResult(
         **vars(describe(storage, plan, manifest)),
@@ -88,7 +93,7 @@ def _with_canary(request: Request, runner: Runner) -> Plan:
     plan = request.plan
     if plan == request.stored:
         return plan
-    identities = list(runner.map(request.simulator().identify, range(min(runner.workers, len(plan.parts())))))
+    identities = list(runner.map(partial(identify, request.settings()), range(min(runner.workers, len(plan.parts())))))
     canaries = [identity.canary for identity in identities]
     canary = plan.canary or max(canaries, key=canaries.count)
     for identity in identities:

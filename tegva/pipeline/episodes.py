@@ -7,17 +7,17 @@ from tegva.errors import TegvaError
 from tegva.pipeline import tasks
 from tegva.pipeline.progress import command_text, counted
 from tegva.pipeline.runners import WorkerLostError
-from tegva.pipeline.simulator import Simulator
 from tegva.pipeline.tasks import Failure, PartOrder, PartSummary
 from tegva.pipeline.work import Work
 from tegva.recipe import load_recipe, recipe_options
+from tegva.simulation.settings import Settings
 from tegva.store import parts
 from tegva.store.manifest import Plan, read_manifest
 
 MAX_FAILURES = 20  # by then the cause is not in any one episode
 
 
-def ensure_parts(work: Work, wanted: Sequence[range], simulator: Callable[[], Simulator]) -> list[PartSummary]:
+def ensure_parts(work: Work, wanted: Sequence[range], settings: Callable[[], Settings]) -> list[PartSummary]:
     """In seed order. The simulator is not loaded unless a part is missing."""
     stored = [seeds for name in work.storage.sizes(parts.FOLDER) if (seeds := parts.part_seeds(name))]
     summaries = _survey(work, sorted(set(wanted).intersection(stored), key=lambda seeds: seeds.start))
@@ -26,7 +26,7 @@ def ensure_parts(work: Work, wanted: Sequence[range], simulator: Callable[[], Si
     shorter = {seeds.start: seeds for seeds in outgrown}
     orders = [PartOrder(seeds, shorter.get(seeds.start)) for seeds in wanted if seeds not in summaries]
     if orders:
-        summaries |= _simulate(work, orders, simulator())
+        summaries |= _simulate(work, orders, settings())
     for seeds in outgrown:
         work.storage.delete(parts.part_name(seeds))
     for summary in summaries.values():
@@ -49,12 +49,12 @@ def _survey(work: Work, stored: Sequence[range]) -> dict[range, PartSummary]:
     return summaries
 
 
-def _simulate(work: Work, orders: Sequence[PartOrder], simulator: Simulator) -> dict[range, PartSummary]:
+def _simulate(work: Work, orders: Sequence[PartOrder], settings: Settings) -> dict[range, PartSummary]:
     summaries = {}
     failures: list[Failure] = []
     with work.progress.stage("Simulating", sum(len(order.seeds) for order in orders), "episode") as advance:
         try:
-            for outcome in work.runner.map(partial(tasks.make_part, work.context, simulator), orders):
+            for outcome in work.runner.map(partial(tasks.make_part, work.context, settings), orders):
                 advance(len(outcome.seeds))
                 if isinstance(outcome, PartSummary):
                     summaries[outcome.seeds] = outcome

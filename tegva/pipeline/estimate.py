@@ -7,15 +7,17 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from tegva import simulation
 from tegva.dataset.derived import plan_jobs
 from tegva.dataset.index import index_episodes
 from tegva.pipeline import planning
 from tegva.pipeline.build import check_workers, parse_shard, with_flags
+from tegva.pipeline.canary import identify
 from tegva.pipeline.runners import open_runner, usable_cores
-from tegva.pipeline.simulator import Simulator
 from tegva.pipeline.status import stored_lengths
 from tegva.recipe import load_recipe
 from tegva.recipe.loading import RecipeSource
+from tegva.simulation.settings import Settings
 from tegva.store import parts
 from tegva.store.storage import open_storage
 
@@ -65,7 +67,7 @@ def estimate(
     to_simulate = sum(max(0, len(seeds) - stored.get(seeds.start, 0)) for seeds in own_parts)
     sample = plan.seeds[: SAMPLE_PARTS * plan.part_size]
     with open_runner(1, None, users_code=request.follow_up_source is not None) as runner:
-        ((simulating, assembling, size),) = runner.map(partial(_measure, request.simulator()), [sample])
+        ((simulating, assembling, size),) = runner.map(partial(_measure, request.settings()), [sample])
     workers = workers or usable_cores()
     cpu_seconds = simulating * to_simulate + (0 if share else assembling * len(plan.seeds))
     return Estimate(
@@ -85,14 +87,14 @@ def estimate(
     )
 
 
-def _measure(simulator: Simulator, seeds: range) -> tuple[float, float, float]:
+def _measure(settings: Settings, seeds: range) -> tuple[float, float, float]:
     """Per episode: CPU seconds for its part, CPU seconds for assembly, and bytes."""
-    simulator.identify()
+    identify(settings)
     started = time.process_time()
-    tables = simulator.simulate(seeds)
+    tables = simulation.raw_tables(settings, seeds)
     size = len(parts.encode_part(tables, seeds, ""))
     simulating = time.process_time() - started
-    recipe = load_recipe(simulator.recipe, {"episodes": len(seeds)})
+    recipe = load_recipe(settings.recipe, {"episodes": len(seeds)})
     jobs = [job for job in plan_jobs(index_episodes(tables), recipe) if job.seeds]
     for _ in range(2):  # the first round loads libraries
         started = time.process_time()

@@ -8,13 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tegva import labelling
+from tegva import versions
 from tegva.errors import InputError, TegvaError
-from tegva.pipeline.simulator import Simulator
 from tegva.pipeline.superseding import set_aside
 from tegva.recipe import Recipe, changed_settings, differences, load_recipe
-from tegva.recipe.fields import split_follow_up
 from tegva.recipe.loading import RecipeSource
+from tegva.simulation.settings import Settings, follow_up_source
 from tegva.store import parts
 from tegva.store.manifest import PLAN, Plan, read_manifest, read_plan
 from tegva.store.storage import Storage, StorageError, checksum
@@ -34,14 +33,16 @@ class Request:
     stored: Plan | None
     follow_up_source: str | None
 
-    def simulator(self) -> Simulator:
+    def settings(self) -> Settings:
         if self.plan.kernel_sha256 is None:
-            return Simulator(self.recipe, None, self.follow_up_source)
+            return Settings(self.recipe, None, self.follow_up_source, self.plan.results_version)
         from tegva.kernel import load_kernel
 
         if self.plan.kernel_path is None or not Path(self.plan.kernel_path).exists():
             raise InputError("This build uses the kernel, which is no longer where it was. Add --kernel PATH.")
-        return Simulator(self.recipe, load_kernel(self.plan.kernel_path), self.follow_up_source)
+        return Settings(
+            self.recipe, load_kernel(self.plan.kernel_path), self.follow_up_source, self.plan.results_version
+        )
 
 
 def resolve(
@@ -52,14 +53,23 @@ def resolve(
     stored = stored_plan(storage)
     recipe, source_digest = _resolve_recipe(stored, source, overrides)
     kernel_sha256, kernel_path = _resolve_kernel(stored, kernel)
-    follow_up = labelling.follow_up_source(recipe) if split_follow_up(recipe.follow_up) else None  # it loads numba
+    follow_up = follow_up_source(recipe)
     follow_up_sha256 = None if follow_up is None else checksum(follow_up.encode())
+    # A stored build keeps the rules of its own results version. If its plan is lost, its parts' digest tells which.
+    digests = {
+        version: _digest([version, kernel_sha256, follow_up_sha256, changed_settings(recipe)])
+        for version in range(1, versions.RESULTS_VERSION + 1)
+    }
+    header = _first_header(storage) if stored is None and first_file is not None else None
+    matching = [version for version, digest in digests.items() if header and digest == header.settings_digest]
+    begun = stored.results_version if stored else max(matching, default=0)
+    version = begun if begun in digests else versions.RESULTS_VERSION
     plan = Plan(
         recipe=recipe.model_dump(mode="json"),
-        results_version=labelling.RESULTS_VERSION,
+        results_version=version,
         kernel_sha256=kernel_sha256,
         follow_up_sha256=follow_up_sha256,
-        settings_digest=_digest([labelling.RESULTS_VERSION, kernel_sha256, follow_up_sha256, changed_settings(recipe)]),
+        settings_digest=digests[version],
         canary="",
         part_size=_part_size(recipe),
         kernel_path=kernel_path,
@@ -68,7 +78,7 @@ def resolve(
     if stored is not None:
         plan = _continuing(storage, stored, plan)
     elif first_file is not None:
-        _adopt_parts(storage, plan, first_file)
+        _adopt_parts(storage, plan, header, first_file)
     return Request(plan, load_recipe(plan.recipe), stored, follow_up)
 
 
@@ -182,11 +192,18 @@ def _continuing(storage: Storage, stored: Plan, wanted: Plan, revisable: bool = 
     )
 
 
-def _adopt_parts(storage: Storage, plan: Plan, first_file: str) -> None:
+def _stored_parts(storage: Storage) -> list[range]:
+    return [seeds for name in storage.sizes(parts.FOLDER) if (seeds := parts.part_seeds(name))]
+
+
+def _first_header(storage: Storage) -> parts.PartHeader | None:
+    headers = (parts.part_header(storage.read(parts.part_name(seeds))) for seeds in _stored_parts(storage))
+    return next(filter(None, headers), None)
+
+
+def _adopt_parts(storage: Storage, plan: Plan, header: parts.PartHeader | None, first_file: str) -> None:
     """A folder with files but no plan is ours only if it holds parts that this very plan would make."""
-    found = [seeds for name in storage.sizes(parts.FOLDER) if (seeds := parts.part_seeds(name))]
-    headers = (parts.part_header(storage.read(parts.part_name(seeds))) for seeds in found)
-    header = next(filter(None, headers), None)
+    found = _stored_parts(storage)
     if header is None:
         raise InputError(
             f"{storage} holds other files, such as {first_file}, and no readable plan of a tegva build. "

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tegva import simulation
 from tegva.dataset.derived import Job
 from tegva.dataset.index import index_episodes
-from tegva.labelling import EpisodeError
+from tegva.pipeline.canary import identify
 from tegva.pipeline.checks.blocks import check_block
-from tegva.pipeline.simulator import Simulator
 from tegva.recipe import Recipe
+from tegva.simulation.settings import EpisodeError, Settings
 from tegva.store import parts
 from tegva.store.manifest import FileRecord, Plan
 from tegva.store.parts import Tables
@@ -89,17 +90,17 @@ def survey_part(context: BuildContext, seeds: range) -> PartSummary | None:
         return None if data is None else _summary(seeds, data, parts.decode_part(data), 0, watch)
 
 
-def make_part(context: BuildContext, simulator: Simulator, order: PartOrder) -> PartSummary | Failure:
+def make_part(context: BuildContext, settings: Settings, order: PartOrder) -> PartSummary | Failure:
     watch = Stopwatch()
     with watch.stage("start_up"):
-        simulator.identify().require(context.plan.results_version, context.plan.canary)
+        identify(settings).require(context.plan.results_version, context.plan.canary)
     with watch.stage("reading"):
         earlier = _intact_part(context, order.shorter) if order.shorter else None
         blocks = [parts.decode_part(earlier)] if earlier else []
     new_seeds = order.seeds[len(blocks[0]["episodes"]) if blocks else 0 :]
     try:
         with watch.stage("simulate"):
-            blocks.append(simulator.simulate(new_seeds))
+            blocks.append(simulation.raw_tables(settings, new_seeds))
     except EpisodeError as error:
         return Failure(order.seeds, error.seed, error.cause)
     with watch.stage("writing"):

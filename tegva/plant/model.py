@@ -1,12 +1,13 @@
-"""The built-in process model: the flowsheet that joins the units, its balances, instruments and interlocks."""
+"""The built-in process model: the flowsheet that joins the units, its balances and instruments."""
 
 from typing import NamedTuple
 
 from tegva.jit import Record, entry_point, inlined
 from tegva.jit.blocks import simd
-from tegva.jit.lanes import Lanes, Pack, where
+from tegva.jit.lanes import Lanes, Pack
 from tegva.jit.packs import entries, join, reciprocals, total
 from tegva.plant import mixtures, seam, units
+from tegva.plant.limits import EMPTY_LEVEL_FT3, FT3_PER_M3, LEVEL_PERCENT_PER_FT3, interlocks
 from tegva.plant.mixtures import (
     CONDENSABLES,
     GAS_CONSTANT,
@@ -20,7 +21,7 @@ from tegva.plant.mixtures import (
 )
 from tegva.plant.seam import Condition, Valve, single, singles
 
-REACTOR_VOLUME, SEPARATOR_VOLUME, STRIPPER_VOLUME, HEADER_VOLUME = 1300.0, 3500.0, 156.5, 5000.0
+REACTOR_VOLUME, SEPARATOR_VOLUME, HEADER_VOLUME = 1300.0, 3500.0, 5000.0
 REACTOR_WATER_HOLDUP, CONDENSER_WATER_HOLDUP = 7060.0, 11138.0
 SEPARATOR_UNDERFLOW_RANGE, STRIPPER_UNDERFLOW_RANGE = 1500.0, 1000.0
 REACTOR_INLET_COEFFICIENT, REACTOR_OUTLET_COEFFICIENT, PURGE_COEFFICIENT = 1937.6, 4574.21, 0.151169
@@ -32,14 +33,12 @@ A_FEED = mixtures.fixed_vapour((PURITY, TRACE, 0, 0, 0, 0, 0, 0))
 D_FEED = mixtures.fixed_vapour((0, TRACE, 0, PURITY, 0, 0, 0, 0))
 E_FEED = mixtures.fixed_vapour((0, 0, 0, 0, PURITY, TRACE, 0, 0))
 
-FT3_PER_M3, KG_PER_LB = singles(35.3145, 0.454)
+KG_PER_LB = single(0.454)
 KSCM_PER_MOLE = single(0.359) / FT3_PER_M3
 KG_PER_MOLE_OF_D_FEED = (TRACE * MOLAR_MASS[mixtures.B] + PURITY * MOLAR_MASS[mixtures.D]) * KG_PER_LB
 KG_PER_MOLE_OF_E_FEED = (PURITY * MOLAR_MASS[mixtures.E] + TRACE * MOLAR_MASS[mixtures.F]) * KG_PER_LB
 KPA_PER_MMHG = single(101.325) / ATMOSPHERE
 STEAM_KG_PER_MMBTU, KW_PER_MMBTU = 1040.0 * KG_PER_LB, 293.07
-EMPTY_LEVEL_FT3 = singles(84.6, 27.5, 78.25)  # reactor, separator, stripper
-LEVEL_PERCENT_PER_FT3 = (100 / single(666.7), 100 / 290.0, 100 / STRIPPER_VOLUME)
 A_TO_F = tuple(range(6))
 
 
@@ -95,17 +94,6 @@ def vessel_temperatures(states: Pack, guesses: Pack) -> Pack:
         states[seam.HEADER_ENERGY] - header.constant + flow_work * ZERO_CELSIUS,
     )
     return mixtures.solve_temperatures(curves, heats, guesses)
-
-
-@inlined
-def interlocks(pressure_kpa: Lanes, temperature: Lanes, liquid_volumes: Pack) -> Lanes:
-    """The index of the trip's reason; where several apply, the last."""
-    reactor, separator, stripper = entries(liquid_volumes)
-    code = where(pressure_kpa > 3000.0, 1.0, 0.0)
-    code = where(reactor > 24 * FT3_PER_M3, 2.0, where(reactor < 2 * FT3_PER_M3, 3.0, code))
-    code = where(temperature > 175.0, 4.0, code)
-    code = where(separator > 12 * FT3_PER_M3, 5.0, where(separator < FT3_PER_M3, 6.0, code))
-    return where(stripper > 8 * FT3_PER_M3, 7.0, where(stripper < FT3_PER_M3, 8.0, code))
 
 
 @entry_point

@@ -1,8 +1,11 @@
 """Eight tapes of process randomness, written a window ahead. Each lane names the tape that it reads."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from tegva.clock import NEVER, WINDOW_STEPS
+from tegva.errors import InputError
 from tegva.jit import Record, entry_point
 from tegva.jit.blocks import allocate, floats, record, simd, store, words
 from tegva.jit.calls import Signature
@@ -28,11 +31,18 @@ PROCESS_TAPES = record(
 )
 
 
-def new_process_tape(key: int, noise_scale: float, background: int, incident: int, onset_step: int) -> np.ndarray:
-    """One tape at time 0. `background` and `incident` are IDV numbers, or 0."""
+def new_process_tape(
+    key: int, noise_scale: float, background: Collection[int], incident: Collection[int], onset_step: int
+) -> np.ndarray:
+    """One tape at time 0. `background` and `incident` hold IDV numbers."""
     tapes = allocate(PROCESS_TAPES)
-    masks = [1 << idv if idv else 0 for idv in (background, incident)]
+    masks = [sum(1 << idv for idv in numbers) for numbers in (background, incident)]
     moved = moved_conditions(masks[0] | masks[1])
+    if len(moved) > MOST_MOVED:
+        raise InputError(
+            f"These disturbances move {len(moved)} of the plant's outside conditions, and one run can move "
+            f"{MOST_MOVED}. Leave some out; IDV2, IDV8 and IDV13 move two each."
+        )
     tapes["key"] = key
     tapes["onset_step"] = onset_step if incident else NEVER
     tapes["in_use"] = 1

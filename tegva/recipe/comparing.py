@@ -22,18 +22,22 @@ def changed_settings(recipe: Recipe) -> dict[str, Any]:
     return {
         key: _ordered(value)
         for key, value in sorted(_values(recipe).items())
-        if key not in SEED_RANGE_KEYS and _ordered(value) != _ordered(defaults[key])
+        if key not in SEED_RANGE_KEYS and _ordered(value) != _ordered(defaults.get(key))
     }
 
 
 def differences(old: Recipe, new: Recipe, *, seed_range: bool = True) -> list[str]:
     """One line for each value that differs, such as `costs.trip: 100 -> 200`."""
-    before = _values(old)
+    before, after = _values(old), _values(new)
     return [
-        f"{key}: {toml_value(before[key])} -> {toml_value(value)}"
-        for key, value in _values(new).items()
-        if _ordered(value) != _ordered(before[key]) and (seed_range or key not in SEED_RANGE_KEYS)
+        f"{key}: {_shown(before.get(key))} -> {_shown(after.get(key))}"
+        for key in before | after
+        if _ordered(after.get(key)) != _ordered(before.get(key)) and (seed_range or key not in SEED_RANGE_KEYS)
     ]
+
+
+def _shown(value: Any) -> str:
+    return "not set" if value is None else toml_value(value)
 
 
 def _values(recipe: Recipe) -> dict[str, Any]:

@@ -6,7 +6,17 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from tegva.recipe import names
-from tegva.vocabulary import CAUSES, DISTURBANCES, GROUPS, LINKS, MEASUREMENTS, MODES, SENSOR_FAULTS
+from tegva.vocabulary import (
+    CAUSES,
+    DISTURBANCES,
+    GROUPS,
+    LINKS,
+    MEASUREMENTS,
+    MODES,
+    PUBLISHED,
+    SENSOR_FAULTS,
+    VERDICT_TOOLS,
+)
 
 FOLLOW_UPS = (*MODES, "informed")
 MAX_LIST_LENGTH = 1000
@@ -71,16 +81,22 @@ def _list_of(noun: str, choices: Collection[str]) -> BeforeValidator:
     return BeforeValidator(respell)
 
 
-def one_for_each(noun: str, choices: Collection[str]) -> AfterValidator:
-    """A table with every one of `choices`, put in their order."""
+def one_for_each(noun: str, required: Collection[str], optional: Collection[str] = ()) -> AfterValidator:
+    """A table with every one of `required`, put in their order."""
+    choices = dict.fromkeys((*required, *optional))
 
     def complete(table: dict[str, Any]) -> dict[str, Any]:
         table = names.canonical_keys(noun, table, choices)
-        if missing := [choice for choice in choices if choice not in table]:
+        if missing := [choice for choice in required if choice not in table]:
             raise ValueError(f"needs a value for {', '.join(missing)}")
-        return {choice: table[choice] for choice in choices}
+        return {choice: table[choice] for choice in choices if choice in table}
 
     return AfterValidator(complete)
+
+
+def tool_keys(tool: str) -> tuple[str, ...]:
+    own_results = tool in VERDICT_TOOLS and tool not in PUBLISHED.tools
+    return ("median", "spread", "units", *(("accuracy", "lifetime") if own_results else ()))
 
 
 def split_follow_up(follow_up: str) -> tuple[str, str] | None:

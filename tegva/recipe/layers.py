@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 from tegva.recipe import names
-from tegva.recipe.fields import WEIGHT_TABLES
+from tegva.recipe.fields import WEIGHT_TABLES, tool_keys
+from tegva.vocabulary import TOOLS
 
 Table: TypeAlias = dict[str, Any]
 KeyPath: TypeAlias = tuple[str, ...]
@@ -35,6 +36,9 @@ def merged(whole: Table, partial: Mapping[str, Any], *, edit_weights: bool = Fal
         if not isinstance(new, Mapping):
             example = ".".join(next(leaves(old, path))[0])
             raise ValueError(f"{'.'.join(path)} is a table, not one value. Set a key in it, such as {example}")
+        if path == ("tools",):  # a tool that the published sets lack joins a recipe by getting its settings
+            named = (names.find(str(key), TOOLS) for key in new)
+            old = {**{tool: dict.fromkeys(tool_keys(tool)) for tool in named if tool}, **old}
         for key in new:
             if names.find(str(key), old) is None:
                 raise ValueError(_unknown_key(str(key), path, old, whole))

@@ -1,13 +1,13 @@
 """The shape and limits of a recipe. The values and their meaning are in natural.toml."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_serializer, model_validator
 
 from tegva.clock import CHECKPOINT_SECONDS
 from tegva.recipe import fields
 from tegva.recipe.fields import Amount, Count, Duration, Integer, Number, Probability, Spread
-from tegva.vocabulary import TOOLS
+from tegva.vocabulary import CAUSES, PUBLISHED, TOOLS, Vocabulary, first_rows
 
 # Bounds on products of sizes. The first limits a decision's random draws, the second an episode's stored rollouts.
 MAX_REPLICATE_HOURS = 3072
@@ -97,6 +97,13 @@ class ToolSettings(Section):
     median: Duration
     spread: Spread
     units: Amount
+    # Of the verdicts of a tool that the published sets lack. Those of trace_link are under [results].
+    accuracy: Probability | None = None
+    lifetime: Duration | None = None
+
+    @model_serializer(mode="wrap")
+    def _only_what_is_set(self, dump: Any) -> Any:
+        return {key: value for key, value in dump(self).items() if value is not None}
 
 
 class Results(Section):
@@ -139,7 +146,7 @@ class Recipe(Section):
     summaries: Summaries
     link_reports: LinkReports
     detectors: Detectors
-    tools: Annotated[dict[str, ToolSettings], fields.one_for_each("tool", TOOLS)]
+    tools: Annotated[dict[str, ToolSettings], fields.one_for_each("tool", PUBLISHED.tools, optional=TOOLS)]
     results: Results
     executor: Executor
     costs: Costs
@@ -157,6 +164,23 @@ class Recipe(Section):
                     "episode in memory. Lower one of them"
                 )
         return self
+
+    @model_validator(mode="after")
+    def _tools_have_their_own_settings(self) -> Self:
+        for name, settings in self.tools.items():
+            if settings.model_dump().keys() != set(keys := fields.tool_keys(name)):
+                raise ValueError(f"tools.{name} needs {', '.join(keys)}, and nothing else")
+        return self
+
+    @property
+    def causes(self) -> tuple[str, ...]:
+        """Those that exist in this world."""
+        return tuple(name for name in CAUSES if name in PUBLISHED.causes or self.incidents.kind.get(name))
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        """The rows up to the last that this world has, so later ones change nothing in its builds."""
+        return first_rows(CAUSES.index(self.causes[-1]) + 1, max(map(TOOLS.index, self.tools)) + 1)
 
     @property
     def seeds(self) -> range:

@@ -18,8 +18,8 @@ def recipe_text(recipe: Recipe) -> str:
     for (*parents, key), value in _changes(load_recipe(), recipe).items():
         table: Any = document
         for parent in parents:
-            table = table[parent]
-        if isinstance(table[key], tomlkit.items.Table):
+            table = table.setdefault(parent, tomlkit.inline_table())
+        if isinstance(table.get(key), tomlkit.items.Table):
             table[key].clear()
             table[key].update({name: tomlkit.value(toml_value(weight)) for name, weight in value.items()})
         else:
@@ -35,7 +35,7 @@ def _item(value: Any) -> Any:
 def _changes(base: Recipe, recipe: Recipe) -> dict[tuple[str, ...], Any]:
     before = dict(leaves(base.model_dump(mode="json")))
     after = leaves(recipe.model_dump(mode="json"))
-    return {path: value for path, value in after if toml_value(value) != toml_value(before[path])}
+    return {path: value for path, value in after if toml_value(value) != toml_value(before.get(path, ""))}
 
 
 def recipe_options(recipe: Recipe) -> list[str]:

@@ -5,13 +5,12 @@ from __future__ import annotations
 import io
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tegva import simulation
 from tegva.errors import InputError
-from tegva.plant.model import EMPTY_LEVEL_FT3, FT3_PER_M3, LEVEL_PERCENT_PER_FT3
-from tegva.plant.seam import Channel
 from tegva.store.storage import open_storage
 from tegva.vocabulary import MEASUREMENT_UNITS, MEASUREMENTS, TRIP_REASONS
 
@@ -24,37 +23,14 @@ COLOURS = ("#0072B2", "#B86E00", "#007A5A", "#A8487F")
 LIMIT_COLOUR = "#B00020"
 
 
-class Limit(NamedTuple):
-    channel: int
-    reading: float  # the interlock acts on the true value, without noise
-
-
-def _level(vessel: int, cubic_metres: float) -> Limit:
-    channel = (Channel.REACTOR_LEVEL, Channel.SEPARATOR_LEVEL, Channel.STRIPPER_LEVEL)[vessel]
-    return Limit(channel, (cubic_metres * FT3_PER_M3 - EMPTY_LEVEL_FT3[vessel]) * LEVEL_PERCENT_PER_FT3[vessel])
-
-
-# By trip code.
-LIMITS = {
-    1: Limit(Channel.REACTOR_PRESSURE, 3000.0),
-    2: _level(0, 24),
-    3: _level(0, 2),
-    4: Limit(Channel.REACTOR_TEMPERATURE, 175.0),
-    5: _level(1, 12),
-    6: _level(1, 1),
-    7: _level(2, 8),
-    8: _level(2, 1),
-}
-
-
 def nearest_limit(fields: list[np.ndarray]) -> int:
     """The trip code of the limit toward which any of these [steps, channels] paths made the most headway."""
 
     def headway(code: int) -> float:
-        channel, reading = LIMITS[code]
+        channel, reading = simulation.TRIP_READINGS[code]
         return max(((path[:, channel] - path[0, channel]) / (reading - path[0, channel])).max() for path in fields)
 
-    return max(LIMITS, key=headway)
+    return max(simulation.TRIP_READINGS, key=headway)
 
 
 def channel_words(channel: int) -> str:
@@ -63,7 +39,7 @@ def channel_words(channel: int) -> str:
 
 
 def draw_limit(axes: Axes, code: int) -> None:
-    reading, beyond = LIMITS[code].reading, 1 if TRIP_REASONS[code].startswith("high") else -1
+    reading, beyond = simulation.TRIP_READINGS[code].reading, 1 if TRIP_REASONS[code].startswith("high") else -1
     axes.axhline(reading, color=LIMIT_COLOUR, linestyle="--", linewidth=0.9)
     place: dict[str, Any] = {
         "xycoords": ("axes fraction", "data"),

@@ -1,25 +1,20 @@
 """A trajectory as a picture: a panel for each channel, with its field and delivered readings."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from tegva.clock import seconds
 from tegva.report import plant_plots as plots
+from tegva.report.trajectory_table import TrajectoryTable
+from tegva.simulation import TRIP_READINGS
 from tegva.vocabulary import TRIP_REASONS
-
-if TYPE_CHECKING:
-    from tegva.report.trajectories import Trajectory
 
 MOST_WRONG_CHANNELS, MOST_LEGEND_EVENTS = 3, 12
 EVENT_STYLES = {"fault": ("0.1", ":"), "action": (plots.COLOURS[3], "-"), "repair": (plots.COLOURS[2], "--")}
 
 
-def trajectory_figure(trajectory: Trajectory, channels: list[int]) -> Figure:
+def trajectory_figure(trajectory: TrajectoryTable, channels: list[int]) -> Figure:
     code = TRIP_REASONS.index(trajectory.trip.reason) if trajectory.trip else 0
     channels = channels or _telling_channels(trajectory)
     events = [event for event in trajectory.events if event.kind in EVENT_STYLES]
@@ -33,7 +28,7 @@ def trajectory_figure(trajectory: Trajectory, channels: list[int]) -> Figure:
         axes.set_title(plots.channel_words(channel), loc="left", fontsize=10)
         axes.ticklabel_format(useOffset=False)
         plots.tidy(axes)
-        if code and plots.LIMITS[code].channel == channel:
+        if code and TRIP_READINGS[code].channel == channel:
             plots.draw_limit(axes, code)
             plots.mark_trip(axes, hours[-1], trajectory.field[-1, channel])
             plots.name_trip(axes, TRIP_REASONS[code], f"{hours[-1]:.2f} h", (hours[-1], trajectory.field[-1, channel]))
@@ -53,9 +48,9 @@ def _style(kind: str) -> dict:
     return {"color": colour, "linestyle": dashes, "linewidth": 1}
 
 
-def _telling_channels(trajectory: Trajectory) -> list[int]:
+def _telling_channels(trajectory: TrajectoryTable) -> list[int]:
     """Those with a shutdown limit, and those whose delivered readings were furthest from the field's."""
     field, delivered = trajectory.field[:-1], trajectory.delivered[1:]  # delivery takes a step
     errors = np.abs(delivered - field).mean(axis=0) / np.maximum(field.std(axis=0), 1e-9)
     wrong = [channel for channel in np.argsort(-errors)[:MOST_WRONG_CHANNELS].tolist() if errors[channel] > 0]
-    return sorted({*(int(limit.channel) for limit in plots.LIMITS.values()), *wrong})
+    return sorted({*(int(limit.channel) for limit in TRIP_READINGS.values()), *wrong})

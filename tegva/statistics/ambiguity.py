@@ -3,17 +3,15 @@
 import numpy as np
 
 from tegva.dataset.labels import Arrays
-from tegva.dataset.layouts import ACTION_FAMILY
+from tegva.dataset.layouts import ACTION_FAMILY, ACTION_TARGET, ACTION_TOOL
 from tegva.statistics.choices import TOLERANCE
 from tegva.statistics.outcomes import gathering_figures
 from tegva.statistics.pool import Pool
 from tegva.statistics.summaries import Figures, count, mean, median, prefixed, quantile, ratio
-from tegva.vocabulary import ACTIONS, FIRST_MODULE, Cause, Family, Tool
+from tegva.vocabulary import FIRST_MODULE, Cause, Family, Tool
 
 BINS = 10
 TRIP_COSTS = (25, 50, 200, 400)
-_TOOL = np.array([action.tool for action in ACTIONS])
-_TARGET = np.array([action.target for action in ACTIONS])
 
 
 def belief_figures(pool: Pool) -> Figures:
@@ -25,7 +23,7 @@ def belief_figures(pool: Pool) -> Figures:
         **gathering_figures(pool),
         "gather_only_under_belief_share": mean(belief.gather * (1 - hindsight.gather)),
         "gather_only_under_hindsight_share": mean(hindsight.gather * (1 - belief.gather)),
-        "belief.trace_share_of_optimal_observations": mean(_TOOL[observation] == Tool.TRACE_LINK),
+        "belief.trace_share_of_optimal_observations": mean(ACTION_TOOL[observation] == Tool.TRACE_LINK),
         "belief_regret_of_hindsight_best.mean": mean(regret),
         "belief_regret_of_hindsight_best.q95": quantile(regret, 0.95),
         "belief_regret_of_hindsight_best.positive_share": mean(regret > TOLERANCE),
@@ -34,8 +32,7 @@ def belief_figures(pool: Pool) -> Figures:
 
 def link_forecasts(pool: Pool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The posterior of the link cause, whether that is the cause, and the posterior's bin."""
-    is_link, posterior = pool.decisions["cause"] == Cause.LINK_FAULT, pool.decisions["posterior"]
-    p_link = np.where(is_link, posterior, 1 - posterior)
+    is_link, p_link = pool.decisions["cause"] == Cause.LINK_FAULT, pool.decisions["p_link"]
     return p_link, is_link, np.minimum(p_link * BINS, BINS - 1).astype(np.int64)
 
 
@@ -74,7 +71,7 @@ def twin_figures(pool: Pool) -> Figures:
 
 
 def likeliest_not_most_probable(pool: Pool) -> int:
-    """In how many decisions the evidence favours one cause, and the posterior the other."""
+    """In how many decisions the evidence favours the link and the posterior the other causes, or the reverse."""
     pool = pool.where(~pool.decisions["twin_excluded"])
     return count(np.sign(pool.decisions["log_likelihood_ratio"]) * (link_forecasts(pool)[0] - 0.5) < 0)
 
@@ -82,8 +79,8 @@ def likeliest_not_most_probable(pool: Pool) -> int:
 def action_classes(pool: Pool) -> Arrays:
     """The members of each class among the candidates. A `pair` class acts on the incident's own link or module."""
     actions, group = pool.candidates["action"], pool.decisions["pair_group"][pool.menus.decision]
-    tool, target = _TOOL[actions], _TARGET[actions]
-    pair = (target == group) | (target == FIRST_MODULE + group)
+    tool, target = ACTION_TOOL[actions], ACTION_TARGET[actions]
+    pair = (target == pool.decisions["pair_link"][pool.menus.decision]) | (target == FIRST_MODULE + group)
     trace, verify, switch = (tool == each for each in (Tool.TRACE_LINK, Tool.VERIFY_SENSOR, Tool.SWITCH_TO_BACKUP))
     repair = (tool == Tool.REPAIR_LINK) | (tool == Tool.REPLACE_IO_MODULE)
     whole_tools = (Tool.MONITOR, Tool.RESTORE_PRIMARY, Tool.RECALIBRATE_SENSOR, Tool.SET_PRODUCTION, Tool.ESCALATE)
@@ -116,7 +113,7 @@ def excess_over_historian(pool: Pool) -> Figures:
         rows = pool.menus.first(members)
         return np.where(rows < 0, np.nan, pool.candidates["cost"][rows])
 
-    historian = cost_of((_TOOL[actions] == Tool.QUERY_HISTORIAN) & (_TARGET[actions] == module))
+    historian = cost_of((ACTION_TOOL[actions] == Tool.QUERY_HISTORIAN) & (ACTION_TARGET[actions] == module))
     others = {"escalate": "escalate", "verify": "verify_pair", "trace": "trace_pair"}
     return {
         f"{name}_minus_historian_J.median": median(cost_of(classes[key]) - historian) for name, key in others.items()

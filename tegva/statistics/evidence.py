@@ -2,18 +2,15 @@
 
 import numpy as np
 
-from tegva.dataset.evidence import VALIDITY_ARRAYS, is_valid
+from tegva.dataset.evidence import VALIDITY_ARRAYS
 from tegva.dataset.labels import Arrays
-from tegva.dataset.layouts import PAYLOAD_COLUMNS
 from tegva.dataset.scaler import Scaler
+from tegva.dataset.schema import is_valid
 from tegva.dataset.split import Split
 from tegva.statistics.summaries import Figures, count, mean, prefixed, ratio
-from tegva.vocabulary import GROUP_CHANNELS, GROUPS, MEASUREMENTS, SOURCES
+from tegva.vocabulary import GROUP_CHANNELS, GROUPS, MEASUREMENTS, Vocabulary
 
 BLOCK = 256  # decisions read at a time
-_ALERT = SOURCES.index("alert")
-_STALE = PAYLOAD_COLUMNS[_ALERT].index("stale")
-_FIRST_CHANNEL = PAYLOAD_COLUMNS[_ALERT].index(f"measurement={MEASUREMENTS[0]}")
 # The columns whose scaling is published: name, then source and column.
 _SCALED_COLUMNS = {
     "alert_score": ("alert", "score"),
@@ -35,12 +32,12 @@ def invalid_slot_share(split: Split) -> float:
     return ratio(present - valid, present)
 
 
-def scaler_figures(scaler: Scaler) -> Figures:
-    items = {name: scaler.sources[name]["count"] for name in SOURCES}
+def scaler_figures(scaler: Scaler, vocabulary: Vocabulary) -> Figures:
+    items = {name: scaler.sources[name]["count"] for name in vocabulary.sources}
     items["field_check_all_groups"] = sum(items.pop(f"field_check:{group}") for group in GROUPS)
     figures = prefixed("stored_items", items)
     for name, (source, column) in _SCALED_COLUMNS.items():
-        index = PAYLOAD_COLUMNS[SOURCES.index(source)].index(column)
+        index = vocabulary.columns_of(source).index(column)
         figures |= {f"scaler.{name}.{part}": scaler.sources[source][part][index] for part in ("center", "scale")}
     return figures
 
@@ -48,10 +45,12 @@ def scaler_figures(scaler: Scaler) -> Figures:
 def stale_groups(split: Split) -> np.ndarray:
     """[decisions, groups]: valid stale alerts cover half of the group's channels, and at least two."""
     stale = np.zeros((len(split), len(MEASUREMENTS)), bool)
+    vocabulary = split.vocabulary
+    source, flag = vocabulary.sources.index("alert"), vocabulary.columns_of("alert").index("stale")
     for start in range(0, len(split), BLOCK):
         items = split.evidence(slice(start, start + BLOCK), ["source", "payload"])
-        alerts = (items["source"] == _ALERT) & (items["payload"][:, _STALE] > 0)
-        channels = items["payload"][alerts, _FIRST_CHANNEL : _FIRST_CHANNEL + len(MEASUREMENTS)].argmax(axis=1)
+        alerts = (items["source"] == source) & (items["payload"][:, flag] > 0)
+        channels = items["payload"][alerts, vocabulary.one_hot("alert", "measurement")].argmax(axis=1)
         stale[items["row"][alerts], channels] = True
     return np.column_stack([stale[:, group].sum(axis=1) >= max(2, len(group) / 2) for group in GROUP_CHANNELS])
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from tegva.dataset.evidence import EXCLUSION_COUNTERS
 from tegva.dataset.reader import Dataset, Location
+from tegva.dataset.schema import SAMPLED_WORLD
 from tegva.dataset.split import Split
 from tegva.dataset.split_rule import SPLITS
 from tegva.statistics import ambiguity, evidence, outcomes
@@ -27,7 +28,7 @@ def stats(data: Dataset | Location, *, test_labels: bool = False) -> Figures:
     for name, pool in pools.items():
         figures |= prefixed(name, outcomes.scoring_figures(pool))
     figures["train.invalid_slot_share"] = evidence.invalid_slot_share(data.reopen(look_ahead=True).train)
-    figures |= prefixed("train", evidence.scaler_figures(data.scaler))
+    figures |= prefixed("train", evidence.scaler_figures(data.scaler, data.vocabulary))
     if data.recipe:
         differing = ambiguity.likeliest_not_most_probable(pools["train"].ambiguous)
         figures["train.amb.likeliest_cause_not_most_probable"] = differing
@@ -62,17 +63,19 @@ def _sizes(split: Split, replicates: int | None) -> dict[str, int]:
     }
     if replicates is None:
         return sizes
+    worlds = split.records("worlds")
+    twins = np.add.reduceat(worlds["reached"].astype(int), np.flatnonzero(worlds["world"] == SAMPLED_WORLD)) - 1
     return {
         "episodes": len(split.records("episodes")),
         **sizes,
         "rollouts": replicates * count(candidates),
-        "twin_rollouts": replicates * count(candidates[split.array("dec_twin_ok")]),
+        "twin_rollouts": replicates * count(candidates * twins),
     }
 
 
 def _development_figures(data: Dataset, pools: dict[str, Pool]) -> Figures:
     pool = join_pools([pools[name] for name in DEVELOPMENT])
-    figures = outcomes.episode_figures(pool) if data.recipe else {}
+    figures = outcomes.episode_figures(pool, data.vocabulary.causes) if data.recipe else {}
     figures |= outcomes.label_figures(pool)
     if data.recipe:
         stale = np.concatenate([evidence.stale_groups(data[name]) for name in DEVELOPMENT])

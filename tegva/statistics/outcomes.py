@@ -5,7 +5,7 @@ import numpy as np
 from tegva.statistics.pool import Pool
 from tegva.statistics.records import HOUR
 from tegva.statistics.summaries import Figures, count, mean, median, prefixed, quantile, ratio
-from tegva.vocabulary import CAUSES, SENSOR_FAULTS, Cause, Family
+from tegva.vocabulary import SENSOR_FAULTS, Cause, Family
 
 COSTLY_GAP = 10  # acting is better than gathering by at least so many points
 SAME_OUTCOME = 0.01  # points
@@ -67,10 +67,10 @@ def label_figures(pool: Pool) -> Figures:
     }
 
 
-def episode_figures(pool: Pool) -> Figures:
+def episode_figures(pool: Pool, cause_names: tuple[str, ...]) -> Figures:
     episodes = pool.episodes
     undecided = ~episodes["decided"]
-    causes = {name: episodes["cause"] == code for code, name in enumerate(CAUSES) if code}
+    causes = {name: episodes["cause"] == code for code, name in enumerate(cause_names) if code}
     faults = {name: episodes["sensor_fault"] == code for code, name in enumerate(SENSOR_FAULTS) if code}
     return {
         **{f"episodes.{name}": count(chosen) for name, chosen in causes.items()},

@@ -6,15 +6,17 @@ from functools import cached_property
 
 import numpy as np
 
-from tegva.dataset.labels import LABEL_TABLES, Arrays
+from tegva.dataset.labels import LABEL_TABLES, Arrays, cause_weights
 from tegva.dataset.layouts import actions_of
 from tegva.dataset.menus import Menus
 from tegva.dataset.reader import Dataset, Location, open_dataset
 from tegva.dataset.sources import BuildSource
 from tegva.dataset.split import Split
+from tegva.errors import InputError
 from tegva.recipe import Recipe
 from tegva.statistics.choices import Choices
 from tegva.statistics.records import record_columns
+from tegva.vocabulary import PUBLISHED, Cause
 
 DEVELOPMENT = ("train", "val")
 
@@ -80,7 +82,7 @@ def development_pool(data: Dataset) -> Pool:
 def read_pool(data: Dataset, name: str) -> Pool:
     """One split of a dataset that was opened with `open_for_statistics`."""
     split = data[name]
-    decisions, candidates = _decision_columns(split), _candidate_columns(split)
+    decisions, candidates = _decision_columns(split) | {"p_link": link_posterior(data, name)}, _candidate_columns(split)
     if data.recipe is None:
         return Pool(decisions, candidates, {})
     records = _record_pool(split, data.recipe)
@@ -91,18 +93,36 @@ def join_pools(pools: Sequence[Pool]) -> Pool:
     return Pool(*(_joined([getattr(pool, part) for pool in pools]) for part in ("decisions", "candidates", "episodes")))
 
 
-def _decision_columns(split: Split) -> Arrays:
+def link_posterior(data: Dataset, name: str) -> np.ndarray:
+    """The posterior of the link cause at each decision of a split that was opened with its hidden fields."""
+    split = data[name]
+    if data.recipe:
+        return cause_weights(split.records("worlds"), Cause.LINK_FAULT)
+    if split.vocabulary.causes != PUBLISHED.causes:
+        raise InputError(
+            f"{data.path} holds only the sampled cause's posterior, and it has more than two look-alike causes. "
+            "Use the build that it was exported from."
+        )
+    posterior = split.array("dec_posterior")
+    return np.where(_causes(split) == Cause.LINK_FAULT, posterior, 1 - posterior)
+
+
+def _causes(split: Split) -> np.ndarray:
+    """`dec_kind` is blank before the onset, so take that of the episode's last decision."""
     seeds = split.array("dec_episode_seed")
+    return split.array("dec_kind")[np.searchsorted(seeds, seeds, side="right") - 1]
+
+
+def _decision_columns(split: Split) -> Arrays:
     return {
-        "seed": seeds,
+        "seed": split.array("dec_episode_seed"),
         "n_candidates": split.array("dec_n_candidates"),
         "ambiguous": split.array("dec_family"),
         "backup": split.array("dec_backup_available"),
         "before_onset": ~split.array("dec_onset"),
         "has_deadline": ~np.isnan(split.array("dec_oracle_tts")),
         "posterior": split.array("dec_posterior"),
-        # `dec_kind` is blank before the onset, so take that of the episode's last decision.
-        "cause": split.array("dec_kind")[np.searchsorted(seeds, seeds, side="right") - 1],
+        "cause": _causes(split),
     }
 
 
@@ -110,7 +130,7 @@ def _candidate_columns(split: Split) -> Arrays:
     stored = "cand_action" in split.names
     tripped = split.array("y_trip_event") > 0
     return {
-        "action": split.array("cand_action") if stored else actions_of(split.array("cand_features")),
+        "action": split.array("cand_action") if stored else actions_of(split.array("cand_features"), split.vocabulary),
         "cost": split.array("y_J"),
         "belief_cost": split.array("y_J_belief"),
         "p_trip": split.array("y_p_trip"),

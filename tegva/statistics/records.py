@@ -10,7 +10,7 @@ from tegva.recipe import Recipe
 from tegva.statistics import replicates
 from tegva.statistics.choices import Choices
 from tegva.store.parts import Tables
-from tegva.vocabulary import TARGET_GROUP, Cause
+from tegva.vocabulary import FIRST_MODULE, TARGET_GROUP, Cause
 
 HOUR = 3600
 
@@ -18,8 +18,8 @@ HOUR = 3600
 def record_columns(tables: Tables, recipe: Recipe) -> tuple[Arrays, Arrays, Arrays]:
     """Columns of the decisions, the candidates and the episodes, from the raw tables of whole episodes."""
     episodes = tables["episodes"]
-    decisions = _incident_columns(tables) | _twin_columns(tables)
-    of_decisions, candidates = _rollout_columns(tables, recipe, decisions["twin_posterior"])
+    decisions = _incident_columns(tables) | _world_columns(tables["worlds"])
+    of_decisions, candidates = _rollout_columns(tables, recipe)
     kept = ("seed", "cause", "sensor_fault", "backup_available", "ambiguous", "trip_code")
     decided = np.isin(episodes["seed"], tables["decisions"]["seed"])
     return decisions | of_decisions, candidates, {name: episodes[name] for name in kept} | {"decided": decided}
@@ -28,52 +28,61 @@ def record_columns(tables: Tables, recipe: Recipe) -> tuple[Arrays, Arrays, Arra
 def _incident_columns(tables: Tables) -> Arrays:
     decisions = tables["decisions"]
     episodes = tables["episodes"][np.searchsorted(tables["episodes"]["seed"], decisions["seed"])]
+    target = episodes["target"]
+    group = np.where(episodes["ambiguous"], np.array(TARGET_GROUP)[target], -1)
     return {
         "cause": episodes["cause"],
-        "pair_group": np.where(episodes["ambiguous"], np.array(TARGET_GROUP)[episodes["target"]], -1),
+        "pair_group": group,
+        "pair_link": np.where(episodes["ambiguous"] & (target < FIRST_MODULE), target, group),
         "since_onset": seconds(decisions["step"]) - episodes["onset"],
         "trace_separates_worlds": decisions["trace_separates_worlds"],
     }
 
 
-def _twin_columns(tables: Tables) -> Arrays:
-    """Meaningless for a decision that has no twin."""
-    worlds = tables["worlds"]
-    sampled = worlds[worlds["world"] == SAMPLED_WORLD]
-    twin, twins = sampled.copy(), worlds[worlds["world"] != SAMPLED_WORLD]
-    twin["weight"] = 0
-    twin[decision_rows(tables["decisions"], twins)] = twins
-    is_link = sampled["cause"] == Cause.LINK_FAULT
-    link, module = np.where(is_link, sampled, twin), np.where(is_link, twin, sampled)
+def _world_columns(worlds: np.ndarray) -> Arrays:
+    """A decision's twins count together, and the link against all other causes. Meaningless without a twin."""
+    is_twin, is_link = worlds["world"] != SAMPLED_WORLD, worlds["cause"] == Cause.LINK_FAULT
+    starts, prior = np.flatnonzero(~is_twin), worlds["log_prior"]
+
+    def log_total(values: np.ndarray, among: np.ndarray | bool = True) -> np.ndarray:
+        return np.logaddexp.reduceat(np.where(among, values, -np.inf), starts)
+
+    def log_likelihood(among: np.ndarray) -> np.ndarray:
+        """Their mean by the prior; the plain mean, if the recipe never draws any of them."""
+        weights = np.where(np.isinf(log_total(prior, among))[np.cumsum(~is_twin) - 1], 0.0, prior)
+        return log_total(weights + worlds["log_likelihood"], among) - log_total(weights, among)
+
     with np.errstate(invalid="ignore"):  # a recipe can make a cause or its evidence impossible
         return {
-            "prior_link": np.exp(link["log_prior"] - np.logaddexp(link["log_prior"], module["log_prior"])),
-            "log_likelihood_ratio": link["log_likelihood"] - module["log_likelihood"],
-            "twin_excluded": twin["excluded"],
-            "twin_posterior": twin["weight"],
-            "report_windows": sampled["report_windows"],
+            "prior_link": np.exp(log_total(prior, is_link) - log_total(prior)),
+            "log_likelihood_ratio": log_likelihood(is_link) - log_likelihood(~is_link),
+            "twin_excluded": np.logical_or.reduceat(worlds["excluded"], starts)
+            & np.logical_and.reduceat(worlds["excluded"] | ~is_twin, starts),
+            "twin_posterior": np.add.reduceat(worlds["weight"] * is_twin, starts),
+            "report_windows": worlds["report_windows"][starts],
         }
 
 
-def _rollout_columns(tables: Tables, recipe: Recipe, twin_posterior: np.ndarray) -> tuple[Arrays, Arrays]:
+def _rollout_columns(tables: Tables, recipe: Recipe) -> tuple[Arrays, Arrays]:
     grid = tables["rollouts"].reshape(-1, recipe.replicates)
     sampled, twins = grid[grid["world"][:, 0] == SAMPLED_WORLD], grid[grid["world"][:, 0] != SAMPLED_WORLD]
     menus, actions = Menus(decision_rows(tables["decisions"], tables["candidates"])), tables["candidates"]["action"]
     twin_rows = candidate_rows(tables, twins[:, 0])
+    twin_counts = np.bincount(twin_rows, minlength=len(sampled))
 
     def per_candidate(of_twins: np.ndarray) -> np.ndarray:
-        values = np.full(len(sampled), np.nan)
-        values[twin_rows] = of_twins
-        return values
+        return np.where(twin_counts > 0, np.bincount(twin_rows, of_twins, len(sampled)), np.nan)
 
     costs, twin_costs = rollout_cost(sampled, recipe.costs), rollout_cost(twins, recipe.costs)
+    first_world = np.flatnonzero(tables["worlds"]["world"] == SAMPLED_WORLD)
+    weights = tables["worlds"]["weight"][first_world[menus.decision[twin_rows]] + twins["world"][:, 0]]
     belief_costs = costs.copy()
-    belief_costs[twin_rows] += twin_posterior[menus.decision[twin_rows], None] * (twin_costs - costs[twin_rows])
+    np.add.at(belief_costs, twin_rows, weights[:, None] * (twin_costs - costs[twin_rows]))
     twin_tripped = twins["trip_code"] > 0
     candidates = {
         "deviation": replicates.sample_deviation(costs),
         "trip_code": sampled["trip_code"],
-        "twin_deviation": per_candidate(replicates.sample_deviation(twin_costs)),
+        "twin_deviation": per_candidate(replicates.sample_deviation(twin_costs) / twin_counts[twin_rows]),
         "twin_trips": per_candidate(twin_tripped.sum(axis=1)),
         "twin_early_trips": per_candidate((twin_tripped & (seconds(twins["steps"]) <= HOUR)).sum(axis=1)),
         **{f"{name}_cost": term.mean(axis=1) for name, term in cost_terms(sampled, recipe.costs).items()},

@@ -10,10 +10,12 @@ from tegva.clock import NEVER, WARM_UP_STEPS
 from tegva.jit import Record, compiled, inlined
 from tegva.jit.blocks import record
 from tegva.recipe import Recipe
-from tegva.vocabulary import PRODUCTION_FRACTIONS, TARGETS, TOOLS, SensorFault
+from tegva.vocabulary import PRODUCTION_FRACTIONS, TARGETS, TOOLS, VERDICT_TOOLS, SensorFault, Wake
 from tegva.world.memory import DEFENDER
 from tegva.world.rules import seconds, steps_covering
 from tegva.world.scenario import Scenario
+
+REMINDER = Wake.REMINDER.value
 
 
 class BufferFull(Exception):
@@ -63,6 +65,7 @@ DESK = record(
     agenda_size="i8",
     outbox_size="i8",
     wake="i8",  # this step's reasons
+    silent_until="i8",  # the defender sleeps through wake-ups before this step
     ticks="i8",
     next_tick="i8",
     # Alerts on their way: one window's, since they arrive before the next closes.
@@ -75,17 +78,17 @@ DESK = record(
     target="i8",
     sensor_freezes="?",
     onset_step="i8",
+    faulty="?",  # it has begun, and has not been cured
     repaired_step="i8",
-    broken_links="i8",
-    frozen_modules="i8",
-    sensor_faulty="?",
+    results_before_repair="i8",  # a tool that ends in the repair's step may read the state before it, or after
+    lossy_links="i8",  # the set that reports at the rate of a link that is down
     setting="i8",
     sent_setting="i8",  # the one that the lane has
     tally=TALLY,
     # How far the tape has been read.
     first_window="i8",
     next_window="i8",
-    traces="i8",
+    verdicts=("i8", (len(VERDICT_TOOLS),)),
     operator_reports="i8",
     starts=("i8", (len(TOOLS),)),
     submissions="i8",
@@ -124,6 +127,7 @@ def new_desk(recipe: Recipe, scenario: Scenario) -> np.ndarray:
     set_incident(desk, scenario)
     defender = desk["defender"]
     defender["citation_lead"] = executor.latency + executor.citation_margin
+    defender["tools"] = sum(1 << TOOLS.index(tool) for tool in recipe.tools)
     defender["backup_available"] = scenario.backup_available
     defender["production_level"] = PRODUCTION_FRACTIONS.index(1.0)
     defender["rate_limit"] = executor.rate_limit

@@ -1,92 +1,91 @@
 """What the incident and the tools do, and what the tools find."""
 
 from tegva.clock import NEVER
+from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
 from tegva.jit import Record, compiled, inlined
 from tegva.plant.dynamics import GAS_ANALYSER_STEPS, PRODUCT_ANALYSER_STEPS
 from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER
-from tegva.vocabulary import FIRST_MEASUREMENT, FIRST_MODULE, PLANT, Cause, Tool, Wake
-from tegva.world.bits import has, lowest, size
-from tegva.world.desk import BufferFull, DeskContext, wake_after
+from tegva.vocabulary import FIRST_MEASUREMENT, FIRST_MODULE, Cause, Effect, Fault, Result
+from tegva.world.bits import has, lowest, size, without_lowest
+from tegva.world.desk import REMINDER, BufferFull, DeskContext, wake_after
 from tegva.world.network import BACKUP_LINKS, DOWN_LINKS, FROZEN_MODULES, LINE_LENGTH, PRODUCTION_LEVEL, SENSOR_FAULTY
 from tegva.world.rules import (
-    ACTION_ARGUMENT,
-    ACTION_FOR,
-    ACTION_TARGET,
-    ACTION_TOOL,
+    ACTION_EFFECT,
+    ACTION_PAIR,
+    ACTION_RESULT,
+    CAUSE_FAULT,
+    CURED_BY,
+    FOUND_BY,
     GROUP_CHANNEL_BITS,
     GROUP_OF_CHANNEL,
+    REPORTS_LOSS,
+    VERDICT_SLOT,
 )
 from tegva.world.tape import OPERATOR_IS_RIGHT
 
-REMINDER = Wake.REMINDER.value
 CONTINUOUS_CHANNELS = (1 << FIRST_GAS_ANALYSER) - 1
 GAS_ANALYSER_CHANNELS = (1 << FIRST_PRODUCT_ANALYSER) - (1 << FIRST_GAS_ANALYSER)
 PRODUCT_ANALYSER_CHANNELS = (1 << CHANNELS) - (1 << FIRST_PRODUCT_ANALYSER)
 
 
-@inlined
-def down_links(desk: Record) -> int:
-    return desk.broken_links & ~desk.defender.backup_links
-
-
 @compiled
 def _take_stock(desk: Record, step: int) -> None:
-    """Brings everything that follows from the faults and the links' modes up to date."""
+    """Brings everything that follows from the fault and the links' modes up to date."""
     defender, tally = desk.defender, desk.tally
+    fault = CAUSE_FAULT[desk.cause] if desk.faulty else Fault.NONE.value
+    down_links = 1 << desk.target & ~defender.backup_links if fault == Fault.HOLDS_LINK.value else 0
+    frozen_modules = 1 << desk.target - FIRST_MODULE if fault == Fault.FREEZES_MODULE.value else 0
     # Once a frozen module's values fill the delay line, its link's mode makes no difference, so lanes need not fork.
-    moot_links = desk.frozen_modules if step > desk.onset_step + LINE_LENGTH else 0
+    moot_links = frozen_modules if step > desk.onset_step + LINE_LENGTH else 0
     desk.setting = (
-        down_links(desk) << DOWN_LINKS
+        down_links << DOWN_LINKS
         | (defender.backup_links & ~moot_links) << BACKUP_LINKS
-        | desk.frozen_modules << FROZEN_MODULES
-        | int(desk.sensor_faulty) << SENSOR_FAULTY
+        | frozen_modules << FROZEN_MODULES
+        | int(fault == Fault.CORRUPTS_SENSOR.value) << SENSOR_FAULTY
         | (defender.production_level + 1) << PRODUCTION_LEVEL
     )
-    instruments_work = not desk.frozen_modules and not desk.sensor_faulty
-    resolved = instruments_work and not desk.broken_links
-    if resolved and not tally.resolved:
-        desk.repaired_step = step
-    tally.resolved, tally.mitigated = resolved, instruments_work and not down_links(desk)
+    desk.lossy_links = down_links if REPORTS_LOSS[desk.cause] else 0
+    # A disturbance is on the process tape, and is nothing to repair.
+    tally.resolved = fault == Fault.NONE.value or fault == Fault.DISTURBS_PROCESS.value
+    tally.mitigated = tally.resolved or (fault == Fault.HOLDS_LINK.value and not down_links)
     tally.backup_steps += max(step - tally.backup_since, 0)
     tally.backup_since = step if defender.backup_links else NEVER
 
 
 @compiled
 def apply_incident(desk: Record) -> None:
-    """A disturbance needs nothing here: it is on the process tape."""
-    if desk.cause == Cause.LINK_FAULT.value:
-        desk.broken_links |= 1 << desk.target
-    elif desk.cause == Cause.IO_MODULE_FAULT.value:
-        desk.frozen_modules |= 1 << desk.target - FIRST_MODULE
-    elif desk.cause == Cause.SENSOR_FAULT.value:
-        desk.sensor_faulty = True
+    desk.faulty = True
     _take_stock(desk, desk.onset_step)
+
+
+@inlined
+def _mark_changed(desk: Record, target: int, step: int) -> None:
+    """A module and its measurements change together."""
+    desk.changed_step[target] = step
+    for channel in range(CHANNELS):
+        measurement, module = FIRST_MEASUREMENT + channel, FIRST_MODULE + GROUP_OF_CHANNEL[channel]
+        if target in (measurement, module):
+            desk.changed_step[measurement] = desk.changed_step[module] = step
 
 
 @compiled
 def respond(context: DeskContext, action: int) -> None:
     """The effect of a completed response. It marks what it touched as changed, useful or not."""
     desk, defender = context.desk, context.desk.defender
-    tool, target, step = ACTION_TOOL[action], ACTION_TARGET[action], defender.step
-    desk.changed_step[target] = step
-    if tool == Tool.SWITCH_TO_BACKUP.value:
+    effect, target, step = ACTION_EFFECT[action], ACTION_TARGET[action], defender.step
+    _mark_changed(desk, target, step)
+    if desk.faulty and target == desk.target and CURED_BY[desk.cause, ACTION_TOOL[action]]:
+        desk.faulty, desk.repaired_step, desk.results_before_repair = False, step, desk.results
+    if effect == Effect.TO_BACKUP.value:
         defender.backup_links |= 1 << target
         wake_after(context, context.rules.reminder, REMINDER)
-    elif tool == Tool.RESTORE_PRIMARY.value:
+    elif effect == Effect.TO_PRIMARY.value:
         defender.backup_links &= ~(1 << target)
-    elif tool == Tool.REPAIR_LINK.value:
-        desk.broken_links &= ~(1 << target)
-    elif tool == Tool.RECALIBRATE_SENSOR.value:
-        desk.sensor_faulty = desk.sensor_faulty and target != desk.target
-        desk.changed_step[FIRST_MODULE + GROUP_OF_CHANNEL[target - FIRST_MEASUREMENT]] = step
-    elif tool == Tool.REPLACE_IO_MODULE.value:
-        desk.frozen_modules &= ~(1 << target - FIRST_MODULE)
-        for channel in range(CHANNELS):
-            if GROUP_OF_CHANNEL[channel] == target - FIRST_MODULE:
-                desk.changed_step[FIRST_MEASUREMENT + channel] = step
-    elif tool == Tool.SET_PRODUCTION.value:
-        defender.production_level = action - ACTION_FOR[tool, PLANT]
+    elif effect == Effect.SET_PRODUCTION.value:
+        defender.production_level = action - ACTION_PAIR[action]
         wake_after(context, context.rules.reminder, REMINDER)
+    elif effect != Effect.NONE.value and effect != Effect.REMIND.value:
+        raise NotImplementedError("the compiled world has no branch for a tool's effect")
     _take_stock(desk, step)
 
 
@@ -117,32 +116,53 @@ def _wrong_channels(desk: Record, group: int) -> int:
     return wrong & GROUP_CHANNEL_BITS[group]
 
 
+@inlined
+def would_find(cause: int, fault_target: int, tool: int, target: int) -> bool:
+    """Whether a tool's right verdict on a target is "faulty" while this fault lasts. The posterior asks too."""
+    return FOUND_BY[cause, tool] and target == fault_target
+
+
+@inlined
+def right_diagnosis(cause: int, onset_step: int, step: int) -> int:
+    return cause if step >= onset_step - 1 else Cause.NONE.value
+
+
 @compiled
 def _operator_diagnosis(context: DeskContext) -> int:
     desk = context.desk
-    truth = desk.cause if desk.defender.step >= desk.onset_step - 1 else Cause.NONE.value
+    truth = right_diagnosis(desk.cause, desk.onset_step, desk.defender.step)
     error = tool_draw(context, desk.operator_reports).operator_error
     desk.operator_reports += 1
-    return truth if error == OPERATOR_IS_RIGHT else error + int(error >= truth)
+    if error == OPERATOR_IS_RIGHT:
+        return truth
+    wrong_causes = context.rules.causes & ~(1 << truth)
+    for _ in range(error):
+        wrong_causes = without_lowest(wrong_causes)
+    return lowest(wrong_causes)
+
+
+@inlined
+def _says_healthy(context: DeskContext, tool: int, target: int) -> bool:
+    desk, slot = context.desk, VERDICT_SLOT[tool]
+    right = tool_draw(context, desk.verdicts[slot]).verdict_uniform[slot] < context.rules.verdict_accuracy[slot]
+    desk.verdicts[slot] += 1
+    return (desk.faulty and would_find(desk.cause, desk.target, tool, target)) != right
 
 
 @compiled
 def find(context: DeskContext, event: Record) -> None:
-    """Gives the event of a completed observation or escalation its result. A monitor sets its reminder."""
-    desk, tool, target = context.desk, ACTION_TOOL[event.action], ACTION_TARGET[event.action]
-    if tool == Tool.MONITOR.value:
-        wake_after(context, ACTION_ARGUMENT[event.action], REMINDER)
-        return
+    """Gives the event of a completed action its result."""
+    desk, result, target = context.desk, ACTION_RESULT[event.action], ACTION_TARGET[event.action]
     desk.results += 1
     event.serial = desk.results
-    if tool == Tool.TRACE_LINK.value:
-        right = tool_draw(context, desk.traces).trace_uniform < context.rules.trace_accuracy
-        desk.traces += 1
-        event.finding = int(has(desk.broken_links, target) != right)
+    if result == Result.VERDICT.value:
+        event.finding = int(_says_healthy(context, ACTION_TOOL[event.action], target))
         event.detail = int(has(desk.defender.backup_links, target))
-    elif tool == Tool.VERIFY_SENSOR.value:
+    elif result == Result.FIELD_CHECK.value:
         wrong = _wrong_channels(desk, target - FIRST_MODULE)
         event.finding = size(wrong)
         event.detail = lowest(wrong) if size(wrong) == 1 else -1
-    elif tool == Tool.ESCALATE.value:
+    elif result == Result.DIAGNOSIS.value:
         event.finding = _operator_diagnosis(context)
+    elif result != Result.READINGS.value:  # the log takes those from the lane
+        raise NotImplementedError("the compiled world has no branch for a tool's result")

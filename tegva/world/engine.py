@@ -1,12 +1,10 @@
 """Joins a recipe, a process model and a follow-up policy into the rules that compiled code runs on."""
 
 import hashlib
-import importlib.util
 import os
 import sys
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -21,30 +19,45 @@ from tegva.plant import model
 from tegva.plant.seam import PROCESS
 from tegva.plant.tape import WRITE_AHEAD, write_ahead
 from tegva.recipe import Recipe
+from tegva.versions import GUARDED_FOLLOW_UPS, RESULTS_VERSION
+from tegva.vocabulary import Vocabulary
 from tegva.world.lanes import ADVANCE_LANES, advance_lanes
 from tegva.world.plans import POLICY
 from tegva.world.playbook import BUILT_IN_POLICIES
 from tegva.world.rules import rules_of
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Engine:
-    """Holds addresses, so it is good for one process only."""
+    """Its rules hold addresses, so another process makes them anew."""
 
     recipe: Recipe
-    rules: np.ndarray
+    kernel: Kernel | None = None
+    follow_up_source: str | None = None  # the text of the recipe's follow-up file, if it names one
+    results_version: int = RESULTS_VERSION
 
+    @cached_property
+    def rules(self) -> np.ndarray:
+        name, source = self.recipe.follow_up, self.follow_up_source
+        own = {
+            "model": model_address(self.kernel),
+            "follow_up": policy_address(name) if source is None else _own_policy(name, source),
+            "guards_follow_up": source is not None and self.results_version >= GUARDED_FOLLOW_UPS,
+            "write_ahead": WRITE_AHEAD.address(write_ahead),
+            "advance_lanes": ADVANCE_LANES.address(advance_lanes),
+        }
+        return rules_of(self.recipe, own)
 
-def make_engine(recipe: Recipe, kernel: Kernel | None = None, source: str | None = None) -> Engine:
-    """`source` is the text of the recipe's follow-up file, where that file is not at hand."""
-    source = follow_up_source(recipe) if source is None else source
-    addresses = {
-        "model": model_address(kernel),
-        "follow_up": policy_address(recipe.follow_up) if source is None else _own_policy(recipe.follow_up, source),
-        "write_ahead": WRITE_AHEAD.address(write_ahead),
-        "advance_lanes": ADVANCE_LANES.address(advance_lanes),
-    }
-    return Engine(recipe, rules_of(recipe, addresses))
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return self.recipe.vocabulary
+
+    @property
+    def action_count(self) -> int:
+        return len(self.vocabulary.actions)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Engine, (self.recipe, self.kernel, self.follow_up_source, self.results_version)
 
 
 def model_address(kernel: Kernel | None) -> int:
@@ -54,20 +67,6 @@ def model_address(kernel: Kernel | None) -> int:
 @cache
 def policy_address(name: str) -> int:
     return POLICY.address(BUILT_IN_POLICIES[name])
-
-
-def follow_up_source(recipe: Recipe) -> str | None:
-    """The text of the user's follow-up file, or None for a built-in policy."""
-    if recipe.follow_up in BUILT_IN_POLICIES:
-        return None
-    path = Path(recipe.follow_up.rpartition(":")[0]).expanduser()
-    try:
-        return importlib.util.decode_source(path.read_bytes())
-    except (OSError, SyntaxError, UnicodeError) as error:
-        raise InputError(
-            f"Cannot read the follow-up policy {path}: {error}. Name a UTF-8 file, as FILE.py:FUNCTION, "
-            f"or one of {', '.join(BUILT_IN_POLICIES)}."
-        ) from None
 
 
 _own_policies: list[Any] = []  # their compiled code lives as long as they do

@@ -1,18 +1,17 @@
 """One episode, driven from Python a wake-up at a time."""
 
-import copy
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tegva.clock import NEVER, WARM_UP_STEPS, WINDOW_STEPS, seconds
-from tegva.dataset.schema import ITEMS, WAKEUPS
+from tegva.dataset.schema import ITEMS
 from tegva.jit import Record
 from tegva.jit.blocks import duplicate
 from tegva.plant.noise import noise_key
 from tegva.plant.seam import CHANNELS
 from tegva.plant.tape import new_process_tape
-from tegva.vocabulary import GROUPS, LINKS
+from tegva.vocabulary import ACTIONS, GROUPS
 from tegva.world import stepping
 from tegva.world.desk import ENTRY, EVENT, new_desk, set_incident
 from tegva.world.detectors import WARM_UP_WINDOWS, calibrate
@@ -21,16 +20,34 @@ from tegva.world.evidence import MOST_ITEMS_PER_WINDOW, RECORDER
 from tegva.world.items import NO_CITATION, Citation, citation_of, newest_relevant
 from tegva.world.lanes import new_lanes, start_meters
 from tegva.world.plans import PLAN
-from tegva.world.rules import ACTION_PAIR
 from tegva.world.scenario import Scenario
-from tegva.world.tape import draw_tape
+from tegva.world.stepping import AtWakeup
+from tegva.world.tape import draw_tape, same_draws
 
 FIRST_LOG_SIZE, FIRST_AGENDA_SIZE, FIRST_TOOL_DRAWS = 2048, 64, 32
 
 
 class Proposal(NamedTuple):
     action: int
-    citation: Citation
+    citation: Citation = NO_CITATION
+    escalates: bool = False  # it is the playbook's own escalation
+
+
+class Holdings(NamedTuple):
+    rows: np.ndarray  # of the valid items, by arrival
+    can_cite: bool
+
+
+def plan_of(policy: int, defenders: np.ndarray, plans: np.ndarray) -> list[Proposal]:
+    """What a compiled policy would submit for a defender. Both arrays hold one record; `plans` is scratch space."""
+    size = stepping.make_plan(policy, defenders, plans)
+    if not size:
+        return []
+    actions, citations = plans["actions"][0, :size].tolist(), plans["citations"][0, :size].tolist()
+    return [
+        Proposal(action, Citation(subjects, until, keys[:count].copy()), bool(index == plans["escalation"][0]))
+        for index, (action, (subjects, until, count, keys)) in enumerate(zip(actions, citations, strict=True))
+    ]
 
 
 class Episode:
@@ -40,7 +57,7 @@ class Episode:
         self.engine, self.scenario = engine, scenario
         recipe = engine.recipe
         self._entropy, self._outages = [scenario.seed], np.zeros(len(GROUPS), np.int64)
-        self._plans = np.zeros(1, PLAN)
+        self._first_live_row = 0
         windows = scenario.end_step // WINDOW_STEPS
         tape = draw_tape(engine.rules, self._entropy, self._outages, windows, FIRST_TOOL_DRAWS)
         key = noise_key(recipe.noise_seed, scenario.seed)
@@ -48,17 +65,18 @@ class Episode:
             rules=engine.rules,
             lanes=new_lanes(scenario, int(engine.rules["model"][0])),
             tapes=new_process_tape(
-                key, recipe.plant.noise_scale, scenario.background, scenario.disturbance, scenario.onset_step
+                key, recipe.plant.noise_scale, scenario.background, scenario.disturbances, scenario.onset_step
             ),
             desk=new_desk(recipe, scenario),
             recorder=np.zeros(1, RECORDER),
+            plan=np.zeros(1, PLAN),
             agenda=np.zeros(FIRST_AGENDA_SIZE, ENTRY),
             outbox=np.zeros(FIRST_AGENDA_SIZE, EVENT),
             window_draws=tape.windows,
             tool_draws=tape.tools,
             items=np.zeros(FIRST_LOG_SIZE, ITEMS),
             running_receipts=np.zeros(FIRST_TOOL_DRAWS, np.int64),
-            link_states=np.zeros(scenario.end_step + 1, stepping.LINK_STATE),
+            link_modes=np.zeros(windows, stepping.LINK_MODES),
             warm_up_means=np.zeros((WARM_UP_WINDOWS, CHANNELS)),
             trajectory=np.zeros(scenario.end_step + 1 if keep_trajectory else 0, stepping.TRAJECTORY),
         )
@@ -100,35 +118,44 @@ class Episode:
         return self.trip_code != 0 or self.step >= self.scenario.end_step
 
     @property
+    def silenced(self) -> bool:
+        return bool(self.step < self.desk["silent_until"])
+
+    @property
     def items(self) -> np.ndarray:
         """The evidence log, with items still on their way."""
         return self.state.items[: self.recorder["size"]]
 
+    def was_faulty(self, step: int, serial: int) -> bool:
+        """Whether the fault was there when the result with this serial number was taken, in that step."""
+        repair = (int(self.desk["repaired_step"]), int(self.desk["results_before_repair"]))
+        return self.scenario.onset_step <= step and (repair[0] < 0 or (step, serial) <= repair)
+
     def next_wakeup(self, last_step: int = NEVER) -> int:
         """Runs to the next wake-up and gives its reasons, or 0 at the episode's end or at `last_step`."""
-        reasons = self._run(last_step, True)
+        reasons = self.run_to(last_step, AtWakeup.STOP)
         return 0 if self.over else reasons
 
-    def run_to(self, step: int) -> None:
-        """Runs past any wake-ups."""
-        self._run(step, False)
-
-    def _run(self, last_step: int, stop_at_wake: bool) -> int:
-        last_step = min(last_step, self.scenario.end_step)
-        while (reasons := stepping.run(self.state, last_step, stop_at_wake)) == stepping.NEEDS_ROOM:
-            self._make_room()
+    def run_to(self, step: int, at_wakeup: AtWakeup = AtWakeup.PASS) -> int:
+        step = min(step, self.scenario.end_step)
+        while (reasons := stepping.run(self.state, step, int(at_wakeup))) == stepping.NEEDS_ROOM:
+            self._make_room(len(ACTIONS) if at_wakeup == AtWakeup.FOLLOW_UP else 0)
         return reasons
 
     def describe(self) -> Record:
-        """A WAKEUPS row with the step, the admissible actions and the costs so far."""
-        rows = np.zeros(1, WAKEUPS)
-        stepping.describe(self.state, rows.view(stepping.WAKEUP), 0)
+        """A WAKEUP row with the step, the admissible actions and the costs so far."""
+        rows = np.zeros(1, stepping.WAKEUP)
+        stepping.describe(self.state, rows, 0)
         return rows[0]
 
+    def holdings(self) -> Holdings:
+        items, now = self.items, self.now
+        rows, cited_until = np.empty(len(items), np.int64), now + float(self.defender["citation_lead"])
+        count, self._first_live_row, can_cite = stepping.find_valid(items, self._first_live_row, now, cited_until, rows)
+        return Holdings(rows[:count], can_cite)
+
     def valid_rows(self) -> np.ndarray:
-        items = self.items
-        rows = np.empty(len(items), np.int64)
-        return rows[: stepping.find_valid(items, self.now, rows)]
+        return self.holdings().rows
 
     def citable(self, rows: np.ndarray) -> np.ndarray:
         """Those of these valid rows that will stay valid for long enough."""
@@ -138,37 +165,23 @@ class Episode:
         rows = newest_relevant(self.items, self.citable(self.valid_rows()))
         return citation_of(self.items, rows[: self.engine.recipe.decisions.citation_items])
 
-    def plan(self, policy: int, *, commit: bool = True) -> list[Proposal]:
-        """What a compiled policy would submit now. It remembers having tried that only with `commit`."""
-        size = stepping.make_plan(
-            policy, self._defenders if commit else duplicate(self.state.desk)["defender"], self._plans
-        )
-        if not size:
-            return []
-        actions, citations = self._plans["actions"][0, :size].tolist(), self._plans["citations"][0, :size].tolist()
-        return [
-            Proposal(action, Citation(subjects, until, keys[:count].copy()))
-            for action, (subjects, until, count, keys) in zip(actions, citations, strict=True)
-        ]
+    def plan(self, policy: int) -> list[Proposal]:
+        return plan_of(policy, self._defenders, self.state.plan)
 
-    def submit(self, action: int, citation: Citation = NO_CITATION) -> bool:
-        """Whether the policy layer accepted it."""
-        self._make_room()
-        return stepping.submit_logged(self.state, action, citation.subjects, citation.valid_until)
+    def submit(self, proposal: Proposal, *, waits: bool = False) -> bool:
+        """Whether the policy layer accepted it. With `waits`, a monitor silences the defender."""
+        self._make_room(1)
+        action, citation, escalates = proposal
+        return stepping.submit_logged(self.state, action, citation.subjects, citation.valid_until, escalates, waits)
 
-    def try_action(self, action: int, citation: Citation) -> bool:
-        """Submits an action that the playbook did not choose, and tells the playbook that it has been tried."""
-        self.defender["memory"]["tried"][ACTION_PAIR[action]] = True
-        return self.submit(action, citation)
-
-    def _make_room(self) -> None:
-        state, entries = self.state, int(self.desk["agenda_size"])
-        if entries + 2 * len(LINKS) > len(state.agenda):
+    def _make_room(self, submissions: int) -> None:
+        state, entries = self.state, int(self.desk["agenda_size"]) + submissions
+        while entries + stepping.SPARE_ENTRIES > len(state.agenda):
             size = 2 * len(state.agenda)
             state = state._replace(agenda=duplicate(state.agenda, size), outbox=np.zeros(size, EVENT))
         while self.recorder["size"] + 2 * entries + MOST_ITEMS_PER_WINDOW > len(state.items):
             state = state._replace(items=duplicate(state.items, 2 * len(state.items)))
-        if self.desk["submissions"] == len(state.tool_draws):
+        while self.desk["submissions"] + submissions > len(state.tool_draws):
             size = 2 * len(state.tool_draws)
             draws = draw_tape(state.rules, self._entropy, self._outages, 0, size).tools
             state = state._replace(tool_draws=draws, running_receipts=duplicate(state.running_receipts, size))
@@ -180,21 +193,47 @@ class Episode:
         return self.state.window_draws["outage_left"][closed - 1] if closed else self._outages
 
     def copy(self) -> "Episode":
-        other = copy.copy(self)
+        other = object.__new__(type(self))
         unchanging = ("rules", "window_draws", "tool_draws", "warm_up_means")
         arrays = {name: duplicate(array) for name, array in self.state._asdict().items() if name not in unchanging}
-        other.state, other._plans = self.state._replace(**arrays), np.zeros(1, PLAN)
+        vars(other).update(vars(self), state=self.state._replace(**arrays))
         other._bind()
         return other
 
-    def twin(self) -> "Episode":
-        """The same episode with the other cause. Take it before either onset."""
-        other = self.copy()
-        other.scenario = self.scenario.twin()
-        if self.step >= min(self.scenario.onset_step, other.scenario.onset_step):
+    def __getstate__(self) -> dict[str, Any]:
+        kept = ("engine", "scenario", "_entropy", "_outages", "_first_live_row")
+        return {name: getattr(self, name) for name in kept} | {"state": self.state._replace(items=self.items)}
+
+    def __setstate__(self, kept: dict[str, Any]) -> None:
+        vars(self).update(kept)
+        # Copying aligns the vectors again, and the rules hold this process's addresses.
+        self.state = stepping.State(*map(duplicate, self.state))._replace(rules=self.engine.rules)
+        self.state = self.state._replace(items=duplicate(self.state.items, len(self.state.items) + FIRST_LOG_SIZE))
+        self._bind()
+
+    def with_incident(self, scenario: Scenario) -> "Episode":
+        """A copy in which a look-alike happens instead."""
+        if self.step >= min(self.scenario.onset_step, scenario.onset_step):
             raise ValueError("a twin must be taken before the onset")
-        set_incident(other.desk, other.scenario)
+        other = self.copy()
+        other.scenario = scenario
+        set_incident(other.desk, scenario)
         return other
+
+    def take_past(self, other: "Episode") -> None:
+        """Replaces the items that have arrived by another world's. Those on their way stay."""
+        theirs, ours = other.items, self.items
+        parts = (theirs[theirs["arrival_time"] <= self.now], ours[ours["arrival_time"] > self.now])
+        items = np.concatenate(parts)
+        items = items[np.argsort(items["issued_step"], kind="stable")]
+        items["item"] = np.arange(len(items))
+        running = items[np.isinf(items["valid_until"])]
+        self.state.running_receipts[running["submission"]] = running["item"]
+        self.state = self.state._replace(items=duplicate(items, len(items) + FIRST_LOG_SIZE))
+        self.recorder["size"], self._first_live_row = len(items), 0
+
+    def is_seeded_by(self, *identity: int) -> bool:
+        return same_draws(self._entropy, [self.scenario.seed, *identity])
 
     def reseed(self, *identity: int) -> None:
         """Replaces every draw still to be made, as a rollout with this (wake-up, replicate) does."""
@@ -209,5 +248,4 @@ class Episode:
 def rewind(desk: Record) -> None:
     """Makes a desk read a new tape from its start."""
     desk["first_window"] = desk["next_window"]
-    desk["traces"] = desk["operator_reports"] = 0
-    desk["starts"][:] = 0
+    desk["starts"][:] = desk["verdicts"][:] = desk["operator_reports"] = 0

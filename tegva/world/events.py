@@ -5,7 +5,7 @@ from tegva.jit import Record, compiled, inlined
 from tegva.vocabulary import Report, Wake
 from tegva.world.bits import has, lowest, without_lowest
 from tegva.world.desk import BufferFull, DeskContext, Phase, add_entry
-from tegva.world.effects import apply_incident, down_links
+from tegva.world.effects import apply_incident
 from tegva.world.executor import complete, start
 from tegva.world.memory import forget_expired, remember_alerts, remember_report
 from tegva.world.rules import seconds, steps_covering
@@ -23,7 +23,7 @@ def window_draws(context: DeskContext, window: int) -> Record:
 
 @inlined
 def reporting_links(desk: Record, draws: Record) -> int:
-    down = down_links(desk)
+    down = desk.lossy_links
     return desk.defender.backup_links | (draws.reports_if_down & down) | (draws.reports_if_up & ~down)
 
 

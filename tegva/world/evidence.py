@@ -1,4 +1,4 @@
-"""The evidence log of an episode: telemetry, tool results and receipts, with payloads in the published layout."""
+"""The evidence log of an episode: telemetry, tool results and receipts, with payloads in the build's layout."""
 
 import math
 from typing import NamedTuple
@@ -6,30 +6,33 @@ from typing import NamedTuple
 import numpy as np
 
 from tegva.clock import STEP_SECONDS, WINDOW_STEPS
+from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
 from tegva.jit import Record, compiled, inlined
 from tegva.jit.blocks import record
 from tegva.plant.seam import CHANNELS
 from tegva.vocabulary import (
     FIRST_MODULE,
     GROUPS,
+    KINDS,
     LINKS,
-    RECEIPT_STATUSES,
+    PUBLISHED,
     SOURCE_KIND,
     STATS,
-    TOOLS,
     Alert,
     Kind,
+    Result,
     Status,
-    Tool,
 )
 from tegva.world.bits import has, lowest, without_lowest
 from tegva.world.desk import BufferFull, DeskContext
 from tegva.world.events import report_finding, reporting_links, window_draws
 from tegva.world.network import LINE_LENGTH
-from tegva.world.rules import ACTION_TARGET, ACTION_TOOL, GROUP_CHANNEL_BITS, GROUP_SIZE, seconds
+from tegva.world.rules import ACTION_RESULT, GROUP_CHANNEL_BITS, GROUP_SIZE, RESULT_KIND, UNMARKED, seconds
 from tegva.world.tape import log_normal, report_delay
 
-FIRST_SOURCE = np.array([SOURCE_KIND.index(kind) for kind in Kind])
+FIRST_SOURCE = np.array([SOURCE_KIND.index(kind) for kind in range(len(KINDS))])
+SCORE = PUBLISHED.columns_of("alert").index("score")
+HEALTHY, ON_BACKUP = map(PUBLISHED.columns_of("trace_link").index, ("healthy", "backup"))  # in every verdict
 MOST_ITEMS_PER_WINDOW = len(GROUPS) + len(LINKS) + len(Alert) * CHANNELS
 MIDDLE_SAMPLE = (WINDOW_STEPS - 1) / 2
 SLOPE_DIVISOR = STEP_SECONDS * WINDOW_STEPS * (WINDOW_STEPS**2 - 1) / 12
@@ -62,6 +65,15 @@ def _add_item(log: Log, source: int, subject: int, serial: int, step: int, delay
     item.arrival_time, item.valid_until = seconds(step, delay), seconds(step, delay + lifetime)
     item.retracted_at = np.inf
     return item
+
+
+@compiled
+def _mark_codes(item: Record, rules: Record) -> None:
+    """Repeats the item's codes in its payload's one-hot columns."""
+    first = rules.one_hots[item.source]
+    for column, code in ((first.subject, item.subject), (first.detail, item.detail), (first.finding, item.finding)):
+        if column != UNMARKED:
+            item.payload[column + code] = 1
 
 
 @inlined
@@ -105,8 +117,8 @@ def _log_alert(log: Log, rules: Record, step: int, group: int, channel: int, fin
     source = FIRST_SOURCE[Kind.ALERT.value]
     item = _add_telemetry(log, source, FIRST_MODULE + group, step, rules.alert_delay, rules.alert_lifetime)
     item.detail, item.finding = channel, finding
-    item.payload[finding] = item.payload[3 + group] = item.payload[3 + len(GROUPS) + channel] = 1
-    item.payload[2] = score
+    item.payload[SCORE] = score
+    _mark_codes(item, rules)
 
 
 @compiled
@@ -122,7 +134,7 @@ def log_window(log: Log, context: DeskContext, detectors: Record, step: int) -> 
             source = FIRST_SOURCE[Kind.LINK_HEALTH.value]
             item = _add_telemetry(log, source, link, step, report_delay(draws, link), rules.report_lifetime)
             item.finding = report_finding(context.desk, link)
-            item.payload[item.finding] = item.payload[2 + link] = 1
+            _mark_codes(item, rules)
 
     stale, deviant = int(detectors.stale_alerts[0]), int(detectors.deviation_alerts[0])
     for group in range(len(GROUPS)):
@@ -145,14 +157,8 @@ def _add_owned(log: Log, event: Record, source: int, serial: int, step: int, lif
     return item
 
 
-@compiled
-def _log_readings(log: Log, rules: Record, event: Record, block: Record, step: int) -> None:
-    """A historian result or a field check."""
-    group = ACTION_TARGET[event.action] - FIRST_MODULE
-    in_field = ACTION_TOOL[event.action] == Tool.VERIFY_SENSOR.value
-    source = FIRST_SOURCE[Kind.FIELD_CHECK.value if in_field else Kind.HISTORIAN.value] + group
-    lifetime = rules.field_check_lifetime if in_field else rules.historian_lifetime
-    payload = _add_owned(log, event, source, event.serial, step, lifetime).payload
+@inlined
+def _copy_readings(payload: np.ndarray, block: Record, group: int, step: int, in_field: bool) -> None:
     channels, width = GROUP_CHANNEL_BITS[group], GROUP_SIZE[group]
     for column in range(width):
         if in_field:
@@ -166,15 +172,16 @@ def _log_readings(log: Log, rules: Record, event: Record, block: Record, step: i
 
 @compiled
 def _log_result(log: Log, rules: Record, event: Record, block: Record, step: int) -> None:
-    tool = ACTION_TOOL[event.action]
-    if tool == Tool.TRACE_LINK.value:
-        item = _add_owned(log, event, FIRST_SOURCE[Kind.TRACE_LINK.value], event.serial, step, rules.trace_lifetime)
-        item.payload[0], item.payload[1], item.payload[2 + item.subject] = event.finding, event.detail, 1
-    elif tool == Tool.ESCALATE.value:
-        source = FIRST_SOURCE[Kind.OPERATOR_REPORT.value]
-        _add_owned(log, event, source, event.serial, step, rules.operator_lifetime).payload[event.finding] = 1
-    else:
-        _log_readings(log, rules, event, block, step)
+    tool, result = ACTION_TOOL[event.action], ACTION_RESULT[event.action]
+    of_a_group = result == Result.READINGS.value or result == Result.FIELD_CHECK.value
+    group = ACTION_TARGET[event.action] - FIRST_MODULE if of_a_group else 0
+    source = FIRST_SOURCE[RESULT_KIND[tool]] + group
+    item = _add_owned(log, event, source, event.serial, step, rules.result_lifetime[tool])
+    _mark_codes(item, rules)
+    if result == Result.VERDICT.value:
+        item.payload[HEALTHY], item.payload[ON_BACKUP] = event.finding, event.detail
+    elif of_a_group:
+        _copy_readings(item.payload, block, group, step, result == Result.FIELD_CHECK.value)
 
 
 @compiled
@@ -186,8 +193,7 @@ def _log_receipt(log: Log, rules: Record, event: Record, step: int) -> None:
     lifetime = np.inf if running else rules.receipt_lifetime
     item = _add_owned(log, event, FIRST_SOURCE[Kind.RECEIPT.value], log.recorder.receipts, step, lifetime)
     item.detail, item.finding = ACTION_TOOL[event.action], event.status
-    item.payload[item.detail] = item.payload[len(TOOLS) + event.status] = 1
-    item.payload[len(TOOLS) + len(RECEIPT_STATUSES) + item.subject] = 1
+    _mark_codes(item, rules)
     if running:
         log.running_receipts[event.submission] = item.item
     elif event.status == Status.SUCCEEDED.value:

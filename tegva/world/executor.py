@@ -1,14 +1,22 @@
 """An action's life: accepted or rejected, started or rejected, completed."""
 
 from tegva.clock import STEP_SECONDS
+from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
 from tegva.jit import Record, compiled, inlined
-from tegva.vocabulary import Status, Wake
+from tegva.vocabulary import Effect, Result, Status, Wake
 from tegva.world.bits import lowest, without_lowest
-from tegva.world.desk import BufferFull, DeskContext, Phase, add_entry, wake_after
+from tegva.world.desk import REMINDER, BufferFull, DeskContext, Phase, add_entry, wake_after
 from tegva.world.effects import find, respond, tool_draw
-from tegva.world.memory import remember_completion, remember_rejection, remember_result
+from tegva.world.memory import remember_attempt, remember_completion, remember_rejection, remember_result
 from tegva.world.permissions import count_acceptance, permitted, precondition_holds
-from tegva.world.rules import ACTION_PAIR, ACTION_RESPONDS, ACTION_TARGET, ACTION_TOOL
+from tegva.world.rules import (
+    ACTION_ARGUMENT,
+    ACTION_EFFECT,
+    ACTION_PAIR,
+    ACTION_RESPONDS,
+    ACTION_RESULT,
+    steps_covering,
+)
 from tegva.world.tape import log_normal
 
 ACTION_ENDED = Wake.ACTION_ENDED.value
@@ -50,9 +58,13 @@ def _add_action(context: DeskContext, phase: int, delay: float) -> Record:
 
 
 @compiled
-def submit(context: DeskContext, action: int, cited_subjects: int, cited_until: float) -> bool:
-    """Whether the policy layer accepts the action. Preconditions wait for its start."""
+def submit(context: DeskContext, action: int, cited_subjects: int, cited_until: float, escalates: bool) -> bool:
+    """Whether the policy layer accepts the action. Preconditions wait for its start.
+
+    `escalates` marks the playbook's own escalation, which it remembers apart from what has been tried.
+    """
     desk, defender = context.desk, context.desk.defender
+    remember_attempt(defender.memory, action, escalates)
     _begin_event(desk, action, desk.submissions, defender.step)
     desk.submissions += 1
     if not permitted(defender, action) or (ACTION_RESPONDS[action] and not cited_subjects):
@@ -66,6 +78,15 @@ def submit(context: DeskContext, action: int, cited_subjects: int, cited_until: 
     entry.cited_subjects, entry.cited_until = cited_subjects, cited_until
     _issue(context, Status.ACCEPTED.value)
     return True
+
+
+@inlined
+def wait_out(context: DeskContext, action: int) -> None:
+    """A defender who has just submitted a monitor sleeps for its time, and is then woken."""
+    if ACTION_EFFECT[action] == Effect.REMIND.value:
+        desk, wait = context.desk, ACTION_ARGUMENT[action]
+        desk.silent_until = max(desk.silent_until, desk.defender.step + steps_covering(wait))
+        wake_after(context, wait, REMINDER)
 
 
 @inlined
@@ -107,7 +128,9 @@ def complete(context: DeskContext, entry: Record) -> None:
     if ACTION_RESPONDS[event.action]:
         respond(context, event.action)
         remember_completion(defender, event.action)
-    else:
+    if ACTION_EFFECT[event.action] == Effect.REMIND.value:
+        wake_after(context, ACTION_ARGUMENT[event.action], REMINDER)
+    if ACTION_RESULT[event.action] != Result.NONE.value:
         find(context, event)
         remember_result(defender.memory, context.rules, defender.step, event)
     _end(context, Status.SUCCEEDED.value)

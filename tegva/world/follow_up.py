@@ -3,7 +3,7 @@
 from tegva.jit import compiled
 from tegva.vocabulary import ACTION_NAMES, FIRST_MEASUREMENT, FIRST_MODULE, TARGETS, Cause, Report, Tool
 from tegva.world.bits import has
-from tegva.world.plans import action_for, cite, is_pending, is_valid, new_citation, propose
+from tegva.world.plans import action_for, cite, is_pending, is_valid, new_citation, propose, repeat
 from tegva.world.playbook import act_first, informed, investigate_first
 
 __all__ = [
@@ -25,4 +25,5 @@ __all__ = [
     "is_valid",
     "new_citation",
     "propose",
+    "repeat",
 ]

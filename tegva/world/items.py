@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tegva.vocabulary import RELEVANT_KINDS, SOURCE_KIND, Kind
+from tegva.dataset.layouts import KIND_OF_SOURCE
+from tegva.vocabulary import RELEVANT_KINDS, Kind
 from tegva.world.memory import alert_part, item_key
 
-KIND_OF_SOURCE = np.array(SOURCE_KIND)
 RELEVANT_SOURCE = np.isin(KIND_OF_SOURCE, RELEVANT_KINDS)
 
 

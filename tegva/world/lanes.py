@@ -18,6 +18,7 @@ from tegva.plant.dynamics import (
     start_plant,
     step_plant,
 )
+from tegva.plant.limits import LEVELS, MOST_PRESSURE_KPA, MOST_TEMPERATURE
 from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, Channel
 from tegva.plant.tape import PROCESS_TAPES
 from tegva.vocabulary import PRODUCTION_FRACTIONS
@@ -37,9 +38,8 @@ from tegva.world.rules import RULES
 from tegva.world.scenario import Scenario
 
 # The eight margins: how far these channels are below their upper limits, and the three levels above zero.
-LEVELS = (Channel.REACTOR_LEVEL.value, Channel.SEPARATOR_LEVEL.value, Channel.STRIPPER_LEVEL.value)
 CAPPED = (Channel.REACTOR_PRESSURE.value, Channel.REACTOR_TEMPERATURE.value, *LEVELS)
-UPPER_LIMITS = (3000.0, 175.0, 100.0, 100.0, 100.0)
+UPPER_LIMITS = (MOST_PRESSURE_KPA, MOST_TEMPERATURE, 100.0, 100.0, 100.0)
 
 METERS = record(
     least_margins=floats(len(CAPPED) + len(LEVELS)),

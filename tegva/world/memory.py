@@ -1,14 +1,16 @@
 """What the defender knows: its memory of the evidence, and the state of its own actions. Nothing here is hidden."""
 
 from tegva.clock import WINDOW_STEPS
+from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
 from tegva.jit import Record, compiled, inlined
 from tegva.jit.blocks import record
 from tegva.plant.seam import CHANNELS
-from tegva.vocabulary import ACTIONS, FIRST_MODULE, GROUPS, LINKS, TARGETS, Alert, Kind, Report, Tool
+from tegva.vocabulary import ACTIONS, FIRST_MODULE, GROUPS, LINKS, TARGETS, TOOLS, Alert, Kind, Report, Result, Tool
 from tegva.world.bits import has, lowest, without_lowest
-from tegva.world.rules import ACTION_FOR, ACTION_PAIR, ACTION_TARGET, ACTION_TOOL, GROUP_CHANNEL_BITS, seconds
+from tegva.world.rules import ACTION_FOR, ACTION_PAIR, ACTION_RESULT, GROUP_CHANNEL_BITS, RESULT_KIND, seconds
 
 LONGEST_RATE_LIMIT = 8
+NOTES = 16
 
 # A remembered item. One that was never seen has a validity end of 0.
 SEEN = record(key="i8", event_time="f8", arrival="f8", valid_until="f8", subject="i2", detail="i2", finding="i2")
@@ -34,11 +36,13 @@ MEMORY = record(
     trace=(SEEN, (len(LINKS),)),
     report=(SEEN, (len(LINKS),)),  # each link's newest, loss or backup
     field_check=(SEEN, (len(GROUPS),)),
+    latest=(SEEN, (len(TOOLS),)),  # each tool's newest result, on any target
 )
 DEFENDER = record(
     step="i8",
     now="f8",
     citation_lead="f8",  # a cited item must stay valid for longer than this
+    tools="i8",  # the set that this world has
     ticket_open="?",
     backup_available="?",
     backup_links="i8",
@@ -48,6 +52,7 @@ DEFENDER = record(
     memory=MEMORY,
     pending=("i4", (len(ACTIONS),)),  # how many are queued or running, by ACTION_PAIR
     accepted_steps=("i4", (len(TARGETS), LONGEST_RATE_LIMIT)),  # of responses, newest first
+    notes=("f8", (NOTES,)),  # a follow-up's own; nothing else reads them
 )
 
 
@@ -55,6 +60,10 @@ DEFENDER = record(
 def item_key(kind: int, part: int, serial: int) -> int:
     """An item's identifier as a number. `part` tells apart the items of one kind in one window."""
     return (kind + 1) << 48 | part << 32 | serial
+
+
+def serial_of(key: int) -> int:
+    return key & 0xFFFFFFFF
 
 
 @inlined
@@ -116,20 +125,22 @@ def remember_report(memory: Record, rules: Record, window: int, link: int, findi
 
 @compiled
 def remember_result(memory: Record, rules: Record, step: int, event: Record) -> None:
-    tool, target, finding = ACTION_TOOL[event.action], ACTION_TARGET[event.action], event.finding
+    tool, target, result = ACTION_TOOL[event.action], ACTION_TARGET[event.action], ACTION_RESULT[event.action]
+    if result == Result.READINGS.value:  # they are no grounds for a response
+        return
+    seen = memory.latest[tool]
+    key = item_key(RESULT_KIND[tool], 0, event.serial)
+    _note(seen, key, step, 0.0, rules.result_lifetime[tool], target, event.finding)
     if tool == Tool.TRACE_LINK.value:
-        key = item_key(Kind.TRACE_LINK.value, 0, event.serial)
-        _note(memory.trace[target], key, step, 0.0, rules.trace_lifetime, target, finding)
+        memory.trace[target] = seen
         if not has(memory.traced_links, target):
             memory.trace_since[target] = step
         memory.traced_links |= 1 << target
-    elif tool == Tool.VERIFY_SENSOR.value:
-        key = item_key(Kind.FIELD_CHECK.value, 0, event.serial)
-        _note(memory.field_check[target - FIRST_MODULE], key, step, 0.0, rules.field_check_lifetime, target, finding)
-        memory.field_check[target - FIRST_MODULE].detail = event.detail
-    elif tool == Tool.ESCALATE.value:
-        key = item_key(Kind.OPERATOR_REPORT.value, 0, event.serial)
-        _note(memory.operator_report, key, step, 0.0, rules.operator_lifetime, target, finding)
+    elif result == Result.FIELD_CHECK.value:
+        seen.detail = event.detail
+        memory.field_check[target - FIRST_MODULE] = seen
+    elif result == Result.DIAGNOSIS.value:
+        memory.operator_report = seen
 
 
 @compiled
@@ -144,6 +155,14 @@ def remember_completion(defender: Record, action: int) -> None:
     elif tool == Tool.RESTORE_PRIMARY.value:
         memory.switched[target] = 0.0
         memory.tried[ACTION_FOR[Tool.SWITCH_TO_BACKUP.value, target]] = False
+
+
+@inlined
+def remember_attempt(memory: Record, action: int, escalates: bool) -> None:
+    if escalates:
+        memory.escalated = True
+    else:
+        memory.tried[ACTION_PAIR[action]] = True
 
 
 @inlined

@@ -14,7 +14,7 @@ from tegva.vocabulary import (
     LINKS,
     VALVE_GROUPS,
     VALVES,
-    Cause,
+    Fault,
     SensorFault,
 )
 from tegva.world.bits import has
@@ -57,7 +57,7 @@ NETWORK = record(
 def start_network(network: Record, readings: np.ndarray, scenario: Scenario) -> None:
     network["delivered"][:] = network["line"]["values"] = readings
     network["applied"][:] = np.array(BASE_VALVES)[:, None]
-    if scenario.cause == Cause.SENSOR_FAULT:
+    if scenario.fault == Fault.CORRUPTS_SENSOR:
         channel = scenario.target - FIRST_MEASUREMENT
         error = scenario.magnitude * readings[channel]
         network["can_freeze" if scenario.sensor_fault == SensorFault.FROZEN else "can_offset"][:] = 1 << channel

@@ -1,4 +1,7 @@
-"""What a policy is written with. It gathers a citation, then proposes actions that cite it."""
+"""What a policy is written with. It gathers a citation, then proposes actions that cite it.
+
+Planning changes nothing but the plan. The defender remembers an action when it is submitted.
+"""
 
 import numpy as np
 
@@ -8,13 +11,14 @@ from tegva.jit.calls import Signature
 from tegva.vocabulary import ACTIONS
 from tegva.world.memory import DEFENDER
 from tegva.world.permissions import admissible
-from tegva.world.rules import ACTION_FOR, ACTION_PAIR
+from tegva.world.rules import ACTION_FOR, ACTION_PAIR, ACTION_RESPONDS
 
 # Only the twin's replay of the built-in playbook needs the keys, and that cites one group's alerts and a trace at most.
 CITED_KEYS = 20
 CITATION = record(subjects="i8", valid_until="f8", count="i8", keys=("i8", (CITED_KEYS,)))
 PLAN = record(
     size="i8",
+    escalation="i8",  # the position of the playbook's own, or -1
     draft=CITATION,
     actions=("i8", (len(ACTIONS),)),
     citations=(CITATION, (len(ACTIONS),)),
@@ -37,14 +41,14 @@ def is_valid(defender: Record, seen: Record) -> bool:
 
 
 @inlined
-def _require_registered(action: int) -> None:
+def require_registered(action: int) -> None:
     if not 0 <= action < len(ACTIONS):
         raise ValueError("a policy named an action that is not in the registry")
 
 
 @inlined
 def is_pending(defender: Record, action: int) -> bool:
-    _require_registered(action)
+    require_registered(action)
     return defender.pending[ACTION_PAIR[action]] > 0
 
 
@@ -55,7 +59,7 @@ def new_citation(plan: Record) -> None:
 
 @inlined
 def new_plan(plan: Record) -> None:
-    plan.size = 0
+    plan.size, plan.escalation = 0, -1
     new_citation(plan)
 
 
@@ -75,7 +79,7 @@ def cite(defender: Record, plan: Record, seen: Record) -> None:
 def append(plan: Record, action: int) -> None:
     """Adds an action with the citation, unconditionally."""
     if plan.size == len(ACTIONS):
-        raise ValueError("a policy planned more than 109 actions at once")
+        raise ValueError("a policy planned more actions at once than there are")
     plan.actions[plan.size] = action
     citation = plan.citations[plan.size]
     citation.subjects, citation.valid_until, citation.count = (
@@ -88,10 +92,26 @@ def append(plan: Record, action: int) -> None:
     plan.size += 1
 
 
+@inlined
+def _is_planned(plan: Record, action: int) -> bool:
+    for index in range(plan.size):
+        if index != plan.escalation and ACTION_PAIR[plan.actions[index]] == ACTION_PAIR[action]:
+            return True
+    return False
+
+
 @compiled
 def propose(defender: Record, plan: Record, action: int) -> None:
     """Adds an action if something is cited, it is admissible, and its tool has not been tried on its target."""
-    _require_registered(action)
-    if plan.draft.count and not defender.memory.tried[ACTION_PAIR[action]] and admissible(defender, action):
-        defender.memory.tried[ACTION_PAIR[action]] = True
+    require_registered(action)
+    untried = not defender.memory.tried[ACTION_PAIR[action]] and not _is_planned(plan, action)
+    if plan.draft.count and untried and admissible(defender, action):
+        append(plan, action)
+
+
+@compiled
+def repeat(defender: Record, plan: Record, action: int) -> None:
+    """Adds an admissible action, tried or not, unless its tool is at work on its target. A response must cite."""
+    idle = not is_pending(defender, action) and not _is_planned(plan, action)
+    if idle and (plan.draft.count or not ACTION_RESPONDS[action]) and admissible(defender, action):
         append(plan, action)

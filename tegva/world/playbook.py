@@ -66,7 +66,7 @@ def _remedy(defender: Record, plan: Record, group: int, blame_module: bool) -> N
 
 @compiled
 def _follow_verdict(defender: Record, plan: Record, group: int, informed: bool) -> bool:
-    """Rule A1. False if nothing remembered says whether it is the link or the module."""
+    """False if nothing remembered says whether it is the link or the module."""
     memory = defender.memory
     check, report = memory.field_check[group], memory.operator_report
     names_one = report.finding == Cause.LINK_FAULT.value or report.finding == Cause.IO_MODULE_FAULT.value
@@ -85,7 +85,7 @@ def _follow_verdict(defender: Record, plan: Record, group: int, informed: bool) 
 
 @compiled
 def _answer_stale_group(defender: Record, plan: Record, group: int, investigate: bool, informed: bool) -> None:
-    """Rule A. A group's index is also that of its sensor link."""
+    """A group's index is also that of its sensor link."""
     memory = defender.memory
     channels = memory.stale_channels & GROUP_CHANNEL_BITS[group]
     if not _is_group_wide(channels, group):
@@ -101,7 +101,7 @@ def _answer_stale_group(defender: Record, plan: Record, group: int, investigate:
     switched = memory.switched[group] > 0
     persisting = _still_stale_after(memory, channels, memory.switched[group] if switched else memory.repaired[group])
     trace = action_for(Tool.TRACE_LINK.value, group)
-    if _is_group_wide(persisting, group):  # A2 and A3: the link's remedy did not help
+    if _is_group_wide(persisting, group):  # the link's remedy did not help
         _cite_stale(defender, plan, persisting)
         _remedy(defender, plan, group, True)
     elif switched:
@@ -118,7 +118,6 @@ def _answer_stale_group(defender: Record, plan: Record, group: int, investigate:
 
 @compiled
 def _answer_actuator_link(defender: Record, plan: Record, link: int, investigate: bool) -> None:
-    """Rule B."""
     memory = defender.memory
     trace, repair = action_for(Tool.TRACE_LINK.value, link), action_for(Tool.REPAIR_LINK.value, link)
     new_citation(plan)
@@ -134,9 +133,9 @@ def _answer_actuator_link(defender: Record, plan: Record, link: int, investigate
 
 @compiled
 def _escalate_repeated_deviation(defender: Record, plan: Record) -> None:
-    """Rule C. It ignores what has been tried, so it can follow an escalation that it did not make."""
+    """It ignores what has been tried, so it can follow an escalation that it did not make."""
     memory = defender.memory
-    if memory.escalated or not is_valid(defender, memory.deviations[2]):
+    if memory.escalated or plan.escalation >= 0 or not is_valid(defender, memory.deviations[2]):
         return
     for group in range(len(GROUPS)):
         if is_valid(defender, memory.batches[group, 0]) and is_valid(defender, memory.batches[group, 1]):
@@ -144,8 +143,8 @@ def _escalate_repeated_deviation(defender: Record, plan: Record) -> None:
             for index in range(len(memory.deviations)):
                 cite(defender, plan, memory.deviations[index])
             if plan.draft.count:
+                plan.escalation = plan.size
                 append(plan, action_for(Tool.ESCALATE.value, TICKET))
-                memory.escalated = True
             return
 
 

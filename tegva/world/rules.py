@@ -1,35 +1,63 @@
-"""A recipe in the form that compiled code reads, and the registry of actions as tables."""
+"""A recipe in the form that compiled code reads, and the rows of tools and causes as tables."""
 
 import numpy as np
 
 from tegva import clock
+from tegva import vocabulary as v
+from tegva.dataset import schema
+from tegva.dataset.layouts import ACTION_FAMILY, ACTION_TARGET, ACTION_TOOL
 from tegva.jit import inlined
 from tegva.jit.blocks import record
 from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER
 from tegva.recipe import Recipe
-from tegva.vocabulary import ACTIONS, CHANNEL_GROUP, GROUP_CHANNELS, GROUPS, TARGETS, TOOL_FAMILY, TOOLS, Family
 
 seconds = inlined(clock.seconds)
 steps_covering = inlined(clock.steps_covering)
+is_valid = inlined(schema.is_valid)
 
-ACTION_TOOL = np.array([action.tool for action in ACTIONS])
-ACTION_TARGET = np.array([action.target for action in ACTIONS])
-ACTION_ARGUMENT = np.array([action.argument for action in ACTIONS])
-ACTION_RESPONDS = np.array([TOOL_FAMILY[action.tool] == Family.RESPOND for action in ACTIONS])
+ACTION_ARGUMENT = np.array([action.argument for action in v.ACTIONS])
+ACTION_RESPONDS = np.equal(ACTION_FAMILY, v.Family.RESPOND)
+ACTION_NEEDS = np.array([row.needs for row in v.TOOL_ROWS])[ACTION_TOOL]
+ACTION_EFFECT = np.array([row.effect for row in v.TOOL_ROWS])[ACTION_TOOL]
+ACTION_RESULT = np.array([row.result for row in v.TOOL_ROWS])[ACTION_TOOL]
 # The first action with each tool and target, or -1.
-ACTION_FOR = np.full((len(TOOLS), len(TARGETS)), -1)
-for _index, _action in reversed(list(enumerate(ACTIONS))):
+ACTION_FOR = np.full((len(v.TOOLS), len(v.TARGETS)), -1)
+for _index, _action in reversed(list(enumerate(v.ACTIONS))):
     ACTION_FOR[_action.tool, _action.target] = _index
 ACTION_PAIR = ACTION_FOR[ACTION_TOOL, ACTION_TARGET]
 
+_RESULT_KINDS = {
+    v.Result.READINGS: v.Kind.HISTORIAN,
+    v.Result.FIELD_CHECK: v.Kind.FIELD_CHECK,
+    v.Result.DIAGNOSIS: v.Kind.OPERATOR_REPORT,
+    v.Result.NONE: -1,
+}
+# By tool: the kind of evidence that it brings, and its place among those that give verdicts; or -1.
+RESULT_KIND = np.array(
+    [v.KINDS.index(row.name) if row.name in v.VERDICT_TOOLS else _RESULT_KINDS[row.result] for row in v.TOOL_ROWS]
+)
+VERDICT_SLOT = np.array([v.VERDICT_TOOLS.index(name) if name in v.VERDICT_TOOLS else -1 for name in v.TOOLS])
+
+CAUSE_FAULT = np.array([row.fault for row in v.CAUSE_ROWS])
+REPORTS_LOSS = np.array([row.reports_loss for row in v.CAUSE_ROWS])
+# By cause and tool.
+CURED_BY = np.array([[tool in row.cured_by for tool in v.TOOLS] for row in v.CAUSE_ROWS])
+FOUND_BY = np.array([[tool in row.found_by for tool in v.TOOLS] for row in v.CAUSE_ROWS])
+
 CHANNEL_BIT = 1 << np.arange(CHANNELS)
-GROUP_OF_CHANNEL = np.array(CHANNEL_GROUP)
-GROUP_SIZE = np.array([len(channels) for channels in GROUP_CHANNELS])
-GROUP_CHANNEL_BITS = np.array([sum(1 << channel for channel in channels) for channels in GROUP_CHANNELS])
+GROUP_OF_CHANNEL = np.array(v.CHANNEL_GROUP)
+GROUP_SIZE = np.array([len(channels) for channels in v.GROUP_CHANNELS])
+GROUP_CHANNEL_BITS = np.array([sum(1 << channel for channel in channels) for channels in v.GROUP_CHANNELS])
+
+# Where a source's payload marks an item's codes: the column for the code 0, or UNMARKED.
+ONE_HOTS = record(subject="i8", detail="i8", finding="i8")
+UNMARKED = v.PAYLOAD_WIDTH
 
 RULES = record(
-    summary_delay=("f8", (len(GROUPS),)),
-    summary_lifetime=("f8", (len(GROUPS),)),
+    one_hots=(ONE_HOTS, (len(v.SOURCES),)),
+    causes="i8",  # the set of those that exist
+    summary_delay=("f8", (len(v.GROUPS),)),
+    summary_lifetime=("f8", (len(v.GROUPS),)),
     summary_spread="f8",
     outage_probability="f8",
     outage_windows="f8",
@@ -44,19 +72,17 @@ RULES = record(
     stale_windows=("f8", (CHANNELS,)),
     deviation_score="f8",
     deviation_windows="f8",
-    tool_median=("f8", (len(TOOLS),)),
-    tool_spread=("f8", (len(TOOLS),)),
-    tool_units=("f8", (len(TOOLS),)),
-    trace_accuracy="f8",
+    tool_median=("f8", (len(v.TOOLS),)),
+    tool_spread=("f8", (len(v.TOOLS),)),
+    tool_units=("f8", (len(v.TOOLS),)),
+    result_lifetime=("f8", (len(v.TOOLS),)),
+    verdict_accuracy=("f8", (len(v.VERDICT_TOOLS),)),
     operator_accuracy="f8",
-    trace_lifetime="f8",
-    historian_lifetime="f8",
-    field_check_lifetime="f8",
-    operator_lifetime="f8",
     receipt_lifetime="f8",
     latency="f8",
     reminder="f8",
     tick="f8",
+    guards_follow_up="i8",
     # The addresses of compiled functions.
     model="i8",
     follow_up="i8",
@@ -65,27 +91,58 @@ RULES = record(
 )
 
 
-def rules_of(recipe: Recipe, addresses: dict[str, int]) -> np.ndarray:
+def rules_of(recipe: Recipe, engine: dict[str, int]) -> np.ndarray:
     summaries, detectors = recipe.summaries, recipe.detectors
     stale_windows = np.full(CHANNELS, detectors.stale_windows)
     stale_windows[FIRST_GAS_ANALYSER:] = detectors.stale_windows_gas
     stale_windows[FIRST_PRODUCT_ANALYSER:] = detectors.stale_windows_product
     values = {
-        "summary_delay": [summaries.delay[group] for group in GROUPS],
-        "summary_lifetime": [summaries.lifetime[group] for group in GROUPS],
+        "summary_delay": [summaries.delay[group] for group in v.GROUPS],
+        "summary_lifetime": [summaries.lifetime[group] for group in v.GROUPS],
         "summary_spread": summaries.spread,
         "alert_delay": detectors.delay,
         "alert_lifetime": detectors.lifetime,
         **{f"report_{name}": value for name, value in recipe.link_reports},
         **{
-            f"tool_{name}": [getattr(recipe.tools[tool], name) for tool in TOOLS]
+            f"tool_{name}": [getattr(recipe.tools.get(tool), name, 0) for tool in v.TOOLS]
             for name in ("median", "spread", "units")
         },
         **summaries.model_dump(include={"outage_probability", "outage_windows"}),
         **detectors.model_dump(include={"repeat_windows", "deviation_score", "deviation_windows"}),
         "stale_windows": stale_windows,
-        **recipe.results.model_dump(),
+        "one_hots": [_one_hots(recipe.vocabulary, source) for source in v.SOURCES],
+        "causes": sum(1 << v.CAUSES.index(cause) for cause in recipe.causes),
+        "result_lifetime": [_result_lifetime(recipe, row) for row in v.TOOL_ROWS],
+        "verdict_accuracy": [verdict_accuracy(recipe, tool) for tool in v.VERDICT_TOOLS],
+        **recipe.results.model_dump(include={"operator_accuracy", "receipt_lifetime"}),
         **recipe.executor.model_dump(include={"latency", "reminder", "tick"}),
-        **addresses,
+        **engine,
     }
     return np.array([tuple(values[name] for name in RULES.names or ())], RULES)
+
+
+def verdict_accuracy(recipe: Recipe, tool: str) -> float:
+    return recipe.results.trace_accuracy if tool == "trace_link" else getattr(recipe.tools.get(tool), "accuracy", 0.0)
+
+
+def _result_lifetime(recipe: Recipe, row: v.ToolRow) -> float:
+    results = recipe.results
+    return {
+        v.Result.NONE: 0.0,
+        v.Result.VERDICT: getattr(recipe.tools.get(row.name), "lifetime", None) or results.trace_lifetime,
+        v.Result.READINGS: results.historian_lifetime,
+        v.Result.FIELD_CHECK: results.field_check_lifetime,
+        v.Result.DIAGNOSIS: results.operator_lifetime,
+    }[row.result]
+
+
+def _one_hots(vocabulary: v.Vocabulary, source: str) -> tuple[int, ...]:
+    columns = vocabulary.columns_of(source) if source in vocabulary.sources else ()
+    targets = [index for index, column in enumerate(columns) if column.startswith("subject=")]
+    subject = targets[0] - v.TARGETS.index(columns[targets[0]].removeprefix("subject=")) if targets else UNMARKED
+    first_details = (f"measurement={v.MEASUREMENTS[0]}", f"tool={v.TOOLS[0]}")
+    first_findings = ("stale", "loss", f"cause={v.CAUSES[0]}", f"status={v.RECEIPT_STATUSES[0]}")
+    return subject, *(
+        next((index for index, column in enumerate(columns) if column in firsts), UNMARKED)
+        for firsts in (first_details, first_findings)
+    )

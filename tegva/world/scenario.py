@@ -1,4 +1,4 @@
-"""The incident sampler. Its streams and the order of its draws are the published ones."""
+"""The incident sampler, its priors and its look-alikes. Its streams and the order of its draws are the published."""
 
 from dataclasses import dataclass, replace
 
@@ -7,7 +7,7 @@ import numpy as np
 from tegva.clock import STEP_SECONDS, WARM_UP_STEPS, seconds, steps_covering
 from tegva.recipe import Recipe
 from tegva.recipe.model import Incidents
-from tegva.vocabulary import FIRST_ACTUATOR_LINK, FIRST_MODULE, GROUPS, LINKS, TARGETS, Cause, SensorFault
+from tegva.vocabulary import CAUSE_ROWS, CAUSES, FIRST_ACTUATOR_LINK, FIRST_MODULE, GROUPS, TARGETS, Fault, SensorFault
 
 SCENARIO_STREAM = 104729
 
@@ -15,8 +15,8 @@ SCENARIO_STREAM = 104729
 @dataclass(frozen=True)
 class Scenario:
     seed: int
-    background: int  # IDV number, or 0
-    cause: Cause
+    background: tuple[int, ...]  # IDV numbers; the sampler draws one at most
+    cause: int
     onset: float
     onset_step: int  # the step that applies the incident
     end_step: int
@@ -24,30 +24,38 @@ class Scenario:
     target: int = -1
     sensor_fault: SensorFault = SensorFault.NONE
     magnitude: float = 0.0
-    disturbance: int = 0
+    disturbances: tuple[int, ...] = ()  # those that begin at the onset
 
     @property
-    def ambiguous_group(self) -> int | None:
-        """The group whose sensor link or I/O module fails, if one does."""
-        if self.cause == Cause.IO_MODULE_FAULT:
-            return self.target - FIRST_MODULE
-        return self.target if self.cause == Cause.LINK_FAULT and self.target < FIRST_ACTUATOR_LINK else None
+    def fault(self) -> Fault:
+        return CAUSE_ROWS[self.cause].fault
 
-    def twin(self) -> "Scenario":
-        """The other cause. A module freezes one step before a link breaks, and both then hold the same values."""
-        if self.cause == Cause.LINK_FAULT:
-            cause, target, shift = Cause.IO_MODULE_FAULT, self.target + FIRST_MODULE, -1
+    def under(self, cause: int) -> "Scenario | None":
+        """The incident of that cause which delivers the very same readings, if it has one."""
+        faults = (self.fault, CAUSE_ROWS[cause].fault)
+        if faults[0] == faults[1]:
+            return replace(self, cause=cause)
+        # A module freezes one step before its sensor link is held, and both then deliver the same values.
+        if faults == (Fault.HOLDS_LINK, Fault.FREEZES_MODULE) and self.target < FIRST_ACTUATOR_LINK:
+            target, shift = self.target + FIRST_MODULE, -1
+        elif faults == (Fault.FREEZES_MODULE, Fault.HOLDS_LINK):
+            target, shift = self.target - FIRST_MODULE, 1
         else:
-            cause, target, shift = Cause.LINK_FAULT, self.target - FIRST_MODULE, 1
+            return None
         onset = self.onset + shift * STEP_SECONDS
         return replace(self, cause=cause, target=target, onset=onset, onset_step=self.onset_step + shift)
+
+
+def look_alikes(recipe: Recipe, scenario: Scenario) -> list[Scenario]:
+    others = (scenario.under(CAUSES.index(name)) for name in recipe.causes if name != CAUSES[scenario.cause])
+    return [other for other in others if other is not None]
 
 
 def sample_scenario(recipe: Recipe, seed: int) -> Scenario:
     incidents = recipe.incidents
     draws = np.random.default_rng([seed, SCENARIO_STREAM])
-    background = idv_number(_weighted(draws, incidents.background))
-    cause = Cause[_weighted(draws, incidents.kind).upper()]
+    background = idv_numbers(_weighted(draws, incidents.background))
+    cause = CAUSES.index(_weighted(draws, incidents.kind))
     onset = seconds(WARM_UP_STEPS) + draws.uniform(*incidents.onset)
     backup_draw = np.random.default_rng([seed, SCENARIO_STREAM, 1]).random()
     scenario = Scenario(
@@ -59,19 +67,25 @@ def sample_scenario(recipe: Recipe, seed: int) -> Scenario:
         end_step=max(steps_covering(onset + incidents.duration), WARM_UP_STEPS + 1),
         backup_available=backup_draw >= incidents.backup_missing,
     )
-    return _with_details(scenario, incidents, draws)
+    return _DETAILS[scenario.fault](scenario, incidents, draws)
 
 
-def _with_details(scenario: Scenario, incidents: Incidents, draws: np.random.Generator) -> Scenario:
-    if scenario.cause == Cause.LINK_FAULT:
-        return replace(scenario, target=TARGETS.index(_weighted(draws, incidents.link)))
-    if scenario.cause == Cause.IO_MODULE_FAULT:
-        return replace(scenario, target=FIRST_MODULE + GROUPS.index(_weighted(draws, incidents.module)))
-    if scenario.cause == Cause.DISTURBANCE:
-        disturbance = scenario.background
-        while disturbance == scenario.background:
-            disturbance = idv_number(_uniform(draws, incidents.disturbances))
-        return replace(scenario, disturbance=disturbance)
+def _with_link(scenario: Scenario, incidents: Incidents, draws: np.random.Generator) -> Scenario:
+    return replace(scenario, target=TARGETS.index(_weighted(draws, incidents.link)))
+
+
+def _with_module(scenario: Scenario, incidents: Incidents, draws: np.random.Generator) -> Scenario:
+    return replace(scenario, target=FIRST_MODULE + GROUPS.index(_weighted(draws, incidents.module)))
+
+
+def _with_disturbance(scenario: Scenario, incidents: Incidents, draws: np.random.Generator) -> Scenario:
+    disturbances = scenario.background
+    while disturbances == scenario.background:
+        disturbances = idv_numbers(_uniform(draws, incidents.disturbances))
+    return replace(scenario, disturbances=disturbances)
+
+
+def _with_sensor(scenario: Scenario, incidents: Incidents, draws: np.random.Generator) -> Scenario:
     target = TARGETS.index(_uniform(draws, incidents.sensors))
     fault = SensorFault[_weighted(draws, incidents.sensor_fault).upper()]
     sign = 1.0 if draws.random() < 0.5 else -1.0
@@ -80,16 +94,40 @@ def _with_details(scenario: Scenario, incidents: Incidents, draws: np.random.Gen
     return replace(scenario, target=target, sensor_fault=fault, magnitude=magnitude)
 
 
-def link_prior(recipe: Recipe, group: int) -> float:
-    """The sampler's chance of the link, given that this group's sensor link or its module failed."""
-    incidents = recipe.incidents
-    link = _share(incidents.kind, "link_fault") * _share(incidents.link, LINKS[group])
-    module = _share(incidents.kind, "io_module_fault") * _share(incidents.module, GROUPS[group])
-    return link / (link + module)
+_DETAILS = {
+    Fault.HOLDS_LINK: _with_link,
+    Fault.FREEZES_MODULE: _with_module,
+    Fault.CORRUPTS_SENSOR: _with_sensor,
+    Fault.DISTURBS_PROCESS: _with_disturbance,
+}
 
 
-def idv_number(name: str) -> int:
-    return 0 if name == "none" else int(name.removeprefix("IDV"))
+def priors(recipe: Recipe, scenarios: list[Scenario]) -> list[float]:
+    """The sampler's chance of each of some look-alikes, given that one of them happened.
+
+    They are equal if it draws none of them, as can be with an incident that the user chose.
+    """
+    in_order = sorted(scenarios, key=lambda scenario: scenario.cause)
+    chances = {CAUSES[each.cause]: _chance(recipe.incidents, each) for each in in_order}
+    chances = {name: chance for name, chance in chances.items() if chance} or dict.fromkeys(chances, 1.0)
+    *others, last = chances
+    shares = {name: _share(chances, name) for name in others}
+    shares[last] = 1 - _total(shares) if shares else 1.0
+    return [shares.get(CAUSES[each.cause], 0.0) for each in scenarios]
+
+
+def _chance(incidents: Incidents, scenario: Scenario) -> float:
+    """But for the details that all its look-alikes share."""
+    of_cause = _share(incidents.kind, CAUSES[scenario.cause])
+    if scenario.fault == Fault.HOLDS_LINK:
+        return of_cause * _share(incidents.link, TARGETS[scenario.target])
+    if scenario.fault == Fault.FREEZES_MODULE:
+        return of_cause * _share(incidents.module, GROUPS[scenario.target - FIRST_MODULE])
+    return of_cause
+
+
+def idv_numbers(name: str) -> tuple[int, ...]:
+    return () if name == "none" else (int(name.removeprefix("IDV")),)
 
 
 def _share(weights: dict[str, float], name: str) -> float:

@@ -1,11 +1,12 @@
 """The compiled side of an episode: one lane, one desk and an evidence log, stepped together."""
 
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from tegva.clock import WINDOW_STEPS
-from tegva.dataset.schema import WAKEUPS
+from tegva.dataset.schema import table_dtypes
 from tegva.jit import Record, entry_point, expanded, inlined
 from tegva.plant.seam import CHANNELS
 from tegva.plant.tape import WRITE_AHEAD
@@ -13,37 +14,49 @@ from tegva.vocabulary import ACTIONS, LINKS, VALVES
 from tegva.world.desk import DeskContext, backup_steps_through
 from tegva.world.events import begin_step, end_step, post_alerts
 from tegva.world.evidence import MOST_ITEMS_PER_WINDOW, Log, log_outbox, log_window
-from tegva.world.executor import submit
+from tegva.world.executor import submit, wait_out
+from tegva.world.following import follow_up
+from tegva.world.items import RELEVANT_SOURCE
 from tegva.world.lanes import ADVANCE_LANES, lost_production_hours
 from tegva.world.permissions import admissible
 from tegva.world.plans import POLICY, new_plan
+from tegva.world.rules import is_valid
 
 write_ahead, advance_lanes, call_policy = WRITE_AHEAD.call, ADVANCE_LANES.call, POLICY.call
 
 NEEDS_ROOM = -1
-LINK_STATE = np.dtype([("broken", "i2"), ("backup", "i2")])  # sets of links, as they were during a step
-# A row of the wakeups table, with bytes for its array of booleans, which numba cannot hold in a record.
-WAKEUP = np.dtype([(name, "u1" if name == "admissible" else kind, *shape) for name, kind, *shape in WAKEUPS.descr])
+SPARE_ENTRIES = len(LINKS) + 1  # a window's link reports, and a reminder
+LINK_MODES = np.dtype([("lossy", "i2"), ("backup", "i2")])  # sets of links, as a window's reports found them
+# A row of the wakeups table for every tool, with bytes for its booleans, which numba cannot hold in a record's array.
+_WAKEUPS = table_dtypes(1, len(ACTIONS))["wakeups"]
+WAKEUP = np.dtype([(name, "u1" if name == "admissible" else kind, *shape) for name, kind, *shape in _WAKEUPS.descr])
 TRAJECTORY = np.dtype(
     [("field", "f8", (CHANNELS,)), ("delivered", "f8", (CHANNELS,)), ("valves", "f8", (len(VALVES),))]
 )
 
 
+class AtWakeup(IntEnum):
+    STOP = 0
+    PASS = 1
+    FOLLOW_UP = 2
+
+
 class State(NamedTuple):
-    """Everything about an episode. The first five hold one record each."""
+    """Everything about an episode. The first six hold one record each."""
 
     rules: np.ndarray
     lanes: np.ndarray
     tapes: np.ndarray
     desk: np.ndarray
     recorder: np.ndarray
+    plan: np.ndarray
     agenda: np.ndarray
     outbox: np.ndarray
     window_draws: np.ndarray
     tool_draws: np.ndarray
     items: np.ndarray
     running_receipts: np.ndarray
-    link_states: np.ndarray  # by step
+    link_modes: np.ndarray  # by window
     warm_up_means: np.ndarray  # by window and channel
     trajectory: np.ndarray  # by step; empty unless asked for
 
@@ -59,19 +72,20 @@ def _log(state: State) -> Log:
 
 
 @inlined
-def _has_room(state: State) -> bool:
+def _has_room(state: State, submissions: int) -> bool:
     """For the most that one step can add: a result and a receipt for each entry, and one window's telemetry."""
-    entries, items = state.desk[0].agenda_size, state.recorder[0].size
-    spare_entries = len(LINKS) + 1
-    return entries + spare_entries <= len(state.agenda) and items + 2 * entries + MOST_ITEMS_PER_WINDOW <= len(
-        state.items
+    desk, items = state.desk[0], state.recorder[0].size
+    entries = desk.agenda_size + submissions
+    return (
+        entries + SPARE_ENTRIES <= len(state.agenda)
+        and items + 2 * entries + MOST_ITEMS_PER_WINDOW <= len(state.items)
+        and desk.submissions + submissions <= len(state.tool_draws)
     )
 
 
 @inlined
 def _record_step(state: State, block: Record, step: int) -> None:
-    recorder, desk = state.recorder[0], state.desk[0]
-    state.link_states[step].broken, state.link_states[step].backup = desk.broken_links, desk.defender.backup_links
+    recorder = state.recorder[0]
     if step <= recorder.summaries_until:
         for channel in range(CHANNELS):
             recorder.samples[channel, (step - 1) % WINDOW_STEPS] = block.network.delivered[channel, 0]
@@ -89,6 +103,8 @@ def _record_step(state: State, block: Record, step: int) -> None:
 @inlined
 def _after_window(state: State, context: DeskContext, detectors: Record, step: int) -> None:
     log_window(_log(state), context, detectors, step)
+    modes = state.link_modes[step // WINDOW_STEPS - 1]
+    modes.lossy, modes.backup = context.desk.lossy_links, context.desk.defender.backup_links
     stale, deviant = int(detectors.stale_alerts[0]), int(detectors.deviation_alerts[0])
     if stale or deviant:
         post_alerts(context.desk, context.rules, step, stale, deviant)
@@ -100,12 +116,12 @@ def _after_window(state: State, context: DeskContext, detectors: Record, step: i
 
 
 @entry_point
-def run(state: State, last_step: int, stop_at_wake: bool) -> int:
+def run(state: State, last_step: int, at_wakeup: int) -> int:
     """Runs to a wake-up, a trip or `last_step`. Gives the reasons to wake there, or NEEDS_ROOM before a step."""
     context, block, tapes = _context(state), state.lanes[0], state.tapes[0]
     desk, rules = context.desk, context.rules
     while desk.defender.step < last_step and block.meters.trip_code[0] == 0:
-        if not _has_room(state):
+        if not _has_room(state, len(ACTIONS) if at_wakeup == AtWakeup.FOLLOW_UP.value else 0):
             return NEEDS_ROOM
         step = desk.defender.step + 1
         block.schedule[step % WINDOW_STEPS, 0] = begin_step(context, step)
@@ -116,16 +132,22 @@ def run(state: State, last_step: int, stop_at_wake: bool) -> int:
             _after_window(state, context, block.detectors, step)
         if step >= desk.next_event:
             reasons = end_step(context, step)
+            if reasons and at_wakeup == AtWakeup.FOLLOW_UP.value:
+                follow_up(context, state.plan[0])
             log_outbox(_log(state), context, block)
-            if reasons and stop_at_wake:
+            if reasons and at_wakeup == AtWakeup.STOP.value:
                 return reasons
     return 0
 
 
 @entry_point
-def submit_logged(state: State, action: int, cited_subjects: int, cited_until: float) -> bool:
+def submit_logged(
+    state: State, action: int, cited_subjects: int, cited_until: float, escalates: bool, waits: bool
+) -> bool:
     context = _context(state)
-    accepted = submit(context, action, cited_subjects, cited_until)
+    accepted = submit(context, action, cited_subjects, cited_until, escalates)
+    if accepted and waits:
+        wait_out(context, action)
     log_outbox(_log(state), context, state.lanes[0])
     return accepted
 
@@ -151,12 +173,24 @@ def describe(state: State, wakeups: np.ndarray, index: int) -> None:
 
 
 @entry_point
-def find_valid(items: np.ndarray, now: float, rows: np.ndarray) -> int:
-    """Lists the rows of the items that are valid now, and gives their number."""
-    count = 0
-    for row in range(len(items)):
+def find_valid(
+    items: np.ndarray, first: int, now: float, cited_until: float, rows: np.ndarray
+) -> tuple[int, int, bool]:
+    """Lists the valid rows from `first` on, by arrival and then as logged.
+
+    Gives their number, the first row that is or will be valid, and whether a relevant one outlasts `cited_until`.
+    """
+    count, can_cite = 0, False
+    for row in range(first, len(items)):
         item = items[row]
-        if now < item.valid_until and item.arrival_time <= now < item.retracted_at:
-            rows[count] = row
+        if is_valid(item, now):
+            place = count
+            while place and items[rows[place - 1]].arrival_time > item.arrival_time:
+                rows[place] = rows[place - 1]
+                place -= 1
+            rows[place] = row
             count += 1
-    return count
+            can_cite |= RELEVANT_SOURCE[item.source] and cited_until < item.valid_until
+        elif item.arrival_time <= now:
+            first += row == first
+    return count, first, can_cite

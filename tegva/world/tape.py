@@ -1,4 +1,4 @@
-"""The desk's random draws, made beforehand from the published streams: telemetry, durations, traces, the operator."""
+"""The desk's random draws, made beforehand from the published streams: telemetry, durations, verdicts, the operator."""
 
 import zlib
 from functools import partial
@@ -10,10 +10,10 @@ from tegva.jit import Record, entry_point, inlined
 from tegva.jit.blocks import floats, load, record, store
 from tegva.jit.elementary import exp
 from tegva.jit.lanes import WIDTH, broadcast, first_lane
-from tegva.vocabulary import GROUPS, LINKS, TOOLS, Cause
+from tegva.vocabulary import GROUPS, LINKS, TOOLS, VERDICT_TOOLS
 
 TOOL_STREAMS = tuple(zlib.crc32(tool.encode()) for tool in TOOLS)
-TRACE_STREAM = zlib.crc32(b"trace_link:accuracy")
+VERDICT_STREAMS = tuple(zlib.crc32(f"{tool}:accuracy".encode()) for tool in VERDICT_TOOLS)
 OPERATOR_IS_RIGHT = -1
 
 # What happens to the telemetry of one window, whatever the links' modes.
@@ -24,8 +24,10 @@ WINDOW_DRAWS = record(
     reports_if_down="i8",  # sets of links
     reports_if_up="i8",
 )
-# Row j is for the j-th start of each tool, the j-th trace and the j-th operator report.
-TOOL_DRAWS = record(duration_normal=("f8", (len(TOOLS),)), trace_uniform="f8", operator_error="i8")
+# Row j is for the j-th start and the j-th verdict of each tool, and the j-th operator report.
+TOOL_DRAWS = record(
+    duration_normal=("f8", (len(TOOLS),)), verdict_uniform=("f8", (len(VERDICT_TOOLS),)), operator_error="i8"
+)
 
 
 class DeskTape(NamedTuple):
@@ -43,12 +45,19 @@ def draw_tape(rules: np.ndarray, entropy: list[int], outages: np.ndarray, window
     normals = tape.tools["duration_normal"]
     for tool, stream in enumerate(TOOL_STREAMS):
         normals[:, tool] = _stream([*root, stream]).standard_normal(starts)
-    tape.tools["trace_uniform"] = _stream([*root, TRACE_STREAM]).random(starts)
-    accuracy = float(rules["operator_accuracy"][0])
+    for slot, stream in enumerate(VERDICT_STREAMS):
+        tape.tools["verdict_uniform"][:, slot] = _stream([*root, stream]).random(starts)
+    accuracy, wrong_causes = float(rules["operator_accuracy"][0]), int(rules["causes"][0]).bit_count() - 1
     tape.tools["operator_error"] = [
-        OPERATOR_IS_RIGHT if operator.random() < accuracy else operator.integers(len(Cause) - 1) for _ in range(starts)
+        OPERATOR_IS_RIGHT if operator.random() < accuracy else operator.integers(wrong_causes) for _ in range(starts)
     ]
     return tape
+
+
+def same_draws(entropy: list[int], other: list[int]) -> bool:
+    """NumPy pads entropy with zeros to four words."""
+    one, two = (words + [0] * (4 - len(words)) for words in (_words(*entropy), _words(*other)))
+    return one == two
 
 
 def _words(*numbers: int) -> list[int]:

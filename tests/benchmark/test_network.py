@@ -11,8 +11,8 @@ from tegva.benchmark.network.inputs import Standardiser  # noqa: E402
 from tegva.benchmark.network.rule import fit_network  # noqa: E402
 from tegva.benchmark.sample import Sample  # noqa: E402
 from tegva.benchmark.saving import save_rule  # noqa: E402
-from tegva.dataset.evidence import is_valid  # noqa: E402
 from tegva.dataset.fields import EVIDENCE_ARRAYS  # noqa: E402
+from tegva.dataset.schema import is_valid  # noqa: E402
 
 ROUNDING = 1e-4
 

@@ -7,8 +7,8 @@ import tegva
 from tegva import vocabulary as v
 from tegva.benchmark import SUMMARY_COLUMNS, Decisions
 from tegva.benchmark.sample import Sample
-from tegva.dataset.layouts import GROUP_MEASUREMENTS, PAYLOAD_COLUMNS
 from tegva.errors import InputError
+from tegva.vocabulary import GROUP_MEASUREMENTS, PUBLISHED
 
 NAN = math.nan
 
@@ -19,7 +19,7 @@ def readable_items(arrays):
     for slot in np.flatnonzero(arrays["present"][0]):
         source = arrays["source"][0, slot]
         item = {"source": v.SOURCES[source], "time": arrays["event_time"][0, slot]}
-        for column, value in zip(PAYLOAD_COLUMNS[source], arrays["payload"][0, slot].tolist(), strict=False):
+        for column, value in zip(PUBLISHED.payload_columns[source], arrays["payload"][0, slot].tolist(), strict=False):
             key, one_hot, name = column.partition("=")
             if not one_hot or value:
                 item[key] = name if one_hot else value

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import tegva
-from tegva import check, labelling
+from tegva import check, simulation
 from tegva import vocabulary as v
 from tegva.cli import main
 from tegva.clock import seconds
@@ -295,7 +295,7 @@ def test_replay_finds_a_summary_that_knows_the_future(build):
 
 def test_a_replay_that_changes_nothing_proves_nothing(clean, monkeypatch):
     items = read_part(clean)["items"]
-    monkeypatch.setattr(labelling, "replay_with_other_future", lambda _, seed, *rest: items[items["seed"] == seed])
+    monkeypatch.setattr(simulation, "replay_with_other_future", lambda _, seed, *rest: items[items["seed"] == seed])
     (failure,) = outcomes(clean, sample=2)["replay"].failures
     assert "same future" in failure.problem
 

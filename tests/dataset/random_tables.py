@@ -7,10 +7,10 @@ from tegva.clock import CHECKPOINT_STEPS, seconds
 from tegva.dataset import schema
 from tegva.dataset.derived import plan_jobs
 from tegva.dataset.index import index_episodes
-from tegva.dataset.layouts import PAYLOAD_COLUMNS, PAYLOAD_DIM
 from tegva.store.manifest import MANIFEST, PLAN, FileRecord, Manifest, Plan
 from tegva.store.parts import join_tables, select_seeds
 from tegva.store.storage import open_storage
+from tegva.vocabulary import PUBLISHED
 
 ALERT, RECEIPT = v.SOURCES.index("alert"), v.SOURCES.index("receipt")
 
@@ -76,12 +76,14 @@ def _items(random, seed, steps, size):
         retracted_at=np.where(owned, arrival + random.uniform(1, 2000, size), np.inf),
     )
     for code in np.unique(source):
-        keys = np.array([column.partition("=")[0] if "=" in column else "" for column in PAYLOAD_COLUMNS[code]])
+        keys = np.array(
+            [column.partition("=")[0] if "=" in column else "" for column in PUBLISHED.payload_columns[code]]
+        )
         count = np.count_nonzero(source == code)
         payload = np.where(keys == "", 100 + random.standard_cauchy((count, len(keys))), 0)
         for key in sorted(set(keys) - {""}):
             payload[np.arange(count), random.choice(np.flatnonzero(keys == key), count)] = 1
-        items["payload"][source == code, : PAYLOAD_DIM[code]] = payload
+        items["payload"][source == code, : PUBLISHED.payload_dim[code]] = payload
     return items
 
 

@@ -7,7 +7,8 @@ import tegva
 from tegva import vocabulary as v
 from tegva.clock import seconds
 from tegva.dataset import schema
-from tegva.dataset.evidence import evidence_row, evidence_rows, exclusion_counts, is_valid
+from tegva.dataset.evidence import evidence_row, evidence_rows, exclusion_counts
+from tegva.dataset.schema import is_valid
 from tegva.recipe import load_recipe
 from tegva.store.parts import select_seeds
 from tests.dataset.random_tables import RECEIPT, random_tables, table

@@ -15,7 +15,7 @@ import yaml
 import tegva
 from tegva import vocabulary as v
 from tegva.cli import main
-from tegva.dataset.evidence import is_valid
+from tegva.dataset.schema import is_valid
 from tegva.dataset.split_rule import SPLITS
 from tegva.errors import InputError, TegvaError
 from tegva.recipe import load_recipe

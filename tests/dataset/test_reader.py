@@ -8,8 +8,8 @@ import pytest
 
 import tegva
 from tegva import vocabulary as v
-from tegva.dataset.evidence import is_valid
 from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS
+from tegva.dataset.schema import is_valid
 from tegva.errors import InputError, TegvaError
 from tegva.recipe import load_recipe
 from tests.dataset.random_tables import random_tables, write_build

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from tegva import vocabulary as v
-from tegva.dataset.layouts import ACTION_COLUMNS, PAYLOAD_DIM, action_features, actions_of, published_vocabulary
+from tegva.dataset.layouts import action_features, actions_of, published_vocabulary
 from tegva.dataset.split_rule import split_codes, split_of
 from tegva.recipe import load_recipe
+from tegva.vocabulary import PUBLISHED
 
 
 @pytest.mark.parametrize(("first", "counts"), [(1000, [600, 200, 200]), (500000, [599, 201, 200])])
@@ -21,7 +22,31 @@ def test_seeds_whose_product_overflows_follow_the_rule():
 
 
 def test_payload_widths_are_as_published():
-    assert PAYLOAD_DIM == (20, 25, 25, 25, 15, 95, 4, 5, 5, 5, 3, 19, 12, 15, 15, 15, 9, 57, 50, 13, 13, 5, 79)
+    assert PUBLISHED.payload_dim == (
+        20,
+        25,
+        25,
+        25,
+        15,
+        95,
+        4,
+        5,
+        5,
+        5,
+        3,
+        19,
+        12,
+        15,
+        15,
+        15,
+        9,
+        57,
+        50,
+        13,
+        13,
+        5,
+        79,
+    )
 
 
 def durations(median, spread):
@@ -40,13 +65,13 @@ def durations(median, spread):
 )
 def test_action_columns_are_as_published(action, columns):
     row = action_features(load_recipe())[v.ACTION_NAMES.index(action)]
-    assert len(row) == len(ACTION_COLUMNS) == 90
+    assert len(row) == len(PUBLISHED.action_columns) == 90
     assert {index: row[index] for index in np.flatnonzero(row)} == pytest.approx(columns)
 
 
 def test_features_name_their_action_and_follow_the_recipe():
     features = action_features(load_recipe("natural", {"tools.trace_link.median": 60}))
-    assert actions_of(features).tolist() == list(range(109))
+    assert actions_of(features, PUBLISHED).tolist() == list(range(109))
     assert features[0, 82] == pytest.approx(math.log(61))
 
 

@@ -18,9 +18,9 @@ from tegva.dataset.evidence import evidence_row
 from tegva.dataset.labels import cost_terms
 from tegva.dataset.schema import COST_QUANTITIES, rollout_dtype
 from tegva.errors import InputError
-from tegva.labelling import simulate
 from tegva.recipe import load_recipe
 from tegva.vocabulary import ACTION_NAMES, MODES, TRIP_REASONS, WAIT
+from tests.simulating import simulate
 
 ID = "tegva/IncidentResponse-v0"
 NOTHING = 109
@@ -139,14 +139,18 @@ def test_the_cause_cannot_be_seen_until_evidence_tells_it():
     envs = [make(overrides=quiet | {"incidents.module": {"stripper": 1}} | SHORT) for _ in range(2)]
     for env in envs:
         env.reset(seed=4)
-    game = envs[1]._game
-    twin = game.pair.caught_up_twin()
-    game.pair.episode = game.episode = twin
-    game.pair.twin = None
-    assert envs[0]._game.episode.scenario.cause != twin.scenario.cause
+    position = envs[1]._run._position
+    position.worlds._worlds = position.worlds.caught_up()[1:]  # the twin, on the very same draws
+    assert envs[0]._run.hidden.incident.cause != envs[1]._run.hidden.incident.cause
     runs = [finish(env, lambda: NOTHING) for env in envs]
     assert any(step[4]["is_decision"] for step in runs[0])
     assert data_equivalence(*runs, exact=True)
+
+
+def test_every_info_has_the_same_keys_so_that_recorders_can_stack_them():
+    env = make(overrides=SHORT)
+    infos = [env.reset(seed=1)[1], env.restore(env.snapshot())[1], *(step[4] for step in finish(env, lambda: WAIT))]
+    assert len({tuple((key, type(value)) for key, value in info.items()) for info in infos}) == 1
 
 
 def test_waiting_silences_the_agent_unless_that_is_turned_off():
@@ -212,7 +216,7 @@ def spam(seed, duration, most):
         counts.append(observation["present"].sum())
         if len(counts) % 25 == 0:
             assert observation in env.observation_space and -np.inf < reward <= 0
-            assert_same_evidence(observation, evidence_row(env._game.items, step_of(observation)))
+            assert_same_evidence(observation, evidence_row(env._run._position.episode.items, step_of(observation)))
             if len(counts) == 50 and not ended:
                 assert np.isfinite(env.label(WAIT)["y_J_belief"]).all()
     assert max(counts) == 256
@@ -268,10 +272,12 @@ def test_vector_environments_play_the_same_episodes_and_go_on_to_new_ones(mode):
     single = make(overrides=SHORT)
     assert data_equivalence({name: each[1] for name, each in envs.reset(seed=7)[0].items()}, single.reset(seed=8)[0])
     expected, seeds = finish(single, lambda: WAIT), []
+    ended = np.zeros(2, bool)
     for number in range(20):
-        observations, rewards, *_, infos = envs.step(np.array([NOTHING, WAIT]))
+        observations, rewards, terminated, truncated, infos = envs.step(np.array([NOTHING, WAIT]))
         assert observations in envs.observation_space
         assert number >= len(expected) or rewards[1] == expected[number][1]
-        seeds += infos["seed"][infos["_seed"]].tolist() if "seed" in infos else []
+        seeds += infos["seed"][ended].tolist()
+        ended = terminated | truncated
     envs.close()
     assert len(set(seeds)) == len(seeds) > 2 and min(seeds) > 2**40 + 10**7

@@ -17,9 +17,9 @@ from tegva.dataset.fields import ARRAYS
 from tegva.environment.scoring import FITTED
 from tegva.environment.tables import results_text
 from tegva.errors import InputError
-from tegva.labelling import simulate
 from tegva.recipe import load_recipe
 from tegva.vocabulary import MODES, RELEVANT_KINDS, SOURCE_KIND, WAIT
+from tests.simulating import simulate
 
 SHORT = {"incidents.onset": [300, 600], "incidents.duration": 1800}
 

@@ -4,15 +4,17 @@ from pathlib import Path
 import pytest
 
 from tegva.errors import InputError
-from tegva.labelling import EpisodeError, simulate
 from tegva.recipe import load_recipe
+from tegva.simulation import raw_tables
+from tegva.simulation.settings import EpisodeError, Settings
+from tests.simulating import simulate
 
 SEEDS = [500001, 500004]
 DOCS = Path(__file__).parents[2] / "docs" / "guides" / "follow-ups.md"
 
 
-def run(follow_up, **options):
-    return simulate(load_recipe("stress", {"follow_up": str(follow_up)}), SEEDS, **options)
+def run(follow_up):
+    return simulate(load_recipe("stress", {"follow_up": str(follow_up)}), SEEDS)
 
 
 def write(folder, text):
@@ -34,7 +36,8 @@ def test_a_follow_up_changes_the_rollouts_and_nothing_else(name, default):
 def test_the_documented_policy_runs_from_a_file_or_from_its_text(tmp_path, default):
     (source,) = re.findall(r"```python\n(.*?)```", DOCS.read_text(encoding="utf-8"), re.DOTALL)
     from_file = run(write(tmp_path, source))["rollouts"]
-    assert from_file.tobytes() == run("elsewhere.py:follow_up", follow_up_source=source)["rollouts"].tobytes()
+    elsewhere = Settings(load_recipe("stress", {"follow_up": "elsewhere.py:follow_up"}), follow_up_source=source)
+    assert from_file.tobytes() == raw_tables(elsewhere, SEEDS)["rollouts"].tobytes()
     survived = (from_file["trip_code"] == 0) & (default["rollouts"]["trip_code"] == 0)
     ours, usual = (rows["lost_production_hours"][survived, -1].mean() for rows in (from_file, default["rollouts"]))
     assert ours > 1.5 * usual
@@ -46,7 +49,7 @@ def test_the_documented_policy_runs_from_a_file_or_from_its_text(tmp_path, defau
         ("def follow_up(defender, plan:\n", "SyntaxError"),
         ("def other(defender, plan): pass\n", "no attribute 'follow_up'"),
         ("def follow_up(defender): pass\n", "does not compile"),
-        ("def follow_up(defender, plan):\n    defender.broken_links\n", "broken_links"),  # nothing hidden is in reach
+        ("def follow_up(defender, plan):\n    defender.faulty\n", "faulty"),  # nothing hidden is in reach
     ],
 )
 def test_a_faulty_policy_is_refused_with_its_cause(tmp_path, source, message):

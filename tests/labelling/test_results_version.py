@@ -10,11 +10,13 @@ import numpy as np
 import pytest
 
 import tegva
-from tegva import labelling
+from tegva import simulation
+from tegva.versions import RESULTS_VERSION
 
 # When a change alters this hash, raise RESULTS_VERSION and add a line. Never edit a line that has been released.
 CONTENT_HASHES = {
     1: "d795bedbade4c1b1d88bbeafdc153f209b9558474e3e35f282ae39c72903ebaa",
+    2: "d795bedbade4c1b1d88bbeafdc153f209b9558474e3e35f282ae39c72903ebaa",  # its mends touch none of these episodes
 }
 EPISODES = 6
 
@@ -24,19 +26,19 @@ def build(path):
 
 
 def test_the_content_hash_is_that_of_the_results_version(tmp_path):
-    assert build(tmp_path) == CONTENT_HASHES[labelling.RESULTS_VERSION]
+    assert build(tmp_path) == CONTENT_HASHES[RESULTS_VERSION]
 
 
 def test_the_content_hash_is_the_same_without_lane_sharing(tmp_path, monkeypatch):
-    monkeypatch.setattr(labelling, "simulate", partial(labelling.simulate, share_lanes=False))
-    assert build(tmp_path) == CONTENT_HASHES[labelling.RESULTS_VERSION]
+    monkeypatch.setattr(simulation, "raw_tables", partial(simulation.raw_tables, share_lanes=False))
+    assert build(tmp_path) == CONTENT_HASHES[RESULTS_VERSION]
 
 
 @pytest.mark.long
 def test_the_content_hash_is_the_same_when_compiled_for_a_generic_cpu(tmp_path):
     command = ["-m", "tegva", "build", str(tmp_path), "--recipe=stress", f"--episodes={EPISODES}", "--json"]
     output = subprocess.check_output([sys.executable, *command], env=os.environ | {"NUMBA_CPU_NAME": "generic"})
-    assert json.loads(output)["content_hash"] == CONTENT_HASHES[labelling.RESULTS_VERSION]
+    assert json.loads(output)["content_hash"] == CONTENT_HASHES[RESULTS_VERSION]
 
 
 def test_belief_equals_hindsight_once_the_twin_is_excluded(stress_build):

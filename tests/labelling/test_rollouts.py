@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 
 from tegva.clock import steps_covering
-from tegva.labelling import branching, simulate
-from tegva.labelling.behaviour import BehaviourRun
-from tegva.labelling.simulation import prepare
-from tegva.labelling.twin import citation_in_twin, inherit_memory
+from tegva.labelling import branching
+from tegva.labelling.worlds import citation_in_twin, inherit_memory
 from tegva.recipe import load_recipe
 from tegva.vocabulary import ACTION_NAMES, ACTIONS, Kind, Status, Tool
+from tegva.world.episode import Proposal
 from tegva.world.items import kinds_of
 from tegva.world.memory import forget_expired
+from tests.simulating import prepare, recording, simulate
 
 SEEDS = range(500000, 500006)
 QUANTITIES = ("near_limit_steps", "lost_production_hours", "backup_steps", "resource_units")
@@ -32,14 +32,14 @@ def plain_rollout(world, point, action, replicate, citation):
     world, policy = world.copy(), int(world.engine.rules["follow_up"][0])
     before, first = world.describe(), int(world.desk["submissions"])
     world.reseed(point.wakeup, replicate)
-    world.try_action(action, citation)
+    world.submit(Proposal(action, citation))
     silent_until = point.step + steps_covering(ACTIONS[action].argument) * (ACTIONS[action].tool == Tool.MONITOR)
     while not world.over and world.step < point.end_step:
         stop = silent_until if world.step < silent_until else point.end_step
         if (world.next_wakeup(stop) or world.step == silent_until) and world.step >= silent_until and not world.over:
             forget_expired_now(world)
             for proposal in world.plan(policy):
-                world.submit(*proposal)
+                world.submit(proposal)
     after, items = world.describe(), world.items
     receipts = items[(items["submission"] == first) & (kinds_of(items) == Kind.RECEIPT)]
     steps = dict(zip(receipts["finding"].tolist(), (receipts["issued_step"] - point.step).tolist(), strict=True))
@@ -81,11 +81,11 @@ def test_batched_rollouts_equal_plain_ones(follow_up, seeds, each):
     engine = prepare(load_recipe("stress", {"follow_up": follow_up}))
     draws, trips = np.random.default_rng(0), 0
     for seed in seeds:
-        run = BehaviourRun(engine, seed)
+        run = recording(engine, seed)
         for point in run.pauses():
             worlds, citations = [run.episode], [point.snapshots[0].citation]
-            if run.pair.twin is not None:
-                worlds.append(run.pair.twin.copy())
+            for twin in run.position.worlds.caught_up()[1:]:
+                worlds.append(twin.copy())
                 inherit_memory(worlds[1].defender, run.episode, worlds[1])
                 citations.append(citation_in_twin(worlds[1], citations[0].keys, point.candidates))
             rows = branching.Brancher(engine).roll_out([point])
@@ -137,7 +137,7 @@ def test_more_replicates_and_a_longer_horizon_extend_the_default_rollouts(tables
 def test_the_deadline_is_when_an_unanswered_plant_trips():
     engine, checked = prepare(load_recipe("stress")), 0
     for seed in range(500000, 500012):
-        run = BehaviourRun(engine, seed)
+        run = recording(engine, seed)
         point = next(run.pauses())
         if run.submissions:
             continue

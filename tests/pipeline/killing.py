@@ -9,8 +9,9 @@ import os
 import signal
 import sys
 
-from tegva.pipeline.simulator import Simulator
+from tegva.pipeline.canary import identify
 from tegva.recipe import load_recipe
+from tegva.simulation.settings import Settings
 from tests.pipeline.helpers import QUICK, build
 
 CHANGES = {"os.rename": 1, "os.link": 1, "os.remove": 0}  # and which argument is the file
@@ -26,7 +27,7 @@ def die_before(name, count):
 
 
 if __name__ == "__main__":
-    Simulator(load_recipe(), None, None).identify()
+    identify(Settings(load_recipe()))
     for line in sys.stdin:
         out, episodes, name, count = json.loads(line)
         if (child := os.fork()) == 0:

@@ -9,10 +9,10 @@ import socket
 import pytest
 
 import tegva
+from tegva import simulation
 from tegva.errors import InputError, TegvaError
-from tegva.labelling import EpisodeError
 from tegva.pipeline import assembly, planning, tasks
-from tegva.pipeline.simulator import Simulator
+from tegva.simulation.settings import EpisodeError
 from tegva.store import parts
 from tegva.store.manifest import MANIFEST, PLAN, read_plan
 from tegva.store.storage import open_storage
@@ -260,7 +260,7 @@ def test_a_kernel_build_remembers_its_kernel(out, kernel_path, tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"results_version": 0}, "results version.*: 0 -> "), ({"canary": "f00d"}, f"{socket.gethostname()}.*canary")],
+    [({"results_version": 99}, "results version.*: 99 -> "), ({"canary": "f00d"}, f"{socket.gethostname()}.*canary")],
 )
 def test_a_build_begun_by_a_simulator_that_computes_differently_is_refused(copy, change, message):
     storage = open_storage(copy)
@@ -288,16 +288,16 @@ def test_a_build_stops_if_another_grows_its_plan(copy, monkeypatch):
 
 
 def test_a_failed_episode_is_reported_with_a_command_that_reproduces_it(out, quick_build, cli, monkeypatch):
-    simulate = Simulator.simulate
+    simulate = simulation.raw_tables
 
-    def failing(self, seeds, recipe=None):
+    def failing(settings, seeds):
         if 500_010 in seeds:
             raise EpisodeError(500_010, "its queue is full")
-        return simulate(self, seeds, recipe)
+        return simulate(settings, seeds)
 
     monkeypatch.chdir(out.parent)
     with monkeypatch.context() as patch:
-        patch.setattr(Simulator, "simulate", failing)
+        patch.setattr(simulation, "raw_tables", failing)
         code, _, err = cli("build", out, *QUICK_OPTIONS, "--workers", 1)
         assert code == 1 and "500010" in err and "its queue is full" in err
         assert len(stored_parts(out)) == 2

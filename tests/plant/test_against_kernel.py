@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 import tegva
-from tegva.labelling.behaviour import BehaviourRun
-from tegva.labelling.simulation import prepare
 from tegva.plant.agreement import compare_models, model_agreement
 from tegva.plant.seam import PROCESS
 from tegva.recipe import load_recipe
+from tests.simulating import prepare, recording
 
 
 def assert_agree(agreement):
@@ -24,7 +23,7 @@ def test_one_step_agrees_under_every_disturbance(kernel):
 
 def states_on_the_way_to_a_trip(engine, seed):
     """Of an incident that nobody answers: every 100th step, and each of the last 40."""
-    episode = BehaviourRun(engine, seed).episode
+    episode = recording(engine, seed).episode
     rehearsal = episode.copy()
     rehearsal.run_to(episode.scenario.end_step)
     last = rehearsal.step

@@ -7,7 +7,6 @@ from scipy import stats
 from tep_studio import RickerMultiLoopController, TennesseeEastmanProcess
 
 from tegva.clock import NEVER, STEP_HOURS
-from tegva.labelling.simulation import prepare
 from tegva.plant.disturbances import condition_at, first_segments
 from tegva.plant.noise import NOISE_LEVELS, noise_key
 from tegva.plant.seam import Condition
@@ -16,6 +15,7 @@ from tegva.recipe import load_recipe
 from tegva.vocabulary import GROUP_CHANNELS, LINKS, Cause
 from tegva.world.episode import Episode
 from tegva.world.scenario import Scenario
+from tests.simulating import prepare
 
 ONSET = 2400
 REACTOR = list(GROUP_CHANNELS[1])
@@ -29,10 +29,18 @@ def switched_on(*numbers):
 
 
 def ours(steps, background, disturbance, held):
-    incident = {"cause": Cause.DISTURBANCE, "disturbance": disturbance}
+    incident = {"cause": Cause.DISTURBANCE, "disturbances": (disturbance,) if disturbance else ()}
     if held:
         incident = {"cause": Cause.LINK_FAULT, "target": LINKS.index("sensor:reactor")}
-    scenario = Scenario(0, background, onset=0, onset_step=ONSET, end_step=steps, backup_available=False, **incident)
+    scenario = Scenario(
+        0,
+        (background,) if background else (),
+        onset=0,
+        onset_step=ONSET,
+        end_step=steps,
+        backup_available=False,
+        **incident,
+    )
     episode = Episode(prepare(load_recipe("natural", {"plant.noise_scale": 0})), scenario, keep_trajectory=True)
     episode.run_to(steps)
     return episode.state.trajectory["field"][: episode.step + 1], episode.trip_code
@@ -87,7 +95,7 @@ def test_trajectories_and_trips_agree_without_noise(steps, background, disturban
 
 
 def our_noise(steps):
-    tapes = new_process_tape(noise_key(0), 1.0, 0, 0, NEVER)
+    tapes = new_process_tape(noise_key(0), 1.0, (), (), NEVER)
     noise = []
     for first in range(20, steps + 20, 20):
         write_ahead(tapes[0], first, first + 19)

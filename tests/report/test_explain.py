@@ -10,12 +10,12 @@ import tegva
 from tegva.cli import main
 from tegva.dataset.labels import rollout_cost
 from tegva.errors import InputError
-from tegva.labelling.simulation import play_to_decision, prepare, simulate
 from tegva.recipe import load_recipe
 from tegva.report.explain.plot import leading_candidates, story_figure
 from tegva.report.explain.text import story_text
-from tegva.report.plant_plots import LIMITS
-from tegva.report.replay import cost_function, replay_rollout
+from tegva.simulation import TRIP_READINGS
+from tegva.simulation.settings import Settings
+from tests.simulating import simulate
 
 SHORT = {"replicates": 1, "horizon": 1800, "decisions.per_episode": 1, "incidents.duration": 3600}
 
@@ -32,16 +32,13 @@ def story(data):
 
 def assert_replays(recipe, rollouts):
     """One rollout at a time through an episode's own loop, against the builder's batches of shared lanes."""
-    engine, cost = prepare(recipe), cost_function(recipe.costs)
     for seed, step in sorted(set(rollouts[["seed", "step"]].tolist())):
-        run, point = play_to_decision(engine, seed, step)
-        starts = [run.episode, run.pair.caught_up_twin()]
+        run = tegva.Simulation.as_built(Settings(recipe), seed, step)
         for row in rollouts[(rollouts["seed"] == seed) & (rollouts["step"] == step)]:
             world, action, replicate = row[["world", "action", "replicate"]].item()
-            episode = replay_rollout(run.pair, point, world, action, replicate)
-            spent = cost(episode.describe(), episode.trip_code) - cost(starts[world].describe(), 0)
+            steps, trip_code, spent, _ = run.hidden.rollout(action, replicate, world)
             where = (seed, step, world, action, replicate)
-            assert (episode.step - step, episode.trip_code) == (row["steps"], row["trip_code"]), where
+            assert (steps, trip_code) == (row["steps"], row["trip_code"]), where
             assert spent == pytest.approx(rollout_cost(row, recipe.costs), abs=1e-9), where
 
 
@@ -125,15 +122,15 @@ def test_every_kind_of_incident_has_a_story_and_a_picture(natural_build, tmp_pat
 
 
 def test_the_picture_marks_each_stored_trip_at_its_limit(data, story):
-    run, point = play_to_decision(prepare(data.recipe), story["seed"], story["step"], keep_trajectory=True)
-    figure = story_figure(story, run.pair, point)
+    run = tegva.Simulation.as_built(Settings(data.recipe), story["seed"], story["step"], keep_trajectory=True)
+    figure = story_figure(story, run)
     for world in range(2):
         panels = figure.subfigs[world].axes
         marks = [line.get_xydata()[0] for axes in panels for line in axes.lines if line.get_marker() == "x"]
         trips = [trip for leader in leading_candidates(story) for trip in leader["worlds"][world]["trips"]]
         assert trips
         assert sorted(60 * minutes for minutes, _ in marks) == pytest.approx(sorted(trip["after"] for trip in trips))
-        assert all(min(abs(reading - limit.reading) for limit in LIMITS.values()) < 4 for _, reading in marks)
+        assert all(min(abs(reading - limit.reading) for limit in TRIP_READINGS.values()) < 4 for _, reading in marks)
         words = " ".join(text.get_text() for axes in panels for text in axes.texts)
         assert all(f"trip: {trip['reason']}" in words for trip in trips)
 

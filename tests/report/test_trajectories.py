@@ -9,7 +9,7 @@ from tep_studio import ClosedLoopSimulation, TennesseeEastmanProcess
 import tegva
 from tegva.cli import main
 from tegva.errors import InputError
-from tegva.report.plant_plots import LIMITS
+from tegva.simulation import TRIP_READINGS
 from tegva.vocabulary import GROUP_CHANNELS, MEASUREMENTS, TRIP_REASONS
 
 ONSET_STEP = 2335  # 600 s after the warm-up
@@ -42,7 +42,7 @@ def test_a_background_is_there_from_the_start_and_a_fault_from_the_onset():
 )
 def test_a_trip_ends_the_run_at_the_limit_that_it_names(fault):
     run = tegva.simulate(fault, noise=0, duration=43200)
-    channel, reading = LIMITS[TRIP_REASONS.index(run.trip.reason)]
+    channel, reading = TRIP_READINGS[TRIP_REASONS.index(run.trip.reason)]
     before, last = run.field[-2:, channel]
     assert min(before, last) <= reading <= max(before, last)
     assert run.trip.time == run.time[-1]

@@ -1,12 +1,12 @@
 import pytest
 
-from tegva.labelling.simulation import prepare
 from tegva.recipe import load_recipe
 from tegva.vocabulary import ACTION_NAMES, FIRST_MEASUREMENT, FIRST_MODULE, TARGETS, Cause
 from tegva.world.engine import policy_address
-from tegva.world.episode import Episode
+from tegva.world.episode import Episode, Proposal
 from tegva.world.items import kinds_of
 from tegva.world.scenario import Scenario
+from tests.simulating import prepare
 
 ONSET = 2405
 # Every draw that could blur a rule is made certain.
@@ -17,7 +17,7 @@ class Stage(Episode):
     """An episode with a chosen incident, handled by name."""
 
     def do(self, name, citation=None):
-        return self.try_action(ACTION_NAMES.index(name), citation or self.standard_citation())
+        return self.submit(Proposal(ACTION_NAMES.index(name), citation or self.standard_citation()))
 
     def of_kind(self, kind):
         return self.items[kinds_of(self.items) == kind]
@@ -29,15 +29,15 @@ class Stage(Episode):
         """The names of what a policy submits, each with its step."""
         submitted = []
         while self.next_wakeup(last_step):
-            for action, citation in self.plan(policy_address(policy)):
-                self.submit(action, citation)
-                submitted.append((ACTION_NAMES[action], self.step))
+            for proposal in self.plan(policy_address(policy)):
+                self.submit(proposal)
+                submitted.append((ACTION_NAMES[proposal.action], self.step))
         return submitted
 
 
 @pytest.fixture
 def stage():
-    def make(target=None, *, backup=True, background=0, settings=None, **details):
+    def make(target=None, *, backup=True, background=(), settings=None, **details):
         if target is None:
             incident = {"cause": Cause.DISTURBANCE}
         else:

@@ -40,9 +40,9 @@ def test_an_action_is_accepted_starts_and_completes(stage):
 
 def test_the_policy_layer_refuses_at_once_and_wakes_a_step_later(stage):
     episode = alerted(stage)
-    assert not episode.try_action(ACTION_NAMES.index("repair_link(sensor:recycle)"), NO_CITATION)
+    assert not episode.do("repair_link(sensor:recycle)", NO_CITATION)
     assert not episode.do("set_production(0.8)")
-    assert episode.try_action(ACTION_NAMES.index("trace_link(sensor:recycle)"), NO_CITATION)
+    assert episode.do("trace_link(sensor:recycle)", NO_CITATION)
     assert receipts(episode, 0) == receipts(episode, 1) == [(Status.REJECTED, ALERTED)]
     assert (episode.next_wakeup(), episode.step) == (Wake.ACTION_ENDED, ALERTED + 1)
 

@@ -63,7 +63,7 @@ def test_bias_and_drift_are_shares_of_the_base_reading(stage, channel, fault):
 
 
 def test_summaries_are_the_statistics_of_the_delivered_window(stage):
-    episode = stage("sensor:recycle", background=8)
+    episode = stage("sensor:recycle", background=(8,))
     episode.run_to(2700)
     _, delivered = paths(episode)
     summaries = episode.of_kind(Kind.WINDOW_SUMMARY)
@@ -97,7 +97,7 @@ def alerts_by_the_rules(delivered):
 
 @pytest.mark.parametrize(
     ("target", "details"),
-    [("source:analyzers", {"background": 1}), ("sensor:stripper", {}), (None, {"disturbance": 6})],
+    [("source:analyzers", {"background": (1,)}), ("sensor:stripper", {}), (None, {"disturbances": (6,)})],
 )
 def test_alerts_follow_the_detectors_rules(stage, target, details):
     episode = stage(target, **details)
@@ -150,7 +150,7 @@ def test_what_the_observations_find(stage, target, details, healthy, wrong, caus
 
 
 def test_running_costs_follow_the_field_values(stage):
-    episode = stage("source:reactor", background=1)
+    episode = stage("source:reactor", background=(1,))
     episode.run_to(14000)
     assert episode.trip_code
     field = paths(episode)[0]

@@ -54,7 +54,7 @@ def test_one_frozen_channel_is_recalibrated(stage):
 
 
 def test_the_second_batch_of_deviations_escalates_even_after_another_escalation(stage):
-    episode = stage(disturbance=6)
+    episode = stage(disturbances=(6,))
     episode.run_to(2470)
     episode.do(ESCALATE)
     ((name, step),) = episode.play("act_first", 4000)

@@ -1,15 +1,16 @@
 """The published seeding: the paper's test vectors, and the tapes against plain NumPy."""
 
 import zlib
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from tegva.labelling.simulation import prepare
 from tegva.recipe import load_recipe
 from tegva.vocabulary import TARGETS, TOOLS, Cause
-from tegva.world.scenario import link_prior, sample_scenario
+from tegva.world.scenario import look_alikes, priors, sample_scenario
 from tegva.world.tape import draw_tape
+from tests.simulating import prepare
 
 
 @pytest.mark.parametrize(
@@ -25,14 +26,21 @@ from tegva.world.tape import draw_tape
 )
 def test_published_scenarios(recipe, seed, background, cause, what, onset, backup):
     scenario = sample_scenario(load_recipe(recipe), seed)
-    assert (scenario.background, scenario.cause, scenario.backup_available) == (background, cause, backup)
-    assert (scenario.disturbance or TARGETS[scenario.target]) == what
+    assert (max(scenario.background, default=0), scenario.cause, scenario.backup_available) == (
+        background,
+        cause,
+        backup,
+    )
+    assert max(scenario.disturbances, default=TARGETS[scenario.target]) == what
     assert scenario.onset == pytest.approx(onset, abs=5e-4)
 
 
 @pytest.mark.parametrize(("recipe", "prior"), [("natural", 14 / 27), ("stress", 19 / 49)])
 def test_published_priors(recipe, prior):
-    assert [link_prior(load_recipe(recipe), group) for group in range(6)] == pytest.approx([prior] * 6)
+    recipe = load_recipe(recipe)
+    for group in range(6):
+        link = replace(sample_scenario(recipe, 0), cause=Cause.LINK_FAULT, target=group)
+        assert priors(recipe, [link, *look_alikes(recipe, link)]) == pytest.approx([prior, 1 - prior])
 
 
 @pytest.mark.parametrize("entropy", [[1000], [500001, 7, 3], [2**35 + 9, 0, 0]])
@@ -59,7 +67,7 @@ def test_tapes_hold_the_published_draws_in_the_published_order(entropy):
         normals = np.random.default_rng([root, zlib.crc32(name.encode())]).normal(size=40)
         np.testing.assert_array_equal(tape.tools["duration_normal"][:, tool], normals)
     uniforms = np.random.default_rng([root, zlib.crc32(b"trace_link:accuracy")]).random(40)
-    np.testing.assert_array_equal(tape.tools["trace_uniform"], uniforms)
+    np.testing.assert_array_equal(tape.tools["verdict_uniform"][:, 0], uniforms)
     assert tape.tools["operator_error"].tolist() == [
         operator.integers(4) if operator.random() >= 0.85 else -1 for _ in range(40)
     ]

@@ -9,16 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tegva.benchmark.decisions import Decisions, Items
+from tegva.benchmark.decisions import Decisions
+from tegva.benchmark.items import Items
 from tegva.benchmark.network import Variant
-from tegva.dataset.layouts import PAYLOAD_DIM
 from tegva.dataset.scaler import Scaler
-from tegva.vocabulary import KINDS, SOURCE_KIND, SOURCES
+from tegva.errors import InputError
+from tegva.vocabulary import PUBLISHED
 
 # Every decision starts with a blank item of a source of its own, so that attention always has something to read.
-BLANK_SOURCE = len(SOURCES)
-SOURCE_WIDTHS = (*PAYLOAD_DIM, 1)
-SOURCE_KINDS = (*map(int, SOURCE_KIND), len(KINDS))
+BLANK_SOURCE = len(PUBLISHED.sources)
+SOURCE_WIDTHS = (*PUBLISHED.payload_dim, 1)
+SOURCE_KINDS = (*PUBLISHED.source_kind, len(PUBLISHED.kinds))
 LONGEST_SPAN = 3600.0
 TIME_FEATURES = 9
 CLIP = 10.0
@@ -80,6 +81,8 @@ class Standardiser(NamedTuple):
 
 
 def encode(decisions: Decisions, variant: Variant, scaler: Scaler, standardiser: Standardiser) -> Inputs:
+    if decisions.vocabulary != PUBLISHED:
+        raise InputError("The paper's network reads only the published causes and tools. Leave out --network.")
     items = decisions.items if variant.reads_items else decisions.items.take(slice(0))
     counts = np.bincount(items.decision, minlength=len(decisions))
     starts = np.cumsum(counts) - counts

@@ -18,7 +18,7 @@ from tegva.benchmark.network.training import best_device, predict, train
 from tegva.benchmark.rules import FittedRule
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.summary import SUMMARY_COLUMNS
-from tegva.dataset.layouts import ACTION_COLUMNS
+from tegva.vocabulary import PUBLISHED
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,9 @@ class NetworkRule(FittedRule):
     def restore(cls, arrays: Mapping[str, np.ndarray], **common: Any) -> Self:
         variant = VARIANTS[common["settings"]["variant"]]
         standardiser = Standardiser(*(arrays[name].reshape(len(SUMMARY_COLUMNS)) for name in Standardiser._fields))
-        width = len(ACTION_COLUMNS) + variant.reads_summary * (len(SUMMARY_COLUMNS) + int(standardiser.flagged.sum()))
+        width = len(PUBLISHED.action_columns) + variant.reads_summary * (
+            len(SUMMARY_COLUMNS) + int(standardiser.flagged.sum())
+        )
         models = [DirectModel(width, variant.predicts_summary) for _ in common["settings"]["runs"]]
         for member, model in enumerate(models):
             weights = {name: arrays[f"{member}.{name}"].reshape(old.shape) for name, old in model.state_dict().items()}

@@ -16,7 +16,7 @@ def check_block(recipe: Recipe, tables: Tables, arrays: Arrays) -> None:
     """`arrays` are the evidence, or all the other arrays, of the decisions in `tables`."""
     findings = Findings()
     if "payload" in arrays:
-        check_evidence(findings, tables, arrays)
+        check_evidence(findings, tables, arrays, recipe.vocabulary)
     elif expected := expected_arrays(findings, tables, recipe):
         check_labels(findings, tables, expected, arrays)
     if findings.failed:

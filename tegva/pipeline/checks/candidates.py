@@ -3,23 +3,24 @@
 import numpy as np
 
 from tegva import vocabulary as v
-from tegva.pipeline.checks.evidence import SOURCE_KIND, known_at
+from tegva.dataset.layouts import ACTION_TARGET, KIND_OF_SOURCE
+from tegva.pipeline.checks.evidence import known_at
 from tegva.pipeline.checks.findings import Findings, at_decision
 from tegva.recipe import Recipe
 from tegva.store.parts import Tables
 
-_ACTION_TARGET = np.array([action.target for action in v.ACTIONS])
-
 
 def check_candidates(findings: Findings, tables: Tables, recipe: Recipe) -> None:
     decisions, items = tables["decisions"], tables["items"]
-    relevant = items[np.isin(SOURCE_KIND[items["source"]], v.RELEVANT_KINDS)]
+    relevant = items[np.isin(KIND_OF_SOURCE[items["source"]], v.RELEVANT_KINDS)]
     findings.count("candidates", len(decisions))
     for row, (seed, step) in enumerate(decisions[["seed", "step"]].tolist()):
         known = relevant[(relevant["seed"] == seed) & known_at(relevant, step)]
         newest = known[np.argsort(-known["arrival_time"], kind="stable")[: recipe.decisions.candidate_items]]
         admissible = _at(tables["wakeups"], "admissible", seed, step).any(axis=0)
-        expected = set(np.flatnonzero(admissible & np.isin(_ACTION_TARGET, _suggested_targets(newest))))
+        expected = set(
+            np.flatnonzero(admissible & np.isin(ACTION_TARGET[: len(admissible)], _suggested_targets(newest)))
+        )
         offered = set(_at(tables["candidates"], "action", seed, step))
         for action in sorted(offered ^ expected):
             fault = "is offered, but no valid item admits it" if action in offered else "should be offered"
@@ -34,7 +35,7 @@ def _suggested_targets(items: np.ndarray) -> list[int]:
     targets = [v.PLANT, v.TICKET]
     for source, subject, channel in items[["source", "subject", "detail"]].tolist():
         kind = v.SOURCE_KIND[source]
-        if kind in (v.Kind.LINK_HEALTH, v.Kind.TRACE_LINK):
+        if kind in (v.Kind.LINK_HEALTH, *v.VERDICT_KINDS):
             targets.append(subject)
         elif kind in (v.Kind.ALERT, v.Kind.FIELD_CHECK):
             group = v.TARGET_GROUP[subject]

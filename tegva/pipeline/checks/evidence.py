@@ -7,7 +7,8 @@ import numpy as np
 
 from tegva import vocabulary as v
 from tegva.clock import seconds
-from tegva.dataset.layouts import PAYLOAD_DIM
+from tegva.dataset.layouts import KIND_OF_SOURCE
+from tegva.dataset.schema import is_valid
 from tegva.pipeline.checks.findings import Failure, Findings, at_decision
 from tegva.store.parts import Tables
 
@@ -22,20 +23,14 @@ COPIED = {
     "source": ("source", 0),
     **{name: (name, empty) for name, empty in zip(TIMES, (np.nan, np.nan, np.inf, -np.inf), strict=True)},
 }
-SOURCE_KIND = np.array(v.SOURCE_KIND)
-_FROM_AN_ACTION = ~np.isin(SOURCE_KIND, (v.Kind.WINDOW_SUMMARY, v.Kind.ALERT, v.Kind.LINK_HEALTH))
-_BEYOND_WIDTH = np.arange(v.PAYLOAD_WIDTH) >= np.array(PAYLOAD_DIM)[:, None]
+_FROM_AN_ACTION = ~np.isin(KIND_OF_SOURCE, (v.Kind.WINDOW_SUMMARY, v.Kind.ALERT, v.Kind.LINK_HEALTH))
 _RECEIPT = v.SOURCES.index("receipt")
-_RECEIPT_BLOCKS = {"detail": 0, "finding": len(v.TOOLS), "subject": len(v.TOOLS) + len(v.RECEIPT_STATUSES)}
-
-
-def valid_at(items: Arrays | np.ndarray, time: float | np.ndarray) -> np.ndarray:
-    return (items["arrival_time"] <= time) & (time < np.minimum(items["valid_until"], items["retracted_at"]))
+_RECEIPT_BLOCKS = {"detail": "tool", "finding": "status", "subject": "subject"}
 
 
 def known_at(items: Arrays | np.ndarray, step: int | np.ndarray) -> np.ndarray:
     """The items of a log that the defender holds as valid when it decides, before it submits anything."""
-    return valid_at(items, seconds(step)) & (items["issued_step"] <= step) & (items["submitted_step"] < step)
+    return is_valid(items, seconds(step)) & (items["issued_step"] <= step) & (items["submitted_step"] < step)
 
 
 class Rows:
@@ -46,7 +41,7 @@ class Rows:
         self.step = decisions["step"].astype(np.int64)[:, None]
         self.time = seconds(self.step)
         self.present = arrays["present"]
-        self.valid = valid_at(arrays, self.time)
+        self.valid = is_valid(arrays, self.time)
 
     def forbid(self, check: str, slots: np.ndarray, problem: str) -> None:
         self.findings.fail_where(check, slots, partial(self._at_slot, problem))
@@ -55,16 +50,16 @@ class Rows:
         return at_decision(self.decisions, row, problem, self.arrays["item_id"][row, slot])
 
 
-def check_evidence(findings: Findings, tables: Tables, arrays: Arrays) -> None:
+def check_evidence(findings: Findings, tables: Tables, arrays: Arrays, vocabulary: v.Vocabulary) -> None:
     """Without `items` among the tables, only what the rows can show by themselves is checked."""
     rows = Rows(findings, tables["decisions"], arrays)
     _check_times(rows)
-    _check_payloads(rows)
+    _check_payloads(rows, vocabulary)
     if "items" in tables and len(tables["decisions"]):
         pool = _PoolView(rows, tables["items"])
         _check_copies(rows, pool)
         _check_owners(rows, pool, tables["submissions"])
-        _check_receipts(rows, pool)
+        _check_receipts(rows, pool, vocabulary)
         _check_selection(rows, pool)
 
 
@@ -77,13 +72,13 @@ def _check_times(rows: Rows) -> None:
     rows.forbid("retractions", (retracted > rows.time) & (retracted < np.inf), "it shows when it will be retracted")
 
 
-def _check_payloads(rows: Rows) -> None:
+def _check_payloads(rows: Rows, vocabulary: v.Vocabulary) -> None:
     payload, source = rows.arrays["payload"], rows.arrays["source"]
-    filled = payload != 0
+    filled, beyond_width = payload != 0, np.arange(v.PAYLOAD_WIDTH) >= np.array(vocabulary.payload_dim)[:, None]
     rows.findings.count("payloads", rows.present.sum())
     for wrong, problem in (
         (~np.isfinite(payload), "its payload is not finite"),
-        (filled & _BEYOND_WIDTH.take(source, axis=0, mode="clip"), "its payload goes beyond its source's width"),
+        (filled & beyond_width.take(source, axis=0, mode="clip"), "its payload goes beyond its source's width"),
     ):
         if wrong.any():  # much faster than the reduction by slot
             rows.forbid("payloads", np.asarray(wrong.any(axis=2)), problem)
@@ -119,7 +114,7 @@ def _check_copies(rows: Rows, pool: _PoolView) -> None:
     rows.forbid("evidence", rows.present != (pool.index >= 0), "it is not an item of this episode")
     retracted = pool.column("retracted_at", -np.inf)
     expected = {name: pool.column(column, empty) for name, (column, empty) in COPIED.items()}
-    expected["kind"] = SOURCE_KIND[expected["source"]]
+    expected["kind"] = KIND_OF_SOURCE[expected["source"]]
     expected["retracted_at"] = np.where(retracted > rows.time, np.inf, retracted)
     for name, values in expected.items():
         both_nan = (values != values) & (arrays[name] != arrays[name])
@@ -149,10 +144,11 @@ def _check_owners(rows: Rows, pool: _PoolView, submissions: np.ndarray) -> None:
     )
 
 
-def _check_receipts(rows: Rows, pool: _PoolView) -> None:
+def _check_receipts(rows: Rows, pool: _PoolView, vocabulary: v.Vocabulary) -> None:
     receipts = pool.found & (rows.arrays["source"] == _RECEIPT)
     expected = np.zeros((np.count_nonzero(receipts), v.PAYLOAD_WIDTH), np.float32)
-    for column, offset in _RECEIPT_BLOCKS.items():
+    for column, key in _RECEIPT_BLOCKS.items():
+        offset = vocabulary.one_hot("receipt", key).start
         expected += np.arange(v.PAYLOAD_WIDTH) == offset + pool.column(column)[receipts][:, None]
     wrong = np.zeros_like(receipts)
     wrong[receipts] = (rows.arrays["payload"][receipts] != expected).any(axis=1)

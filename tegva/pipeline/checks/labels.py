@@ -139,6 +139,13 @@ def _check_posterior(findings: Findings, tables: Tables, layout: _Layout, episod
         (np.bincount(of_decision) > 1) != episodes["ambiguous"],
         partial(at_decision, decisions, problem="it must have a twin if, and only if, its incident is ambiguous"),
     )
+    causes = np.unique(np.column_stack([of_decision, worlds["cause"]]), axis=0)[:, 0]
+    numbered = worlds["world"] == np.arange(len(worlds)) - np.searchsorted(of_decision, of_decision)
+    findings.fail_where(
+        "rollouts",
+        (np.bincount(causes) != np.bincount(of_decision)) | _any_world(layout, ~numbered),
+        partial(at_decision, decisions, problem="its worlds must be numbered in order, each with a cause of its own"),
+    )
 
 
 def _rollout_costs(rollouts: np.ndarray, recipe: Recipe) -> np.ndarray:

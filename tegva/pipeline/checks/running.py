@@ -7,14 +7,16 @@ from tegva.kernel import load_kernel
 from tegva.kernel.identity import SOURCE
 from tegva.pipeline.checks.findings import CHECKS, CheckReport, Failure, Findings
 from tegva.pipeline.checks.separation import check_hidden_fields
-from tegva.pipeline.checks.simulating import Resimulation, read_follow_up
+from tegva.pipeline.checks.simulating import Resimulation
 from tegva.pipeline.checks.stored import Stored, UnreadableError
 from tegva.pipeline.checks.sweep import Sweep
 from tegva.pipeline.progress import Progress
 from tegva.pipeline.status import damaged_files
+from tegva.simulation.settings import named_follow_up
 from tegva.store.manifest import Manifest, finished_manifest
 from tegva.store.parts import FOLDER, part_seeds
 from tegva.store.storage import Storage, open_storage
+from tegva.versions import notices_for
 
 SAMPLE = 16
 
@@ -38,6 +40,8 @@ def check(
         raise InputError(f"The sample is a number of episodes, 0 or more, not {sample}.")
     storage, findings, shown = open_storage(path), Findings(), Progress(progress)
     manifest = finished_manifest(storage)
+    for notice in notices_for(manifest.plan):
+        shown.say(notice)
     loaded = None if kernel is None else load_kernel(kernel)
     if loaded and sample:
         loaded.address()  # a missing compiler is reported before the long work
@@ -46,7 +50,7 @@ def check(
         findings.note(CHECKS.keys() - {"checksums"}, "files are damaged; `tegva build` on it mends them")
         return CheckReport(manifest.content_hash, findings.results())
     stored = Stored(storage, manifest)
-    resimulation = Resimulation(findings, stored, loaded, read_follow_up(stored, follow_up))
+    resimulation = Resimulation(findings, stored, loaded, named_follow_up(stored.plan, stored.recipe, follow_up))
     _check_kernel_hash(findings, manifest.plan.kernel_sha256)
     try:
         with shown.stage("Checking", len(manifest.plan.seeds), "episode") as advance:

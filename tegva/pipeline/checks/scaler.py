@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from tegva import vocabulary as v
-from tegva.dataset.layouts import PAYLOAD_COLUMNS, PAYLOAD_DIM, PAYLOAD_SCALED
 from tegva.dataset.scaler import FEWEST_ITEMS, FITTED_EPISODES
 from tegva.pipeline.checks.findings import Failure, Findings
 from tegva.store.parts import Tables
@@ -14,9 +13,9 @@ from tegva.store.parts import Tables
 class TrainingPools:
     """The payloads of the first training episodes, by source."""
 
-    def __init__(self) -> None:
-        self._episodes = 0
-        self._payloads = [[np.empty((0, width), np.float32)] for width in PAYLOAD_DIM]
+    def __init__(self, vocabulary: v.Vocabulary) -> None:
+        self._vocabulary, self._episodes = vocabulary, 0
+        self._payloads = [[np.empty((0, width), np.float32)] for width in self._vocabulary.payload_dim]
 
     def add(self, training: Tables) -> None:
         """Give it the training episodes in seed order."""
@@ -25,18 +24,18 @@ class TrainingPools:
         if len(seeds):
             for source, blocks in enumerate(self._payloads):
                 chosen = (items["source"] == source) & (items["seed"] <= seeds[-1])
-                blocks.append(items["payload"][chosen, : PAYLOAD_DIM[source]])
+                blocks.append(items["payload"][chosen, : self._vocabulary.payload_dim[source]])
 
     def check(self, findings: Findings, scaler: dict[str, Any]) -> None:
         fitted: dict[str, tuple[float, float]] = {}  # by the name of a summary's column
-        for source, name in enumerate(v.SOURCES):
+        for source, name in enumerate(self._vocabulary.sources):
             payloads, stored = np.concatenate(self._payloads[source]), scaler["sources"][name]
             findings.count("scaler", len(payloads))
             if stored["count"] != len(payloads):
                 problem = f"it saw {stored['count']} items of {name}, but the training episodes hold {len(payloads)}"
                 findings.fail("scaler", Failure(problem))
-            for index, column in enumerate(PAYLOAD_COLUMNS[source]):
-                if not PAYLOAD_SCALED[source][index]:
+            for index, column in enumerate(self._vocabulary.payload_columns[source]):
+                if not self._vocabulary.payload_scaled[source][index]:
                     expected = (0.0, 1.0)
                 elif len(payloads) >= FEWEST_ITEMS:
                     expected = fitted[column] = _fit(payloads[:, index].astype(np.float64))

@@ -1,25 +1,25 @@
 """The checks that simulate a sample of episodes again: with another future, with the same one, and on the kernel."""
 
-import os
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
+from tegva import simulation
 from tegva.clock import seconds
 from tegva.dataset.fields import EVIDENCE_ARRAYS
-from tegva.errors import InputError
+from tegva.dataset.layouts import KIND_OF_SOURCE
+from tegva.dataset.schema import is_valid
 from tegva.kernel import Kernel
-from tegva.pipeline.checks.evidence import COPIED, SOURCE_KIND, Arrays, check_evidence, known_at, valid_at
+from tegva.pipeline.checks.evidence import COPIED, Arrays, check_evidence, known_at
 from tegva.pipeline.checks.findings import Failure, Findings, at_decision
 from tegva.pipeline.checks.labels import expected_arrays, mismatch
 from tegva.pipeline.checks.stored import Stored, of_seeds, split_by_hash
 from tegva.pipeline.checks.tables import table_differences
 from tegva.pipeline.progress import Progress
-from tegva.recipe import load_recipe
-from tegva.recipe.fields import split_follow_up
+from tegva.simulation.settings import Settings, without_own_follow_up
 from tegva.store.parts import Tables
-from tegva.store.storage import checksum
+from tegva.versions import RESULTS_VERSION
 from tegva.vocabulary import Kind
 
 SIMULATING_CHECKS = ("replay", "reproduction", "kernel_labels")
@@ -28,28 +28,14 @@ LARGE_COST = 1000  # above it, which takes other weights than the published ones
 KERNEL_AGREEMENT = 0.99  # rounding can move a threshold crossing by a step
 
 
-def read_follow_up(stored: Stored, path: str | os.PathLike[str] | None) -> str | None:
-    """A follow-up file is code. It runs only if the user names it, since a build may come from anyone."""
-    if path is None:
-        return None
-    from tegva.labelling import follow_up_source
-
-    if not (own := split_follow_up(stored.recipe.follow_up)):
-        raise InputError(f"This build's follow-up is {stored.recipe.follow_up}, not a file. Leave out --follow-up.")
-    file = (split_follow_up(os.fspath(path)) or (os.fspath(path),))[0]
-    source = follow_up_source(load_recipe(stored.recipe, {"follow_up": f"{file}:{own[1]}"})) or ""
-    if checksum(source.encode()) != stored.plan.follow_up_sha256:
-        raise InputError(f"{file} is not the {Path(own[0]).name} that this build was made with: its hash differs.")
-    return source
-
-
 class Resimulation:
     def __init__(self, findings: Findings, stored: Stored, kernel: Kernel | None, follow_up: str | None) -> None:
-        self.findings, self.stored, self.kernel, self.follow_up = findings, stored, kernel, follow_up
+        self.findings, self.stored, self.kernel = findings, stored, kernel
         self.own_kernel = kernel if stored.plan.kernel_sha256 else None
         self.has_rollouts = stored.plan.follow_up_sha256 is None or follow_up is not None
         # The follow-up policy acts in rollouts only, so all else can be reproduced without it.
-        self.recipe = stored.recipe if self.has_rollouts else load_recipe(stored.recipe, {"follow_up": "act_first"})
+        self.recipe = stored.recipe if self.has_rollouts else without_own_follow_up(stored.recipe)
+        self.settings = Settings(self.recipe, self.own_kernel, follow_up, stored.plan.results_version)
         self.audit = Findings()
         self.chaotic = 0
         self.futures_changed: set[bool] = set()
@@ -58,9 +44,7 @@ class Resimulation:
         if reason := self._obstacle() if sample else "the sample is empty":
             self.findings.note(SIMULATING_CHECKS, reason)
             return
-        from tegva.labelling import warm_up
-
-        warm_up(progress.say)
+        simulation.warm_up(progress.say)
         seeds = sorted(self._sample(sample))
         with progress.stage("Replaying", len(seeds), "episode") as advance:
             for seed in seeds:
@@ -69,10 +53,8 @@ class Resimulation:
         self._conclude()
 
     def _obstacle(self) -> str | None:
-        from tegva.labelling import RESULTS_VERSION
-
         plan = self.stored.plan
-        if plan.results_version != RESULTS_VERSION:
+        if plan.results_version > RESULTS_VERSION:
             release = self.stored.manifest.versions.get("tegva")
             return f"the build has results version {plan.results_version}, not {RESULTS_VERSION}; use tegva {release}"
         if plan.kernel_sha256 and self.kernel is None:
@@ -107,17 +89,13 @@ class Resimulation:
         return of_seeds(self.stored.tables(split, block)[0], [seed])
 
     def _simulate(self, seed: int, kernel: Kernel | None) -> Tables:
-        from tegva.labelling import simulate
-
-        return simulate(self.recipe, range(seed, seed + 1), kernel=kernel, follow_up_source=self.follow_up)
+        return simulation.raw_tables(replace(self.settings, kernel=kernel), [seed])
 
     def _replay(self, decisions: np.ndarray, row: int, slots: Arrays) -> None:
-        from tegva.labelling import replay_with_other_future
-
         seed, step = decisions[["seed", "step"]][row].tolist()
-        log = replay_with_other_future(self.recipe, seed, step, self.own_kernel, self.follow_up)
+        log = simulation.replay_with_other_future(self.settings, seed, step)
         replayed = _fingerprints(_as_slots(log[known_at(log, step)]))
-        valid = valid_at(slots, seconds(step))
+        valid = is_valid(slots, seconds(step))
         shown = _fingerprints({name: values[valid] for name, values in slots.items()})
         self.findings.count("replay", 1)
         for item in sorted(
@@ -138,7 +116,7 @@ class Resimulation:
         failures = list(table_differences(compared, again))
         if not failures and "items" not in raw and len(arrays["present"]) == len(again["decisions"]):
             evidence = Findings()
-            check_evidence(evidence, again, arrays)
+            check_evidence(evidence, again, arrays, self.stored.vocabulary)
             failures = [failure for found in evidence.failures.values() for failure in found]
         self.findings.count("reproduction", 1)
         if failures:
@@ -179,15 +157,15 @@ class Resimulation:
 
 def _has_sticking_valve(episodes: np.ndarray) -> bool:
     """Its limit cycle grows a rounding error tenfold every ten minutes, so no two models can follow one path."""
-    from tegva.plant.disturbances import ANY_STICKING
-
-    return any(ANY_STICKING >> idv & 1 for name in ("background", "disturbance") for idv in episodes[name].tolist())
+    return any(
+        simulation.ANY_STICKING >> idv & 1 for name in ("background", "disturbance") for idv in episodes[name].tolist()
+    )
 
 
 def _as_slots(items: np.ndarray) -> Arrays:
     """Valid items as a row must show them."""
     copies = {name: items[column] for name, (column, _) in COPIED.items()}
-    others = {"kind": SOURCE_KIND[items["source"]], "retracted_at": np.full(len(items), np.inf)}
+    others = {"kind": KIND_OF_SOURCE[items["source"]], "retracted_at": np.full(len(items), np.inf)}
     return copies | others | {"payload": items["payload"]}
 
 

@@ -41,7 +41,7 @@ class Stored:
     def __init__(self, storage: Storage, manifest: Manifest) -> None:
         self.storage, self.manifest, self.plan = storage, manifest, manifest.plan
         self.source = BuildSource(storage, manifest)
-        self.recipe = self.source.recipe
+        self.recipe, self.vocabulary = self.source.recipe, self.source.vocabulary
         self.has_parts = any(map(parts.part_seeds, storage.sizes(parts.FOLDER)))
 
     @cached_property
@@ -80,7 +80,7 @@ class Stored:
 
         from tegva.dataset.tables import coded_table
 
-        dtypes = table_dtypes(self.recipe.checkpoints)
+        dtypes = table_dtypes(self.recipe.checkpoints, len(self.vocabulary.actions))
         rows, added = {}, {}
         for name, columns in COLUMNS.items():
             file = f"tables/{name}/{split}-{block.start:013d}.parquet"
@@ -89,7 +89,7 @@ class Stored:
                 table = pq.ParquetFile(pa.BufferReader(self.manifest.read_file(self.storage, file))).read()
                 if odd := columns.keys() ^ set(table.column_names):
                     raise ValueError(f"missing or stray columns: {', '.join(sorted(odd))}")
-                rows[name] = coded_table(table, dtypes[name])
+                rows[name] = coded_table(table, dtypes[name], self.vocabulary)
             except (KeyError, TypeError, ValueError, OSError) as error:
                 raise UnreadableError("tables", f"{file} is not in the stored format ({error!r})") from None
             added[name] = {key: table[key].to_numpy() for key in columns if key not in raw_columns}

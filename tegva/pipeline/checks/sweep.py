@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from tegva.dataset.fields import EVIDENCE_ARRAYS
-from tegva.dataset.layouts import PAYLOAD_DIM
 from tegva.pipeline.checks.candidates import check_candidates
 from tegva.pipeline.checks.evidence import Arrays, check_evidence
 from tegva.pipeline.checks.findings import Failure, Findings, at_decision
@@ -29,7 +28,7 @@ class Sweep:
         self.findings, self.stored = findings, stored
         self.passed = {split: Counter[str]() for split in SPLITS}  # the rows of each axis so far
         self.seeds = {split: set(seeds.tolist()) for split, seeds in stored.row_seeds.items()}
-        self.pools = TrainingPools()
+        self.pools = TrainingPools(stored.vocabulary)
         self.digests: list[bytes] = []
         self.raw_rows: Counter[str] = Counter()
 
@@ -72,7 +71,7 @@ class Sweep:
     def _check_inputs(self, split: str, raw: Tables) -> None:
         rows = self._next_rows(split, "evidence", len(raw["decisions"]))
         if rows.stop <= self.stored.length(split, "decision"):  # else `_check_outcomes` says what is missing
-            check_evidence(self.findings, raw, self.stored.arrays(split, EVIDENCE_ARRAYS, rows))
+            check_evidence(self.findings, raw, self.stored.arrays(split, EVIDENCE_ARRAYS, rows), self.stored.vocabulary)
         if "items" in raw:
             check_candidates(self.findings, raw, self.stored.recipe)
             if split == "train":
@@ -115,7 +114,8 @@ class Sweep:
         for axis in ("episode", "decision", "candidate"):
             if (held := self.stored.length(split, axis)) != (wanted := self.passed[split][axis]):
                 self.findings.fail("labels", Failure(f"the arrays of {split} hold {held} {axis}s, not {wanted}"))
-        if tuple(self.stored.read(split, "payload_dim", range(len(PAYLOAD_DIM)))) != PAYLOAD_DIM:
+        widths = self.stored.vocabulary.payload_dim
+        if tuple(self.stored.read(split, "payload_dim", range(len(widths)))) != widths:
             self.findings.fail("payloads", Failure(f"payload_dim of {split} is not the widths of the sources"))
 
     def _check_content_hash(self) -> None:

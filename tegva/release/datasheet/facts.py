@@ -45,6 +45,7 @@ def measured(data: Dataset, build: BuildSource, pool: Pool) -> dict[str, Any]:
         "arrays": sorted(fields.ARRAYS.items(), key=lambda entry: ROLE_ORDER.index(entry[1].role)),
         "tables": columns.COLUMNS,
         "v": vocabulary,
+        "vocabulary": data.vocabulary,
     }
 
 

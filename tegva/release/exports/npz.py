@@ -32,7 +32,7 @@ def write(release: Release, folder: Path) -> None:
 
 def _write_member(archive: zipfile.ZipFile, split: Split, name: str, blocks: Iterator[np.ndarray]) -> None:
     first, dtype = next(blocks), np.dtype(ARRAYS[name].dtype)
-    shape = array_shape(name, len(split), split.counts["candidates"], replicates=first.shape[-1])
+    shape = array_shape(name, len(split), split.counts["candidates"], first.shape[-1], split.vocabulary)
     with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
         np.lib.format.write_array_header_1_0(member, {"descr": dtype.str, "fortran_order": False, "shape": shape})
         for block in chain([first], blocks):

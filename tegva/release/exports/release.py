@@ -12,7 +12,6 @@ import numpy as np
 
 from tegva.dataset.fields import ARRAYS
 from tegva.dataset.labels import Arrays
-from tegva.dataset.layouts import ACTION_COLUMNS
 from tegva.dataset.reader import Dataset
 from tegva.dataset.split import Split
 from tegva.dataset.split_rule import FRACTIONS
@@ -54,7 +53,7 @@ class Release:
 
 def _split_meta(split: Split) -> dict[str, Any]:
     seeds = np.unique(split.array("dec_episode_seed")).tolist()
-    return split.counts | {"seeds": seeds, "action_columns": ACTION_COLUMNS}
+    return split.counts | {"seeds": seeds, "action_columns": split.vocabulary.action_columns}
 
 
 def array_blocks(split: Split, name: str) -> Iterator[np.ndarray]:

@@ -10,7 +10,6 @@ from tegva.dataset import arrow
 from tegva.dataset.columns import COLUMNS, Column
 from tegva.dataset.evidence import is_valid
 from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS
-from tegva.dataset.layouts import PAYLOAD_DIM
 from tegva.dataset.split import Split
 from tegva.release.exports.release import NumberedItems, numbered_items
 
@@ -88,7 +87,7 @@ def release_blocks(split: Split) -> Iterator[tuple[str, pa.Table]]:
     for numbered in numbered_items(split, EVIDENCE_ARRAYS):
         valid = is_valid(numbered.items, keys["decision_time"][numbered.items["row"]])
         for name, chosen in zip(EVIDENCE_TABLES, (valid, ~valid), strict=True):
-            yield name, _evidence_table(split.name, keys, numbered, chosen)
+            yield name, _evidence_table(split, keys, numbered, chosen)
 
 
 def _decision_count(block: pa.Table) -> int:
@@ -96,17 +95,17 @@ def _decision_count(block: pa.Table) -> int:
     return int(np.count_nonzero(np.diff(seeds, prepend=-1) | np.diff(steps, prepend=-1)))
 
 
-def _evidence_table(split: str, keys: dict[str, np.ndarray], numbered: NumberedItems, chosen: np.ndarray) -> pa.Table:
+def _evidence_table(split: Split, keys: dict[str, np.ndarray], numbered: NumberedItems, chosen: np.ndarray) -> pa.Table:
     items = {name: values[chosen] for name, values in numbered.items.items()}
-    widths = np.array(PAYLOAD_DIM)[items["source"]]
+    widths = np.array(split.vocabulary.payload_dim)[items["source"]]
     identifiers = arrow.strings([identifier for _, identifier in numbered.keys])
     columns = {
-        "split": arrow.named(np.zeros_like(widths), (split,)),
+        "split": arrow.named(np.zeros_like(widths), (split.name,)),
         "seed": arrow.from_numpy(keys["dec_episode_seed"][items["row"]]),
         "step": arrow.from_numpy(keys["dec_step"][items["row"]].astype(np.int32)),
         "identifier": identifiers.take(arrow.from_numpy(items["item_id"] - numbered.first_id)),
-        "source": arrow.named(items["source"], v.SOURCES),
-        "kind": arrow.named(items["kind"], v.KINDS),
+        "source": arrow.named(items["source"], split.vocabulary.sources),
+        "kind": arrow.named(items["kind"], split.vocabulary.kinds),
         "payload": arrow.lists(
             arrow.from_numpy(items["payload"][np.arange(v.PAYLOAD_WIDTH) < widths[:, None]]), widths
         ),

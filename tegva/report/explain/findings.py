@@ -1,37 +1,42 @@
-"""Incidents and evidence in words."""
+"""Evidence, and what it did to the posterior, in words."""
 
 import numpy as np
 
 from tegva import vocabulary as v
+from tegva.clock import WINDOW_STEPS
 from tegva.dataset.evidence import identifier
 from tegva.pipeline.progress import counted
-from tegva.world.scenario import Scenario
-
-CAUSE_WORDS = ("no fault", "link fault", "I/O module fault", "sensor fault", "disturbance")
+from tegva.simulation.history import BeliefMove, Exclusion
 
 
-def disturbance_words(number: int) -> str:
-    return f"IDV{number} ({v.DISTURBANCES[f'IDV{number}']})"
+def cause_words(name: str) -> str:
+    return v.CAUSE_ROWS[v.CAUSES.index(name)].words
 
 
-def incident_words(scenario: Scenario) -> str:
-    if scenario.cause == v.Cause.DISTURBANCE:
-        return f"the disturbance {disturbance_words(scenario.disturbance)} begins"
-    target = v.TARGETS[scenario.target]
-    if scenario.cause == v.Cause.LINK_FAULT:
-        return f"the link {target} breaks"
-    if scenario.cause == v.Cause.IO_MODULE_FAULT:
-        return f"the I/O module {target} freezes"
-    size = f"{100 * scenario.magnitude:+.1f} % of its base reading"
-    return {
-        v.SensorFault.FROZEN: f"the sensor {target} freezes",
-        v.SensorFault.DRIFT: f"the sensor {target} begins to drift by {size} an hour",
-        v.SensorFault.BIAS: f"the sensor {target} takes a bias of {size}",
-    }[scenario.sensor_fault]
+def name_of(item: np.void, vocabulary: v.Vocabulary) -> str:
+    return identifier(vocabulary, int(item["source"]), int(item["serial"]), item["payload"])
 
 
-def name_of(item: np.void) -> str:
-    return identifier(int(item["source"]), int(item["serial"]), item["payload"])
+def telling_items(move: BeliefMove) -> list[np.void]:
+    return [item for each in move.exclusions if not each.tripped for item in each.items] or list(move.items)
+
+
+def move_words(move: BeliefMove) -> str:
+    if move.reason == "silence":
+        windows = move.step // WINDOW_STEPS - move.since // WINDOW_STEPS
+        return f"no loss report, while {counted(windows, 'window')} closed"
+    twins = len(move.weights) - 1
+    said = [_exclusion_words(each, twins) for each in move.exclusions]
+    return "; ".join(said if len(said) == twins else [*map(finding_words, move.items), *said]) or move.reason
+
+
+def _exclusion_words(exclusion: Exclusion, twins: int) -> str:
+    other = "the other cause" if twins == 1 else f"the {cause_words(exclusion.cause)}"
+    if exclusion.tripped:
+        return f"the plant still runs, and under {other} it would have tripped"
+    if not len(exclusion.items):
+        return f"an item that {other} would have brought does not come"
+    return f"{finding_words(exclusion.items[0])}, unlike under {other}"
 
 
 def finding_words(item: np.void) -> str:
@@ -42,12 +47,13 @@ def finding_words(item: np.void) -> str:
             return f"{v.MEASUREMENTS[detail]} {'is stale' if finding == v.Alert.STALE else 'deviates'}"
         case v.Kind.LINK_HEALTH:
             return f"{subject} reports {'packet loss' if finding == v.Report.LOSS else 'that it is on backup'}"
-        case v.Kind.TRACE_LINK:
-            return f"a trace finds {subject} {'healthy' if finding else 'broken'}"
+        case kind if kind in v.VERDICT_KINDS:
+            row = v.TOOL_ROWS[v.VERDICT_KINDS[kind]]
+            return row.words.format(target=subject, verdict=row.verdicts[finding])
         case v.Kind.FIELD_CHECK:
             return f"a field check of {subject} finds {counted(finding, 'wrong channel')}"
         case v.Kind.OPERATOR_REPORT:
-            return f"the operator says: {CAUSE_WORDS[finding]}"
+            return f"the operator says: {v.CAUSE_ROWS[finding].words}"
         case v.Kind.RECEIPT:
             return f"{v.TOOLS[detail]} on {subject}: {v.RECEIPT_STATUSES[finding]}"
         case v.Kind.HISTORIAN:

@@ -9,13 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tegva.clock import seconds
-from tegva.labelling.snapshot import DecisionPoint
-from tegva.labelling.twin import TwinnedEpisode
 from tegva.report import plant_plots as plots
 from tegva.report.explain.story import Story, best_of
 from tegva.report.explain.text import heading, verdict
-from tegva.report.replay import replay_rollout
-from tegva.vocabulary import ACTION_NAMES, TRIP_REASONS
+from tegva.simulation import TRIP_READINGS, Simulation
+from tegva.vocabulary import TRIP_REASONS
 
 FEWEST_CANDIDATES, MOST_CANDIDATES, MOST_REPLICATES = 3, 4, 8
 LEAD_IN_STEPS, LONGEST_PAST_STEPS = 150, 3000
@@ -38,21 +36,22 @@ def leading_candidates(story: Story) -> list[Story]:
     return sorted(leaders.values(), key=lambda each: each["belief_rank"])[:MOST_CANDIDATES]
 
 
-def story_figure(story: Story, pair: TwinnedEpisode, point: DecisionPoint) -> Figure:
-    leaders, worlds = leading_candidates(story), len(point.snapshots)
-    grid = [[_rollouts(story, pair, point, world, leader) for leader in leaders] for world in range(worlds)]
+def story_figure(story: Story, run: Simulation) -> Figure:
+    leaders, numbers = leading_candidates(story), [each["world"] for each in story["candidates"][0]["worlds"]]
+    worlds = len(numbers)
+    grid = [[_rollouts(story, run, number, leader) for leader in leaders] for number in numbers]
     codes = [_limit_to_show(row, grid) for row in grid]
     figure = Figure(figsize=(max(0.8 + 3.8 * len(leaders), 9), 1.3 + 3 * worlds), layout="constrained")
     figure.suptitle(f"{heading(story)}\nOn the evidence, {verdict(story, 'belief')}", fontsize=11, wrap=True)
     first: Axes | None = None
     for world, strip in enumerate(figure.subfigures(worlds, 1, squeeze=False)[:, 0]):
-        strip.suptitle(_world_title(story, world), fontsize=11, fontweight="bold")
+        strip.suptitle(_world_title(story, numbers[world]), fontsize=11, fontweight="bold")
         panels = strip.subplots(1, len(leaders), sharex=True, sharey=True, squeeze=False)[0]
         if first is not None and codes[world] == codes[0]:
             first.sharey(panels[0])
-        first, channel = first or panels[0], plots.LIMITS[codes[world]].channel
+        first, channel = first or panels[0], TRIP_READINGS[codes[world]].channel
         for axes, leader, rollouts, colour in zip(panels, leaders, grid[world], plots.COLOURS, strict=False):
-            _draw_past(axes, story, pair, world, channel)
+            _draw_past(axes, story, run, numbers[world], channel)
             _draw_rollouts(axes, rollouts, channel, colour)
             _label_panel(axes, story, leader, world, colour)
             plots.draw_limit(axes, codes[world])
@@ -62,18 +61,17 @@ def story_figure(story: Story, pair: TwinnedEpisode, point: DecisionPoint) -> Fi
     return figure
 
 
-def _rollouts(story: Story, pair: TwinnedEpisode, point: DecisionPoint, world: int, candidate: Story) -> list[Rollout]:
-    end_step = point.step + round(story["horizon"] / seconds(1))  # a relabelled set may stop before the point does
+def _rollouts(story: Story, run: Simulation, world: int, candidate: Story) -> list[Rollout]:
+    horizon = round(story["horizon"] / seconds(1))  # a relabelled set may stop before the rollout does
     rollouts = []
     for replicate in range(min(story["replicates"], MOST_REPLICATES)):
-        episode = replay_rollout(pair, point, world, ACTION_NAMES.index(candidate["action"]), replicate)
-        field = episode.state.trajectory["field"][point.step : min(episode.step, end_step) + 1].copy()
-        rollouts.append(Rollout(field, episode.trip_code if episode.step <= end_step else 0))
+        steps, trip_code, _, path = run.hidden.rollout(candidate["action"], replicate, world)
+        rollouts.append(Rollout(path["field"][: horizon + 1], trip_code if steps <= horizon else 0))
     return rollouts
 
 
 def _limit_to_show(row: list[list[Rollout]], grid: list[list[list[Rollout]]]) -> int:
-    """The commonest trip in this world, or else in both, or else the limit that the plant comes nearest to."""
+    """The commonest trip in this world, or else in any, or else the limit that the plant comes nearest to."""
     everywhere = [rollout for world in grid for panel in world for rollout in panel]
     for rollouts in ([rollout for panel in row for rollout in panel], everywhere):
         if trips := Counter(rollout.trip_code for rollout in rollouts if rollout.trip_code):
@@ -87,11 +85,10 @@ def _world_title(story: Story, world: int) -> str:
     return f"{'Its twin' if world else 'What happened'}: {about['what']}{weight}"
 
 
-def _draw_past(axes: Axes, story: Story, pair: TwinnedEpisode, world: int, channel: int) -> None:
-    episode, step = pair.twin if world and pair.twin else pair.episode, story["step"]
-    onset_step = episode.scenario.onset_step
+def _draw_past(axes: Axes, story: Story, run: Simulation, world: int, channel: int) -> None:
+    step, onset_step = story["step"], run.hidden.worlds[world].incident.onset_step
     first = max(min(onset_step, step) - LEAD_IN_STEPS, step - LONGEST_PAST_STEPS)
-    readings = episode.state.trajectory["field"][first : step + 1, channel]
+    readings = run.hidden.trajectory(world)["field"][first:, channel]
     axes.plot(seconds(np.arange(first - step, 1)) / 60, readings, color="0.15", linewidth=1.2)
     if onset_step >= first:
         axes.axvline(seconds(onset_step - step) / 60, color="0.4", linewidth=0.8, linestyle=":")
@@ -116,7 +113,11 @@ def _draw_rollouts(axes: Axes, rollouts: list[Rollout], channel: int, colour: st
 
 def _label_panel(axes: Axes, story: Story, candidate: Story, world: int, colour: str) -> None:
     outcome = candidate["worlds"][world]
-    belief = f"; over both worlds {candidate['belief']:.1f}" if story["posterior"] else ""
+    belief = (
+        f"; over {'both' if len(story['worlds']) == 2 else 'all'} worlds {candidate['belief']:.1f}"
+        if story["posterior"]
+        else ""
+    )
     facts = f"{len(outcome['trips'])} of {story['replicates']} trip; cost {outcome['cost']:.1f}{belief}"
     size = min(10, 440 / len(candidate["action"]))  # some sensors have very long names
     axes.set_title(f"{candidate['action']}\n{facts}", fontsize=size, color=colour)

@@ -7,59 +7,28 @@ import numpy as np
 
 from tegva import vocabulary as v
 from tegva.clock import seconds
+from tegva.dataset.decision import Decision
 from tegva.dataset.labels import rollout_cost
-from tegva.dataset.menus import Menus
-from tegva.dataset.reader import Dataset, Location
+from tegva.dataset.reader import Dataset
 from tegva.dataset.split_rule import split_of
-from tegva.errors import InputError, TegvaError
-from tegva.labelling.simulation import play_to_decision
-from tegva.labelling.twin import TwinnedEpisode
 from tegva.recipe import Recipe
-from tegva.report.explain.belief import Belief
-from tegva.report.explain.findings import disturbance_words, finding_words, incident_words, name_of
-from tegva.report.plant_plots import PICTURE_SUFFIXES, checked_file, save_figure
-from tegva.report.replay import File, engine_of
+from tegva.report.explain.findings import finding_words, move_words, name_of, telling_items
+from tegva.simulation import Simulation
 from tegva.statistics.choices import TOLERANCE
-from tegva.statistics.pool import DEVELOPMENT, build_of, open_for_statistics
+from tegva.statistics.pool import build_of
 from tegva.store.parts import Tables
-from tegva.world.episode import Episode
+from tegva.versions import notices_for
 
 Story = dict[str, Any]
 
 
-def explain(
-    data: Dataset | Location,
-    seed: int | None = None,
-    decision: int | None = None,
-    *,
-    plot: File | None = None,
-    kernel: File | None = None,
-    follow_up: File | None = None,
-) -> Story:
-    """One decision of a build, as plain JSON: its incident, evidence, posterior and candidates.
-
-    seed: the episode. Without it, the training or validation decision at which gathering gains the most.
-    decision: which of that episode's decisions, from 0. Without it, the one at which gathering gains the most.
-    plot: also replay the leading candidates' rollouts and draw them to this .png, .svg or .pdf file.
-    kernel: the kernel's file, for a build that used it and no longer finds it.
-    follow_up: the build's follow-up file, if it has one and `plot` is asked for.
-    """
-    picture = None if plot is None else checked_file(plot, PICTURE_SUFFIXES)
-    data = open_for_statistics(data, test_labels=True)
-    build = build_of(data, "an explanation")
-    seed, number = _chosen(data, seed, decision)
-    stored = data.decision(seed, number)
-    engine = engine_of(data, kernel, follow_up, rollouts=plot is not None)
-    run, point = play_to_decision(engine, seed, stored.step, keep_trajectory=plot is not None)
-    if [v.ACTION_NAMES[action] for action in point.candidates] != [each.action for each in stored.candidates]:
-        raise TegvaError(
-            f"The episode with seed {seed} does not play as it was stored. Run `tegva check` on the build."
-        )
-
-    episode, twin, records = run.episode, run.pair.caught_up_twin(), _records(data, seed, stored.step)
+def story_of(data: Dataset, stored: Decision, number: int, run: Simulation) -> Story:
+    """`run` stands at the decision, which has that number in its episode."""
+    build, seed = build_of(data, "an explanation"), stored.seed
+    records = _records(data, seed, stored.step)
     outcomes = _outcomes(records["rollouts"], build.recipe, len(stored.candidates))
     deadline = stored.hidden["oracle_tts"]
-    story = {
+    return {
         "seed": seed,
         "decision": number,
         "decisions": int(np.count_nonzero(data[stored.split].array("dec_episode_seed") == seed)),
@@ -69,15 +38,16 @@ def explain(
         "horizon": stored.candidates[0].labels["horizon"][0],
         "replicates": build.recipe.replicates,
         "follow_up": build.recipe.follow_up,
-        "incident": _incident(episode) | {"deadline": None if math.isnan(deadline) else deadline},
+        "incident": _incident(run) | {"deadline": None if math.isnan(deadline) else deadline},
         "earlier_actions": [
             {"time": seconds(step), "action": v.ACTION_NAMES[action]}
             for step, action in records["submissions"][["step", "action"]].tolist()
             if step < stored.step
         ],
-        "evidence": _evidence(episode),
-        "worlds": _worlds(run.pair, records["worlds"]),
-        "posterior": [] if twin is None else Belief(episode, twin, point).moves(),
+        "evidence": _evidence(run, data.vocabulary),
+        "worlds": _worlds(run, records["worlds"]),
+        "posterior": _posterior(run, data.vocabulary),
+        "notices": notices_for(build.manifest.plan),
         "playbook": stored.baselines,
         "candidates": _ranked(
             [
@@ -87,42 +57,6 @@ def explain(
             ]
         ),
     }
-    if picture is not None:
-        from tegva.report.explain.plot import story_figure
-
-        save_figure(story_figure(story, run.pair, point), picture)
-    return story
-
-
-def _chosen(data: Dataset, seed: int | None, number: int | None) -> tuple[int, int]:
-    if seed is None and number is not None:
-        raise InputError("--decision counts within one episode. Name that episode with --seed.")
-    if seed is not None:
-        data.decision(seed, number or 0)  # refuses what the build does not have
-        if number is not None:
-            return seed, number
-    splits = DEVELOPMENT if seed is None else (split_of(seed),)
-    options = [option for split in splits for option in _by_interest(data, split) if seed in (None, option[1])]
-    if not options:
-        raise InputError(f"{data.path} has no training or validation decision. Build more episodes, or give --seed.")
-    return max(options, key=lambda option: option[0])[1:]
-
-
-def _by_interest(data: Dataset, name: str) -> list[tuple[tuple[float, bool, float], int, int]]:
-    """Each decision's (interest, seed, number): what gathering gains; else whether it has a twin, and the stakes."""
-    split = data[name]
-    if not len(split):
-        return []
-    seeds, costs, menus = (
-        split.array("dec_episode_seed"),
-        split.array("y_J_belief"),
-        Menus(split.array("cand_decision")),
-    )
-    gain = -menus.lowest(-np.nan_to_num(split.array("y_voi_belief")))
-    stakes = -menus.lowest(-costs) - menus.lowest(costs)
-    interest = zip(np.maximum(gain, 0).tolist(), split.array("dec_family").tolist(), stakes.tolist(), strict=True)
-    numbers = np.arange(len(seeds)) - np.searchsorted(seeds, seeds)
-    return list(zip(interest, seeds.tolist(), numbers.tolist(), strict=True))
 
 
 def _records(data: Dataset, seed: int, step: int) -> Tables:
@@ -132,38 +66,47 @@ def _records(data: Dataset, seed: int, step: int) -> Tables:
     return own | {name: own[name][own[name]["step"] == step] for name in ("worlds", "rollouts")}
 
 
-def _incident(episode: Episode) -> Story:
-    scenario, repaired = episode.scenario, int(episode.desk["repaired_step"])
+def _incident(run: Simulation) -> Story:
+    incident = run.hidden.incident
     return {
-        "cause": v.CAUSES[scenario.cause],
-        "what": incident_words(scenario),
-        "onset": scenario.onset,
-        "repaired": seconds(repaired) if repaired >= 0 else None,
-        "background": disturbance_words(scenario.background) if scenario.background else None,
-        "backup_available": bool(scenario.backup_available),
+        **{name: getattr(incident, name) for name in ("cause", "what", "onset", "repaired")},
+        "background": ", ".join(incident.background) or None,
+        "backup_available": run.view().backup_available,
     }
 
 
-def _evidence(episode: Episode) -> list[Story]:
-    items = episode.items[episode.valid_rows()]
+def _evidence(run: Simulation, vocabulary: v.Vocabulary) -> list[Story]:
     return [
         {
-            "identifier": name_of(item),
+            "identifier": name_of(item, vocabulary),
             "kind": v.KINDS[v.SOURCE_KIND[item["source"]]],
             "what": finding_words(item),
             "arrival_time": float(item["arrival_time"]),
             "valid_until": float(item["valid_until"]) if np.isfinite(item["valid_until"]) else None,
         }
-        for item in items[np.argsort(items["arrival_time"], kind="stable")]
+        for item in run.view().valid_items
     ]
 
 
-def _worlds(pair: TwinnedEpisode, stored: np.ndarray) -> list[Story]:
-    scenarios = [world.scenario for world in (pair.episode, pair.twin) if world is not None]
+def _worlds(run: Simulation, stored: np.ndarray) -> list[Story]:
     return [
-        {"cause": v.CAUSES[scenario.cause], "what": incident_words(scenario)}
+        {"cause": world.cause, "what": world.incident.what}
         | {name: row[name].item() for name in ("weight", "excluded", "reached")}
-        for scenario, row in zip(scenarios, stored, strict=True)
+        for world, row in zip(run.hidden.worlds, stored, strict=True)
+    ]
+
+
+def _posterior(run: Simulation, vocabulary: v.Vocabulary) -> list[Story]:
+    causes = [world.cause for world in run.hidden.worlds]
+    return [
+        {
+            "time": seconds(move.step),
+            "items": [name_of(item, vocabulary) for item in telling_items(move)],
+            "what": move_words(move),
+            "p_link": dict(zip(causes, move.weights, strict=True)).get("link_fault", 0.0),
+            "weights": move.weights,
+        }
+        for move in (run.hidden.history() if len(causes) > 1 else ())
     ]
 
 
@@ -173,6 +116,7 @@ def _outcomes(rollouts: np.ndarray, recipe: Recipe, candidates: int) -> list[lis
     return [
         [
             {
+                "world": int(replicates["world"][0]),
                 "cost": float(rollout_cost(replicates, recipe.costs).mean()),
                 "trips": [
                     {"replicate": replicate, "after": seconds(steps), "reason": v.TRIP_REASONS[code]}

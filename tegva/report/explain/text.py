@@ -4,25 +4,20 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from tegva.pipeline.progress import counted
-from tegva.report.explain.findings import CAUSE_WORDS
+from tegva.report.explain.findings import cause_words
 from tegva.report.explain.story import Story, best_of
 from tegva.statistics.choices import TOLERANCE
 from tegva.statistics.formatting import aligned
-from tegva.vocabulary import CAUSES
 
 
 def story_text(story: Story) -> str:
     sections = (_incident, _evidence, _posterior, _candidates, _verdict)
     title = f"{heading(story)}. The episode's last decision is {story['decisions'] - 1}."
-    return "\n\n".join([title, *("\n".join(section(story)) for section in sections)])
+    return "\n\n".join([title, *("\n".join(section(story)) for section in sections), *story["notices"]])
 
 
 def heading(story: Story) -> str:
     return f"Seed {story['seed']} ({story['split']} split), decision {story['decision']}, at step {story['step']}"
-
-
-def _cause_words(world: Story) -> str:
-    return CAUSE_WORDS[CAUSES.index(world["cause"])]
 
 
 def _span(duration: float) -> str:
@@ -80,21 +75,26 @@ def _posterior(story: Story) -> Iterator[str]:
         yield "The posterior"
         yield "  This incident has no look-alike cause, so its belief costs are its hindsight costs."
         return
-    yield f"The posterior: the evidence looks alike if, instead, {story['worlds'][1]['what']}"
-    rows, before = [("when", "P(link)", "change", "item", "because")], None
-    for move in story["posterior"]:
-        when, change = (
-            ("", "") if before is None else (_relative(move["time"], story), f"{move['p_link'] - before:+.3f}")
+    worlds = story["worlds"]
+    yield f"The posterior: the evidence looks alike if, instead, {'; or if '.join(each['what'] for each in worlds[1:])}"
+    is_pair = {each["cause"] for each in worlds} == {"link_fault", "io_module_fault"}
+    columns = ["P(link)", "change"] if is_pair else [f"P({cause_words(each['cause'])})" for each in worlds]
+    rows = [["when", *columns, "item", "because"]]
+    for before, move in zip([None, *story["posterior"]], story["posterior"], strict=False):
+        change = f"{move['p_link'] - before['p_link']:+.3f}" if before else ""
+        chances = [f"{move['p_link']:.3f}", change] if is_pair else [f"{each:.3f}" for each in move["weights"]]
+        rows.append(
+            [_relative(move["time"], story) if before else "", *chances, ", ".join(move["items"]), move["what"]]
         )
-        rows.append((when, f"{move['p_link']:.3f}", change, ", ".join(move["items"]), move["what"]))
-        before = move["p_link"]
-    yield from _table(rows, [3, 4])
+    yield from _table(rows, [len(columns) + 1, len(columns) + 2])
     yield "  No other item moved it. Expired items still count."
 
 
 def _candidates(story: Story) -> Iterator[str]:
-    has_twin = len(story["candidates"][0]["worlds"]) > 1
-    header = ["action", "belief", "rank", "hindsight", "rank", "trips", *["twin", "trips"] * has_twin, "playbook"]
+    worlds = [story["worlds"][outcome["world"]] for outcome in story["candidates"][0]["worlds"]]
+    twins = ["twin" if len(story["worlds"]) == 2 else cause_words(world["cause"]) for world in worlds[1:]]
+    header = ["action", "belief", "rank", "hindsight", "rank", "trips"]
+    header += [*(title for twin in twins for title in (twin, "trips")), "playbook"]
     rows = [header]
     for candidate in story["candidates"]:
         row = [candidate["action"], f"{candidate['belief']:.2f}", str(candidate["belief_rank"])]
@@ -111,12 +111,12 @@ def _candidates(story: Story) -> Iterator[str]:
         f"with {story['follow_up']} following"
     )
     yield from _table(rows, [len(header) - 1])
-    for number, world in enumerate(story["worlds"][: 1 + has_twin]):
+    for number, world in enumerate(worlds):
         trips = [trip for candidate in story["candidates"] for trip in candidate["worlds"][number]["trips"]]
         for reason, alike in groupby(sorted(trips, key=lambda trip: trip["reason"]), lambda trip: trip["reason"]):
             times = [trip["after"] for trip in alike]
             when = f"{_span(min(times))} to {_span(max(times))} from now"
-            yield f"  Trips after the {_cause_words(world)}: {reason}, {when}."
+            yield f"  Trips after the {cause_words(world['cause'])}: {reason}, {when}."
 
 
 def _trips(outcome: Story, story: Story) -> str:

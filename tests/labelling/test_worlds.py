@@ -4,33 +4,37 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tegva.labelling.behaviour import BehaviourRun
-from tegva.labelling.posterior import BACKUP, DOWN, UP, normal_cdf, report_term, sampled_weight
-from tegva.labelling.simulation import prepare
-from tegva.labelling.twin import TwinnedEpisode
+from tegva.labelling.posterior import BACKUP, DOWN, UP, normal_cdf, normalised, report_term
 from tegva.recipe import load_recipe
-from tegva.vocabulary import ACTION_NAMES, GROUPS, Cause, Kind, Report
+from tegva.simulation.position import Position
+from tegva.vocabulary import ACTION_NAMES, GROUPS, TARGET_GROUP, Cause, Kind, Report
+from tegva.world.episode import Proposal
 from tegva.world.items import kinds_of
-from tegva.world.scenario import link_prior, sample_scenario
+from tegva.world.scenario import look_alikes, sample_scenario
+from tests.simulating import prepare, recording
 
 NATURAL = load_recipe("natural")
-AMBIGUOUS = [seed for seed in range(1000, 1040) if sample_scenario(NATURAL, seed).ambiguous_group is not None]
+AMBIGUOUS = [seed for seed in range(1000, 1040) if look_alikes(NATURAL, sample_scenario(NATURAL, seed))]
 LINK_SEED = 1002  # sensor:reactor
 
 
 def act(pair, name):
-    pair.submit(ACTION_NAMES.index(name), pair.episode.standard_citation(), planned=False)
+    pair.submit(Proposal(ACTION_NAMES.index(name), pair.episode.standard_citation()))
 
 
 def point_at(pair, step):
     pair.episode.run_to(step)
-    return pair.decision_point(np.array([0]), pair.episode.standard_citation())
+    return pair.decision_point(np.array([0]))
+
+
+def twin_of(pair):
+    return pair.worlds.caught_up()[1]
 
 
 def test_the_papers_check_value():
     link, module = (5 * math.log(report_term(NATURAL, mode, None, 1000.0)) for mode in (DOWN, UP))
-    prior = link_prior(NATURAL, 0)
-    assert sampled_weight(math.log(prior) + link, math.log(1 - prior) + module) == pytest.approx(0.4549, abs=5e-5)
+    prior = 14 / 27
+    assert normalised([math.log(prior) + link, math.log(1 - prior) + module])[0] == pytest.approx(0.4549, abs=5e-5)
 
 
 def test_report_terms():
@@ -44,26 +48,25 @@ def test_report_terms():
 
 @pytest.mark.parametrize("seed", AMBIGUOUS[:8])
 def test_delivered_readings_are_identical_until_a_repair_tells_the_causes_apart(seed):
-    pair = TwinnedEpisode(
+    pair = Position.sampled(
         prepare(load_recipe("natural", {"tools.repair_link.median": 300})), seed, keep_trajectory=True
     )
-    onset, link = pair.episode.scenario.onset_step, f"sensor:{GROUPS[pair.link]}"
+    onset, link = pair.episode.scenario.onset_step, f"sensor:{GROUPS[TARGET_GROUP[pair.episode.scenario.target]]}"
     assert not point_at(pair, onset + 1000).worlds["excluded"].any()
     assert not pair.episode.trip_code
-    pair.submit(
-        ACTION_NAMES.index(f"repair_link({link})"), pair.episode.standard_citation()._replace(subjects=1), planned=False
-    )
+    citation = pair.episode.standard_citation()._replace(subjects=1)
+    pair.submit(Proposal(ACTION_NAMES.index(f"repair_link({link})"), citation))
     worlds = point_at(pair, onset + 2000).worlds
 
-    with_link_fault = pair.episode if pair.episode.scenario.cause == Cause.LINK_FAULT else pair.twin
-    ours, theirs = (world.state.trajectory["delivered"] for world in (pair.episode, pair.twin))
+    with_link_fault = pair.episode if pair.episode.scenario.cause == Cause.LINK_FAULT else twin_of(pair)
+    ours, theirs = (world.state.trajectory["delivered"] for world in (pair.episode, twin_of(pair)))
     assert np.flatnonzero((ours != theirs).any(axis=1))[0] == with_link_fault.desk["repaired_step"] + 1
     assert worlds["excluded"].tolist() == [False, True]
     assert worlds["weight"].tolist() == [1, 0]
 
 
 def test_the_posterior_multiplies_silences_reports_traces_and_diagnoses():
-    pair = TwinnedEpisode(prepare(load_recipe("natural", {"tools.escalate.median": 60})), LINK_SEED)
+    pair = Position.sampled(prepare(load_recipe("natural", {"tools.escalate.median": 60})), LINK_SEED)
     onset = pair.episode.scenario.onset_step
     pair.episode.run_to(onset + 150)
     act(pair, "trace_link(sensor:reactor)")
@@ -85,18 +88,18 @@ def test_the_posterior_multiplies_silences_reports_traces_and_diagnoses():
         odds *= 0.05 / 0.0003 if close in reported else (1 - 0.05 * arrived) / (1 - 0.0003 * arrived)
     assert worlds["report_windows"].tolist() == [len(closes)] * 2
     assert worlds["weight"][0] / worlds["weight"][1] == pytest.approx(odds, rel=1e-6)
-    assert pair.trace_separates_worlds()
+    assert pair.worlds.trace_separates_worlds()
 
 
 def test_the_twin_remembers_only_what_the_real_defender_saw():
     certain = {"results.trace_accuracy": 1, "results.operator_accuracy": 1, "link_reports.when_down": 1}
-    pair = TwinnedEpisode(prepare(load_recipe("natural", certain | {"tools.escalate.median": 60})), LINK_SEED)
+    pair = Position.sampled(prepare(load_recipe("natural", certain | {"tools.escalate.median": 60})), LINK_SEED)
     pair.episode.run_to(pair.episode.scenario.onset_step + 150)
     act(pair, "trace_link(sensor:reactor)")
     act(pair, "escalate(incident:1)")
     point = point_at(pair, pair.episode.step + 300)
     real, inherited = (snapshot.desk["defender"]["memory"][0] for snapshot in point.snapshots)
-    own = pair.twin.defender["memory"]
+    own = twin_of(pair).defender["memory"]
 
     def findings(memory):
         return memory["trace"][1]["finding"], memory["operator_report"]["finding"], memory["report"][1]["key"] != 0
@@ -107,8 +110,8 @@ def test_the_twin_remembers_only_what_the_real_defender_saw():
 
 
 def test_labelling_does_not_disturb_the_episode():
-    labelled = BehaviourRun(prepare(load_recipe("natural", {"decisions.exploration": 0})), LINK_SEED)
-    less = BehaviourRun(
+    labelled = recording(prepare(load_recipe("natural", {"decisions.exploration": 0})), LINK_SEED)
+    less = recording(
         prepare(load_recipe("natural", {"decisions.exploration": 0, "decisions.per_episode": 1})), LINK_SEED
     )
     for run in (labelled, less):

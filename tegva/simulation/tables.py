@@ -4,26 +4,27 @@ import numpy as np
 
 from tegva.clock import seconds
 from tegva.dataset import schema
-from tegva.labelling.behaviour import POOL_SECONDS_AFTER, BehaviourRun
 from tegva.labelling.branching import Brancher
+from tegva.simulation.recording import POOL_SECONDS_AFTER, Recording
 from tegva.store.parts import Tables
 from tegva.world.items import RELEVANT_SOURCE
 
 POOL_SECONDS_BEFORE = 1800  # the first decision
 
 
-def tables_of(run: BehaviourRun, brancher: Brancher) -> Tables:
+def tables_of(run: Recording, brancher: Brancher) -> Tables:
+    dtypes = schema.table_dtypes(1, brancher.engine.action_count)
     decisions = np.array(run.decisions, schema.DECISIONS)
     decisions["deadline_steps"] = brancher.deadlines(run.points)
-    wakeups = _wakeups(run, decisions)
+    wakeups = _wakeups(run, decisions, dtypes["wakeups"])
     return {
         "episodes": _episode(run),
         "items": _pool(run.episode.items, decisions["step"]),
         "wakeups": wakeups,
         "arrivals": _arrivals(run.episode.items, wakeups["step"]),
-        "submissions": np.array(run.submissions, schema.SUBMISSIONS),
+        "submissions": np.array(run.submissions, dtypes["submissions"]),
         "decisions": decisions,
-        "candidates": np.array(run.candidates, schema.CANDIDATES),
+        "candidates": np.array(run.candidates, dtypes["candidates"]),
         "worlds": concatenate([point.worlds for point in run.points], schema.WORLDS),
         "rollouts": brancher.roll_out(run.points),
     }
@@ -34,12 +35,14 @@ def concatenate(tables: list[np.ndarray], dtype: np.dtype) -> np.ndarray:
     return np.concatenate([np.empty(0, np.uint8), *(table.view(np.uint8) for table in tables)]).view(dtype)
 
 
-def _episode(run: BehaviourRun) -> np.ndarray:
+def _episode(run: Recording) -> np.ndarray:
     episode, scenario, costs = run.episode, run.episode.scenario, run.episode.describe()
     values = {
         **vars(scenario),
         **{name: costs[name] for name, _ in schema.COST_QUANTITIES},
-        "ambiguous": scenario.ambiguous_group is not None,
+        "background": max(scenario.background, default=0),
+        "disturbance": max(scenario.disturbances, default=0),
+        "ambiguous": len(run.position.worlds) > 1,
         "mode": run.mode,
         "last_step": episode.step,
         "trip_code": episode.trip_code,
@@ -51,15 +54,17 @@ def _episode(run: BehaviourRun) -> np.ndarray:
 def _pool(items: np.ndarray, decision_steps: np.ndarray) -> np.ndarray:
     if not len(decision_steps):
         return items[:0].copy()
-    times, arrival = seconds(decision_steps)[:, None], items["arrival_time"]
-    ever_valid = ((arrival <= times) & (times < np.minimum(items["valid_until"], items["retracted_at"]))).any(axis=0)
+    ever_valid = schema.is_valid(items, seconds(decision_steps)[:, None]).any(axis=0)
     recent = items["event_time"] >= seconds(decision_steps[0], -POOL_SECONDS_BEFORE)
-    pooled = (arrival <= seconds(decision_steps[-1], POOL_SECONDS_AFTER)) & (recent | ever_valid)
+    pooled = (items["arrival_time"] <= seconds(decision_steps[-1], POOL_SECONDS_AFTER)) & (recent | ever_valid)
     return items.view(f"V{items.itemsize}")[pooled].view(items.dtype)
 
 
-def _wakeups(run: BehaviourRun, decisions: np.ndarray) -> np.ndarray:
-    wakeups = run.wakeups[: len(run.plan_sizes)].view(schema.WAKEUPS)
+def _wakeups(run: Recording, decisions: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    wakeups, described = np.zeros(len(run.plan_sizes), dtype), run.wakeups[: len(run.plan_sizes)]
+    for name in ("step", "reasons", *dict(schema.COST_QUANTITIES)):
+        wakeups[name] = described[name]
+    wakeups["admissible"] = described["admissible"][:, : wakeups["admissible"].shape[1]]
     wakeups["seed"], wakeups["wakeup"], wakeups["plan_size"] = run.seed, np.arange(len(wakeups)), run.plan_sizes
     wakeups["labelled"][decisions["wakeup"]] = True
     wakeups["explored"][decisions["wakeup"]] = decisions["explored"]

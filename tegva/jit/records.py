@@ -1,0 +1,51 @@
+"""Finding out whether compiled code has changed a record."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+
+@intrinsic
+def copy_on_stack(typing: Any, record: Any) -> Any:
+    """A copy that lasts until the calling function returns."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        copy = cgutils.alloca_once(builder, context.get_data_type(record))
+        cgutils.raw_memcpy(builder, copy, arguments[0], context.get_constant(types.intp, record.size), 1)
+        return copy
+
+    return record(record), emit
+
+
+def change_detector(message: str, free: str) -> Any:
+    """`detect(before, after)`, which raises a ValueError if a field other than `free` differs. `{}` is its name."""
+
+    @intrinsic
+    def detect(typing: Any, before: Any, after: Any) -> Any:
+        def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+            kind = ir.FunctionType(cgutils.int32_t, [cgutils.voidptr_t, cgutils.voidptr_t, cgutils.intp_t])
+            memcmp = cgutils.get_or_insert_function(builder.module, kind, "memcmp")
+            for name, offset, size in _fields(before.dtype):
+                if name != free:
+                    places = [cgutils.pointer_add(builder, each, offset, cgutils.voidptr_t) for each in arguments]
+                    differs = cgutils.is_not_null(builder, builder.call(memcmp, [*places, cgutils.intp_t(size)]))
+                    with builder.if_then(differs, likely=False):
+                        context.call_conv.return_user_exc(builder, ValueError, (message.format(name),))
+            return context.get_dummy_value()
+
+        return types.none(before, after), emit
+
+    return detect
+
+
+def _fields(dtype: Any, prefix: str = "", start: int = 0) -> Iterator[tuple[str, int, int]]:
+    """The dotted name, offset and size of each."""
+    for name, (kind, offset) in dtype.fields.items():
+        if kind.fields:
+            yield from _fields(kind, f"{prefix}{name}.", start + offset)
+        else:
+            yield prefix + name, start + offset, kind.itemsize

@@ -1,0 +1,180 @@
+"""An episode with its twins: the worlds in which the same defender did the same things under a look-alike cause."""
+
+import copy
+import math
+from collections.abc import Collection
+
+import numpy as np
+
+from tegva.clock import CHECKPOINT_STEPS, seconds
+from tegva.dataset.layouts import ACTION_TARGET, KIND_OF_SOURCE
+from tegva.dataset.schema import WORLDS
+from tegva.errors import TegvaError
+from tegva.jit import Record
+from tegva.jit.blocks import duplicate
+from tegva.jit.elementary import portable_log
+from tegva.labelling.candidates import GROUP_OF_TARGET
+from tegva.labelling.posterior import LogLikelihood, evidence_differs, finds_fault, log_likelihoods, normalised
+from tegva.labelling.snapshot import DecisionPoint, take_snapshot
+from tegva.versions import EXACT_VERDICT_TIMES
+from tegva.vocabulary import LINKS, Kind, Tool
+from tegva.world.episode import Episode, Proposal
+from tegva.world.items import NO_CITATION, Citation, citation_of, keys_of, newest_first
+from tegva.world.memory import serial_of
+from tegva.world.scenario import look_alikes, priors
+
+
+class Worlds:
+    """The sampled world is number 0. Submit through this, so that its twins can repeat it when they are asked for."""
+
+    def __init__(self, episode: Episode) -> None:
+        recipe = episode.engine.recipe
+        self._worlds = [episode, *map(episode.with_incident, look_alikes(recipe, episode.scenario))]
+        self._to_repeat: list[tuple[int, Proposal]] = []
+        self.excluded: frozenset[int] = frozenset()  # causes
+        self._compared_until = episode.now
+
+    def __len__(self) -> int:
+        return len(self._worlds)
+
+    @property
+    def sampled(self) -> Episode:
+        return self._worlds[0]
+
+    def submit(self, proposal: Proposal, *, waits: bool = False) -> bool:
+        if len(self) > 1:
+            self._to_repeat.append((self.sampled.step, proposal))
+        return self.sampled.submit(proposal, waits=waits)
+
+    def copy(self) -> "Worlds":
+        other = copy.copy(self)
+        other._worlds, other._to_repeat = [world.copy() for world in self._worlds], list(self._to_repeat)
+        return other
+
+    def caught_up(self) -> list[Episode]:
+        """Every world, at the sampled one's step or at its trip."""
+        sampled, *twins = self._worlds
+        for twin in twins:
+            for step, (action, citation, _) in self._to_repeat:
+                twin.run_to(step)
+                if not twin.trip_code:
+                    twin.submit(Proposal(action, citation_in_twin(twin, citation.keys, np.array([action]))))
+            twin.run_to(sampled.step)
+            if twin.scenario.cause not in self.excluded and self.rules_out(twin, self._compared_until, sampled.step):
+                self.excluded |= {twin.scenario.cause}
+        self._to_repeat, self._compared_until = [], sampled.now
+        return self._worlds
+
+    def rules_out(self, twin: Episode, since: float, step: int) -> bool:
+        """Whether what happened after `since`, up to a step, cannot have happened in the twin."""
+        fates = [
+            (world.step, world.trip_code) if world.trip_code and world.step <= step else None
+            for world in (self.sampled, twin)
+        ]
+        return fates[0] != fates[1] or evidence_differs(self.sampled, twin, since, seconds(step))
+
+    def priors(self) -> list[float]:
+        return priors(self.sampled.engine.recipe, [world.scenario for world in self._worlds])
+
+    def posterior(self, step: int, excluded: Collection[int]) -> tuple[list[LogLikelihood], list[float]]:
+        """At a step that the worlds have caught up with, and with these causes ruled out."""
+        if len(self) == 1:
+            return [LogLikelihood(0.0, 0.0, 0.0, 0)], [1.0]
+        likelihoods = log_likelihoods(self._worlds, step)
+        log_weights = [
+            -math.inf if world.scenario.cause in excluded else portable_log(prior) + likelihood.total
+            for world, prior, likelihood in zip(self._worlds, self.priors(), likelihoods, strict=True)
+        ]
+        if math.isinf(likelihoods[0].total):
+            if self.sampled.engine.results_version >= EXACT_VERDICT_TIMES:
+                raise TegvaError(
+                    f"The evidence at step {step} of seed {self.sampled.scenario.seed} is impossible under its true "
+                    "cause. This is a fault in tegva. Please report it with the recipe."
+                )
+            log_weights[1:] = [-math.inf] * (len(self) - 1)
+        return likelihoods, normalised(log_weights)
+
+    def table(self) -> np.ndarray:
+        """The WORLDS rows of this moment."""
+        worlds, seed, step = self.caught_up(), self.sampled.scenario.seed, self.sampled.step
+        rows: list[tuple[float, ...]] = []
+        for world, prior, terms, weight in zip(
+            worlds, self.priors(), *self.posterior(step, self.excluded), strict=True
+        ):
+            cause = world.scenario.cause
+            state = (cause in self.excluded, not world.trip_code, weight)
+            rows.append((seed, step, len(rows), cause, portable_log(prior), terms.total, *terms, *state))
+        return np.array(rows, WORLDS)
+
+    def decision_point(self, wakeup: int, candidates: np.ndarray, citation: Citation) -> DecisionPoint:
+        table, sampled = self.table(), self.sampled
+        snapshots = [take_snapshot(sampled, citation)]
+        for twin in self._worlds[1:]:
+            if not twin.trip_code:
+                snapshots.append(take_snapshot(twin, citation_in_twin(twin, citation.keys, candidates)))
+                inherit_memory(snapshots[-1].desk[0]["defender"], sampled, twin)
+        horizon_steps = sampled.engine.recipe.checkpoints * CHECKPOINT_STEPS
+        return DecisionPoint(
+            seed=sampled.scenario.seed,
+            wakeup=wakeup,
+            step=sampled.step,
+            end_step=min(sampled.step + horizon_steps, sampled.scenario.end_step),
+            candidates=candidates,
+            snapshots=tuple(snapshots),
+            worlds=table,
+            process_tape=duplicate(sampled.state.tapes),
+            outages=sampled.outages(),
+        )
+
+    def seen_from(self, number: int) -> "Worlds":
+        """A copy in which a world that is not excluded is the sampled one, and its defender has seen what ours has."""
+        self.caught_up()
+        other = self.copy()
+        chosen = other._worlds.pop(number)
+        if number:
+            chosen.take_past(self.sampled)
+            inherit_memory(chosen.defender, self.sampled, chosen)
+        other._worlds = [chosen, *sorted(other._worlds, key=lambda world: world.scenario.cause)]
+        return other
+
+    def trace_separates_worlds(self) -> bool:
+        """Whether the defender holds a trace whose right verdict is not the same in all worlds."""
+        memory = self.sampled.defender["memory"]
+        for link in range(len(LINKS)) if len(self) > 1 else ():
+            if memory["traced_links"] >> link & 1:
+                trace = memory["trace"][link]
+                step, serial = round(trace["event_time"] / seconds(1)), serial_of(int(trace["key"]))
+                step = min(step, max(twin.step for twin in self._worlds[1:]))
+                if len({finds_fault(world, Tool.TRACE_LINK, link, step, serial) for world in self._worlds}) > 1:
+                    return True
+        return False
+
+
+def citation_in_twin(twin: Episode, keys: np.ndarray, actions: np.ndarray) -> Citation:
+    """The cited items that the twin has too; failing that, its own newest telemetry about the actions' groups."""
+    items, rows = twin.items, twin.citable(twin.valid_rows())
+    shared = rows[np.isin(keys_of(items, rows), keys)]
+    if len(shared):
+        return citation_of(items, shared)
+    telemetry = newest_first(
+        items, rows[np.isin(KIND_OF_SOURCE[items["source"][rows]], (Kind.ALERT, Kind.WINDOW_SUMMARY))]
+    )
+    if not len(telemetry):
+        return NO_CITATION
+    groups, firsts = np.unique(GROUP_OF_TARGET[items["subject"][telemetry]], return_index=True)
+    newest = telemetry[firsts[np.isin(groups, GROUP_OF_TARGET[ACTION_TARGET[actions]])]]
+    return citation_of(items, newest if len(newest) else telemetry[:1])
+
+
+def inherit_memory(defender: Record, sampled: Episode, twin: Episode) -> None:
+    """Gives a twin's defender what the real one remembers, verdicts included.
+
+    Alerts and traces stay valid only as long as the twin's own do. What the twin cannot share, such as link
+    reports and the operator's diagnosis, stays as the real defender saw it.
+    """
+    defender["memory"] = sampled.defender["memory"]
+    rows = twin.valid_rows()
+    validity = dict(zip(keys_of(twin.items, rows).tolist(), twin.items["valid_until"][rows].tolist(), strict=True))
+    for name in ("stale", "batches", "deviations", "trace"):
+        seen = defender["memory"][name]
+        seen["valid_until"].flat = [validity.get(key, 0.0) for key in seen["key"].ravel().tolist()]

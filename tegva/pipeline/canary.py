@@ -1,0 +1,61 @@
+"""Before a worker simulates for a build, it shows on one short episode that it computes as the build's plan says."""
+
+import os
+import socket
+from dataclasses import replace
+from typing import NamedTuple
+
+from tegva import simulation, versions
+from tegva.errors import InputError
+from tegva.pipeline.progress import Progress
+from tegva.pipeline.runners import QUIET_WORKER
+from tegva.recipe import load_recipe
+from tegva.simulation.settings import Settings
+from tegva.store.parts import episode_digests
+
+# One short episode with a twin and a random disturbance. Changing it changes the results version.
+CANARY = {
+    "episodes": 1,
+    "replicates": 1,
+    "horizon": 1800,
+    "decisions.per_episode": 2,
+    "incidents.kind": {"io_module_fault": 1},
+    "incidents.background": {"IDV8": 1},
+    "incidents.duration": 3600,
+}
+
+
+class Identity(NamedTuple):
+    """How a process computes."""
+
+    host: str
+    results_version: int
+    canary: str
+
+    def require(self, results_version: int, canary: str) -> None:
+        if self.results_version != results_version:
+            raise InputError(
+                f"The worker on {self.host} has results version {self.results_version}, and the build has "
+                f"{results_version}. Install the same release of tegva on every machine."
+            )
+        if self.canary != canary:
+            raise InputError(
+                f"The worker on {self.host} computes differently from the one that began this build: its canary hash "
+                f"is {self.canary}, not {canary}. Install the same releases of tegva, NumPy and numba on every "
+                "machine, or leave that machine out."
+            )
+
+
+_identities: dict[tuple[object, ...], Identity] = {}
+
+
+def identify(settings: Settings, _: object = None) -> Identity:
+    """Compiles if this machine has not yet, and runs the canary once in each process."""
+    follow_up, version = settings.recipe.follow_up, min(settings.results_version, versions.RESULTS_VERSION)
+    key = (settings.kernel and settings.kernel.sha256, follow_up, settings.follow_up_source, version)
+    if key not in _identities:
+        simulation.warm_up(Progress(shown=not os.environ.get(QUIET_WORKER)).say)
+        recipe = load_recipe("stress", {**CANARY, "follow_up": follow_up})
+        (digest,) = episode_digests(simulation.raw_tables(replace(settings, recipe=recipe), recipe.seeds))
+        _identities[key] = Identity(socket.gethostname(), version, digest.hex())
+    return _identities[key]

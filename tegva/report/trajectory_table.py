@@ -1,0 +1,72 @@
+"""The plant's readings step by step, as arrays and as a table."""
+
+import io
+import json
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from tegva import vocabulary as v
+from tegva.clock import seconds
+from tegva.dataset.arrow import from_numpy
+from tegva.errors import InputError
+from tegva.report.plant_plots import checked_file, write_whole
+from tegva.simulation.settings import File
+
+TABLE_SUFFIXES = (".parquet", ".csv")
+
+
+class Event(NamedTuple):
+    step: int
+    kind: str  # background, fault, action, repair or trip
+    what: str
+
+
+class Trip(NamedTuple):
+    time: float  # seconds on the episode clock, which starts with the warm-up
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class TrajectoryTable:
+    """One row for each step of 1.8 s, from the start of the warm-up to the end or the trip."""
+
+    field: np.ndarray  # [steps, 41]: what the instruments read
+    delivered: np.ndarray  # [steps, 41]: what reaches the controller and the defender
+    valves: np.ndarray  # [steps, 12]: positions
+    events: tuple[Event, ...]
+    trip: Trip | None
+
+    def __repr__(self) -> str:
+        return f"<Trajectory of {len(self.field):,} steps, {self.trip or 'no trip'}>"
+
+    @property
+    def time(self) -> np.ndarray:
+        return seconds(np.arange(len(self.field)))
+
+    def table(self, every: int = 1) -> pa.Table:
+        """Each column has its unit in its name. With `every`, one step in so many, and those that have an event."""
+        if every < 1:
+            raise InputError(f"--every must be 1 or more, not {every}.")
+        events: dict[int, list[str]] = {}
+        for event in self.events:
+            events.setdefault(event.step, []).append(f"{event.kind}: {event.what}")
+        steps = np.union1d(np.arange(0, len(self.field), every), [*events, len(self.field) - 1])
+        columns = {"step": from_numpy(steps), "time [s]": from_numpy(seconds(steps))}
+        for place, readings in (("field", self.field), ("delivered", self.delivered)):
+            for (name, unit), values in zip(v.MEASUREMENT_UNITS.items(), readings[steps].T, strict=True):
+                columns[f"{place}.{name} [{unit.replace('°', 'deg')}]"] = from_numpy(values)  # ASCII survives any tool
+        for name, values in zip(v.VALVES, self.valves[steps].T, strict=True):
+            columns[f"valve.{name} [%]"] = from_numpy(values)
+        columns["event"] = pa.array(["; ".join(events.get(step, ())) or None for step in steps.tolist()], pa.string())
+        return pa.table(columns, metadata={"trip": json.dumps(self.trip and self.trip._asdict())})
+
+    def write(self, path: File, every: int = 1) -> None:
+        """To a .parquet or .csv file, whole or not at all."""
+        from pyarrow import csv, parquet
+
+        file, data = checked_file(path, TABLE_SUFFIXES), io.BytesIO()
+        (csv.write_csv if file.suffix.lower() == ".csv" else parquet.write_table)(self.table(every), data)
+        write_whole(file, data.getvalue())

@@ -1,0 +1,49 @@
+"""What the pipeline calls: seeds in, raw tables out."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from tegva.clock import steps_covering
+from tegva.dataset.schema import table_dtypes
+from tegva.labelling.branching import Brancher
+from tegva.simulation.position import Position
+from tegva.simulation.recording import POOL_SECONDS_AFTER, Recording
+from tegva.simulation.settings import EpisodeError, Settings
+from tegva.simulation.tables import concatenate, tables_of
+from tegva.simulation.warming import start_engine
+from tegva.store.parts import Tables
+from tegva.world.desk import Phase
+from tegva.world.episode import Proposal
+
+
+def raw_tables(settings: Settings, seeds: Iterable[int], share_lanes: bool = True) -> Tables:
+    """Of these episodes. `share_lanes` changes only the time that it takes."""
+    engine, recipe = start_engine(settings), settings.recipe
+    brancher = Brancher(engine, share_lanes)
+    episodes = []
+    for seed in map(int, seeds):
+        try:
+            episodes.append(tables_of(Recording(Position.sampled(engine, seed)).play(), brancher))
+        except Exception as error:
+            raise EpisodeError(seed, f"{type(error).__name__}: {error}") from error
+    dtypes = table_dtypes(recipe.checkpoints, len(recipe.vocabulary.actions))
+    return {name: concatenate([tables[name] for tables in episodes], dtype) for name, dtype in dtypes.items()}
+
+
+def replay_with_other_future(settings: Settings, seed: int, step: int) -> np.ndarray:
+    """An episode's log, as ITEMS rows, with everything after one decision changed.
+
+    That is: noise, telemetry, the durations of new and of running tools, and what the defender submits.
+    """
+    recording = Recording(Position.sampled(start_engine(settings), seed)).play(step)
+    episode, point = recording.episode, recording.points[-1]
+    episode.reseed(point.wakeup, settings.recipe.replicates)
+    agenda = episode.state.agenda[: episode.desk["agenda_size"]]
+    running = agenda["phase"] == Phase.COMPLETE
+    agenda["step"][running] += 5
+    agenda["due"][running] += 9.0
+    for action in np.random.default_rng([seed, step]).choice(point.candidates, 2).tolist():
+        episode.submit(Proposal(action, point.snapshots[0].citation))
+    episode.run_to(step + steps_covering(POOL_SECONDS_AFTER))
+    return concatenate([episode.items], episode.items.dtype)

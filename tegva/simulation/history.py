@@ -1,0 +1,71 @@
+"""How the posterior got to its value: the builder's own likelihood, asked again at each earlier moment."""
+
+from bisect import bisect_left
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from tegva.clock import WARM_UP_STEPS, first_step_from, seconds
+from tegva.labelling.posterior import clues, deterministic_evidence
+from tegva.labelling.worlds import Worlds
+from tegva.vocabulary import CAUSES
+from tegva.world.episode import Episode
+
+LEAST_MOVE = 1e-12
+Reason = Literal["prior", "silence", "evidence"]
+
+
+class Exclusion(NamedTuple):
+    cause: str
+    tripped: bool  # its plant would have stopped
+    items: np.ndarray  # those that it would not have brought; none, if it would have brought one more
+
+
+class BeliefMove(NamedTuple):
+    step: int
+    weights: list[float]  # by world
+    reason: Reason
+    since: int  # the step of the last evidence before it
+    items: np.ndarray  # the ITEMS rows that arrived, if they are more likely in some worlds than in others
+    exclusions: list[Exclusion]
+
+
+def belief_moves(worlds: Worlds) -> list[BeliefMove]:
+    sampled, *twins = episodes = worlds.caught_up()
+    first = min(sampled.step, *(world.scenario.onset_step for world in episodes)) - 1
+    steps = range(first, sampled.step + 1)
+    ends = [first + _first_ruled_out(worlds, twin, steps) for twin in twins]
+    last = min(max(ends, default=first), sampled.step)  # nothing moves once every twin is ruled out
+    items = sampled.items[clues(episodes)]
+    arrivals = np.array([first_step_from(time) for time in items["arrival_time"].tolist()], np.int64)
+
+    def move(step: int, reason: Reason, since: int) -> BeliefMove:
+        excluded = [twin.scenario.cause for twin, end in zip(twins, ends, strict=True) if end <= step]
+        now = step if reason == "evidence" else -1
+        exclusions = [_exclusion(sampled, twin, step) for twin, end in zip(twins, ends, strict=True) if end == now]
+        return BeliefMove(step, worlds.posterior(step, excluded)[1], reason, since, items[arrivals == now], exclusions)
+
+    moves, before = [move(first, "prior", first)], first
+    for step in sorted(step for step in {*arrivals.tolist(), *ends} if first < step <= last):
+        moves += [move(step - 1, "silence", before), move(step, "evidence", before)]
+        before = step
+    moves.append(move(last, "silence", before))
+    changes = np.abs(np.diff([each.weights for each in moves], axis=0)).max(axis=1)
+    return [moves[0], *(each for each, change in zip(moves[1:], changes, strict=True) if change > LEAST_MOVE)]
+
+
+def _first_ruled_out(worlds: Worlds, twin: Episode, steps: range) -> int:
+    """An index into `steps`, or their number if the twin still stands."""
+    if twin.scenario.cause not in worlds.excluded:
+        return len(steps)
+    return bisect_left(steps, True, key=lambda step: worlds.rules_out(twin, seconds(WARM_UP_STEPS), step))
+
+
+def _exclusion(sampled: Episode, twin: Episode, step: int) -> Exclusion:
+    ours, theirs = (deterministic_evidence(each.items, seconds(step - 1), seconds(step)) for each in (sampled, twin))
+    shared = set(zip(theirs["key"].tolist(), map(bytes, theirs["payload"]), strict=True))
+    differing = [
+        content not in shared for content in zip(ours["key"].tolist(), map(bytes, ours["payload"]), strict=True)
+    ]
+    rows = np.sort(ours["row"][np.array(differing, bool)])
+    return Exclusion(CAUSES[twin.scenario.cause], bool(twin.trip_code) and twin.step <= step, sampled.items[rows])

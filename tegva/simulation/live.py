@@ -1,0 +1,152 @@
+"""`tegva.Simulation`: one live episode."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, Self
+
+from tegva.clock import NEVER, first_step_from, seconds
+from tegva.errors import InputError
+from tegva.kernel import Kernel
+from tegva.recipe import Recipe, load_recipe
+from tegva.recipe.loading import RecipeSource
+from tegva.simulation.hidden import Hidden
+from tegva.simulation.incidents import Names, with_chosen
+from tegva.simulation.moves import LARGEST_SEED, Move, Plan, action_indices, whole_number
+from tegva.simulation.position import Position, Submission
+from tegva.simulation.recording import Recording
+from tegva.simulation.settings import File, Settings
+from tegva.simulation.view import View, known_playbook
+from tegva.simulation.warming import start_engine, warm_up
+from tegva.vocabulary import TRIP_REASONS
+from tegva.world.engine import policy_address
+from tegva.world.episode import Proposal
+from tegva.world.scenario import sample_scenario
+
+
+class Simulation:
+    """An episode that stands at the end of its warm-up. A fair policy reads `view()`; the rest hangs from `hidden`.
+
+    recipe, overrides: as for `tegva.build`.
+    seed: the episode that a build of this recipe has under that seed; by default its first.
+    incident, background: faults and disturbances as `tegva.simulate` names them, in place of those that the seed draws.
+    kernel: run the process on the authors' kernel, in this file.
+    monitor_silences: after `monitor(T)` the defender is not woken for T seconds, as in a rollout.
+    keep_trajectory: record every step's readings, for `hidden.trajectory()`.
+    """
+
+    def __init__(
+        self,
+        recipe: RecipeSource | Settings = "natural",
+        overrides: Mapping[str, Any] | None = None,
+        *,
+        seed: int | None = None,
+        incident: Names | None = None,
+        background: Names | None = None,
+        kernel: Kernel | File | None = None,
+        monitor_silences: bool = True,
+        keep_trajectory: bool = False,
+    ) -> None:
+        settings = recipe if isinstance(recipe, Settings) else Settings.of(load_recipe(recipe, overrides), kernel)
+        seed = settings.recipe.first_seed if seed is None else whole_number("seed", seed, 0, LARGEST_SEED)
+        scenario = with_chosen(sample_scenario(settings.recipe, seed), incident, background)
+        self._position = Position(start_engine(settings), scenario, keep_trajectory=keep_trajectory)
+        self._silences = monitor_silences
+        self._view: View | None = None
+
+    @classmethod
+    def as_built(cls, settings: Settings, seed: int, step: int | None = None, *, keep_trajectory: bool = False) -> Self:
+        """A build's episode under its behaviour policy: at a decision, before anything is submitted, or at its end."""
+        run = cls(settings, seed=seed, monitor_silences=False, keep_trajectory=keep_trajectory)
+        Recording(run._position).play(step)
+        return run
+
+    def __repr__(self) -> str:
+        return f"<Simulation at {self.time:g} s{', over' if self.over else ''}>"
+
+    @property
+    def recipe(self) -> Recipe:
+        return self._position.episode.engine.recipe
+
+    @property
+    def action_names(self) -> tuple[str, ...]:
+        return self._position.episode.engine.vocabulary.actions
+
+    @property
+    def step(self) -> int:
+        return self._position.episode.step
+
+    @property
+    def time(self) -> float:
+        return seconds(self.step)
+
+    @property
+    def over(self) -> bool:
+        return self._position.episode.over
+
+    @property
+    def trip(self) -> str | None:
+        """The reason, once the plant has shut down."""
+        return TRIP_REASONS[code] if (code := self._position.episode.trip_code) else None
+
+    @property
+    def submissions(self) -> tuple[Submission, ...]:
+        return tuple(self._position.submissions)
+
+    @property
+    def hidden(self) -> Hidden[Self]:
+        return Hidden(self._position, self._at)
+
+    def advance(self, until: float | None = None) -> bool:
+        """Runs to the next wake-up, or past any to a time on the episode clock. False once the episode is over."""
+        if until is not None and not (isinstance(until, Real) and until > self.time):
+            raise InputError(f"`until` is a time in seconds after the present {self.time:g}, not {until!r}.")
+        self._view = None
+        return self._position.advance(None if until is None else first_step_from(min(until, NEVER)))
+
+    def view(self) -> View:
+        if self._view is None:
+            self._view = View(self._position)
+        return self._view
+
+    def submit(self, move: Move, *, advice: str | None = None) -> int:
+        """Submits an index, a name or a sequence of them, and gives the number accepted. Masked ones change nothing.
+
+        advice: a playbook that should count these actions as its own where it would have taken them too.
+        """
+        actions = action_indices(move, self.action_names)
+        if not actions or self.over:
+            return 0
+        position, self._view = self._position, None
+        plan = self._plan(move.playbook) if isinstance(move, Plan) and move.step == self.step else []
+        if [each.action for each in plan] == actions:
+            return sum(map(position.submit, plan))
+        citation = position.episode.standard_citation()
+        mask = position.mask(can_cite=bool(citation.subjects))
+        escalations = [each.action for each in self._plan(advice) if each.escalates] if advice else []
+        proposals = [Proposal(action, citation, action in escalations) for action in actions if mask[action]]
+        return sum(position.submit(proposal, waits=self._silences) for proposal in proposals)
+
+    def _plan(self, playbook: str) -> list[Proposal]:
+        return self._position.episode.plan(policy_address(known_playbook(playbook)))
+
+    def copy(self) -> Self:
+        return self._at(self._position.copy())
+
+    def _at(self, position: Position) -> Self:
+        other = object.__new__(type(self))
+        other._position, other._silences, other._view = position, self._silences, None
+        return other
+
+    __copy__ = copy
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self.copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _empty, (type(self),), vars(self) | {"_view": None}
+
+
+def _empty(kind: type[Simulation]) -> Simulation:
+    """Unpickling the state needs the compiled code."""
+    warm_up()
+    return object.__new__(kind)

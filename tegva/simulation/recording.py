@@ -1,0 +1,110 @@
+"""A build's episode: the playbook plays it in a hidden mode, and explores where it is labelled."""
+
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+
+from tegva.clock import steps_covering
+from tegva.errors import InputError
+from tegva.jit.blocks import duplicate
+from tegva.labelling.snapshot import DecisionPoint
+from tegva.simulation.position import Position
+from tegva.vocabulary import MODES, WAIT, Wake
+from tegva.world import stepping
+from tegva.world.engine import policy_address
+from tegva.world.episode import Proposal
+
+BEHAVIOUR_STREAM = 31337
+POOL_SECONDS_AFTER = 300  # the last decision
+
+
+class Recording:
+    """Plays one episode and keeps its record. Rollouts come later, from `points`."""
+
+    def __init__(self, position: Position) -> None:
+        self.position, self.episode = position, position.episode
+        self.seed, self.quota = self.episode.scenario.seed, self.episode.engine.recipe.decisions
+        self.draws = np.random.default_rng([self.seed, BEHAVIOUR_STREAM])
+        self.mode = int(self.draws.integers(len(MODES)))
+        self.points: list[DecisionPoint] = []
+        self.wakeups = np.zeros(128, stepping.WAKEUP)
+        # Rows of the tables of the same names.
+        self.submissions: list[tuple[float, ...]] = []
+        self.decisions: list[tuple[float, ...]] = []
+        self.candidates: list[tuple[float, ...]] = []
+        self.plan_sizes: list[int] = []
+        self._points_before_onset = 0
+
+    def play(self, decision_step: int | None = None) -> Self:
+        """To the end, or to one of its decisions before anything is submitted there."""
+        if not any(point.step == decision_step for point in self.pauses()) and decision_step is not None:
+            raise InputError(
+                f"The episode with seed {self.seed} has no decision at step {decision_step}. "
+                f"Its decisions are at steps {[point.step for point in self.points]}."
+            )
+        return self
+
+    def pauses(self) -> Iterator[DecisionPoint]:
+        """Plays the episode, pausing at each labelled point before anything is submitted there."""
+        position, playbook = self.position, policy_address(MODES[self.mode])
+        while position.advance():
+            if position.wakeup == len(self.wakeups):
+                self.wakeups = duplicate(self.wakeups, 2 * len(self.wakeups))
+            stepping.describe(self.episode.state, self.wakeups, position.wakeup)
+            if self._is_labelled():
+                self.points.append(position.decision_point(position.candidates()))
+                yield self.points[-1]
+                self._decide(self.points[-1])
+            else:
+                plan = self.episode.plan(playbook)
+                self.plan_sizes.append(len(plan))
+                for proposal in plan:
+                    self._submit(proposal, 1.0)
+
+    def _is_labelled(self) -> bool:
+        if len(self.points) == self.quota.per_episode:
+            return False
+        episode, alerted = self.episode, bool(self.position.reasons & Wake.ALERT)
+        if episode.step >= episode.scenario.onset_step - 1:
+            return alerted or episode.holdings().can_cite
+        early = alerted and self._points_before_onset < self.quota.before_onset
+        self._points_before_onset += early
+        return early
+
+    def _decide(self, point: DecisionPoint) -> None:
+        candidates, citation = point.candidates.tolist(), point.snapshots[0].citation
+        episode, exploration = self.episode, self.quota.exploration
+        plans = [[proposal.action for proposal in episode.plan(policy_address(mode))] for mode in MODES]
+        planned = plans[self.mode]
+
+        def propensity(action: int) -> float:
+            return exploration / len(candidates) * (action in candidates) + (1 - exploration) * (action in planned)
+
+        explores = self.draws.random() < exploration
+        baselines = [_index_in(plan[0] if plan else WAIT, candidates) for plan in plans]
+        applied, separates = episode.step >= episode.scenario.onset_step, self.position.worlds.trace_separates_worlds()
+        key = (self.seed, episode.step)
+        self.decisions.append(
+            (*key, self.position.wakeup, len(candidates), explores, *baselines, applied, -1, separates)
+        )
+        self.candidates += [(*key, action, _index_in(action, planned), propensity(action)) for action in candidates]
+        self.plan_sizes.append(len(planned))
+        if len(self.points) == self.quota.per_episode:
+            episode.recorder["summaries_until"] = episode.step + steps_covering(POOL_SECONDS_AFTER)
+
+        if explores:
+            proposals = [Proposal(candidates[self.draws.integers(len(candidates))], citation)]
+        else:
+            proposals = episode.plan(policy_address(MODES[self.mode]))
+        for proposal in proposals:
+            self._submit(proposal, propensity(proposal.action))
+
+    def _submit(self, proposal: Proposal, propensity: float) -> None:
+        accepted = self.position.submit(proposal)
+        when = (self.position.wakeup, self.episode.step)
+        self.submissions.append((self.seed, len(self.submissions), *when, proposal.action, accepted, propensity))
+
+
+def _index_in(action: int, actions: list[int]) -> int:
+    return actions.index(action) if action in actions else -1

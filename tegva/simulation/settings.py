@@ -1,0 +1,100 @@
+"""All that results depend on, besides the seed. It needs no compiler, and can be sent to another process."""
+
+import importlib.util
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self, TypeAlias
+
+from tegva.dataset.sources import BuildSource
+from tegva.errors import InputError, TegvaError
+from tegva.kernel import Kernel, load_kernel
+from tegva.recipe import Recipe, load_recipe
+from tegva.recipe.fields import FOLLOW_UPS, split_follow_up
+from tegva.store.manifest import Plan, read_plan
+from tegva.store.storage import checksum
+from tegva.versions import RESULTS_VERSION
+
+File: TypeAlias = str | os.PathLike[str]
+
+
+class EpisodeError(TegvaError):
+    def __init__(self, seed: int, cause: str) -> None:
+        super().__init__(seed, cause)
+        self.seed = seed
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"the episode with seed {self.seed} failed: {self.cause}"
+
+
+@dataclass(frozen=True)
+class Settings:
+    recipe: Recipe
+    kernel: Kernel | None = None
+    follow_up_source: str | None = None  # the text of the recipe's follow-up file, if it names one
+    results_version: int = RESULTS_VERSION
+
+    @classmethod
+    def of(cls, recipe: Recipe, kernel: Kernel | File | None = None) -> Self:
+        return cls(recipe, _loaded(kernel), follow_up_source(recipe))
+
+    @classmethod
+    def of_build(
+        cls, build: BuildSource, kernel: File | None, follow_up: File | None = None, *, rollouts: bool = False
+    ) -> Self:
+        """The world that made a build. Its follow-up file runs only if `rollouts` need it and the user names it."""
+        plan, recipe = read_plan(build.storage) or build.manifest.plan, build.built_recipe
+        if plan.results_version > RESULTS_VERSION:
+            raise InputError(
+                f"{build.storage} has results version {plan.results_version} and this tegva has {RESULTS_VERSION}, so "
+                "a replay would differ. Upgrade tegva."
+            )
+        if kernel is None and plan.kernel_sha256 and not (plan.kernel_path and Path(plan.kernel_path).exists()):
+            raise InputError("This build uses the kernel. Add --kernel PATH; `tegva kernel fetch` prints one.")
+        source = named_follow_up(plan, recipe, follow_up)
+        if rollouts and plan.follow_up_sha256 and source is None:
+            raise InputError(
+                f"This build's rollouts ran the follow-up policy in {Path(recipe.follow_up.rpartition(':')[0]).name}. "
+                "To run that code again, name the file with --follow-up FILE.py."
+            )
+        recipe, source = (recipe, source) if rollouts else (without_own_follow_up(recipe), None)
+        return cls(recipe, _loaded(kernel or plan.kernel_path), source, plan.results_version)
+
+
+def _loaded(kernel: Kernel | File | None) -> Kernel | None:
+    return kernel if kernel is None or isinstance(kernel, Kernel) else load_kernel(kernel)
+
+
+def follow_up_source(recipe: Recipe) -> str | None:
+    """The text of the user's follow-up file, or None for a built-in policy."""
+    if not (own := split_follow_up(recipe.follow_up)):
+        return None
+    path = Path(own[0]).expanduser()
+    try:
+        return importlib.util.decode_source(path.read_bytes())
+    except (OSError, SyntaxError, UnicodeError) as error:
+        raise InputError(
+            f"Cannot read the follow-up policy {path}: {error}. Name a UTF-8 file, as FILE.py:FUNCTION, "
+            f"or one of {', '.join(FOLLOW_UPS)}."
+        ) from None
+
+
+def without_own_follow_up(recipe: Recipe) -> Recipe:
+    """A follow-up file is code, and a build may come from anyone. It acts in rollouts only."""
+    return load_recipe(recipe, {"follow_up": "act_first"}) if split_follow_up(recipe.follow_up) else recipe
+
+
+def named_follow_up(plan: Plan, recipe: Recipe, path: File | None) -> str | None:
+    """The text of the file that the user names as a build's follow-up, if it is the one that made the build."""
+    if path is None:
+        return None
+    if not (own := split_follow_up(recipe.follow_up)):
+        raise InputError(f"This build's follow-up is {recipe.follow_up}, not a file. Leave out --follow-up.")
+    file = (split_follow_up(os.fspath(path)) or (os.fspath(path),))[0]
+    source = follow_up_source(load_recipe(recipe, {"follow_up": f"{file}:{own[1]}"})) or ""
+    if checksum(source.encode()) != plan.follow_up_sha256:
+        raise InputError(
+            f"{file} is not the {Path(own[0]).name} that made this build: its hash differs. Name that version."
+        )
+    return source

@@ -1,0 +1,23 @@
+"""Results versions. A build keeps the rules of its own, so that it can be checked, resumed and grown for ever."""
+
+from tegva.store.manifest import Plan
+
+RESULTS_VERSION = 2  # rises whenever any bit of any result changes
+
+# The version that each rule begins with.
+EXACT_VERDICT_TIMES = 2
+GUARDED_FOLLOW_UPS = 2
+
+
+def notices_for(plan: Plan) -> list[str]:
+    """What is wrong in a build that keeps earlier rules."""
+    version = plan.results_version
+    faults = []
+    if version < EXACT_VERDICT_TIMES:
+        faults.append("its posterior is wrong where a trace ends just after a repair, in the same step")
+    if plan.follow_up_sha256 and version < GUARDED_FOLLOW_UPS:
+        faults.append("its labels are wrong if its follow-up policy writes to the defender")
+    return [
+        f"This build keeps the rules of results version {version}, so {fault}. A new build has that mended."
+        for fault in faults
+    ]

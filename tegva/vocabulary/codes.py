@@ -1,0 +1,89 @@
+"""The small sets of codes that evidence and episodes are described with."""
+
+from enum import IntEnum, IntFlag
+from typing import Any
+
+
+class SensorFault(IntEnum):
+    NONE = 0
+    FROZEN = 1
+    DRIFT = 2
+    BIAS = 3
+
+
+class Mode(IntEnum):
+    """The playbook's two habits."""
+
+    ACT_FIRST = 0
+    INVESTIGATE_FIRST = 1
+
+
+class Kind(IntEnum):
+    """The published kinds of evidence. Each later tool that gives verdicts adds one to `KINDS`."""
+
+    WINDOW_SUMMARY = 0
+    HISTORIAN = 1
+    FIELD_CHECK = 2
+    ALERT = 3
+    LINK_HEALTH = 4
+    TRACE_LINK = 5
+    OPERATOR_REPORT = 6
+    RECEIPT = 7
+
+
+class Family(IntEnum):
+    OBSERVE = 0
+    RESPOND = 1
+    MONITOR = 2
+    ESCALATE = 3
+
+
+class Status(IntEnum):
+    """Receipt statuses. The last four are in the published vocabulary and never occur."""
+
+    ACCEPTED = 0
+    REJECTED = 1
+    RUNNING = 2
+    SUCCEEDED = 3
+    FAILED = 4
+    TIMED_OUT = 5
+    DUPLICATE = 6
+    COMPENSATED = 7
+
+
+class Alert(IntEnum):
+    STALE = 0
+    DEVIATION = 1
+
+
+class Report(IntEnum):
+    """What a link report says."""
+
+    LOSS = 0
+    BACKUP = 1
+
+
+class Wake(IntFlag):
+    """Why the defender was woken."""
+
+    ALERT = 1
+    ACTION_ENDED = 2
+    REMINDER = 4
+    TICK = 8
+
+
+def names(members: type[IntEnum]) -> tuple[str, ...]:
+    return tuple(member.name.lower() for member in members)
+
+
+def enum_of(title: str, members: tuple[str, ...]) -> Any:
+    """The inverse of `names`."""
+    return IntEnum(title, [name.upper() for name in members], start=0, module=__package__)
+
+
+SENSOR_FAULTS = names(SensorFault)
+MODES = names(Mode)
+FAMILIES = names(Family)
+RECEIPT_STATUSES = names(Status)
+STATS = ("last", "mean", "std", "slope", "frac_unchanged")
+SIDE_EFFECT_CLASSES = ("none", "observational", "reversible", "partially_reversible", "irreversible")

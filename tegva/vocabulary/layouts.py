@@ -1,0 +1,142 @@
+"""A build's own vocabulary: the rows that it has, and what each column of a payload and of an action means."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any, Self
+
+from tegva.vocabulary import codes, process
+from tegva.vocabulary.causes import CAUSES, PUBLISHED_CAUSES
+from tegva.vocabulary.codes import Kind
+from tegva.vocabulary.tools import (
+    ACTIONS,
+    KINDS,
+    PUBLISHED_TOOLS,
+    SOURCE_KIND,
+    SOURCES,
+    TOOL_ROWS,
+    TOOLS,
+    VERDICT_KINDS,
+    ToolRow,
+)
+
+PAYLOAD_WIDTH = 95
+GROUP_MEASUREMENTS = tuple(tuple(process.MEASUREMENTS[each] for each in group) for group in process.GROUP_CHANNELS)
+Columns = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Rows are only ever added, so a code means the same in every build. Shapes and offsets do not: take them here."""
+
+    causes: tuple[str, ...]
+    tools: tuple[str, ...]
+    sources: tuple[str, ...]
+    payload_columns: tuple[Columns, ...]  # by source
+    action_columns: Columns
+
+    @classmethod
+    def stored(cls, vocab: Mapping[str, Any]) -> Self:
+        """From the `vocab` of a build. A ValueError names a row that this tegva lacks or numbers otherwise."""
+        for key, known in (("causes", CAUSES), ("tools", TOOLS), ("sources", SOURCES)):
+            if strange := [name for code, name in enumerate(vocab[key]) if known[code : code + 1] != (name,)]:
+                raise ValueError(f"its {key} include {strange[0]}")
+        layouts = tuple(tuple(vocab["payload_layout"][source]) for source in vocab["sources"])
+        causes, tools, sources, columns = (
+            tuple(vocab[key]) for key in ("causes", "tools", "sources", "action_columns")
+        )
+        return cls(causes, tools, sources, layouts, columns)
+
+    @cached_property
+    def actions(self) -> tuple[str, ...]:
+        return tuple(action.name for action in ACTIONS if action.tool < len(self.tools))
+
+    @property
+    def source_kind(self) -> tuple[int, ...]:
+        return SOURCE_KIND[: len(self.sources)]
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        return KINDS[: self.source_kind[-1] + 1]
+
+    @property
+    def worlds(self) -> tuple[str, ...]:
+        """A link and a module make two, and each later cause can add one."""
+        return ("sampled", "twin", *(f"twin_{2 + added}" for added in range(len(self.causes) - PUBLISHED_CAUSES)))
+
+    @cached_property
+    def payload_dim(self) -> tuple[int, ...]:
+        return tuple(map(len, self.payload_columns))
+
+    @cached_property
+    def payload_scaled(self) -> tuple[tuple[bool, ...], ...]:
+        return tuple(
+            tuple(name == "score" or (kind < Kind.ALERT and not name.endswith(":frac_unchanged")) for name in columns)
+            for kind, columns in zip(self.source_kind, self.payload_columns, strict=True)
+        )
+
+    def columns_of(self, source: str) -> Columns:
+        return self.payload_columns[self.sources.index(source)]
+
+    def one_hot(self, source: str, key: str) -> slice:
+        """Where a source's payload has the columns `key=NAME`."""
+        return block(self.columns_of(source), f"{key}=")
+
+
+def block(columns: Columns, prefix: str) -> slice:
+    """The columns with a prefix. Empty if there is none."""
+    found = [index for index, column in enumerate(columns) if column.startswith(prefix)]
+    return slice(found[0], found[-1] + 1) if found else slice(0, 0)
+
+
+def argument_column(row: ToolRow) -> str:
+    return f"arg:{row.name}.{row.argument}"
+
+
+@cache
+def first_rows(cause_count: int, tool_count: int) -> Vocabulary:
+    """The vocabulary of a world with the first so many rows."""
+    causes, tools = CAUSES[:cause_count], TOOLS[:tool_count]
+    later = [kind for kind, tool in VERDICT_KINDS.items() if PUBLISHED_TOOLS <= tool < tool_count]
+    payloads = (*_published_payloads(causes, tools), *map(_verdict_columns, later))
+    if max(map(len, payloads)) > PAYLOAD_WIDTH:
+        raise ValueError(f"{len(tools)} tools and {len(causes)} causes do not fit in payloads of {PAYLOAD_WIDTH}")
+    action_columns = (
+        *(f"tool:{name}" for name in tools),
+        *(f"family:{name}" for name in codes.FAMILIES),
+        *(f"target_kind:{name}" for name in process.TARGET_KINDS),
+        *(f"target:{name}" for name in process.TARGETS),
+        *(argument_column(row) for row in TOOL_ROWS[:tool_count] if row.argument),
+        "log1p_duration_median_s",
+        "log1p_duration_q90_s",
+        "resource_cost_rel",
+        *(f"side_effect:{name}" for name in codes.SIDE_EFFECT_CLASSES),
+    )
+    return Vocabulary(causes, tools, SOURCES[: len(payloads)], payloads, action_columns)
+
+
+def _published_payloads(causes: Columns, tools: Columns) -> tuple[Columns, ...]:
+    checked = ("field", "published", "published_minus_field")
+    alerted = (*_one_hot("subject", process.MODULES), *_one_hot("measurement", process.MEASUREMENTS))
+    return (
+        *(tuple(f"{name}:{stat}" for name in names for stat in codes.STATS) for names in GROUP_MEASUREMENTS),
+        *(tuple(f"{name}:delivered" for name in names) for names in GROUP_MEASUREMENTS),
+        *(tuple(f"{name}:{part}" for part in checked for name in names) for names in GROUP_MEASUREMENTS),
+        (*codes.names(codes.Alert), "score", *alerted),
+        (*codes.names(codes.Report), *_one_hot("subject", process.LINKS)),
+        _verdict_columns(Kind.TRACE_LINK),
+        _one_hot("cause", causes),
+        (*_one_hot("tool", tools), *_one_hot("status", codes.RECEIPT_STATUSES), *_one_hot("subject", process.TARGETS)),
+    )
+
+
+def _verdict_columns(kind: int) -> Columns:
+    row = TOOL_ROWS[VERDICT_KINDS[kind]]
+    return (row.verdicts[1], "backup", *_one_hot("subject", row.targets))
+
+
+def _one_hot(key: str, names: Iterable[str]) -> Columns:
+    return tuple(f"{key}={name}" for name in names)
+
+
+PUBLISHED = first_rows(PUBLISHED_CAUSES, PUBLISHED_TOOLS)
