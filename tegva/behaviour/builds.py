@@ -1,5 +1,6 @@
 """A build's behaviour log as a `Log`: one step per wake-up, whose action is the first one submitted."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from tegva import vocabulary as v
 from tegva.behaviour.log import Loaded, Log
 from tegva.behaviour.tree import OTHER, ActionTree, Path
 from tegva.clock import seconds
+from tegva.dataset.layouts import ACTION_TOOL
 from tegva.dataset.reader import Dataset
 from tegva.dataset.split_rule import split_codes
 from tegva.store.parts import Tables
@@ -21,9 +23,14 @@ def _path(name: str) -> Path:
     return tool, argument
 
 
-# The first leaves are the registry's actions, under the same numbers.
-TREE = ActionTree([*map(_path, v.ACTION_NAMES), "idle", OTHER])
-IDLE, NOT_OFFERED = len(v.ACTIONS), len(v.ACTIONS) + 1
+@cache
+def _tree(vocabulary: v.Vocabulary) -> ActionTree:
+    return ActionTree([*map(_path, vocabulary.actions), "idle", OTHER])
+
+
+def idle_leaf(tree: ActionTree) -> int:
+    """It follows the build's actions, which keep their numbers. The next is for an action that was not offered."""
+    return len(tree) - 2
 
 
 class Steps(NamedTuple):
@@ -41,14 +48,20 @@ class Steps(NamedTuple):
 def read_steps(data: Dataset) -> Steps:
     """In the order train, val, test."""
     splits = data.reopen(hidden=True).values()
-    blocks = [_steps(tables) for split in splits for tables in split.record_blocks(*TABLES) if len(tables["wakeups"])]
+    blocks = [
+        _steps(tables, data.vocabulary)
+        for split in splits
+        for tables in split.record_blocks(*TABLES)
+        if len(tables["wakeups"])
+    ]
     return Steps(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
 def steps_log(data: Dataset, steps: Steps) -> Log:
     assert data.recipe is not None  # only a build has the tables
+    idle = idle_leaf(_tree(data.vocabulary))
     return Log(
-        TREE,
+        _tree(data.vocabulary),
         steps.actions,
         steps.episodes,
         steps.context,
@@ -56,7 +69,7 @@ def steps_log(data: Dataset, steps: Steps) -> Log:
         exploration=data.recipe.decisions.exploration * steps.labelled,
         regimes=steps.regimes,
         regime_names=v.MODES,
-        never_explored=(IDLE, NOT_OFFERED),
+        never_explored=(idle, idle + 1),
     )
 
 
@@ -73,23 +86,24 @@ def rows_at(seeds: np.ndarray, numbers: np.ndarray, wanted_seeds: np.ndarray, wa
     return order[np.searchsorted(keys[order], (np.searchsorted(distinct, wanted_seeds) << 32) + wanted_numbers)]
 
 
-def _steps(tables: Tables) -> Steps:
+def _steps(tables: Tables, vocabulary: v.Vocabulary) -> Steps:
     wakeups, submissions, candidates = tables["wakeups"], tables["submissions"], tables["candidates"]
 
     def row(table: np.ndarray, key: str) -> np.ndarray:
         return rows_at(wakeups["seed"], wakeups[key], table["seed"], table[key])
 
-    mask = np.ones((len(wakeups), len(TREE)), dtype=bool)
-    mask[:, :IDLE] = wakeups["admissible"] & ~wakeups["labelled"][:, None]
+    idle = idle_leaf(_tree(vocabulary))
+    mask = np.ones((len(wakeups), idle + 2), dtype=bool)
+    mask[:, :idle] = wakeups["admissible"] & ~wakeups["labelled"][:, None]
     mask[row(candidates, "step"), candidates["action"]] = True
     submitted = row(submissions, "wakeup")
     active, first = np.unique(submitted, return_index=True)
-    actions = np.full(len(wakeups), IDLE)
+    actions = np.full(len(wakeups), idle)
     actions[active] = submissions["action"][first]
     # The mask may not depend on what was then done, so an action outside it gets a leaf of its own.
-    actions[~mask[np.arange(len(actions)), actions]] = NOT_OFFERED
-    tools = np.zeros((len(wakeups), len(v.Tool)), dtype=bool)
-    tools[submitted, np.array([action.tool for action in v.ACTIONS])[submissions["action"]]] = True
+    actions[~mask[np.arange(len(actions)), actions]] = idle + 1
+    tools = np.zeros((len(wakeups), len(vocabulary.tools)), dtype=bool)
+    tools[submitted, ACTION_TOOL[submissions["action"]]] = True
     context = _context(wakeups, _signals(tables["arrivals"], row(tables["arrivals"], "wakeup"), len(wakeups)), tools)
     modes = tables["episodes"]["mode"][np.searchsorted(tables["episodes"]["seed"], wakeups["seed"])]
     return Steps(actions, wakeups["seed"], context, mask, wakeups["labelled"], modes.astype(int), wakeups["step"])

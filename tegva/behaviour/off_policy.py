@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from tegva.behaviour.builds import IDLE, read_steps, rows_at, steps_log
+from tegva.behaviour.builds import idle_leaf, read_steps, rows_at, steps_log
 from tegva.behaviour.hmpm import HMPM
 from tegva.behaviour.log import Log
 from tegva.behaviour.model import require
@@ -55,7 +55,10 @@ def estimate_off_policy(
     require(len(seeds) >= FOLDS, f"These splits have {len(seeds)} episodes with decisions. Use a larger build.")
     menus = Menus(np.repeat(np.arange(len(decisions)), decisions["n_candidates"]))
     log, rows = _history(data, decisions)
-    logged = candidates["action"] == np.where(log.actions[rows] == IDLE, WAIT, log.actions[rows])[menus.decision]
+    logged = (
+        candidates["action"]
+        == np.where(log.actions[rows] == idle_leaf(log.tree), WAIT, log.actions[rows])[menus.decision]
+    )
     bandit = Bandit(menus, episode, logged, np.concatenate([data[s].array(LABELS[labels]) for s in splits]))
     choices = _choices(menus, decisions, candidates["action"], rules or {})
     plans = np.concatenate([data[s].records("wakeups")[["plan_size", "labelled"]] for s in splits])
@@ -165,7 +168,7 @@ def _fitted_laws(log: Log, rows: np.ndarray, seeds: np.ndarray) -> np.ndarray:
         own = folds == fold
         model = HMPM(len(MODES), stay=1.0, residual_ridge=3.0, n_init=1).fit(log[~own])
         laws[own[rows]] = model.predict_proba(log[own])[(np.cumsum(own) - 1)[rows[own[rows]]]]
-    laws[:, WAIT] += laws[:, IDLE]
+    laws[:, WAIT] += laws[:, idle_leaf(log.tree)]
     return laws
 
 

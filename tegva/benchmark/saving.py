@@ -9,11 +9,10 @@ import numpy as np
 
 from tegva.benchmark.network import INSTALL_ADVICE, torch_is_installed
 from tegva.benchmark.rules import FittedRule
-from tegva.dataset.layouts import PAYLOAD_DIM
 from tegva.dataset.scaler import Scaler
 from tegva.errors import InputError
 from tegva.store.archives import read_archive, write_archive
-from tegva.vocabulary import PAYLOAD_WIDTH
+from tegva.vocabulary import PAYLOAD_WIDTH, PUBLISHED
 
 File = str | os.PathLike[str]
 FORMAT = "tegva-rule/1"
@@ -44,7 +43,8 @@ def load_rule(path: File) -> FittedRule:
         if header["class"] == "NetworkRule" and not torch_is_installed():
             raise NeedsTorchError(f"{path} is a network, and {INSTALL_ADVICE}.")
         scaler = Scaler.from_json(header["scaler"])
-        scaler.apply(np.arange(len(PAYLOAD_DIM)), np.zeros((len(PAYLOAD_DIM), PAYLOAD_WIDTH)))  # fails now if ever
+        sources = len(PUBLISHED.sources)
+        scaler.apply(np.arange(sources), np.zeros((sources, PAYLOAD_WIDTH)))  # fails now if ever
         seeds = {name: arrays[name].astype(np.int64).ravel() for name in ("trained_on", "tuned_on")}
         kind = getattr(import_module(MODULE_OF[header["class"]]), header["class"])
         return kind.restore(arrays, name=str(header["name"]), scaler=scaler, settings=header["settings"], **seeds)

@@ -72,7 +72,7 @@ def _disturbed(idv: int, built_in: int, writer: int) -> list[np.ndarray]:
     plants, controllers = allocate(PLANT), allocate(CONTROLLER)
     start_plant(plants, built_in)
     start_controller(controllers[0], plants["field"][0, :, :1])
-    tapes = new_process_tape(noise_key(idv), 1.0, idv, 0, NEVER)
+    tapes = new_process_tape(noise_key(idv), 1.0, [idv] if idv else [], (), NEVER)
     samples = []
     for first in range(1, RUN_STEPS, SAMPLE_EVERY):
         _run(plants, controllers, tapes, built_in, writer, first, first + SAMPLE_EVERY - 1)

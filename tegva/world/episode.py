@@ -206,9 +206,13 @@ class Episode:
 
     def __setstate__(self, kept: dict[str, Any]) -> None:
         vars(self).update(kept)
-        # Copying aligns the vectors again, and the rules hold this process's addresses.
-        self.state = stepping.State(*map(duplicate, self.state))._replace(rules=self.engine.rules)
-        self.state = self.state._replace(items=duplicate(self.state.items, len(self.state.items) + FIRST_LOG_SIZE))
+        state = self.state
+        self.state = state._replace(
+            rules=self.engine.rules,  # with this process's addresses
+            lanes=duplicate(state.lanes),  # copying aligns the vectors again
+            tapes=duplicate(state.tapes),
+            items=duplicate(state.items, len(state.items) + FIRST_LOG_SIZE),
+        )
         self._bind()
 
     def with_incident(self, scenario: Scenario) -> "Episode":

@@ -19,7 +19,7 @@ def check_candidates(findings: Findings, tables: Tables, recipe: Recipe) -> None
         newest = known[np.argsort(-known["arrival_time"], kind="stable")[: recipe.decisions.candidate_items]]
         admissible = _at(tables["wakeups"], "admissible", seed, step).any(axis=0)
         expected = set(
-            np.flatnonzero(admissible & np.isin(ACTION_TARGET[: len(admissible)], _suggested_targets(newest)))
+            np.flatnonzero(admissible & np.isin(ACTION_TARGET[: admissible.size], _suggested_targets(newest)))
         )
         offered = set(_at(tables["candidates"], "action", seed, step))
         for action in sorted(offered ^ expected):
