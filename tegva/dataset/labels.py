@@ -226,7 +226,8 @@ def perturbed(worlds: np.ndarray, temperature: float, shift: float) -> np.ndarra
     else:
         odds = np.exp(relative(prior + temperature * worlds["log_likelihood"] if temperature else prior))
     result = worlds.copy()
-    result["weight"] = odds / np.add.reduceat(odds, starts)[decision]
+    possible = np.logical_or.reduceat(np.isfinite(prior), starts)[decision]
+    result["weight"] = np.where(possible, odds / np.add.reduceat(odds, starts)[decision], first)
     return result
 
 

@@ -13,7 +13,7 @@ from tegva.behaviour.off_policy import Bandit, evaluate_rule, true_propensities
 from tegva.behaviour.text import off_policy_text
 from tegva.cli import main
 from tegva.dataset.menus import Menus
-from tegva.vocabulary import ACTION_NAMES, WAIT
+from tegva.vocabulary import ACTION_NAMES, PUBLISHED, WAIT
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +43,7 @@ def test_context_and_mask_use_nothing_from_the_step_or_after_it(data, cut):
         "arrivals": tables["arrivals"][tables["arrivals"]["wakeup"] <= cut],
     }
     rows = tables["wakeups"]["wakeup"] <= cut
-    whole, partial = builds._steps(tables), builds._steps(earlier)
+    whole, partial = (builds._steps(each, PUBLISHED) for each in (tables, earlier))
     assert np.array_equal(whole.context[rows], partial.context[rows])
     assert np.array_equal(whole.mask, partial.mask)
     assert not np.array_equal(whole.context, partial.context)
