@@ -36,7 +36,7 @@ def print_row(*cells: object) -> None:
 def series_log_likelihood(folder: Path, name: str, model: WindowModel) -> float:
     column, given = SERIES[name]
     log = Log.from_actions(read_table(folder / f"{name}.csv").text(column))
-    return float(model.fit(log, np.arange(given, len(log))).score_samples(log)[given:].sum())
+    return float(model.fit(log, rows=np.arange(given, len(log))).score_samples(log)[given:].sum())
 
 
 @app.command
@@ -63,7 +63,7 @@ def trial(states: np.ndarray, n_states: int, order: int, random: np.random.Gener
     log = Log.from_actions(states, tree=ActionTree(range(n_states)))
     windows = random.permutation(np.arange(order, len(log)))
     test, train = np.split(windows, [len(windows) // 4])
-    models = [model.fit(log, train) for model in contenders(order).values()]
+    models = [model.fit(log, rows=train) for model in contenders(order).values()]
     return [100 * top1_hits(model.predict_proba(log)[test], states[test]).mean() for model in models]
 
 
@@ -83,7 +83,7 @@ def inflation(folder: Path, trials: int = 500) -> None:
         states = 4 * rises + np.minimum(np.abs(values) // rates.std(ddof=1), 3).astype(int)
         random = np.random.default_rng(0)
         accuracy = np.mean([trial(states, 8, 3, random) for _ in range(trials)], axis=0)
-        lags = MaxMarkovChain(3, 0).fit(states, np.arange(3, len(states))).winning_lags(states)[3:]
+        lags = MaxMarkovChain(3, 0).fit(states, rows=np.arange(3, len(states))).winning_lags(states)[3:]
         shares = ", ".join(f"{100 * np.mean(lags == lag):.0f}" for lag in (1, 2, 3))
         commonest = 100 * np.bincount(states[3:]).max() / len(lags)
         print_row(name, *(f"{value:.1f}" for value in (*accuracy, commonest)), shares)

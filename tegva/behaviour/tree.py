@@ -28,9 +28,9 @@ def as_path(action: Any) -> Path:
     return tuple("" if is_missing(part) else part.decode() if isinstance(part, bytes) else str(part) for part in parts)
 
 
-def _as_whole_numbers(path: Path) -> Path:
-    """One gap turns pandas' integers into floats, so 1.0 must find the action 1, and the reverse."""
-    return tuple(re.sub(r"^(-?\d+)\.0$", r"\1", part) for part in path)
+def _plain_spelling(path: Path) -> Path:
+    """One gap turns pandas' integers into floats, so 1.0 is 1. So is [1], as 0.1.0 named a column vector's cells."""
+    return tuple(re.sub(r"^(-?\d+)\.0?$", r"\1", re.sub(r"^\['?(.*?)'?\]$", r"\1", part)) for part in path)
 
 
 def path_name(path: Path) -> str:
@@ -70,7 +70,7 @@ class ActionTree:
         self.paths = (*self.leaves, *inner)
         self.root = len(self.leaves)
         self._nodes = {path: node for node, path in enumerate(self.paths)}
-        self._by_number = {_as_whole_numbers(path): node for path, node in self._nodes.items()}
+        self._by_plain_spelling = {_plain_spelling(path): node for path, node in self._nodes.items()}
         self.descriptors = {path: np.asarray(rows, dtype=float) for path, rows in (descriptors or {}).items()}
         for path, rows in self.descriptors.items():
             if path not in inner or rows.ndim != 2 or len(rows) != len(self._children(path)):
@@ -93,7 +93,7 @@ class ActionTree:
     def node(self, path: Path) -> int:
         if path in self._nodes:
             return self._nodes[path]
-        node = self._by_number.get(_as_whole_numbers(path), self._nodes.get(OTHER))
+        node = self._by_plain_spelling.get(_plain_spelling(path), self._nodes.get(OTHER))
         if node is None:
             raise InputError(
                 f"The action {path_name(path)!r} is not in the model's tree. Fit on a tree that lists it, or one with "

@@ -39,6 +39,13 @@ def test_a_gap_changes_no_other_action(gappy):
     assert model.score_samples(gappy) == pytest.approx(model.score_samples([1, None, 2]))
 
 
+@pytest.mark.parametrize("values", [[1, 2, 2], [1.0, 2.0, 2.0], ["a", "b", "b"]])
+def test_a_model_with_the_old_names_of_a_column_vector_still_reads_one(values):
+    column = np.array(values)[:, None]
+    old = MarkovChain().fit([str(row) for row in column])
+    assert old.score(column) == MarkovChain().fit(column).score(column)
+
+
 def test_rows_of_an_operation_and_its_argument():
     rows = [["scan", "web"], ["wait", None]]
     for actions in (rows, np.array(rows), zip(*zip(*rows, strict=True), strict=True)):
