@@ -7,6 +7,7 @@ from tegva.clock import NEVER
 from tegva.jit import entry_point
 from tegva.jit.blocks import allocate, duplicate, simd
 from tegva.jit.calls import Signature
+from tegva.jit.compiler import compiled_folder
 from tegva.kernel import Kernel
 from tegva.plant import model
 from tegva.plant.controller import CONTROLLER, command_valves, start_controller
@@ -62,7 +63,7 @@ def compare_models(processes: np.ndarray, kernel: Kernel) -> dict[str, float]:
 
 def model_agreement(kernel: Kernel) -> dict[str, float]:
     """Over eight closed-loop hours under each disturbance, or up to its trip."""
-    with machine_lock("compile"):
+    with machine_lock("compile", filled=compiled_folder(__name__) / "agreement.complete"):
         built_in, writer = Signature(PROCESS).c_address(model.evaluate), WRITE_AHEAD.address(write_ahead)
         samples = [sample for idv in range(1, len(DISTURBANCES) + 1) for sample in _disturbed(idv, built_in, writer)]
     return compare_models(np.concatenate([sample.view(np.uint8) for sample in samples]).view(PROCESS), kernel)

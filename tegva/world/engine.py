@@ -14,6 +14,7 @@ from tegva.cache import cache_folder, machine_lock
 from tegva.errors import InputError
 from tegva.jit import entry_point
 from tegva.jit.calls import Signature
+from tegva.jit.compiler import compiled_folder
 from tegva.kernel import Kernel
 from tegva.plant import model
 from tegva.plant.seam import PROCESS
@@ -76,9 +77,10 @@ _own_policies: list[Any] = []  # their compiled code lives as long as they do
 def _own_policy(follow_up: str, source: str) -> int:
     """Compiles the user's function from a copy in the cache, so that each machine does it once."""
     name = follow_up.rpartition(":")[2]
-    with machine_lock("compile"):
+    module = f"follow_up_{hashlib.sha256(source.encode()).hexdigest()[:20]}"
+    with machine_lock("compile", filled=compiled_folder(module) / f"{module}.{name}.complete"):
         try:
-            function = getattr(_import_text(source), name)
+            function = getattr(_import_text(module, source), name)
             _own_policies.append(entry_point(getattr(function, "py_func", function), boundscheck=True))
         except Exception as error:
             raise InputError(f"Cannot load the follow-up policy {follow_up}: {error!r}. Correct the file.") from error
@@ -91,13 +93,13 @@ def _own_policy(follow_up: str, source: str) -> int:
             ) from error
 
 
-def _import_text(source: str) -> Any:
-    name = f"follow_up_{hashlib.sha256(source.encode()).hexdigest()[:20]}"
+def _import_text(name: str, source: str) -> Any:
     path = cache_folder() / "follow_ups" / f"{name}.py"
-    path.parent.mkdir(exist_ok=True)
-    draft = path.with_suffix(f".{os.getpid()}")
-    draft.write_bytes(source.encode())
-    draft.replace(path)
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        draft = path.with_suffix(f".{os.getpid()}")
+        draft.write_bytes(source.encode())
+        draft.replace(path)
     module = sys.modules[name] = type(sys)(name)
     exec(compile(source, path, "exec"), vars(module))
     return module

@@ -33,9 +33,10 @@ def test_a_follow_up_changes_the_rollouts_and_nothing_else(name, default):
     assert [table for table in default if default[table].tobytes() != other[table].tobytes()] == ["rollouts"]
 
 
-def test_the_documented_policy_runs_from_a_file_or_from_its_text(tmp_path, default):
+def test_the_documented_policy_runs_from_a_file_or_from_its_text(tmp_path, default, monkeypatch):
     (source,) = re.findall(r"```python\n(.*?)```", DOCS.read_text(encoding="utf-8"), re.DOTALL)
     from_file = run(write(tmp_path, source))["rollouts"]
+    monkeypatch.setattr("tegva.cache.FileLock", None)  # it is compiled now, so it needs no lock
     elsewhere = Settings(load_recipe("stress", {"follow_up": "elsewhere.py:follow_up"}), follow_up_source=source)
     assert from_file.tobytes() == raw_tables(elsewhere, SEEDS)["rollouts"].tobytes()
     survived = (from_file["trip_code"] == 0) & (default["rollouts"]["trip_code"] == 0)
