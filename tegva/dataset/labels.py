@@ -225,9 +225,9 @@ def perturbed(worlds: np.ndarray, temperature: float, shift: float) -> np.ndarra
         odds = (relative(np.where(likeliest, prior, -np.inf)) == 0).astype(float)
     else:
         odds = np.exp(relative(prior + temperature * worlds["log_likelihood"] if temperature else prior))
-    result = worlds.copy()
-    possible = np.logical_or.reduceat(np.isfinite(prior), starts)[decision]
-    result["weight"] = np.where(possible, odds / np.add.reduceat(odds, starts)[decision], first)
+    odds *= np.isfinite(prior)
+    result, total = worlds.copy(), np.add.reduceat(odds, starts)[decision]
+    result["weight"] = np.divide(odds, total, out=first.astype(float), where=total > 0)
     return result
 
 

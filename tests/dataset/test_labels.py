@@ -154,3 +154,17 @@ def test_the_perturbed_posterior(ratio, temperature, shift, link):
     )
     expected = [link, 1 - link, 1 - link, link, 1, 0]
     assert perturbed(worlds, temperature, shift)["weight"] == pytest.approx(expected, abs=5e-5)
+
+
+@pytest.mark.parametrize(
+    ("temperature", "shift", "odds"),
+    [
+        (1, 0, [0.5 * 0.1, 0.3 * 0.4, 0.2 * 0.4, 0]),
+        (2, 1, [0.5 * math.e * 0.01, 0.3 * 0.16, 0.2 * 0.16, 0]),
+        (math.inf, 0, [0, 1, 0, 0]),
+    ],
+)
+def test_the_perturbed_posterior_of_four_worlds(temperature, shift, odds):
+    columns = {"log_prior": np.log([0.5, 0.3, 0.2, 0.9]), "log_likelihood": np.log([0.1, 0.4, 0.4, 1])}
+    worlds = table(schema.WORLDS, 4, world=range(4), cause=range(1, 5), excluded=[0, 0, 0, 1], **columns)
+    assert perturbed(worlds, temperature, shift)["weight"] == pytest.approx(np.divide(odds, sum(odds)))

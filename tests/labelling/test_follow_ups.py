@@ -1,12 +1,19 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import tegva
 from tegva.errors import InputError
 from tegva.recipe import load_recipe
 from tegva.simulation import raw_tables
 from tegva.simulation.settings import EpisodeError, Settings
+from tegva.versions import RESULTS_VERSION
+from tegva.vocabulary import PRODUCTION_FRACTIONS, Kind, Status, Tool
+from tegva.world.items import kinds_of
+from tegva.world.memory import DEFENDER
+from tegva.world.stepping import AtWakeup
 from tests.simulating import simulate
 
 SEEDS = [500001, 500004]
@@ -68,3 +75,66 @@ def test_a_policy_that_reads_out_of_bounds_fails_its_episode_and_harms_no_other(
     with pytest.raises(EpisodeError, match=r"seed 500001.*IndexError"):
         run(write(tmp_path, source))
     assert run("act_first")["rollouts"].tobytes() == default["rollouts"].tobytes()
+
+
+# One compilation serves every case: the test says in the notes what the policy is to do.
+MEDDLER = """
+from tegva.world.follow_up import act_first
+
+def follow_up(defender, plan):
+    act_first(defender, plan)
+    case = defender.notes[0]
+{cases}
+"""
+FORGERIES = {
+    "plan.size = 999": "plan.size",
+    "plan.size, plan.actions[0] = 1, 200": "not in the registry",
+    "plan.size, plan.actions[0], plan.citations[0].subjects, plan.citations[0].valid_until = 1, 35, 2, 1e9": "cite()",
+}
+
+
+def writes_to(dtype, place):
+    """A statement for each field that changes it, with the field's name."""
+    for name in dtype.names:
+        kind, field = dtype[name], f"{place}.{name}"
+        if kind.names:
+            yield from writes_to(kind, field)
+        else:
+            entry = (
+                field + (str([size - 1 for size in kind.shape]) if kind.shape else "") + ".key" * bool(kind.base.names)
+            )
+            yield f"{entry} = {'not ' if kind.kind == 'b' else '1 + '}{entry}", f"changed {field},"
+
+
+def meddled(source, case, results_version):
+    recipe = load_recipe("stress", {"follow_up": "meddler.py:follow_up", "replicates": 1, "horizon": 1800})
+    run = tegva.Simulation(Settings(recipe, None, source, results_version), seed=500012)
+    run.advance(run.hidden.incident.onset + 300)
+    run._position.episode.defender["notes"][0] = case
+    return run.hidden.label("trace_link(sensor:reactor)")["y_J"][0]
+
+
+def test_a_policy_can_change_no_field_of_the_defender_and_forge_no_plan():
+    cases = dict(writes_to(DEFENDER, "defender")) | FORGERIES | {"defender.backup_available = True": "backup_available"}
+    own = cases.pop("defender.notes[15] = 1 + defender.notes[15]")
+    statements = ["defender.notes[15] += 1", *cases]
+    source = MEDDLER.format(cases="\n".join(f"    if case == {n}: {each}" for n, each in enumerate(statements)))
+    assert own and len(cases) > 40
+    honest = meddled(source, 0, RESULTS_VERSION)
+    for case, message in enumerate(cases.values(), 1):
+        with pytest.raises(ValueError, match=re.escape(message)):
+            meddled(source, case, RESULTS_VERSION)
+    assert meddled(source, len(cases), 1) != honest == meddled(source, 0, 1)  # a build of that version keeps its rules
+
+
+def test_the_documented_policy_undoes_its_cut():
+    (source,) = re.findall(r"```python\n(.*?)```", DOCS.read_text(encoding="utf-8"), re.DOTALL)
+    recipe = load_recipe("natural", {"follow_up": "cautious.py:follow_up"})
+    run = tegva.Simulation(Settings(recipe, follow_up_source=source), seed=1002)
+    run.advance(run.hidden.incident.onset + 300)
+    episode = run.hidden.sample(0, world=0)._position.episode
+    episode.run_to(episode.scenario.end_step, AtWakeup.FOLLOW_UP)
+    items = episode.items
+    ended = items[(items["finding"] == Status.SUCCEEDED) & (items["detail"] == Tool.SET_PRODUCTION)]
+    assert np.count_nonzero(kinds_of(ended) == Kind.RECEIPT) == 2
+    assert PRODUCTION_FRACTIONS[episode.defender["production_level"]] == 1

@@ -60,3 +60,29 @@ def test_it_can_be_used(old, data, cli, tmp_path):
     assert np.isfinite(next(iter(tegva.open(old).train.batches(2)))["payload"]).all()
     np.testing.assert_array_equal(data.relabel().train.array("y_J_belief"), data.train.array("y_J_belief"))
     assert cli("export", old, tmp_path / "npz", "--format", "npz")[0] == 0
+
+
+def test_it_checks_and_explains_under_its_own_rules_with_a_notice(old, cli):
+    unchecked = {each.name for each in tegva.check(old).checks if each.outcome != "passed"}
+    assert unchecked == {"kernel_hash", "kernel_labels"}  # which need the kernel
+    for command in (["check", old, "--sample", 0], ["explain", old]):
+        code, out, err = cli(*command)
+        assert code == 0 and "keeps the rules of results version 1, so its posterior is wrong" in out + err
+
+
+@pytest.mark.parametrize("lost", [["episodes"], ["plan.json", "manifest.json"]])
+def test_it_resumes_and_grows_with_its_original_command(old, data, cli, tmp_path, lost):
+    out = shutil.copytree(old, tmp_path / "out", ignore=shutil.ignore_patterns(*lost, "manifest.json"))
+    options = [
+        "--recipe=stress",
+        "--replicates=2",
+        "--set=horizon=3600",
+        "--set=decisions.per_episode=2",
+        "--workers=1",
+    ]
+    code, _, err = cli("build", out, *options, "--episodes=3")
+    assert code == 0 and "results version 1" in err
+    assert tegva.open(out).manifest.plan == data.manifest.plan
+    assert tegva.status(out).content_hash == data.manifest.content_hash
+    assert cli("build", out, *options, "--episodes=4")[0] == 0
+    assert (tegva.status(out).episodes, tegva.status(out).results_version) == (4, 1)
