@@ -63,7 +63,7 @@ def test_it_can_be_used(old, data, cli, tmp_path):
 
 
 def test_it_checks_and_explains_under_its_own_rules_with_a_notice(old, cli):
-    unchecked = {each.name for each in tegva.check(old).checks if each.outcome != "passed"}
+    unchecked = {each.name for each in tegva.check(old).results if each.state != "passed"}
     assert unchecked == {"kernel_hash", "kernel_labels"}  # which need the kernel
     for command in (["check", old, "--sample", 0], ["explain", old]):
         code, out, err = cli(*command)

@@ -37,7 +37,7 @@ def published_results(folder, overrides):
     """All that added rows could disturb: a new build, and what is read from one of the release."""
     built = tegva.build(folder / "new", "stress", overrides=FIVE_EPISODES | overrides, workers=1, progress=False)
     shutil.unpack_archive(REPOSITORY / "tests" / "fixtures" / "format-1.zip", folder / "old")
-    assert tegva.check(folder / "old").passed
+    assert tegva.check(folder / "old").ok
     return json.dumps(
         {
             "hash": built.content_hash,
@@ -105,7 +105,7 @@ def test_a_recipe_with_them_is_written_and_read(tmp_path):
 
 @in_the_copy
 def test_the_build_passes_every_check(data):
-    skipped = {each.name for each in tegva.check(data.path, sample=6).checks if each.outcome != "passed"}
+    skipped = {each.name for each in tegva.check(data.path, sample=6).results if each.state != "passed"}
     assert skipped == {"kernel_hash", "kernel_labels"}
 
 
