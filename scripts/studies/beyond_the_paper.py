@@ -68,7 +68,7 @@ def main() -> None:
 
 
 def experiments(published_at: Path, fresh_at: Path, further_at: Path, kept: Path) -> dict[str, dict]:
-    """E1, named by what the two rules were trained on, and with which settings."""
+    """Belief-trained minus hindsight-trained regret (E1), named by the rules' training set and settings."""
     train = Sample(published_at, "train")
     # With one scaler, a sample's features serve every rule.
     published, fresh, further = (
@@ -85,7 +85,7 @@ def experiments(published_at: Path, fresh_at: Path, further_at: Path, kept: Path
         f"{len(lots)} other sets of that size": ([TrainingSet(further, episodes) for episodes in lots], [fresh]),
         f"{fresh.data.recipe.episodes:,} episodes": ([TrainingSet(fresh, fresh.episodes)], [published, further]),
     }
-    # Table 7 gives the two rules different settings. With either for both, only the labels differ.
+    # The paper (its Table 7) gives the two rules different settings. With either for both, only the labels differ.
     table_7 = {labels: paper_settings(train, labels) for labels in LABEL_SETS}
     settings = {"Table 7": table_7} | {
         f"both at rate {each.learning_rate:g}, {each.leaves} leaves": dict.fromkeys(LABEL_SETS, each)

@@ -64,7 +64,7 @@ class BoostedRule(FittedRule):
 
 
 def paper_settings(train: Sample, labels: str) -> Boosting:
-    """Table 7. A set in which some episodes have no backup channel gets the stress set's choices."""
+    """What the paper's grid chose. A set in which some episodes have no backup channel gets the stress set's."""
     return TABLE_7["natural" if train.backup_available.all() else "stress", labels]
 
 

@@ -1,4 +1,7 @@
-"""The paper's pre-specified comparisons, E1 to E3, with Holm's correction."""
+"""The paper's pre-specified comparisons, with Holm's correction.
+
+E1 compares the two label sets for boosted trees, E2 the ways to read the evidence, and E3 the label sets for a network.
+"""
 
 import math
 from collections.abc import Mapping
