@@ -39,10 +39,9 @@ def describe_feature(table: UserTable, name: str, as_category: bool) -> dict[str
         levels = sorted(counts, key=lambda level: (-counts[level], level))[:MAX_LEVELS]
         return {"name": name, "levels": levels, "chosen": as_category}
     try:
-        exact, unit, mark = table.exact(name, allow_missing=True)
+        _, values, unit, mark = table.exact(name, allow_missing=True)
     except InputError as error:
         raise InputError(f"{error} If the column holds names, list it in --categories.") from error
-    values = np.array(exact, dtype=float)
     known = values[~np.isnan(values)]
     scaling = {"centre": float(known.mean()), "scale": float(known.std()) or 1.0}
     return {"name": name, **scaling, "gaps": len(known) < len(values), "unit": unit, "mark": mark}
@@ -57,9 +56,9 @@ def encode_feature(table: UserTable, note: Callable[[str], None], name: str, **f
         if not feature.get("chosen") and (counted := [level for level in index if QUANTITY.match(level)]):
             note(f"{name!r} is no column of numbers, so values like {counted[0]!r} count as names.")
         return np.array([index.get(cell, -1) for cell in cells])[:, None] == np.arange(len(index))
-    exact, unit, _ = table.exact(name, allow_missing=True, usual=feature.get("mark"))
+    _, floats, unit, _ = table.exact(name, allow_missing=True, usual=feature.get("mark"))
     fitted = feature.get("unit", "")
-    values = (np.array(exact, dtype=float) - feature["centre"]) / feature["scale"]
+    values = (floats - feature["centre"]) / feature["scale"]
     require(
         unit == fitted or not (unit and fitted),
         f"Column {name!r} of {table.path} is in {unit!r}, but the model was fitted on {fitted!r}. Convert it.",

@@ -51,7 +51,9 @@ def reread_table_log(path: str | PathLike[str], source: dict[str, Any], tree: Ac
 
 def _read(path: str | PathLike[str], columns: Columns, spelling: Spelling) -> UserTable:
     given = ",".join(filter(None, asdict(columns).values()))
-    return read_table(path, ["action", "episode", *given.split(",")], spelling)
+    return read_table(
+        path, ["action", "episode", *given.split(",")], spelling, (columns.action or "action").split(",")[0]
+    )
 
 
 def _load(table: UserTable, columns: Columns, features: list[dict[str, Any]], tree: ActionTree | None) -> Loaded:

@@ -35,17 +35,19 @@ def expected_names(row: list[Any], expect: set[str]) -> int:
 
 def csv_rows(path: str, data: bytes, expect: set[str]) -> tuple[Rows, str]:
     """And the separator. It is sniffed on the header if that can be found, since cells like `scan(a, b)` mislead."""
-    lines = list(io.StringIO(decoded(data).replace("\0", ""), newline=None))  # NUL is fixed-width padding
+    text = unicodedata.normalize("NFC", decoded(data).replace("\0", ""))  # NUL is fixed-width padding
+    lines = list(io.StringIO(text, newline=None))
     top = lines[:SAMPLE_LINES]
     named = [expected_names(re.split(r'[,;\t|"]', line), expect) for line in top]
     sample = top[named.index(max(named))] if any(named) else "".join(top)
     dialect = clevercsv.Detector().detect(sample, delimiters=SEPARATORS)
     separator = (dialect and dialect.delimiter) or ","
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    rows = {}
+    rows: Rows = {}
     try:
         for cells in reader:
-            if any(row := list(map(_cell, cells))):
+            row: list[Cell] = list(map(str.strip, cells))
+            if any(row):
                 rows[reader.line_num] = row
     except csv.Error as error:
         raise InputError(f"{path}, after line {max(rows, default=0)}: {error}. Check its quotation marks.") from error

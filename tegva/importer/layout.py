@@ -2,11 +2,11 @@
 
 import re
 from collections import Counter
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from typing import NamedTuple
 
 from tegva.errors import InputError
-from tegva.importer.files import SAMPLE_LINES, Cell, Rows, expected_names
+from tegva.importer.files import SAMPLE_LINES, Cell, Rows, expected_names, name_key
 from tegva.importer.numbers import NO_NUMBER, UNITS, read_number
 
 QUANTITY = re.compile(r"[-+−$€£(]*[.,]?\d")  # how a number or a date begins
@@ -16,6 +16,7 @@ TOTAL = re.compile(r"(.+ )?(sub-?)?totals?( .+)?:?", re.IGNORECASE)
 SUMMARY = re.compile(
     rf"{TOTAL.pattern}|(sum|summe|gesamt|somme|count|mean|average|avg|[合总總][計计]):?", re.IGNORECASE
 )
+MIDWAY = re.compile(r"(?i)total|^# |^```")  # what may label a row that is no data, above the last that is
 REMARK = re.compile(r"# .*|(?=\D).*[^\W\d]{2}.*[ :].*|\(\d+ rows?.*\)")
 
 
@@ -25,7 +26,7 @@ class Layout(NamedTuple):
     notes: tuple[str, ...]
 
 
-def find_table(path: str, unit: str, rows: Rows, expect: set[str]) -> Layout:
+def find_table(path: str, unit: str, rows: Rows, expect: set[str], actions: str) -> Layout:
     """`unit` is the word for a line of this file."""
     if not rows:
         return Layout((), {}, ())
@@ -33,7 +34,7 @@ def find_table(path: str, unit: str, rows: Rows, expect: set[str]) -> Layout:
     header = rows[header_line]
     width = _used_width(header)
     body = {line: row for line, row in rows.items() if line > header_line and row != header}
-    extras = _extras(body, width)
+    extras = _extras(body, width, [name_key(name) == name_key(actions) for name in header])
     notes = [f"Left out {unit} {line} of {path}, {what}: {_shown(body.pop(line))}." for line, what in extras.items()]
     for line, row in body.items():
         if (len(row) > width and _used_width(row) > width) or (len(row) == 1 < width - 1 and _is_remark(row)):
@@ -43,7 +44,7 @@ def find_table(path: str, unit: str, rows: Rows, expect: set[str]) -> Layout:
             )
     if short := [line for line, row in body.items() if len(row) < width]:
         notes.append(f"Rows whose last cells are missing, and count as empty: {len(short):,}, from {unit} {short[0]}.")
-    body = {line: row[:width] + [""] * (width - len(row)) for line, row in body.items()}
+    body = {line: row if len(row) == width else row[:width] + [""] * (width - len(row)) for line, row in body.items()}
     return Layout(tuple(map(str, header[:width])), body, tuple(notes))
 
 
@@ -59,18 +60,25 @@ def _header_line(rows: Rows, expect: set[str]) -> int:
     return max(top, key=lambda entry: fitness(entry[1]))[0]
 
 
-def _extras(body: Rows, width: int) -> dict[int, str]:
+def _extras(body: Rows, width: int, holds_actions: list[bool]) -> dict[int, str]:
     """The rows below the header that are no data, and what each is instead."""
     lines, rows = list(body), list(body.values())
     uses = Counter(chain.from_iterable(rows))
-    extras = {lines[0]: "which gives units"} if len(rows) > 1 and _is_units(rows[0], rows[1:SAMPLE_LINES]) else {}
+    has_units = width > 1 and len(rows) > 1 and _is_units(rows[0], rows[1:SAMPLE_LINES])
+    extras = {lines[0]: "which gives units"} if has_units else {}
     # Where rows of data fill only their first cell, such a row is a remark only if it lacks the others.
     has_bare_rows = any(row[0] != "" and row.count("") == len(row) - 1 and uses[row[0]] > 1 for row in rows)
     closing = True
     for index in range(len(rows) - 1, 0, -1):
-        row, (label, *rest) = rows[index], _filled(rows[index])
+        row = rows[index]
+        if not closing and row[0] != "" and not MIDWAY.search(str(row[0])):  # for speed
+            continue
+        label, *rest = _filled(row)
         is_repeated_total = label in TOTALS and sum(label in near for near in rows[index - 1 : index + 2]) == 1
-        if isinstance(label, str) and (uses[label] == 1 or is_repeated_total):
+        is_action = label in compress(row, holds_actions) and (
+            str(label)[0].islower() or (str(label)[0].isupper() and not (closing and uses[label] == 1))
+        )
+        if isinstance(label, str) and (uses[label] == 1 or is_repeated_total) and not is_action:
             is_sum = (width > 1 and SUMMARY.fullmatch(label)) if closing else (rest and TOTAL.fullmatch(label))
             is_aside = (closing or label.startswith("# ")) and width > 1 and (len(row) < width or not has_bare_rows)
             if is_sum and all(map(_is_figure, rest)):
@@ -90,7 +98,7 @@ def _is_units(row: list[Cell], below: list[list[Cell]]) -> bool:
         column = [str(other[index]) for other in below if index < len(other) and other[index] != ""]
         if cell in column or _is_figure(cell) or (QUANTITY.match(cell) and not cell.startswith("1/")):
             return False
-        is_quantity = len(row) > 1 and 2 * sum(bool(QUANTITY.match(other)) for other in column) > len(column)
+        is_quantity = 2 * sum(bool(QUANTITY.match(other)) for other in column) > len(column)
         (over_quantities if is_quantity else beside).append(bool(UNIT.fullmatch(cell)))
     if over_quantities:
         return any(over_quantities) or all(beside)

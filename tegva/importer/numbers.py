@@ -14,6 +14,7 @@ UNITS = re.compile(
     r"[%‰$€£¥₹]|°[CFK]?|[nuµμm]?s|[kcm]?m|[km]?g|[hdkKM]|[kMG]?(?:Hz|Pa|W|Wh)"
     r"|(?i:(?:m?sec|(?:milli)?second|min|minute|hr|hour|day|week|byte|pt|point)s?|[kmgt]i?b|[kmg]?bps|m?bar|usd|eur)"
 )
+SCALES = {"%", "‰", "k", "K", "m", "M", "mn", "bn", "Mio", "Mio.", "thousand", "million", "billion"}
 _PLAIN = str.maketrans(
     dict.fromkeys("\N{MINUS SIGN}\N{EN DASH}\N{HYPHEN}\N{NON-BREAKING HYPHEN}\N{FULLWIDTH HYPHEN-MINUS}", "-")
     | dict.fromkeys("\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}'", " ")
@@ -28,7 +29,8 @@ _DIGITS = {
     mark: re.compile(rf"(\d*|[1-9]\d{{0,2}}(?:[ {other}]\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})(?:[{mark}](\d*))?")
     for mark, other in (".,", ",.")
 }
-_COMMON = re.compile(r"-?\d+(\.\d\d?|\.\d{4,})?")  # only for speed
+_SIMPLE = {mark: re.compile(rf"-?\d+(?:[{mark}]\d+)?(?:[eE][+-]?\d\d?)?") for mark in MARKS.values()}
+_MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}(?!\d)")
 _IP_ADDRESS = re.compile(r"[12]?\d?\d(\.[12]\d\d){3}")
 
 
@@ -40,8 +42,6 @@ class Number(NamedTuple):
 
 def read_number(cell: str) -> Number | None:
     """None if the cell is no number. A percentage is its share, as in a spreadsheet."""
-    if common := _COMMON.fullmatch(cell):
-        return Number(dict.fromkeys("." if common[1] else ".,", Decimal(cell)), "", cell.lstrip("-"))
     text = cell.translate(_PLAIN).strip()
     if text.casefold().lstrip("+-") in ("inf", "infinity"):
         return Number(dict.fromkeys(_DIGITS, Decimal(text.lstrip("+-"))), "", "")
@@ -58,6 +58,16 @@ def read_number(cell: str) -> Number | None:
         if len(sign) < 2 and (found := pattern.fullmatch(parts["digits"]))
     }
     return Number(values, unit.removesuffix("s") if len(unit) > 3 else unit, parts["digits"]) if values else None
+
+
+def telling_cells(cells: list[str]) -> list[str] | None:
+    """Of a column of simple numbers, one that settles its decimal mark, if it has any. None for other columns."""
+    if not any(all(map(pattern.fullmatch, cells)) for pattern in _SIMPLE.values()):
+        return None
+    marked = [cell for cell in cells if "." in cell or "," in cell]
+    if certain := next((cell for cell in marked if not _MAYBE_THOUSANDS.match(cell)), None):
+        return [certain]
+    return None if marked else []
 
 
 def is_ambiguous(number: Number) -> bool:
@@ -81,7 +91,14 @@ def likely_mark(numbers: list[Number], separator: str, elsewhere: str | None) ->
         return None if elsewhere == "," else mark
     if elsewhere not in (None, mark):
         return elsewhere
-    bare = [number.digits for number in numbers if number.digits.isdigit() and number.values[mark]]
-    if any(len(digits) == 3 for digits in bare):  # just how a column that passes 1,000 looks
+    doubtful = list(filter(is_ambiguous, numbers))
+    bare = max((int(number.digits) for number in numbers if number.digits.isdigit()), default=0)
+    padded = any(number.digits.endswith("0") for number in doubtful)  # what writes 2 for 2.000 writes 1.02 for 1.020
+    if elsewhere:
+        return None if padded and 100 <= bare < 1000 else mark
+    if 100 <= bare < 1000:  # just how a column that passes 1,000 looks
         return None
-    return mark if elsewhere or (separator == ";" if mark == "," else not bare) else None
+    if mark == ",":
+        return mark if separator == ";" else None
+    alike = bare < 10 * max(abs(number.values[mark]) for number in doubtful)
+    return mark if not bare or bare >= 1000 or (alike and not padded and separator != ";") else None

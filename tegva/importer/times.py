@@ -2,28 +2,29 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from decimal import Decimal
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 import numpy as np
 from dateutil import parser
 
 from tegva.errors import InputError
-from tegva.importer.options import DateOrder
 from tegva.importer.user_tables import UserTable
 
 DAY, YEAR = 86_400, 366 * 86_400
 NO_YEAR = datetime(4, 1, 1)  # a leap year that no log has
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+EPOCH, LOCAL_EPOCH = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)
 CLOCK = re.compile(r"(\d+)(?::([0-5]\d))?(?::([0-5]\d))?([.,]\d+)?\s*(?:([ap])\.?m\.?)?", re.IGNORECASE)
+TWO_PARTS = re.compile(r"[0-5]?\d:\d\d")
 NUMERIC_DATE = re.compile(r"(?<![\d:.])(\d{1,4}) ?([./年-]) ?(\d{1,2}) ?(?:\2|月) ?(\d{1,4})(?![\d:])日?")
-FRACTION = re.compile(r"(?<=:\d\d:\d\d)[.,](\d+)|(?<=T\d{6})[.,](\d+)")
+WITHOUT_COLONS = re.compile(r"(?<=\d)[ T_](\d\d?)[-.](\d\d)(?:[-.](\d\d))?$")  # or 14-05 would be an offset
+FRACTION = re.compile(r"[.,](?:(?<=:\d\d:\d\d.)|(?<=T\d{6}.))(\d+)")
 MONTH = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
 
 
 class Moment(NamedTuple):
-    seconds: Decimal
+    seconds: int | Decimal
     period: int = 0  # after which it starts again: a day if it has no date, a year if it has no year
     zone: str = ""  # a name such as CET, whose offset is not known
 
@@ -31,7 +32,7 @@ class Moment(NamedTuple):
 def time_order(table: UserTable, name: str, groups: np.ndarray) -> np.ndarray:
     """The rows by group, then by time, then as in the file."""
     if table.is_numeric(name):
-        return _sorted(table.exact(name).values, groups)
+        return _sorted(list(map(Decimal, table.exact(name).values)), groups)
     cells = table.text(name).tolist()
     readings = {order: _moments(cells, order) for order in _date_orders(cells, table.spelling.dates)}
     whole = {order: moments for order, moments in readings.items() if len(moments) == len(cells)}
@@ -52,9 +53,9 @@ def time_order(table: UserTable, name: str, groups: np.ndarray) -> np.ndarray:
     return first
 
 
-def _sorted(times: list[Decimal], groups: np.ndarray) -> np.ndarray:
-    rank = {time: index for index, time in enumerate(sorted(set(times)))}
-    return np.lexsort((np.array([rank[time] for time in times]), groups))
+def _sorted(times: list[int | Decimal], groups: np.ndarray) -> np.ndarray:
+    order = np.array(sorted(range(len(times)), key=times.__getitem__))
+    return order[np.argsort(groups[order], kind="stable")]
 
 
 def _checked_order(table: UserTable, name: str, moments: list[Moment], groups: np.ndarray) -> np.ndarray:
@@ -62,22 +63,37 @@ def _checked_order(table: UserTable, name: str, moments: list[Moment], groups: n
     for row, moment in enumerate(moments):
         if moment[1:] != moments[0][1:]:
             raise table.bad_cell(name, row, f"the same parts and time zone as {table.text(name)[0]!r}", way_out)
-    order = _sorted([moment.seconds for moment in moments], groups)
+    order, cells = _sorted([moment.seconds for moment in moments], groups), table.text(name)
     if period := moments[0].period:
         for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
-            if (np.diff(rows) < 0).any() and 2 * (moments[rows[-1]].seconds - moments[rows[0]].seconds) > period:
+            if (np.diff(rows) > 0).all():
+                continue
+            if period == DAY and _fits_a_stopwatch(cells[np.sort(rows)]):
+                row = next(row for row in rows if TWO_PARTS.fullmatch(cells[row]))
+                raise table.bad_cell(name, row, "all of H:MM:SS, since it could be hours or minutes", "Write it so.")
+            if 2 * (moments[rows[-1]].seconds - moments[rows[0]].seconds) > period:
                 missing = "date, as its episode may pass midnight" if period == DAY else "year"
                 raise table.bad_cell(name, rows[0], f"a {missing}", way_out)
     return order
+
+
+def _fits_a_stopwatch(cells: np.ndarray) -> bool:
+    """Whether they are in order if 5:30 is minutes and seconds, going on to 5:30.5 or to 1:00:10."""
+    readings = (_time_of_day(f"0:{cell:0>5}" if TWO_PARTS.fullmatch(cell) else cell) for cell in cells)
+    seconds = [moment.seconds for moment in readings if moment]
+    return seconds == sorted(seconds)
 
 
 def _date_orders(cells: list[str], given: str | None) -> tuple[str, ...]:
     dates = [date for cell in set(cells) if (date := NUMERIC_DATE.search(cell)) and len(date[1]) < 3]
     if given or not dates:
         return (given or "ymd",)
-    if all(date[2] == "." and int(date[3]) <= 12 for date in dates):
-        return ("dmy",)
-    return get_args(DateOrder) if dates[0][2] in "-年" and len(dates[0][4]) < 3 else ("dmy", "mdy")
+    firsts, middles, lasts = np.array([date.group(1, 3, 4) for date in dates], int).T
+    marks = {date[2] for date in dates}
+    orders = ("dmy",) if marks == {"."} and middles.max() <= 12 else ("dmy", "mdy")
+    # In 25/03/31 and 25/04/01 the year may come first, since that part moves least.
+    year_first = lasts.max() < 32 and (marks & set("-年") or np.ptp(firsts) < np.ptp(lasts))
+    return (*orders, "ymd") if year_first else orders
 
 
 def _moments(cells: list[str], order: str) -> list[Moment]:
@@ -104,6 +120,28 @@ def _time_of_day(cell: str) -> Moment | None:
 
 
 def _date(cell: str, order: str) -> Moment:
+    if ":" not in cell:
+        cell = WITHOUT_COLONS.sub(lambda time: " " + ":".join(time.groups("00")), cell)
+    fraction = FRACTION.search(cell)  # Python's times end at microseconds
+    text = FRACTION.sub("", cell) if fraction else cell
+    try:
+        moment, zone = datetime.fromisoformat(text), ""
+    except ValueError:
+        moment, zone = _free_date(text, order)
+    if moment.year == NO_YEAR.year and (
+        not MONTH.search(cell) or re.fullmatch(r"\D+-\d\d", cell)
+    ):  # Mar-25 could be a month
+        raise ValueError(cell)
+    since = moment - (EPOCH if moment.tzinfo else LOCAL_EPOCH)
+    seconds: int | Decimal = since.days * DAY + since.seconds
+    if fraction or since.microseconds:
+        seconds += Decimal(f"0.{fraction[1]}" if fraction else f"{since.microseconds}e-6")
+    return Moment(seconds, YEAR * (moment.year == NO_YEAR.year), zone)
+
+
+def _free_date(text: str, order: str) -> tuple[datetime, str]:
+    """And the name of its zone, if the offset is not known."""
+
     def iso(date: re.Match[str]) -> str:
         part = dict(zip("ymd" if len(date[1]) > 2 else order, map(int, date.group(1, 3, 4)), strict=True))
         year = part["y"] if part["y"] > 99 else 1969 + (part["y"] - 69) % 100
@@ -113,18 +151,6 @@ def _date(cell: str, order: str) -> Moment:
         zones.append(zone if zone and seconds is None else "")
         return seconds or 0
 
-    # Python's times end at microseconds. And dateutil reads UTC+2 as two hours behind, in the way of POSIX.
-    fraction, zones = FRACTION.search(cell), [""]
-    text = FRACTION.sub("", cell) if fraction else cell
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        text = re.sub(r"(UTC|GMT)(?=[+-])", "", NUMERIC_DATE.sub(iso, text, count=1))
-        moment = parser.parse(text, default=NO_YEAR, tzinfos=offset)
-    if moment.year == NO_YEAR.year and (
-        not MONTH.search(cell) or re.fullmatch(r"\D+-\d\d", cell)
-    ):  # Mar-25 could be a month
-        raise ValueError(cell)
-    microseconds = (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) // timedelta(microseconds=1)
-    seconds = Decimal(microseconds).scaleb(-6) + Decimal(f"0.{fraction[1] or fraction[2]}" if fraction else 0)
-    return Moment(seconds, YEAR * (moment.year == NO_YEAR.year), zones[-1])
+    # dateutil reads UTC+2 as two hours behind, in the way of POSIX.
+    text, zones = re.sub(r"(UTC|GMT)(?=[+-])", "", NUMERIC_DATE.sub(iso, text, count=1)), [""]
+    return parser.parse(text, default=NO_YEAR, tzinfos=offset), zones[-1]

@@ -6,7 +6,7 @@ line.
 
 import gzip
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -26,21 +26,23 @@ from tegva.importer.layout import find_table
 from tegva.importer.numbers import (
     MARKS,
     NO_NUMBER,
+    SCALES,
     UNITS,
     Number,
     is_ambiguous,
     likely_mark,
     possible_marks,
     read_number,
+    telling_cells,
 )
 from tegva.importer.options import UNSAID, Spelling
 
-NAN = Decimal("nan")
-SAMPLE_CELLS = 2000
+SAMPLE_CELLS = 500
 
 
 class Quantities(NamedTuple):
-    values: list[Decimal]
+    values: list[Cell]  # with every digit; text is spelled as Python reads it
+    floats: np.ndarray
     unit: str
     mark: str | None  # the decimal mark, if the cells depend on one
 
@@ -80,11 +82,11 @@ class UserTable:
 
     def numbers(self, name: str, *, allow_missing: bool = False) -> np.ndarray:
         """Finite floats. With `allow_missing`, an empty or NA cell is NaN."""
-        return np.array(self.exact(name, allow_missing=allow_missing).values, dtype=float)
+        return self.exact(name, allow_missing=allow_missing).floats
 
     def integers(self, name: str) -> np.ndarray:
         """Whole numbers, which may be written like 12.0."""
-        values = self.exact(name, whole=True).values
+        values = list(map(Decimal, self.exact(name, whole=True).values))
         for row, value in enumerate(values):
             if abs(value) >= 2**63 or not _is_whole(value):
                 raise self.bad_cell(name, row, "a whole number below 2^63")
@@ -95,19 +97,22 @@ class UserTable:
     ) -> Quantities:
         """`whole` and `usual`, the decimal mark of an earlier table, help to settle cells like 1.020."""
         cells = self._column(name)
+        texts = _filled_texts(dict.fromkeys(cells))
+        telling = telling_cells(texts)  # for speed
         written = {}
-        for cell in dict.fromkeys(cells):
-            if isinstance(cell, str) and cell.casefold() not in NO_NUMBER:
-                if (number := read_number(cell)) is None:
-                    raise self.bad_cell(name, cells.index(cell), "a number")
-                written[cell] = number
+        for cell in texts if telling is None else telling:
+            if (number := read_number(cell)) is None:
+                raise self.bad_cell(name, cells.index(cell), "a number")
+            written[cell] = number
         unit, mark = self._unit(name, written), self._mark(name, written, whole, usual)
-        known = {cell: number.values[mark or "."] for cell, number in written.items()}
-        values = [known.get(cell, NAN) if isinstance(cell, str) else Decimal(cell) for cell in cells]
-        floats = np.array(values, dtype=float)
+        known = {
+            cell: written[cell].values[mark or "."] if telling is None else cell.replace(",", ".") for cell in texts
+        }
+        values = [known.get(cell, "nan") if isinstance(cell, str) else cell for cell in cells]
+        floats = np.fromiter(map(float, values), float)
         if (bad := np.isinf(floats) if allow_missing else ~np.isfinite(floats)).any():
             raise self.bad_cell(name, int(bad.argmax()), "a finite number")
-        return Quantities(values, unit, mark)
+        return Quantities(values, floats, unit, mark)
 
     def is_numeric(self, name: str) -> bool:
         """Whether most filled cells are numbers: one mistyped cell must not turn a quantity into a category."""
@@ -126,11 +131,11 @@ class UserTable:
         return self.columns[found[0]]
 
     def _unit(self, name: str, written: dict[str, Number]) -> str:
-        """A bare number takes the unit of the others, but beside percentages it could be either."""
+        """A bare number takes the unit of the others, but beside 10% or 1.2k it could be either."""
         first = next((cell for cell, number in written.items() if number.unit), None)
         unit = written[first].unit if first else ""
         for cell, number in written.items():
-            if number.unit != unit and (number.unit or unit == "%") and any(number.values.values()):
+            if number.unit != unit and (number.unit or unit in SCALES) and any(number.values.values()):
                 wanted = f"the same unit as {first!r}"
                 raise self.bad_cell(name, self._column(name).index(cell), wanted, "Give the column one unit.")
         return unit
@@ -166,21 +171,24 @@ class UserTable:
         """The decimal mark that the table's columns of numbers leave no doubt of, if they agree."""
         shown: list[str] = []
         for column in self.columns:
-            cells = [
-                cell for cell in column[:SAMPLE_CELLS] if isinstance(cell, str) and cell.casefold() not in NO_NUMBER
-            ]
+            cells = _filled_texts(column[:SAMPLE_CELLS])
             numbers = [number for cell in cells if (number := read_number(cell))]
             if len(numbers) == len(cells) and len(marks := possible_marks(numbers)) == 1:
                 shown += marks
         return shown[0] if len(set(shown)) == 1 else None
 
 
-def read_table(path: str | PathLike[str], expect: Sequence[str] = (), spelling: Spelling = UNSAID) -> UserTable:
-    """Read a table with at least one row. `expect` names columns it may have, which tells its header from a title."""
+def read_table(
+    path: str | PathLike[str], expect: Sequence[str] = (), spelling: Spelling = UNSAID, actions: str = "action"
+) -> UserTable:
+    """Read a table with at least one row. `expect` names columns it may have, which tells its header from a title.
+
+    In the column named by `actions`, a word like `total` may be data.
+    """
     try:
         data = Path(path).expanduser().read_bytes()
         data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
-        table = _table(str(path), data, set(map(name_key, expect)) - {""}, spelling)
+        table = _table(str(path), data, set(map(name_key, expect)) - {""}, spelling, actions)
     except (OSError, EOFError, zlib.error, UnicodeError, clevercsv.Error, CalamineError, pa.ArrowException) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot read {path}: {reason}. Give a whole CSV, .xlsx or Parquet file.") from error
@@ -189,16 +197,20 @@ def read_table(path: str | PathLike[str], expect: Sequence[str] = (), spelling: 
     return table
 
 
-def _table(path: str, data: bytes, expect: set[str], spelling: Spelling) -> UserTable:
+def _table(path: str, data: bytes, expect: set[str], spelling: Spelling, actions: str) -> UserTable:
     if data.startswith(b"PAR1"):
         names, columns = files.parquet_columns(data)
         return UserTable(path, names, columns, range(1, 1 + max(map(len, columns), default=0)), "row", spelling)
     if data.startswith(files.WORKBOOK_STARTS):
-        rows, separator, unit = files.sheet_rows(path, data, expect, spelling.sheet), ",", "row"
+        rows, separator, unit = files.sheet_rows(path, data, expect, spelling.sheet), "", "row"
     else:
         (rows, separator), unit = files.csv_rows(path, data, expect), "line"
-    names, body, notes = find_table(path, unit, rows, expect)
+    names, body, notes = find_table(path, unit, rows, expect, actions)
     return UserTable(path, names, tuple(zip(*body.values(), strict=True)), list(body), unit, spelling, separator, notes)
+
+
+def _filled_texts(cells: Iterable[Cell]) -> list[str]:
+    return [cell for cell in cells if isinstance(cell, str) and cell.casefold() not in NO_NUMBER]
 
 
 def _is_whole(value: Decimal) -> bool:

@@ -90,11 +90,28 @@ def test_a_workbook_reads_like_csv(tmp_path):
         "episode,action\nwarm up,scan\n1,scan\n2,wait\n2\n",
         "episode,action\nA,1\nTotal,2\nTotal,1\n",
         "action\ns\n1\n2\ncount\n",
+        "action\n(start)\nscan\n",
+        "action,t\nscan,1\ntotal,2\npay,3\ncount,4\n",
+        "action,t\nScan,1\nTotal,2\nPay,3\nTotal,4\n",
+        "action,host\nscan,web\nscan,db\nlog off,\n",
     ],
 )
 def test_rows_of_data_are_all_kept(tmp_path, content):
     first_cells = [line.split(",")[0] for line in content.splitlines()]
     assert read_table(saved(tmp_path, content), ["action"]).text(first_cells[0]).tolist() == first_cells[1:]
+
+
+def test_a_closing_total_is_no_action(tmp_path):
+    assert read_table(saved(tmp_path, "action,t\nscan,1\npay,2\nTotal,3\n")).text("action").tolist() == ["scan", "pay"]
+
+
+def test_text_in_a_workbook_may_have_thousands(tmp_path):
+    book = openpyxl.Workbook()
+    for cell in ("t", "950", "1.020"):
+        book.active.append([cell])
+    book.save(tmp_path / "log")
+    with pytest.raises(InputError, match="--decimal"):
+        read_table(tmp_path / "log", ["t"]).numbers("t")
 
 
 @pytest.mark.parametrize("separator", [";", "\t"])
