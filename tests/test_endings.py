@@ -76,3 +76,9 @@ def test_ctrl_c_arrives_wherever_it_lands(work, capsys, request):
     with pytest.raises(SystemExit, match="130"), clean_ending("Go on."):
         work()
     assert capsys.readouterr().err == "\nInterrupted. Go on.\n"
+
+
+def test_a_missing_file_is_not_blamed_on_the_disk(tmp_path, capsys):
+    with pytest.raises(SystemExit, match="1"), clean_ending():
+        (tmp_path / "weights.pt").read_bytes()
+    assert capsys.readouterr().err.endswith("weights.pt'. Check that path and the working folder.\n")

@@ -33,7 +33,9 @@ def clean_ending(after_ctrl_c: str = "") -> Iterator[None]:
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
         _end(PIPE_CLOSED)
     except OSError as error:
-        _end(TegvaError.exit_code, f"tegva: {error}. Check the free space and the permissions.")
+        missing = isinstance(error, FileNotFoundError)  # such as the weights that a user's model opens
+        advice = "Check that path and the working folder." if missing else "Check the free space and the permissions."
+        _end(TegvaError.exit_code, f"tegva: {error}. {advice}")
 
 
 def _end(code: int, message: str = "") -> NoReturn:

@@ -174,7 +174,8 @@ def _continuing(storage: Storage, stored: Plan, wanted: Plan, revisable: bool = 
         if old != new:
             changes.append(f"{name}: {old} -> {new}")
     if len(wanted.seeds) < fewest:
-        changes.append(f"episodes: {fewest} -> {len(wanted.seeds)} (a build cannot shrink below what it has finished)")
+        why = f"a build cannot shrink below what it has finished, so give --episodes {fewest} or more"
+        changes.append(f"episodes: {fewest} -> {len(wanted.seeds)} ({why})")
     if changes:
         restore = " and restore the follow-up file" if stored.follow_up_sha256 != wanted.follow_up_sha256 else ""
         raise InputError(

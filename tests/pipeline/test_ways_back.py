@@ -49,7 +49,7 @@ def test_the_advised_command_undoes_a_mistyped_growth(copy, quick_build, cli):
     build(copy, episodes=4000, shard="2/500")  # which replaces the short last part
     with pytest.raises(TegvaError, match="add --episodes 20"):
         tegva.open(copy)
-    with pytest.raises(InputError, match="episodes: 20 -> 19"):
+    with pytest.raises(InputError, match=r"episodes: 20 -> 19.*--episodes 20"):
         build(copy, episodes=19)
     advice = cli("status", copy)[1].splitlines()[-1].partition(": tegva ")[2]
     code, _, err = cli(*shlex.split(advice), "--workers", 1)
