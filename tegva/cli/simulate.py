@@ -1,7 +1,7 @@
 """`tegva simulate`."""
 
 import json
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -18,6 +18,8 @@ def simulate(
     onset: float | None = None,
     duration: float | None = None,
     noise: float | None = None,
+    numerics: str | None = None,
+    substeps: int | None = None,
     seed: int | None = None,
     build: str | None = None,
     kernel: str | None = None,
@@ -44,6 +46,10 @@ def simulate(
         Seconds from the onset to the end. 21600 by default.
     noise
         Times the usual measurement noise, from 0 to 3.
+    numerics
+        As in a recipe. stable by default.
+    substeps
+        The least number in a step, to audit the integrator.
     seed
         Of the noise; or, with --build, of the episode.
     build
@@ -76,12 +82,12 @@ def simulate(
     if trajectories.channel_indices(channel) and plot is None:
         raise InputError("--channel chooses what to draw; the file has every channel. Add --plot FILE.")
 
-    numbers = {"onset": onset, "duration": duration, "noise": noise}
-    given = {name: value for name, value in numbers.items() if value is not None}
+    options = {"onset": onset, "duration": duration, "noise": noise, "numerics": numerics, "substeps": substeps}
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     if build is None:
         run = trajectories.simulate(fault, background=background, seed=seed or 0, kernel=kernel, **given)
     elif seed is None or fault or background or given:
-        raise InputError("A replay takes --build OUT --seed S. Its faults, times and noise are those of that episode.")
+        raise InputError("A replay takes --build OUT --seed S. Its faults, times, noise and numerics are the build's.")
     else:
         run = trajectories.replay(build, seed, kernel=kernel)
     if dest is not None:

@@ -148,6 +148,7 @@ def _define_operators() -> None:
 
 _define_operators()
 sqrt = _lanewise((FLOAT,), FLOAT)(_llvm_function("sqrt"))
+ceil = _lanewise((FLOAT,), FLOAT)(_llvm_function("ceil"))
 
 
 @_lanewise((MASK, WORD, WORD), WORD)

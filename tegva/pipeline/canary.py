@@ -51,11 +51,12 @@ _identities: dict[tuple[object, ...], Identity] = {}
 
 def identify(settings: Settings, _: object = None) -> Identity:
     """Compiles if this machine has not yet, and runs the canary once in each process."""
-    follow_up, version = settings.recipe.follow_up, min(settings.results_version, versions.RESULTS_VERSION)
-    key = (settings.kernel and settings.kernel.sha256, follow_up, settings.follow_up_source, version)
+    own = settings.recipe.model_dump(include={"follow_up", "numerics"})
+    version = min(settings.results_version, versions.RESULTS_VERSION)
+    key = (settings.kernel and settings.kernel.sha256, settings.follow_up_source, version, *own.values())
     if key not in _identities:
         simulation.warm_up(Progress(shown=not os.environ.get(QUIET_WORKER)).say)
-        recipe = load_recipe("stress", {**CANARY, "follow_up": follow_up})
+        recipe = load_recipe("stress", CANARY | own)
         (digest,) = episode_digests(simulation.raw_tables(replace(settings, recipe=recipe), recipe.seeds))
         _identities[key] = Identity(socket.gethostname(), version, digest.hex())
     return _identities[key]

@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from tegva import versions
 from tegva.errors import InputError, TegvaError
 from tegva.pipeline.superseding import set_aside
 from tegva.recipe import Recipe, changed_settings, differences, load_recipe
-from tegva.recipe.loading import RecipeSource
+from tegva.recipe.loading import BEFORE_THEIR_KEYS, RecipeSource, load_as_before
 from tegva.simulation.settings import Settings, follow_up_source
 from tegva.store import parts
 from tegva.store.manifest import PLAN, Plan, read_manifest, read_plan
@@ -55,21 +56,22 @@ def resolve(
     kernel_sha256, kernel_path = _resolve_kernel(stored, kernel)
     follow_up = follow_up_source(recipe)
     follow_up_sha256 = None if follow_up is None else checksum(follow_up.encode())
-    # A stored build keeps the rules of its own results version. If its plan is lost, its parts' digest tells which.
-    digests = {
-        version: _digest([version, kernel_sha256, follow_up_sha256, changed_settings(recipe)])
-        for version in range(1, versions.RESULTS_VERSION + 1)
-    }
-    header = _first_header(storage) if stored is None and first_file is not None else None
-    matching = [version for version, digest in digests.items() if header and digest == header.settings_digest]
-    begun = stored.results_version if stored else max(matching, default=0)
-    version = begun if begun in digests else versions.RESULTS_VERSION
+
+    def digest(version: int, recipe: Recipe) -> str:
+        return _digest([version, kernel_sha256, follow_up_sha256, _digested_settings(recipe)])
+
+    # A stored build keeps its results version and its numerics. If its plan is lost, its parts' digest tells which.
+    version = min(stored.results_version, versions.RESULTS_VERSION) if stored else versions.RESULTS_VERSION
+    if header := _first_header(storage) if stored is None and first_file is not None else None:
+        readings = (recipe, load_as_before("natural" if source is None else source, overrides))
+        by_digest = {digest(*pair): pair for pair in product(range(1, version + 1), readings)}
+        version, recipe = by_digest.get(header.settings_digest, (version, recipe))
     plan = Plan(
         recipe=recipe.model_dump(mode="json"),
         results_version=version,
         kernel_sha256=kernel_sha256,
         follow_up_sha256=follow_up_sha256,
-        settings_digest=digests[version],
+        settings_digest=digest(version, recipe),
         canary="",
         part_size=_part_size(recipe),
         kernel_path=kernel_path,
@@ -125,12 +127,14 @@ def _resolve_recipe(
     if stored is not None and source is None:
         return load_recipe(stored.recipe, overrides), stored.source_digest
     source = "natural" if source is None else source
-    recipe = load_recipe(source, overrides)
+    load = load_as_before if stored is not None and stored.recipe["numerics"] == "euler" else load_recipe
+    recipe = load(source, overrides)
     try:
         bare = load_recipe(source)
     except InputError:  # valid only with its overrides
         return recipe, None
-    digest = _digest([bare.episodes, bare.first_seed, changed_settings(bare)])
+    named = {"numerics": bare.numerics} if load_as_before(source).numerics == bare.numerics else {}
+    digest = _digest([bare.episodes, bare.first_seed, changed_settings(bare) | named])
     if stored is not None and digest == stored.source_digest:  # the same recipe as before, so its overrides stand
         kept = load_recipe(stored.recipe, overrides)
         # With no difference, the new one is better: it knows where a follow-up's file is now.
@@ -144,6 +148,12 @@ def _resolve_kernel(stored: Plan | None, path: str | os.PathLike[str] | None) ->
     from tegva.kernel import load_kernel
 
     return load_kernel(path).sha256, str(Path(path).expanduser().absolute())
+
+
+def _digested_settings(recipe: Recipe) -> dict[str, Any]:
+    """Parts made before `numerics` was a key keep their digest, so it is `euler` that goes unsaid."""
+    settings = changed_settings(recipe) | {"numerics": recipe.numerics}
+    return {key: value for key, value in settings.items() if (key, value) not in BEFORE_THEIR_KEYS.items()}
 
 
 def _digest(values: object) -> str:

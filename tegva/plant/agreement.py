@@ -4,7 +4,7 @@ import numpy as np
 
 from tegva.cache import machine_lock
 from tegva.clock import NEVER
-from tegva.jit import entry_point
+from tegva.jit import Record, entry_point
 from tegva.jit.blocks import allocate, duplicate, simd
 from tegva.jit.calls import Signature
 from tegva.jit.compiler import compiled_folder
@@ -13,8 +13,10 @@ from tegva.plant import model
 from tegva.plant.controller import CONTROLLER, command_valves, start_controller
 from tegva.plant.dynamics import PLANT, evaluate_model, read_instrument, start_plant, step_plant
 from tegva.plant.noise import noise_key
+from tegva.plant.numerics import integrator_of
 from tegva.plant.seam import FIRST_GAS_ANALYSER, PROCESS
 from tegva.plant.tape import WRITE_AHEAD, new_process_tape, write_ahead
+from tegva.recipe import load_recipe
 from tegva.vocabulary import DISTURBANCES
 
 call_write_ahead = WRITE_AHEAD.call
@@ -24,14 +26,20 @@ RUN_STEPS, SAMPLE_EVERY = 16000, 100
 
 @entry_point
 def _run(
-    plants: np.ndarray, controllers: np.ndarray, tapes: np.ndarray, built_in: int, writer: int, first: int, last: int
+    plants: np.ndarray,
+    controllers: np.ndarray,
+    tapes: np.ndarray,
+    integrator: Record,
+    writer: int,
+    first: int,
+    last: int,
 ) -> None:
     """Stops at a trip. Leaves the temperatures as its last step found them."""
     plant = plants[0]
     for step in range(first, last + 1):
         guesses = simd(plant).process.temperatures
         call_write_ahead(writer, tapes[0], step, step)
-        step_plant(plant, command_valves(simd(controllers[0]), simd(plant).field, step), tapes[0], step, built_in)
+        step_plant(plant, command_valves(simd(controllers[0]), simd(plant).field, step), tapes[0], step, integrator)
         for channel in range(FIRST_GAS_ANALYSER):
             read_instrument(plant, tapes[0], step, channel)
         if step == last or plant.process.trip_code[0]:
@@ -64,19 +72,20 @@ def compare_models(processes: np.ndarray, kernel: Kernel) -> dict[str, float]:
 def model_agreement(kernel: Kernel) -> dict[str, float]:
     """Over eight closed-loop hours under each disturbance, or up to its trip."""
     with machine_lock("compile", filled=compiled_folder(__name__) / "agreement.complete"):
-        built_in, writer = Signature(PROCESS).c_address(model.evaluate), WRITE_AHEAD.address(write_ahead)
-        samples = [sample for idv in range(1, len(DISTURBANCES) + 1) for sample in _disturbed(idv, built_in, writer)]
+        integrator = integrator_of(load_recipe(), Signature(PROCESS).c_address(model.evaluate))
+        writer = WRITE_AHEAD.address(write_ahead)
+        samples = [sample for idv in range(1, len(DISTURBANCES) + 1) for sample in _disturbed(idv, integrator, writer)]
     return compare_models(np.concatenate([sample.view(np.uint8) for sample in samples]).view(PROCESS), kernel)
 
 
-def _disturbed(idv: int, built_in: int, writer: int) -> list[np.ndarray]:
+def _disturbed(idv: int, integrator: Record, writer: int) -> list[np.ndarray]:
     plants, controllers = allocate(PLANT), allocate(CONTROLLER)
-    start_plant(plants, built_in)
+    start_plant(plants, int(integrator["model"]))
     start_controller(controllers[0], plants["field"][0, :, :1])
     tapes = new_process_tape(noise_key(idv), 1.0, [idv] if idv else [], (), NEVER)
     samples = []
     for first in range(1, RUN_STEPS, SAMPLE_EVERY):
-        _run(plants, controllers, tapes, built_in, writer, first, first + SAMPLE_EVERY - 1)
+        _run(plants, controllers, tapes, integrator, writer, first, first + SAMPLE_EVERY - 1)
         samples.append(plants["process"].copy())
         if samples[-1]["trip_code"][0, 0]:
             break

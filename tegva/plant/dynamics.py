@@ -4,12 +4,14 @@ import numpy as np
 
 from tegva.clock import STEP_HOURS, STEP_SECONDS, WINDOW_STEPS
 from tegva.jit import Record, entry_point, inlined
-from tegva.jit.blocks import floats, load, prefetch, record, simd, store, words
-from tegva.jit.calls import call_c
-from tegva.jit.lanes import Lanes, Pack, broadcast, permute, where
+from tegva.jit.blocks import Block, floats, load, prefetch, record, simd, store, words
+from tegva.jit.calls import Signature, call_c
+from tegva.jit.lanes import Lanes, Pack, any_lane, broadcast, permute, where
 from tegva.plant.disturbances import ANY_STICKING, BASE_CONDITIONS, STICTION_PERCENT, VALVE_STUCK_BY
 from tegva.plant.noise import measurement_noise
 from tegva.plant.seam import BASE_STATES, BASE_VALVES, CHANNELS, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER, PROCESS
+from tegva.plant.stiffness import stiffness
+from tegva.plant.tape import PROCESS_TAPES
 from tegva.vocabulary import VALVES
 
 VALVE_LAG_SECONDS = (8, 8, 6, 9, 7, 5, 5, 5, 120, 5, 5, 5)
@@ -19,11 +21,15 @@ TEMPERATURE_GUESSES = (120.0, 80.0, 65.0, 86.0)
 
 PLANT = record(
     process=PROCESS,
-    valve_targets=floats(len(VALVES)),  # kept only in episodes where a valve can stick
+    valve_targets=floats(len(VALVES)),  # kept only for stages, and in episodes where a valve can stick
     field=floats(CHANNELS),  # what the instruments read
     in_analysis=floats(CHANNELS),  # the samples that the analysers will report next
     tape=words(),
 )
+# A step is one of Euler's unless a lane needs more stages. Then a function moves the states and valves instead.
+INTEGRATOR = record(model="i8", in_stages="i8", always_in_stages="?", least_substeps="f8", stiffness_limit="f8")
+IN_STAGES = Signature(PLANT, PROCESS_TAPES, INTEGRATOR, int)
+integrate_in_stages = IN_STAGES.call
 
 
 def start_plant(plants: np.ndarray, model: int) -> None:
@@ -56,18 +62,32 @@ def analyser_reports(step: int, period: int) -> bool:
 
 
 @inlined
-def _move_valves(plant: Record, commands: Pack, tapes: Record, step: int) -> None:
+def _valve_targets(plant: Record, commands: Pack, tapes: Record, step: int) -> Pack:
+    if not (tapes.background | tapes.incident) & ANY_STICKING:
+        return commands
     lanes = simd(plant)
-    targets = commands
-    if (tapes.background | tapes.incident) & ANY_STICKING:
-        begun = permute(simd(tapes).onset_step, lanes.tape) <= step
-        sticking = (broadcast(tapes.background) & VALVE_STUCK_BY != 0) | (
-            begun & (broadcast(tapes.incident) & VALVE_STUCK_BY != 0)
-        )
-        stuck = sticking & (abs(commands - lanes.valve_targets) <= STICTION_PERCENT)
-        targets = where(stuck, lanes.valve_targets, commands)
-        lanes.valve_targets = targets
-    lanes.process.valves = lanes.process.valves + (targets - lanes.process.valves) * VALVE_RESPONSE
+    begun = permute(simd(tapes).onset_step, lanes.tape) <= step
+    sticking = (broadcast(tapes.background) & VALVE_STUCK_BY != 0) | (
+        begun & (broadcast(tapes.incident) & VALVE_STUCK_BY != 0)
+    )
+    stuck = sticking & (abs(commands - lanes.valve_targets) <= STICTION_PERCENT)
+    lanes.valve_targets = where(stuck, lanes.valve_targets, commands)
+    return lanes.valve_targets
+
+
+@inlined
+def set_conditions(plant: Record, tapes: Record, moved: np.ndarray) -> None:
+    """Gives each lane its own tape's values of the conditions that disturbances move."""
+    for slot in range(tapes.moved_count):
+        store(plant.process.conditions, tapes.moved[slot], permute(load(moved, slot), simd(plant).tape))
+
+
+@inlined
+def _one_euler_step_will_do(process: Block, integrator: Record) -> bool:
+    if integrator.always_in_stages:
+        return False
+    limit = integrator.stiffness_limit
+    return limit == np.inf or not any_lane((process.live > 0.0) & (stiffness(process) > limit))
 
 
 @inlined
@@ -79,16 +99,18 @@ def _report_analyses(plant: Record, tapes: Record, step: int, first_channel: int
 
 
 @inlined
-def step_plant(plant: Record, commands: Pack, tapes: Record, step: int, model: int) -> None:
-    """Integrates by Euler's method to the end of `step`, where the analysers may report."""
-    lanes = simd(plant)
-    ahead = tapes.ahead[step % WINDOW_STEPS]
-    own_tape = lanes.tape
-    lanes.process.states = lanes.process.states + STEP_HOURS * lanes.process.rates
-    _move_valves(plant, commands, tapes, step)
-    for slot in range(tapes.moved_count):
-        store(plant.process.conditions, tapes.moved[slot], permute(load(ahead.moved, slot), own_tape))
-    call_c(model, plant.process)
+def step_plant(plant: Record, commands: Pack, tapes: Record, step: int, integrator: Record) -> None:
+    """Integrates to the end of `step`, where the analysers may report."""
+    process = simd(plant).process
+    targets = _valve_targets(plant, commands, tapes, step)
+    if _one_euler_step_will_do(process, integrator):
+        process.states = process.states + STEP_HOURS * process.rates
+        process.valves = process.valves + (targets - process.valves) * VALVE_RESPONSE
+    else:
+        simd(plant).valve_targets = targets
+        integrate_in_stages(integrator.in_stages, plant, tapes, integrator, step)
+    set_conditions(plant, tapes, tapes.ahead[step % WINDOW_STEPS].moved)
+    call_c(integrator.model, plant.process)
     if analyser_reports(step, GAS_ANALYSER_STEPS):
         _report_analyses(plant, tapes, step, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER)
     if analyser_reports(step, PRODUCT_ANALYSER_STEPS):

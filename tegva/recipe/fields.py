@@ -19,6 +19,7 @@ from tegva.vocabulary import (
 )
 
 FOLLOW_UPS = (*MODES, "informed")
+NUMERICS = ("stable", "euler")
 MAX_LIST_LENGTH = 1000
 
 # The tables of weights under [incidents]: what their keys are called, and which there are.
@@ -132,3 +133,4 @@ Sensors = Annotated[tuple[str, ...], _list_of("measurement", MEASUREMENTS)]
 Disturbances = Annotated[tuple[str, ...], _list_of("disturbance", DISTURBANCES)]
 SecondsByGroup = Annotated[dict[str, Duration], one_for_each("group", GROUPS)]
 FollowUp = Annotated[str, AfterValidator(_follow_up)]
+Numerics = Annotated[str, AfterValidator(lambda name: names.canonical("numerics", name, NUMERICS))]

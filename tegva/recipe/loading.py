@@ -20,6 +20,7 @@ from tegva.recipe.model import Recipe
 
 NAMED_RECIPES = ("natural", "stress")
 MAX_FILE_BYTES = 1_000_000
+BEFORE_THEIR_KEYS = {"numerics": "euler"}  # what a stored recipe means by leaving a key out, where not the default
 
 RecipeSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Recipe
 
@@ -30,9 +31,20 @@ def load_recipe(source: RecipeSource = "natural", overrides: Mapping[str, Any] |
     What a file or a table leaves out comes from its `base`, by default `natural`. `overrides` maps dotted keys, such
     as `costs.trip`, to values.
     """
+    return _load(source, overrides, {})
+
+
+def load_as_before(source: RecipeSource, overrides: Mapping[str, Any] | None = None) -> Recipe:
+    """As a release without the key `numerics` read it: that is `euler`, unless the source or an override names it."""
+    if isinstance(source, Recipe) and source.numerics == load_recipe().numerics:
+        source = source.model_dump(exclude={"numerics"})
+    return _load(source, overrides, BEFORE_THEIR_KEYS)
+
+
+def _load(source: RecipeSource, overrides: Mapping[str, Any] | None, defaults: Table) -> Recipe:
     label = "the recipe" if isinstance(source, Mapping | Recipe) else f"the recipe {os.fspath(source)}"
     with _explained(label):
-        table = _whole_table(source, Path(), ())
+        table = _whole_table(source, Path(), (), defaults)
     with _explained(f"{label} with its overrides" if overrides else label):
         for key, value in (overrides or {}).items():
             table = with_value(table, key, value)
@@ -69,22 +81,22 @@ def packaged_text(name: str) -> str:
     return resources.files(__package__).joinpath(f"{name}.toml").read_text(encoding="utf-8")
 
 
-def _whole_table(source: RecipeSource, folder: Path, descendants: tuple[Path, ...]) -> Table:
+def _whole_table(source: RecipeSource, folder: Path, descendants: tuple[Path, ...], defaults: Table) -> Table:
     """`folder` is where relative paths start; `descendants` are the files that have this one as their base."""
     if isinstance(source, Recipe):
         return source.model_dump()
     if isinstance(source, Mapping):
-        return _over_base(source, folder, descendants)
+        return _over_base(source, folder, descendants, defaults)
     if isinstance(source, str) and (name := names.find(source, NAMED_RECIPES)):
         table = tomllib.loads(packaged_text(name))
-        return table if name == "natural" else _over_base(table, folder, descendants)
+        return table | defaults if name == "natural" else _over_base(table, folder, descendants, defaults)
     path = folder / os.path.expanduser(source)  # noqa: PTH111 (Path.expanduser raises for an unknown user)
     if path.resolve() in descendants:
         raise ValueError(f'{path} is its own base. Give it base = "natural" or base = "stress"')
-    return _over_base(_read_table(path), path.parent, (*descendants, path.resolve()))
+    return _over_base(_read_table(path), path.parent, (*descendants, path.resolve()), defaults)
 
 
-def _over_base(partial: Mapping[str, Any], folder: Path, descendants: tuple[Path, ...]) -> Table:
+def _over_base(partial: Mapping[str, Any], folder: Path, descendants: tuple[Path, ...], defaults: Table) -> Table:
     partial = dict(partial)
     base_key = next((key for key in partial if names.find(str(key), ["base"])), "base")
     base = partial.pop(base_key, "natural")
@@ -93,7 +105,7 @@ def _over_base(partial: Mapping[str, Any], folder: Path, descendants: tuple[Path
     for key, value in partial.items():
         if folder != Path() and names.find(key, ["follow_up"]) and (own := split_follow_up(str(value))):
             partial[key] = f"{(folder / own[0]).as_posix()}:{own[1]}"
-    return merged(_whole_table(base, folder, descendants), partial)
+    return merged(_whole_table(base, folder, descendants, defaults), partial)
 
 
 def _read_table(path: Path) -> Table:

@@ -63,6 +63,7 @@ class Incidents(Section):
 class Plant(Section):
     noise_scale: Number = Field(ge=0, le=3)
     near_limit_share: Probability
+    substeps: Integer = Field(ge=1, le=1000)
 
 
 class Summaries(Section):
@@ -140,6 +141,7 @@ class Recipe(Section):
     horizon: Integer = Field(ge=CHECKPOINT_SECONDS, le=172_800, multiple_of=CHECKPOINT_SECONDS)
     noise_seed: Integer = Field(ge=0, le=2**40)
     follow_up: fields.FollowUp
+    numerics: fields.Numerics
     decisions: Decisions
     incidents: Incidents
     plant: Plant

@@ -41,6 +41,8 @@ def simulate(
     duration: float = 21600,
     seed: int = 0,
     noise: float = 1.0,
+    numerics: str = "stable",
+    substeps: int = 1,
     kernel: Kernel | File | None = None,
 ) -> Trajectory:
     """Runs the plant under its controller, with no defender: an hour's warm-up, `onset` seconds, and then `duration`.
@@ -49,11 +51,14 @@ def simulate(
         module such as "source:reactor", or a sensor such as "reactor_level:bias=0.05".
     background: disturbances that are there from the start.
     noise: times the kernel's measurement noise.
+    numerics, substeps: a recipe's `numerics` and `plant.substeps`.
     """
     overrides = {
         **_setting("onset", onset, "incidents.onset", [onset, onset]),
         **_setting("duration", duration, "incidents.duration", duration),
         **_setting("noise", noise, "plant.noise_scale", noise),
+        **_setting("substeps", substeps, "plant.substeps", substeps),
+        "numerics": numerics,
     }
     run = Simulation(
         "natural", overrides, seed=seed, incident=faults, background=background, kernel=kernel, keep_trajectory=True

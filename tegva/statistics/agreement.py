@@ -68,8 +68,9 @@ def measured(name: str, column: str) -> Figures:
 
 
 def nearest_set(recipe: Recipe) -> tuple[str, list[str]]:
-    """The published set that is most like a recipe, and the settings that differ, apart from `noise_seed`."""
-    changes = {name: differences(load_recipe(name, {"noise_seed": recipe.noise_seed}), recipe) for name in SETS}
+    """The published set that is most like a recipe, and the settings that differ, apart from how it is computed."""
+    alike = {"noise_seed": recipe.noise_seed, "numerics": recipe.numerics, "plant.substeps": recipe.plant.substeps}
+    changes = {name: differences(load_recipe(name, alike), recipe) for name in SETS}
     return min(changes.items(), key=lambda entry: len(entry[1]))
 
 

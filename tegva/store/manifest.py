@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from tegva.errors import InputError, TegvaError
+from tegva.recipe.loading import BEFORE_THEIR_KEYS
 from tegva.store.storage import Storage, checksum
 
 FORMAT = 1
@@ -74,6 +75,8 @@ class Plan:
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> Self:
+        implied = {key: value for key, value in BEFORE_THEIR_KEYS.items() if key not in fields["recipe"]}
+        fields = {**fields, "recipe": fields["recipe"] | implied}
         return cls(**{field.name: fields[field.name] for field in dataclasses.fields(cls) if field.name in fields})
 
 

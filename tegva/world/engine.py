@@ -17,6 +17,7 @@ from tegva.jit.calls import Signature
 from tegva.jit.compiler import compiled_folder
 from tegva.kernel import Kernel
 from tegva.plant import model
+from tegva.plant.numerics import integrator_of
 from tegva.plant.seam import PROCESS
 from tegva.plant.tape import WRITE_AHEAD, write_ahead
 from tegva.recipe import Recipe
@@ -41,7 +42,7 @@ class Engine:
     def rules(self) -> np.ndarray:
         name, source = self.recipe.follow_up, self.follow_up_source
         own = {
-            "model": model_address(self.kernel),
+            "integrator": integrator_of(self.recipe, model_address(self.kernel)),
             "follow_up": policy_address(name) if source is None else _own_policy(name, source),
             "guards_follow_up": source is not None and self.results_version >= GUARDED_FOLLOW_UPS,
             "write_ahead": WRITE_AHEAD.address(write_ahead),

@@ -63,7 +63,7 @@ class Episode:
         key = noise_key(recipe.noise_seed, scenario.seed)
         self.state = stepping.State(
             rules=engine.rules,
-            lanes=new_lanes(scenario, int(engine.rules["model"][0])),
+            lanes=new_lanes(scenario, int(engine.rules["integrator"]["model"][0])),
             tapes=new_process_tape(
                 key, recipe.plant.noise_scale, scenario.background, scenario.disturbances, scenario.onset_step
             ),

@@ -130,7 +130,7 @@ def advance_lanes(block: Record, tapes: Record, rules: Record, first_step: int, 
             moved = observe(detectors, step, channel, deliver(network, step, channel), moved)
         lanes.detectors.moved = moved
         commands = pass_commands(network, command_valves(lanes.controller, lanes.network.delivered, step))
-        step_plant(plant, commands, tapes, step, rules.model)
+        step_plant(plant, commands, tapes, step, rules.integrator)
         error = sensor_error(network, step)
         for channel in range(FIRST_GAS_ANALYSER):
             publish(network, step, channel, read_instrument(plant, tapes, step, channel), error)

@@ -1,5 +1,7 @@
 """A recipe in the form that compiled code reads, and the rows of tools and causes as tables."""
 
+from typing import Any
+
 import numpy as np
 
 from tegva import clock
@@ -8,6 +10,7 @@ from tegva.dataset import schema
 from tegva.dataset.layouts import ACTION_FAMILY, ACTION_TARGET, ACTION_TOOL
 from tegva.jit import inlined
 from tegva.jit.blocks import record
+from tegva.plant.dynamics import INTEGRATOR
 from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER
 from tegva.recipe import Recipe
 
@@ -83,15 +86,15 @@ RULES = record(
     reminder="f8",
     tick="f8",
     guards_follow_up="i8",
+    integrator=INTEGRATOR,
     # The addresses of compiled functions.
-    model="i8",
     follow_up="i8",
     write_ahead="i8",
     advance_lanes="i8",
 )
 
 
-def rules_of(recipe: Recipe, engine: dict[str, int]) -> np.ndarray:
+def rules_of(recipe: Recipe, engine: dict[str, Any]) -> np.ndarray:
     summaries, detectors = recipe.summaries, recipe.detectors
     stale_windows = np.full(CHANNELS, detectors.stale_windows)
     stale_windows[FIRST_GAS_ANALYSER:] = detectors.stale_windows_gas

@@ -11,6 +11,8 @@ import pytest
 
 import tegva
 from tegva import simulation
+from tegva.recipe import load_recipe, recipe_options
+from tegva.recipe.fields import NUMERICS
 from tegva.versions import RESULTS_VERSION
 
 # When a change alters this hash, raise RESULTS_VERSION and add a line. Never edit a line that has been released.
@@ -18,27 +20,47 @@ CONTENT_HASHES = {
     1: "d795bedbade4c1b1d88bbeafdc153f209b9558474e3e35f282ae39c72903ebaa",
     2: "d795bedbade4c1b1d88bbeafdc153f209b9558474e3e35f282ae39c72903ebaa",  # its mends touch none of these episodes
 }
-EPISODES = 6
+RELEASED = {"episodes": 6, "numerics": "euler"}
+# For the other numerics, by results version. The second episode runs hot, so its lanes take unlike sub-steps.
+LATER = {"first_seed": 500009, "episodes": 2}
+LATER_HASHES = {
+    ("stable", 2): "efc8bc40d8add199126b8c823055a0ad096c5a346570f3985e03fc98fe1aaf64",
+}
+BUILDS = [
+    pytest.param(RELEASED, CONTENT_HASHES[RESULTS_VERSION], id="euler"),
+    *(
+        pytest.param(LATER | {"numerics": numerics}, expected, id=numerics)
+        for (numerics, version), expected in LATER_HASHES.items()
+        if version == RESULTS_VERSION
+    ),
+]
 
 
-def build(path):
-    return tegva.build(path, "stress", episodes=EPISODES, workers=1, progress=False).content_hash
+def build(path, overrides):
+    return tegva.build(path, "stress", overrides=overrides, workers=1, progress=False).content_hash
 
 
-def test_the_content_hash_is_that_of_the_results_version(tmp_path):
-    assert build(tmp_path) == CONTENT_HASHES[RESULTS_VERSION]
+@pytest.mark.parametrize(("overrides", "expected"), BUILDS)
+def test_the_content_hash_is_that_of_the_results_version(overrides, expected, tmp_path):
+    assert len(BUILDS) == len(NUMERICS)
+    assert build(tmp_path, overrides) == expected
 
 
-def test_the_content_hash_is_the_same_without_lane_sharing(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("overrides", "expected"), [pytest.param(*BUILDS[0].values, id="euler", marks=pytest.mark.long), *BUILDS[1:]]
+)
+def test_the_content_hash_is_the_same_without_lane_sharing(overrides, expected, tmp_path, monkeypatch):
     monkeypatch.setattr(simulation, "raw_tables", partial(simulation.raw_tables, share_lanes=False))
-    assert build(tmp_path) == CONTENT_HASHES[RESULTS_VERSION]
+    assert build(tmp_path, overrides) == expected
 
 
 @pytest.mark.long
-def test_the_content_hash_is_the_same_when_compiled_for_a_generic_cpu(tmp_path):
-    command = ["-m", "tegva", "build", str(tmp_path), "--recipe=stress", f"--episodes={EPISODES}", "--json"]
-    output = subprocess.check_output([sys.executable, *command], env=os.environ | {"NUMBA_CPU_NAME": "generic"})
-    assert json.loads(output)["content_hash"] == CONTENT_HASHES[RESULTS_VERSION]
+@pytest.mark.parametrize(("overrides", "expected"), BUILDS)
+def test_the_content_hash_is_the_same_when_compiled_for_a_generic_cpu(overrides, expected, tmp_path):
+    options = recipe_options(load_recipe("stress", overrides))
+    command = [sys.executable, "-m", "tegva", "build", str(tmp_path), *options, "--workers=1", "--json"]
+    output = subprocess.check_output(command, env=os.environ | {"NUMBA_CPU_NAME": "generic"})
+    assert json.loads(output)["content_hash"] == expected
 
 
 def test_belief_equals_hindsight_once_the_twin_is_excluded(stress_build):

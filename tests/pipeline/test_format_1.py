@@ -11,12 +11,15 @@ import pytest
 import zarr
 
 import tegva
+from tegva.recipe import load_recipe
 from tegva.store import parts
 from tegva.store.manifest import content_hash
 from tegva.store.storage import open_storage
 from tests.pipeline.helpers import REPOSITORY
 
 SPLITS = ("train", "val", "test")
+ITS_SETTINGS = {"replicates": 2, "horizon": 3600, "decisions.per_episode": 2}
+ITS_OPTIONS = ["--recipe=stress", "--workers=1", *(f"--set={key}={value}" for key, value in ITS_SETTINGS.items())]
 
 
 @pytest.fixture(scope="module")
@@ -62,27 +65,37 @@ def test_it_can_be_used(old, data, cli, tmp_path):
     assert cli("export", old, tmp_path / "npz", "--format", "npz")[0] == 0
 
 
-def test_it_checks_and_explains_under_its_own_rules_with_a_notice(old, cli):
+def test_it_checks_and_explains_under_its_own_rules_with_a_notice(old, data, cli):
+    assert data.recipe.numerics == data.relabel(horizon=1800).recipe.numerics == "euler"
     unchecked = {each.name for each in tegva.check(old).results if each.state != "passed"}
     assert unchecked == {"kernel_hash", "kernel_labels"}  # which need the kernel
     for command in (["check", old, "--sample", 0], ["explain", old]):
         code, out, err = cli(*command)
         assert code == 0 and "keeps the rules of results version 1, so its posterior is wrong" in out + err
+        assert "unstable in a hot reactor" in out + err
 
 
-@pytest.mark.parametrize("lost", [["episodes"], ["plan.json", "manifest.json"]])
+@pytest.mark.parametrize("lost", [["episodes", "manifest.json"], ["plan.json"], ["plan.json", "manifest.json"]])
 def test_it_resumes_and_grows_with_its_original_command(old, data, cli, tmp_path, lost):
-    out = shutil.copytree(old, tmp_path / "out", ignore=shutil.ignore_patterns(*lost, "manifest.json"))
-    options = [
-        "--recipe=stress",
-        "--replicates=2",
-        "--set=horizon=3600",
-        "--set=decisions.per_episode=2",
-        "--workers=1",
-    ]
-    code, _, err = cli("build", out, *options, "--episodes=3")
-    assert code == 0 and "results version 1" in err
-    assert tegva.open(out).manifest.plan == data.manifest.plan
+    out = shutil.copytree(old, tmp_path / "out", ignore=shutil.ignore_patterns(*lost))
+    code, _, err = cli("build", out, *ITS_OPTIONS, "--episodes=3")
+    assert code == 0 and "results version 1" in err and "hot reactor" in err
+    assert tegva.open(out).manifest.plan.settings_digest == data.manifest.plan.settings_digest
+    assert tegva.open(out).manifest.plan.canary == data.manifest.plan.canary
+    assert tegva.open(out).recipe == data.recipe
     assert tegva.status(out).content_hash == data.manifest.content_hash
-    assert cli("build", out, *options, "--episodes=4")[0] == 0
+    assert cli("build", out, *ITS_OPTIONS, "--episodes=4")[0] == 0
     assert (tegva.status(out).episodes, tegva.status(out).results_version) == (4, 1)
+
+
+def test_it_resumes_untouched_but_not_with_other_numerics(old, data, cli, tmp_path):
+    shutil.copytree(old, out := tmp_path / "out")
+    (file := tmp_path / "mine.toml").write_text('base = "stress"')
+    again = ["build", out, f"--recipe={file}", *ITS_OPTIONS[1:], "--episodes=3"]
+    assert cli(*again)[0] == 0
+    assert tegva.build(out, load_recipe("stress", ITS_SETTINGS | {"episodes": 3}), workers=1).files_written == 0
+    refusals = [cli(*again, "--set=numerics=stable")]
+    file.write_text('base = "stress"\nnumerics = "stable"')
+    refusals.append(cli(*again))
+    assert all(code == 2 and 'numerics: "euler" -> "stable"' in error for code, _, error in refusals)
+    assert (out / "manifest.json").read_bytes() == (old / "manifest.json").read_bytes()

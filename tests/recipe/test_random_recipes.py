@@ -14,7 +14,7 @@ import pytest
 import tegva
 from tegva.errors import InputError
 from tegva.recipe import load_recipe, recipe_options
-from tegva.recipe.fields import FOLLOW_UPS, WEIGHT_TABLES
+from tegva.recipe.fields import FOLLOW_UPS, NUMERICS, WEIGHT_TABLES
 from tegva.recipe.layers import leaves
 from tegva.vocabulary import DISTURBANCES, MEASUREMENTS
 
@@ -25,6 +25,7 @@ SLOW_KEYS = {  # kept small, or the test would take hours
     "replicates": (1, 2, 3, 9),
     "horizon": (1800, 3600, 12_600),
     "decisions.per_episode": (1, 3, 10),
+    "plant.substeps": (1, 1, 3),
     "incidents.duration": (60, 2000, 9000, 21_600),
 }
 
@@ -35,6 +36,8 @@ def random_value(rng, key, default):
         return rng.choice(SLOW_KEYS[key])
     if key == "follow_up":
         return rng.choice(FOLLOW_UPS)
+    if key == "numerics":
+        return rng.choice(NUMERICS)
     if isinstance(default, dict):
         choices = WEIGHT_TABLES[name][1]
         return {choice: rng.choice(NUMBERS) for choice in rng.sample(choices, rng.randint(1, len(choices)))}

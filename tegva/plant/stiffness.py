@@ -1,0 +1,36 @@
+"""How fast the plant's fastest modes decay, from what either process model gives through the seam."""
+
+from tegva.clock import STEP_HOURS
+from tegva.jit import inlined
+from tegva.jit.blocks import Block
+from tegva.jit.lanes import Lanes, maximum
+from tegva.jit.packs import join, reciprocals, total
+from tegva.plant.mixtures import A, B, C, D, E
+from tegva.plant.model import KSCM_PER_MOLE
+from tegva.plant.seam import REACTOR_MOLES, Channel
+
+SPECIES, REACTANTS = (A, B, C, D, E), (A, C, D, E)
+HELD = tuple(REACTOR_MOLES[species] for species in SPECIES)
+PERCENT_IN_FEED = tuple(Channel.REACTOR_FEED_A + species for species in SPECIES)
+PRESSURE_DROP = len(SPECIES)
+# The outflow goes as the root of the pressure drop, which gives a half. The separator's pressure and the reactor's
+# temperature answer too, and raise that to between 0.6 and 0.95.
+PRESSURE_FEEDBACK = 0.8
+
+
+@inlined
+def stiffness(process: Block) -> Lanes:
+    """The faster of two rates of decay, per step. One step of Euler's method is unstable where that exceeds 2.
+
+    One is that of the reactions: the sum of their reactants' turnovers. It is 0.5 in the base case, and grows without
+    bound as a hot reactor uses up its D, or a starved one its C. The other is that of the pressure drop to the
+    separator: 1 in the base case, and up to 2 in a reactor that is full or short of heavy vapour. B is inert, so its
+    turnover is that of the reactor's gas.
+    """
+    readings = process.readings
+    pressure = readings[Channel.REACTOR_PRESSURE]
+    per = reciprocals(join(process.states[HELD], pressure - readings[Channel.SEPARATOR_PRESSURE]))
+    fed = readings[PERCENT_IN_FEED] * (readings[Channel.REACTOR_FEED] * (0.01 / KSCM_PER_MOLE))
+    turnovers = abs((fed - process.rates[HELD]) * per[SPECIES])  # per hour
+    of_pressure = turnovers[B] * (PRESSURE_FEEDBACK * pressure * per[PRESSURE_DROP])
+    return maximum(total(turnovers[REACTANTS]), of_pressure) * STEP_HOURS

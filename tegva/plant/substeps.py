@@ -1,0 +1,36 @@
+"""The stable integrator: Euler's method, in as many sub-steps as each lane's reactor needs."""
+
+from tegva.clock import STEP_HOURS, WINDOW_STEPS
+from tegva.jit import Record, entry_point
+from tegva.jit.blocks import simd
+from tegva.jit.calls import call_c
+from tegva.jit.elementary import clip
+from tegva.jit.lanes import any_lane, ceil, where
+from tegva.plant.dynamics import VALVE_RESPONSE, set_conditions
+from tegva.plant.stiffness import stiffness
+
+STIFFNESS_LIMIT = 1.6  # of a sub-step. It leaves room below 2 for the estimate's error, and for warming within a step
+MOST_SUBSTEPS = 1000.0
+
+
+@entry_point
+def integrate(plant: Record, tapes: Record, integrator: Record, step: int) -> None:
+    """A lane that has taken its own sub-steps waits unchanged, so its bits do not depend on its neighbours."""
+    process, targets = simd(plant).process, simd(plant).valve_targets
+    live = process.live
+    needed = ceil(stiffness(process) / integrator.stiffness_limit)
+    left = where(live > 0.0, clip(needed, integrator.least_substeps, MOST_SUBSTEPS), 1.0)
+    share = 1.0 / left
+    set_conditions(plant, tapes, tapes.ahead[step % WINDOW_STEPS].moved)
+    while True:
+        moving, states, valves = left > 0.0, process.states, process.valves
+        process.states = where(moving, states + (share * STEP_HOURS) * process.rates, states)
+        process.valves = where(moving, valves + (targets - valves) * (share * VALVE_RESPONSE), valves)
+        left = left - 1.0
+        if not any_lane(left > 0.0):
+            break
+        guesses = process.temperatures
+        process.live = where(left > 0.0, 1.0, 0.0)
+        call_c(integrator.model, plant.process)
+        process.temperatures = where(left > 0.0, process.temperatures, guesses)
+    process.live = live
