@@ -12,6 +12,12 @@ HOT_REACTOR = (
     "This build has numerics = euler, which is unstable in a hot reactor: above about 134 °C it misses or invents "
     "trips, in about 1 % of episodes. A new build with numerics = stable, the default, has that mended."
 )
+NEAR_PUBLISHED_SEEDS = (range(500, 2_500), range(499_500, 501_500))  # each set's, and 500 on either side
+SHORT_PERIOD = (
+    "numerics = published is meant for the published seeds, 1000 to 1999 and 500000 to 500999. Its generator has a "
+    "short period: at best the draws of 25 episodes, and for the seed 0 a single draw. So episodes reuse one "
+    "another's noise. For new data, use numerics = stable."
+)
 
 
 def notices_for(plan: Plan) -> list[str]:
@@ -26,4 +32,11 @@ def notices_for(plan: Plan) -> list[str]:
         f"This build keeps the rules of results version {version}, so {fault}. A new build has that mended."
         for fault in faults
     ]
-    return notices + [HOT_REACTOR] * (plan.recipe["numerics"] == "euler")
+    numerics = plan.recipe["numerics"]
+    return (
+        notices + [HOT_REACTOR] * (numerics == "euler") + [SHORT_PERIOD] * strays_from_published(numerics, plan.seeds)
+    )
+
+
+def strays_from_published(numerics: str, seeds: range) -> bool:
+    return numerics == "published" and not any(seeds[0] in near and seeds[-1] in near for near in NEAR_PUBLISHED_SEEDS)

@@ -35,11 +35,11 @@ def peer_run(_: object = None) -> float:
     plant, controller = TennesseeEastmanProcess(), RickerMultiLoopController()
     readings, _ = plant.reset()
     controller.reset(readings)
-    started = time.perf_counter()
+    started = time.process_time()
     for _ in range(6000):
         commands, _ = controller.compute_action(readings, time=plant.time)
         readings = plant.advance(commands, control_interval=0.0005).measurements
-    return time.perf_counter() - started
+    return time.process_time() - started
 
 
 @dataclass
@@ -82,7 +82,7 @@ def against_peer(name: str, out: Path, *options: object) -> tuple[Build, float]:
     print(
         f"{name}: {result.report['counts']['rollouts']:,} rollouts in {result.wall:.1f} s, "
         f"{result.per('rollouts') * 1e3:.3f} ms each; tep-studio {peer:.3f} s; "
-        f"ratio {peer / result.per('rollouts'):,.0f}"
+        f"ratio {peer / result.per('rollouts'):,.0f}, and by CPU time {peer / result.per('rollouts', result.cpu):,.0f}"
     )
     return result, peer
 
@@ -105,6 +105,11 @@ def built_in(folder: Path) -> None:
 def kernel(folder: Path) -> None:
     load_kernel(fetch_kernel()).address()  # compiled beforehand
     against_peer("With --kernel", folder / "timed", "--kernel", fetch_kernel())
+
+
+def published(folder: Path) -> None:
+    build(folder / "timed", "--episodes", 1, "--set", "numerics=published")  # compiled beforehand
+    against_peer("With numerics=published", folder / "timed", "--set", "numerics=published")
 
 
 def full_size(folder: Path) -> None:
@@ -136,7 +141,7 @@ def scale(folder: Path) -> None:
     )
 
 
-SECTIONS = {"built-in": built_in, "kernel": kernel, "full-size": full_size, "scale": scale}
+SECTIONS = {"built-in": built_in, "kernel": kernel, "published": published, "full-size": full_size, "scale": scale}
 
 
 def main() -> None:

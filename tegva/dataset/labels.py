@@ -107,22 +107,33 @@ def label_arrays(tables: Tables, recipe: Recipe) -> Arrays:
     hindsight = mean_costs[sampled]
     deviations = costs[sampled] - hindsight[:, None]
     belief, belief_trips = _over_worlds(tables, grid[:, 0], mean_costs, trip_shares)
+    own = grid[sampled]
+    horizon, stop = _horizon_and_stop(tables["episodes"], own, recipe)
     return {
         "y_J": hindsight,
         "y_J_std": np.sqrt(_mean(deviations * deviations)),
         "y_regret": hindsight - _lowest(hindsight, decision),
         "y_p_trip": trip_shares[sampled],
         "y_trip_event": tripped[sampled],
-        "y_trip_time": seconds(grid["steps"][sampled]),
-        "y_horizon": seconds(grid["horizon_steps"][sampled]),
-        **_resolution(tables, grid["resolved"][sampled, :, -1], grid["mitigated"][sampled, :, -1]),
-        **_first_action(*(grid[name][sampled] for name in (*_FIRST_ACTION_EVENTS, "steps"))),
+        "y_trip_time": stop,
+        "y_horizon": horizon,
+        **_resolution(tables, own["resolved"][..., -1], own["mitigated"][..., -1]),
+        **_first_action(own, stop),
         "y_observe": observe,
         "y_voi": _value_of_information(hindsight, observe, decision),
         "y_J_belief": belief,
         "y_p_trip_belief": belief_trips,
         "y_voi_belief": _value_of_information(belief, observe, decision),
     }
+
+
+def _horizon_and_stop(episodes: np.ndarray, rollouts: np.ndarray, recipe: Recipe) -> tuple[np.ndarray, np.ndarray]:
+    """In seconds from the decision. The published rows do not round a horizon to the step that reaches it."""
+    if not recipe.summed_clock:
+        return seconds(rollouts["horizon_steps"]), seconds(rollouts["steps"])
+    end = episodes["onset"][np.searchsorted(episodes["seed"], rollouts["seed"])] + recipe.incidents.duration
+    horizon = np.minimum(end - seconds(rollouts["step"]), recipe.horizon)
+    return horizon, np.where(rollouts["trip_code"] > 0, seconds(rollouts["steps"]), horizon)
 
 
 def ordered_sum(values: np.ndarray) -> np.ndarray:
@@ -177,10 +188,12 @@ def _resolution(tables: Tables, resolved: np.ndarray, mitigated: np.ndarray) -> 
     }
 
 
-def _first_action(rejected: np.ndarray, started: np.ndarray, completed: np.ndarray, stop: np.ndarray) -> Arrays:
+def _first_action(rollouts: np.ndarray, stop: np.ndarray) -> Arrays:
+    rejected, started, completed, steps = (rollouts[name] for name in (*_FIRST_ACTION_EVENTS, "steps"))
     refused, done = rejected >= 0, completed >= 0
     censored = ~refused & ~done
-    observed = seconds(np.where(started >= 0, np.where(done, completed, stop) - started, 0))
+    observed = seconds(np.where(started >= 0, np.where(done, completed, steps) - started, 0))
+    observed = np.maximum(observed - censored * (seconds(steps) - stop), 0.0)
     return {
         "y_first_censored": censored.astype(np.float64),
         "y_duration_censored": censored.astype(np.float64),

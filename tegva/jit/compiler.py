@@ -63,7 +63,7 @@ def compiled_folder(module: str) -> Path:
 def _fingerprint(depth: int) -> str:
     sources = [PACKAGE / "clock.py", PACKAGE / "dataset" / "schema.py"]
     sources += sorted(
-        path for layer in ("vocabulary", *COMPILED_LAYERS[:depth]) for path in (PACKAGE / layer).glob("*.py")
+        path for layer in ("vocabulary", *COMPILED_LAYERS[:depth]) for path in (PACKAGE / layer).rglob("*.py")
     )
     cpu = cpu_target.target_context.codegen().magic_tuple()
     machine = (sys.version_info[:2], numba.__version__, cpu, bool(numba.config.BOUNDSCHECK))

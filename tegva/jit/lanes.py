@@ -177,6 +177,11 @@ def from_bits(builder: Any, word: Any) -> Any:
     return builder.bitcast(word, VECTORS[FLOAT])
 
 
+@_lanewise((FLOAT,), WORD)
+def as_word(builder: Any, whole_number: Any) -> Any:
+    return builder.fptoui(whole_number, VECTORS[WORD])
+
+
 @_lanewise((FLOAT, WORD), FLOAT)
 def permute(builder: Any, values: Any, source_lanes: Any) -> Any:
     """Gives each lane the value of the lane that it names."""

@@ -21,6 +21,7 @@ NO_ACTION = -1  # the rollout in which the desk does nothing at all
 ORIGIN = record(
     step="i8",
     end_step="i8",
+    end_if_woken="i8",
     snapshot="i8",
     tape="i8",
     first_rollout="i8",

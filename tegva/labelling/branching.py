@@ -24,7 +24,8 @@ from tegva.labelling.batch import (
 )
 from tegva.labelling.rollouts import run_batch
 from tegva.labelling.snapshot import DecisionPoint, Snapshot
-from tegva.plant.noise import noise_key
+from tegva.plant.numerics import tape_key
+from tegva.plant.tape import continue_tape
 from tegva.world.desk import DESK, ENTRY, EVENT, BufferFull
 from tegva.world.engine import Engine
 from tegva.world.lanes import LANES
@@ -43,7 +44,7 @@ class Branch(NamedTuple):
     replicate: int | None  # None for the episode's own noise
     snapshots: tuple[Snapshot, ...]
     actions: np.ndarray
-    end_step: int
+    ends: tuple[int, int]  # the last step, and the last if the defender is woken in it
     rows: np.ndarray  # of the outcomes, by snapshot and action
 
 
@@ -68,11 +69,12 @@ class Brancher:
             world, candidate, replicate = np.indices(shape).reshape(3, -1)
             rows = start + np.arange(len(world)).reshape(shape)
             own = table[start : start + rows.size]
-            own["seed"], own["step"], own["horizon_steps"] = point.seed, point.step, point.end_step - point.step
+            own["seed"], own["step"] = point.seed, point.step
+            own["horizon_steps"] = min(point.end_step - point.step, recipe.checkpoints * CHECKPOINT_STEPS)
             own["world"] = point.worlds["world"][point.worlds["reached"]][world]
             own["action"], own["replicate"] = point.candidates[candidate], replicate
             branches += [
-                Branch(point, k, point.snapshots, point.candidates, point.end_step, rows[:, :, k])
+                Branch(point, k, point.snapshots, point.candidates, (point.end_step, point.end_if_woken), rows[:, :, k])
                 for k in range(recipe.replicates)
             ]
             start += rows.size
@@ -86,7 +88,12 @@ class Brancher:
         nothing = np.array([NO_ACTION])
         branches = [
             Branch(
-                point, None, (point.snapshots[0].deserted(),), nothing, point.step + DEADLINE_STEPS, np.array([[row]])
+                point,
+                None,
+                (point.snapshots[0].deserted(),),
+                nothing,
+                (point.step + DEADLINE_STEPS, NEVER),
+                np.array([[row]]),
             )
             for row, point in enumerate(points)
         ]
@@ -135,11 +142,11 @@ class Brancher:
     def _process_tapes(self, branches: list[Branch]) -> np.ndarray:
         tapes = duplicate(branches[0].point.process_tape)
         tapes["in_use"] = len(branches)
-        keys, onsets, segments = tapes["key"][0], tapes["onset_step"][0], tapes["segments"][0]
+        keys, onsets = tapes["key"][0], tapes["onset_step"][0]
         for tape, (point, replicate, *_) in enumerate(branches):
-            _bytes(segments[tape])[:] = _bytes(point.process_tape["segments"][0, 0])
+            continue_tape(tapes, tape, point.process_tape, point.step)
             if replicate is not None:
-                keys[tape] = noise_key(self.engine.recipe.noise_seed, point.seed, point.wakeup, replicate)
+                keys[tape] = tape_key(self.engine.recipe, point.seed, point.wakeup, replicate)
             elif onsets[tape] > point.step:
                 onsets[tape] = NEVER
         return tapes
@@ -162,7 +169,7 @@ def _list_rollouts(branches: list[Branch], snapshot_ids: list[int], share_lanes:
     for tape, branch in enumerate(branches):
         for snapshot, rows in zip(branch.snapshots, branch.rows.tolist(), strict=True):
             first_actions = list(zip(branch.actions.tolist(), rows, strict=True))
-            start = (branch.point.step, branch.end_step, snapshot_ids.index(id(snapshot)), tape)
+            start = (branch.point.step, *branch.ends, snapshot_ids.index(id(snapshot)), tape)
             for riders in [first_actions] if share_lanes else [[one] for one in first_actions]:
                 span = (len(rollouts), len(rollouts) + len(riders))
                 rollouts += [(len(origins), action, row, NO_LANE, NEVER) for action, row in riders]

@@ -118,15 +118,17 @@ def _take_checkpoint(batch: Batch, index: int, step: int, trip_code: int) -> Non
     origin, desk = batch.origins[rollout.origin], work.desks[index]
     block, position = place_of(work, rollout.lane)
     tally = _tally_at(desk, work.notes[index], step)
-    # Later checkpoints overwrite these if the rollout goes on.
-    for later in range((step - origin.step - 1) // CHECKPOINT_STEPS, batch.checkpoints.shape[1]):
+    # Later checkpoints overwrite these if the rollout goes on. The last one takes in a step past the horizon.
+    count = batch.checkpoints.shape[1]
+    for later in range(min((step - origin.step - 1) // CHECKPOINT_STEPS, count - 1), count):
         checkpoint = batch.checkpoints[rollout.row, later]
         checkpoint.near_limit_steps = block.meters.near_limit_steps[position]
         checkpoint.lost_production_hours = lost_production_hours(block.meters, position)
         checkpoint.backup_steps = backup_steps_through(tally, step - 1 if trip_code else step)
         checkpoint.resource_units = tally.resource_units
         checkpoint.resolved, checkpoint.mitigated = tally.resolved, tally.mitigated
-    if trip_code or step == origin.end_step:
+    woken = desk.defender.step == step and desk.wake != 0
+    if trip_code or step == origin.end_step or (woken and step == origin.end_if_woken):
         outcome = batch.outcomes[rollout.row]
         outcome.steps, outcome.trip_code = step - origin.step, trip_code
         outcome.first_rejected = _steps_until(desk.watched_rejected, origin, step)

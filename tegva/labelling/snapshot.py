@@ -46,6 +46,7 @@ class DecisionPoint:
     wakeup: int
     step: int
     end_step: int  # of its rollouts
+    end_if_woken: int  # the same, or with the summed clock a step less
     candidates: np.ndarray
     snapshots: tuple[Snapshot, ...]  # of the worlds that have not tripped
     worlds: np.ndarray  # WORLDS rows

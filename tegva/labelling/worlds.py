@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from tegva.clock import CHECKPOINT_STEPS, seconds
+from tegva.clock import seconds
 from tegva.dataset.layouts import ACTION_TARGET, KIND_OF_SOURCE
 from tegva.dataset.schema import WORLDS
 from tegva.errors import TegvaError
@@ -22,6 +22,7 @@ from tegva.world.episode import Episode, Proposal
 from tegva.world.items import NO_CITATION, Citation, citation_of, keys_of, newest_first
 from tegva.world.memory import serial_of
 from tegva.world.scenario import look_alikes, priors
+from tegva.world.ties import rollout_steps
 
 
 class Worlds:
@@ -113,12 +114,15 @@ class Worlds:
             if not twin.trip_code:
                 snapshots.append(take_snapshot(twin, citation_in_twin(twin, citation.keys, candidates)))
                 inherit_memory(snapshots[-1].desk[0]["defender"], sampled, twin)
-        horizon_steps = sampled.engine.recipe.checkpoints * CHECKPOINT_STEPS
+        recipe = sampled.engine.recipe
+        lengths = rollout_steps(recipe.summed_clock, sampled.step, float(recipe.horizon))
+        end_step, end_if_woken = (min(sampled.step + steps, sampled.scenario.end_step) for steps in lengths)
         return DecisionPoint(
             seed=sampled.scenario.seed,
             wakeup=wakeup,
             step=sampled.step,
-            end_step=min(sampled.step + horizon_steps, sampled.scenario.end_step),
+            end_step=end_step,
+            end_if_woken=end_if_woken,
             candidates=candidates,
             snapshots=tuple(snapshots),
             worlds=table,

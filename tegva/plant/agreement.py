@@ -14,7 +14,7 @@ from tegva.plant.controller import CONTROLLER, command_valves, start_controller
 from tegva.plant.dynamics import PLANT, evaluate_model, read_instrument, start_plant, step_plant
 from tegva.plant.noise import noise_key
 from tegva.plant.numerics import integrator_of
-from tegva.plant.seam import FIRST_GAS_ANALYSER, PROCESS
+from tegva.plant.seam import BASE_CASE, FIRST_GAS_ANALYSER, PROCESS
 from tegva.plant.tape import WRITE_AHEAD, new_process_tape, write_ahead
 from tegva.recipe import load_recipe
 from tegva.vocabulary import DISTURBANCES
@@ -80,7 +80,7 @@ def model_agreement(kernel: Kernel) -> dict[str, float]:
 
 def _disturbed(idv: int, integrator: Record, writer: int) -> list[np.ndarray]:
     plants, controllers = allocate(PLANT), allocate(CONTROLLER)
-    start_plant(plants, int(integrator["model"]))
+    start_plant(plants, int(integrator["model"]), BASE_CASE)
     start_controller(controllers[0], plants["field"][0, :, :1])
     tapes = new_process_tape(noise_key(idv), 1.0, [idv] if idv else [], (), NEVER)
     samples = []

@@ -93,24 +93,37 @@ def _symmetric_uniform(key: int, segment: Record, stream: int) -> float:
     return 2.0 * first_lane(centred_uniform(random_word(broadcast(key), segment.number, stream)))
 
 
+@inlined
+def bursts(condition: int) -> bool:
+    """These conditions rise slowly and fall fast. The others ease from one goal to the next."""
+    return Condition.REACTOR_FOULING.value <= condition <= Condition.REACTOR_OUTLET_BLOCKAGE.value
+
+
+@inlined
+def burst_falls(segment: Record, condition: int) -> bool:
+    """In the segment after this one."""
+    return bursts(condition) and _value_after(segment, segment.end - segment.start) > BURST_PEAK
+
+
 @compiled
-def _begin_segment(segment: Record, condition: int, key: int, active: bool) -> None:
-    """Walks go on choosing segments while inactive, so one that is switched on moves from its next segment."""
+def begin_segment(segment: Record, condition: int, disturbances: int, for_length: float, for_goal: float) -> None:
+    """Takes two draws between -1 and 1.
+
+    Walks go on choosing segments while inactive, so one that is switched on moves from its next segment.
+    """
     elapsed = segment.end - segment.start
     value = _value_after(segment, elapsed)
     slope = segment.slope + elapsed * (2.0 * segment.square + elapsed * 3.0 * segment.cube)
-    stream = FIRST_WALK_STREAM + 2 * condition
-    hours = SEGMENT_HOURS[condition] + SEGMENT_HALF_RANGE[condition] * _symmetric_uniform(key, segment, stream)
-    reach = WALK_REACH[condition] if active else 0.0
-    bursts = Condition.REACTOR_FOULING.value <= condition <= Condition.REACTOR_OUTLET_BLOCKAGE.value
-    if bursts and value <= BURST_PEAK:  # a slow, accelerating rise
+    hours = SEGMENT_HOURS[condition] + SEGMENT_HALF_RANGE[condition] * for_length
+    reach = WALK_REACH[condition] if disturbances & WALK_DISTURBANCE[condition] else 0.0
+    if bursts(condition) and not burst_falls(segment, condition):  # a slow, accelerating rise
         segment.square = (reach - 2.0 * slope * hours) / (hours * hours)
         segment.cube = slope / (hours * hours)
     else:  # ease to a level stop
-        if bursts:
+        if bursts(condition):
             goal, hours = 0.0, BURST_FALL_HOURS
         else:
-            goal = BASE_CONDITIONS[condition] + reach * _symmetric_uniform(key, segment, stream + 1)
+            goal = BASE_CONDITIONS[condition] + reach * for_goal
         segment.square = (3.0 * (goal - value) - 2.0 * hours * slope) / (hours * hours)
         segment.cube = (2.0 * (value - goal) + hours * slope) / (hours * hours * hours)
     segment.value, segment.slope = value, slope
@@ -119,14 +132,21 @@ def _begin_segment(segment: Record, condition: int, key: int, active: bool) -> N
 
 
 @inlined
-def condition_at(step: int, condition: int, segment: Record, key: int, disturbances: int) -> float:
-    """Call it for each step in turn: it moves `segment` on."""
-    hours = step * STEP_HOURS
-    if hours >= segment.end:
-        _begin_segment(segment, condition, key, disturbances & WALK_DISTURBANCE[condition] != 0)
+def condition_value(hours: float, condition: int, segment: Record, disturbances: int) -> float:
+    """At a time within `segment`."""
     value = _value_after(segment, hours - segment.start)
     for index in range(len(STEP_CHANGES)):
         change = STEP_CHANGES[index]
         if change.condition == condition and disturbances >> change.idv & 1:
             value = value * change.factor + change.shift
     return value
+
+
+@inlined
+def condition_at(step: int, condition: int, segment: Record, key: int, disturbances: int) -> float:
+    """Call it for each step in turn: it moves `segment` on."""
+    hours, stream = step * STEP_HOURS, FIRST_WALK_STREAM + 2 * condition
+    if hours >= segment.end:
+        for_length, for_goal = _symmetric_uniform(key, segment, stream), _symmetric_uniform(key, segment, stream + 1)
+        begin_segment(segment, condition, disturbances, for_length, for_goal)
+    return condition_value(hours, condition, segment, disturbances)

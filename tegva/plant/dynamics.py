@@ -8,15 +8,13 @@ from tegva.jit.blocks import Block, floats, load, prefetch, record, simd, store,
 from tegva.jit.calls import Signature, call_c
 from tegva.jit.lanes import Lanes, Pack, any_lane, broadcast, permute, where
 from tegva.plant.disturbances import ANY_STICKING, BASE_CONDITIONS, STICTION_PERCENT, VALVE_STUCK_BY
-from tegva.plant.noise import measurement_noise
-from tegva.plant.seam import BASE_STATES, BASE_VALVES, CHANNELS, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER, PROCESS
+from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER, PROCESS, STATES
 from tegva.plant.stiffness import stiffness
 from tegva.plant.tape import PROCESS_TAPES
 from tegva.vocabulary import VALVES
 
 VALVE_LAG_SECONDS = (8, 8, 6, 9, 7, 5, 5, 5, 120, 5, 5, 5)
 VALVE_RESPONSE = tuple(STEP_SECONDS / lag for lag in VALVE_LAG_SECONDS)
-GAS_ANALYSER_STEPS, PRODUCT_ANALYSER_STEPS = 200, 500
 TEMPERATURE_GUESSES = (120.0, 80.0, 65.0, 86.0)
 
 PLANT = record(
@@ -32,12 +30,12 @@ IN_STAGES = Signature(PLANT, PROCESS_TAPES, INTEGRATOR, int)
 integrate_in_stages = IN_STAGES.call
 
 
-def start_plant(plants: np.ndarray, model: int) -> None:
-    """Puts one PLANT block at the base case. `model` is the address of a process model."""
+def start_plant(plants: np.ndarray, model: int, base_case: tuple[float, ...]) -> None:
+    """Puts one PLANT block at these states and valve positions. `model` is the address of a process model."""
     process = plants["process"]
     for name, values in [
-        ("states", BASE_STATES),
-        ("valves", BASE_VALVES),
+        ("states", base_case[:STATES]),
+        ("valves", base_case[STATES:]),
         ("temperatures", TEMPERATURE_GUESSES),
         ("conditions", BASE_CONDITIONS),
     ]:
@@ -53,12 +51,6 @@ def evaluate_model(processes: np.ndarray, model: int, times: int) -> None:
     for index in range(len(processes)):
         for _ in range(times):
             call_c(model, processes[index])
-
-
-@inlined
-def analyser_reports(step: int, period: int) -> bool:
-    """The kernel's single-precision schedule makes a report fall one step after its nominal time."""
-    return step % period == 1 and step > period
 
 
 @inlined
@@ -91,9 +83,9 @@ def _one_euler_step_will_do(process: Block, integrator: Record) -> bool:
 
 
 @inlined
-def _report_analyses(plant: Record, tapes: Record, step: int, first_channel: int, end_channel: int) -> None:
+def _report_analyses(plant: Record, tapes: Record, first_channel: int, end_channel: int) -> None:
     for channel in range(first_channel, end_channel):
-        noise = permute(measurement_noise(simd(tapes).key, step, channel, tapes.noise_scale), simd(plant).tape)
+        noise = permute(load(tapes.analyser_noise, channel), simd(plant).tape)
         store(plant.field, channel, load(plant.in_analysis, channel) + noise)
         store(plant.in_analysis, channel, load(plant.process.readings, channel))
 
@@ -111,10 +103,10 @@ def step_plant(plant: Record, commands: Pack, tapes: Record, step: int, integrat
         integrate_in_stages(integrator.in_stages, plant, tapes, integrator, step)
     set_conditions(plant, tapes, tapes.ahead[step % WINDOW_STEPS].moved)
     call_c(integrator.model, plant.process)
-    if analyser_reports(step, GAS_ANALYSER_STEPS):
-        _report_analyses(plant, tapes, step, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER)
-    if analyser_reports(step, PRODUCT_ANALYSER_STEPS):
-        _report_analyses(plant, tapes, step, FIRST_PRODUCT_ANALYSER, CHANNELS)
+    if step == tapes.gas_report_step:
+        _report_analyses(plant, tapes, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER)
+    if step == tapes.product_report_step:
+        _report_analyses(plant, tapes, FIRST_PRODUCT_ANALYSER, CHANNELS)
 
 
 @inlined

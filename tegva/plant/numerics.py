@@ -1,15 +1,57 @@
-"""What a recipe's `numerics` chooses in the plant."""
+"""What a recipe's `numerics` chooses in the plant: the start, the integrator, and what is on the tape.
+
+Compiled functions are given by address, so the published ones are compiled only for a recipe that asks for them.
+"""
+
+from functools import cache
 
 import numpy as np
 
+from tegva.cache import machine_lock
 from tegva.jit import Record
+from tegva.jit.compiler import compiled_folder
 from tegva.plant import substeps
 from tegva.plant.dynamics import IN_STAGES, INTEGRATOR
+from tegva.plant.noise import noise_key
+from tegva.plant.published import runge_kutta
+from tegva.plant.published.generator import LARGEST_STATE, MODULUS, rollout_state
+from tegva.plant.published.tape import write_published
+from tegva.plant.seam import BASE_CASE, PRINTED_BASE_CASE
+from tegva.plant.tape import WRITE_AHEAD, write_ahead
 from tegva.recipe import Recipe
+
+
+def base_case(recipe: Recipe) -> tuple[float, ...]:
+    return PRINTED_BASE_CASE if recipe.numerics == "published" else BASE_CASE
 
 
 def integrator_of(recipe: Recipe, model: int) -> Record:
     """`model` is the address of a process model."""
     least = recipe.plant.substeps
     limit = substeps.STIFFNESS_LIMIT if recipe.numerics == "stable" else np.inf
-    return np.array([(model, IN_STAGES.address(substeps.integrate), least > 1, least, limit)], INTEGRATOR)[0]
+    if recipe.numerics == "published":
+        in_stages, always = _published_addresses()["integrator"], True
+    else:
+        in_stages, always = IN_STAGES.address(substeps.integrate), least > 1
+    return np.array([(model, in_stages, always, least, limit)], INTEGRATOR)[0]
+
+
+def tape_writer(recipe: Recipe) -> int:
+    """The address of a WRITE_AHEAD function."""
+    return _published_addresses()["tape"] if recipe.numerics == "published" else WRITE_AHEAD.address(write_ahead)
+
+
+def tape_key(recipe: Recipe, seed: int, *rollout: int) -> int:
+    """Of an episode's tape, or with a wake-up and a replicate, of a rollout's."""
+    key = noise_key(recipe.noise_seed, seed, *rollout)
+    if recipe.numerics != "published":
+        return key
+    if recipe.noise_seed or seed > LARGEST_STATE:
+        return key % MODULUS | 1
+    return rollout_state(seed, *rollout) if rollout else seed
+
+
+@cache
+def _published_addresses() -> dict[str, int]:
+    with machine_lock("compile", filled=compiled_folder(__name__) / "published.complete"):
+        return {"integrator": IN_STAGES.address(runge_kutta.integrate), "tape": WRITE_AHEAD.address(write_published)}

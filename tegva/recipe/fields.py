@@ -19,7 +19,7 @@ from tegva.vocabulary import (
 )
 
 FOLLOW_UPS = (*MODES, "informed")
-NUMERICS = ("stable", "euler")
+NUMERICS = ("stable", "euler", "published")
 MAX_LIST_LENGTH = 1000
 
 # The tables of weights under [incidents]: what their keys are called, and which there are.

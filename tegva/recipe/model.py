@@ -168,6 +168,12 @@ class Recipe(Section):
         return self
 
     @model_validator(mode="after")
+    def _the_published_integrator_has_no_substeps(self) -> Self:
+        if self.numerics == "published" and self.plant.substeps > 1:
+            raise ValueError("the published numerics take no sub-steps. Set plant.substeps = 1, or numerics = stable")
+        return self
+
+    @model_validator(mode="after")
     def _tools_have_their_own_settings(self) -> Self:
         for name, settings in self.tools.items():
             if settings.model_dump().keys() != set(keys := fields.tool_keys(name)):
@@ -183,6 +189,10 @@ class Recipe(Section):
     def vocabulary(self) -> Vocabulary:
         """The rows up to the last that this world has, so later ones change nothing in its builds."""
         return first_rows(CAUSES.index(self.causes[-1]) + 1, max(map(TOOLS.index, self.tools)) + 1)
+
+    @property
+    def summed_clock(self) -> bool:
+        return self.numerics == "published"
 
     @property
     def seeds(self) -> range:

@@ -18,6 +18,7 @@ from tegva.simulation.incidents import Incident, incident_of
 from tegva.simulation.moves import LARGEST_SEED, Move, action_indices, whole_number
 from tegva.simulation.position import Position
 from tegva.world.episode import Episode, Proposal
+from tegva.world.scenario import sample_scenario
 from tegva.world.stepping import AtWakeup
 
 WORLD_STREAM = 7919
@@ -116,8 +117,11 @@ class Hidden(Generic[Run]):
                 f"Name at least one of the {engine.action_count} actions to label. For waiting, that is monitor(300)."
             )
         point, dtypes = position.decision_point(chosen), table_dtypes(1, engine.action_count)
+        onset = sample_scenario(engine.recipe, self.seed).onset  # the episode's end counts from it in every world
         tables = {
-            "episodes": _rows(dtypes["episodes"], 1, seed=self.seed, cause=position.episode.scenario.cause),
+            "episodes": _rows(
+                dtypes["episodes"], 1, seed=self.seed, cause=position.episode.scenario.cause, onset=onset
+            ),
             "decisions": _rows(dtypes["decisions"], 1, seed=self.seed, step=point.step),
             "candidates": _rows(dtypes["candidates"], len(chosen), seed=self.seed, step=point.step, action=chosen),
             "worlds": point.worlds,
@@ -141,7 +145,9 @@ class Hidden(Generic[Run]):
         before = _cost(episode, episode.describe())
         episode.reseed(point.wakeup, whole_number("replicate", replicate, 0, LARGEST_SEED))
         episode.submit(Proposal(first[0], point.snapshots[point.worlds["reached"][:world].sum()].citation), waits=True)
-        episode.run_to(point.end_step, AtWakeup.FOLLOW_UP)
+        episode.run_to(point.end_if_woken, AtWakeup.FOLLOW_UP)
+        if not episode.desk["wake"]:
+            episode.run_to(point.end_step, AtWakeup.FOLLOW_UP)
         path = episode.state.trajectory[point.step : episode.step + 1].copy()
         return Rollout(episode.step - point.step, episode.trip_code, _cost(episode, episode.describe()) - before, path)
 

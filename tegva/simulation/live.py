@@ -1,5 +1,6 @@
 """`tegva.Simulation`: one live episode."""
 
+import warnings
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any, Self
@@ -17,6 +18,7 @@ from tegva.simulation.recording import Recording
 from tegva.simulation.settings import File, Settings
 from tegva.simulation.view import View, known_playbook
 from tegva.simulation.warming import start_engine, warm_up
+from tegva.versions import SHORT_PERIOD, strays_from_published
 from tegva.vocabulary import TRIP_REASONS
 from tegva.world.engine import policy_address
 from tegva.world.episode import Proposal
@@ -48,6 +50,8 @@ class Simulation:
     ) -> None:
         settings = recipe if isinstance(recipe, Settings) else Settings.of(load_recipe(recipe, overrides), kernel)
         seed = settings.recipe.first_seed if seed is None else whole_number("seed", seed, 0, LARGEST_SEED)
+        if strays_from_published(settings.recipe.numerics, range(seed, seed + 1)):
+            warnings.warn(SHORT_PERIOD, stacklevel=2)
         scenario = with_chosen(sample_scenario(settings.recipe, seed), incident, background)
         self._position = Position(start_engine(settings), scenario, keep_trajectory=keep_trajectory)
         self._silences = monitor_silences

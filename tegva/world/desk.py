@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from tegva import clock
-from tegva.clock import NEVER, WARM_UP_STEPS
+from tegva.clock import NEVER
 from tegva.jit import Record, compiled, inlined
 from tegva.jit.blocks import record
 from tegva.recipe import Recipe
 from tegva.vocabulary import PRODUCTION_FRACTIONS, TARGETS, TOOLS, VERDICT_TOOLS, SensorFault, Wake
 from tegva.world.memory import DEFENDER
-from tegva.world.rules import seconds, steps_covering
+from tegva.world.rules import seconds
 from tegva.world.scenario import Scenario
+from tegva.world.ties import step_after_warm_up, steps_until
 
 REMINDER = Wake.REMINDER.value
 
@@ -119,7 +120,7 @@ def new_desk(recipe: Recipe, scenario: Scenario) -> np.ndarray:
     desks = np.zeros(1, DESK)
     desk, executor = desks[0], recipe.executor
     desk["next_event"] = desk["ticks"] = 1
-    desk["next_tick"] = WARM_UP_STEPS + clock.steps_covering(executor.tick)
+    desk["next_tick"] = step_after_warm_up(recipe.summed_clock, executor.tick)
     desk["alert_step"] = desk["tally"]["backup_since"] = NEVER
     desk["repaired_step"] = desk["watched"] = -1
     desk["sensor_freezes"] = scenario.sensor_fault == SensorFault.FROZEN
@@ -151,7 +152,8 @@ def add_entry(context: DeskContext, phase: int, from_step: int, delay: float) ->
     desk.agenda_size += 1
     entry.phase, entry.submission = phase, 0
     entry.due = seconds(from_step, delay)
-    entry.step = from_step + max(steps_covering(min(delay, NEVER)), 1)
+    summed = context.rules.summed_clock and phase != Phase.REPORT.value  # the log has its arrival in exact time
+    entry.step = from_step + max(steps_until(summed, from_step, min(delay, NEVER)), 1)
     desk.next_event = min(desk.next_event, entry.step)
     return entry
 

@@ -3,8 +3,8 @@
 from tegva.clock import NEVER
 from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
 from tegva.jit import Record, compiled, inlined
-from tegva.plant.dynamics import GAS_ANALYSER_STEPS, PRODUCT_ANALYSER_STEPS
 from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER
+from tegva.plant.tape import GAS_ANALYSER_STEPS
 from tegva.vocabulary import FIRST_MEASUREMENT, FIRST_MODULE, Cause, Effect, Fault, Result
 from tegva.world.bits import has, lowest, size, without_lowest
 from tegva.world.desk import REMINDER, BufferFull, DeskContext, wake_after
@@ -22,6 +22,7 @@ from tegva.world.rules import (
     VERDICT_SLOT,
 )
 from tegva.world.tape import OPERATOR_IS_RIGHT
+from tegva.world.ties import product_analyses_by
 
 CONTINUOUS_CHANNELS = (1 << FIRST_GAS_ANALYSER) - 1
 GAS_ANALYSER_CHANNELS = (1 << FIRST_PRODUCT_ANALYSER) - (1 << FIRST_GAS_ANALYSER)
@@ -96,18 +97,13 @@ def tool_draw(context: DeskContext, row: int) -> Record:
     return context.tool_draws[row]
 
 
-@inlined
-def _reported_between(first_step: int, last_step: int, period: int) -> bool:
-    return (last_step - 1) // period > (first_step - 2) // period
-
-
 @compiled
-def _wrong_channels(desk: Record, group: int) -> int:
+def _wrong_channels(desk: Record, summed: bool, group: int) -> int:
     """Those that publish something other than their field value. A frozen analyser is right until its next report."""
-    moved = CONTINUOUS_CHANNELS
-    if _reported_between(desk.onset_step, desk.defender.step, GAS_ANALYSER_STEPS):
+    moved, now, last_sound = CONTINUOUS_CHANNELS, desk.defender.step, desk.onset_step - 1
+    if (now - 1) // GAS_ANALYSER_STEPS > (last_sound - 1) // GAS_ANALYSER_STEPS:
         moved |= GAS_ANALYSER_CHANNELS
-    if _reported_between(desk.onset_step, desk.defender.step, PRODUCT_ANALYSER_STEPS):
+    if product_analyses_by(summed, now) > product_analyses_by(summed, last_sound):
         moved |= PRODUCT_ANALYSER_CHANNELS
     # The lane published this step's values before any repair of this step, under the setting that it was sent.
     wrong = moved if has(desk.sent_setting, FROZEN_MODULES + group) else 0
@@ -159,7 +155,7 @@ def find(context: DeskContext, event: Record) -> None:
         event.finding = int(_says_healthy(context, ACTION_TOOL[event.action], target))
         event.detail = int(has(desk.defender.backup_links, target))
     elif result == Result.FIELD_CHECK.value:
-        wrong = _wrong_channels(desk, target - FIRST_MODULE)
+        wrong = _wrong_channels(desk, context.rules.summed_clock, target - FIRST_MODULE)
         event.finding = size(wrong)
         event.detail = lowest(wrong) if size(wrong) == 1 else -1
     elif result == Result.DIAGNOSIS.value:

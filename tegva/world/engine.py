@@ -17,9 +17,8 @@ from tegva.jit.calls import Signature
 from tegva.jit.compiler import compiled_folder
 from tegva.kernel import Kernel
 from tegva.plant import model
-from tegva.plant.numerics import integrator_of
+from tegva.plant.numerics import integrator_of, tape_writer
 from tegva.plant.seam import PROCESS
-from tegva.plant.tape import WRITE_AHEAD, write_ahead
 from tegva.recipe import Recipe
 from tegva.versions import GUARDED_FOLLOW_UPS, RESULTS_VERSION
 from tegva.vocabulary import Vocabulary
@@ -45,7 +44,7 @@ class Engine:
             "integrator": integrator_of(self.recipe, model_address(self.kernel)),
             "follow_up": policy_address(name) if source is None else _own_policy(name, source),
             "guards_follow_up": source is not None and self.results_version >= GUARDED_FOLLOW_UPS,
-            "write_ahead": WRITE_AHEAD.address(write_ahead),
+            "write_ahead": tape_writer(self.recipe),
             "advance_lanes": ADVANCE_LANES.address(advance_lanes),
         }
         return rules_of(self.recipe, own)

@@ -8,7 +8,7 @@ from tegva.clock import NEVER, WARM_UP_STEPS, WINDOW_STEPS, seconds
 from tegva.dataset.schema import ITEMS
 from tegva.jit import Record
 from tegva.jit.blocks import duplicate
-from tegva.plant.noise import noise_key
+from tegva.plant.numerics import tape_key
 from tegva.plant.seam import CHANNELS
 from tegva.plant.tape import new_process_tape
 from tegva.vocabulary import ACTIONS, GROUPS
@@ -60,10 +60,10 @@ class Episode:
         self._first_live_row = 0
         windows = scenario.end_step // WINDOW_STEPS
         tape = draw_tape(engine.rules, self._entropy, self._outages, windows, FIRST_TOOL_DRAWS)
-        key = noise_key(recipe.noise_seed, scenario.seed)
+        key = tape_key(recipe, scenario.seed)
         self.state = stepping.State(
             rules=engine.rules,
-            lanes=new_lanes(scenario, int(engine.rules["integrator"]["model"][0])),
+            lanes=new_lanes(recipe, scenario, int(engine.rules["integrator"]["model"][0])),
             tapes=new_process_tape(
                 key, recipe.plant.noise_scale, scenario.background, scenario.disturbances, scenario.onset_step
             ),
@@ -245,7 +245,7 @@ class Episode:
         windows = self.scenario.end_step // WINDOW_STEPS - self.step // WINDOW_STEPS
         tape = draw_tape(self.state.rules, self._entropy, self._outages, windows, len(self.state.tool_draws))
         self.state = self.state._replace(window_draws=tape.windows, tool_draws=tape.tools)
-        self.state.tapes["key"] = noise_key(self.engine.recipe.noise_seed, *self._entropy)
+        self.state.tapes["key"] = tape_key(self.engine.recipe, *self._entropy)
         rewind(self.desk)
 
 

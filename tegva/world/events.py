@@ -1,6 +1,6 @@
 """A desk's step, which is needed only at `desk.next_event`: `begin_step`, the lane's own step, then `end_step`."""
 
-from tegva.clock import NEVER, WARM_UP_STEPS, WINDOW_STEPS
+from tegva.clock import NEVER, WINDOW_STEPS
 from tegva.jit import Record, compiled, inlined
 from tegva.vocabulary import Report, Wake
 from tegva.world.bits import has, lowest, without_lowest
@@ -10,6 +10,7 @@ from tegva.world.executor import complete, start
 from tegva.world.memory import forget_expired, remember_alerts, remember_report
 from tegva.world.rules import seconds, steps_covering
 from tegva.world.tape import report_delay
+from tegva.world.ties import step_after_warm_up, steps_since
 
 ALERT, TICK = Wake.ALERT.value, Wake.TICK.value
 
@@ -57,6 +58,8 @@ def begin_step(context: DeskContext, step: int) -> int:
     """The setting that the lane needs from this step on, or 0 if it has that already."""
     desk = context.desk
     desk.defender.step, desk.defender.now, desk.wake = step, seconds(step), 0
+    if context.rules.summed_clock:
+        desk.defender.rate_window_steps = steps_since(step, context.rules.rate_window)
     if step == desk.onset_step:
         _catch_up_on_reports(context, step - 1)
         apply_incident(desk)
@@ -119,7 +122,7 @@ def end_step(context: DeskContext, step: int) -> int:
         desk.wake |= ALERT
     if step == desk.next_tick:
         desk.ticks += 1
-        desk.next_tick = WARM_UP_STEPS + steps_covering(desk.ticks * context.rules.tick)
+        desk.next_tick = step_after_warm_up(context.rules.summed_clock, desk.ticks * context.rules.tick)
         desk.wake |= TICK
     if desk.wake:
         forget_expired(defender.memory, defender.now)

@@ -29,6 +29,7 @@ from tegva.world.events import report_finding, reporting_links, window_draws
 from tegva.world.network import LINE_LENGTH
 from tegva.world.rules import ACTION_RESULT, GROUP_CHANNEL_BITS, GROUP_SIZE, RESULT_KIND, UNMARKED, seconds
 from tegva.world.tape import log_normal, report_delay
+from tegva.world.ties import expiry
 
 FIRST_SOURCE = np.array([SOURCE_KIND.index(kind) for kind in range(len(KINDS))])
 SCORE = PUBLISHED.columns_of("alert").index("score")
@@ -53,7 +54,9 @@ class Log(NamedTuple):
 
 
 @compiled
-def _add_item(log: Log, source: int, subject: int, serial: int, step: int, delay: float, lifetime: float) -> Record:
+def _add_item(
+    log: Log, rules: Record, source: int, subject: int, serial: int, step: int, delay: float, lifetime: float
+) -> Record:
     if log.recorder.size == len(log.items):
         raise BufferFull("the evidence log is full")
     item = log.items[log.recorder.size]
@@ -62,7 +65,7 @@ def _add_item(log: Log, source: int, subject: int, serial: int, step: int, delay
     item.source, item.subject, item.serial, item.issued_step = source, subject, serial, step
     item.detail = item.finding = item.submission = item.submitted_step = -1
     item.event_start = item.event_time = seconds(step)
-    item.arrival_time, item.valid_until = seconds(step, delay), seconds(step, delay + lifetime)
+    item.arrival_time, item.valid_until = seconds(step, delay), expiry(rules, step, delay, lifetime)
     item.retracted_at = np.inf
     return item
 
@@ -77,8 +80,10 @@ def _mark_codes(item: Record, rules: Record) -> None:
 
 
 @inlined
-def _add_telemetry(log: Log, source: int, subject: int, step: int, delay: float, lifetime: float) -> Record:
-    item = _add_item(log, source, subject, step // WINDOW_STEPS - 1, step, delay, lifetime)
+def _add_telemetry(
+    log: Log, rules: Record, source: int, subject: int, step: int, delay: float, lifetime: float
+) -> Record:
+    item = _add_item(log, rules, source, subject, step // WINDOW_STEPS - 1, step, delay, lifetime)
     item.event_start = seconds(step - WINDOW_STEPS)
     return item
 
@@ -105,7 +110,7 @@ def _summarise(samples: np.ndarray, channel: int, payload: np.ndarray, column: i
 def _log_summary(log: Log, rules: Record, step: int, group: int, normal: float) -> None:
     delay = log_normal(rules.summary_delay[group], rules.summary_spread, normal)
     source = FIRST_SOURCE[Kind.WINDOW_SUMMARY.value] + group
-    item = _add_telemetry(log, source, FIRST_MODULE + group, step, delay, rules.summary_lifetime[group])
+    item = _add_telemetry(log, rules, source, FIRST_MODULE + group, step, delay, rules.summary_lifetime[group])
     channels = GROUP_CHANNEL_BITS[group]
     for position in range(GROUP_SIZE[group]):
         _summarise(log.recorder.samples, lowest(channels), item.payload, position * len(STATS))
@@ -115,7 +120,7 @@ def _log_summary(log: Log, rules: Record, step: int, group: int, normal: float) 
 @compiled
 def _log_alert(log: Log, rules: Record, step: int, group: int, channel: int, finding: int, score: float) -> None:
     source = FIRST_SOURCE[Kind.ALERT.value]
-    item = _add_telemetry(log, source, FIRST_MODULE + group, step, rules.alert_delay, rules.alert_lifetime)
+    item = _add_telemetry(log, rules, source, FIRST_MODULE + group, step, rules.alert_delay, rules.alert_lifetime)
     item.detail, item.finding = channel, finding
     item.payload[SCORE] = score
     _mark_codes(item, rules)
@@ -132,7 +137,7 @@ def log_window(log: Log, context: DeskContext, detectors: Record, step: int) -> 
     for link in range(len(LINKS)):
         if has(reporting_links(context.desk, draws), link):
             source = FIRST_SOURCE[Kind.LINK_HEALTH.value]
-            item = _add_telemetry(log, source, link, step, report_delay(draws, link), rules.report_lifetime)
+            item = _add_telemetry(log, rules, source, link, step, report_delay(draws, link), rules.report_lifetime)
             item.finding = report_finding(context.desk, link)
             _mark_codes(item, rules)
 
@@ -151,8 +156,8 @@ def log_window(log: Log, context: DeskContext, detectors: Record, step: int) -> 
 
 
 @inlined
-def _add_owned(log: Log, event: Record, source: int, serial: int, step: int, lifetime: float) -> Record:
-    item = _add_item(log, source, ACTION_TARGET[event.action], serial, step, 0.0, lifetime)
+def _add_owned(log: Log, rules: Record, event: Record, source: int, serial: int, step: int, lifetime: float) -> Record:
+    item = _add_item(log, rules, source, ACTION_TARGET[event.action], serial, step, 0.0, lifetime)
     item.submission, item.submitted_step, item.finding = event.submission, event.submitted_step, event.finding
     return item
 
@@ -176,7 +181,7 @@ def _log_result(log: Log, rules: Record, event: Record, block: Record, step: int
     of_a_group = result == Result.READINGS.value or result == Result.FIELD_CHECK.value
     group = ACTION_TARGET[event.action] - FIRST_MODULE if of_a_group else 0
     source = FIRST_SOURCE[RESULT_KIND[tool]] + group
-    item = _add_owned(log, event, source, event.serial, step, rules.result_lifetime[tool])
+    item = _add_owned(log, rules, event, source, event.serial, step, rules.result_lifetime[tool])
     _mark_codes(item, rules)
     if result == Result.VERDICT.value:
         item.payload[HEALTHY], item.payload[ON_BACKUP] = event.finding, event.detail
@@ -191,7 +196,7 @@ def _log_receipt(log: Log, rules: Record, event: Record, step: int) -> None:
     running = event.status == Status.RUNNING.value
     log.recorder.receipts += 1
     lifetime = np.inf if running else rules.receipt_lifetime
-    item = _add_owned(log, event, FIRST_SOURCE[Kind.RECEIPT.value], log.recorder.receipts, step, lifetime)
+    item = _add_owned(log, rules, event, FIRST_SOURCE[Kind.RECEIPT.value], log.recorder.receipts, step, lifetime)
     item.detail, item.finding = ACTION_TOOL[event.action], event.status
     _mark_codes(item, rules)
     if running:

@@ -1,6 +1,5 @@
 """An action's life: accepted or rejected, started or rejected, completed."""
 
-from tegva.clock import STEP_SECONDS
 from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
 from tegva.jit import Record, compiled, inlined
 from tegva.vocabulary import Effect, Result, Status, Wake
@@ -15,9 +14,9 @@ from tegva.world.rules import (
     ACTION_PAIR,
     ACTION_RESPONDS,
     ACTION_RESULT,
-    steps_covering,
 )
 from tegva.world.tape import log_normal
+from tegva.world.ties import steps_until
 
 ACTION_ENDED = Wake.ACTION_ENDED.value
 
@@ -69,7 +68,7 @@ def submit(context: DeskContext, action: int, cited_subjects: int, cited_until: 
     desk.submissions += 1
     if not permitted(defender, action) or (ACTION_RESPONDS[action] and not cited_subjects):
         remember_rejection(defender.memory, action)
-        wake_after(context, STEP_SECONDS, ACTION_ENDED)
+        wake_after(context, 0.0, ACTION_ENDED)  # at the next step
         _issue(context, Status.REJECTED.value)
         return False
     count_acceptance(defender, action)
@@ -85,7 +84,8 @@ def wait_out(context: DeskContext, action: int) -> None:
     """A defender who has just submitted a monitor sleeps for its time, and is then woken."""
     if ACTION_EFFECT[action] == Effect.REMIND.value:
         desk, wait = context.desk, ACTION_ARGUMENT[action]
-        desk.silent_until = max(desk.silent_until, desk.defender.step + steps_covering(wait))
+        steps = steps_until(context.rules.summed_clock, desk.defender.step, wait)
+        desk.silent_until = max(desk.silent_until, desk.defender.step + steps)
         wake_after(context, wait, REMINDER)
 
 

@@ -9,18 +9,12 @@ from tegva.jit.calls import Signature
 from tegva.jit.lanes import WIDTH, any_lane, maximum, where
 from tegva.jit.packs import join, total
 from tegva.plant.controller import CONTROLLER, command_valves, start_controller
-from tegva.plant.dynamics import (
-    GAS_ANALYSER_STEPS,
-    PLANT,
-    PRODUCT_ANALYSER_STEPS,
-    analyser_reports,
-    read_instrument,
-    start_plant,
-    step_plant,
-)
+from tegva.plant.dynamics import PLANT, read_instrument, start_plant, step_plant
 from tegva.plant.limits import LEVELS, MOST_PRESSURE_KPA, MOST_TEMPERATURE
+from tegva.plant.numerics import base_case
 from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, Channel
 from tegva.plant.tape import PROCESS_TAPES
+from tegva.recipe import Recipe
 from tegva.vocabulary import PRODUCTION_FRACTIONS
 from tegva.world.detectors import DETECTORS, close_window, observe, start_detectors
 from tegva.world.network import (
@@ -59,10 +53,10 @@ LANES = record(
 )
 
 
-def new_lanes(scenario: Scenario, model: int) -> np.ndarray:
+def new_lanes(recipe: Recipe, scenario: Scenario, model: int) -> np.ndarray:
     """One block at time 0, whose first lane is live."""
     blocks = allocate(LANES)
-    start_plant(blocks["plant"], model)
+    start_plant(blocks["plant"], model, base_case(recipe))
     block = blocks[0]
     readings = block["plant"]["field"][:, :1]
     start_controller(block["controller"], readings)
@@ -121,7 +115,7 @@ def advance_lanes(block: Record, tapes: Record, rules: Record, first_step: int, 
     for step in range(max(first_step, 1), last_step + 1):
         if any_lane(load(block.schedule, step % WINDOW_STEPS) != 0):
             _apply_schedule(block, step)
-        if analyser_reports(step, GAS_ANALYSER_STEPS) or analyser_reports(step, PRODUCT_ANALYSER_STEPS):
+        if step in (tapes.gas_report_step, tapes.product_report_step):
             lanes.network.analysers_busy_until = maximum(lanes.network.analysers_busy_until, analysers_settled_by(step))
         channels = CHANNELS if any_lane(lanes.network.analysers_busy_until >= step) else FIRST_GAS_ANALYSER
 

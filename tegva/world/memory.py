@@ -8,6 +8,7 @@ from tegva.plant.seam import CHANNELS
 from tegva.vocabulary import ACTIONS, FIRST_MODULE, GROUPS, LINKS, TARGETS, TOOLS, Alert, Kind, Report, Result, Tool
 from tegva.world.bits import has, lowest, without_lowest
 from tegva.world.rules import ACTION_FOR, ACTION_PAIR, ACTION_RESULT, GROUP_CHANNEL_BITS, RESULT_KIND, seconds
+from tegva.world.ties import expiry
 
 LONGEST_RATE_LIMIT = 8
 NOTES = 16
@@ -72,18 +73,20 @@ def alert_part(finding: int, channel: int) -> int:
 
 
 @inlined
-def _note(seen: Record, key: int, step: int, delay: float, lifetime: float, subject: int, finding: int) -> None:
+def _note(
+    seen: Record, rules: Record, key: int, step: int, delay: float, lifetime: float, subject: int, finding: int
+) -> None:
     seen.key, seen.subject, seen.finding, seen.detail = key, subject, finding, -1
     seen.event_time = seconds(step)
     seen.arrival = seconds(step, delay)
-    seen.valid_until = seconds(step, delay + lifetime)
+    seen.valid_until = expiry(rules, step, delay, lifetime)
 
 
 @inlined
 def _note_alert(seen: Record, rules: Record, window: int, group: int, channel: int, finding: int) -> None:
     key = item_key(Kind.ALERT.value, alert_part(finding, channel), window)
     step = (window + 1) * WINDOW_STEPS
-    _note(seen, key, step, rules.alert_delay, rules.alert_lifetime, FIRST_MODULE + group, finding)
+    _note(seen, rules, key, step, rules.alert_delay, rules.alert_lifetime, FIRST_MODULE + group, finding)
     seen.detail = channel
 
 
@@ -115,9 +118,9 @@ def remember_report(memory: Record, rules: Record, window: int, link: int, findi
     step = (window + 1) * WINDOW_STEPS
     arrival = seconds(step, delay)
     if arrival > memory.report[link].arrival:
-        _note(memory.report[link], key, step, delay, rules.report_lifetime, link, finding)
+        _note(memory.report[link], rules, key, step, delay, rules.report_lifetime, link, finding)
     if finding == Report.LOSS.value and arrival > memory.loss[link].arrival:
-        _note(memory.loss[link], key, step, delay, rules.report_lifetime, link, finding)
+        _note(memory.loss[link], rules, key, step, delay, rules.report_lifetime, link, finding)
         if not has(memory.loss_links, link):
             memory.loss_since[link] = arrival
         memory.loss_links |= 1 << link
@@ -130,7 +133,7 @@ def remember_result(memory: Record, rules: Record, step: int, event: Record) -> 
         return
     seen = memory.latest[tool]
     key = item_key(RESULT_KIND[tool], 0, event.serial)
-    _note(seen, key, step, 0.0, rules.result_lifetime[tool], target, event.finding)
+    _note(seen, rules, key, step, 0.0, rules.result_lifetime[tool], target, event.finding)
     if tool == Tool.TRACE_LINK.value:
         memory.trace[target] = seen
         if not has(memory.traced_links, target):

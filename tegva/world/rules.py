@@ -85,6 +85,9 @@ RULES = record(
     latency="f8",
     reminder="f8",
     tick="f8",
+    rate_window="f8",
+    citation_lead="f8",
+    summed_clock="?",
     guards_follow_up="i8",
     integrator=INTEGRATOR,
     # The addresses of compiled functions.
@@ -118,7 +121,9 @@ def rules_of(recipe: Recipe, engine: dict[str, Any]) -> np.ndarray:
         "result_lifetime": [_result_lifetime(recipe, row) for row in v.TOOL_ROWS],
         "verdict_accuracy": [verdict_accuracy(recipe, tool) for tool in v.VERDICT_TOOLS],
         **recipe.results.model_dump(include={"operator_accuracy", "receipt_lifetime"}),
-        **recipe.executor.model_dump(include={"latency", "reminder", "tick"}),
+        **recipe.executor.model_dump(include={"latency", "reminder", "tick", "rate_window"}),
+        "citation_lead": recipe.executor.latency + recipe.executor.citation_margin,
+        "summed_clock": recipe.summed_clock,
         **engine,
     }
     return np.array([tuple(values[name] for name in RULES.names or ())], RULES)

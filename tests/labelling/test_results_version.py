@@ -25,6 +25,7 @@ RELEASED = {"episodes": 6, "numerics": "euler"}
 LATER = {"first_seed": 500009, "episodes": 2}
 LATER_HASHES = {
     ("stable", 2): "efc8bc40d8add199126b8c823055a0ad096c5a346570f3985e03fc98fe1aaf64",
+    ("published", 2): "fff2a955ba7b81d43db13a74bc535bbf07f8166999b66a047373e38cfb453f5d",
 }
 BUILDS = [
     pytest.param(RELEASED, CONTENT_HASHES[RESULTS_VERSION], id="euler"),

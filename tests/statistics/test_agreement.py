@@ -1,9 +1,5 @@
 import json
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -106,15 +102,3 @@ def test_a_full_build_is_the_published_set(name, full_builds):
 def test_the_stress_sets_mean_brier_score_matches():
     name, key = KNOWN_MISS
     assert agreement.agreement(measured(name, "mean"), name)[key].verdict == "match"
-
-
-@pytest.mark.long
-def test_with_the_published_noise_the_episodes_are_the_published_ones():
-    root = Path(__file__).parents[2]
-    command = [sys.executable, root / "scripts" / "studies" / "replay_published_noise.py", "stress"]
-    lines = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(root)}, text=True).splitlines()
-    ours = {key: float(value) for key, value in map(str.split, lines)}
-    assert len(ours) == 10
-    for key, value in ours.items():
-        share = 0 if key.endswith("decisions") else 0.01
-        assert value == pytest.approx(published_figures("stress")[key][1], rel=share), key

@@ -16,8 +16,8 @@ CERTAIN = {"link_reports.when_up": 0, "results.trace_accuracy": 1, "results.oper
 class Stage(Episode):
     """An episode with a chosen incident, handled by name."""
 
-    def do(self, name, citation=None):
-        return self.submit(Proposal(ACTION_NAMES.index(name), citation or self.standard_citation()))
+    def do(self, name, citation=None, waits=False):
+        return self.submit(Proposal(ACTION_NAMES.index(name), citation or self.standard_citation()), waits=waits)
 
     def of_kind(self, kind):
         return self.items[kinds_of(self.items) == kind]

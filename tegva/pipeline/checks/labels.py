@@ -65,7 +65,7 @@ def expected_arrays(findings: Findings, tables: Tables, recipe: Recipe) -> Expec
     episodes = tables["episodes"][np.searchsorted(tables["episodes"]["seed"], decisions["seed"])]
     _check_posterior(findings, tables, layout, episodes)
     costs = _rollout_costs(tables["rollouts"], recipe)
-    labels = _labels(tables, layout, costs, recipe.replicates, episodes["cause"] == v.Cause.DISTURBANCE)
+    labels = _labels(tables, layout, costs, recipe, episodes)
     actions = tables["candidates"]["action"]
     inputs = {"cand_action": actions, "cand_features": action_features(recipe)[actions]}
     by_candidate = {"cand_decision": layout.candidate_decision, **inputs, **labels}
@@ -191,9 +191,9 @@ def _decision_fields(tables: Tables, layout: _Layout, episodes: np.ndarray) -> A
     }
 
 
-def _labels(tables: Tables, layout: _Layout, costs: np.ndarray, replicates: int, disturbed: np.ndarray) -> Arrays:
+def _labels(tables: Tables, layout: _Layout, costs: np.ndarray, recipe: Recipe, episodes: np.ndarray) -> Arrays:
     worlds, of_decision = tables["worlds"], layout.candidate_decision
-    lines, costs = tables["rollouts"].reshape(-1, replicates), costs.reshape(-1, replicates)
+    lines, costs = tables["rollouts"].reshape(-1, recipe.replicates), costs.reshape(-1, recipe.replicates)
     own = worlds["world"][layout.line_world] == SAMPLED_WORLD
     trips, observes = (lines["trip_code"] != 0).astype(float), _OBSERVES[tables["candidates"]["action"]]
 
@@ -207,6 +207,12 @@ def _labels(tables: Tables, layout: _Layout, costs: np.ndarray, replicates: int,
     def worth_of_observing(values: np.ndarray) -> np.ndarray:
         return np.where(observes, lowest(np.where(observes, np.inf, values)) - values, np.nan)
 
+    disturbed = episodes["cause"] == v.Cause.DISTURBANCE
+    horizon, stop = lines["horizon_steps"][own] * STEP_SECONDS, lines["steps"][own] * STEP_SECONDS
+    if recipe.summed_clock:  # then a horizon is not rounded to a step
+        left = episodes["onset"] + recipe.incidents.duration - tables["decisions"]["step"] * STEP_SECONDS
+        horizon = np.minimum(horizon, left[of_decision, None])
+        stop = np.where(trips[own] > 0, stop, horizon)
     hindsight, belief = costs[own].mean(axis=1), believed(costs)
     return {
         "y_J": hindsight,
@@ -219,20 +225,20 @@ def _labels(tables: Tables, layout: _Layout, costs: np.ndarray, replicates: int,
         "y_trip_event": trips[own],
         "y_p_trip": trips[own].mean(axis=1),
         "y_p_trip_belief": believed(trips),
-        "y_trip_time": lines["steps"][own] * STEP_SECONDS,
-        "y_horizon": lines["horizon_steps"][own] * STEP_SECONDS,
+        "y_trip_time": stop,
+        "y_horizon": horizon,
         **{
             f"y_p_{name}": np.where(disturbed[of_decision], np.nan, lines[name][own, :, -1].mean(axis=1))
             for name in ("resolved", "mitigated")
         },
-        **_first_action_labels(lines, own),
+        **_first_action_labels(lines, own, stop),
     }
 
 
-def _first_action_labels(lines: np.ndarray, own: np.ndarray) -> Arrays:
-    start, end, stop = (lines[name][own] for name in ("first_started", "first_completed", "steps"))
+def _first_action_labels(lines: np.ndarray, own: np.ndarray, stop: np.ndarray) -> Arrays:
+    start, end = (STEP_SECONDS * lines[name][own] for name in ("first_started", "first_completed"))
     refused, completed = lines["first_rejected"][own] >= 0, end >= 0
-    ran = STEP_SECONDS * np.select([refused, completed, start >= 0], [np.nan, end - start, stop - start], 0.0)
+    ran = np.select([refused, completed, start >= 0], [np.nan, end - start, np.maximum(stop - start, 0)], 0.0)
     with np.errstate(invalid="ignore"):  # 0/0 gives the NaN that the label should have
         return {
             **dict.fromkeys(("y_first_censored", "y_duration_censored"), ~(refused | completed)),

@@ -1,0 +1,86 @@
+"""Fills the process tapes from the kernel's generator, in the order of its draws. A tape's key is that one's state.
+
+No draw depends on the plant or on an action, so one tape serves every rollout of a replicate.
+"""
+
+import math
+
+import numpy as np
+
+from tegva.clock import WINDOW_STEPS
+from tegva.jit import Record, compiled, entry_point, inlined
+from tegva.jit.blocks import simd, store
+from tegva.jit.lanes import where
+from tegva.plant.disturbances import begin_segment, burst_falls, bursts, condition_value
+from tegva.plant.noise import NOISE_LEVELS
+from tegva.plant.published.clock import summed_hours
+from tegva.plant.published.generator import DRAWS_PER_NOISE, signed_uniform, states_after, unit_noise
+from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER, Condition, single
+from tegva.plant.tape import active_disturbances
+
+GAS_ANALYSER_HOURS, PRODUCT_ANALYSER_HOURS = single(0.1), 0.25
+# The kernel's additional outputs, which nobody reads, take their noise after the instruments and the gas analysers.
+UNREAD_INSTRUMENTS, UNREAD_ANALYSERS = 8, 24
+WALK_ORDER = np.array(sorted(Condition, key=bursts.py_func))
+
+
+@compiled
+def _begin_due_segments(tapes: Record, tape: int, hours: float, disturbances: int) -> None:
+    """Every walk draws, whether or not a disturbance lets it move."""
+    state, next_due = tapes.key[tape], np.inf
+    for condition in WALK_ORDER:
+        segment, for_length, for_goal = tapes.segments[tape, condition], 0.0, 0.0
+        if hours >= segment.end:
+            if not burst_falls(segment, condition):
+                state, for_length = signed_uniform(state)
+            if not bursts(condition):
+                state, for_goal = signed_uniform(state)
+                state, _ = signed_uniform(state)  # for a final slope, whose range is zero
+            begin_segment(segment, condition, disturbances, for_length, for_goal)
+        next_due = min(next_due, segment.end)
+    tapes.key[tape], tapes.no_segment_before[tape] = state, next_due
+
+
+@inlined
+def _write_conditions(tapes: Record, moved: np.ndarray, step: int, hours: float) -> None:
+    for tape in range(tapes.in_use):
+        disturbances = active_disturbances(tapes, tape, step)
+        if hours >= tapes.no_segment_before[tape] and step > tapes.begins_after[tape]:
+            _begin_due_segments(tapes, tape, hours, disturbances)
+        for slot in range(tapes.moved_count):
+            condition = tapes.moved[slot]
+            moved[slot, tape] = condition_value(hours, condition, tapes.segments[tape, condition], disturbances)
+
+
+@compiled
+def _write_noise(tapes: Record, noise: np.ndarray, step: int, first: int, end: int, unread: int) -> None:
+    lanes = simd(tapes)
+    begun = lanes.begins_after < step
+    states = where(begun, lanes.key, 0)
+    for channel in range(first, end):
+        states, values = unit_noise(states)
+        store(noise, channel, values * (NOISE_LEVELS[channel] * tapes.noise_scale))
+    lanes.key = where(begun, states_after(states, unread * DRAWS_PER_NOISE), lanes.key)
+
+
+@inlined
+def _passes_a_multiple(start: float, end: float, period: float) -> bool:
+    return math.floor(end / period) > math.floor(start / period)
+
+
+@entry_point
+def write_published(tapes: Record, first_step: int, last_step: int) -> None:
+    """Stands in for `write_ahead`."""
+    for step in range(first_step, last_step + 1):
+        ahead, start, end = tapes.ahead[step % WINDOW_STEPS], summed_hours(step - 1), summed_hours(step)
+        _write_conditions(tapes, ahead.moved_halfway, step, start + 0.5 * (end - start))
+        _write_conditions(tapes, ahead.moved, step, end)
+        _write_noise(tapes, ahead.noise, step, 0, FIRST_GAS_ANALYSER, UNREAD_INSTRUMENTS)
+        if _passes_a_multiple(start, end, GAS_ANALYSER_HOURS):
+            tapes.gas_report_step = step
+            _write_noise(
+                tapes, tapes.analyser_noise, step, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER, UNREAD_ANALYSERS
+            )
+        if _passes_a_multiple(start, end, PRODUCT_ANALYSER_HOURS):
+            tapes.product_report_step = step
+            _write_noise(tapes, tapes.analyser_noise, step, FIRST_PRODUCT_ANALYSER, CHANNELS, 0)
