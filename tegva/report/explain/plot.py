@@ -48,7 +48,7 @@ def story_figure(story: Story, run: Simulation) -> Figure:
         strip.suptitle(_world_title(story, numbers[world]), fontsize=11, fontweight="bold")
         panels = strip.subplots(1, len(leaders), sharex=True, sharey=True, squeeze=False)[0]
         if first is not None and codes[world] == codes[0]:
-            first.sharey(panels[0])
+            panels[0].sharey(first)
         first, channel = first or panels[0], TRIP_READINGS[codes[world]].channel
         for axes, leader, rollouts, colour in zip(panels, leaders, grid[world], plots.COLOURS, strict=False):
             _draw_past(axes, story, run, numbers[world], channel)
