@@ -71,7 +71,7 @@ def simulate(
     from tegva.report import trajectories
     from tegva.report.plant_plots import PICTURE_SUFFIXES, checked_file
     from tegva.report.trajectory_table import TABLE_SUFFIXES
-    from tegva.simulation.incidents import catalogue
+    from tegva.simulation.fault_names import catalogue
 
     if show_list:
         print(catalogue())

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from tegva.clock import CHECKPOINT_STEPS, STEP_HOURS, seconds
-from tegva.dataset.layouts import ACTION_FAMILY, action_features
+from tegva.dataset.layouts import ACTION_FAMILY, DISTURBS, action_features
 from tegva.dataset.schema import SAMPLED_WORLD
 from tegva.recipe import Recipe
 from tegva.recipe.model import Costs
@@ -181,7 +181,7 @@ def _over_worlds(tables: Tables, heads: np.ndarray, *quantities: np.ndarray) -> 
 
 def _resolution(tables: Tables, resolved: np.ndarray, mitigated: np.ndarray) -> Arrays:
     episodes = tables["episodes"]
-    undefined = np.isin(tables["candidates"]["seed"], episodes["seed"][episodes["cause"] == Cause.DISTURBANCE])
+    undefined = np.isin(tables["candidates"]["seed"], episodes["seed"][DISTURBS[episodes["cause"]]])
     return {
         "y_p_resolved": np.where(undefined, np.nan, _mean(resolved)),
         "y_p_mitigated": np.where(undefined, np.nan, _mean(mitigated)),

@@ -20,6 +20,7 @@ _NORMAL_Q90 = Decimal("1.2816")
 ACTION_TOOL = np.array([action.tool for action in v.ACTIONS])
 ACTION_TARGET = np.array([action.target for action in v.ACTIONS])
 ACTION_FAMILY = np.array(v.TOOL_FAMILY)[ACTION_TOOL]
+DISTURBS = np.array([row.fault == v.Fault.DISTURBS_PROCESS for row in v.CAUSE_ROWS])  # by cause: nothing to repair
 KIND_OF_SOURCE = np.array(v.SOURCE_KIND)
 
 

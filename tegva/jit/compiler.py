@@ -32,6 +32,11 @@ def compiled(function: Callable[..., Any]) -> Any:
     return numba.njit(**_INTERNAL)(function)
 
 
+def checked(function: Callable[..., Any]) -> Any:
+    """Like `compiled`, with bounds checking: for users' code."""
+    return numba.njit(**_INTERNAL, boundscheck=True)(function)
+
+
 def inlined(function: Callable[..., Any]) -> Any:
     """Like `compiled`, and always merged into its caller."""
     return numba.njit(**_INTERNAL, forceinline=True)(function)
@@ -61,7 +66,7 @@ def compiled_folder(module: str) -> Path:
 
 @cache
 def _fingerprint(depth: int) -> str:
-    sources = [PACKAGE / "clock.py", PACKAGE / "dataset" / "schema.py"]
+    sources = [PACKAGE / "clock.py", PACKAGE / "dataset" / "schema.py", PACKAGE / "dataset" / "layouts.py"]
     sources += sorted(
         path for layer in ("vocabulary", *COMPILED_LAYERS[:depth]) for path in (PACKAGE / layer).rglob("*.py")
     )

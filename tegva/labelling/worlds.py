@@ -31,7 +31,7 @@ class Worlds:
     def __init__(self, episode: Episode) -> None:
         recipe = episode.engine.recipe
         self._worlds = [episode, *map(episode.with_incident, look_alikes(recipe, episode.scenario))]
-        self._to_repeat: list[tuple[int, Proposal]] = []
+        self._to_repeat: list[tuple[int, Proposal, bool]] = []
         self.excluded: frozenset[int] = frozenset()  # causes
         self._compared_until = episode.now
 
@@ -44,7 +44,7 @@ class Worlds:
 
     def submit(self, proposal: Proposal, *, waits: bool = False) -> bool:
         if len(self) > 1:
-            self._to_repeat.append((self.sampled.step, proposal))
+            self._to_repeat.append((self.sampled.step, proposal, waits))
         return self.sampled.submit(proposal, waits=waits)
 
     def copy(self) -> "Worlds":
@@ -56,10 +56,12 @@ class Worlds:
         """Every world, at the sampled one's step or at its trip."""
         sampled, *twins = self._worlds
         for twin in twins:
-            for step, (action, citation, _) in self._to_repeat:
+            for step, (action, citation, _), waits in self._to_repeat:
                 twin.run_to(step)
                 if not twin.trip_code:
-                    twin.submit(Proposal(action, citation_in_twin(twin, citation.keys, np.array([action]))))
+                    twin.submit(
+                        Proposal(action, citation_in_twin(twin, citation.keys, np.array([action]))), waits=waits
+                    )
             twin.run_to(sampled.step)
             if twin.scenario.cause not in self.excluded and self.rules_out(twin, self._compared_until, sampled.step):
                 self.excluded |= {twin.scenario.cause}
@@ -179,6 +181,7 @@ def inherit_memory(defender: Record, sampled: Episode, twin: Episode) -> None:
     defender["memory"] = sampled.defender["memory"]
     rows = twin.valid_rows()
     validity = dict(zip(keys_of(twin.items, rows).tolist(), twin.items["valid_until"][rows].tolist(), strict=True))
-    for name in ("stale", "batches", "deviations", "trace"):
-        seen = defender["memory"][name]
+    memory = defender["memory"]
+    last_trace = memory["latest"][Tool.TRACE_LINK : Tool.TRACE_LINK + 1]
+    for seen in (memory["stale"], memory["batches"], memory["deviations"], memory["trace"], last_trace):
         seen["valid_until"].flat = [validity.get(key, 0.0) for key in seen["key"].ravel().tolist()]

@@ -1,6 +1,7 @@
 """The plant's readings step by step: run alone with chosen faults, or replayed from a build."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from tegva import vocabulary as v
@@ -12,7 +13,7 @@ from tegva.recipe import load_recipe, names
 from tegva.report.plant_plots import PICTURE_SUFFIXES, checked_file, save_figure
 from tegva.report.trajectory_table import Event, TrajectoryTable, Trip
 from tegva.simulation import Simulation
-from tegva.simulation.incidents import Names, split_names
+from tegva.simulation.fault_names import Names, split_names
 from tegva.simulation.settings import File, Settings
 from tegva.statistics.pool import build_of, open_for_statistics
 
@@ -64,7 +65,7 @@ def simulate(
         "natural", overrides, seed=seed, incident=faults, background=background, kernel=kernel, keep_trajectory=True
     )
     run.advance(math.inf)
-    return _trajectory(run)
+    return _trajectory(run, [what.removeprefix("the disturbance ") for what in run.hidden.incident.events])
 
 
 def _setting(argument: str, given: Any, key: str, value: Any) -> dict[str, Any]:
@@ -88,13 +89,13 @@ def replay(data: Dataset | Location, seed: int, *, kernel: File | None = None) -
     last_step, trip_code = stored[stored["seed"] == seed][["last_step", "trip_code"]].item()
     if (last_step, v.TRIP_REASONS[trip_code]) != (run.step, run.trip or "none"):
         raise TegvaError(f"The episode with seed {seed} does not end as it was stored. Run `tegva check` on the build.")
-    return _trajectory(run)
+    return _trajectory(run, run.hidden.incident.events)
 
 
-def _trajectory(run: Simulation) -> Trajectory:
+def _trajectory(run: Simulation, faults: Sequence[str]) -> Trajectory:
     rows, incident = run.hidden.trajectory(), run.hidden.incident
     events = [Event(0, "background", what) for what in incident.background]
-    events += [Event(incident.onset_step, "fault", what) for what in incident.events]
+    events += [Event(incident.onset_step, "fault", what) for what in faults]
     if incident.repaired_step is not None:
         events.append(Event(incident.repaired_step, "repair", "the fault is gone"))
     for step, action, accepted in run.submissions:

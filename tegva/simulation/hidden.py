@@ -94,12 +94,11 @@ class Hidden(Generic[Run]):
     def sample(self, replicate: int, world: int | None = None) -> Run:
         """A copy with a fresh future, in a world drawn by weight or in the one named, and with the same view."""
         position, replicate = self._position, whole_number("replicate", replicate, 0, LARGEST_SEED)
-        self._require_started()
         if world is None:
             weights = position.worlds.table()["weight"]
-            draws = np.random.default_rng([WORLD_STREAM, self.seed, position.wakeup, replicate])
+            draws = np.random.default_rng([WORLD_STREAM, self.seed, position.rollout_wakeup, replicate])
             world = int(draws.choice(len(weights), p=weights))
-        elif self._world_number(world) and self.worlds[world].excluded:
+        elif self._world_number(world) and _is_impossible(self.worlds[world]):
             raise InputError(f"The evidence rules out world {world}. Name another, or none to draw one by weight.")
         other = position.copy(seen_from=world)
         other.redraw(replicate)
@@ -154,14 +153,13 @@ class Hidden(Generic[Run]):
     def _world_number(self, world: int) -> int:
         return whole_number("world", world, 0, len(self._position.worlds) - 1)
 
-    def _require_started(self) -> None:
-        if self._position.wakeup < 0:
-            raise InputError("The episode has had no wake-up yet. Call advance() first.")
-
     def _require_running(self) -> None:
-        self._require_started()
         if self._position.episode.over:
             raise InputError("The episode has ended, so there is nothing to label. Go back to a copy, or start again.")
+
+
+def _is_impossible(world: World) -> bool:
+    return world.excluded or -np.inf in world.log_likelihood.values()
 
 
 def _cost(episode: Episode, described: Record) -> float:

@@ -10,8 +10,8 @@ from tegva.errors import InputError
 from tegva.kernel import Kernel
 from tegva.recipe import Recipe, load_recipe
 from tegva.recipe.loading import RecipeSource
+from tegva.simulation.fault_names import Names, with_chosen
 from tegva.simulation.hidden import Hidden
-from tegva.simulation.incidents import Names, with_chosen
 from tegva.simulation.moves import LARGEST_SEED, Move, Plan, action_indices, whole_number
 from tegva.simulation.position import Position, Submission
 from tegva.simulation.recording import Recording
@@ -48,6 +48,8 @@ class Simulation:
         monitor_silences: bool = True,
         keep_trajectory: bool = False,
     ) -> None:
+        if not isinstance(overrides, Mapping | None):
+            raise InputError(f"The overrides are a dict of dotted keys, not {overrides!r}. A seed is given as seed=.")
         settings = recipe if isinstance(recipe, Settings) else Settings.of(load_recipe(recipe, overrides), kernel)
         seed = settings.recipe.first_seed if seed is None else whole_number("seed", seed, 0, LARGEST_SEED)
         if strays_from_published(settings.recipe.numerics, range(seed, seed + 1)):
@@ -102,7 +104,7 @@ class Simulation:
 
     def advance(self, until: float | None = None) -> bool:
         """Runs to the next wake-up, or past any to a time on the episode clock. False once the episode is over."""
-        if until is not None and not (isinstance(until, Real) and until > self.time):
+        if until is not None and not self.over and not (isinstance(until, Real) and until > self.time):
             raise InputError(f"`until` is a time in seconds after the present {self.time:g}, not {until!r}.")
         self._view = None
         return self._position.advance(None if until is None else first_step_from(min(until, NEVER)))

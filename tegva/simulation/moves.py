@@ -29,7 +29,7 @@ class Plan(tuple[int, ...]):
 def action_indices(move: Any, actions: Sequence[str]) -> list[int]:
     """Of an index, a name, or a sequence, array or tensor of them. One more than the last action is `nothing`."""
     move = move.tolist() if hasattr(move, "tolist") else move
-    entries = move if isinstance(move, Iterable) and not isinstance(move, str) else [move]
+    entries = move if isinstance(move, Iterable) and not isinstance(move, str | bytes) else [move]
     return [index for entry in entries if (index := _action_index(entry, actions)) != len(actions)]
 
 

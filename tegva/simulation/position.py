@@ -14,6 +14,7 @@ from tegva.world.engine import Engine
 from tegva.world.episode import Episode, Proposal
 from tegva.world.rules import ACTION_RESPONDS
 from tegva.world.scenario import Scenario, sample_scenario
+from tegva.world.tape import same_draws
 
 
 class Submission(NamedTuple):
@@ -28,6 +29,7 @@ class Position:
         self.wakeup = -1  # their number seeds the rollouts, so those slept through count too
         self.reasons = 0
         self.submissions: list[Submission] = []
+        self._seedings: list[list[int]] = [[scenario.seed]]  # of this episode, and of those that it was drawn from
         self._described: Record = None
 
     @classmethod
@@ -38,12 +40,17 @@ class Position:
     def episode(self) -> Episode:
         return self.worlds.sampled
 
+    @property
+    def rollout_wakeup(self) -> int:
+        """Between wake-ups, rollouts are seeded as at the one before; before the first, as at the first."""
+        return max(self.wakeup, 0)
+
     def advance(self, until: int | None = None) -> bool:
         """To the next wake-up that the defender hears, or past any to a step. False once the episode is over."""
         episode, self._described = self.episode, None
         while not episode.over:
-            self.wakeup += 1
             self.reasons = episode.next_wakeup(NEVER if until is None else until)
+            self.wakeup += self.reasons != 0
             if not episode.silenced if until is None else episode.step >= until:
                 break
         return not episode.over
@@ -71,7 +78,7 @@ class Position:
         return candidates_of(episode.items, episode.valid_rows(), self.admissible(), newest)
 
     def decision_point(self, candidates: np.ndarray) -> DecisionPoint:
-        return self.worlds.decision_point(self.wakeup, candidates, self.episode.standard_citation())
+        return self.worlds.decision_point(self.rollout_wakeup, candidates, self.episode.standard_citation())
 
     def copy(self, seen_from: int | None = None) -> Self:
         other = copy.copy(self)
@@ -80,9 +87,10 @@ class Position:
         return other
 
     def redraw(self, replicate: int) -> None:
-        """Gives the future the draws of one replicate of this state's rollouts, unless those are its own already."""
-        identity = [self.wakeup, replicate]
-        if self.episode.is_seeded_by(*identity):
-            identity.append(1)
+        """Gives the future the draws of one replicate of this state's rollouts, unless a real future has had them."""
+        entropy = [self.episode.scenario.seed, self.rollout_wakeup, replicate]
+        while any(same_draws(entropy, earlier) for earlier in self._seedings):
+            entropy.append(1)
+        self._seedings = [*self._seedings, entropy]
         for world in self.worlds.caught_up():
-            world.reseed(*identity)
+            world.reseed(*entropy[1:])

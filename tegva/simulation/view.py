@@ -78,6 +78,6 @@ class View:
 
 
 def known_playbook(name: str) -> str:
-    if name not in BUILT_IN_POLICIES:
+    if not isinstance(name, str) or name not in BUILT_IN_POLICIES:
         raise InputError(f"Cannot follow the {names.unknown('playbook', name, BUILT_IN_POLICIES)}.")
     return name

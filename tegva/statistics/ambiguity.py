@@ -80,7 +80,9 @@ def action_classes(pool: Pool) -> Arrays:
     """The members of each class among the candidates. A `pair` class acts on the incident's own link or module."""
     actions, group = pool.candidates["action"], pool.decisions["pair_group"][pool.menus.decision]
     tool, target = ACTION_TOOL[actions], ACTION_TARGET[actions]
-    pair = (target == pool.decisions["pair_link"][pool.menus.decision]) | (target == FIRST_MODULE + group)
+    pair = (target == pool.decisions["pair_link"][pool.menus.decision]) | (
+        (target == FIRST_MODULE + group) & (group >= 0)
+    )
     trace, verify, switch = (tool == each for each in (Tool.TRACE_LINK, Tool.VERIFY_SENSOR, Tool.SWITCH_TO_BACKUP))
     repair = (tool == Tool.REPAIR_LINK) | (tool == Tool.REPLACE_IO_MODULE)
     whole_tools = (Tool.MONITOR, Tool.RESTORE_PRIMARY, Tool.RECALIBRATE_SENSOR, Tool.SET_PRODUCTION, Tool.ESCALATE)

@@ -10,7 +10,7 @@ from tegva.recipe import Recipe
 from tegva.statistics import replicates
 from tegva.statistics.choices import Choices
 from tegva.store.parts import Tables
-from tegva.vocabulary import FIRST_MODULE, TARGET_GROUP, Cause
+from tegva.vocabulary import FIRST_ACTUATOR_LINK, FIRST_MODULE, TARGET_GROUP, Cause
 
 HOUR = 3600
 
@@ -29,7 +29,8 @@ def _incident_columns(tables: Tables) -> Arrays:
     decisions = tables["decisions"]
     episodes = tables["episodes"][np.searchsorted(tables["episodes"]["seed"], decisions["seed"])]
     target = episodes["target"]
-    group = np.where(episodes["ambiguous"], np.array(TARGET_GROUP)[target], -1)
+    of_readings = (target < FIRST_ACTUATOR_LINK) | (target >= FIRST_MODULE)
+    group = np.where(episodes["ambiguous"] & of_readings, np.array(TARGET_GROUP)[target], -1)
     return {
         "cause": episodes["cause"],
         "pair_group": group,

@@ -111,6 +111,10 @@ def _require_handled(row: ToolRow) -> None:
     for part, possible in _ACTS_ON:
         if any(part is own for own in (row.needs, row.effect, row.result)) and not set(row.targets) <= set(possible):
             raise ValueError(f"The tool {row.name} has {part!r}, which takes only these targets: {possible}")
+    if (row.argument or row.arguments != (0.0,)) and not (
+        row.argument and len(set(row.arguments)) > 1 and row.targets == ("plant",)
+    ):
+        raise ValueError(f"The tool {row.name} needs its argument's name, two values or more, and the plant as target")
     if row.effect == Effect.SET_PRODUCTION and row.arguments != PRODUCTION_FRACTIONS:
         raise ValueError(f"The tool {row.name} sets production, so its arguments must be {PRODUCTION_FRACTIONS}")
     if row.effect not in (Effect.NONE, Effect.REMIND) and row.family != Family.RESPOND:

@@ -22,7 +22,7 @@ from tegva.world.lanes import new_lanes, start_meters
 from tegva.world.plans import PLAN
 from tegva.world.scenario import Scenario
 from tegva.world.stepping import AtWakeup
-from tegva.world.tape import draw_tape, same_draws
+from tegva.world.tape import draw_tape
 
 FIRST_LOG_SIZE, FIRST_AGENDA_SIZE, FIRST_TOOL_DRAWS = 2048, 64, 32
 
@@ -235,9 +235,6 @@ class Episode:
         self.state.running_receipts[running["submission"]] = running["item"]
         self.state = self.state._replace(items=duplicate(items, len(items) + FIRST_LOG_SIZE))
         self.recorder["size"], self._first_live_row = len(items), 0
-
-    def is_seeded_by(self, *identity: int) -> bool:
-        return same_draws(self._entropy, [self.scenario.seed, *identity])
 
     def reseed(self, *identity: int) -> None:
         """Replaces every draw still to be made, as a rollout with this (wake-up, replicate) does."""

@@ -40,6 +40,7 @@ MEMORY = record(
     latest=(SEEN, (len(TOOLS),)),  # each tool's newest result, on any target
 )
 DEFENDER = record(
+    notes=("f8", (NOTES,)),  # a follow-up's own. They come first, so that an overrun lands on guarded fields
     step="i8",
     now="f8",
     citation_lead="f8",  # a cited item must stay valid for longer than this
@@ -53,7 +54,6 @@ DEFENDER = record(
     memory=MEMORY,
     pending=("i4", (len(ACTIONS),)),  # how many are queued or running, by ACTION_PAIR
     accepted_steps=("i4", (len(TARGETS), LONGEST_RATE_LIMIT)),  # of responses, newest first
-    notes=("f8", (NOTES,)),  # a follow-up's own; nothing else reads them
 )
 
 

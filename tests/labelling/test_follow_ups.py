@@ -71,9 +71,20 @@ def test_a_missing_file_is_refused():
 
 
 def test_a_policy_that_reads_out_of_bounds_fails_its_episode_and_harms_no_other(tmp_path, default):
-    source = "def follow_up(defender, plan):\n    defender.memory.switched[defender.step] = 1.0\n"
+    source = """from tegva.world.follow_up import compiled
+@compiled
+def note(defender):
+    defender.notes[defender.step] = 1.0
+def follow_up(defender, plan):
+    if defender.backup_available:
+        defender.memory.switched[defender.step] = 1.0
+    note(defender)
+"""
     with pytest.raises(EpisodeError, match=r"seed 500001.*IndexError"):
         run(write(tmp_path, source))
+    recipe = load_recipe("stress", {"follow_up": write(tmp_path, source), "incidents.backup_missing": 0})
+    with pytest.raises(EpisodeError, match="IndexError"):  # seed 500001 has no backup, so that was the helper's
+        simulate(recipe, SEEDS)
     assert run("act_first")["rollouts"].tobytes() == default["rollouts"].tobytes()
 
 

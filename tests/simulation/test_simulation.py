@@ -122,7 +122,30 @@ def test_a_fresh_future_never_has_the_real_ones_draws(seed):
     run.advance()
     first = run.hidden.sample(0, world=0)
     again = first.hidden.sample(0, world=0)
-    assert duration_of_a_trace(again) != duration_of_a_trace(first) != duration_of_a_trace(run)
+    by_a_detour = run.hidden.sample(1, world=0).hidden.sample(0, world=0)
+    real = duration_of_a_trace(run)
+    assert real != duration_of_a_trace(first) != duration_of_a_trace(again) != real != duration_of_a_trace(by_a_detour)
+
+
+def test_a_monitor_silences_the_defender_in_every_world():
+    run = at_first_decision()
+    run.submit("monitor(900)")
+    for sample in (run.hidden.sample(1, world) for world in range(2)):
+        assert sample.advance() and sample.time == pytest.approx(run.time + 900)
+
+
+def test_a_pause_changes_no_later_label():
+    paused = tegva.Simulation("stress", SHORT, seed=SEED)
+    assert paused.advance(3700) and len(paused.hidden.label()["y_J"])
+    while paused.advance() and not paused.view().is_decision:
+        pass
+    assert paused.hidden.label(TRACE)["y_J"] == at_first_decision().hidden.label(TRACE)["y_J"]
+
+
+def test_a_world_that_the_evidence_makes_impossible_cannot_be_sampled():
+    run, _ = after_both([TRACE, REPAIR], {"results.trace_accuracy": 1})
+    with pytest.raises(InputError, match="rules out world 1"):
+        run.hidden.sample(0, world=1)
 
 
 def after_both(actions, overrides=None, results_version=2):
@@ -164,7 +187,7 @@ def test_a_chosen_incident_has_its_look_alikes_even_if_the_recipe_never_draws_th
     run = tegva.Simulation("natural", {"incidents.kind": {"disturbance": 1}}, incident="source:feeds", background=())
     assert run.hidden.incident[:2] == ("io_module_fault", "source:feeds") and not run.hidden.incident.background
     assert weights(run) == {"io_module_fault": 0.5, "link_fault": 0.5}
-    assert weights(tegva.Simulation(incident=())) == {"none": 1}
+    assert weights(tegva.Simulation(incident="none")) == {"none": 1}
 
 
 def test_the_history_ends_at_the_weights_and_an_ended_episode_stays_ended():
@@ -177,7 +200,8 @@ def test_the_history_ends_at_the_weights_and_an_ended_episode_stays_ended():
 @pytest.mark.parametrize(
     ("use", "message"),
     [
-        (lambda run: run.hidden.label(), "advance"),
+        (lambda run: tegva.Simulation("stress", SEED), "seed="),
+        (lambda run: run.submit(b"ab"), "whole number"),
         (lambda run: run.advance(10), "after the present 3600"),
         (lambda run: run.submit("trace_link(sensor:reaktor)"), r"Did you mean trace_link\(sensor:reactor\)"),
         (lambda run: run.view().playbook("act_frist"), "Did you mean act_first"),

@@ -7,7 +7,7 @@ import numpy as np
 
 from tegva import vocabulary as v
 from tegva.clock import STEP_HOURS, STEP_SECONDS
-from tegva.dataset.layouts import action_features
+from tegva.dataset.layouts import DISTURBS, action_features
 from tegva.dataset.schema import SAMPLED_WORLD
 from tegva.pipeline.checks.evidence import Arrays
 from tegva.pipeline.checks.findings import Failure, Findings, at_decision, at_row, differs
@@ -207,7 +207,7 @@ def _labels(tables: Tables, layout: _Layout, costs: np.ndarray, recipe: Recipe, 
     def worth_of_observing(values: np.ndarray) -> np.ndarray:
         return np.where(observes, lowest(np.where(observes, np.inf, values)) - values, np.nan)
 
-    disturbed = episodes["cause"] == v.Cause.DISTURBANCE
+    disturbed = DISTURBS[episodes["cause"]]
     horizon, stop = lines["horizon_steps"][own] * STEP_SECONDS, lines["steps"][own] * STEP_SECONDS
     if recipe.summed_clock:  # then a horizon is not rounded to a step
         left = episodes["onset"] + recipe.incidents.duration - tables["decisions"]["step"] * STEP_SECONDS

@@ -1,0 +1,103 @@
+"""Faults and disturbances as users name them."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+from tegva import vocabulary as v
+from tegva.errors import InputError
+from tegva.recipe import names
+from tegva.world.scenario import Scenario, idv_numbers
+
+Names: TypeAlias = Iterable[str | int] | str | int
+SENSOR_FORMS = "MEASUREMENT:frozen, MEASUREMENT:bias=SHARE or MEASUREMENT:drift=SHARE_PER_HOUR"
+
+
+def with_chosen(scenario: Scenario, incident: Names | None, background: Names | None) -> Scenario:
+    """The scenario at its own times, with the named faults or background in place of those that were drawn."""
+    if background is not None:
+        scenario = replace(scenario, background=_disturbance_numbers(_real_names(background)))
+    if incident is None:
+        return scenario
+    typed = _real_names(incident)
+    equipment = [name for name in typed if _find_disturbance(name) is None]
+    disturbances = _disturbance_numbers([name for name in typed if name not in equipment])
+    cause = v.Cause.DISTURBANCE if disturbances else v.Cause.NONE
+    sound = replace(
+        scenario, cause=cause, target=-1, sensor_fault=v.SensorFault.NONE, magnitude=0.0, disturbances=disturbances
+    )
+    faults = {_with_fault(sound, name) for name in equipment}
+    if len(faults) > 1:
+        raise InputError(f"A run takes one fault of a link, module or sensor, not {' and '.join(equipment)}. Keep one.")
+    return faults.pop() if faults else sound
+
+
+def split_names(typed: Names) -> list[str]:
+    """Each entry may itself be a list with commas."""
+    entries = typed if isinstance(typed, Iterable) and not isinstance(typed, str) else [typed]
+    return [name.strip() for entry in entries for name in str(entry).split(",") if name.strip()]
+
+
+def _real_names(typed: Names) -> list[str]:
+    return [name for name in split_names(typed) if name.casefold() != "none"]
+
+
+def _find_disturbance(name: str) -> int | None:
+    match = names.find(f"IDV{int(name)}" if name.isdecimal() else name, v.DISTURBANCES)
+    return idv_numbers(match)[0] if match else None
+
+
+def _disturbance_numbers(typed: Sequence[str]) -> tuple[int, ...]:
+    numbers = {name: _find_disturbance(name) for name in typed}
+    for name, number in numbers.items():
+        if number is None:
+            raise InputError(f"Cannot apply the {names.unknown('disturbance', name, v.DISTURBANCES)}.")
+    return tuple(sorted(set(filter(None, numbers.values()))))
+
+
+def _with_fault(sound: Scenario, name: str) -> Scenario:
+    if target := names.find(name, v.LINKS + v.MODULES):
+        cause = v.Cause.LINK_FAULT if target in v.LINKS else v.Cause.IO_MODULE_FAULT
+        return replace(sound, cause=cause, target=v.TARGETS.index(target))
+    sensor, _, detail = name.partition(":")
+    if not (measurement := names.find(sensor, v.MEASUREMENTS)):
+        choices = [*v.DISTURBANCES, *v.LINKS, *v.MODULES]
+        guess = names.nearest(sensor, v.MEASUREMENTS) or names.nearest(name, choices)
+        raise InputError(
+            f"Cannot apply the {names.unknown('fault', name, choices, guess)}; or {SENSOR_FORMS}. "
+            "`tegva simulate --list` describes them."
+        )
+    fault, magnitude = _sensor_fault(name, detail)
+    target_index = v.TARGETS.index(measurement)
+    return replace(sound, cause=v.Cause.SENSOR_FAULT, target=target_index, sensor_fault=fault, magnitude=magnitude)
+
+
+def _sensor_fault(name: str, detail: str) -> tuple[v.SensorFault, float]:
+    kind, _, size = (part.strip() for part in detail.casefold().partition("="))
+    if kind == "frozen" and not size:
+        return v.SensorFault.FROZEN, 0.0
+    try:
+        share = float(size[:-1]) / 100 if size.endswith("%") else float(size)
+    except ValueError:
+        share = math.nan
+    if kind not in ("bias", "drift") or not abs(share) <= 1:
+        raise InputError(
+            f"Cannot apply the sensor fault {name!r}. Write {SENSOR_FORMS}, with a share of the base reading from "
+            "-1 to 1, such as reactor_level:bias=0.05."
+        )
+    return v.SensorFault[kind.upper()], share
+
+
+def catalogue() -> str:
+    """Every fault and channel, for `--list`."""
+    sections = {
+        "Disturbances": [f"{name:<6} {words}" for name, words in v.DISTURBANCES.items()],
+        "Links, which break": v.LINKS,
+        "I/O modules, which freeze": v.MODULES,
+        f"Measurements; a sensor fault is {SENSOR_FORMS}": [
+            f"XMEAS {number:<2} {name} [{unit}]" for number, (name, unit) in enumerate(v.MEASUREMENT_UNITS.items(), 1)
+        ],
+        "Valves": [f"XMV {number:<2} {name} [%]" for number, name in enumerate(v.VALVES, 1)],
+    }
+    return "\n\n".join("\n  ".join([title, *lines]) for title, lines in sections.items())
