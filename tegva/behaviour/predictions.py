@@ -10,8 +10,7 @@ import pyarrow.parquet
 from tegva.behaviour.log import Log
 from tegva.behaviour.model import Model, require
 from tegva.behaviour.tree import path_name
-
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+from tegva.tabular import spreadsheet_text
 
 
 def one_episode(log: Log, episode: str) -> Log:
@@ -71,9 +70,8 @@ def table_bytes(table: pa.Table, parquet: bool) -> bytes:
 
 
 def _inert(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
-    """An apostrophe keeps a spreadsheet from running a name as a formula."""
     if not pa.types.is_string(column.type):
         return column
     cells = column.to_pylist()
-    risky = {cell for cell in set(cells) if cell and cell.startswith(FORMULA_STARTS) and not cell[1:].isdigit()}
-    return pa.array([f"'{cell}" if cell in risky else cell for cell in cells], pa.string())
+    safe = {cell: cell and spreadsheet_text(cell) for cell in set(cells)}
+    return pa.array([safe[cell] for cell in cells], pa.string())

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tegva.statistics.bootstrap import Estimate
+from tegva.tabular import Measure, Table, cell_text
 
 MISSING = "n/a"
 
@@ -30,6 +31,15 @@ def with_interval(estimate: Estimate, is_share: bool, signed: bool = False) -> s
     return interval_text(*(scale * each for each in estimate[:3]), style=f"{'+' * signed}.{decimals}f", unit=unit)
 
 
+def measure(estimate: Estimate, is_share: bool = False, signed: bool = False) -> Measure:
+    return Measure(with_interval(estimate, is_share, signed), *estimate[:3])
+
+
+def json_measure(mean: float | None, low: float | None, high: float | None, style: str) -> Measure:
+    """From numbers that have been through `plain_json`."""
+    return Measure(MISSING if mean is None else interval_text(mean, low, high, style=style), mean, low, high)
+
+
 def interval_text(value: float, low: float | None, high: float | None, *, style: str, unit: str = "") -> str:
     """An interval that too few episodes could not give is NaN, or None in JSON."""
     interval = MISSING if low is None or math.isnan(low) else f"{low:{style}}, {high:{style}}"
@@ -41,6 +51,10 @@ def aligned(rows: Iterable[Sequence[str]]) -> str:
     rows = list(rows)
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return "\n".join("  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]).rstrip() for row in rows)
+
+
+def table_text(table: Table) -> str:
+    return aligned([table.columns, *(list(map(cell_text, row)) for row in table.rows)])
 
 
 def json_text(value: Any) -> str:

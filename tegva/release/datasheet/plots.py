@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable
+from typing import Any
 
 import matplotlib.style
 import numpy as np
@@ -11,6 +12,7 @@ from matplotlib.rcsetup import cycler
 from matplotlib.ticker import PercentFormatter
 
 from tegva.recipe.model import Costs
+from tegva.report.colours import LABEL_COLOURS
 from tegva.statistics.ambiguity import link_forecasts
 from tegva.statistics.bootstrap import Estimate, episode_mean
 from tegva.statistics.pool import Pool
@@ -46,7 +48,8 @@ def _gathering(figure: Figure, pool: Pool) -> None:
     for side, labels in ((-0.5, "hindsight"), (0.5, "belief")):
         shares = [_mean(getattr(part, labels).gather, part, seeds) for part in parts.values()]
         places = np.arange(len(parts)) + side * BAR_WIDTH
-        bars = axes.bar(places, [s.mean for s in shares], BAR_WIDTH, yerr=_errors(shares), label=f"{labels} labels")
+        style: dict[str, Any] = {"color": LABEL_COLOURS[labels], "label": f"{labels} labels"}
+        bars = axes.bar(places, [s.mean for s in shares], BAR_WIDTH, yerr=_errors(shares), **style)
         axes.bar_label(bars, fmt=lambda share: f"{100 * share:.1f}", padding=2)
     axes.set_xticks(range(len(parts)), [f"{name}\n{len(part):,} decisions" for name, part in parts.items()])
     axes.set(ylabel="Gathering is best", ylim=(0, None))

@@ -10,11 +10,7 @@ import jinja2
 from markdown_it import MarkdownIt
 
 from tegva.statistics.formatting import number, percent
-
-_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}  # not every Markdown dialect lets a backslash escape these
-# An underscore inside a word means nothing, and most names here have one.
-_MARKUP = re.compile(r"[\\`*\[\]|#~$!{}&<>]|(?<![^\W_])_|_(?![^\W_])|^[-+=:]")
-_LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
+from tegva.tabular import markdown_text
 
 
 class Markdown(str):
@@ -23,10 +19,7 @@ class Markdown(str):
 
 def escaped(value: Any) -> str:
     """One line of Markdown that shows a value's text and does nothing else."""
-    if isinstance(value, Markdown):
-        return value
-    text = _MARKUP.sub(lambda found: _ENTITIES.get(found[0], "\\" + found[0]), " ".join(str(value).split()))
-    return _LIST_NUMBER.sub(r"\1\\\2", text)
+    return value if isinstance(value, Markdown) else markdown_text(str(value))
 
 
 def _paragraphs(text: str) -> Markdown:
