@@ -20,11 +20,9 @@ _OPEN_WINDOWS = 4
 class Rows(Protocol):
     """What batches need of a split."""
 
-    def __len__(self) -> int: ...
-
     def arrays(self, names: Iterable[str]) -> Arrays: ...
 
-    def evidence(self, rows: slice, names: Iterable[str]) -> Arrays: ...
+    def evidence(self, rows: np.ndarray, names: Iterable[str]) -> Arrays: ...
 
 
 class Batches:
@@ -39,14 +37,21 @@ class Batches:
     """
 
     def __init__(
-        self, split: Rows, names: tuple[str, ...], features: np.ndarray, size: int, shuffle: bool, seed: int
+        self,
+        split: Rows,
+        rows: np.ndarray,
+        names: tuple[str, ...],
+        features: np.ndarray,
+        size: int,
+        shuffle: bool,
+        seed: int,
     ) -> None:
         if size < 1 or seed < 0:
             raise InputError(f"A batch needs a size of 1 or more and a seed of 0 or more, not {size} and {seed}.")
         self._split, self._features, self._size = split, features, size
         self._evidence = [name for name in names if name in EVIDENCE_ARRAYS]
         self._others = [name for name in names if name not in (*EVIDENCE_ARRAYS, "payload_dim", "cand_decision")]
-        self._rows = np.arange(len(split))
+        self._rows = rows
         self._per_window = max(1, (_WINDOW_ROWS if shuffle else EVIDENCE_CHUNK_ROWS) // size)
         self._order = np.arange(len(self))  # of the batches, numbered window by window
         if shuffle:
@@ -56,8 +61,8 @@ class Batches:
     def _shuffle(self, random: np.random.Generator) -> None:
         chunk = self._rows // EVIDENCE_CHUNK_ROWS
         by_chunk = np.argsort(random.permutation(chunk.max(initial=0) + 1)[chunk], kind="stable")
-        window = self._rows // (self._per_window * self._size)
-        self._rows = by_chunk[np.lexsort((random.random(len(window)), window))]
+        window = np.arange(len(chunk)) // (self._per_window * self._size)
+        self._rows = self._rows[by_chunk[np.lexsort((random.random(len(window)), window))]]
         window, turn = np.divmod(self._order, self._per_window)
         self._order = np.lexsort((window, turn, window // _OPEN_WINDOWS))
 
@@ -106,10 +111,8 @@ class Batches:
             if len(self._windows) == _OPEN_WINDOWS:
                 del self._windows[next(iter(self._windows))]
             length = self._per_window * self._size
-            rows = np.sort(self._rows[window * length : (window + 1) * length])
-            runs = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1)
-            pieces = [self._split.evidence(slice(run[0], run[-1] + 1), self._evidence) for run in runs]
-            self._windows[window] = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+            rows = np.unique(self._rows[window * length : (window + 1) * length])
+            self._windows[window] = self._split.evidence(rows, self._evidence)
         return self._windows[window]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tegva import vocabulary as v
+from tegva.dataset.display import decision_tables
 from tegva.dataset.evidence import one_hot_values
 from tegva.dataset.fields import ARRAYS
 from tegva.dataset.labels import Arrays
@@ -50,6 +51,9 @@ class Decision:
     evidence: tuple[Item, ...] = field(repr=False)  # in order of arrival
     candidates: tuple[Candidate, ...] = field(repr=False)
     hidden: dict[str, Any] = field(repr=False)  # the hidden `dec_` arrays without their prefix; empty if withheld
+
+    def _repr_html_(self) -> str:
+        return "".join(table._repr_html_() for table in decision_tables(self))
 
 
 def describe(

@@ -1,4 +1,4 @@
-"""Where a dataset's stored values come from: a build, perhaps relabelled, or a folder in the published npz layout."""
+"""Where a dataset's stored values come from: a build, perhaps relabelled, or an export."""
 
 from __future__ import annotations
 
@@ -17,12 +17,13 @@ from tegva.dataset.evidence import identifier
 from tegva.dataset.fields import ARRAYS
 from tegva.dataset.labels import LABEL_TABLES, Arrays, decision_arrays, label_arrays, perturbed, shortened
 from tegva.dataset.layouts import action_features
-from tegva.dataset.scaler import Scaler
+from tegva.dataset.scaler import FITTED_EPISODES, Scaler, fit_scaler
 from tegva.dataset.schema import table_dtypes
+from tegva.dataset.split_rule import take_rows
 from tegva.errors import InputError
 from tegva.recipe import Recipe, load_recipe, recipe_options
 from tegva.store.manifest import Manifest
-from tegva.store.parts import Tables
+from tegva.store.parts import Tables, read_part
 from tegva.store.storage import Storage
 from tegva.vocabulary import Vocabulary
 
@@ -39,6 +40,7 @@ class Source(ABC):
     manifest: Manifest | None = None
     recipe: Recipe | None = None
     scaled = False  # whether the stored payloads are
+    withholds_test_labels = False
 
     @abstractmethod
     def read(self, split: str, name: str, rows: range) -> np.ndarray:
@@ -73,16 +75,55 @@ class Source(ABC):
     def build(self, purpose: str) -> BuildSource:
         """This source if it is a build, which the purpose needs."""
         if not isinstance(self, BuildSource):
+            raise InputError(f"{self.storage} is an export, and {purpose} needs a build. Make one with `tegva build`.")
+        return self
+
+    def tables(self) -> TableSource:
+        if not isinstance(self, TableSource):
             raise InputError(
-                f"{self.storage} holds only the published arrays, and {purpose} needs a build. "
+                f"{self.storage} holds only the published arrays, and a table needs a build or its Parquet export. "
                 "Make one with `tegva build`."
             )
         return self
 
+    def fit_scaler(self, seeds: np.ndarray) -> Scaler | None:
+        """On these training episodes. None if the pools of evidence that it takes are not here."""
+        return None
 
-class BuildSource(Source):
-    manifest: Manifest
+
+class TableSource(Source):
+    """One that has the tables too."""
+
     recipe: Recipe
+    built_recipe: Recipe  # that of the stored rollouts
+
+    @abstractmethod
+    def _blocks(self, split: str) -> Sequence[Any]:
+        """Whole episodes of the split, which are the same for every table."""
+
+    @abstractmethod
+    def _parquet(self, split: str, name: str, block: Any, columns: Sequence[str]) -> pa.Table: ...
+
+    def table_blocks(self, split: str, name: str, columns: Sequence[str]) -> Iterator[pa.Table]:
+        for block in self._blocks(split):
+            yield self._parquet(split, name, block, columns)
+
+    def record_blocks(self, split: str, names: Sequence[str]) -> Iterator[Tables]:
+        """Raw tables with the dtypes of `schema`, in blocks of whole episodes."""
+        from tegva.dataset.tables import coded_table
+
+        dtypes = table_dtypes(self.built_recipe.checkpoints, len(self.vocabulary.actions))
+        columns = {name: [STORED_NAMES.get(field, field) for field in dtypes[name].names or ()] for name in names}
+        for block in self._blocks(split):
+            stored = {name: self._parquet(split, name, block, columns[name]) for name in names}
+            yield {name: coded_table(stored[name], dtypes[name], self.vocabulary) for name in names}
+
+    def features(self, split: str) -> np.ndarray:
+        return action_features(self.recipe)
+
+
+class BuildSource(TableSource):
+    manifest: Manifest
     temperature, shift = 1.0, 0.0  # the posterior as it was built
 
     def __init__(self, storage: Storage, manifest: Manifest) -> None:
@@ -118,8 +159,11 @@ class BuildSource(Source):
             latest = self._latest[name] = (file, chunk)
         return latest[1]
 
-    def features(self, split: str) -> np.ndarray:
-        return action_features(self.recipe)
+    def fit_scaler(self, seeds: np.ndarray) -> Scaler:
+        seeds, plan = seeds[:FITTED_EPISODES], self.manifest.plan
+        holding = (part for part in plan.parts(range(seeds[0], seeds[-1] + 1)) if np.isin(part, seeds).any())
+        pools = (read_part(self.storage, part, plan.settings_digest, ["items"])["items"] for part in holding)
+        return fit_scaler((take_rows(items, np.isin(items["seed"], seeds)) for items in pools), self.vocabulary)
 
     def identifiers(self, split: str, items: Arrays) -> list[str]:
         columns = (items[name].tolist() for name in ("source", "item_serial"))
@@ -136,20 +180,6 @@ class BuildSource(Source):
             "build_options": recipe_options(self.built_recipe),
             "recipe": plan.recipe,
         }
-
-    def table_blocks(self, split: str, name: str, columns: Sequence[str]) -> Iterator[pa.Table]:
-        for block in self._blocks(split):
-            yield self._parquet(split, name, block, columns)
-
-    def record_blocks(self, split: str, names: Sequence[str]) -> Iterator[Tables]:
-        """Raw tables with the dtypes of `schema`, in blocks of whole episodes."""
-        from tegva.dataset.tables import coded_table
-
-        dtypes = table_dtypes(self.built_recipe.checkpoints, len(self.vocabulary.actions))
-        columns = {name: [STORED_NAMES.get(field, field) for field in dtypes[name].names or ()] for name in names}
-        for block in self._blocks(split):
-            stored = {name: self._parquet(split, name, block, columns[name]) for name in names}
-            yield {name: coded_table(stored[name], dtypes[name], self.vocabulary) for name in names}
 
     def _blocks(self, split: str) -> list[str]:
         """What ends the names of the split's files, which is the same for every table."""

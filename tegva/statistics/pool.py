@@ -66,7 +66,7 @@ class Pool:
 
 def open_for_statistics(data: Dataset | Location, test_labels: bool = False) -> Dataset:
     data = data if isinstance(data, Dataset) else open_dataset(data)
-    unscaled = {"scaled": False, "scaler": None} if data.recipe else {}
+    unscaled = {} if data.stored_scaled else {"scaled": False, "scaler": None}
     return data.reopen(hidden=True, look_ahead=False, test_labels=test_labels, **unscaled)
 
 

@@ -7,10 +7,11 @@ from typing import Any
 import pyarrow.parquet as pq
 import yaml
 
+from tegva.dataset.parquet_folder import table_file
 from tegva.dataset.split_rule import RULE, SPLITS
 from tegva.release.exports.licences import hub_licence
 from tegva.release.exports.release import Release
-from tegva.release.exports.release_tables import DESCRIPTIONS, RELEASE_COLUMNS, table_file
+from tegva.release.exports.release_tables import DESCRIPTIONS, RELEASE_COLUMNS
 
 TITLE = "TE-GvA"
 SUMMARY = (

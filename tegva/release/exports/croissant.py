@@ -7,10 +7,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tegva.dataset.columns import Column
+from tegva.dataset.parquet_folder import table_file
 from tegva.dataset.split_rule import RULE, SPLITS
 from tegva.release.exports.card import SUMMARY, TITLE
 from tegva.release.exports.release import Release, file_checksum
-from tegva.release.exports.release_tables import DESCRIPTIONS, RELEASE_COLUMNS, table_file
+from tegva.release.exports.release_tables import DESCRIPTIONS, RELEASE_COLUMNS
 
 _PARQUET = "application/x-parquet"
 _TERMS = (

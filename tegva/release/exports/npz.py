@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from tegva.dataset.exported import META
 from tegva.dataset.fields import ARRAYS, PUBLISHED_ARRAYS, SLOTS, array_shape
-from tegva.dataset.npz_folder import META, ids_file
+from tegva.dataset.npz_folder import ids_file
 from tegva.dataset.split import Split
 from tegva.dataset.split_rule import SPLITS
 from tegva.errors import InputError

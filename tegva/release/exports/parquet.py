@@ -4,13 +4,14 @@ import json
 from contextlib import ExitStack
 from pathlib import Path
 
+from tegva.dataset.parquet_folder import table_file
 from tegva.dataset.split import Split
 from tegva.dataset.split_rule import SPLITS
 from tegva.dataset.tables import parquet_writer
 from tegva.release.exports.card import dataset_card
 from tegva.release.exports.croissant import croissant
 from tegva.release.exports.release import Release
-from tegva.release.exports.release_tables import DESCRIPTIONS, release_blocks, table_file
+from tegva.release.exports.release_tables import DESCRIPTIONS, release_blocks
 
 FILES = (
     *(table_file(table, split) for table in DESCRIPTIONS for split in SPLITS),

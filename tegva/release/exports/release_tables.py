@@ -10,10 +10,10 @@ from tegva.dataset import arrow
 from tegva.dataset.columns import COLUMNS, Column
 from tegva.dataset.evidence import is_valid
 from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS
+from tegva.dataset.parquet_folder import EVIDENCE_TABLES
 from tegva.dataset.split import Split
 from tegva.release.exports.release import NumberedItems, numbered_items
 
-EVIDENCE_TABLES = ("evidence", "look_ahead")
 _TIMES = ("event_start", "event_time", "arrival_time", "valid_until", "retracted_at")
 _ADDED_ARRAYS = {
     "decisions": (
@@ -112,7 +112,3 @@ def _evidence_table(split: Split, keys: dict[str, np.ndarray], numbered: Numbere
         **{name: arrow.from_numpy(items[name]) for name in ("slot", "item_id", *_TIMES)},
     }
     return pa.Table.from_arrays([columns[name] for name in _EVIDENCE_COLUMNS], list(_EVIDENCE_COLUMNS))
-
-
-def table_file(table: str, split: str) -> str:
-    return f"{table}/{split}.parquet"
