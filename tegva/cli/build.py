@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
+from tegva.cli.options import Flag
 from tegva.errors import InputError, TegvaError
 from tegva.pipeline.progress import command_text, counted, duration_text, size_text
 
 if TYPE_CHECKING:
     from tegva.pipeline.build import BuildResult
     from tegva.pipeline.estimate import Estimate
-
-Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
 
 
 def build(

@@ -1,13 +1,9 @@
 """`tegva compare`."""
 
-from typing import Annotated
-
-from cyclopts import Parameter
-
-from tegva.cli.build import Flag
+from tegva.cli.options import Json, TableFile, Where
 
 
-def compare(a: str, b: str, /, *, as_json: Annotated[Flag, Parameter(name="--json")] = False) -> None:
+def compare(a: str, b: str, /, *, where: Where = (), table: TableFile = None, as_json: Json = False) -> None:
     """Show the settings in which two builds differ, and what that did to the headline figures.
 
     Parameters
@@ -16,11 +12,14 @@ def compare(a: str, b: str, /, *, as_json: Annotated[Flag, Parameter(name="--jso
         A build's folder or s3:// address.
     b
         Another. Differences are B minus A, paired by seed where the builds share seeds.
-    as_json
-        Print one JSON object.
     """
+    import tegva
     from tegva.statistics import comparison
     from tegva.statistics.formatting import json_text
+    from tegva.tabular import check_table_file
 
-    result = comparison.compare(a, b)
+    check_table_file(table)
+    result = comparison.compare(tegva.open(a, where=where), tegva.open(b, where=where))
     print(json_text(result) if as_json else comparison.comparison_text(result))
+    if table:
+        result.table().write(table)

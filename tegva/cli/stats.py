@@ -1,41 +1,65 @@
 """`tegva stats`."""
 
+import sys
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from tegva.cli.build import Flag
+from tegva.cli.options import By, Flag, Json, TableFile, TrainWhere, Where
+from tegva.errors import InputError
 
 
 def stats(
     out: str,
     /,
     *,
+    where: Where = (),
+    train_where: TrainWhere = (),
+    by: By = None,
+    every_figure: Annotated[Flag, Parameter(name="--all")] = False,
     published: Flag = False,
     test_labels: Flag = False,
-    as_json: Annotated[Flag, Parameter(name="--json")] = False,
+    table: TableFile = None,
+    as_json: Json = False,
 ) -> None:
     """Compute a dataset's statistics. `dev` is train and val together; `amb` is the ambiguous decisions.
 
     Parameters
     ----------
     out
-        A build's folder or s3:// address, or a folder in the published npz layout.
+        A build's folder or s3:// address, or an export.
+    every_figure
+        List every figure by its key, as in a pipe. A terminal otherwise gets the headline figures.
     published
         Print each published figure beside ours, with a verdict.
     test_labels
-        Also read the test split's labels. Otherwise only its sizes are given.
-    as_json
-        Print one JSON object.
+        Also read the test split's labels, and list every figure. Otherwise only its sizes are given.
     """
     import tegva
     from tegva.statistics.agreement_report import verdicts, verdicts_text
     from tegva.statistics.formatting import aligned, json_text, number
+    from tegva.statistics.overview import overview, overview_text
+    from tegva.tabular import check_table_file
 
-    data = tegva.open(out)
-    figures = tegva.stats(data, test_labels=test_labels)
+    if published and (where or train_where or by):
+        raise InputError("The published figures are of whole sets. Drop --published, or --where and --by.")
+    check_table_file(table)
+    data = tegva.open(out, where=where, train_where=train_where or None)
+    sets = data.by(by) if by else {"value": data}
+    one_screen = sys.stdout.isatty() and not (every_figure or published or test_labels or as_json)
+    if one_screen or table:
+        headlines = overview(sets, f"{data.title}, train and val splits{f', by {by}' if by else ''}")
+        if table:
+            headlines.write(table)
+        if one_screen:
+            print(overview_text(headlines))
+            return
+    figures = {name: tegva.stats(each, test_labels=test_labels) for name, each in sets.items()}
     if published:
-        result = verdicts(data, figures)
+        result = verdicts(data, figures["value"])
         print(json_text(result) if as_json else verdicts_text(result))
+    elif as_json:
+        print(json_text(figures if by else figures["value"]))
     else:
-        print(json_text(figures) if as_json else aligned((key, number(value)) for key, value in figures.items()))
+        rows = [[key, *(number(each[key]) for each in figures.values())] for key in next(iter(figures.values()))]
+        print(aligned([["figure", *sets], *rows] if by else rows))

@@ -36,6 +36,11 @@ class Choices:
         return np.where(np.isnan(self.gap), np.nan, self.gap < -TOLERANCE)
 
     @cached_property
+    def value_of_gathering(self) -> np.ndarray:
+        """What a defender who may not gather loses, in points; NaN unless both kinds are offered."""
+        return np.maximum(-self.gap, 0.0)
+
+    @cached_property
     def tie(self) -> np.ndarray:
         return self.menus.total(self.best) > 1
 

@@ -7,10 +7,11 @@ import numpy as np
 from tegva.dataset.reader import Dataset, Location
 from tegva.dataset.sources import BuildSource
 from tegva.recipe import differences
-from tegva.statistics.bootstrap import TOO_FEW, Estimate, summarise
-from tegva.statistics.formatting import aligned, with_interval
+from tegva.statistics.bootstrap import TOO_FEW, Estimate
+from tegva.statistics.formatting import aligned, measure
 from tegva.statistics.headlines import HEADLINES, headlines, resample_headlines
 from tegva.statistics.pool import build_of, development_pool, open_for_statistics
+from tegva.tabular import Table, cell_text
 
 
 class Change(NamedTuple):
@@ -26,6 +27,17 @@ class Comparison(NamedTuple):
     episodes: dict[str, int]  # train and val episodes of `a` and `b`, and those that are `shared`
     paired: bool  # whether the figures are those of the shared seeds alone
     figures: dict[str, Change]  # by their keys in `tegva.stats`
+
+    def table(self) -> Table:
+        rows = []
+        for key, (a, b, difference) in self.figures.items():
+            label, is_share, _ = HEADLINES[key]
+            rows.append((label, measure(a, is_share), measure(b, is_share), measure(difference, is_share, signed=True)))
+        caption = f"A: {self.a}. B: {self.b}. {_basis(self)} 95 % intervals from resampling episodes."
+        return Table(caption, ("figure", "A", "B", "B - A"), rows)
+
+    def _repr_html_(self) -> str:
+        return self.table()._repr_html_()
 
 
 def compare(a: Dataset | Location, b: Dataset | Location) -> Comparison:
@@ -47,12 +59,8 @@ def compare(a: Dataset | Location, b: Dataset | Location) -> Comparison:
     either = np.union1d(seeds_a, seeds_b)
     resampled_a, resampled_b = resample_headlines(pool_a, either), resample_headlines(pool_b, either)
     own_a, own_b = headlines(pool_a, seeds_a), headlines(pool_b, seeds_b)
-    figures = {}
-    for key in HEADLINES:
-        old, new = resampled_a[key], resampled_b[key]
-        change = summarise(new.value - old.value, new.draws - old.draws, min(old.episodes, new.episodes))
-        figures[key] = Change(own_a[key], own_b[key], change)
-    return Comparison(a.path, b.path, settings, episodes, paired, figures)
+    figures = {key: Change(own_a[key], own_b[key], resampled_b[key].minus(resampled_a[key])) for key in HEADLINES}
+    return Comparison(a.title, b.title, settings, episodes, paired, figures)
 
 
 def _differences(a: BuildSource, b: BuildSource) -> list[str]:
@@ -73,12 +81,9 @@ def _beyond_recipe(build: BuildSource) -> dict[str, object]:
 
 
 def comparison_text(comparison: Comparison) -> str:
-    rows = [("", "A", "B", "B - A", "")]
-    for key, (a, b, difference) in comparison.figures.items():
-        label, is_share, _ = HEADLINES[key]
-        mark = "*" if difference.low > 0 or difference.high < 0 else ""
-        sides = with_interval(a, is_share), with_interval(b, is_share)
-        rows.append((label, *sides, with_interval(difference, is_share, signed=True), mark))
+    rows: list[tuple[str, ...]] = [("", "A", "B", "B - A", "")]
+    for row, (_, _, difference) in zip(comparison.table().rows, comparison.figures.values(), strict=True):
+        rows.append((*map(cell_text, row), "*" if difference.low > 0 or difference.high < 0 else ""))
     settings = "".join(f"\n  {line}" for line in comparison.settings)
     few = f"\n{TOO_FEW}" if any(np.isnan(change.difference.low) for change in comparison.figures.values()) else ""
     return "\n\n".join(

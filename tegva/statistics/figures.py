@@ -10,8 +10,10 @@ from tegva.dataset.schema import SAMPLED_WORLD
 from tegva.dataset.split import Split
 from tegva.dataset.split_rule import SPLITS
 from tegva.statistics import ambiguity, evidence, outcomes
+from tegva.statistics.headlines import HEADLINES
 from tegva.statistics.pool import DEVELOPMENT, Pool, join_pools, open_for_statistics, read_pool
 from tegva.statistics.summaries import Figures, count, prefixed, ratio
+from tegva.tabular import Results, Table
 
 _SCOPES = {"all": SPLITS, **{name: (name,) for name in SPLITS}, "dev": DEVELOPMENT}
 
@@ -32,7 +34,13 @@ def stats(data: Dataset | Location, *, test_labels: bool = False) -> Figures:
     if data.recipe:
         differing = ambiguity.likeliest_not_most_probable(pools["train"].ambiguous)
         figures["train.amb.likeliest_cause_not_most_probable"] = differing
-    return dict(sorted(figures.items(), key=lambda figure: list(_SCOPES).index(figure[0].partition(".")[0])))
+    ordered = sorted(figures.items(), key=lambda figure: list(_SCOPES).index(figure[0].partition(".")[0]))
+    return Results(dict(ordered), _table)
+
+
+def _table(figures: Figures) -> Table:
+    rows = [(HEADLINES[key].label, key, figures[key]) for key in HEADLINES if key in figures]
+    return Table(f"The headlines among {len(figures)} figures", ("figure", "key", "value"), rows)
 
 
 def size_figures(data: Dataset) -> Figures:
@@ -59,7 +67,7 @@ def _sizes(split: Split, replicates: int | None) -> dict[str, int]:
         "amb.candidates": count(candidates[ambiguous]),
         "amb.backup.decisions": count(ambiguous & backup),
         "amb.nobackup.decisions": count(ambiguous & ~backup),
-        **{name: split.counts[name] for name in EXCLUSION_COUNTERS},
+        **{name: split.counts[name] for name in EXCLUSION_COUNTERS if name in split.counts},
     }
     if replicates is None:
         return sizes

@@ -1,14 +1,17 @@
 """The few figures that characterise a set, with intervals. Each is a function of totals, so it can be resampled."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from tegva.statistics.ambiguity import BINS, link_forecasts
 from tegva.statistics.bootstrap import Estimate, absolute_ratio, resampled_totals, summarise
-from tegva.statistics.outcomes import high_stakes, waiting_co_optimal
+from tegva.statistics.outcomes import INQUIRIES, best_cost, high_stakes, tool_optimal, waiting_co_optimal
 from tegva.statistics.pool import Pool
+
+Key = TypeVar("Key")
 
 
 class Terms(NamedTuple):
@@ -32,6 +35,10 @@ class Resampled(NamedTuple):
     draws: np.ndarray
     episodes: int  # that have a part in the figure
 
+    def minus(self, other: "Resampled") -> Estimate:
+        """Both were resampled on the same seeds, so whatever they share cancels."""
+        return summarise(self.value - other.value, self.draws - other.draws, min(self.episodes, other.episodes))
+
 
 class Headline(NamedTuple):
     label: str
@@ -39,12 +46,12 @@ class Headline(NamedTuple):
     terms: Callable[[Pool], Terms]
 
 
-def _mean(seeds: np.ndarray, values: np.ndarray) -> Terms:
+def mean_terms(seeds: np.ndarray, values: np.ndarray) -> Terms:
     return Terms(seeds, np.column_stack([np.nan_to_num(values), ~np.isnan(values)]))
 
 
 def _over(part: Callable[[Pool], Pool], values: Callable[[Pool], np.ndarray]) -> Callable[[Pool], Terms]:
-    return lambda pool: _mean(part(pool).decisions["seed"], values(part(pool)))
+    return lambda pool: mean_terms(part(pool).decisions["seed"], values(part(pool)))
 
 
 def _of_all(values: Callable[[Pool], np.ndarray]) -> Callable[[Pool], Terms]:
@@ -56,11 +63,11 @@ def _of_ambiguous(values: Callable[[Pool], np.ndarray]) -> Callable[[Pool], Term
 
 
 def _trip_rate(pool: Pool) -> Terms:
-    return _mean(pool.episodes["seed"], pool.episodes["trip_code"] > 0)
+    return mean_terms(pool.episodes["seed"], pool.episodes["trip_code"] > 0)
 
 
 def _cost(pool: Pool) -> Terms:
-    return _mean(pool.decisions["seed"][pool.menus.decision], pool.candidates["cost"])
+    return mean_terms(pool.decisions["seed"][pool.menus.decision], pool.candidates["cost"])
 
 
 def _variance_ratio(pool: Pool) -> Terms:
@@ -88,6 +95,9 @@ HEADLINES = {
     "dev.gather_optimal_share": Headline(
         "Gathering is best, hindsight", True, _of_all(lambda pool: pool.hindsight.gather)
     ),
+    "dev.belief.value_of_gathering": Headline(
+        "Value of gathering, belief", False, _of_all(lambda pool: pool.belief.value_of_gathering)
+    ),
     "dev.runner_up_not_separated_share": Headline(
         "Runner-up not separated", True, _of_all(lambda pool: pool.decisions["not_separated"])
     ),
@@ -106,6 +116,12 @@ HEADLINES = {
         True,
         _over(lambda pool: pool.ambiguous.without_backup, lambda pool: pool.belief.gather),
     ),
+    "dev.amb.belief.value_of_gathering": Headline(
+        "Ambiguous: value of gathering, belief", False, _of_ambiguous(lambda pool: pool.belief.value_of_gathering)
+    ),
+    "dev.amb.value_of_gathering": Headline(
+        "Ambiguous: value of gathering, hindsight", False, _of_ambiguous(lambda pool: pool.hindsight.value_of_gathering)
+    ),
     "dev.amb.belief_regret_of_hindsight_best.mean": Headline(
         "Ambiguous: belief regret of hindsight's best",
         False,
@@ -117,16 +133,32 @@ HEADLINES = {
     "dev.amb.brier": Headline("Posterior: Brier score", False, _of_ambiguous(_squared_error)),
     "dev.amb.ece": Headline("Posterior: calibration error", False, _calibration_error),
 }
+# A sweep gives these too.
+FURTHER_FIGURES = {
+    "dev.amb.belief.best_cost": Headline(
+        "Ambiguous: cost of the best candidate, belief", False, _of_ambiguous(best_cost)
+    ),
+    **{
+        f"dev.amb.belief.{tool.name.lower()}_optimal_share": Headline(
+            f"Ambiguous: {words} is best, belief", True, _of_ambiguous(partial(tool_optimal, tool=tool))
+        )
+        for tool, words in INQUIRIES.items()
+    },
+}
 
 
-def resample_headlines(pool: Pool, seeds: np.ndarray) -> dict[str, Resampled]:
+def resample(figures: Mapping[Key, Terms], seeds: np.ndarray) -> dict[Key, Resampled]:
     """Each figure over the episodes with these sorted seeds, and in each resample of them."""
-    tables = [headline.terms(pool).per_episode(seeds) for headline in HEADLINES.values()]
+    tables = [terms.per_episode(seeds) for terms in figures.values()]
     pieces = np.hsplit(resampled_totals(np.hstack(tables)), np.cumsum([table.shape[1] for table in tables])[:-1])
     return {
         key: Resampled(*absolute_ratio(table.sum(axis=0), piece), int(np.count_nonzero(table[:, -1])))
-        for key, table, piece in zip(HEADLINES, tables, pieces, strict=True)
+        for key, table, piece in zip(figures, tables, pieces, strict=True)
     }
+
+
+def resample_headlines(pool: Pool, seeds: np.ndarray) -> dict[str, Resampled]:
+    return resample({key: headline.terms(pool) for key, headline in HEADLINES.items()}, seeds)
 
 
 def headlines(pool: Pool, seeds: np.ndarray | None = None) -> dict[str, Estimate]:

@@ -2,13 +2,15 @@
 
 import numpy as np
 
+from tegva.dataset.layouts import ACTION_TOOL
 from tegva.statistics.pool import Pool
 from tegva.statistics.records import HOUR
 from tegva.statistics.summaries import Figures, count, mean, median, prefixed, quantile, ratio
-from tegva.vocabulary import SENSOR_FAULTS, Cause, Family
+from tegva.vocabulary import SENSOR_FAULTS, Cause, Family, Tool
 
 COSTLY_GAP = 10  # acting is better than gathering by at least so many points
 SAME_OUTCOME = 0.01  # points
+INQUIRIES = {Tool.TRACE_LINK: "a trace", Tool.VERIFY_SENSOR: "a field check", Tool.ESCALATE: "an escalation"}
 
 
 def high_stakes(pool: Pool, trips: str = "p_trip") -> np.ndarray:
@@ -21,6 +23,15 @@ def waiting_co_optimal(pool: Pool) -> np.ndarray:
     return pool.hindsight.co_optimal(pool.hindsight.family == Family.MONITOR)
 
 
+def tool_optimal(pool: Pool, tool: Tool) -> np.ndarray:
+    """Whether, under belief labels, the tool is strictly cheaper than every other."""
+    return ~pool.belief.co_optimal(ACTION_TOOL[pool.candidates["action"]] != tool)
+
+
+def best_cost(pool: Pool) -> np.ndarray:
+    return pool.menus.lowest(pool.candidates["belief_cost"])
+
+
 def gathering_figures(pool: Pool) -> Figures:
     return {
         "decisions.offering_both_kinds": count(~np.isnan(pool.hindsight.gap)),
@@ -28,8 +39,12 @@ def gathering_figures(pool: Pool) -> Figures:
         "gather_optimal_share": mean(pool.hindsight.gather),
         "belief.gather_optimal": count(pool.belief.gather),
         "belief.gather_optimal_share": mean(pool.belief.gather),
+        "value_of_gathering": mean(pool.hindsight.value_of_gathering),
+        "belief.value_of_gathering": mean(pool.belief.value_of_gathering),
         "tie_share": mean(pool.hindsight.tie),
         "belief.tie_share": mean(pool.belief.tie),
+        "belief.best_cost": mean(best_cost(pool)),
+        **{f"belief.{tool.name.lower()}_optimal_share": mean(tool_optimal(pool, tool)) for tool in INQUIRIES},
     }
 
 
