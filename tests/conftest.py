@@ -36,6 +36,17 @@ def stress_build(shared_build):
 
 
 @pytest.fixture(scope="session")
+def saved_rules(tmp_path_factory):
+    return tmp_path_factory.mktemp("rules")
+
+
+@pytest.fixture(scope="session")
+def results(stress_build, saved_rules):
+    """The default run, which also fills `saved_rules`."""
+    return tegva.benchmark.evaluate(stress_build, save=saved_rules)
+
+
+@pytest.fixture(scope="session")
 def natural_build(shared_build):
     return shared_build("natural-build", "natural", episodes=20)
 

@@ -11,8 +11,10 @@ from tegva.behaviour.model import Model, require
 from tegva.behaviour.options import Settings
 from tegva.behaviour.scoring import name_regimes, regime_hits, score_predictions, with_interval
 from tegva.behaviour.selection import MODELS, Parts, best_on_validation, candidates, describe, split_episodes
+from tegva.behaviour.text import comparison_table
 from tegva.dataset.split_rule import SPLITS
 from tegva.statistics.bootstrap import TOO_FEW, episode_mean
+from tegva.tabular import Results
 
 PIECES = 3  # a single sequence has too few test blocks to resample, so each is resampled in pieces
 
@@ -24,7 +26,7 @@ def compare_models(
     skip: Sequence[str] = (),
     notify: Callable[[str], None] = lambda name: None,
     **options: Any,
-) -> dict[str, Any]:
+) -> Results:
     """What `tegva behaviour compare --json` prints, for a log from `read_log`. The options are the command's.
 
     Steps whose action is in `skip` are seen, but not scored.
@@ -41,13 +43,14 @@ def compare_models(
         notify(name)
         model = best_on_validation(models, parts.train, parts.val)
         results[name] = {**_scores(model, parts, scored), "settings": describe(model, name)}
-    return {
+    comparison = {
         "episodes": {name: log.n_episodes for name, log in zip(SPLITS, parts[:3], strict=True)},
         "actions": len(loaded.log.tree),
         "scored_steps": int(scored.sum()),
         "models": results,
         "notes": [*loaded.notes, *parts.notes, *_cautions(parts, results)],
     }
+    return Results(comparison, comparison_table)
 
 
 def _skipped_leaves(log: Log, skip: Sequence[str]) -> list[int]:

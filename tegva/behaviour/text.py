@@ -3,7 +3,8 @@
 from typing import Any
 
 from tegva.statistics.bootstrap import TOO_FEW
-from tegva.statistics.formatting import MISSING, aligned, interval_text
+from tegva.statistics.formatting import MISSING, aligned, json_measure, table_text
+from tegva.tabular import Measure, Table, cell_text
 
 HEADINGS = {
     "log_loss": "Log loss",
@@ -18,20 +19,28 @@ def settings_text(settings: dict[str, Any]) -> str:
     return " ".join(f"{name}={value}" for name, value in settings.items())
 
 
-def comparison_text(result: dict[str, Any]) -> str:
-    losses = {name: scores["log_loss"] for name, scores in result["models"].items()}  # None is infinite
-    models = {
-        name: result["models"][name] for name in sorted(losses, key=lambda n: (losses[n] is None, losses[n] or 0))
-    }
+def comparison_table(result: dict[str, Any]) -> Table:
+    models = _best_first(result)
     keys = [key for key in HEADINGS if any(key in scores for scores in models.values())]
-    rows = [[name, *(_figure(scores, key, ".3f") for key in keys)] for name, scores in models.items()]
+    rows = [[name, *(_measure(scores, key, ".3f") for key in keys)] for name, scores in models.items()]
+    caption = "Log loss is in nats a step. Intervals are 95 %, from resampling whole episodes."
+    return Table(caption, ["Model", *(HEADINGS[key] for key in keys)], rows)
+
+
+def _best_first(result: dict[str, Any]) -> dict[str, Any]:
+    losses = {name: scores["log_loss"] for name, scores in result["models"].items()}  # None is infinite
+    return {name: result["models"][name] for name in sorted(losses, key=lambda n: (losses[n] is None, losses[n] or 0))}
+
+
+def comparison_text(result: dict[str, Any]) -> str:
+    models, table = _best_first(result), comparison_table(result)
     chosen = [f"  {name}: {settings_text(scores['settings'])}" for name, scores in models.items() if scores["settings"]]
     episodes = ", ".join(f"{count:,} {name}" for name, count in result["episodes"].items())
     return "\n".join(
         [
             f"{result['actions']:,} actions. Episodes: {episodes}. {result['scored_steps']:,} test steps are scored.",
-            "Log loss is in nats a step. Intervals are 95 %, from resampling whole episodes.\n",
-            aligned([["Model", *(HEADINGS[key] for key in keys)], *rows]),
+            f"{table.caption}\n",
+            table_text(table),
             *(["\nSettings, chosen on val unless given:", *chosen] if chosen else []),
             *(f"Note: {note}" for note in result["notes"]),
         ]
@@ -70,7 +79,12 @@ def _value(value: float | None) -> str:
     return MISSING if value is None else f"{value:.2f}"
 
 
+def _measure(result: dict[str, Any], key: str, style: str) -> Measure | None:
+    if key not in result:
+        return None
+    low, high = result[f"{key}_interval"] or (None, None)
+    return json_measure(result[key], low, high, style)
+
+
 def _figure(result: dict[str, Any], key: str, style: str) -> str:
-    if result.get(key) is None:
-        return MISSING if key in result else ""
-    return interval_text(result[key], *result[f"{key}_interval"] or (None, None), style=style)
+    return cell_text(_measure(result, key, style))

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv, parquet
 
+from tegva.benchmark.sample import no_decisions
 from tegva.dataset.reader import Dataset, Location, open_dataset
 from tegva.dataset.split_rule import SPLITS, split_of
 from tegva.errors import InputError
@@ -49,14 +50,18 @@ class CostTable:
         """Those that it has rows of."""
         return {split_of(seed) for seed in {key[0] for key in self.keys} if seed >= 0}
 
-    def costs(self, data: Dataset, split: str, spare_splits: bool = False) -> np.ndarray:
-        """The cost of each of the split's candidates. With `spare_splits`, it may have rows of other splits too."""
+    def costs(self, data: Dataset, split: str, spare_splits: bool = False, among: Dataset | None = None) -> np.ndarray:
+        """The cost of each of the split's candidates.
+
+        It may also have rows of other splits, with `spare_splits`; and of the set that `data` was selected `among`.
+        """
         wanted = candidate_keys(data, split)
+        spare = set() if among is None else set(candidate_keys(among, split)) - set(wanted)
         elsewhere = {seed: split_of(seed) for seed in {key[0] for key in self.keys} if seed >= 0}
         elsewhere = {seed: name for seed, name in elsewhere.items() if name not in SPLIT_GROUPS[split]}
         rows: dict[Key, list[int]] = {}
         for row, key in enumerate(self.keys):
-            if not (spare_splits and key[0] in elsewhere):
+            if not (spare_splits and key[0] in elsewhere) and key not in spare:
                 rows.setdefault(key, []).append(row)
 
         def hint(key: Key) -> str:
@@ -93,7 +98,7 @@ def candidate_keys(data: Dataset, split: str) -> list[Key]:
         for array in ("dec_episode_seed", "dec_step", "dec_n_candidates", "cand_action")
     )
     if not len(seeds):
-        raise InputError(f"The {split} split of {data.path} has no decisions. Build more episodes (--episodes).")
+        raise InputError(no_decisions(data, split))
     names = [ACTION_NAMES[action] for action in actions]
     return list(zip(seeds.repeat(sizes).tolist(), steps.repeat(sizes).tolist(), names, strict=True))
 

@@ -11,16 +11,19 @@ from tegva.benchmark.rules import AlwaysWait, FittedRule, Playbook, Rule
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.scoring import LABEL_SETS, Choices, Scorer
 from tegva.benchmark.threshold import exact_references
+from tegva.dataset.subsets import field_named
 from tegva.statistics.bootstrap import FEWEST_EPISODES, TOO_FEW
 from tegva.statistics.formatting import plain_json
+from tegva.statistics.headlines import Terms, mean_terms
 from tegva.vocabulary import MODES
 
 
 class Field:
     """A rule's `role` is fixed, learned, own (the user's), or reference: one that reads hidden fields or labels."""
 
-    def __init__(self, sample: Sample) -> None:
-        self.sample = sample
+    def __init__(self, sample: Sample, by: str | None = None) -> None:
+        self.sample, self.by = sample, by and field_named(by)
+        self._groups = sample.groups(by) if by else {}
         self.choices: dict[str, Choices] = {}
         self.about: dict[str, dict[str, Any]] = {}
         self.notices: list[str] = []
@@ -99,6 +102,16 @@ class Field:
         self.about[name] = {"role": role, "episodes_left_out": left_out, "settings": dict(settings or {})}
         return name
 
+    def episode_regrets(self) -> dict[tuple[str, str], Terms]:
+        """By rule and label set: the sum and the number of each episode's regrets."""
+        seeds, episodes = self.sample.seed, self.sample.episodes
+        scorers = {labels: Scorer(self.sample, labels) for labels in LABEL_SETS}
+        return {
+            (name, labels): Terms(episodes, mean_terms(seeds, scorer.regrets(each.share)).per_episode(episodes))
+            for name, each in self.choices.items()
+            for labels, scorer in scorers.items()
+        }
+
     def results(self) -> dict[str, Any]:
         sample, choices = self.sample, self.choices
         scorers = {labels: Scorer(sample, labels) for labels in LABEL_SETS}
@@ -110,7 +123,7 @@ class Field:
         ]
         scored = len(sample.episodes) - max(self._left_out, default=0)
         results = {
-            "dataset": sample.data.path,
+            "dataset": sample.data.title,
             "content_hash": sample.data.manifest.content_hash if sample.data.manifest else None,
             "split": sample.split,
             "episodes": len(sample.episodes),
@@ -129,7 +142,17 @@ class Field:
                 for (temperature, shift), cell in self._misspecified.items()
             ],
         }
-        return plain_json(results)
+        return plain_json(results | ({"by": self._breakdown(compared)} if self.by else {}))
+
+    def _breakdown(self, compared: list[str]) -> dict[str, Any]:
+        """As `regret` and `difference`, with the field's values in place of the subsets."""
+        choices = self.choices
+        scorers = {labels: Scorer(self.sample, labels, self._groups) for labels in LABEL_SETS}
+        return {
+            "field": self.by,
+            "regret": {name: {key: each.regret(choices[name]) for key, each in scorers.items()} for name in choices},
+            "difference": {name: _differences(choices[name], _others(choices, name), scorers) for name in compared},
+        }
 
 
 def _others(choices: Mapping[str, Choices], name: str) -> dict[str, Choices]:

@@ -12,9 +12,10 @@ from matplotlib.figure import Figure
 
 from tegva.benchmark.tables import Results, heading, rules_in_order
 from tegva.errors import InputError
+from tegva.report.colours import LABEL_COLOURS
 from tegva.store.archives import write_file
 
-STYLES = {"belief": ("#0072B2", "o", -0.14), "hindsight": ("#D55E00", "s", 0.14)}  # colour, marker, offset
+STYLES = {"belief": ("o", -0.14), "hindsight": ("s", 0.14)}  # marker, offset
 
 
 def check_plot_file(path: str | os.PathLike[str]) -> None:
@@ -42,6 +43,11 @@ def plot_results(results: Results, path: str | os.PathLike[str]) -> None:
     panels[0].invert_yaxis()
     panels[0].legend(title="scored with", loc="lower right")
     figure.suptitle(f"{heading(results).capitalize()}. Bars are 95 % intervals; * marks a reference.", fontsize=10)
+    save_plot(figure, path)
+
+
+def save_plot(figure: Figure, path: str | os.PathLike[str]) -> None:
+    check_plot_file(path)
     picture = io.BytesIO()
     figure.savefig(picture, format=Path(path).suffix.lower()[1:], dpi=130)
     write_file(path, picture.getvalue())
@@ -49,7 +55,8 @@ def plot_results(results: Results, path: str | os.PathLike[str]) -> None:
 
 def draw_intervals(axes: Axes, rows: Sequence[Results | None], label: str, subset: str = "all") -> None:
     """One line for each row, which holds an estimate by label set and subset."""
-    for labels, (colour, marker, offset) in STYLES.items():
+    for labels, (marker, offset) in STYLES.items():
+        colour = LABEL_COLOURS[labels]
         estimates = {place + offset: row[labels][subset] for place, row in enumerate(rows) if row}
         known = {place: estimate for place, estimate in estimates.items() if estimate["mean"] is not None}
         mean, low, high = (np.array([each[key] for each in known.values()], float) for key in ("mean", "low", "high"))

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from tegva.benchmark import fitting
 from tegva.benchmark.boosted import BoostedRule
@@ -15,19 +14,31 @@ from tegva.benchmark.network import INSTALL_ADVICE, VARIANTS, torch_is_installed
 from tegva.benchmark.rules import FittedRule
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.saving import File, NeedsTorchError, load_rule, rule_files, save_rule
+from tegva.benchmark.tables import results_table
 from tegva.benchmark.threshold import exact_threshold
 from tegva.benchmark.user_models import Model, costs_of_model, scaling_of
-from tegva.dataset.reader import Dataset, Location
+from tegva.dataset.reader import Dataset, Location, open_dataset
 from tegva.dataset.scaler import Scaler
+from tegva.dataset.subsets import Where
 from tegva.errors import InputError
 from tegva.importer.options import DecimalMark, Spelling
 from tegva.store.storage import open_storage
+from tegva.tabular import Results
+
+
+class Evaluation(Results):
+    def __init__(self, field: Field) -> None:
+        super().__init__(field.results(), results_table)
+        self.regrets = field.episode_regrets()  # for a sweep, which pairs its cells by seed
 
 
 def evaluate(
     data: Dataset | Location,
     *,
     split: str = "val",
+    where: Where = (),
+    train_where: Where = (),
+    by: str | None = None,
     models: Mapping[str, Model | File] | None = None,
     scaler: Scaler | Dataset | Location | None = None,
     decimal: DecimalMark | None = None,
@@ -41,10 +52,12 @@ def evaluate(
     epochs: int = 100,
     margin: float = 1.0,
     notify: Notify = lambda text: None,
-) -> dict[str, Any]:
-    """Score the paper's baselines, and any models of your own, on a build or an npz folder. Returns plain JSON.
+) -> Evaluation:
+    """Score the paper's baselines, and any models of your own, on a build or an export. Returns plain JSON.
 
     split: `val`, or else `test` or `all`, which unseal the test labels.
+    where, train_where: the episodes to score, and those to fit and tune on; as `Dataset.where` takes them.
+    by: a field to break the regrets down by.
     models: by name, each a callable from a batch to its costs, or a CSV, .xlsx or Parquet file of costs.
     scaler: the set that those callables were trained on, whose scaling they then get.
     decimal, sheet: the decimal mark and the sheet of those files, where they leave a doubt.
@@ -60,8 +73,13 @@ def evaluate(
         raise InputError("--grid and --sensitivity fit the baselines, and --load takes their place. Drop one of them.")
     if split in ("train", "dev"):
         raise InputError("The rules are fitted on the train split, so score another: val, test or all.")
-    sample = Sample(data, split)
-    field = Field(sample)
+    whole = data if isinstance(data, Dataset) else open_dataset(data)
+    data = whole.where(train_where)
+    sample = Sample(whole.where(where, refit_scaler=False).reopen(scaler=data), split)
+    field = Field(sample, by)
+    if train_where:
+        scaler_of = "its scaler is fitted there" if data.manifest else "an export keeps the scaler of the whole set"
+        field.notices.append(f"The training set is {data.title}; {scaler_of}.")
     if sensitivity:
         sample.data.relabel()  # refuses an npz folder, before the slow part
 
@@ -69,7 +87,7 @@ def evaluate(
     models = models or {}
     functions = [name for name, model in models.items() if callable(model)]
     if functions or scaler is not None:
-        scaling = scaling_of(sample.data, scaler, functions)
+        scaling = scaling_of(data, scaler, functions)
         field.notices.append(scaling.notice(functions))
     own = {}
     for name, model in models.items():
@@ -77,7 +95,7 @@ def evaluate(
             own[name] = costs_of_model(name, model, sample, scaling.scaler)
         else:
             costs = CostTable(model, Spelling(decimal=decimal, sheet=sheet))
-            own[name] = costs.costs(sample.data, split)
+            own[name] = costs.costs(sample.data, split, among=whole if where else None)
             field.notices += costs.table.notes
     loaded = list(_loaded(load, field.notices))
     if not torch_is_installed() and (variants or not load):
@@ -91,7 +109,7 @@ def evaluate(
     fitted: list[FittedRule] = []
     if variants or not load:
         train = Sample(data, "train")
-        val = Sample(data, "val") if split != "val" and (grid or variants) else sample
+        val = Sample(data, "val") if (split != "val" or where or train_where) and (grid or variants) else sample
         if not load:
             fitted += _saved(fitting.fit_baselines(train, val if grid else None, margin, notify), save)
         if variants:
@@ -106,7 +124,7 @@ def evaluate(
         field.add_misspecified(fitting.fit_misspecified(train, nominal, notify))
     for name, predicted in own.items():
         field.add_own(name, predicted, {"scaler": scaling.owner} if name in functions else None)
-    return field.results()
+    return Evaluation(field)
 
 
 def _variants(networks: str | Sequence[str]) -> list[str]:

@@ -20,6 +20,11 @@ from tegva.vocabulary import PUBLISHED, Family
 BLOCK = 512
 
 
+def no_decisions(data: Dataset, split: str) -> str:
+    wider = "" if data.title == data.path else ", or widen the conditions"
+    return f"The {split} split of {data.title} has no decisions. Build more episodes (--episodes){wider}."
+
+
 class Sample:
     """One split of a dataset, or `all` three in a row. Only naming `test` or `all` unseals the test labels."""
 
@@ -28,15 +33,15 @@ class Sample:
             raise InputError(f"There is no split {split!r}. Choose one of: {', '.join(SPLITS)}, all.")
         data = data if isinstance(data, Dataset) else open_dataset(data)
         self.split, self.scaler = split, data.scaler
-        self._scaled_by = None if data.recipe else data.scaler  # an npz folder holds scaled payloads
+        self._scaled_by = data.scaler if data.stored_scaled else None
         self.data = data.reopen(
-            hidden=True, look_ahead=False, test_labels=split in ("test", "all"), scaled=not data.recipe
+            hidden=True, look_ahead=False, test_labels=split in ("test", "all"), scaled=data.stored_scaled
         )
         self.split_names = SPLITS if split == "all" else (split,)
 
         self.seed, self.step = self.array("dec_episode_seed"), self.array("dec_step")
         if not len(self.seed):
-            raise InputError(f"The {split} split of {data.path} has no decisions. Build more episodes (--episodes).")
+            raise InputError(no_decisions(data, split))
         self.episodes = np.unique(self.seed)
         self.menus = Menus(np.repeat(np.arange(len(self.seed)), self.array("dec_n_candidates")))
         self.action = self.array("cand_action")
@@ -50,6 +55,14 @@ class Sample:
 
     def array(self, name: str) -> np.ndarray:
         return np.concatenate([self.data[split].array(name) for split in self.split_names])
+
+    def groups(self, field: str) -> dict[str, np.ndarray]:
+        """The decisions with each value of a field."""
+        seeds = {
+            value: np.concatenate([data[split].array("dec_episode_seed") for split in self.split_names])
+            for value, data in self.data.by(field).items()
+        }
+        return {value: np.isin(self.seed, each) for value, each in seeds.items() if len(each)}
 
     def blocks(self) -> Iterator[Decisions]:
         names = ("decision_time", "cand_decision", "cand_action", "cand_features", *PLAYBOOK_ARRAYS.values())

@@ -34,7 +34,7 @@ class Choices(NamedTuple):
 class Scorer:
     """Scores choices under one label set."""
 
-    def __init__(self, sample: Sample, labels: str) -> None:
+    def __init__(self, sample: Sample, labels: str, subsets: Mapping[str, np.ndarray] | None = None) -> None:
         self.menus, self.observe = sample.menus, sample.observe
         self.cost, self.p_trip = sample.cost[labels], sample.p_trip[labels]
         self.episode = np.unique(sample.seed, return_inverse=True)[1]
@@ -51,7 +51,7 @@ class Scorer:
         self.high_stakes = menus.lowest(self.p_trip) < -menus.lowest(-self.p_trip)
 
         ambiguous, backup = sample.ambiguous, sample.backup_available
-        subsets = {
+        subsets = subsets or {
             "all": np.ones(len(menus), bool),
             "ambiguous": ambiguous,
             "backup": backup,

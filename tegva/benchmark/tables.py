@@ -4,18 +4,46 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tegva.benchmark.comparisons import BELIEF_TRAINED, HINDSIGHT_TRAINED
-from tegva.statistics.formatting import aligned, interval_text
+from tegva.benchmark.scoring import LABEL_SETS
+from tegva.statistics.formatting import aligned, interval_text, json_measure
+from tegva.tabular import Cell, Table
 
 Results = Mapping[str, Any]
 ROLES = ("fixed", "learned", "own", "reference")
 NONE = "-"
+REFERENCE = "* reads labels or hidden fields: a reference, not a policy"
 
 
 def results_text(results: Results) -> str:
-    parts = [f"{results['dataset']}, {heading(results)}. Costs in points, with 95 % intervals over episodes."]
+    parts = [_title(results)]
     parts += [f"{title}\n{aligned([columns, *rows])}" for title, columns, rows in _tables(results)]
-    notes = ["* reads labels or hidden fields: a reference, not a policy", *results["notices"]]
+    notes = [REFERENCE, *results["notices"]]
     return "\n\n".join([*parts, "\n".join(notes)])
+
+
+def results_table(results: Results) -> Table:
+    """Each rule's regret, and its paired difference from the last of the user's models or the boosted rule."""
+    rules, compared, by = rules_in_order(results), list(results["difference"])[-1:], results.get("by")
+
+    def cells(name: str, source: Results, subset: str) -> list[Cell]:
+        estimates = [(source["regret"][name][labels], "") for labels in LABEL_SETS]
+        estimates += [(source["difference"][first].get(name, {}).get("belief"), "+") for first in compared]
+        return [
+            each and json_measure(each[subset]["mean"], each[subset]["low"], each[subset]["high"], f"{sign}.2f")
+            for each, sign in estimates
+        ]
+
+    columns = ["rule", "belief regret", "hindsight regret", *(f"{name} minus rule, belief" for name in compared)]
+    rows = [[label, *cells(name, results, "all")] for name, label in rules.items()]
+    if by:
+        columns, rows = [by["field"], *columns], [["all", *row] for row in rows]
+        values = by["regret"]["random"]["belief"]
+        rows += [[value, label, *cells(name, by, value)] for value in values for name, label in rules.items()]
+    return Table(f"{_title(results)} {REFERENCE}.", columns, rows)
+
+
+def _title(results: Results) -> str:
+    return f"{results['dataset']}, {heading(results)}. Costs in points, with 95 % intervals over episodes."
 
 
 def heading(results: Results) -> str:
@@ -49,6 +77,16 @@ def _tables(results: Results) -> Iterator[tuple[str, Sequence[str], Iterable[Seq
                     [label, *(_number(results["regret"][name]["belief"][subset]["mean"]) for subset in shown)]
                     for name, label in rules.items()
                 ),
+            ],
+        )
+    if by := results.get("by"):
+        regrets = {label: by["regret"][name]["belief"] for name, label in rules.items()}
+        yield (
+            f"Regret by {by['field']}, belief labels",
+            ("rule", *regrets["random"]),
+            [
+                ["(decisions)", *(f"{each['decisions']:,}" for each in regrets["random"].values())],
+                *([label, *map(_interval, by_value.values())] for label, by_value in regrets.items()),
             ],
         )
     yield (

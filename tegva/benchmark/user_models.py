@@ -44,7 +44,7 @@ def scaling_of(data: Dataset | None, scaler: Scaler | Dataset | Location | None,
     owner = owner if isinstance(owner, Dataset) else open_dataset(owner)
     if not owner.provenance["own_scaler"]:
         return Scaling(owner.scaler, f"another set, with which {owner.path} was opened", chosen=True)
-    return Scaling(owner.scaler, owner.path, chosen=scaler is not None)
+    return Scaling(owner.scaler, owner.title, chosen=scaler is not None)
 
 
 def costs_of_model(name: str, model: Model, sample: Sample, scaler: Scaler | None = None) -> np.ndarray:

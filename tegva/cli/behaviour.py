@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from cyclopts import App, Parameter
 
 from tegva.behaviour.options import Columns, Settings
-from tegva.cli.build import Flag
+from tegva.cli.options import Flag, Json, Repeated, TableFile
 from tegva.errors import InputError
 from tegva.importer.options import UNSAID, DecimalMark, Spelling
 
@@ -18,11 +18,9 @@ app = App(
     help="Predict the next action in a build or in your own log, and estimate a rule's cost from logged actions.",
 )
 
-Json = Annotated[Flag, Parameter(name="--json")]
 ColumnOptions = Annotated[Columns, Parameter(name="*", group="Columns of a file")]
 SpellingOptions = Annotated[Spelling, Parameter(name="*", group="Where a file leaves a doubt")]
 SettingOptions = Annotated[Settings, Parameter(name="*", group="Models", negative=())]
-Words = Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)]
 NO_COLUMNS, NO_SETTINGS = Columns(), Settings()
 
 
@@ -32,10 +30,11 @@ def compare(
     /,
     *,
     models: str = "",
-    skip: Words = (),
+    skip: Repeated = (),
     columns: ColumnOptions = NO_COLUMNS,
     spelling: SpellingOptions = UNSAID,
     settings: SettingOptions = NO_SETTINGS,
+    table: TableFile = None,
     as_json: Json = False,
 ) -> None:
     """Fit every model on some episodes, and give its log loss, accuracy and calibration on the others.
@@ -55,11 +54,15 @@ def compare(
     from tegva.behaviour import compare_models, read_log
     from tegva.behaviour.text import comparison_text
     from tegva.statistics.formatting import json_text
+    from tegva.tabular import check_table_file
 
+    check_table_file(table, log)
     names = [name.strip() for name in models.split(",") if name.strip()]
     loaded = read_log(log, **asdict(columns), **asdict(spelling))
     result = compare_models(loaded, names, skip=skip, notify=lambda name: _say(f"Fitting {name}"), **asdict(settings))
     print(json_text(result) if as_json else comparison_text(result))
+    if table:
+        result.table().write(table)
 
 
 @app.command

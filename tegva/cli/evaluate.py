@@ -4,15 +4,11 @@ import json
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from cyclopts import Parameter
-
+from tegva.cli.options import By, Flag, Json, Repeated, TableFile, TrainWhere, Where
 from tegva.errors import InputError
 from tegva.importer.options import DecimalMark
-
-Flag = Annotated[bool, Parameter(negative=())]
-Repeated = Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)]
 
 
 def evaluate(
@@ -20,6 +16,9 @@ def evaluate(
     /,
     *,
     split: Literal["val", "test", "all", "train", "dev"] = "val",
+    where: Where = (),
+    train_where: TrainWhere = (),
+    by: By = None,
     model: Repeated = (),
     scaler: str | None = None,
     predictions: Repeated = (),
@@ -35,14 +34,15 @@ def evaluate(
     epochs: int = 100,
     margin: float = 1.0,
     plot: Path | None = None,
-    as_json: Annotated[bool, Parameter(name="--json", negative=())] = False,
+    table: TableFile = None,
+    as_json: Json = False,
 ) -> None:
     """Score the paper's baselines on a dataset, and your own model beside them.
 
     Parameters
     ----------
     out
-        A finished build, or a folder in the published npz layout.
+        A finished build, or its export as npz, HDF5 or Parquet.
     split
         The split to score. The test labels stay sealed unless you name test or all. A template can also be of
         train, or of dev, which is train and val.
@@ -77,21 +77,22 @@ def evaluate(
         The margin rule gathers only if that is predicted to save this many cost points.
     plot
         Draw the regrets and paired differences, with intervals, to this .png, .svg or .pdf file.
-    as_json
-        Print one JSON object.
     """
+    import tegva
     from tegva import benchmark
     from tegva.benchmark.tables import results_text
+    from tegva.tabular import check_table_file
 
     if template is not None:
-        if model or scaler or predictions or save or load or grid or sensitivity or network or plot:
+        if model or scaler or predictions or save or load or grid or sensitivity or network or plot or table or by:
             raise InputError(
                 "--template only writes the template. Score the filled file afterwards: --predictions FILE"
             )
-        rows = benchmark.write_template(out, template, split)
+        rows = benchmark.write_template(tegva.open(out, where=where), template, split)
         _notify(f"Wrote {rows:,} candidates. Fill in their costs, then use --predictions.")
         print(json.dumps({"template": str(template), "rows": rows}) if as_json else template)
         return
+    check_table_file(table, *predictions)
     if plot is not None:
         from tegva.benchmark.plot import check_plot_file
 
@@ -100,6 +101,9 @@ def evaluate(
         results = benchmark.evaluate(
             out,
             split=split,
+            where=where,
+            train_where=train_where,
+            by=by,
             models=_own_models(model, predictions),
             scaler=scaler,
             decimal=decimal,
@@ -120,6 +124,8 @@ def evaluate(
         print(json.dumps(results))
     else:
         print(results_text(results))
+    if table is not None:
+        results.table().write(table)
     if plot is not None:
         benchmark.plot_results(results, plot)
 

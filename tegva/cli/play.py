@@ -7,7 +7,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from tegva.cli.evaluate import Flag, Repeated, _notify, _own_models
+from tegva.cli.evaluate import _notify, _own_models
+from tegva.cli.options import Json, Repeated, TableFile
 
 
 def play(
@@ -25,7 +26,8 @@ def play(
     hand_over: int | None = None,
     kernel: str | None = None,
     workers: int = 1,
-    as_json: Annotated[Flag, Parameter(name="--json")] = False,
+    table: TableFile = None,
+    as_json: Json = False,
 ) -> None:
     """Score rules and policies on whole episodes, all on the same seeds and noise.
 
@@ -55,12 +57,12 @@ def play(
         Run the process on the authors' kernel, in this file.
     workers
         Processes to play on.
-    as_json
-        Print one JSON object.
     """
     from tegva.environment import scoring, tables
     from tegva.recipe import parse_overrides
+    from tegva.tabular import check_table_file
 
+    check_table_file(table)
     with redirect_stdout(sys.stderr):  # what a user's code prints must not spoil the JSON
         results = scoring.play(
             source,
@@ -78,3 +80,5 @@ def play(
             notify=_notify,
         )
     print(json.dumps(results) if as_json else tables.results_text(results))
+    if table:
+        results.table().write(table)

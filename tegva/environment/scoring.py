@@ -19,6 +19,7 @@ from tegva.dataset.reader import Dataset, Location, open_dataset
 from tegva.dataset.scaler import Scaler
 from tegva.environment import players
 from tegva.environment.incident_response import IncidentResponseEnv
+from tegva.environment.tables import results_table
 from tegva.errors import InputError
 from tegva.kernel import Kernel
 from tegva.recipe import Recipe, load_recipe, names
@@ -29,6 +30,7 @@ from tegva.simulation.settings import File, without_own_follow_up
 from tegva.statistics.bootstrap import FEWEST_EPISODES, TOO_FEW, episode_mean
 from tegva.statistics.formatting import plain_json
 from tegva.statistics.pool import build_of
+from tegva.tabular import Results
 from tegva.vocabulary import ACTIONS, MODES
 
 Policy: TypeAlias = Callable[[Arrays, IncidentResponseEnv], Move]
@@ -57,7 +59,7 @@ def play(
     kernel: Kernel | File | None = None,
     workers: int = 1,
     notify: Notify = lambda text: None,
-) -> dict[str, Any]:
+) -> Results:
     """Scores policies on whole episodes, and gives plain JSON. The arguments are the options of `tegva play`.
 
     source: a build, whose recipe is played and whose training split the baselines are fitted on; or a recipe.
@@ -96,7 +98,7 @@ def play(
             rows = [row for batch in parallel(delayed(contestant)(env, batch) for batch in batches) for row in batch]
             outcomes[name] = {key: np.array([row[key] for row in rows], float) for key in rows[0]}
     about = {"first_seed": first, "episodes": len(seeds), "hand_over": hand_over, "notices": notices}
-    return about | _results(outcomes, seeds)
+    return Results(about | _results(outcomes, seeds), results_table)
 
 
 def _opened(source: Any) -> tuple[Dataset | None, Recipe]:
@@ -201,4 +203,5 @@ def _results(outcomes: dict[str, Arrays], seeds: list[int]) -> dict[str, Any]:
             for name, own in outcomes.items()
         },
         "episode_costs": {name: own["cost"].tolist() for name, own in outcomes.items()},
+        "episode_trips": {name: own["trip_rate"].astype(bool).tolist() for name, own in outcomes.items()},
     }

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from tegva import vocabulary as v
-from tegva.benchmark import evaluate
 from tegva.recipe import load_recipe
 from tests.dataset.random_tables import random_tables, write_build
 
@@ -27,14 +26,3 @@ def random_build(tmp_path_factory):
     for row in np.flatnonzero(checks):
         items["payload"][row, 3 * len(v.GROUP_CHANNELS[items["source"][row] - 12]) :] = 0
     return write_build(tmp_path_factory.mktemp("random") / "build", tables, recipe)
-
-
-@pytest.fixture(scope="session")
-def saved_rules(tmp_path_factory):
-    return tmp_path_factory.mktemp("rules")
-
-
-@pytest.fixture(scope="session")
-def results(stress_build, saved_rules):
-    """The default run, which also fills `saved_rules`."""
-    return evaluate(stress_build, save=saved_rules)
