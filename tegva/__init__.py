@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from tegva.simulation.live import Simulation as Simulation
     from tegva.statistics.comparison import compare as compare
     from tegva.statistics.figures import stats as stats
+    from tegva.sweeps.running import sweep as sweep
 
 __version__ = "0.1.0"
 
@@ -46,6 +47,7 @@ _PUBLIC = {
     "status": "tegva.pipeline.status",
     "stats": "tegva.statistics.figures",
     "compare": "tegva.statistics.comparison",
+    "sweep": "tegva.sweeps.running",
     "explain": "tegva.report.explain.choosing",
     "simulate": "tegva.report.trajectories",
     "replay": "tegva.report.trajectories",

@@ -14,6 +14,7 @@ COMMANDS = {
     "check": "Check a build for damage and leakage, and that it can be reproduced.",
     "stats": "Compute a dataset's statistics, beside the paper's if you like.",
     "compare": "Show what a changed recipe did.",
+    "sweep": "Build and compare every combination of some recipe values.",
     "explain": "Tell one decision as a story.",
     "export": "Write a dataset as npz, HDF5, Parquet or split lists.",
     "datasheet": "Write a build's datasheet.",
@@ -28,7 +29,8 @@ COMMAND_GROUPS = {
 }
 AFTER_CTRL_C = {
     "build": "Finished parts are kept: run the same command again to go on.\n"
-    "To settle for fewer episodes, such as those that the build had before, give their number in --episodes."
+    "To settle for fewer episodes, such as those that the build had before, give their number in --episodes.",
+    "sweep": "Finished parts and scores are kept: run the same command again to go on.",
 }
 
 app = App(name="tegva", version=__version__, help="Generate, check and use the TE-GvA dataset.")

@@ -64,11 +64,13 @@ def build(
     overrides = with_flags(overrides, episodes=episodes, first_seed=first_seed, replicates=replicates)
     request = planning.resolve(storage, recipe, overrides, kernel)
     with open_runner(workers, ray, users_code=request.follow_up_source is not None) as runner:
-        result = _run(storage, request, runner, share, Progress(progress))
+        result = run_build(storage, request, runner, share, Progress(progress))
     return dataclasses.replace(result, wall_seconds=time.perf_counter() - started)
 
 
-def _run(storage: Storage, request: Request, runner: Runner, share: slice | None, progress: Progress) -> BuildResult:
+def run_build(
+    storage: Storage, request: Request, runner: Runner, share: slice | None, progress: Progress
+) -> BuildResult:
     watch = Stopwatch()
     with watch.stage("start_up"):
         plan = planning.commit(storage, _with_canary(request, runner), request.stored)

@@ -50,7 +50,7 @@ def resolve(
     storage: Storage, source: RecipeSource | None, overrides: Mapping[str, Any], kernel: str | os.PathLike[str] | None
 ) -> Request:
     """Whatever is omitted comes from the stored plan, if there is one."""
-    first_file = _first_file(storage)  # before the plan is read, since another build may be creating it
+    found = first_file(storage)  # before the plan is read, since another build may be creating it
     stored = stored_plan(storage)
     recipe, source_digest = _resolve_recipe(stored, source, overrides)
     kernel_sha256, kernel_path = _resolve_kernel(stored, kernel)
@@ -62,7 +62,7 @@ def resolve(
 
     # A stored build keeps its results version and its numerics. If its plan is lost, its parts' digest tells which.
     version = min(stored.results_version, versions.RESULTS_VERSION) if stored else versions.RESULTS_VERSION
-    if header := _first_header(storage) if stored is None and first_file is not None else None:
+    if header := _first_header(storage) if stored is None and found is not None else None:
         readings = (recipe, load_as_before("natural" if source is None else source, overrides))
         by_digest = {digest(*pair): pair for pair in product(range(1, version + 1), readings)}
         version, recipe = by_digest.get(header.settings_digest, (version, recipe))
@@ -79,8 +79,8 @@ def resolve(
     )
     if stored is not None:
         plan = _continuing(storage, stored, plan)
-    elif first_file is not None:
-        _adopt_parts(storage, plan, header, first_file)
+    elif found is not None:
+        _adopt_parts(storage, plan, header, found)
     return Request(plan, load_recipe(plan.recipe), stored, follow_up)
 
 
@@ -114,7 +114,7 @@ def confirm(storage: Storage, plan: Plan) -> None:
         raise TegvaError(f"The plan in {storage} changed while this build ran; another build may have grown it.")
 
 
-def _first_file(storage: Storage) -> str | None:
+def first_file(storage: Storage) -> str | None:
     try:
         return next((name for name, _ in storage.walk() if name.rpartition("/")[2] not in LITTER), None)
     except StorageError as error:
@@ -212,12 +212,12 @@ def _first_header(storage: Storage) -> parts.PartHeader | None:
     return next(filter(None, headers), None)
 
 
-def _adopt_parts(storage: Storage, plan: Plan, header: parts.PartHeader | None, first_file: str) -> None:
+def _adopt_parts(storage: Storage, plan: Plan, header: parts.PartHeader | None, some_file: str) -> None:
     """A folder with files but no plan is ours only if it holds parts that this very plan would make."""
     found = _stored_parts(storage)
     if header is None:
         raise InputError(
-            f"{storage} holds other files, such as {first_file}, and no readable plan of a tegva build. "
+            f"{storage} holds other files, such as {some_file}, and no readable plan of a tegva build. "
             "Nothing was touched. Name a new or empty folder."
         )
     first, last = min(seeds[0] for seeds in found), max(seeds[-1] for seeds in found)

@@ -1,0 +1,1 @@
+"""Every combination of some recipe values, built on the same seeds and compared."""
