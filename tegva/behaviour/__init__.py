@@ -12,9 +12,11 @@ if TYPE_CHECKING:
     from tegva.behaviour.hmpm import HMPM as HMPM
     from tegva.behaviour.loading import load_model as load_model
     from tegva.behaviour.log import Log as Log
+    from tegva.behaviour.logged_costs import estimate_from_log as estimate_from_log
     from tegva.behaviour.mmc import MaxMarkovChain as MaxMarkovChain
     from tegva.behaviour.off_policy import estimate_off_policy as estimate_off_policy
     from tegva.behaviour.reading import read_log as read_log
+    from tegva.behaviour.showing import show_model as show_model
     from tegva.behaviour.tree import ActionTree as ActionTree
     from tegva.behaviour.two_stage import CategoricalHMM as CategoricalHMM
     from tegva.behaviour.two_stage import TwoStage as TwoStage
@@ -29,6 +31,8 @@ _PUBLIC = {
     "Log": "tegva.behaviour.log",
     "MaxMarkovChain": "tegva.behaviour.mmc",
     "estimate_off_policy": "tegva.behaviour.off_policy",
+    "estimate_from_log": "tegva.behaviour.logged_costs",
+    "show_model": "tegva.behaviour.showing",
     "read_log": "tegva.behaviour.reading",
     "load_model": "tegva.behaviour.loading",
     "ActionTree": "tegva.behaviour.tree",

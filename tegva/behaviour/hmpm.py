@@ -11,6 +11,7 @@ from tegva.behaviour.hidden import Dynamics, Filtered, best_climb, per_likelihoo
 from tegva.behaviour.log import Log, distinct_rows
 from tegva.behaviour.logistic import compact
 from tegva.behaviour.model import Forecast, LogLike, Model, Past, lagged, normalised, require
+from tegva.behaviour.scoring import given_names
 
 KERNELS = ("context", "homogeneous", "memoryless")
 FIRST_STAY = 0.9
@@ -25,6 +26,14 @@ class Parameters(NamedTuple):
     persistence: float  # c
     gate: np.ndarray  # η, [regimes, features]
     weights: np.ndarray  # Θ + Δ, [regimes without the fallback, features, tree width]
+
+
+class Profile(NamedTuple):
+    """What falls to each regime in a log."""
+
+    belief: np.ndarray  # [steps, regimes], given the whole episode
+    action_counts: np.ndarray  # [regimes, actions], of the fully seen steps
+    transitions: np.ndarray  # [from, to], as a mean over each regime's steps
 
 
 class HMPM(Model):
@@ -48,6 +57,8 @@ class HMPM(Model):
     persistence_: float
     gate_: np.ndarray
     weights_: np.ndarray
+    action_counts_: np.ndarray  # these two are as in `Profile`, on the training log
+    mean_transitions_: np.ndarray
 
     def __init__(
         self,
@@ -90,7 +101,12 @@ class HMPM(Model):
             scores[stay] = self.score(log)
         self.stay = max(scores, key=lambda stay: scores[stay])
         self.persistence_ = sticky.persistence(self.stay, len(self.start_))
+        self.mean_transitions_ = sticky.transitions(np.ones((1, 1)), self.persistence_, self.gate_[:, :1])[0]
         return self
+
+    def profile(self, log: LogLike) -> Profile:
+        parameters = Parameters(self.start_, self.persistence_, self.gate_, self.weights_)
+        return Training(self, self._known(log)).profile(parameters)
 
     @property
     def _lags(self) -> int:
@@ -108,6 +124,11 @@ class HMPM(Model):
             training.climb, self.n_init if training.latent else 1, self.max_iter, self.tol
         )
         self.start_, self.persistence_, self.gate_, self.weights_ = fitted
+        belief, self.action_counts_, self.mean_transitions_ = training.profile(fitted)
+        self.label_agreement_ = np.empty(0)
+        if training.latent and log.regime_names:
+            given, self.label_agreement_ = given_names(belief[:, : self.n_regimes], log)
+            self.regime_names_ = np.array([*given, *["fallback"] * self.fallback])
 
     def _forecast(self, log: Log, past: Past) -> Forecast:
         situations, filtered = self._filter(log, past)
@@ -170,10 +191,7 @@ class Training:
         """Parameters, each with its penalised log-likelihood, which never falls."""
         parameters = self._first_parameters()
         while True:
-            outcomes = self.choices.outcomes(parameters.weights)
-            likelihood = np.hstack([self.choices.likelihood(outcomes), self.fallback]) * self.allowed
-            transitions = sticky.transitions(self.design, parameters.persistence, parameters.gate)
-            dynamics = Dynamics(parameters.start, transitions, self.which)
+            outcomes, likelihood, dynamics = self._evidence(parameters)
             filtered = run_filter(self.log, likelihood, dynamics)
             require(
                 bool(filtered.probability.all()),
@@ -189,6 +207,19 @@ class Training:
                 *self._refit_kernel(parameters, moves, steps),
                 self.choices.refit(parameters.weights, outcomes, credit, self.ridge, steps),
             )
+
+    def profile(self, parameters: Parameters) -> Profile:
+        _, likelihood, dynamics = self._evidence(parameters)
+        belief, moves = smooth(self.log, run_filter(self.log, likelihood, dynamics), dynamics)
+        counts = [np.bincount(self.log.actions, own, len(self.log.tree))[: len(self.log.tree)] for own in belief.T]
+        departures = normalised(moves.sum(axis=2).T)
+        return Profile(belief, np.array(counts), np.einsum("zm,mzk->zk", departures, dynamics.transitions))
+
+    def _evidence(self, parameters: Parameters) -> tuple[np.ndarray, np.ndarray, Dynamics]:
+        outcomes = self.choices.outcomes(parameters.weights)
+        likelihood = np.hstack([self.choices.likelihood(outcomes), self.fallback]) * self.allowed
+        transitions = sticky.transitions(self.design, parameters.persistence, parameters.gate)
+        return outcomes, likelihood, Dynamics(parameters.start, transitions, self.which)
 
     def _first_parameters(self) -> Parameters:
         weights = np.zeros((self.regimes, self.features, self.log.tree.width))

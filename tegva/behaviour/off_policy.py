@@ -112,17 +112,35 @@ def evaluate_rule(
     }
     for name, propensity in propensities.items():
         weight = menus.total(np.divide(choice, propensity, out=np.zeros(len(choice)), where=logged))
-        terms = defined, exact, weight, weight * observed, direct + weight * (observed - expected)
-        totals = np.column_stack([np.bincount(bandit.episode, term) for term in terms])
-        (truth, *values), (truths, *resampled) = _means(totals.sum(axis=0)), _means(resampled_totals(totals).T)
-        result[name] = {
-            "mean_weight": float(weight.sum() / max(defined.sum(), 1)),
-            "effective_sample": float(weight.sum() ** 2 / ((weight**2).sum() or 1)),
-        }
-        weighted = np.count_nonzero(totals[:, 2])  # an episode that never logged the rule's action says nothing of it
-        for estimator, value, draws in zip(ESTIMATORS, values, resampled, strict=True):
-            error = with_interval("error", summarise(value - truth, draws - truths, weighted))
-            result[name][estimator] = with_interval("estimate", summarise(value, draws, weighted)) | error
+        result[name] = weighted_estimates(bandit.episode, defined, exact, weight, observed, expected, direct)
+    return result
+
+
+def weighted_estimates(
+    episode: np.ndarray,
+    defined: np.ndarray,
+    reference: np.ndarray,
+    weight: np.ndarray,
+    observed: np.ndarray,
+    expected: np.ndarray,
+    direct: np.ndarray,
+    against: str = "error",
+) -> dict[str, Any]:
+    """Each estimator, and its paired difference from the mean `reference`. Every array has a row per decision.
+
+    `observed` and `expected` are the logged action's true and predicted costs; `direct` is the rule's predicted one.
+    """
+    terms = defined, reference, weight, weight * observed, direct + weight * (observed - expected)
+    totals = np.column_stack([np.bincount(episode, term) for term in terms])
+    (truth, *values), (truths, *resampled) = _means(totals.sum(axis=0)), _means(resampled_totals(totals).T)
+    result: dict[str, Any] = {
+        "mean_weight": float(weight.sum() / max(defined.sum(), 1)),
+        "effective_sample": float(weight.sum() ** 2 / ((weight**2).sum() or 1)),
+    }
+    weighted = np.count_nonzero(totals[:, 2])  # an episode that never logged the rule's action says nothing of it
+    for estimator, value, draws in zip(ESTIMATORS, values, resampled, strict=True):
+        difference = with_interval(against, summarise(value - truth, draws - truths, weighted))
+        result[estimator] = with_interval("estimate", summarise(value, draws, weighted)) | difference
     return result
 
 

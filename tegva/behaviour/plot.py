@@ -1,10 +1,13 @@
-"""The regime belief along one episode."""
+"""Plots of a model: its regime belief along one episode, and its preferences."""
 
 import io
+from collections.abc import Mapping
+from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
 from tegva.behaviour.log import Log
@@ -15,12 +18,12 @@ from tegva.behaviour.tree import path_name
 PLOT_FORMATS = ("png", "svg", "pdf")
 PLOTTED_REGIMES = 9
 PLOTTED_ACTIONS = 45
+PLOTTED_ROWS, PLOTTED_CHOICES = 30, 20
 
 
 def plot_bytes(model: Model, log: Log, suffix: str) -> bytes:
     """The regime belief along a log of one episode, above its actions and their surprise."""
-    kind = suffix.lower().removeprefix(".")
-    require(kind in PLOT_FORMATS, f"The plot's name must end in one of: .{', .'.join(PLOT_FORMATS)}.")
+    kind = _format(suffix)
     forecast = model.forecast(log)
     require(forecast.after is not None, "This model has no regimes to plot. Fit hmpm or two_stage.")
     assert forecast.after is not None
@@ -36,6 +39,38 @@ def plot_bytes(model: Model, log: Log, suffix: str) -> bytes:
         surprise.set(xlabel="Step", ylabel="Log loss, nats")
         figure.savefig(buffer, format=kind, dpi=120)
     return buffer.getvalue()
+
+
+def preferences_bytes(shown: Mapping[str, Any], suffix: str) -> bytes:
+    """The rows of `show_model` as a heat map over the actions that any of them favours, beside their stickiness."""
+    kind, rows, buffer = _format(suffix), shown["rows"][:PLOTTED_ROWS], io.BytesIO()
+    laws = 100 * np.array([list(row["preferences"].values()) for row in rows])
+    favoured, names = np.argsort(-laws.max(axis=0), kind="stable")[:PLOTTED_CHOICES], list(rows[0]["preferences"])
+    laws, sticky = laws[:, favoured], "stay" in rows[0]
+    with matplotlib.rc_context({"text.parse_math": False}):
+        figure = Figure(figsize=(4.5 + 0.45 * len(favoured), 2.8 + 0.3 * len(rows)), layout="constrained")
+        panels = figure.subplots(1, 1 + sticky, sharey=True, squeeze=False, width_ratios=(4, 1)[: 1 + sticky])[0]
+        panels[0].imshow(laws, cmap="Greys", norm=PowerNorm(0.5, 0, 100), aspect="auto")
+        for (row, column), chance in np.ndenumerate(laws):
+            text = f"{chance:.0f}" if chance >= 9.95 else f"{chance:.1f}" if chance >= 0.05 else ""
+            panels[0].text(column, row, text, ha="center", va="center", fontsize=8, color="wk"[int(chance < 30)])
+        panels[0].set_xticks(range(len(favoured)), [names[each][:40] for each in favoured], rotation=45, ha="right")
+        labels = [f"{row['rank']}. {row['name']}" if "rank" in row else row["name"] for row in rows]
+        panels[0].set_yticks(range(len(rows)), [label[:50] for label in labels])
+        cut = f" (the first {len(rows)} of {len(shown['rows'])} rows)" * (len(rows) < len(shown["rows"]))
+        panels[0].set(title=f"Next action, %{cut}", ylabel=shown["subject"].capitalize())
+        if sticky:
+            bars = panels[1].barh(range(len(rows)), [100 * row["stay"] for row in rows], color="0.75")
+            panels[1].bar_label(bars, fmt="%.1f", label_type="center", fontsize=8)
+            panels[1].set(title="Stays, %", xlim=(0, 100))
+        figure.savefig(buffer, format=kind, dpi=120)
+    return buffer.getvalue()
+
+
+def _format(suffix: str) -> str:
+    kind = suffix.lower().removeprefix(".")
+    require(kind in PLOT_FORMATS, f"The plot's name must end in one of: .{', .'.join(PLOT_FORMATS)}.")
+    return kind
 
 
 def _title(log: Log) -> str:

@@ -16,7 +16,7 @@ from tegva.importer.options import Spelling
 def read_log(path: str | os.PathLike[str], **options: Any) -> Loaded:
     """Read a build, or a CSV, .xlsx or Parquet file. The keywords are the command line's options for a file."""
     given = [name for name, value in options.items() if value is not None]
-    if not _is_build(path):
+    if not is_build(path):
         spelling = Spelling(**{field.name: options.pop(field.name, None) for field in fields(Spelling)})
         return read_table_log(path, Columns(**options), spelling)
     require(not given, f"{path} is a build, which has no columns to name. Leave out --{', --'.join(given)}.")
@@ -32,11 +32,11 @@ def read_log_for(
     require(source is not None, "This model was saved from Python, so its log's columns are unknown. Use it there.")
     assert source is not None
     if source["kind"] == "build":
-        require(_is_build(path), f"The model was fitted on a build, and {path} is not one. Name a build's folder.")
+        require(is_build(path), f"The model was fitted on a build, and {path} is not one. Name a build's folder.")
         return read_log(path)
-    require(not _is_build(path), f"The model was fitted on a table, and {path} is not one. Name a file.")
+    require(not is_build(path), f"The model was fitted on a table, and {path} is not one. Name a file.")
     return reread_table_log(path, source, model.tree_, spelling)
 
 
-def _is_build(path: str | os.PathLike[str]) -> bool:
+def is_build(path: str | os.PathLike[str]) -> bool:
     return "://" in os.fspath(path) or Path(path).expanduser().is_dir()

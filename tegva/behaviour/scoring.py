@@ -1,12 +1,13 @@
 """Log loss, top-1 accuracy, calibration and regime recovery, with intervals from resampling whole episodes."""
 
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from tegva.behaviour.log import Log
-from tegva.behaviour.model import require
+from tegva.behaviour.model import normalised, require
 from tegva.statistics.bootstrap import Estimate, absolute_ratio, episode_mean, resampled_totals, summarise
 
 CALIBRATION_BINS = 10
@@ -60,6 +61,22 @@ def name_regimes(belief: np.ndarray, log: Log) -> np.ndarray:
     fitted, true = linear_sum_assignment(agreement - agreement.max(axis=1, keepdims=True), maximize=True)
     names[fitted] = true
     return np.eye(len(log.regime_names))[names]
+
+
+def given_names(belief: np.ndarray, log: Log) -> tuple[list[str], np.ndarray]:
+    """The label that each fitted regime agrees with, and the share of its labelled steps that have that label.
+
+    Where regimes share a label, the largest has it plain and the others are numbered.
+    """
+    assert log.regimes is not None
+    labels = name_regimes(belief, log).argmax(axis=1)
+    agreement = normalised(belief.T @ (log.regimes[:, None] == np.arange(len(log.regime_names))))
+    names = [""] * len(labels)
+    for regime in np.argsort(-belief.sum(axis=0), kind="stable"):
+        label = log.regime_names[labels[regime]]
+        numbered = (name for n in count(2) if (name := f"{label} ({n})") not in (*names, *log.regime_names))
+        names[regime] = next(numbered) if label in names else label
+    return names, agreement[np.arange(len(labels)), labels]
 
 
 def _calibration_error(confidence: np.ndarray, hits: np.ndarray, episodes: np.ndarray) -> Estimate:

@@ -89,7 +89,7 @@ def best_on_validation(models: list[Model], train: Log, val: Log) -> Model:
 
 def split_episodes(loaded: Loaded, seed: int) -> Parts:
     """By the data's own split, or else 60, 20 and 20 % of the episodes at random."""
-    log, notes = _with_episodes(loaded)
+    log, notes = with_episodes(loaded)
     random = np.random.default_rng(seed)
     if loaded.split is None:
         require(
@@ -119,7 +119,7 @@ def fit_named(name: str, settings: Settings, loaded: Loaded) -> Model:
         require(bool(usable.any()), "No episode is in the train split. Use more episodes, or check --split.")
         loaded = loaded._replace(log=loaded.log[usable], split=None)
     chosen = models[0]
-    if len(models) > 1 and (log := _with_episodes(loaded)[0]).n_episodes >= len(SPLITS):
+    if len(models) > 1 and (log := with_episodes(loaded)[0]).n_episodes >= len(SPLITS):
         held_out = np.random.default_rng(settings.seed).permutation(log.n_episodes)[log.episode_index] % 4 == 0
         chosen = best_on_validation(models, log[~held_out], log[held_out])
     return clone(chosen).fit(loaded.log)
@@ -131,7 +131,7 @@ def describe(model: Model, name: str) -> dict[str, Any]:
     return {key: value for key, value in model.get_params().items() if key in grid or value != getattr(usual, key)}
 
 
-def _with_episodes(loaded: Loaded) -> tuple[Log, tuple[str, ...]]:
+def with_episodes(loaded: Loaded) -> tuple[Log, tuple[str, ...]]:
     log = loaded.log
     if loaded.is_build or loaded.source["columns"]["episode"] is not None:
         return log, ()

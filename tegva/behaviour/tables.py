@@ -23,16 +23,20 @@ SPLIT_SPELLINGS = {"training": "train", "validation": "val", "valid": "val", "de
 
 
 def read_table_log(path: str | PathLike[str], columns: Columns, spelling: Spelling) -> Loaded:
-    table = _read(path, columns, spelling)
+    return table_log(read_log_table(path, columns, spelling), columns)[0]
+
+
+def table_log(table: UserTable, columns: Columns) -> tuple[Loaded, np.ndarray]:
+    """With the table's row of each step."""
     if columns.action is None:
-        require("action" in table, f"Say which columns of {path} hold the action, with --action. {_listing(table)}")
+        require("action" in table, f"Say which columns of {table.path} hold the action, with --action. {table.listing}")
         columns = replace(columns, action="action")
     if columns.episode is None and "episode" in table:
         columns = replace(columns, episode="episode")
-    actions = {name.casefold() for name in _names(table, columns.action)}
-    for name in _names(table, columns.context):
+    actions = {name.casefold() for name in column_names(table, columns.action)}
+    for name in column_names(table, columns.context):
         require(name.casefold() not in actions, f"{name!r} is part of the action, so it cannot also be its context.")
-    context, categories = (_names(table, text) for text in (columns.context, columns.categories))
+    context, categories = (column_names(table, text) for text in (columns.context, columns.categories))
     named = set(map(str.casefold, categories))
     require(
         named <= set(map(str.casefold, context)), "--categories picks among the columns of --context. Add it there."
@@ -44,26 +48,28 @@ def read_table_log(path: str | PathLike[str], columns: Columns, spelling: Spelli
 def reread_table_log(path: str | PathLike[str], source: dict[str, Any], tree: ActionTree, spelling: Spelling) -> Loaded:
     """Read a log for a fitted model, with the columns, scales and actions of the log that it was fitted on."""
     columns = Columns(**source["columns"])
-    table = _read(path, columns, spelling)
+    table = read_log_table(path, columns, spelling)
     regime = columns.regime if columns.regime and columns.regime in table else None
-    return _load(table, replace(columns, regime=regime, split=None), source["features"], tree)
+    return _load(table, replace(columns, regime=regime, split=None), source["features"], tree)[0]
 
 
-def _read(path: str | PathLike[str], columns: Columns, spelling: Spelling) -> UserTable:
+def read_log_table(path: str | PathLike[str], columns: Columns, spelling: Spelling, *more: str) -> UserTable:
     given = ",".join(filter(None, asdict(columns).values()))
     return read_table(
-        path, ["action", "episode", *given.split(",")], spelling, (columns.action or "action").split(",")[0]
+        path, ["action", "episode", *given.split(","), *more], spelling, (columns.action or "action").split(",")[0]
     )
 
 
-def _load(table: UserTable, columns: Columns, features: list[dict[str, Any]], tree: ActionTree | None) -> Loaded:
+def _load(
+    table: UserTable, columns: Columns, features: list[dict[str, Any]], tree: ActionTree | None
+) -> tuple[Loaded, np.ndarray]:
     episodes = _episodes(table, columns.episode)
     ranks = _ranks(episodes)
     order = time_order(table, columns.time, ranks) if columns.time else np.argsort(ranks, kind="stable")
     notes = list(table.notes)
     context = [encode_feature(table, notes.append, **feature) for feature in features]
-    paths = _action_paths(table, _names(table, columns.action))
-    require(any(paths) or tree is not None, f"The action column of {table.path} is empty. {_listing(table)}")
+    paths = action_paths(table, columns.action)
+    require(any(paths) or tree is not None, f"The action column of {table.path} is empty. {table.listing}")
     log = Log.from_actions(
         [paths[row] for row in order],
         episodes[order],
@@ -73,14 +79,11 @@ def _load(table: UserTable, columns: Columns, features: list[dict[str, Any]], tr
     )
     split = _split(table, columns.split, log, order) if columns.split else None
     notes += _notes(log, paths, split)
-    return Loaded(log, {"kind": "table", "columns": asdict(columns), "features": features}, tuple(notes), split)
+    source = {"kind": "table", "columns": asdict(columns), "features": features}
+    return Loaded(log, source, tuple(notes), split), order
 
 
-def _listing(table: UserTable) -> str:
-    return f"Its columns: {', '.join(map(repr, table.names))}."
-
-
-def _names(table: UserTable, text: str | None) -> list[str]:
+def column_names(table: UserTable, text: str | None) -> list[str]:
     """A comma separates names, unless it is part of one."""
     if text is None:
         return []
@@ -104,9 +107,10 @@ def _ranks(episodes: np.ndarray) -> np.ndarray:
     return np.array([rank[name] for name in episodes])
 
 
-def _action_paths(table: UserTable, names: list[str]) -> list[Path]:
+def action_paths(table: UserTable, columns: str | None) -> list[Path]:
     """Empty cells at the end are arguments that the operation lacks, or that were not recorded."""
-    require(bool(names), f"--action names no column of {table.path}. {_listing(table)}")
+    names = column_names(table, columns)
+    require(bool(names), f"--action names no column of {table.path}. {table.listing}")
     rows = list(zip(*(labels(table, name) for name in names), strict=True))
     paths = {}
     for cells in dict.fromkeys(rows):

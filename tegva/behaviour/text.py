@@ -71,6 +71,31 @@ def off_policy_text(result: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
+def logged_costs_text(result: dict[str, Any]) -> str:
+    lines = [
+        f"Mean of {result['cost']!r} at {result['steps']:,} steps of {result['episodes']:,} episodes, as logged: "
+        f"{_figure(result, 'logged_mean', '.2f')}. Intervals are 95 %, from resampling whole episodes."
+    ]
+    for name, rule in result["rules"].items():
+        ((source, estimates),) = _sections(rule)
+        rows = [
+            [estimator, _figure(figures, "estimate", ".2f"), _figure(figures, "difference", "+.2f")]
+            for estimator, figures in _sections(estimates)
+        ]
+        lines += [
+            f"\n{name}: logged at {rule['agreeing_steps']:,} steps. With {source} propensities, the mean weight is "
+            f"{estimates['mean_weight']:.2f} and the effective sample {estimates['effective_sample']:,.0f}.",
+            aligned([["Estimator", "Estimate", "Minus the logged mean"], *rows]),
+        ]
+    if any(f"[{MISSING}]" in line for line in lines):
+        lines.append(f"\n{TOO_FEW} Only episodes that logged the rule's action count.")
+    caution = (
+        "\nTrust an estimate only if its mean weight is near 1, and if the log holds all that bore on both action and "
+        "cost. It is of one step: later steps are as logged."
+    )
+    return "\n".join([*lines, caution, *(f"Note: {note}" for note in result["notes"])])
+
+
 def _sections(result: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
     return [(name, value) for name, value in result.items() if isinstance(value, dict)]
 

@@ -11,6 +11,7 @@ from tegva.behaviour.hidden import Dynamics, Filtered, best_climb, per_likelihoo
 from tegva.behaviour.hmpm import HMPM
 from tegva.behaviour.log import Log
 from tegva.behaviour.model import Forecast, Model, Past, normalised, require
+from tegva.behaviour.scoring import given_names
 
 
 class Tables(NamedTuple):
@@ -115,7 +116,13 @@ class TwoStage(Model):
     def _fit(self, log: Log) -> None:
         self.chain_ = CategoricalHMM(self.n_states, n_init=self.n_init, random_state=self.random_state).fit(log)
         choice = HMPM(1, last_action=self.last_action, ridge=self.ridge)
-        self.choice_ = choice.fit(self._with_belief(log, self.chain_._filter(log).before))
+        before, after, _ = self.chain_._filter(log)
+        self.choice_ = choice.fit(self._with_belief(log, before))
+        self.regime_names_ = np.array([f"state {index + 1}" for index in range(self.n_states)])
+        self.label_agreement_ = np.empty(0)
+        if log.regime_names:
+            names, self.label_agreement_ = given_names(after, log)
+            self.regime_names_ = np.array(names)
 
     def _forecast(self, log: Log, past: Past) -> Forecast:
         before, after, _ = self.chain_._filter(log, past)

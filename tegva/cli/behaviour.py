@@ -11,7 +11,7 @@ from cyclopts import App, Parameter
 from tegva.behaviour.options import Columns, Settings
 from tegva.cli.options import Flag, Json, Repeated, TableFile
 from tegva.errors import InputError
-from tegva.importer.options import UNSAID, DecimalMark, Spelling
+from tegva.importer.options import UNSAID, Spelling
 
 app = App(
     name="behaviour",
@@ -21,6 +21,8 @@ app = App(
 ColumnOptions = Annotated[Columns, Parameter(name="*", group="Columns of a file")]
 SpellingOptions = Annotated[Spelling, Parameter(name="*", group="Where a file leaves a doubt")]
 SettingOptions = Annotated[Settings, Parameter(name="*", group="Models", negative=())]
+A_FILE = "For your own log"
+OfAFile = Annotated[str | None, Parameter(group=A_FILE)]
 NO_COLUMNS, NO_SETTINGS = Columns(), Settings()
 
 
@@ -169,6 +171,38 @@ def predict(
 
 
 @app.command
+def show(
+    file: Path, /, *, top: int = 3, plot: Path | None = None, table: TableFile = None, as_json: Json = False
+) -> None:
+    """Show what a model learned: each regime's preferences and stickiness, or a chain's ranking and rows.
+
+    Parameters
+    ----------
+    file
+        A model saved by `fit`.
+    top
+        How many of each row's likeliest actions to name. --json has them all.
+    plot
+        Also draw them, in a .png, .svg or .pdf file.
+    """
+    from tegva.behaviour import load_model, show_model
+    from tegva.statistics.formatting import json_text, table_text
+    from tegva.store.archives import write_file
+    from tegva.tabular import check_table_file
+
+    check_table_file(table)
+    _check_destinations([path for path in (plot, table) if path], [file])
+    shown = show_model(load_model(file), top)
+    if plot:
+        from tegva.behaviour.plot import preferences_bytes
+
+        write_file(plot, preferences_bytes(shown, plot.suffix))
+    if table:
+        shown.table().write(table)
+    print(json_text(shown) if as_json else f"{table_text(shown.table())}\n{shown.table().caption}".strip())
+
+
+@app.command
 def off_policy(
     out: str,
     /,
@@ -176,16 +210,24 @@ def off_policy(
     split: Literal["train", "val", "test", "dev"] | None = None,
     labels: Literal["belief", "hindsight"] = "belief",
     predictions: Path | None = None,
-    decimal: DecimalMark | None = None,
-    sheet: str | None = None,
+    cost: OfAFile = None,
+    rule: Annotated[Repeated, Parameter(group=A_FILE)] = (),
+    propensity: OfAFile = None,
+    model: OfAFile = None,
+    action: OfAFile = None,
+    episode: OfAFile = None,
+    time: OfAFile = None,
+    context: OfAFile = None,
+    categories: OfAFile = None,
+    spelling: SpellingOptions = UNSAID,
     as_json: Json = False,
 ) -> None:
-    """Estimate rules' first-action costs from the logged actions alone, beside the exact values.
+    """Estimate rules' costs from the logged actions alone: in your own log, or beside a build's exact values.
 
     Parameters
     ----------
     out
-        A build's folder or s3:// address.
+        A build's folder or s3:// address, or a CSV, .xlsx or Parquet file with one row per step.
     split
         The decisions to use. `dev` is train and val together. By default, those of the two that --predictions
         covers, or else both.
@@ -193,23 +235,47 @@ def off_policy(
         Which cost labels to use.
     predictions
         Add your own rule: a table of predicted costs, as `tegva evaluate` takes it.
-    decimal
-        That table's decimal mark, if a message asks for it.
-    sheet
-        That workbook's sheet, if a message asks for it.
-    as_json
-        Print one JSON object.
+    cost
+        The column with the cost of each step's action. By default `cost`.
+    rule
+        The columns with the action that your rule would have taken. May be repeated. By default each rule always
+        takes one of the commonest actions.
+    propensity
+        A column with the probability of the logged action, if it is known.
+    model
+        Otherwise, the model that estimates it, as `fit` takes it. By default hmpm.
+    action
+        The action's columns, as for `fit`.
+    episode
+        The column that tells episodes apart.
+    time
+        A column that orders the steps.
+    context
+        Columns that are known before each action, separated by commas.
+    categories
+        Those of them whose numbers are names.
     """
     import tegva
-    from tegva.behaviour import estimate_off_policy
-    from tegva.behaviour.text import off_policy_text
+    from tegva.behaviour import estimate_from_log, estimate_off_policy
+    from tegva.behaviour.reading import is_build
+    from tegva.behaviour.text import logged_costs_text, off_policy_text
     from tegva.benchmark.cost_tables import SPLIT_GROUPS, CostTable
     from tegva.statistics.formatting import json_text
 
+    columns = {"action": action, "episode": episode, "time": time, "context": context, "categories": categories}
+    of_a_file = {"propensity": propensity, "model": model, **columns}
+    if not is_build(out):
+        if split or predictions or labels != "belief":
+            raise InputError(f"--split, --labels and --predictions need a build, and {out} is not one. Use --rule.")
+        result = estimate_from_log(out, cost or "cost", rules=rule, **of_a_file, **asdict(spelling))
+        print(json_text(result) if as_json else logged_costs_text(result))
+        return
+    if given := [name for name, value in {"cost": cost, "rule": rule, **of_a_file}.items() if value]:
+        raise InputError(f"{out} is a build, which has its own costs and columns. Leave out --{', --'.join(given)}.")
     data, rules = tegva.open(out), {}
     chosen: str = split or "dev"
     if predictions:
-        table = CostTable(predictions, Spelling(decimal=decimal, sheet=sheet))
+        table = CostTable(predictions, spelling)
         _say(*(f"Note: {note}" for note in table.table.notes))
         if split is None and table.splits == {"test"}:
             raise InputError(f"{predictions} is of the test split, whose labels are sealed. Name it: --split test")

@@ -66,6 +66,10 @@ class UserTable:
     def __contains__(self, name: str) -> bool:
         return name_key(name) in map(name_key, self.names)
 
+    @property
+    def listing(self) -> str:
+        return f"Its columns: {', '.join(map(repr, self.names))}."
+
     def where(self, row: int) -> str:
         """The place of a row, to begin a message with."""
         return f"{self.path}, {self.unit} {self.lines[row]}"
@@ -125,7 +129,7 @@ class UserTable:
     def _column(self, name: str) -> Sequence[Cell]:
         found = [index for index, own in enumerate(self.names) if name_key(own) == name_key(name)]
         if not found:
-            raise InputError(f"{self.path} has no column {name!r}. Its columns: {', '.join(map(repr, self.names))}.")
+            raise InputError(f"{self.path} has no column {name!r}. {self.listing}")
         if len(found) > 1:
             raise InputError(f"{self.path} has {len(found)} columns called {name!r}. Rename or remove all but one.")
         return self.columns[found[0]]
