@@ -11,12 +11,19 @@ import numpy as np
 
 from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS, array_shape
 from tegva.dataset.split_rule import SPLITS
-from tegva.vocabulary import Vocabulary
+from tegva.vocabulary import PAYLOAD_WIDTH, Vocabulary
 
 STORE = "dataset.zarr"
 ROOT_METADATA = f"{STORE}/zarr.json"
 EVIDENCE_CHUNK_ROWS = 64
 _LEVEL = 1
+_UTF8 = {"name": "vlen-utf8", "configuration": {}}
+# Arrays of text, with their dimensions, that xarray attaches to each split. Builds by 0.1 lack them.
+COORDINATES = {
+    "source_name": ("source_code",),
+    "payload_column_name": ("source_code", "payload_column"),
+    "action_column_name": ("action_column",),
+}
 
 
 def array_path(split: str, name: str) -> str:
@@ -57,17 +64,41 @@ def _stored_dtype(name: str) -> np.dtype:
     return np.dtype(ARRAYS[name].dtype).newbyteorder("<")
 
 
+def coordinate_files() -> list[str]:
+    return [
+        file
+        for split in SPLITS
+        for name in COORDINATES
+        for file in (_coordinate_chunk(split, name), f"{STORE}/{split}/{name}/zarr.json")
+    ]
+
+
+def _coordinate_chunk(split: str, name: str) -> str:
+    return f"{STORE}/{split}/{name}/c" + ".0" * len(COORDINATES[name])
+
+
+def _coordinates(vocabulary: Vocabulary) -> dict[str, np.ndarray]:
+    payloads = [(*columns, *[""] * (PAYLOAD_WIDTH - len(columns))) for columns in vocabulary.payload_columns]
+    names = vocabulary.sources, payloads, vocabulary.action_columns
+    return {name: np.array(each, object) for name, each in zip(COORDINATES, names, strict=True)}
+
+
 def metadata_files() -> list[str]:
     paths = [path for split in SPLITS for path in (split, f"{split}/hidden", *(array_path(split, n) for n in ARRAYS))]
     return [*(f"{STORE}/{path}/zarr.json" for path in paths), ROOT_METADATA]
 
 
 def metadata(attributes: dict[str, Any], replicates: int) -> Iterator[tuple[str, bytes]]:
-    """Every zarr.json. The sizes come from the root's `attributes["splits"]`."""
+    """Every zarr.json, and the coordinates. The sizes come from the root's `attributes["splits"]`."""
+    from numcodecs import VLenUTF8
+
     nodes: dict[str, dict[str, Any]] = {}
     vocabulary = Vocabulary.stored(attributes["vocab"])
     for split, counts in attributes["splits"].items():
-        nodes[split] = nodes[f"{split}/hidden"] = _group({})
+        nodes[split], nodes[f"{split}/hidden"] = _group({"coordinates": " ".join(COORDINATES)}), _group({})
+        for name, texts in _coordinates(vocabulary).items():
+            nodes[f"{split}/{name}"] = _node(texts.shape, len(texts), COORDINATES[name], "string", "", [_UTF8], {})
+            yield _coordinate_chunk(split, name), bytes(VLenUTF8().encode(texts.ravel()))
         for name in ARRAYS:
             shape = array_shape(name, counts["decisions"], counts["candidates"], replicates, vocabulary)
             rows = shape[0] if name == "payload_dim" else chunk_rows(name, replicates)
@@ -91,21 +122,36 @@ def _consolidated(node: dict[str, Any], prefix: str, nodes: dict[str, dict[str, 
 
 def _array(name: str, shape: tuple[int, ...], rows: int) -> dict[str, Any]:
     field = ARRAYS[name]
+    # Every chunk is stored, so other readers meet these only where a file was lost: not zeros, which look real.
+    fill = {"f": "NaN", "i": -1, "b": False}[np.dtype(field.dtype).kind]
+    codecs = [
+        {"name": "bytes", "configuration": {"endian": "little"}},
+        {"name": "zstd", "configuration": {"level": _LEVEL, "checksum": True}},
+    ]
+    attributes = {"long_name": field.meaning, "unit": field.unit, "role": field.role}
+    return _node(shape, rows, field.dims, field.dtype, fill, codecs, attributes)
+
+
+def _node(
+    shape: tuple[int, ...],
+    rows: int,
+    dims: tuple[str, ...],
+    dtype: str,
+    fill: Any,
+    codecs: list[Any],
+    attributes: dict[str, str],
+) -> dict[str, Any]:
     return {
         "zarr_format": 3,
         "node_type": "array",
         "shape": shape,
-        "data_type": field.dtype,
-        "dimension_names": field.dims,
+        "data_type": dtype,
+        "dimension_names": dims,
         "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [rows, *shape[1:]]}},
         "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
-        # Every chunk is stored, so other readers meet these only where a file was lost: not zeros, which look real.
-        "fill_value": {"f": "NaN", "i": -1, "b": False}[np.dtype(field.dtype).kind],
-        "codecs": [
-            {"name": "bytes", "configuration": {"endian": "little"}},
-            {"name": "zstd", "configuration": {"level": _LEVEL, "checksum": True}},
-        ],
-        "attributes": {"long_name": field.meaning, "unit": field.unit, "role": field.role},
+        "fill_value": fill,
+        "codecs": codecs,
+        "attributes": attributes,
     }
 
 

@@ -94,7 +94,8 @@ class MetadataJob(Job):
 
     @property
     def files(self) -> tuple[str, ...]:
-        return (*(chunks.chunk_file(split, "payload_dim", 0) for split in SPLITS), *chunks.metadata_files())
+        widths = (chunks.chunk_file(split, "payload_dim", 0) for split in SPLITS)
+        return (*widths, *chunks.metadata_files(), *chunks.coordinate_files())
 
     def render(self, parts: Iterable[Tables], recipe: Recipe, inspect: Inspect | None = None) -> Files:
         pools = (part["items"] for part in parts)

@@ -12,6 +12,7 @@ from itertools import islice
 import numpy as np
 
 from tegva import __version__
+from tegva.dataset.chunks import coordinate_files
 from tegva.dataset.derived import Job, plan_jobs
 from tegva.errors import TegvaError
 from tegva.pipeline import planning, receipts, tasks
@@ -35,8 +36,10 @@ def finish(work: Work, summaries: Sequence[PartSummary]) -> tuple[Manifest, int]
     jobs = plan_jobs(index, work.context.recipe)
     manifest = _describe(plan, summaries)
     previous = read_manifest(storage)
-    derived = _verify(work, _vouched_for(work, summaries, index, jobs, previous))
-    unfinished = [job for job in jobs if not all(name in derived for name in job.files)]
+    vouched = _vouched_for(work, summaries, index, jobs, previous)
+    derived = _verify(work, vouched)
+    excused = coordinate_files() if vouched.keys().isdisjoint(coordinate_files()) else []  # a build by 0.1 is whole
+    unfinished = [job for job in jobs if not all(name in derived or name in excused for name in job.files)]
     written = 0
     if unfinished:
         planning.confirm(storage, plan)

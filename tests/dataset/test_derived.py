@@ -64,6 +64,19 @@ def test_xarray_reads_named_dimensions(random_build, everything):
     assert tree.attrs["scaler"] == everything.scaler.to_json()
 
 
+def test_xarray_names_sources_and_columns(random_build, everything):
+    val, decision = xarray.open_zarr(random_build / "dataset.zarr", group="val"), everything.reopen(scaled=False).val[0]
+    assert {"source_name", "payload_column_name", "action_column_name"} == set(val.coords)
+    item, stored = decision.evidence[0], val.isel(decision=0, slot=0)
+    own = stored.isel(source_code=int(stored.source))
+    assert own.source_name == item.source
+    named = dict(zip(own.payload.payload_column_name.values, own.payload.values, strict=True))
+    assert item.source == "alert" and named[f"measurement={item.values['measurement']}"] == 1
+    assert named["score"] == pytest.approx(item.values["score"])
+    waits = val.cand_features.set_xindex("action_column_name").sel(action_column_name="tool:monitor")
+    assert waits.values.tolist() == (everything.val.table("candidates").to_pandas().tool == "monitor").tolist()
+
+
 def test_chunks_do_not_depend_on_where_jobs_and_parts_end(tmp_path, monkeypatch):
     recipe = load_recipe("natural", {"episodes": 40, "replicates": 2})
     raw = random_tables(recipe, items=30)

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from tegva.dataset.chunks import ROOT_METADATA, STORE
+from tegva.dataset.chunks import COORDINATES, ROOT_METADATA, STORE
 from tegva.dataset.fields import ARRAYS
 from tegva.dataset.reader import open_dataset
 from tegva.pipeline.checks.findings import Failure, Findings
@@ -47,7 +47,7 @@ def _stored_arrays(stored: Stored) -> list[tuple[str, str, bool]]:
     root = json.loads(stored.manifest.read_file(stored.storage, ROOT_METADATA))
     files = [name.removeprefix(f"{STORE}/") for name in stored.storage.sizes(STORE) if name.endswith("/zarr.json")]
     paths = {*root["consolidated_metadata"]["metadata"], *(name.removesuffix("/zarr.json") for name in files)}
-    inputs = {*ARRAYS, "hidden"} - HIDDEN_ARRAYS
+    inputs = {*ARRAYS, *COORDINATES, "hidden"} - HIDDEN_ARRAYS
     return [
         (f"{STORE}/{split} holds, outside its hidden group,", name, name in inputs)
         for split, _, name in sorted(path.partition("/") for path in paths)
