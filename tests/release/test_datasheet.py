@@ -20,6 +20,7 @@ from tegva.release.datasheet import FILES
 from tegva.release.datasheet.facts import rebuild_command
 from tegva.release.datasheet.rendering import escaped
 from tests.dataset.random_tables import random_tables, write_build
+from tests.release.test_publishing import CREDITED
 
 SECTIONS = ("Motivation", "Composition", "Collection process", "Preprocessing", "Uses", "Distribution", "Maintenance")
 STATED = {
@@ -42,7 +43,7 @@ def read(path):
 def test_it_has_gebrus_sections_the_checks_and_every_field(written):
     for text, heading in ((read(written.markdown), "\n## {}"), (read(written.page), '">{}')):
         assert all(heading.format(section) in text for section in SECTIONS)
-        assert all(name in text for name in ARRAYS)
+        assert all(name in text for name in (*ARRAYS, *CREDITED))
         assert all(result.name in text for result in written.checks.results)
     assert written.checks.ok
     assert re.search(r"`replay` \| passed \| [1-9]", read(written.markdown))

@@ -15,6 +15,7 @@ from tegva.release.exports.licences import hub_licence
 from tests.dataset.random_tables import random_tables, write_build
 from tests.pipeline.helpers import environment, posix_only
 
+CREDITED = ("Ali Mohammadi Ruzbahani", "arXiv:2611.03974", "doi:10.5281/zenodo.23830595", "CC BY 4.0")
 # Each format, under limits on the size of a file that are reached early, late and only as the last one closes.
 FILLING = """
 import resource, sys, tegva, tegva.errors
@@ -70,6 +71,21 @@ def test_croissant_has_what_it_requires_and_notices_a_lost_or_swapped_file(small
         for field in records["field"]
     }
     assert sources - {None} == {path.content_url for path in found.file_objects}
+
+
+@pytest.mark.parametrize(
+    ("format", "files"),
+    [
+        ("npz", ["meta.json"]),
+        ("hdf5", ["dataset.h5"]),
+        ("splits", ["splits.json"]),
+        ("parquet", ["README.md", "croissant.json", "vocabulary.json"]),
+    ],
+)
+def test_every_export_credits_the_paper_and_its_dataset(small_build, tmp_path, format, files):
+    tegva.export(small_build, tmp_path, format)
+    for name in files:
+        assert all(part.encode() in (tmp_path / name).read_bytes() for part in CREDITED), name
 
 
 @pytest.mark.parametrize("option", [{"url": "example.org"}, {"data_version": "v2"}, {"published": "01/02/2027"}])

@@ -11,6 +11,7 @@ from tegva.dataset.reader import Dataset
 from tegva.dataset.sources import BuildSource
 from tegva.recipe import Recipe, recipe_options, recipe_text
 from tegva.recipe.fields import split_follow_up
+from tegva.release.credit import CREDIT
 from tegva.statistics.agreement_report import KIND_LABELS, verdicts
 from tegva.statistics.figures import stats
 from tegva.statistics.formatting import with_interval
@@ -33,6 +34,7 @@ def measured(data: Dataset, build: BuildSource, pool: Pool) -> dict[str, Any]:
         "decisions_in_first_hour": mean(pool.decisions["since_onset"] <= 3600),
         "published": verdicts(data, figures),
         "kind_labels": KIND_LABELS,
+        "credit": CREDIT,
         "recipe": recipe,
         "recipe_text": recipe_text(recipe),
         "command": rebuild_command(recipe, on_kernel=bool(build.manifest.plan.kernel_sha256)),

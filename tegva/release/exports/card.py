@@ -9,6 +9,7 @@ import yaml
 
 from tegva.dataset.parquet_folder import table_file
 from tegva.dataset.split_rule import RULE, SPLITS
+from tegva.release.credit import CREDIT
 from tegva.release.exports.licences import hub_licence
 from tegva.release.exports.release import Release
 from tegva.release.exports.release_tables import DESCRIPTIONS, RELEASE_COLUMNS
@@ -46,7 +47,7 @@ def dataset_card(release: Release, folder: Path) -> str:
     ]
     sections = [
         f"---\n{yaml.safe_dump(_header(release, rows), sort_keys=False)}---",
-        f"# {TITLE}\n\n{SUMMARY}",
+        f"# {TITLE}\n\n{SUMMARY}\n\n{CREDIT}",
         _markdown_table(["Table", *SPLITS, "Content"], sizes),
         f"An episode's split follows from its seed: `{RULE}`.",
         _USE,
@@ -70,7 +71,7 @@ def _header(release: Release, rows: dict[str, dict[str, int]]) -> dict[str, Any]
 
 def _provenance(release: Release) -> str:
     """As an indented code block, in which a user's text can mean nothing to Markdown."""
-    shown = {key: value for key, value in release.provenance.items() if key != "recipe"}
+    shown = {key: value for key, value in release.provenance.items() if key not in ("recipe", "credit")}
     return "\n".join(f"    {key}: {json.dumps(value, ensure_ascii=False)}" for key, value in shown.items())
 
 

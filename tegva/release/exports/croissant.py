@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 from tegva.dataset.columns import Column
 from tegva.dataset.parquet_folder import table_file
 from tegva.dataset.split_rule import RULE, SPLITS
+from tegva.release.credit import CREDIT
 from tegva.release.exports.card import SUMMARY, TITLE
 from tegva.release.exports.release import Release, file_checksum
 from tegva.release.exports.release_tables import DESCRIPTIONS, RELEASE_COLUMNS
@@ -48,6 +49,7 @@ def croissant(release: Release, folder: Path) -> dict[str, Any]:
         "conformsTo": "http://mlcommons.org/croissant/1.0",
         "name": TITLE,
         "description": f"{SUMMARY} Splits: {RULE}. Content hash of the build: {release.provenance['content_hash']}.",
+        "creditText": CREDIT,
         "version": release.data_version,
         "datePublished": release.published.isoformat(),
         **{key: value for key, value in credits.items() if value},

@@ -15,6 +15,7 @@ from tegva.dataset.labels import Arrays
 from tegva.dataset.reader import Dataset
 from tegva.dataset.split import Split
 from tegva.dataset.split_rule import FRACTIONS
+from tegva.release.credit import CREDIT
 
 LABEL_FORMAT = "tep-decision-labels/3"
 _BLOCK_ROWS = 128
@@ -32,7 +33,7 @@ class Release:
 
     @property
     def provenance(self) -> dict[str, Any]:
-        credits = {"license": self.license, "authors": list(self.authors)}
+        credits = {"license": self.license, "authors": list(self.authors), "credit": CREDIT}
         return self.data.provenance | {key: value for key, value in credits.items() if value}
 
     def meta(self) -> dict[str, Any]:
