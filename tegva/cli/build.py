@@ -140,4 +140,4 @@ def _estimate_text(estimate: Estimate) -> str:
         f"({duration_text(estimate.cpu_seconds)} of CPU), and a few seconds to start\n"
         f"Disk           about {size_text(estimate.size)} when finished\n"
         f"Estimated from {counted(estimate.sample_episodes, 'episode')} on this machine. Nothing was written."
-    )
+    ) + "".join(f"\n\n{notice}" for notice in estimate.notices)

@@ -20,6 +20,7 @@ from tegva.recipe.loading import RecipeSource
 from tegva.simulation.settings import Settings
 from tegva.store import parts
 from tegva.store.storage import open_storage
+from tegva.versions import notices_for
 
 SAMPLE_PARTS = 3
 
@@ -39,6 +40,7 @@ class Estimate:
     cpu_seconds: float
     wall_seconds: float
     size: int  # bytes, of the whole finished build
+    notices: list[str]  # what the build would warn of
 
 
 def estimate(
@@ -84,6 +86,7 @@ def estimate(
         cpu_seconds=cpu_seconds,
         wall_seconds=cpu_seconds / min(workers, max(1, len(own_parts))),
         size=round(size * len(plan.seeds)),
+        notices=notices_for(plan),
     )
 
 

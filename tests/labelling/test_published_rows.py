@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import tegva
+from tegva.cli import main
 from tegva.dataset.evidence import evidence_row
 from tegva.dataset.labels import decision_rows, label_arrays, rollout_cost
 from tegva.environment.incident_response import IncidentResponseEnv
@@ -157,5 +158,8 @@ def test_seeds_far_from_the_published_ones_get_a_warning(tmp_path, capsys):
         tegva.Simulation("natural", PUBLISHED, seed=2**62)
     short = PUBLISHED | {"incidents.duration": 60}
     for first_seed, warned in ((1999, False), (70_000, True)):
+        options = f"--set numerics=published --set incidents.duration=60 --first-seed {first_seed} --episodes 2"
+        main(["build", str(tmp_path / "dry"), *options.split(), "--dry-run"])
+        assert ("short period" in capsys.readouterr().out) == warned
         tegva.build(tmp_path / str(first_seed), overrides=short, first_seed=first_seed, episodes=2, workers=1)
         assert ("short period" in capsys.readouterr().err) == warned
