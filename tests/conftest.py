@@ -51,11 +51,21 @@ def natural_build(shared_build):
     return shared_build("natural-build", "natural", episodes=20)
 
 
+def full_sets(shared_folder, suffix, overrides):
+    """The two full-size sets by name, for long tests. TEGVA_FULL_BUILDS names a folder to keep them in and reuse."""
+    folder = Path(os.environ.get("TEGVA_FULL_BUILDS") or shared_folder / "full-builds")
+    paths = {name: folder / f"{name}{suffix}" for name in ("natural", "stress")}
+    with FileLock(shared_folder / "full-builds.lock"):
+        for name, path in paths.items():
+            tegva.build(path, name, overrides=overrides, progress=False)
+    return paths
+
+
 @pytest.fixture(scope="session")
 def full_builds(shared_folder):
-    """The two published sets by name, for long tests. TEGVA_FULL_BUILDS names a folder to keep them in and reuse."""
-    folder = Path(os.environ.get("TEGVA_FULL_BUILDS") or shared_folder / "full-builds")
-    with FileLock(shared_folder / "full-builds.lock"):
-        for name in ("natural", "stress"):
-            tegva.build(folder / name, name, progress=False)
-    return {name: folder / name for name in ("natural", "stress")}
+    return full_sets(shared_folder, "", {})
+
+
+@pytest.fixture(scope="session")
+def published_builds(shared_folder):
+    return full_sets(shared_folder, "-published", {"numerics": "published"})

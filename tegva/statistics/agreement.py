@@ -1,24 +1,38 @@
-"""How a build's figures agree with the published ones. scripts/upkeep/measure_tolerances.py writes tolerances.csv."""
+"""How a build's figures agree with the published ones. A verdict rests on that build alone, and allows for no noise."""
 
 import csv
 import math
-from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from importlib import resources
 from typing import Literal, NamedTuple
 
 from tegva.recipe import Recipe, differences, load_recipe
-from tegva.statistics.summaries import Figures
 
 SETS = ("natural", "stress")
-# Each kind of figure, with the share of them that must match. `further` ones are only reported.
-REQUIRED_SHARES = {"sampler": 1.0, "size": 1.0, "headline": 1.0, "other": 0.9, "further": 0.0}
-SIZE_TOLERANCE = 0.02
-LEAST_TOLERANCE = 0.01
-DEVIATIONS = 4
+# A second run of the published generator is itself 0.7 % off the published stress set.
+SIZE_TOLERANCE = {"natural": 0.0, "stress": 0.007}
+TOLERANCE = 0.01
+COUNTS = ("sampler", "size")
+REQUIRED_KEYS = ("dev.amb.brier", "dev.twin_rollouts.trips")
 
-Verdict = Literal["match", "match in the mean", "miss", "not read", "not comparable"]
+Verdict = Literal["match", "miss", "not read", "not comparable"]
+
+
+class Group(NamedTuple):
+    label: str
+    holds: Callable[[str, str], bool]  # of a figure's key and kind
+    required_share: float
+
+
+GROUPS = {
+    "sampler": Group("Figures of the sampler alone", lambda _, kind: kind == "sampler", 1.0),
+    "size": Group("Counts of decisions, candidates and rollouts", lambda _, kind: kind == "size", 1.0),
+    "other": Group("All other figures", lambda _, kind: kind not in COUNTS, 0.95),
+    "required": Group("Of those, the Brier score and the twins' trips", lambda key, _: key in REQUIRED_KEYS, 1.0),
+    "headline": Group("Of those, the headline figures", lambda _, kind: kind == "headline", 0.0),
+    "further": Group("Of those, the figures of the paper's text and tables", lambda _, kind: kind == "further", 0.0),
+}
 
 
 class Published(NamedTuple):
@@ -30,7 +44,6 @@ class Published(NamedTuple):
 class Agreement(NamedTuple):
     kind: str
     ours: float
-    mean: float  # across noise seeds
     published: float
     tolerance: float
     verdict: Verdict
@@ -39,13 +52,14 @@ class Agreement(NamedTuple):
 class Tally(NamedTuple):
     compared: int
     matched: int
-    only_in_the_mean: int  # of those matched
     passed: bool
 
 
 def published_figures(name: str) -> dict[str, Published]:
     """Of the set `natural` or `stress`."""
-    return {row["key"]: _published(row["kind"], row[name]) for row in _packaged("published.csv") if row[name]}
+    lines = resources.files(__package__).joinpath("published.csv").read_text(encoding="utf-8").splitlines()
+    rows = csv.DictReader(line for line in lines if not line.startswith("#"))
+    return {row["key"]: _published(row["kind"], row[name]) for row in rows if row[name]}
 
 
 def _published(kind: str, text: str) -> Published:
@@ -53,18 +67,10 @@ def _published(kind: str, text: str) -> Published:
     return Published(kind, float(text) if decimals else int(text), 0.5 * 10.0**-decimals)
 
 
-def tolerance(figure: Published, deviation: float) -> float:
-    """How far ours may lie from a published figure, if it has this standard deviation across noise seeds."""
-    if figure.kind == "sampler":
-        return figure.rounding
-    if figure.kind == "size":
-        return SIZE_TOLERANCE * figure.value
-    return max(DEVIATIONS * deviation, figure.rounding, LEAST_TOLERANCE * abs(figure.value))
-
-
-def measured(name: str, column: str) -> Figures:
-    """A column of a set's tolerance table: `mean` or `sd` across noise seeds, or `tolerance`."""
-    return {row["key"]: float(row[column]) for row in _packaged("tolerances.csv") if row["set"] == name}
+def tolerance(figure: Published, name: str) -> float:
+    """How far ours may lie from a published figure of that set."""
+    share = {"sampler": 0.0, "size": SIZE_TOLERANCE[name]}.get(figure.kind, TOLERANCE)
+    return max(figure.rounding, share * abs(figure.value))
 
 
 def nearest_set(recipe: Recipe) -> tuple[str, list[str]]:
@@ -74,38 +80,23 @@ def nearest_set(recipe: Recipe) -> tuple[str, list[str]]:
     return min(changes.items(), key=lambda entry: len(entry[1]))
 
 
-def judge(ours: float, mean: float, published: float, allowed: float) -> Verdict:
-    """A figure matches if its mean across noise seeds does. One build scatters about that mean, but not by more."""
-
-    def near(one: float, other: float) -> bool:
-        return abs(one - other) <= allowed + 1e-12
-
-    if not near(mean, published):
-        return "miss"
-    return "match" if near(ours, published) else "match in the mean" if near(ours, mean) else "miss"
-
-
 def agreement(figures: Mapping[str, float], name: str, comparable: bool = True) -> dict[str, Agreement]:
     """Every published figure of a set beside ours."""
-    means, tolerances, rows = measured(name, "mean"), measured(name, "tolerance"), {}
+    rows = {}
     for key, figure in published_figures(name).items():
-        numbers = figures.get(key, math.nan), means[key], figure.value, tolerances[key]
-        verdict: Verdict = "not read" if key not in figures else judge(*numbers) if comparable else "not comparable"
-        rows[key] = Agreement(figure.kind, *numbers, verdict)
+        ours, allowed = figures.get(key, math.nan), tolerance(figure, name)
+        verdict: Verdict = "match" if abs(ours - figure.value) <= allowed + 1e-12 else "miss"
+        verdict = "not read" if key not in figures else verdict if comparable else "not comparable"
+        rows[key] = Agreement(figure.kind, ours, figure.value, allowed, verdict)
     return rows
 
 
-def tallies(rows: Collection[Agreement]) -> dict[str, Tally]:
-    """For each kind, how many of the compared figures match, and whether that is enough."""
+def tallies(rows: Mapping[str, Agreement]) -> dict[str, Tally]:
+    """For each group, how many of the compared figures match, and whether that is enough."""
     result = {}
-    for kind, required in REQUIRED_SHARES.items():
-        found = Counter(row.verdict for row in rows if row.kind == kind)
-        matched = found["match"] + found["match in the mean"]
-        if compared := matched + found["miss"]:
-            result[kind] = Tally(compared, matched, found["match in the mean"], matched / compared >= required)
+    for name, group in GROUPS.items():
+        found = [row.verdict for key, row in rows.items() if group.holds(key, row.kind)]
+        matched = found.count("match")
+        if compared := matched + found.count("miss"):
+            result[name] = Tally(compared, matched, matched / compared >= group.required_share)
     return result
-
-
-def _packaged(file: str) -> list[dict[str, str]]:
-    lines = resources.files(__package__).joinpath(file).read_text(encoding="utf-8").splitlines()
-    return list(csv.DictReader(line for line in lines if not line.startswith("#")))

@@ -1,5 +1,6 @@
 import json
 import re
+from itertools import cycle
 
 import pytest
 
@@ -7,7 +8,7 @@ import tegva
 from tegva.cli import main
 from tegva.recipe import load_recipe
 from tegva.statistics import agreement
-from tegva.statistics.agreement import SETS, Agreement, Published, measured, published_figures, tallies
+from tegva.statistics.agreement import SETS, Agreement, published_figures, tallies
 from tegva.statistics.agreement_report import Verdicts, verdicts, verdicts_text
 
 GATHERING = "dev.amb.belief.gather_optimal_share"
@@ -19,54 +20,50 @@ def test_rounding_is_half_the_last_published_digit():
     assert figures["dev.amb.class.escalate.co_optimal_share"].rounding < 1e-4
 
 
+def as_published(name, changes):
+    figures = {key: figure.value for key, figure in published_figures(name).items()}
+    return agreement.agreement(figures | changes, name)
+
+
 @pytest.mark.parametrize(
-    ("figure", "deviation", "expected"),
+    ("name", "key", "last_match", "first_miss"),
     [
-        (Published("other", 50, 0.05), 1, 4),
-        (Published("other", 50, 0.05), 0, 0.5),
-        (Published("other", 0.2, 0.05), 0.001, 0.05),
-        (Published("size", 1000, 0.5), 100, 20),
-        (Published("sampler", 1000, 0.5), 100, 0.5),
+        ("natural", "all.candidates", 54324, 54325),
+        ("stress", "all.candidates", 89123 + 623, 89123 + 624),
+        ("stress", "all.candidates", 89123 - 623, 89123 - 624),
+        ("stress", "train.episodes", 599, 600),
+        ("stress", "dev.amb.brier", 0.09342, 0.09343),
+        ("stress", "dev.amb.ece", 0.0145, 0.01451),  # given as 0.014, so its rounding is more than 1 %
+        ("stress", GATHERING, 0.2296, float("nan")),
     ],
 )
-def test_tolerance(figure, deviation, expected):
-    assert agreement.tolerance(figure, deviation) == expected
+def test_where_a_match_ends(name, key, last_match, first_miss):
+    assert [as_published(name, {key: ours})[key].verdict for ours in (last_match, first_miss)] == ["match", "miss"]
 
 
-@pytest.mark.parametrize("name", SETS)
-def test_the_shipped_table_follows_the_rule(name):
-    deviations = measured(name, "sd")
-    expected = {key: agreement.tolerance(figure, deviations[key]) for key, figure in published_figures(name).items()}
-    assert measured(name, "tolerance") == pytest.approx(expected, rel=1e-3)
-
-
-@pytest.mark.parametrize(("key", "value"), [(GATHERING, 0.1), (GATHERING, float("nan")), ("train.episodes", 600)])
-def test_one_miss_among_the_required_figures_fails(key, value):
-    rows = agreement.agreement(measured("stress", "mean") | {key: value}, "stress")
-    text = verdicts_text(Verdicts("stress", [], tallies(rows.values()), rows))
+@pytest.mark.parametrize(
+    ("key", "sentence"),
+    [
+        ("train.episodes", "does not agree"),
+        ("val.candidates", "does not agree"),
+        ("dev.amb.brier", "does not agree"),
+        ("dev.twin_rollouts.trips", "does not agree"),
+        ("dev.rollouts.trips", "This build agrees"),
+    ],
+)
+def test_one_miss_fails_only_among_the_required_figures(key, sentence):
+    rows = as_published("stress", {key: 0})
+    text = verdicts_text(Verdicts("stress", [], True, tallies(rows), rows))
     assert re.search(rf"^{key} .* MISS$", text, re.MULTILINE)
-    assert "does not agree" in text
-
-
-@pytest.mark.parametrize(
-    ("ours", "mean", "verdict"),
-    [
-        (9.5, 10.8, "match"),
-        (11.5, 10.8, "match in the mean"),
-        (12, 10.8, "miss"),
-        (8.9, 10.8, "miss"),
-        (10, 11.1, "miss"),
-    ],
-)
-def test_both_the_mean_and_the_build_are_judged(ours, mean, verdict):
-    assert agreement.judge(ours, mean, published=10, allowed=1) == verdict
+    assert sentence in text and "numerics=published" not in text
 
 
 @pytest.mark.parametrize(("misses", "passed"), [(2, True), (3, False)])
-def test_a_tenth_of_the_other_figures_may_miss(misses, passed):
-    found = ["miss"] * misses + ["match"] * (19 - misses) + ["match in the mean", "not read"]
-    rows = [Agreement("other", 0, 0, 0, 0, verdict) for verdict in found]
-    assert tallies(rows) == {"other": (20, 20 - misses, 1, passed)}
+def test_a_twentieth_of_the_other_figures_may_miss_whatever_their_kind(misses, passed):
+    found = ["miss"] * misses + ["match"] * (40 - misses) + ["not read"]
+    kinds = cycle(["further", "headline", "other"])
+    rows = {str(key): Agreement(next(kinds), 0, 0, 0, verdict) for key, verdict in enumerate(found)}
+    assert tallies(rows)["other"] == (40, 40 - misses, passed)
 
 
 def test_only_the_noise_seed_may_differ_from_a_published_recipe():
@@ -83,22 +80,24 @@ def test_another_recipe_gets_no_verdicts(stress_build, capsys):
     assert printed["figures"]["test.high_stakes"]["verdict"] == "not read"
 
 
-KNOWN_MISS = ("stress", "dev.amb.brier")
+def judged(path):
+    data = tegva.open(path)
+    return verdicts(data, tegva.stats(data, test_labels=True))
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("name", SETS)
-def test_a_full_build_is_the_published_set(name, full_builds):
-    data = tegva.open(full_builds[name])
-    result = verdicts(data, tegva.stats(data, test_labels=True))
-    rows = {key: row for key, row in result.figures.items() if (name, key) != KNOWN_MISS}
-    assert (result.set, result.differences) == (name, [])
-    assert sum(tally.compared for tally in result.summary.values()) == len(published_figures(name))
-    misses = {key: row for key, row in rows.items() if row.verdict == "miss"}
-    assert all(tally.passed for tally in tallies(rows.values()).values()), misses
+def test_the_published_numerics_give_the_published_set(name, published_builds):
+    result = judged(published_builds[name])
+    assert (result.set, result.differences, result.published_noise) == (name, [], True)
+    assert sum(result.summary[group].compared for group in ("sampler", "size", "other")) == len(published_figures(name))
+    misses = {key: row for key, row in result.figures.items() if row.verdict == "miss"}
+    assert all(tally.passed for tally in result.summary.values()), misses
 
 
-@pytest.mark.xfail(strict=True, reason="4.2 standard deviations from the published run; see docs/results/agreement.md")
-def test_the_stress_sets_mean_brier_score_matches():
-    name, key = KNOWN_MISS
-    assert agreement.agreement(measured(name, "mean"), name)[key].verdict == "match"
+@pytest.mark.long
+@pytest.mark.parametrize("name", SETS)
+def test_the_default_numerics_have_the_published_incidents_and_get_no_allowance(name, full_builds):
+    result = judged(full_builds[name])
+    assert result.summary["sampler"].passed and not result.summary["other"].passed
+    assert f"--recipe {name} --set numerics=published" in verdicts_text(result)

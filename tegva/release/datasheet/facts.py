@@ -12,13 +12,15 @@ from tegva.dataset.sources import BuildSource
 from tegva.recipe import Recipe, recipe_options, recipe_text
 from tegva.recipe.fields import split_follow_up
 from tegva.release.credit import CREDIT
-from tegva.statistics.agreement_report import KIND_LABELS, verdicts
+from tegva.statistics.agreement import GROUPS
+from tegva.statistics.agreement_report import verdicts
 from tegva.statistics.figures import stats
 from tegva.statistics.formatting import with_interval
 from tegva.statistics.headlines import HEADLINES, headlines
 from tegva.statistics.pool import Pool
 from tegva.statistics.summaries import mean
 from tegva.store.manifest import Manifest
+from tegva.versions import notices_for
 
 ROLE_ORDER = ("input", "label", "hidden", "record")
 
@@ -33,7 +35,8 @@ def measured(data: Dataset, build: BuildSource, pool: Pool) -> dict[str, Any]:
         },
         "decisions_in_first_hour": mean(pool.decisions["since_onset"] <= 3600),
         "published": verdicts(data, figures),
-        "kind_labels": KIND_LABELS,
+        "groups": GROUPS,
+        "notices": notices_for(build.manifest.plan),
         "credit": CREDIT,
         "recipe": recipe,
         "recipe_text": recipe_text(recipe),
