@@ -16,6 +16,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import psutil
@@ -54,10 +55,10 @@ class Build:
         return (seconds or self.wall) / self.report["counts"][what]
 
 
-def build(out: Path, *options: object) -> Build:
+def build(out: Path, *options: object, verb: str = "build") -> Build:
     """The whole command, start-up included, into an empty folder."""
     shutil.rmtree(out, ignore_errors=True)
-    command = [sys.executable, "-m", "tegva", "build", str(out), "--json", *map(str, options)]
+    command = [sys.executable, "-m", "tegva", verb, str(out), "--json", *map(str, options)]
     started, peak, cpu = time.perf_counter(), 0, {}
     with psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as driver:
         while True:
@@ -141,7 +142,31 @@ def scale(folder: Path) -> None:
     )
 
 
-SECTIONS = {"built-in": built_in, "kernel": kernel, "published": published, "full-size": full_size, "scale": scale}
+def sweep(folder: Path) -> None:
+    """Half of the plain builds come before the sweep and half after, in case the machine's speed drifts."""
+    options = ("--recipe", "stress", "--episodes", 200, "--workers", 1)
+    grid = {"results.trace_accuracy": ("0.6", "0.8", "0.97"), "tools.trace_link.median": ("120", "240")}
+    cells = [
+        [f"--set={key}={value}" for key, value in zip(grid, each, strict=True)] for each in product(*grid.values())
+    ]
+    plain = [build(folder / "timed", *options, *cell) for cell in cells[:3]]
+    varied = (f"--vary={key}={','.join(values)}" for key, values in grid.items())
+    swept = build(folder / "sweep", *options, *varied, verb="sweep")
+    plain += [build(folder / "timed", *options, *cell) for cell in cells[3:]]
+    cpu = sum(each.cpu for each in plain)
+    print(f"Six cells: {swept.cpu:.1f} s of CPU; their six builds: {cpu:.1f} s; ratio {swept.cpu / cpu:.3f}")
+    hashes = [cell["content_hash"] for cell in swept.report["cells"]]
+    print("Same content:", hashes == [each.report["content_hash"] for each in plain])
+
+
+SECTIONS = {
+    "built-in": built_in,
+    "kernel": kernel,
+    "published": published,
+    "full-size": full_size,
+    "scale": scale,
+    "sweep": sweep,
+}
 
 
 def main() -> None:
