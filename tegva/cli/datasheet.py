@@ -1,12 +1,10 @@
 """`tegva datasheet`."""
 
-import sys
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from tegva.cli.build import Flag
+from tegva.cli.options import Flag
+from tegva.cli.release_options import AS_BUILT, UNSTATED, ContentOptions, CreditOptions
 from tegva.errors import TegvaError
 
 
@@ -15,12 +13,8 @@ def datasheet(
     dest: str,
     /,
     *,
-    title: str | None = None,
-    authors: Annotated[tuple[str, ...], Parameter(name="--author", negative=(), show_default=False)] = (),
-    license: Annotated[str | None, Parameter(alias="--licence")] = None,
-    purpose: str | None = None,
-    funding: str | None = None,
-    contact: str | None = None,
+    content: ContentOptions = AS_BUILT,
+    credits: CreditOptions = UNSTATED,
     kernel: Path | None = None,
     follow_up: Path | None = None,
     sample: int = 16,
@@ -34,18 +28,6 @@ def datasheet(
         A finished build's folder or s3:// address.
     dest
         The folder to write into.
-    title
-        The dataset's name.
-    authors
-        An author. May be repeated.
-    license
-        The data's licence.
-    purpose
-        Why the dataset was made.
-    funding
-        Who funded it.
-    contact
-        Whom to ask about it.
     kernel
         As for `tegva check`: the kernel, to audit labels on.
     follow_up
@@ -58,23 +40,16 @@ def datasheet(
     import tegva
 
     written = tegva.datasheet(
-        out,
+        content.open(out),
         dest,
-        title=title,
-        authors=authors,
-        license=license,
-        purpose=purpose,
-        funding=funding,
-        contact=contact,
         kernel=kernel,
         follow_up=follow_up,
         sample=sample,
         overwrite=overwrite,
         progress=True,
+        **asdict(credits),
     )
-    needed = {"--author": authors, "--license": license, "--purpose": purpose}
-    if missing := [option for option, given in needed.items() if not given]:
-        print(f"Before publishing, write it again with --overwrite and {', '.join(missing)}.", file=sys.stderr)
+    credits.remind("purpose")
     print(written.markdown, written.page, sep="\n")
     if not written.checks.ok:
         raise TegvaError(f"{out} failed its checks, and the datasheet says so. `tegva check` on it gives the details.")

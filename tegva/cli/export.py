@@ -1,13 +1,10 @@
 """`tegva export`."""
 
-from typing import Annotated, Any, Literal
+from dataclasses import asdict
+from typing import Literal
 
-from cyclopts import Parameter
-
-from tegva.errors import InputError
-
-Repeated = Parameter(negative=(), show_default=False)
-Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
+from tegva.cli.options import Flag
+from tegva.cli.release_options import AS_BUILT, UNSTATED, ContentOptions, CreditOptions
 
 
 def export(
@@ -16,16 +13,11 @@ def export(
     /,
     *,
     format: Literal["npz", "parquet", "hdf5", "splits"] = "npz",
-    assignments: Annotated[tuple[str, ...], Repeated, Parameter(name="--set")] = (),
-    temperature: float | None = None,
-    shift: float | None = None,
+    content: ContentOptions = AS_BUILT,
+    withhold_test_labels: Flag = False,
     scaler: str | None = None,
     unscaled: Flag = False,
-    license: str | None = None,
-    authors: Annotated[tuple[str, ...], Repeated, Parameter(name="--author")] = (),
-    url: str | None = None,
-    data_version: str = "1.0.0",
-    published: str | None = None,
+    credits: CreditOptions = UNSTATED,
     overwrite: Flag = False,
 ) -> None:
     """Write a dataset in a form that needs no tegva: all three splits, with labels and hidden fields.
@@ -33,31 +25,17 @@ def export(
     Parameters
     ----------
     out
-        A finished build, or a folder in the published npz layout.
+        A finished build, or an export.
     dest
         The folder to write into.
     format
         npz is the published layout. parquet comes with Croissant metadata and a dataset card.
-    assignments
-        Relabel first, with horizon=SECONDS or costs.NAME=WEIGHT. May be repeated.
-    temperature
-        Relabel first, with the posterior's log-likelihood ratio times this.
-    shift
-        Relabel first, with this added to the log-odds of the link cause.
+    withhold_test_labels
+        Leave out the labels of the test split.
     scaler
         Scale the payloads by this other set's scaler.
     unscaled
         Leave the payloads in the plant's units (parquet and hdf5).
-    license
-        The data's licence, for the metadata.
-    authors
-        An author, for the metadata. May be repeated.
-    url
-        The address of the dataset's page, for the Croissant metadata.
-    data_version
-        The version of this release of the data, for the Croissant metadata.
-    published
-        The day of publication as YEAR-MM-DD, for the Croissant metadata. By default, today.
     overwrite
         Replace files of the same names in DEST.
     """
@@ -65,38 +43,24 @@ def export(
     from rich.text import Text
 
     import tegva
+    from tegva.release.exports import citation
 
-    data = tegva.open(out, scaled=not unscaled, scaler=scaler)
-    if assignments or temperature is not None or shift is not None:
-        data = data.relabel(**_relabelling(assignments), temperature=temperature, shift=shift)
+    data = content.open(out, scaled=not unscaled, scaler=scaler)
+    kept = () if overwrite else citation.already_in(dest)
     console = Console(stderr=True, soft_wrap=True)
     with console.status("Exporting") as status:
         files = tegva.export(
             data,
             dest,
             format,
+            withhold_test_labels=withhold_test_labels,
             overwrite=overwrite,
-            license=license,
-            authors=authors,
-            url=url,
-            data_version=data_version,
-            published=published,
             notify=lambda name: status.update(Text(f"Writing {name}")),
+            **asdict(credits),
         )
     megabytes = sum(path.stat().st_size for path in files) / 1e6
     console.print(Text(f"Exported {sum(map(len, data.values())):,} decisions ({megabytes:,.1f} MB) as {format}."))
-    required = {"--url": url, "--license": license, "--author": authors}
-    if format == "parquet" and (missing := ", ".join(name for name, value in required.items() if not value)):
-        console.print(Text(f"Croissant requires more. Before you publish, export again with --overwrite, {missing}."))
+    if kept:
+        console.print(Text(f"Kept the folder's own {' and '.join(kept)}, which --overwrite would replace."))
+    credits.remind(*["url"] * (format == "parquet"))  # Croissant requires it
     print(dest)
-
-
-def _relabelling(assignments: tuple[str, ...]) -> dict[str, Any]:
-    from tegva.recipe import parse_overrides
-
-    overrides = parse_overrides(assignments)
-    horizon = overrides.pop("horizon", None)
-    for key in overrides:
-        if not key.startswith("costs."):
-            raise InputError(f"An export can change only horizon and costs.NAME. To change {key}, build again.")
-    return {"horizon": horizon, "costs": {key.removeprefix("costs."): weight for key, weight in overrides.items()}}

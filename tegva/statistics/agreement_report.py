@@ -22,6 +22,8 @@ def verdicts(data: Dataset, figures: Figures) -> Verdicts:
     name, differences = nearest_set(build.recipe)
     if (build.temperature, build.shift) != (1, 0):
         differences.append("posterior: exact -> perturbed")
+    if "where" in data.provenance:
+        differences.append("episodes: all -> a subset")
     rows = agreement(figures, name, comparable=not differences)
     published_noise = (build.recipe.numerics, build.recipe.noise_seed) == ("published", 0)
     return Verdicts(name, differences, published_noise, tallies(rows), rows)

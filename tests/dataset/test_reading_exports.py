@@ -2,11 +2,14 @@
 
 import shutil
 
+import h5py
 import numpy as np
+import pandas as pd
 import pytest
 
 import tegva
-from tegva.benchmark import evaluate
+from tegva.benchmark import evaluate, write_template
+from tegva.cli import main
 from tegva.errors import InputError
 
 EVERYTHING = {"hidden": True, "look_ahead": True, "test_labels": True}
@@ -56,3 +59,34 @@ def test_a_file_that_was_cut_short_is_named(exports, tmp_path, format, file):
     (copy / file).write_bytes((copy / file).read_bytes()[:5000])
     with pytest.raises(InputError, match=f"{file} in .* Copy the file again"):
         tegva.open(copy).val.array("y_J")
+
+
+def stored_labels(folder, format, split):
+    """As a stranger finds them."""
+    if format == "npz":
+        with np.load(folder / f"{split}.npz") as file:
+            return {name for name in file if name.startswith("y_")}
+    if format == "hdf5":
+        with h5py.File(folder / "dataset.h5") as file:
+            return {name for name in file[split] if name.startswith("y_")}
+    candidates, rollouts = (pd.read_parquet(folder / name / f"{split}.parquet") for name in ("candidates", "rollouts"))
+    assert rollouts.empty == (split == "test") and "cost" in rollouts and "y_J" in candidates
+    return set(candidates.filter(regex="^y_").dropna(axis=1, how="all"))
+
+
+@pytest.mark.parametrize("format", ["npz", "parquet", pytest.param("hdf5", marks=pytest.mark.long)])
+def test_a_subset_without_its_test_labels_has_all_else(stress_build, tmp_path, format):
+    options = ["--withhold-test-labels", "--where=backup=no", "--set=costs.trip=500"]
+    main(["export", str(stress_build), str(folder := tmp_path / "release"), f"--format={format}", *options])
+    assert not stored_labels(folder, format, "test") and len(stored_labels(folder, format, "val")) == 19
+    own = tegva.open(folder, test_labels=True)
+    expected = tegva.open(stress_build, where="backup=no").relabel(costs={"trip": 500})
+    for split in ("val", "test"):
+        assert 0 < len(own[split]) < len(tegva.open(stress_build)[split])
+        names = set(expected[split].names) - {"item_id", "item_serial"}
+        np.testing.assert_equal(own[split].arrays(names), expected[split].arrays(names))
+    with pytest.raises(InputError, match="exported without the labels"):
+        evaluate(folder, split="test")
+    assert write_template(folder, tmp_path / "costs.csv", "test") == expected.test.counts["candidates"]
+    tegva.export(folder, tmp_path / "again", "splits")
+    assert '"test_labels_withheld": true' in (tmp_path / "again/splits.json").read_text("utf-8")

@@ -115,3 +115,17 @@ def test_a_failed_check_is_written_down_and_exits_1(tmp_path, capsys):
 def test_the_committed_datasheets_describe_todays_builds(name, full_builds):
     committed = read(Path(__file__).parents[2] / "datasheet" / name / "DATASHEET.md")
     assert tegva.open(full_builds[name]).manifest.content_hash in committed, "run scripts/upkeep/write_datasheets.py"
+
+
+@pytest.mark.long
+def test_it_describes_what_an_export_with_the_same_options_holds(stress_build, tmp_path):
+    options = ["--set=costs.trip=500", "--temperature=2", "--where=backup=no", "--title=Mine", "--data-version=2.0.0"]
+    main(["export", str(stress_build), str(tmp_path), "--format=parquet", *options])
+    main(["datasheet", str(stress_build), str(tmp_path), "--sample=0", *options])
+    text, figures = read(tmp_path / "DATASHEET.md"), tegva.stats(tmp_path)
+    assert text.startswith("# Datasheet: Mine\n") and "- Version: 2.0.0\n" in text
+    assert "only these episodes: backup=no. It is relabelled with costs.trip = 500, temperature = 2." in text
+    assert f"The set holds {figures['all.decisions']} decisions" in text
+    assert f"belief | {100 * figures['dev.amb.belief.gather_optimal_share']:.1f} % [" in text
+    assert "| A trip, which ends the rollout | 500 |" in text
+    assert "    tegva build OUT --recipe stress --set episodes=40\n" in text

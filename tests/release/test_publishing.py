@@ -7,11 +7,13 @@ import sys
 from datetime import date
 
 import pytest
+import yaml
 
 import tegva
+from tegva.cli import main
 from tegva.errors import InputError
 from tegva.recipe import load_recipe
-from tegva.release.exports.licences import hub_licence
+from tegva.release.exports.licences import hub_licence, spdx_licence
 from tests.dataset.random_tables import random_tables, write_build
 from tests.pipeline.helpers import environment, posix_only
 
@@ -108,3 +110,39 @@ def test_metadata_that_croissant_would_reject_is_refused(small_build, tmp_path, 
 )
 def test_a_licence_becomes_an_id_that_the_hub_takes(text, header):
     assert list(hub_licence(text).values()) == header
+
+
+@pytest.mark.parametrize(
+    ("text", "spdx"),
+    [("cc by 4.0", "CC-BY-4.0"), ("odbl", "ODbL-1.0"), ("CC0", "CC0-1.0"), ("gpl", None), ("", None)],
+)
+def test_a_licence_becomes_an_spdx_id_or_none(text, spdx):
+    assert spdx_licence(text) == spdx
+
+
+def test_the_citation_and_zenodo_say_what_was_stated_as_text(small_build, tmp_path):
+    title, authors = 'no: "<b>é" #', ["Family, Given", "1e3", "1e3"]
+    options = [f"--title={title}", "--licence=cc by 4.0", "--purpose=<i>", "--published=2027-01-31"]
+    main(["export", str(small_build), str(tmp_path), "--format=parquet", *options, *(f"--author={a}" for a in authors)])
+    cited = yaml.safe_load((tmp_path / "CITATION.cff").read_bytes())
+    zenodo, croissant = (json.loads((tmp_path / name).read_bytes()) for name in (".zenodo.json", "croissant.json"))
+    card = next(yaml.safe_load_all((tmp_path / "README.md").read_bytes()))
+    assert cited["title"] == zenodo["title"] == croissant["name"] == card["pretty_name"] == title
+    assert cited["date-released"] == zenodo["publication_date"] == croissant["datePublished"] == "2027-01-31"
+    assert cited["authors"] == [{"family-names": "Family", "given-names": "Given"}, {"name": "1e3"}]
+    assert [creator["name"] for creator in zenodo["creators"]] == authors[:2]
+    assert (cited["license"], zenodo["license"], zenodo["access_right"]) == ("CC-BY-4.0", "cc-by-4.0", "open")
+    assert "<p>Purpose: &lt;i&gt;</p>" in zenodo["description"]
+    assert all(part in cited["abstract"] for part in (*CREDITED, tegva.open(small_build).manifest.content_hash))
+    assert '\n# no: "&lt;b&gt;é" \\#\n' in (tmp_path / "README.md").read_text("utf-8")
+
+
+def test_a_folder_keeps_its_citation_and_a_deposit_without_a_licence_is_closed(small_build, tmp_path, capsys):
+    (tmp_path / "CITATION.cff").write_text("mine")
+    main(["export", str(small_build), str(tmp_path), "--format=splits"])
+    assert "Kept the folder's own CITATION.cff," in capsys.readouterr().err
+    assert (tmp_path / "CITATION.cff").read_text() == "mine"
+    zenodo = json.loads((tmp_path / ".zenodo.json").read_bytes())
+    assert zenodo["access_right"] == "closed" and "license" not in zenodo
+    tegva.export(small_build, tmp_path, "splits", overwrite=True)
+    assert yaml.safe_load((tmp_path / "CITATION.cff").read_bytes())["authors"] == [{"name": "anonymous"}]

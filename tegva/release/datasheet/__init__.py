@@ -2,11 +2,14 @@
 
 import os
 from collections.abc import Sequence
+from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
+from tegva.dataset.reader import Dataset, Location
 from tegva.pipeline.checks.findings import CheckReport
 from tegva.pipeline.checks.running import check
+from tegva.release.about import About
 from tegva.release.datasheet import facts, plots, rendering
 from tegva.release.exports.destination import staged
 from tegva.statistics.pool import build_of, development_pool, open_for_statistics
@@ -22,7 +25,7 @@ class Datasheet(NamedTuple):
 
 
 def datasheet(
-    path: str | os.PathLike[str],
+    path: Dataset | Location,
     dest: str | os.PathLike[str],
     *,
     title: str | None = None,
@@ -31,6 +34,9 @@ def datasheet(
     purpose: str | None = None,
     funding: str | None = None,
     contact: str | None = None,
+    url: str | None = None,
+    data_version: str | None = None,
+    published: date | str | None = None,
     kernel: str | os.PathLike[str] | None = None,
     follow_up: str | os.PathLike[str] | None = None,
     sample: int = 16,
@@ -39,23 +45,17 @@ def datasheet(
 ) -> Datasheet:
     """Check a build, and write its datasheet into the folder `dest`. A failed check is reported in it.
 
-    The options from `title` to `contact` are plain text; what is omitted appears as not stated. `kernel`, `follow_up`
-    and `sample` are those of `tegva.check`.
+    An open dataset is described with its episodes and labels. The options from `title` to `published` are plain
+    text, as for `tegva.export`. `kernel`, `follow_up` and `sample` are those of `tegva.check`.
     """
+    texts = {"title": title, "license": license, "purpose": purpose, "funding": funding, "contact": contact}
+    about = About.checked(authors, published, url=url, data_version=data_version, **texts)
     data = open_for_statistics(path)
     build = build_of(data, "a datasheet")
-    names = (authors,) if isinstance(authors, str) else authors
-    stated = {"license": license, "purpose": purpose, "funding": funding, "contact": contact, "title": title}
-    context = {name: (text or "").strip() for name, text in stated.items()}
     with staged(dest, "datasheet", FILES, overwrite) as folder:
-        checks = check(path, kernel=kernel, follow_up=follow_up, sample=sample, progress=progress)
+        checks = check(build.storage.location, kernel=kernel, follow_up=follow_up, sample=sample, progress=progress)
         pool = development_pool(data)
-        markdown = rendering.markdown(
-            **context,
-            authors=[name for name in names if name.strip()],
-            checks=checks,
-            **facts.measured(data, build, pool),
-        )
+        markdown = rendering.markdown(about=about, checks=checks, **facts.measured(data, build, pool))
         pictures = plots.draw_all(pool)
         for name, text in {**pictures, MARKDOWN: markdown, PAGE: rendering.page(markdown, pictures)}.items():
             (folder / name).write_text(text, encoding="utf-8", errors="replace", newline="\n")

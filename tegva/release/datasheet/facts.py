@@ -9,6 +9,7 @@ from tegva import __version__, vocabulary
 from tegva.dataset import columns, fields, split_rule
 from tegva.dataset.reader import Dataset
 from tegva.dataset.sources import BuildSource
+from tegva.dataset.subsets import selection_text
 from tegva.recipe import Recipe, recipe_options, recipe_text
 from tegva.recipe.fields import split_follow_up
 from tegva.release.credit import CREDIT
@@ -40,7 +41,8 @@ def measured(data: Dataset, build: BuildSource, pool: Pool) -> dict[str, Any]:
         "credit": CREDIT,
         "recipe": recipe,
         "recipe_text": recipe_text(recipe),
-        "command": rebuild_command(recipe, on_kernel=bool(build.manifest.plan.kernel_sha256)),
+        "command": rebuild_command(_portable(build.built_recipe), on_kernel=bool(build.manifest.plan.kernel_sha256)),
+        "departures": _departures(data, build),
         "manifest": build.manifest,
         "plan": build.manifest.plan,
         "megabytes": _megabytes(build.manifest),
@@ -52,6 +54,20 @@ def measured(data: Dataset, build: BuildSource, pool: Pool) -> dict[str, Any]:
         "v": vocabulary,
         "vocabulary": data.vocabulary,
     }
+
+
+def _departures(data: Dataset, build: BuildSource) -> list[str]:
+    """How the described set differs from the stored build."""
+    provenance, built = data.provenance, _labelling(BuildSource(build.storage, build.manifest))
+    changes = ", ".join(f"{key} = {value:g}" for key, value in _labelling(build).items() if value != built.get(key))
+    subset = [f"It has only these episodes: {selection_text(provenance['where'])}."] if "where" in provenance else []
+    return [*subset, *[f"It is relabelled with {changes}."] * bool(changes)]
+
+
+def _labelling(source: BuildSource) -> dict[str, float]:
+    costs = {f"costs.{name}": weight for name, weight in source.recipe.costs.model_dump().items()}
+    posterior = {"temperature": source.temperature, "shift": source.shift}
+    return {**costs, "horizon": source.recipe.horizon, **posterior}
 
 
 def rebuild_command(recipe: Recipe, on_kernel: bool) -> str:

@@ -1,15 +1,17 @@
 """Copies of a dataset that a stranger can read without tegva."""
 
 import os
-import re
 from collections.abc import Callable, Sequence
 from datetime import date
 from importlib import import_module
 from pathlib import Path
 from typing import Literal, get_args
 
+from tegva.dataset.exported import WITHHELD
 from tegva.dataset.reader import Dataset, Location, open_dataset
 from tegva.errors import InputError
+from tegva.release.about import About
+from tegva.release.exports import citation
 from tegva.release.exports.destination import staged
 from tegva.release.exports.release import Release
 
@@ -23,34 +25,37 @@ def export(
     format: Format = "npz",
     *,
     overwrite: bool = False,
-    license: str | None = None,
+    withhold_test_labels: bool = False,
+    title: str | None = None,
     authors: Sequence[str] = (),
+    license: str | None = None,
+    purpose: str | None = None,
+    funding: str | None = None,
+    contact: str | None = None,
     url: str | None = None,
-    data_version: str = "1.0.0",
+    data_version: str | None = None,
     published: date | str | None = None,
     notify: Callable[[str], None] = lambda name: None,
 ) -> list[Path]:
     """Write all three splits into the folder `dest`, with labels, hidden fields and look-ahead slots.
 
-    An open dataset is written with its labels and its scaling. The files appear only once all are complete.
-    `url`, `data_version` and the day it is `published` (today by default) are for Parquet's Croissant metadata.
-    `notify` is told what is being written. Returns the files' paths.
+    An open dataset is written with its episodes, labels and scaling. The files appear only once all are complete.
+    The options from `title` to `published` are plain text for the metadata, the citation file and Zenodo. Without
+    `overwrite`, the folder's own citation file and Zenodo metadata are kept.
+    `notify` is told what is being written. Returns the paths of the format's own files.
     """
     if format not in get_args(Format):
         raise InputError(f"There is no format {format!r}. The formats are: {', '.join(get_args(Format))}.")
-    if not re.fullmatch(r"\d+\.\d+\.\d+([-+][0-9A-Za-z.+-]+)?", data_version):
-        raise InputError(f"The data's version has three numbers, such as 1.0.0, not {data_version!r}.")
-    if url is not None and not re.fullmatch(r"https?://\S+", url):
-        raise InputError(f"The URL is the address of the dataset's page, starting with https://, not {url!r}.")
-    try:
-        day = published if isinstance(published, date) else date.fromisoformat(published or str(date.today()))
-    except ValueError:
-        raise InputError(f"Give the day of publication as YEAR-MM-DD, such as 2027-01-31, not {published!r}.") from None
+    texts = {"title": title, "license": license, "purpose": purpose, "funding": funding, "contact": contact}
+    about = About.checked(authors, published or date.today(), url=url, data_version=data_version, **texts)
     data = source if isinstance(source, Dataset) else open_dataset(source)
-    names = (authors,) if isinstance(authors, str) else tuple(authors)
-    everything = data.reopen(hidden=True, look_ahead=True, test_labels=True)
-    release = Release(everything, license, names, notify, url, data_version, day)
-    writer = import_module(f"{__name__}.{WRITERS[format]}")
-    with staged(dest, format, writer.FILES, overwrite) as folder:
+    withheld = withhold_test_labels or data.provenance.get(WITHHELD, False)
+    release = Release(data.reopen(hidden=True, look_ahead=True, test_labels=not withheld), about, withheld, notify)
+    writer, target = import_module(f"{__name__}.{WRITERS[format]}"), Path(dest).expanduser()
+    kept = () if overwrite else citation.already_in(target)
+    cited = {name: text for name, text in citation.citation_files(release).items() if name not in kept}
+    with staged(dest, format, [*cited, *writer.FILES], overwrite) as folder:
         writer.write(release, folder)
-    return [Path(dest).expanduser() / name for name in writer.FILES]
+        for name, text in cited.items():
+            (folder / name).write_bytes(text.encode())
+    return [target / name for name in writer.FILES]

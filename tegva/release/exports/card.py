@@ -9,16 +9,12 @@ import yaml
 
 from tegva.dataset.parquet_folder import table_file
 from tegva.dataset.split_rule import RULE, SPLITS
-from tegva.release.credit import CREDIT
+from tegva.release.credit import CREDIT, SUMMARY
 from tegva.release.exports.licences import hub_licence
 from tegva.release.exports.release import Release
 from tegva.release.exports.release_tables import DESCRIPTIONS, RELEASE_COLUMNS
+from tegva.tabular import markdown_text
 
-TITLE = "TE-GvA"
-SUMMARY = (
-    "Counterfactual gather-or-act decisions on the Tennessee Eastman process. At each decision a defender holds "
-    "evidence that expires, and each action it could take is labelled with its cost in simulated rollouts."
-)
 _USE = """\
 ## Use
 
@@ -29,11 +25,12 @@ candidates = load_dataset("PATH/TO/THIS/FOLDER", "candidates", split="train")
 ```
 
 Tables join on `seed` and `step`. A model may read only the columns whose role is **input**. A **label** is an outcome,
-a **hidden** column is for scoring only, and a **record** is bookkeeping or tells what the behaviour policy did. The
-test split comes with its labels.
+a **hidden** column is for scoring only, and a **record** is bookkeeping or tells what the behaviour policy did.
+{test_split}
 
 `vocabulary.json` names the columns of `payload` (`vocab.payload_layout`) and of `cand_features`
 (`vocab.action_columns`), and holds the scaler and the recipe. `croissant.json` has each file's checksum."""
+_WITHHELD = "The test split's labels are withheld: its label columns are null, and it has no rollouts."
 
 
 def dataset_card(release: Release, folder: Path) -> str:
@@ -47,10 +44,11 @@ def dataset_card(release: Release, folder: Path) -> str:
     ]
     sections = [
         f"---\n{yaml.safe_dump(_header(release, rows), sort_keys=False)}---",
-        f"# {TITLE}\n\n{SUMMARY}\n\n{CREDIT}",
+        f"# {markdown_text(release.title)}\n\n{SUMMARY}\n\n{CREDIT}",
+        *(f"{heading}: {markdown_text(text)}" for heading, text in release.about.answers.items()),
         _markdown_table(["Table", *SPLITS, "Content"], sizes),
         f"An episode's split follows from its seed: `{RULE}`.",
-        _USE,
+        _USE.format(test_split=_WITHHELD if release.withholds_test_labels else "The test split comes with its labels."),
         f"## Provenance\n\n{_provenance(release)}",
         "## Columns",
         *(f"### {table}\n\n{_columns(table)}" for table in DESCRIPTIONS),
@@ -65,8 +63,8 @@ def _header(release: Release, rows: dict[str, dict[str, int]]) -> dict[str, Any]
         for table, counts in rows.items()
         if (files := [{"split": split, "path": table_file(table, split)} for split, n in counts.items() if n])
     ]
-    licence = hub_licence(release.license) if release.license else {}
-    return {"pretty_name": TITLE, **licence, "tags": ["tabular", "synthetic"], "configs": configs}
+    licence = hub_licence(release.about.license) if release.about.license else {}
+    return {"pretty_name": release.title, **licence, "tags": ["tabular", "synthetic"], "configs": configs}
 
 
 def _provenance(release: Release) -> str:

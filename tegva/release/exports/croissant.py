@@ -9,8 +9,7 @@ import pyarrow.parquet as pq
 from tegva.dataset.columns import Column
 from tegva.dataset.parquet_folder import table_file
 from tegva.dataset.split_rule import RULE, SPLITS
-from tegva.release.credit import CREDIT
-from tegva.release.exports.card import SUMMARY, TITLE
+from tegva.release.credit import CREDIT, SUMMARY
 from tegva.release.exports.release import Release, file_checksum
 from tegva.release.exports.release_tables import DESCRIPTIONS, RELEASE_COLUMNS
 
@@ -39,19 +38,19 @@ _CONTEXT = {
 def croissant(release: Release, folder: Path) -> dict[str, Any]:
     """Describes the Parquet files that are in `folder`."""
     credits = {
-        "url": release.url,
-        "license": release.license,
-        "creator": [{"@type": "sc:Person", "name": author} for author in release.authors],
+        "url": release.about.url,
+        "license": release.about.license,
+        "creator": [{"@type": "sc:Person", "name": author} for author in release.about.authors],
     }
     return {
         "@context": _CONTEXT,
         "@type": "sc:Dataset",
         "conformsTo": "http://mlcommons.org/croissant/1.0",
-        "name": TITLE,
+        "name": release.title,
         "description": f"{SUMMARY} Splits: {RULE}. Content hash of the build: {release.provenance['content_hash']}.",
         "creditText": CREDIT,
         "version": release.data_version,
-        "datePublished": release.published.isoformat(),
+        "datePublished": release.about.published,
         **{key: value for key, value in credits.items() if value},
         "distribution": [
             *(_file_object(folder, table_file(table, split)) for table in DESCRIPTIONS for split in SPLITS),

@@ -9,9 +9,9 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from tegva.dataset.fields import ARRAYS, PUBLISHED_ARRAYS, SLOTS
+from tegva.dataset.fields import ARRAYS, SLOTS
 from tegva.dataset.split import Split
-from tegva.release.exports.release import Release, array_blocks, numbered_items
+from tegva.release.exports.release import Release, array_blocks, numbered_items, published_arrays
 
 FILES = ("dataset.h5",)
 _CHUNK_BYTES = 1 << 19  # within a reader's default cache
@@ -33,7 +33,7 @@ def _write_file(release: Release, path: Path) -> None:
         file.attrs["meta"] = json.dumps(release.meta())
         for name, split in release.data.items():
             group = file.create_group(name)
-            for array in PUBLISHED_ARRAYS:
+            for array in published_arrays(split):
                 release.notify(f"{FILES[0]}: {name}/{array}")
                 for block in _item_ids(split, group) if array == "item_id" else array_blocks(split, array):
                     _append(group, array, block)

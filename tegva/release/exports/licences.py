@@ -1,6 +1,8 @@
-"""A user's licence text, as the Hugging Face Hub takes it: one of its lower-case ids, or `other` with a name."""
+"""A user's licence text, as the Hugging Face Hub takes it and as an SPDX id."""
 
 import re
+
+from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
 
 HUB_IDS = re.compile(
     r"cc|cc0-1\.0|cc-by-(2\.0|2\.5|3\.0|4\.0)|cc-by-(sa|nc-nd)-[34]\.0|cc-by-nc(-sa)?-[234]\.0|cc-by-nd-4\.0"
@@ -9,14 +11,29 @@ HUB_IDS = re.compile(
     r"|gpl|gpl-[23]\.0|agpl-3\.0|lgpl|lgpl-(2\.1|3\.0)|gfdl|unlicense|wtfpl|zlib|other|unknown"
 )
 OTHER_SPELLINGS = {"cc0": "cc0-1.0", "odbl-1.0": "odbl", "odc-by-1.0": "odc-by", "pddl-1.0": "pddl"}
+_SPDX_SPELLINGS = {hub: other for other, hub in OTHER_SPELLINGS.items() if other.endswith("-1.0")}
 
 
 def hub_licence(text: str) -> dict[str, str]:
+    """One of its lower-case ids, or `other` with a name."""
     name = "-".join(re.findall(r"[a-z0-9.]+", text.lower()))
     known = re.sub(r"-licen[cs]e\b", "", name)
     known = OTHER_SPELLINGS.get(known, known)
     if HUB_IDS.fullmatch(known):
         return {"license": known}
-    if re.fullmatch(r"https://\S+", text):
+    if is_link(text):
         return {"license": "other", "license_name": "see-link", "license_link": text}
     return {"license": "other", "license_name": name or "other"}
+
+
+def spdx_licence(text: str) -> str | None:
+    """Of the licences that the Hub knows, which are those that data usually have."""
+    known = hub_licence(text)["license"]
+    try:
+        return canonicalize_license_expression(_SPDX_SPELLINGS.get(known, known))
+    except InvalidLicenseExpression:
+        return None
+
+
+def is_link(text: str) -> bool:
+    return bool(re.fullmatch(r"https://\S+", text))

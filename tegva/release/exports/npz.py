@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from tegva.dataset.exported import META
-from tegva.dataset.fields import ARRAYS, PUBLISHED_ARRAYS, SLOTS, array_shape
+from tegva.dataset.fields import ARRAYS, SLOTS, array_shape
 from tegva.dataset.npz_folder import ids_file
 from tegva.dataset.split import Split
 from tegva.dataset.split_rule import SPLITS
 from tegva.errors import InputError
-from tegva.release.exports.release import Release, array_blocks, numbered_items
+from tegva.release.exports.release import Release, array_blocks, numbered_items, published_arrays
 
 FILES = (*(name for split in SPLITS for name in (f"{split}.npz", ids_file(split))), META)
 
@@ -24,7 +24,7 @@ def write(release: Release, folder: Path) -> None:
         raise InputError("The published npz layout holds scaled payloads. For unscaled ones, export hdf5 or parquet.")
     for name, split in release.data.items():
         with zipfile.ZipFile(folder / f"{name}.npz", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-            for array in PUBLISHED_ARRAYS:
+            for array in published_arrays(split):
                 release.notify(f"{name}.npz: {array}")
                 blocks = _item_ids(split, folder / ids_file(name)) if array == "item_id" else array_blocks(split, array)
                 _write_member(archive, split, array, blocks)

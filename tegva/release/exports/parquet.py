@@ -4,6 +4,8 @@ import json
 from contextlib import ExitStack
 from pathlib import Path
 
+import pyarrow as pa
+
 from tegva.dataset.parquet_folder import table_file
 from tegva.dataset.split import Split
 from tegva.dataset.split_rule import SPLITS
@@ -24,8 +26,9 @@ FILES = (
 def write(release: Release, folder: Path) -> None:
     for table in DESCRIPTIONS:
         (folder / table).mkdir()
+    schemas: dict[str, pa.Schema] = {}
     for split in release.data.values():
-        _write_tables(release, split, folder)
+        _write_tables(release, split, folder, schemas)
     texts = {
         "vocabulary.json": json.dumps(release.meta(), indent=1),
         "README.md": dataset_card(release, folder),
@@ -35,13 +38,15 @@ def write(release: Release, folder: Path) -> None:
         (folder / name).write_bytes(f"{text}\n".encode())
 
 
-def _write_tables(release: Release, split: Split, folder: Path) -> None:
+def _write_tables(release: Release, split: Split, folder: Path, schemas: dict[str, pa.Schema]) -> None:
+    """Every split has the first one's columns, as `datasets` requires. Those that it withholds are null."""
     writers = {}
     with ExitStack() as files:
         for table, block in release_blocks(split):
+            schema = schemas.setdefault(table, block.schema)
             if table not in writers:
                 release.notify(table_file(table, split.name))
-                path = folder / table_file(table, split.name)
-                writers[table] = files.enter_context(parquet_writer(path, block.schema))
+                writers[table] = files.enter_context(parquet_writer(folder / table_file(table, split.name), schema))
             if len(block):
-                writers[table].write_table(block)
+                no_rows = pa.Table.from_batches([], schema)
+                writers[table].write_table(pa.concat_tables([no_rows, block], promote_options="default"))

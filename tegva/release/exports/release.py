@@ -3,18 +3,19 @@
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tegva.dataset.fields import ARRAYS
+from tegva.dataset.exported import WITHHELD
+from tegva.dataset.fields import ARRAYS, PUBLISHED_ARRAYS
 from tegva.dataset.labels import Arrays
 from tegva.dataset.reader import Dataset
 from tegva.dataset.split import Split
 from tegva.dataset.split_rule import FRACTIONS
+from tegva.release.about import About
 from tegva.release.credit import CREDIT
 
 LABEL_FORMAT = "tep-decision-labels/3"
@@ -23,18 +24,25 @@ _BLOCK_ROWS = 128
 
 @dataclass(frozen=True)
 class Release:
-    data: Dataset  # with nothing withheld
-    license: str | None
-    authors: tuple[str, ...]
+    data: Dataset  # with all that is to be written
+    about: About
+    withholds_test_labels: bool
     notify: Callable[[str], None]
-    url: str | None
-    data_version: str
-    published: date
+
+    @property
+    def title(self) -> str:
+        return self.about.title or "TE-GvA"
+
+    @property
+    def data_version(self) -> str:
+        return self.about.data_version or "1.0.0"
 
     @property
     def provenance(self) -> dict[str, Any]:
-        credits = {"license": self.license, "authors": list(self.authors), "credit": CREDIT}
-        return self.data.provenance | {key: value for key, value in credits.items() if value}
+        """Without the day, so that the same data give the same files."""
+        stated = self.about._replace(published=None)._asdict() | {"authors": list(self.about.authors)}
+        added = stated | {"credit": CREDIT, WITHHELD: self.withholds_test_labels}
+        return self.data.provenance | {key: value for key, value in added.items() if value}
 
     def meta(self) -> dict[str, Any]:
         labels = [name.removeprefix("y_") for name, field in ARRAYS.items() if field.role == "label"]
@@ -55,6 +63,11 @@ class Release:
 def _split_meta(split: Split) -> dict[str, Any]:
     seeds = np.unique(split.array("dec_episode_seed")).tolist()
     return split.counts | {"seeds": seeds, "action_columns": split.vocabulary.action_columns}
+
+
+def published_arrays(split: Split) -> list[str]:
+    """Withheld labels are left out, since a NaN in their place could pass for a label."""
+    return [name for name in PUBLISHED_ARRAYS if name in split.names]
 
 
 def array_blocks(split: Split, name: str) -> Iterator[np.ndarray]:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from tegva import vocabulary as v
 from tegva.dataset import arrow
-from tegva.dataset.columns import COLUMNS, Column
+from tegva.dataset.columns import COLUMNS, TABLE_ROLES, Column
 from tegva.dataset.evidence import is_valid
 from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS
 from tegva.dataset.parquet_folder import EVIDENCE_TABLES
@@ -73,13 +73,16 @@ DESCRIPTIONS = {
 
 
 def release_blocks(split: Split) -> Iterator[tuple[str, pa.Table]]:
-    """Pieces of every table of a split, each table's in order."""
+    """Pieces of every table of a split, each table's in order. What the split withholds is left out."""
     for name in COLUMNS:
-        done = 0
+        if TABLE_ROLES.get(name) == "label" and "y_J" not in split.names:
+            yield name, pa.table({})
+            continue
+        done, added = 0, [array for array in _ADDED_ARRAYS.get(name, ()) if array in split.names]
         for block in split.table_blocks(name):
-            if name in _ADDED_ARRAYS:
+            if added:
                 decisions = _decision_count(block)
-                for column, values in split.arrays(_ADDED_ARRAYS[name], slice(done, done + decisions)).items():
+                for column, values in split.arrays(added, slice(done, done + decisions)).items():
                     block = block.append_column(column, arrow.from_numpy(values))
                 done += decisions
             yield name, block

@@ -1,0 +1,91 @@
+"""The options that `export` and `datasheet` share, so that a datasheet can describe what was exported."""
+
+import sys
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+from tegva.cli.options import Repeated, TrainWhere, Where
+
+if TYPE_CHECKING:
+    from tegva.dataset.reader import Dataset
+
+
+@dataclass(frozen=True)
+class Content:
+    """The episodes and labels of a release.
+
+    Parameters
+    ----------
+    assignments
+        Relabel first, with horizon=SECONDS or costs.NAME=WEIGHT. May be repeated.
+    temperature
+        Relabel first, with the posterior's log-likelihood ratio times this.
+    shift
+        Relabel first, with this added to the log-odds of the link cause.
+    """
+
+    assignments: Annotated[Repeated, Parameter(name="--set")] = ()
+    temperature: float | None = None
+    shift: float | None = None
+    where: Where = ()
+    train_where: TrainWhere = ()
+
+    def open(self, path: str, **options: Any) -> "Dataset":
+        import tegva
+        from tegva.dataset.relabelling import relabel_arguments
+        from tegva.recipe import parse_overrides
+
+        data = tegva.open(path, where=self.where, train_where=self.train_where or None, **options)
+        posterior = {"temperature": self.temperature, "shift": self.shift}
+        labels = relabel_arguments(parse_overrides(self.assignments))
+        labels |= {name: value for name, value in posterior.items() if value is not None}
+        return data.relabel(**labels) if labels else data
+
+
+@dataclass(frozen=True)
+class Credits:
+    """What its makers say of a release.
+
+    Parameters
+    ----------
+    title
+        The dataset's name.
+    authors
+        An author, best as "Family, Given". May be repeated.
+    license
+        The data's licence, such as CC-BY-4.0.
+    purpose
+        Why the dataset was made.
+    funding
+        Who funded it.
+    contact
+        Whom to ask about it.
+    url
+        The address of the dataset's page.
+    data_version
+        The version of this release of the data. In an export, 1.0.0 by default.
+    published
+        The day of publication as YEAR-MM-DD. In an export, today by default.
+    """
+
+    title: str | None = None
+    authors: Annotated[Repeated, Parameter(name="--author")] = ()
+    license: Annotated[str | None, Parameter(alias="--licence")] = None
+    purpose: str | None = None
+    funding: str | None = None
+    contact: str | None = None
+    url: str | None = None
+    data_version: str | None = None
+    published: str | None = None
+
+    def remind(self, *also_needed: str) -> None:
+        needed = {"author": self.authors, **{name: getattr(self, name) for name in ("license", *also_needed)}}
+        if missing := ", ".join(f"--{name}" for name, given in needed.items() if not given):
+            print(f"Before publishing, write it again with --overwrite and {missing}.", file=sys.stderr)
+
+
+ContentOptions = Annotated[Content, Parameter(name="*", group="Episodes and labels")]
+CreditOptions = Annotated[Credits, Parameter(name="*", group="Title and credit")]
+AS_BUILT, UNSTATED = Content(), Credits()

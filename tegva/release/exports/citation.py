@@ -1,0 +1,89 @@
+"""How to cite an export, as a Citation File Format 1.2.0 file and as Zenodo's deposit metadata."""
+
+import html
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from tegva.release.credit import AUTHOR, CREDIT, DATASET_DOI, PAPER, PAPER_ID, SUMMARY
+from tegva.release.exports.licences import is_link, spdx_licence
+from tegva.release.exports.release import Release
+
+FILES = CITATION, ZENODO = "CITATION.cff", ".zenodo.json"
+_PAPER_PAGE = f"https://arxiv.org/abs/{PAPER_ID}"
+_KEYWORDS = ["Tennessee Eastman process", "incident response", "counterfactual labels", "value of information"]
+
+
+def citation_files(release: Release) -> dict[str, str]:
+    """They are the same for every format, so several formats can share a folder."""
+    return {
+        CITATION: yaml.safe_dump(_stated(_citation(release)), sort_keys=False, default_style='"', width=120),
+        ZENODO: json.dumps(_stated(_zenodo(release)), indent=1) + "\n",
+    }
+
+
+def already_in(folder: str | os.PathLike[str]) -> list[str]:
+    return [name for name in FILES if os.path.lexists(Path(folder, name).expanduser())]
+
+
+def _citation(release: Release) -> dict[str, Any]:
+    about = release.about
+    return {
+        "cff-version": "1.2.0",
+        "message": "If you use this dataset, please cite it and the paper among its references.",
+        "type": "dataset",
+        "title": release.title,
+        "abstract": "\n\n".join(_paragraphs(release)),
+        "authors": list(map(_author, _authors(release))),
+        "version": release.data_version,
+        "date-released": release.about.published,
+        "license": spdx_licence(about.license or ""),
+        "license-url": about.license if is_link(about.license or "") else None,
+        "url": about.url,
+        "keywords": _KEYWORDS,
+        "references": [
+            {"type": "article", "title": PAPER, "authors": [_author(AUTHOR)], "url": _PAPER_PAGE},
+            {"type": "data", "title": "TE-GvA", "authors": [_author(AUTHOR)], "doi": DATASET_DOI},
+        ],
+    }
+
+
+def _zenodo(release: Release) -> dict[str, Any]:
+    licence = spdx_licence(release.about.license or "")
+    return {
+        "upload_type": "dataset",
+        "title": release.title,
+        "description": "".join(f"<p>{html.escape(text)}</p>" for text in _paragraphs(release)),
+        "creators": [{"name": name} for name in _authors(release)],
+        "version": release.data_version,
+        "publication_date": release.about.published,
+        "access_right": "open" if licence else "closed",  # an open deposit without a licence would get Zenodo's default
+        "license": licence and licence.lower(),
+        "keywords": _KEYWORDS,
+        "related_identifiers": [
+            {"identifier": identifier, "relation": "references"} for identifier in (f"arXiv:{PAPER_ID}", DATASET_DOI)
+        ],
+    }
+
+
+def _paragraphs(release: Release) -> list[str]:
+    answers = release.about.answers | {"Content hash of the build": release.provenance.get("content_hash")}
+    return [SUMMARY, *(f"{name}: {text}" for name, text in answers.items() if text), CREDIT]
+
+
+def _authors(release: Release) -> list[str]:
+    """Both formats need one, and neither takes the same twice."""
+    return list(dict.fromkeys(release.about.authors)) or ["anonymous"]
+
+
+def _author(name: str) -> dict[str, str]:
+    """Only `Family, Given` says which part is which."""
+    parts = [part.strip() for part in name.split(",")]
+    return {"family-names": parts[0], "given-names": parts[1]} if len(parts) == 2 and all(parts) else {"name": name}
+
+
+def _stated(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value}
