@@ -149,4 +149,4 @@ def _estimate_text(estimate: Any) -> str:
         f"({duration_text(estimate.cpu_seconds)} of CPU), without scoring rules or playing policies\n"
         f"Disk      about {size_text(estimate.size)} when finished\n"
         "Estimated from a few episodes of each build on this machine. Nothing was written."
-    )
+    ) + "".join(f"\n\n{notice}" for notice in estimate.notices)

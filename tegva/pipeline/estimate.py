@@ -19,7 +19,7 @@ from tegva.recipe import load_recipe
 from tegva.recipe.loading import RecipeSource
 from tegva.simulation.settings import Settings
 from tegva.store import parts
-from tegva.store.storage import open_storage
+from tegva.store.storage import Storage, open_storage
 from tegva.versions import notices_for
 
 SAMPLE_PARTS = 3
@@ -62,12 +62,20 @@ def estimate(
     check_workers(workers, ray)
     overrides = with_flags(overrides, episodes=episodes, first_seed=first_seed, replicates=replicates)
     request = planning.resolve(storage, recipe, overrides, kernel)
+    return estimate_request(
+        storage, request, request.plan.seeds[: SAMPLE_PARTS * request.plan.part_size], workers, share
+    )
+
+
+def estimate_request(
+    storage: Storage, request: planning.Request, sample: range, workers: int | None, share: slice | None = None
+) -> Estimate:
+    """Scaled up from the episodes with the seeds in `sample`."""
     plan = request.plan
     superseded = request.stored and request.stored.settings_digest != plan.settings_digest
     stored = {} if superseded else stored_lengths(storage.sizes(parts.FOLDER))
     own_parts = plan.parts()[share or slice(None)]
     to_simulate = sum(max(0, len(seeds) - stored.get(seeds.start, 0)) for seeds in own_parts)
-    sample = plan.seeds[: SAMPLE_PARTS * plan.part_size]
     with open_runner(1, None, users_code=request.follow_up_source is not None) as runner:
         ((simulating, assembling, size),) = runner.map(partial(_measure, request.settings()), [sample])
     workers = workers or usable_cores()

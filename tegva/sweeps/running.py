@@ -15,7 +15,7 @@ from tegva.dataset.scaler import Scaler
 from tegva.dataset.subsets import Where, conditions
 from tegva.errors import InputError
 from tegva.pipeline.build import check_workers, run_build, with_flags
-from tegva.pipeline.estimate import estimate
+from tegva.pipeline.estimate import SAMPLE_PARTS, estimate_request
 from tegva.pipeline.progress import Progress
 from tegva.pipeline.runners import open_runner, usable_cores
 from tegva.recipe import names
@@ -26,6 +26,7 @@ from tegva.sweeps.grid import MAX_CELLS
 from tegva.sweeps.planning import PLAN, SweepPlan, plan_sweep
 from tegva.sweeps.results import Sweep, SweepCell
 from tegva.tabular import Table
+from tegva.versions import notices_for
 
 RESULTS = CELLS, DIFFERENCES, PLOT, FIGURES = "cells.csv", "differences.csv", "sweep.png", "sweep.csv"
 USUAL_FIGURES = (
@@ -49,6 +50,7 @@ class SweepEstimate:
     cpu_seconds: float
     wall_seconds: float
     size: int  # bytes
+    notices: list[str]  # what the builds would warn of
 
 
 def sweep(
@@ -95,14 +97,14 @@ def sweep(
         evaluate, play, where, train_where, rules, load, *own, scaler, hand_over, plan.kernel, local_workers
     ).checked()
     _check_figures(figures, scoring)
-    if dry_run:
-        return _estimate(plan, workers)
-
     report = Progress(progress)
+    notices = list(dict.fromkeys(notice for build in plan.builds for notice in notices_for(build.request.plan)))
+    if dry_run:
+        return _estimate(plan, workers, notices, report)
+
     _commit(plan)
     totals, hashes, simulated = _build_and_measure(plan, where, workers, ray, report)
     builds = {number: build for build in plan.builds for number in build.cells}
-    notices: list[str] = []
     for number, cell in enumerate(plan.cells if scoring.evaluate or scoring.play else ()):
         report.say(f"Scoring cell {number + 1} of {len(plan.cells)}: {cell.name}")
         scores, said = scoring.totals(open_cell(builds[number].storage, cell.recipe), plan.storage, report.say)
@@ -136,11 +138,15 @@ def _usual_figures(measured: Totals, scoring: Scoring) -> list[str]:
     return [key for key in (*USUAL_FIGURES, *regrets, *costs) if key in measured]
 
 
-def _estimate(plan: SweepPlan, workers: int | None) -> SweepEstimate:
-    each = [
-        estimate(build.storage.location, build.request.plan.recipe, kernel=plan.kernel, workers=workers)
-        for build in plan.builds
-    ]
+def _estimate(plan: SweepPlan, workers: int | None, notices: list[str], report: Progress) -> SweepEstimate:
+    """The builds sample different seeds, so that together they need few episodes each."""
+    each, parts = [], max(1, SAMPLE_PARTS // len(plan.builds))
+    with report.stage("Sampling", len(plan.builds), "build") as advance:
+        for number, build in enumerate(plan.builds):
+            seeds, size = build.request.plan.seeds, parts * build.request.plan.part_size
+            start = number % max(1, len(seeds) // size) * size
+            each.append(estimate_request(build.storage, build.request, seeds[start : start + size], workers))
+            advance(1)
     summed = ("episodes_to_simulate", "cpu_seconds", "wall_seconds", "size")
     return SweepEstimate(
         plan.storage.location,
@@ -148,6 +154,7 @@ def _estimate(plan: SweepPlan, workers: int | None) -> SweepEstimate:
         len(each),
         plan.base.episodes,
         workers=each[0].workers,
+        notices=notices,
         **{name: sum(getattr(one, name) for one in each) for name in summed},
     )
 

@@ -86,10 +86,8 @@ def test_the_files_hold_each_figure_and_the_differences_that_compare_gives(swept
 
 
 @posix_only
-@pytest.mark.parametrize(
-    ("name", "count"),
-    [("episodes", 5), *(pytest.param(*each, marks=pytest.mark.long) for each in [("sweep.json", 1), ("sweep.png", 2)])],
-)
+@pytest.mark.long
+@pytest.mark.parametrize(("name", "count"), [("episodes", 5), ("sweep.json", 1), ("sweep.png", 2)])
 def test_a_killed_sweep_resumes(swept, out, cli, name, count):
     arguments = ["sweep", out, *OPTIONS, "--workers=1"]
     assert run(name, count, *arguments, launcher=(sys.executable, "-c", KILLED))[0] == -signal.SIGKILL
@@ -105,6 +103,14 @@ def test_a_killed_sweep_resumes(swept, out, cli, name, count):
         assert (out / file).read_bytes() == Path(swept.path, file).read_bytes()
 
 
+def test_an_unfinished_sweep_simulates_only_what_it_lacks(swept, again):
+    built = again / "builds" / Path(swept.cells[-1].build).name
+    for file in (again / "sweep.csv", built / "manifest.json", max(built.glob("episodes/*.h5"))):
+        file.unlink()
+    assert 0 < sweep(again).episodes_simulated < QUICK["episodes"]
+    assert (again / "sweep.csv").read_bytes() == Path(swept.path, "sweep.csv").read_bytes()
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("where", ["--workers=2", "--ray=local"])
 def test_the_pool_and_ray_give_the_same_sweep(swept, out, where):
@@ -113,6 +119,7 @@ def test_the_pool_and_ray_give_the_same_sweep(swept, out, where):
         pd.testing.assert_frame_equal(pd.read_csv(out / file), pd.read_csv(f"{swept.path}/{file}"))
 
 
+@pytest.mark.long
 def test_another_grid_uses_the_builds_again(again, swept):
     result = sweep(again, vary={"costs.trip": [100, 200], "horizon": [3600]})
     assert result.episodes_simulated == 0
