@@ -102,6 +102,9 @@ class Table:
             f"<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
         )
 
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(self.markdown())
+
     def _texts(self, words: Callable[[str], str], numbers: Callable[[str], str]) -> list[list[str]]:
         rows = (self.columns, *self.rows)
         return [[words(cell) if isinstance(cell, str) else numbers(cell_text(cell)) for cell in row] for row in rows]
@@ -139,6 +142,10 @@ class Results(dict[str, Any]):
 
     def _repr_html_(self) -> str:
         return self.table()._repr_html_()
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """Else a notebook would also store thousands of lines of JSON."""
+        self.table()._repr_pretty_(printer, cycle)
 
 
 def _latex_text(text: str) -> str:

@@ -22,12 +22,16 @@ def decision_tables(decision: Any) -> tuple[Table, Table]:
     candidates = Table(
         f"Seed {decision.seed} at {decision.time:.0f} s; {'; '.join(f'{key}: {text}' for key, text in facts.items())}",
         ("action", "family", *labels.values()),
-        [(each.action, each.family, *(each.labels[name] for name in labels)) for each in decision.candidates],
+        [(each.action, each.family, *(round(each.labels[name], 2) for name in labels)) for each in decision.candidates],
     )
     now, newest = decision.time, decision.evidence[-NEWEST_ITEMS:]
     evidence = Table(
         f"The newest {len(newest)} of {len(decision.evidence)} items of evidence",
         ("item", "kind", "subject", "age, s", "expires in, s"),
-        [(each.identifier, each.kind, each.subject, now - each.event_time, each.valid_until - now) for each in newest],
+        [(each.identifier, each.kind, each.subject, *_times(each, now)) for each in newest],
     )
     return candidates, evidence
+
+
+def _times(item: Any, now: float) -> tuple[float, float]:
+    return round(now - item.event_time, 1), round(item.valid_until - now, 1)
