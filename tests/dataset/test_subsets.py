@@ -13,6 +13,7 @@ from tegva.cli import main
 from tegva.errors import InputError
 from tegva.store.parts import read_part
 from tegva.store.storage import open_storage
+from tests.test_docs import DOCS, blocks, read
 
 
 @pytest.fixture(scope="module")
@@ -162,3 +163,9 @@ def test_a_bad_condition_says_what_would_work(random_build, where, message):
 def test_bad_rows_are_refused(everything, rows):
     with pytest.raises(InputError):
         everything.train.array("y_J", rows)
+
+
+def test_the_guides_example_runs(stress_build, capsys):
+    (code,) = blocks(read(DOCS / "guides/subsets.md"), "python")
+    exec(code.replace('"out"', repr(str(stress_build))), {})
+    assert "'reactor': " in capsys.readouterr().out
