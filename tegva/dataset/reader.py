@@ -209,6 +209,8 @@ class Dataset(Mapping[str, Split]):
             raise InputError(
                 f"The temperature must be 0 or more and the shift finite, not {temperature!r} and {shift!r}."
             )
+        if not isinstance(costs or {}, Mapping):
+            raise InputError(f"The costs are weights by name, such as costs.trip=200, not {costs!r}.")
         changes = {f"costs.{name}": _plain(weight) for name, weight in (costs or {}).items()}
         recipe = load_recipe(source.recipe, {**changes, "horizon": int(horizon or source.recipe.horizon)})
         return Dataset(RelabelledSource(source, recipe, float(temperature), float(shift)), self._access, self._subset)
@@ -255,12 +257,12 @@ def _open_source(path: Location) -> Source:
     storage = open_storage(path)
     if any(storage.read_if_present(name) is not None for name in (PLAN, MANIFEST)):
         return BuildSource(storage, finished_manifest(storage))
+    if storage.read_if_present(META) is not None:  # first, as in 0.1, where several formats share a folder
+        return PublishedSource(storage)
     if storage.read_if_present(PARQUET_META) is not None:
         from tegva.dataset.parquet_folder import ParquetSource
 
         return ParquetSource(storage)
-    if storage.read_if_present(META) is not None:
-        return PublishedSource(storage)
     if holds_file(storage, HDF5_FILE):
         return Hdf5Source(storage, HDF5_FILE)
     raise InputError(

@@ -116,9 +116,10 @@ def sweep(
         relabelled = relabelled_values(cell.recipe) != relabelled_values(build.request.recipe)
         served = build.storage.location, hashes[build.folder], relabelled
         cells.append(SweepCell(cell.values, *served, cell.recipe, *measured))
-    shown = figures or _usual_figures(totals[0], scoring)
+    shown = [figure for figure in figures if figure in totals[0]] or _usual_figures(totals[0], scoring)
     result = Sweep(plan.storage.location, cells, shown, simulated, list(dict.fromkeys(notices)))
     _write(plan, result, [builds[number].folder for number in range(len(cells))])
+    result.chosen(figures)  # only now, so that a rule's mistyped name costs no scores
     return result
 
 

@@ -260,6 +260,7 @@ def test_the_command_relabels_and_records_it(small_build, tmp_path, capsys):
     [
         (["dest", "--format", "csv"], "npz"),
         (["dest", "--set", "replicates=2"], "build again"),
+        (["dest", "--set", "costs=3"], "weights by name"),
         (["dest", "--unscaled"], "hdf5 or parquet"),
         (["dest", "--scaler", "elsewhere"], "holds no build"),
         (["build"], "a folder of its own"),

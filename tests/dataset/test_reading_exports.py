@@ -90,3 +90,10 @@ def test_a_subset_without_its_test_labels_has_all_else(stress_build, tmp_path, f
     assert write_template(folder, tmp_path / "costs.csv", "test") == expected.test.counts["candidates"]
     tegva.export(folder, tmp_path / "again", "splits")
     assert '"test_labels_withheld": true' in (tmp_path / "again/splits.json").read_text("utf-8")
+
+
+def test_a_folder_with_npz_and_parquet_opens_as_npz(stress_build, exports, tmp_path):
+    folder = shutil.copytree(exports / "parquet", tmp_path / "both")
+    data = tegva.open(stress_build, where="seed=500012")
+    tegva.export(data, folder, "npz")
+    assert len(tegva.open(folder).train) == len(data.train)

@@ -196,3 +196,10 @@ def test_commas_inside_a_value_do_not_separate_it():
         "follow_up": ["act_first", "informed"],
     }
     assert len(sharing_builds(cells_of(load_recipe(), grid, 4))) == 4
+
+
+@pytest.mark.long
+def test_a_rules_mistyped_figure_costs_no_results(again):
+    with pytest.raises(InputError, match=r"val\.nope"):
+        sweep(again, vary={"costs.trip": [100], "horizon": [3600]}, evaluate=True, figures="val.nope")
+    assert "val.random.belief_regret" in set(pd.read_csv(again / "sweep.csv").figure)

@@ -129,6 +129,8 @@ def test_the_citation_and_zenodo_say_what_was_stated_as_text(small_build, tmp_pa
     card = next(yaml.safe_load_all((tmp_path / "README.md").read_bytes()))
     assert cited["title"] == zenodo["title"] == croissant["name"] == card["pretty_name"] == title
     assert cited["date-released"] == zenodo["publication_date"] == croissant["datePublished"] == "2027-01-31"
+    lines = (tmp_path / "CITATION.cff").read_text("utf-8").splitlines()
+    assert {'cff-version: "1.2.0"', '- name: "1e3"'} <= set(lines)  # as cffconvert and YAML 1.2 need them
     assert cited["authors"] == [{"family-names": "Family", "given-names": "Given"}, {"name": "1e3"}]
     assert [creator["name"] for creator in zenodo["creators"]] == authors[:2]
     assert (cited["license"], zenodo["license"], zenodo["access_right"]) == ("CC-BY-4.0", "cc-by-4.0", "open")

@@ -14,13 +14,21 @@ from tegva.release.exports.release import Release
 
 FILES = CITATION, ZENODO = "CITATION.cff", ".zenodo.json"
 _PAPER_PAGE = f"https://arxiv.org/abs/{PAPER_ID}"
+_NEWER_THAN_THE_FORMAT = {"CDLA-Permissive-2.0"}  # the abstract still names it
 _KEYWORDS = ["Tennessee Eastman process", "incident response", "counterfactual labels", "value of information"]
+
+
+class _QuotedValues(yaml.SafeDumper):
+    """The format is YAML 1.2, in which PyYAML's bare `1e3` is a number. Its validator needs the keys bare."""
+
+    def choose_scalar_style(self) -> str:
+        return "" if self.simple_key_context else '"'
 
 
 def citation_files(release: Release) -> dict[str, str]:
     """They are the same for every format, so several formats can share a folder."""
     return {
-        CITATION: yaml.safe_dump(_stated(_citation(release)), sort_keys=False, default_style='"', width=120),
+        CITATION: yaml.dump(_stated(_citation(release)), Dumper=_QuotedValues, sort_keys=False, allow_unicode=True),
         ZENODO: json.dumps(_stated(_zenodo(release)), indent=1) + "\n",
     }
 
@@ -30,7 +38,7 @@ def already_in(folder: str | os.PathLike[str]) -> list[str]:
 
 
 def _citation(release: Release) -> dict[str, Any]:
-    about = release.about
+    about, licence = release.about, spdx_licence(release.about.license or "")
     return {
         "cff-version": "1.2.0",
         "message": "If you use this dataset, please cite it and the paper among its references.",
@@ -40,7 +48,7 @@ def _citation(release: Release) -> dict[str, Any]:
         "authors": list(map(_author, _authors(release))),
         "version": release.data_version,
         "date-released": release.about.published,
-        "license": spdx_licence(about.license or ""),
+        "license": None if licence in _NEWER_THAN_THE_FORMAT else licence,
         "license-url": about.license if is_link(about.license or "") else None,
         "url": about.url,
         "keywords": _KEYWORDS,
