@@ -130,3 +130,19 @@ def test_ray_workers_write_to_s3(address, longer_build):
     assert code == 0, err
     assert_no_keys(out, err)
     assert_same_build(address, longer_build)
+
+
+@pytest.mark.long
+def test_a_sweep_resumes_and_exports_open_there(address, quick_build, tmp_path):
+    options = {"workers": 1, "progress": False}
+    swept = tegva.sweep(address, "stress", vary={"costs.trip": [100, 300]}, overrides=QUICK, **options)
+    built = tegva.open(quick_build)
+    assert swept.cells[0].content_hash == built.manifest.content_hash
+    assert tegva.sweep(address, **options).episodes_simulated == 0
+    assert open_storage(address).read("sweep.csv").decode() == swept.long_table().csv()
+    for format in ("parquet", "hdf5"):
+        storage = open_storage(f"{address}/{format}")
+        for file in tegva.export(built, tmp_path / format, format):
+            storage.write(file.relative_to(tmp_path / format).as_posix(), file.read_bytes())
+        names = ["payload", "y_J"]
+        np.testing.assert_equal(tegva.open(storage.location).val.arrays(names), built.val.arrays(names))
