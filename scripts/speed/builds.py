@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
@@ -143,16 +143,17 @@ def scale(folder: Path) -> None:
 
 
 def sweep(folder: Path) -> None:
-    """Half of the plain builds come before the sweep and half after, in case the machine's speed drifts."""
+    """The sweep runs beside the plain builds, since even CPU time drifts with what else the machine is doing."""
     options = ("--recipe", "stress", "--episodes", 200, "--workers", 1)
     grid = {"results.trace_accuracy": ("0.6", "0.8", "0.97"), "tools.trace_link.median": ("120", "240")}
     cells = [
         [f"--set={key}={value}" for key, value in zip(grid, each, strict=True)] for each in product(*grid.values())
     ]
-    plain = [build(folder / "timed", *options, *cell) for cell in cells[:3]]
-    varied = (f"--vary={key}={','.join(values)}" for key, values in grid.items())
-    swept = build(folder / "sweep", *options, *varied, verb="sweep")
-    plain += [build(folder / "timed", *options, *cell) for cell in cells[3:]]
+    varied = [f"--vary={key}={','.join(values)}" for key, values in grid.items()]
+    with ThreadPoolExecutor(1) as beside:
+        sweeping = beside.submit(build, folder / "sweep", *options, *varied, verb="sweep")
+        plain = [build(folder / "timed", *options, *cell) for cell in cells]
+    swept = sweeping.result()
     cpu = sum(each.cpu for each in plain)
     print(f"Six cells: {swept.cpu:.1f} s of CPU; their six builds: {cpu:.1f} s; ratio {swept.cpu / cpu:.3f}")
     hashes = [cell["content_hash"] for cell in swept.report["cells"]]
