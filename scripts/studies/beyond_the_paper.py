@@ -2,8 +2,9 @@
 
     python scripts/studies/beyond_the_paper.py FOLDER
 
-For each set it builds, or reuses, the published episodes (FOLDER/SET) and two lots of fresh ones (FOLDER/SET-fresh
-and FOLDER/SET-further). It prints its tables, writes them to FOLDER/SET-e1.json and draws FOLDER/beyond_the_paper.png.
+For each set it builds, or reuses, the published rows (FOLDER/SET-published), the same seeds under --numerics
+(FOLDER/SET) and two lots of fresh episodes (FOLDER/SET-fresh and FOLDER/SET-further). It prints its tables, writes them
+to FOLDER/SET-e1.json and draws FOLDER/beyond_the_paper.png.
 Each fitted rule's choices are kept in FOLDER/choices, so a stopped run goes on where it was.
 """
 
@@ -53,38 +54,52 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--set", choices=FIRST_SEEDS, help="run only this one")
     parser.add_argument("--fresh", type=int, default=10_000, help="episodes that score the rules, then train new ones")
-    parser.add_argument("--further", type=int, default=3_000, help="episodes that score those, and vary the training")
+    parser.add_argument(
+        "--further", type=int, default=3_000, help="episodes that score those and vary the training, or 0"
+    )
+    parser.add_argument("--numerics", choices=("stable", "euler"), default="stable")
     options = parser.parse_args()
-    folder = options.folder
+    if options.fresh < 1:
+        parser.error("--fresh needs at least one episode")
+    folder, kept = options.folder, options.folder / "choices"
     for name in [options.set] if options.set else FIRST_SEEDS:
-        tegva.build(folder / name, name)
+        rows, numerics = folder / f"{name}-published", {"numerics": options.numerics}
+        tegva.build(rows, name, overrides={"numerics": "published"})
+        tegva.build(folder / name, name, overrides=numerics)
+        lots = {}
         for lot, first_seed in FIRST_SEEDS[name].items():
-            tegva.build(folder / f"{name}-{lot}", name, episodes=getattr(options, lot), first_seed=first_seed)
-        found = experiments(folder / name, folder / f"{name}-fresh", folder / f"{name}-further", folder / "choices")
+            if episodes := getattr(options, lot):
+                lots[lot] = folder / f"{name}-{lot}"
+                tegva.build(lots[lot], name, episodes=episodes, first_seed=first_seed, overrides=numerics)
+        found = experiments(rows, lots["fresh"], None, kept, "the published rows")
+        found |= experiments(folder / name, lots["fresh"], lots.get("further"), kept)
         open_storage(folder).write(f"{name}-e1.json", json.dumps(found, indent=1).encode())
         report(name, found)
     finished = {name: path for name in FIRST_SEEDS if (path := folder / f"{name}-e1.json").exists()}
     draw({name: json.loads(path.read_bytes()) for name, path in finished.items()}, folder / "beyond_the_paper.png")
 
 
-def experiments(published_at: Path, fresh_at: Path, further_at: Path, kept: Path) -> dict[str, dict]:
+def experiments(
+    published_at: Path, fresh_at: Path, further_at: Path | None, kept: Path, called: str = "the published seeds"
+) -> dict[str, dict]:
     """Belief-trained minus hindsight-trained regret (E1), named by the rules' training set and settings."""
     train = Sample(published_at, "train")
     # With one scaler, a sample's features serve every rule.
-    published, fresh, further = (
-        Sample(tegva.open(path, scaler=train.data), "all") for path in (published_at, fresh_at, further_at)
-    )
-    for one, other in combinations((published, fresh, further), 2):
+    paths = [path for path in (published_at, fresh_at, further_at) if path]
+    samples = [Sample(tegva.open(path, scaler=train.data), "all") for path in paths]
+    for one, other in combinations(samples, 2):
         if np.isin(one.episodes, other.episodes).any():
             raise InputError(f"{one.data.path} shares seeds with {other.data.path}. Move one away and run again.")
 
-    size = len(train.episodes)
-    lots = further.episodes[: len(further.episodes) // size * size].reshape(-1, size)
-    designs = {
-        "the published training split": ([TrainingSet(train, train.episodes)], [fresh]),
-        f"{len(lots)} other sets of that size": ([TrainingSet(further, episodes) for episodes in lots], [fresh]),
-        f"{fresh.data.recipe.episodes:,} episodes": ([TrainingSet(fresh, fresh.episodes)], [published, further]),
-    }
+    published, fresh = samples[:2]
+    designs = {called: ([TrainingSet(train, train.episodes)], [fresh])}
+    if further_at:
+        further, size = samples[2], len(train.episodes)
+        lots = further.episodes[: len(further.episodes) // size * size].reshape(-1, size)
+        designs |= {
+            f"{len(lots)} other sets of that size": ([TrainingSet(further, episodes) for episodes in lots], [fresh]),
+            f"{fresh.data.recipe.episodes:,} episodes": ([TrainingSet(fresh, fresh.episodes)], [published, further]),
+        }
     # The paper (its Table 7) gives the two rules different settings. With either for both, only the labels differ.
     table_7 = {labels: paper_settings(train, labels) for labels in LABEL_SETS}
     settings = {"Table 7": table_7} | {

@@ -1,19 +1,20 @@
-"""Score the baselines on both full-size sets, beside the regrets that the paper reports.
+"""Score the baselines on the published rows, beside the regrets that the paper reports.
 
     python scripts/studies/published_regrets.py FOLDER
 
-It builds FOLDER/natural and FOLDER/stress, or reuses them, and saves the fitted rules in FOLDER/rules. It opens the
-test split.
+It builds FOLDER/natural-published and FOLDER/stress-published with numerics = published, or reuses them, and saves the
+fitted rules in FOLDER/rules. It opens the test split. It exits 1 if a playbook or an oracle is more than 2 % off.
 """
 
 import argparse
+import sys
 from pathlib import Path
 
 import tegva
 from tegva.benchmark import evaluate
 from tegva.statistics.formatting import aligned
 
-TOLERANCE = {"fixed": 0.15, "reference": 0.15, "learned": 0.25}
+TOLERANCE = 0.02
 # Tables 8 and 5: under belief labels and hindsight labels on validation, then the same on test.
 VIEWS = [(split, labels) for split in ("val", "test") for labels in ("belief", "hindsight")]
 PUBLISHED = {
@@ -44,21 +45,38 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
+    missed = []
     for name in PUBLISHED:
-        if not (folder / name / "manifest.json").exists():
-            tegva.build(folder / name, name)
-        rules = folder / "rules" / name
-        results = {"val": evaluate(folder / name, save=rules)}
-        results["test"] = evaluate(folder / name, split="test", load=rules)
+        build, rules = folder / f"{name}-published", folder / "rules" / name
+        tegva.build(build, name, overrides={"numerics": "published"})
+        results = {"val": evaluate(build, save=rules), "test": evaluate(build, split="test", load=rules)}
         report(name, results)
+        missed += [f"{rule} on the {name} set" for rule in unlearned_misses(name, results)]
+    if missed:
+        sys.exit(f"More than {TOLERANCE:.0%} from the paper: {', '.join(missed)}.")
+
+
+def regrets(results: dict, rule: str) -> list[float]:
+    return [results[split]["regret"][rule][labels]["all"]["mean"] for split, labels in VIEWS]
+
+
+def unlearned_misses(name: str, results: dict) -> list[str]:
+    """A learned rule is left out, since one other label can change its trees."""
+    return [
+        rule
+        for rule, figures in PUBLISHED[name].items()
+        if results["val"]["rules"][rule]["role"] != "learned" and any(map(misses, regrets(results, rule), figures))
+    ]
+
+
+def misses(ours: float, published: float | None) -> bool:
+    return published is not None and not abs(ours / published - 1) <= TOLERANCE
 
 
 def report(name: str, results: dict) -> None:
     rows = [[name, *(f"{split}, {labels}" for split, labels in VIEWS)]]
     for rule, figures in PUBLISHED[name].items():
-        tolerance = TOLERANCE[results["val"]["rules"][rule]["role"]]
-        ours = [results[split]["regret"][rule][labels]["all"]["mean"] for split, labels in VIEWS]
-        rows.append([rule, *(beside(*pair, tolerance) for pair in zip(ours, figures, strict=True))])
+        rows.append([rule, *map(beside, regrets(results, rule), figures)])
     for other in ("action_prior", "gbm_hindsight_trained"):
         gains = [results[split]["difference"]["gbm_belief_trained"][other][labels]["all"] for split, labels in VIEWS]
         rows.append(
@@ -67,11 +85,10 @@ def report(name: str, results: dict) -> None:
     print(aligned(rows), end="\n\n", flush=True)
 
 
-def beside(ours: float, published: float | None, tolerance: float) -> str:
+def beside(ours: float, published: float | None) -> str:
     if published is None:
         return f"{ours:.2f}"
-    change = ours / published - 1
-    return f"{ours:.2f} ({published:.2f}, {change:+.0%}{' MISS' * (abs(change) > tolerance)})"
+    return f"{ours:.2f} ({published:.2f}, {ours / published - 1:+.1%}{' MISS' * misses(ours, published)})"
 
 
 if __name__ == "__main__":

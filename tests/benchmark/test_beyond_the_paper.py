@@ -61,7 +61,7 @@ def test_it_scores_the_rules_of_evaluate_and_resumes(
     )
     found = script.experiments(stress_build, fresh, further, tmp_path)
     expected = evaluate(fresh, split="all", load=saved_rules)["difference"]["gbm_belief_trained"]
-    for labels, by_subset in found["the published training split: Table 7"].items():
+    for labels, by_subset in found["the published seeds: Table 7"].items():
         for subset, cell in by_subset.items():
             for key in ("mean", "low", "high", "p"):
                 assert cell[key] == pytest.approx(expected["gbm_hindsight_trained"][labels][subset][key])
@@ -69,6 +69,7 @@ def test_it_scores_the_rules_of_evaluate_and_resumes(
 
     assert script.experiments(stress_build, fresh, further, tmp_path) == found
     assert "Fitting" not in capsys.readouterr().err
+    assert script.experiments(stress_build, fresh, None, tmp_path) == dict(list(found.items())[:3])
     script.experiments(stress_build, further, fresh, tmp_path)
     assert capsys.readouterr().err.count("Fitting") == 4 * 3  # nothing kept for other builds is used
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import tegva
+from scripts.studies import published_regrets
 from tegva import vocabulary as v
 from tegva.benchmark import Decisions, boosted, evaluate, fitting, load_rule
 from tegva.benchmark.rules import AlwaysWait, Playbook, RandomChoice
@@ -226,3 +227,10 @@ def test_at_full_size_evidence_beats_the_action_prior(full_builds):
         assert found["regret"][rule]["belief"]["all"]["mean"] == pytest.approx(published, rel=0.15)
     for rule, published in {"action_prior": 2.91, "gbm_belief_trained": 1.75, "gbm_hindsight_trained": 2.10}.items():
         assert found["regret"][rule]["belief"]["all"]["mean"] == pytest.approx(published, rel=0.25)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", published_regrets.PUBLISHED)
+def test_on_the_published_rows_the_playbooks_and_oracles_have_the_papers_regrets(name, published_builds, quick_fits):
+    results = {split: evaluate(published_builds[name], split=split) for split in ("val", "test")}
+    assert published_regrets.unlearned_misses(name, results) == []
