@@ -43,10 +43,14 @@ def assert_same_decision(tables, ours, theirs):
     assert twin == (theirs["twin_excluded"], theirs["twin_reached"])
 
 
+def our_rollout(tables, step, theirs):
+    key = (step, theirs["world"] == "twin", ACTION_NAMES.index(theirs["action"]), theirs["replicate"])
+    return tables["rollouts"][tables["rollouts"][["step", "world", "action", "replicate"]].tolist().index(key)]
+
+
 def rollout_error(tables, recipe, step, theirs):
     """Infinite unless the trip, the first action's fate and the fault's are the same."""
-    key = (step, theirs["world"] == "twin", ACTION_NAMES.index(theirs["action"]), theirs["replicate"])
-    ours = tables["rollouts"][tables["rollouts"][["step", "world", "action", "replicate"]].tolist().index(key)]
+    ours = our_rollout(tables, step, theirs)
     same = [
         (step + ours["steps"] if ours["trip_code"] else None) == step_at(theirs["trip_time"]),
         TRIP_REASONS[ours["trip_code"]] == theirs["trip_reason"],
@@ -112,6 +116,23 @@ def test_every_recorded_episode_is_the_published_one_unless_it_is_chaotic(model,
     print(f"{len(settled)} rollouts within {max(settled):.0e}; in chaotic episodes: {exceptions}")
     assert list(exceptions) == [500010, 1009]  # a reactor too hot for the integrator, and a sticking valve
     assert not is_chaotic("stress", 500007)
+
+
+@pytest.mark.long
+@pytest.mark.skipif(not WHOLE.is_dir(), reason="needs the recorded output of the published generator")
+@pytest.mark.parametrize(("name", "seed"), [("stress", 500010), ("natural", 1009)])
+def test_rounding_alone_spans_the_recorded_costs_of_a_chaotic_episode(name, seed):
+    """Chaos would hide a wrong rule, unless the recorded costs had to lie among those that it gives."""
+    [recorded] = (each for each in json.loads((WHOLE / f"{name}.json").read_text())["episodes"] if each["seed"] == seed)
+    rollouts = [(step_at(each["time"]), rollout) for each in recorded["decisions"] for rollout in each["rollouts"]]
+    errors = []
+    for last_bits in range(9):
+        recipe = load_recipe(name, PUBLISHED | {"plant.noise_scale": 1 + last_bits * 2**-52})
+        tables = simulate(recipe, [seed])
+        errors.append([rollout_cost(our_rollout(tables, *each), recipe.costs) - each[1]["J"] for each in rollouts])
+    lowest, highest = np.min(errors, axis=0), np.max(errors, axis=0)
+    print(f"{seed}: from {lowest.min():+.1e} to {highest.max():+.1e}")
+    assert lowest.max() < -TOLERANCE and highest.min() > TOLERANCE
 
 
 @pytest.fixture(scope="module")
