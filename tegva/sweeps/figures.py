@@ -21,6 +21,11 @@ from tegva.statistics.pool import development_pool, open_for_statistics
 from tegva.store.storage import Storage, checksum
 
 BUILD_FIGURES = HEADLINES | FURTHER_FIGURES
+# In `stats` these two lean on the row above them.
+_ALONE = {
+    f"dev.amb.{part}.belief.gather_optimal_share": f"Ambiguous, {words} a backup channel: gathering is best, belief"
+    for part, words in (("backup", "with"), ("nobackup", "without"))
+}
 Totals = dict[str, Terms]  # by figure; each with one row for each of its episodes
 
 
@@ -32,7 +37,7 @@ class About(NamedTuple):
 
 def about(figure: str) -> About:
     if figure in BUILD_FIGURES:
-        label, is_share, _ = BUILD_FIGURES[figure]
+        label, is_share = _ALONE.get(figure, BUILD_FIGURES[figure].label), BUILD_FIGURES[figure].is_share
         return About(label, is_share, next((each for each in ("belief", "hindsight") if each in label), None))
     scope, _, rest = figure.partition(".")
     name, _, quantity = rest.rpartition(".")
@@ -65,8 +70,8 @@ class Scoring:
 
     evaluate: bool
     play: int
-    where: Where
-    train_where: Where
+    where: list[str]
+    train_where: list[str]
     rules: Sequence[str]
     load: File | Sequence[File]
     models: Mapping[str, Any]
@@ -75,6 +80,27 @@ class Scoring:
     hand_over: int | None
     kernel: str | None
     workers: int
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """What the plan keeps. A user's code is not run unless it is named again."""
+        kept = ("where", "train_where", "evaluate", "play", "rules", "hand_over")
+        own = [*self.models, *self.policies, *map(str, rule_files(self.load))]
+        return {name: getattr(self, name) for name in kept} | {"own": own}
+
+    def after(self, earlier: Mapping[str, Any]) -> "Scoring":
+        """With an earlier run's `options` where none are given, so that its results are not replaced by others."""
+        kept = {
+            name: earlier[name] for name in ("where", "train_where") if earlier.get(name) and not getattr(self, name)
+        }
+        if not earlier or self.evaluate or self.play or self.rules or self.hand_over is not None or self.options["own"]:
+            return replace(self, **kept)
+        if earlier["own"]:
+            raise InputError(
+                f"This sweep scores {', '.join(earlier['own'])}, which its new results would lack. Give the same "
+                "--model, --policy or --load options again; or give --vary again, to go on without any scores."
+            )
+        return replace(self, **kept, **{name: earlier[name] for name in ("evaluate", "play", "rules", "hand_over")})
 
     def checked(self) -> "Scoring":
         """Before anything is simulated. A model or a saved rule that is not to play is to be scored."""
@@ -137,6 +163,7 @@ class Scoring:
                 for quantity, key in (("cost", "episode_costs"), ("trip_rate", "episode_trips")):
                     totals[f"play.{name}.{quantity}"] = mean_terms(seeds, np.array(played[key][name], float))
             notices += played["notices"]
+            notices += ["--where does not select among the played episodes, which are new."] * bool(self.where)
         return totals, notices
 
 

@@ -92,6 +92,8 @@ def cells_of(base: Recipe, grid: Mapping[str, Sequence[Any]], max_cells: int) ->
 def simulated_settings(recipe: Recipe) -> dict[str, Any]:
     """What no relabelling can change. Cells that agree in it share a build."""
     settings = {key: value for key, value in changed_settings(recipe).items() if not can_relabel(key)}
+    if recipe.summed_clock:  # on which a rollout may last a step longer than a relabelled one
+        settings["horizon"] = recipe.horizon
     return settings | {"numerics": recipe.numerics, "first_seed": recipe.first_seed, "follow_up": recipe.follow_up}
 
 

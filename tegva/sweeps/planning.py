@@ -34,10 +34,11 @@ class SweepPlan:
     kernel: str | None
     cells: list[Cell]
     builds: list[Build]
+    measuring: dict[str, Any]  # the subset and the scores, as `Scoring.options` gives them
 
     def to_bytes(self) -> bytes:
         fields = {"format": FORMAT, "recipe": self.base.model_dump(mode="json"), "vary": self.grid}
-        return json.dumps(fields | {"kernel": self.kernel}, indent=1).encode() + b"\n"
+        return json.dumps(fields | {"kernel": self.kernel, "measuring": self.measuring}, indent=1).encode() + b"\n"
 
 
 def plan_sweep(
@@ -48,7 +49,10 @@ def plan_sweep(
     kernel: str | os.PathLike[str] | None,
     max_cells: int,
 ) -> SweepPlan:
-    """Whatever is omitted comes from the stored sweep, if there is one. Naming a recipe starts afresh from it."""
+    """Whatever is omitted comes from the stored sweep, if there is one.
+
+    Naming a recipe starts afresh from it, and naming a grid forgets the subset and the scores.
+    """
     storage = open_storage(path)
     stored = _stored(storage)
     if stored and recipe is None:
@@ -60,7 +64,7 @@ def plan_sweep(
     cells = cells_of(base, grid, max_cells if vary else 2**31)
     kernel = None if kernel is None else os.path.abspath(os.path.expanduser(kernel))  # noqa: PTH100, PTH111
     builds = [_build(storage, built, numbers, kernel) for built, numbers in sharing_builds(cells)]
-    return SweepPlan(storage, base, grid, kernel, cells, builds)
+    return SweepPlan(storage, base, grid, kernel, cells, builds, {} if vary else stored.get("measuring", {}))
 
 
 def _stored(storage: Storage) -> dict[str, Any]:
@@ -75,7 +79,9 @@ def _stored(storage: Storage) -> dict[str, Any]:
         stored = json.loads(data)
         if stored["format"] != FORMAT:
             raise InputError(f"{storage} holds a sweep of a later tegva. Upgrade this one, or name another folder.")
-        return {key: stored[key] for key in ("recipe", "vary", "kernel")}
+        return {key: stored[key] for key in ("recipe", "vary", "kernel")} | {
+            "measuring": dict(stored.get("measuring", {}))
+        }
     except (ValueError, KeyError, TypeError):
         raise InputError(
             f"{PLAN} in {storage} is damaged. Delete it and give all the options again; the builds are kept."

@@ -30,7 +30,9 @@ class Picture(Figure):
         return content.getvalue()
 
 
-def draw(values: Sequence[Mapping[str, Any]], cells: Sequence[Mapping[str, Estimate]], figures: list[str]) -> Picture:
+def draw(
+    values: Sequence[Mapping[str, Any]], cells: Sequence[Mapping[str, Estimate]], figures: list[str], subset: str
+) -> Picture:
     """The cells are the whole grid, with its last key varying fastest."""
     levels = {key: list(dict.fromkeys(value_text(each[key]) for each in values)) for key in values[0]}
     keys = list(levels)
@@ -65,7 +67,7 @@ def draw(values: Sequence[Mapping[str, Any]], cells: Sequence[Mapping[str, Estim
         legend = picture.legend(handles[: len(series)], names, title=title, loc="outside lower center", ncols=4)
         for text in (*legend.get_texts(), legend.get_title()):
             text.set_parse_math(False)
-    picture.suptitle("Bars are 95 % intervals over episodes.", fontsize=9)
+    picture.suptitle(f"{subset}Bars are 95 % intervals over episodes.", fontsize=9, wrap=True)
     return picture
 
 

@@ -39,6 +39,14 @@ class Sweep:
     shown: list[str]  # the figures of `table` and `plot`, unless they are given others
     episodes_simulated: int  # by this run
     notices: list[str]
+    where: list[str]  # the conditions on the episodes that are measured
+    train_where: list[str]  # and on those that rules are fitted on
+
+    @property
+    def subset(self) -> str:
+        """For the start of a caption. Empty if every episode counts."""
+        parts = {"Only the episodes with": self.where, "Rules are fitted on the episodes with": self.train_where}
+        return "".join(f"{start} {' and '.join(each)}. " for start, each in parts.items() if each)
 
     @property
     def keys(self) -> list[str]:
@@ -61,7 +69,7 @@ class Sweep:
             for row, cell in zip(rows, self.cells, strict=True):
                 change = None if cell is self.cells[0] else measure(cell.differences[figure], is_share, signed=True)
                 row += [measure(cell.figures[figure], is_share), change][: 1 + differences]
-        return Table(INTERVALS if differences else INTERVALS.partition(" Diff")[0], columns, rows)
+        return Table(self.subset + (INTERVALS if differences else INTERVALS.partition(" Diff")[0]), columns, rows)
 
     def long_table(self, *, differences: bool = False) -> Table:
         """A row for each cell and figure, as in sweep.csv or differences.csv."""
@@ -71,14 +79,15 @@ class Sweep:
             for cell in self.cells[differences:]
             for figure, estimate in (cell.differences if differences else cell.figures).items()
         ]
-        return Table(INTERVALS, [*self.keys, "figure", *fields], rows)
+        return Table(self.subset + INTERVALS, [*self.keys, "figure", *fields], rows)
 
     def plot(self, path: str | os.PathLike[str] | None = None, figures: str | Sequence[str] = ()) -> Any:
         """The matplotlib figure, which is also saved if a .png, .svg or .pdf file is named."""
         from tegva.benchmark.plot import save_plot
         from tegva.sweeps.plot import draw
 
-        figure = draw([cell.values for cell in self.cells], [cell.figures for cell in self.cells], self.chosen(figures))
+        values, estimates = [cell.values for cell in self.cells], [cell.figures for cell in self.cells]
+        figure = draw(values, estimates, self.chosen(figures), self.subset)
         if path is not None:
             save_plot(figure, path)
         return figure
@@ -93,7 +102,7 @@ class Sweep:
         for figure in self.shown:
             rows = [list(map(cell_text, row)) for row in self.table(figure, differences=True).rows]
             blocks.append(f"{about(figure).label} ({figure})\n{aligned([[*self.keys, 'mean', 'difference'], *rows])}")
-        return "\n\n".join([*blocks, "\n".join([INTERVALS, *self.notices])])
+        return "\n\n".join([*blocks, "\n".join([self.subset + INTERVALS, *self.notices])])
 
     def _repr_html_(self) -> str:
         return self.table()._repr_html_()

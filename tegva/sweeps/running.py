@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -89,13 +89,15 @@ def sweep(
     overrides = with_flags(overrides, episodes=episodes, first_seed=first_seed, replicates=replicates)
     plan = plan_sweep(path, recipe, vary, overrides, kernel, max_cells)
     for cell in plan.cells:
-        conditions(where, cell.recipe.vocabulary), conditions(train_where, cell.recipe.vocabulary)
+        where, train_where = (list(map(str, conditions(each, cell.recipe.vocabulary))) for each in (where, train_where))
     rules, figures = ([each] if isinstance(each, str) else list(each) for each in (rules, figures))
     local_workers = workers if workers and ray is None else usable_cores()
     own = dict(models or {}), dict(policies or {})
     scoring = Scoring(
-        evaluate, play, where, train_where, rules, load, *own, scaler, hand_over, plan.kernel, local_workers
-    ).checked()
+        evaluate, play, [*where], [*train_where], rules, load, *own, scaler, hand_over, plan.kernel, local_workers
+    )
+    scoring = scoring.after(plan.measuring).checked()
+    plan = replace(plan, measuring=scoring.options)
     _check_figures(figures, scoring)
     report = Progress(progress)
     notices = list(dict.fromkeys(notice for build in plan.builds for notice in notices_for(build.request.plan)))
@@ -103,7 +105,7 @@ def sweep(
         return _estimate(plan, workers, notices, report)
 
     _commit(plan)
-    totals, hashes, simulated = _build_and_measure(plan, where, workers, ray, report)
+    totals, hashes, simulated = _build_and_measure(plan, scoring.where, workers, ray, report)
     builds = {number: build for build in plan.builds for number in build.cells}
     for number, cell in enumerate(plan.cells if scoring.evaluate or scoring.play else ()):
         report.say(f"Scoring cell {number + 1} of {len(plan.cells)}: {cell.name}")
@@ -117,7 +119,9 @@ def sweep(
         served = build.storage.location, hashes[build.folder], relabelled
         cells.append(SweepCell(cell.values, *served, cell.recipe, *measured))
     shown = [figure for figure in figures if figure in totals[0]] or _usual_figures(totals[0], scoring)
-    result = Sweep(plan.storage.location, cells, shown, simulated, list(dict.fromkeys(notices)))
+    result = Sweep(
+        plan.storage.location, cells, shown, simulated, list(dict.fromkeys(notices)), scoring.where, scoring.train_where
+    )
     _write(plan, result, [builds[number].folder for number in range(len(cells))])
     result.chosen(figures)  # only now, so that a rule's mistyped name costs no scores
     return result

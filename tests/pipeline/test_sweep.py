@@ -111,6 +111,22 @@ def test_an_unfinished_sweep_simulates_only_what_it_lacks(swept, again):
     assert (again / "sweep.csv").read_bytes() == Path(swept.path, "sweep.csv").read_bytes()
 
 
+def test_a_subset_is_named_in_captions_and_remembered_until_the_grid_is_given_again(again):
+    grid = {"costs.trip": [100, 200], "horizon": [3600]}
+    subset = sweep(again, vary=grid, where="cause=link_fault")
+    assert "cause=link_fault" in subset.table().markdown()
+    measured = (again / "sweep.csv").read_bytes()
+    sweep(again)
+    assert (again / "sweep.csv").read_bytes() == measured
+    assert "cause" not in sweep(again, vary=grid).table().markdown()
+    assert (again / "sweep.csv").read_bytes() != measured
+
+
+def test_on_the_summed_clock_each_horizon_is_simulated():
+    grid = {"horizon": [1800, 3600], "costs.trip": [100, 300]}
+    assert len(sharing_builds(cells_of(load_recipe("stress", {"numerics": "published"}), grid, 4))) == 2
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("where", ["--workers=2", "--ray=local"])
 def test_the_pool_and_ray_give_the_same_sweep(swept, out, where):
@@ -134,6 +150,8 @@ def test_a_model_plays_in_each_cell_under_its_costs(again):
     free, dear = (cell.figures["play.act_first.cost"].mean for cell in result.cells)
     assert free < dear
     assert "play.=first.cost" in result.cells[0].figures
+    with pytest.raises(InputError, match="=first, which its new results would lack"):
+        sweep(again)
 
 
 @pytest.mark.long
@@ -145,7 +163,7 @@ def test_scores_and_costs_are_those_of_evaluate_and_play(again):
         played = tegva.benchmark.play(cell.open(), rules=[], episodes=6)["scores"]["act_first"]["cost"]
         assert cell.figures["play.act_first.cost"][:3] == pytest.approx([played[k] for k in ("mean", "low", "high")])
     before = snapshot(again)
-    assert sweep(again, evaluate=True, play=6).to_json() == result.to_json()
+    assert sweep(again).to_json() == result.to_json()
     assert not any(name.startswith(("scores", "builds")) for name in rewritten(again, before))
 
 
