@@ -60,6 +60,7 @@ def read_steps(data: Dataset) -> Steps:
 def steps_log(data: Dataset, steps: Steps) -> Log:
     assert data.recipe is not None  # only a build has the tables
     idle = idle_leaf(_tree(data.vocabulary))
+    playbooks = sorted({*map(v.PLAYBOOKS.index, data.recipe.behaviour)})
     return Log(
         _tree(data.vocabulary),
         steps.actions,
@@ -67,8 +68,8 @@ def steps_log(data: Dataset, steps: Steps) -> Log:
         steps.context,
         steps.mask,
         exploration=data.recipe.decisions.exploration * steps.labelled,
-        regimes=steps.regimes,
-        regime_names=v.MODES,
+        regimes=np.searchsorted(playbooks, steps.regimes),
+        regime_names=tuple(v.PLAYBOOKS[code] for code in playbooks),
         never_explored=(idle, idle + 1),
     )
 
@@ -104,12 +105,13 @@ def _steps(tables: Tables, vocabulary: v.Vocabulary) -> Steps:
     actions[~mask[np.arange(len(actions)), actions]] = idle + 1
     tools = np.zeros((len(wakeups), len(vocabulary.tools)), dtype=bool)
     tools[submitted, ACTION_TOOL[submissions["action"]]] = True
-    context = _context(wakeups, _signals(tables["arrivals"], row(tables["arrivals"], "wakeup"), len(wakeups)), tools)
+    signals = _signals(tables["arrivals"], row(tables["arrivals"], "wakeup"), len(wakeups), vocabulary)
+    context = _context(wakeups, signals, tools)
     modes = tables["episodes"]["mode"][np.searchsorted(tables["episodes"]["seed"], wakeups["seed"])]
     return Steps(actions, wakeups["seed"], context, mask, wakeups["labelled"], modes.astype(int), wakeups["step"])
 
 
-def _signals(arrivals: np.ndarray, rows: np.ndarray, steps: int) -> list[np.ndarray]:
+def _signals(arrivals: np.ndarray, rows: np.ndarray, steps: int, vocabulary: v.Vocabulary) -> list[np.ndarray]:
     """For each kind of news, [wake-ups, subjects]: whether it arrived."""
 
     def arrived(source: str, finding: int, column: str, subjects: int) -> np.ndarray:
@@ -124,7 +126,9 @@ def _signals(arrivals: np.ndarray, rows: np.ndarray, steps: int) -> list[np.ndar
     loss = arrived("link_health", v.Report.LOSS, "subject", len(v.LINKS))
     broken, healthy = (arrived("trace_link", verdict, "subject", len(v.LINKS)) for verdict in (0, 1))
     per_side = [side for links in (loss, broken, healthy) for side in np.hsplit(links, [v.FIRST_ACTUATOR_LINK])]
-    return [stale_group, stale & ~stale_group[:, v.CHANNEL_GROUP], deviation @ in_group, *per_side]
+    of_attacks = (("intrusion_report", -1), ("inspect_traffic", 0), ("inspect_traffic", 1))
+    added = [arrived(*news, "subject", len(v.LINKS)) for news in of_attacks if vocabulary.has_attack_rows]
+    return [stale_group, stale & ~stale_group[:, v.CHANNEL_GROUP], deviation @ in_group, *per_side, *added]
 
 
 def _context(wakeups: np.ndarray, signals: list[np.ndarray], tools: np.ndarray) -> np.ndarray:

@@ -184,7 +184,7 @@ def _fitted_laws(log: Log, rows: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     laws = np.empty((len(rows), len(log.tree)))
     for fold in range(FOLDS):
         own = folds == fold
-        model = HMPM(len(MODES), stay=1.0, residual_ridge=3.0, n_init=1).fit(log[~own])
+        model = HMPM(len(log.regime_names), stay=1.0, residual_ridge=3.0, n_init=1).fit(log[~own])
         laws[own[rows]] = model.predict_proba(log[own])[(np.cumsum(own) - 1)[rows[own[rows]]]]
     laws[:, WAIT] += laws[:, idle_leaf(log.tree)]
     return laws

@@ -16,7 +16,6 @@ from tegva.behaviour.options import Settings
 from tegva.behaviour.tree import OTHER, ActionTree
 from tegva.behaviour.two_stage import TwoStage
 from tegva.dataset.split_rule import SPLITS
-from tegva.vocabulary import MODES
 
 SMOOTHINGS = [0.1, 0.01, 1.0]
 LAGS = [3, 2, 5]
@@ -35,8 +34,8 @@ MODELS: dict[str, tuple[Model, dict[str, list[Any]]]] = {
     "hmpm": (HMPM(n_init=1), {"n_regimes": [3, 2, 5], "residual_ridge": RESIDUAL_RIDGES}),
     "hmpm_supervised": (HMPM(supervised=True), {"residual_ridge": RESIDUAL_RIDGES}),
 }
-# A build has two modes, each lasting a whole episode. Its long log also makes a wider search take minutes.
-BUILD_SETTINGS = {"stay": 1.0, "n_regimes": len(MODES), "n_states": 8}
+# Each of a build's playbooks lasts a whole episode. Its long log also makes a wider search take minutes.
+BUILD_SETTINGS = {"stay": 1.0, "n_states": 8}
 PARAMETERS = {
     "lags": ("order",),
     "regimes": ("n_regimes", "n_states"),
@@ -62,7 +61,7 @@ def candidates(names: list[str], settings: Settings, loaded: Loaded) -> dict[str
     """The unfitted models to choose among, by name. A setting that the user gave is no longer a choice."""
     require(settings.seed >= 0, "The seed must be 0 or more.")
     given = {name: value for name, value in asdict(settings).items() if value is not None}
-    defaults = BUILD_SETTINGS if loaded.is_build else {}
+    defaults = BUILD_SETTINGS | {"n_regimes": len(loaded.log.regime_names)} if loaded.is_build else {}
     result, unused = {}, set(given) - {"seed"}
     for name in names:
         require(name in MODELS, f"There is no model {name!r}. The models are: {', '.join(MODELS)}.")

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from tegva.benchmark.attack_summary import ATTACK_COLUMNS
 from tegva.benchmark.decisions import Decisions
 from tegva.benchmark.forest import Forest, fit_forest
 from tegva.benchmark.rules import NO_EPISODES, FittedRule
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.summary import SUMMARY_COLUMNS
 from tegva.dataset.layouts import ACTION_FAMILY
-from tegva.vocabulary import PUBLISHED, Family
+from tegva.vocabulary import ATTACK_TOOLS, PUBLISHED, Family
 
 
 class Boosting(NamedTuple):
@@ -41,9 +42,8 @@ class BoostedRule(FittedRule):
     predicts_costs = True
 
     def costs(self, decisions: Decisions) -> np.ndarray:
-        features = decisions.published_features
-        if self.settings["reads_evidence"]:
-            features = np.hstack([features, decisions.summary(self.scaler)])
+        evidence, attacks = self.settings["reads_evidence"], self.settings.get("reads_attacks", False)
+        features = decisions.features(self.scaler, evidence=evidence, attacks=attacks)
         observes = ACTION_FAMILY[decisions.cand_action] == Family.OBSERVE
         return self.forest.predict(features) + self.settings["margin"] * observes
 
@@ -57,7 +57,9 @@ class BoostedRule(FittedRule):
     @classmethod
     def restore(cls, arrays: Mapping[str, np.ndarray], **common: Any) -> Self:
         forest = Forest(arrays["nodes"], arrays["roots"], float(arrays["baseline"]))
-        columns = len(PUBLISHED.action_columns) + (len(SUMMARY_COLUMNS) if common["settings"]["reads_evidence"] else 0)
+        evidence, attacks = common["settings"]["reads_evidence"], common["settings"].get("reads_attacks", False)
+        columns = len(PUBLISHED.action_columns) + (len(SUMMARY_COLUMNS) if evidence else 0)
+        columns += len(ATTACK_COLUMNS if evidence else ATTACK_TOOLS) if attacks else 0
         if not forest.is_sound(columns) or not np.isfinite(common["settings"]["margin"]):
             raise ValueError("its trees are malformed")
         return cls(**common, forest=forest)
@@ -77,13 +79,17 @@ def fit_boosted(
 
 
 def fit_action_prior(train: Sample) -> BoostedRule:
-    return _fit("action_prior", train, train.array("cand_features"), train.cost["belief"], PRIOR)
+    columns = list(range(len(PUBLISHED.action_columns)))
+    if train.has_attacks:
+        columns += [len(columns) + len(SUMMARY_COLUMNS) + number for number in range(len(ATTACK_TOOLS))]
+    return _fit("action_prior", train, train.features[:, columns], train.cost["belief"], PRIOR)
 
 
 def _fit(name: str, train: Sample, features: np.ndarray, costs: np.ndarray, boosting: Boosting) -> BoostedRule:
     targets = train.menus.centred(costs) if boosting.centred else costs
     forest = fit_forest(features, targets, boosting.learning_rate, boosting.leaves)
-    settings = boosting._asdict() | {"reads_evidence": features.shape[1] > len(PUBLISHED.action_columns), "margin": 0.0}
+    settings = boosting._asdict() | {"reads_evidence": features.shape[1] > len(SUMMARY_COLUMNS), "margin": 0.0}
+    settings |= {"reads_attacks": True} if train.has_attacks else {}
     return BoostedRule(name, train.scaler, train.episodes, NO_EPISODES, settings, forest)
 
 

@@ -9,13 +9,14 @@ from functools import cached_property, partial
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tegva.benchmark.attack_summary import attack_summary
 from tegva.benchmark.items import ITEM_ARRAYS, Items
 from tegva.benchmark.summary import Evidence, evidence_summary
 from tegva.dataset.menus import Menus
 from tegva.dataset.scaler import Scaler
 from tegva.dataset.schema import is_valid
 from tegva.errors import InputError
-from tegva.vocabulary import MODES, PUBLISHED, Vocabulary
+from tegva.vocabulary import ATTACK_TOOLS, MODES, PUBLISHED, Vocabulary
 
 PLAYBOOK_ARRAYS = {mode: f"dec_baseline_{mode}" for mode in MODES}
 
@@ -59,9 +60,9 @@ class Decisions:
         playbook: Mapping[str, int] | None = None,
         vocabulary: Vocabulary = PUBLISHED,
     ) -> Decisions:
-        """One decision: its row of unscaled evidence arrays, and its candidates as indices into the 109 actions.
+        """One decision: its row of unscaled evidence arrays, and its candidates as indices into the actions.
 
-        `action_features` has a row for each of the 109. `playbook` maps a mode to its index among the candidates.
+        `action_features` has a row for each action. `playbook` maps a mode to its index among the candidates.
         """
         actions = np.asarray(actions)
         row = {**evidence, "decision_time": time, "cand_mask": np.ones(len(actions), bool)}
@@ -97,9 +98,19 @@ class Decisions:
         for known, summary in self._summaries:
             if known == scaler:
                 return summary
-        evidence = Evidence(self.time, self.items, self.vocabulary, partial(self.scaled, scaler=scaler))
-        self._summaries.append((scaler, evidence_summary(evidence, self.cand_decision, self.cand_action)))
+        self._summaries.append((scaler, evidence_summary(self._evidence(scaler), self.cand_decision, self.cand_action)))
         return self._summaries[-1][1]
+
+    def features(self, scaler: Scaler, *, evidence: bool, attacks: bool) -> np.ndarray:
+        """A boosted rule's input: the action columns, the summary, and the `ATTACK_COLUMNS`."""
+        blocks = [self.published_features, *([self.summary(scaler)] if evidence else [])]
+        if attacks:
+            added = attack_summary(self._evidence(scaler), self.cand_decision, self.cand_action)
+            blocks.append(added if evidence else added[:, : len(ATTACK_TOOLS)])
+        return np.hstack(blocks)
+
+    def _evidence(self, scaler: Scaler) -> Evidence:
+        return Evidence(self.time, self.items, self.vocabulary, partial(self.scaled, scaler=scaler))
 
 
 def playbook_of(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

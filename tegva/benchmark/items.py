@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from tegva.dataset.layouts import KIND_OF_SOURCE
-from tegva.vocabulary import Kind
 
 
 class Items(NamedTuple):
@@ -22,7 +21,7 @@ class Items(NamedTuple):
     def take(self, rows: np.ndarray | slice) -> "Items":
         return Items(*(column[rows] for column in self))
 
-    def of_kind(self, kind: Kind) -> "Items":
+    def of_kind(self, kind: int) -> "Items":
         return self.take(np.flatnonzero(KIND_OF_SOURCE[self.source] == kind))
 
 

@@ -81,11 +81,15 @@ class Sample:
                     self.data.vocabulary,
                 )
 
+    @property
+    def has_attacks(self) -> bool:
+        return self.data.vocabulary.has_attack_rows
+
     @cached_property
     def features(self) -> np.ndarray:
-        """The boosted rule's input: each candidate's action columns, then its evidence summary."""
+        """The boosted rule's input: each candidate's action columns, its evidence summary, and any of attacks."""
         return np.concatenate(
-            [np.hstack([block.published_features, block.summary(self.scaler)]) for block in self.blocks()]
+            [block.features(self.scaler, evidence=True, attacks=self.has_attacks) for block in self.blocks()]
         )
 
     @property

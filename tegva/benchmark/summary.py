@@ -40,7 +40,7 @@ class Evidence(NamedTuple):
 
 def evidence_summary(evidence: Evidence, row: np.ndarray, action: np.ndarray) -> np.ndarray:
     """[candidates, 151], in the order of `SUMMARY_COLUMNS`. `row` is each candidate's decision."""
-    alerts, receipts = _Tally(evidence, Kind.ALERT), _Tally(evidence, Kind.RECEIPT)
+    alerts, receipts = Tally(evidence, Kind.ALERT), Tally(evidence, Kind.RECEIPT)
     by_channel = _alerts_by_channel(alerts)
     by_group = _group_facts(evidence, alerts, by_channel)
     by_link = _link_facts(evidence)
@@ -49,18 +49,18 @@ def evidence_summary(evidence: Evidence, row: np.ndarray, action: np.ndarray) ->
 
     target = ACTION_TARGET[action]
     at_target = [
-        _facts_at(by_group, row, TARGET_GROUP[target]),
-        _facts_at(by_link, row, TARGET_LINK[target]),
-        _facts_at(by_channel, row, TARGET_CHANNEL[target]),
+        facts_at(by_group, row, TARGET_GROUP[target]),
+        facts_at(by_link, row, TARGET_LINK[target]),
+        facts_at(by_channel, row, TARGET_CHANNEL[target]),
         _receipts_at(receipts, row, ACTION_TOOL[action], target),
     ]
     return np.hstack([whole[row], *at_target], dtype=np.float32)
 
 
-class _Tally:
+class Tally:
     """The items of one kind, gathered into [decisions, size] tables by a key below `size`."""
 
-    def __init__(self, evidence: Evidence, kind: Kind) -> None:
+    def __init__(self, evidence: Evidence, kind: int) -> None:
         self.rows, self.vocabulary, self._source = len(evidence.time), evidence.vocabulary, v.KINDS[kind]
         self.items: Items = evidence.items.of_kind(kind)
         self.payload = self.items.payload
@@ -89,9 +89,9 @@ class _Tally:
         return table
 
 
-def _overall_facts(evidence: Evidence, alerts: _Tally) -> np.ndarray:
+def _overall_facts(evidence: Evidence, alerts: Tally) -> np.ndarray:
     age = evidence.time[alerts.items.decision] - alerts.items.event_time
-    reports = _Tally(evidence, Kind.OPERATOR_REPORT)
+    reports = Tally(evidence, Kind.OPERATOR_REPORT)
     cause = reports.latest(0, 1, reports.named("cause"))
     return np.column_stack(
         [
@@ -105,22 +105,22 @@ def _overall_facts(evidence: Evidence, alerts: _Tally) -> np.ndarray:
     )
 
 
-def _alerts_by_channel(alerts: _Tally) -> np.ndarray:
+def _alerts_by_channel(alerts: Tally) -> np.ndarray:
     channel = alerts.named("measurement")
     counts = [alerts.count(channel, len(v.MEASUREMENTS), alerts.column(flag)) for flag in v.names(v.Alert)]
     return np.stack(counts, axis=1)
 
 
-def _group_facts(evidence: Evidence, alerts: _Tally, by_channel: np.ndarray) -> np.ndarray:
+def _group_facts(evidence: Evidence, alerts: Tally, by_channel: np.ndarray) -> np.ndarray:
     groups = len(v.GROUPS)
     score = evidence.scaled(alerts.items)[:, evidence.vocabulary.columns_of("alert").index("score")]
 
-    checks = _Tally(evidence, Kind.FIELD_CHECK)
+    checks = Tally(evidence, Kind.FIELD_CHECK)
     checked = checks.items.source % groups
     is_gap = _columns_ending(evidence.vocabulary, ":published_minus_field")[checks.items.source]
     gap = np.abs(evidence.scaled(checks.items) * is_gap).max(axis=1)
 
-    windows = _Tally(evidence, Kind.WINDOW_SUMMARY)
+    windows = Tally(evidence, Kind.WINDOW_SUMMARY)
     summarised = windows.items.source
     is_share = _columns_ending(evidence.vocabulary, ":frac_unchanged")[summarised]
     unchanged = (windows.payload * is_share).sum(axis=1, dtype=float) / GROUP_SIZE[summarised]
@@ -147,7 +147,7 @@ def _columns_ending(vocabulary: v.Vocabulary, ending: str) -> np.ndarray:
 
 def _link_facts(evidence: Evidence) -> np.ndarray:
     links = len(v.LINKS)
-    reports, traces = _Tally(evidence, Kind.LINK_HEALTH), _Tally(evidence, Kind.TRACE_LINK)
+    reports, traces = Tally(evidence, Kind.LINK_HEALTH), Tally(evidence, Kind.TRACE_LINK)
     reported, traced = reports.named("subject"), traces.named("subject")
     loss, on_backup = reports.column("loss"), reports.column("backup")
     facts = [
@@ -159,18 +159,18 @@ def _link_facts(evidence: Evidence) -> np.ndarray:
     return np.stack(facts, axis=1)
 
 
-def _tool_facts(receipts: _Tally) -> np.ndarray:
+def _tool_facts(receipts: Tally) -> np.ndarray:
     tool, succeeded = receipts.named("tool"), receipts.named("status") == Status.SUCCEEDED
     facts = [receipts.count(tool, len(v.TOOLS)), receipts.latest(tool, len(v.TOOLS), succeeded)]
     return np.stack(facts, axis=1)[:, :, : len(PUBLISHED.tools)]
 
 
-def _facts_at(facts: np.ndarray, row: np.ndarray, place: np.ndarray) -> np.ndarray:
+def facts_at(facts: np.ndarray, row: np.ndarray, place: np.ndarray) -> np.ndarray:
     """From [decisions, facts, places] to [candidates, facts]."""
     return np.where(place[:, None] >= 0, facts[row, :, place], np.nan)
 
 
-def _receipts_at(receipts: _Tally, row: np.ndarray, tool: np.ndarray, target: np.ndarray) -> np.ndarray:
+def _receipts_at(receipts: Tally, row: np.ndarray, tool: np.ndarray, target: np.ndarray) -> np.ndarray:
     targets = len(v.TARGETS)
     subject, status = receipts.named("subject"), receipts.named("status")
     latest_status = receipts.latest(receipts.named("tool") * targets + subject, len(v.TOOLS) * targets, status)

@@ -17,6 +17,7 @@ def simulate(
     background: Repeated = (),
     onset: float | None = None,
     duration: float | None = None,
+    end: float | None = None,
     noise: float | None = None,
     numerics: str | None = None,
     substeps: int | None = None,
@@ -37,13 +38,16 @@ def simulate(
         A .parquet or .csv file. Without it, the run is only reported.
     fault
         A disturbance such as IDV6, a link such as sensor:reactor, a module such as source:reactor, or a sensor such
-        as reactor_level:frozen, :bias=0.05 or :drift=0.02. May be repeated.
+        as reactor_level:frozen, :bias=0.05 or :drift=0.02. Or an attack: sensor:reactor:replay,
+        reactor_level:forced=60, purge_valve:forced=0, or a fault followed by :attack. May be repeated.
     background
         A disturbance that is there from the start. May be repeated.
     onset
         Seconds from the end of the one-hour warm-up to the faults. 600 by default.
     duration
         Seconds from the onset to the end. 21600 by default.
+    end
+        Seconds from the end of the warm-up to the end of an attack. By default it goes on.
     noise
         Times the usual measurement noise, from 0 to 3.
     numerics
@@ -63,7 +67,7 @@ def simulate(
     channel
         A measurement to draw, by name or as XMEAS7. May be repeated.
     show_list
-        List the faults, measurements and valves, and stop.
+        List the faults, attacks, measurements and valves, and stop.
     as_json
         Print one JSON object.
     """
@@ -82,7 +86,14 @@ def simulate(
     if trajectories.channel_indices(channel) and plot is None:
         raise InputError("--channel chooses what to draw; the file has every channel. Add --plot FILE.")
 
-    options = {"onset": onset, "duration": duration, "noise": noise, "numerics": numerics, "substeps": substeps}
+    options = {
+        "onset": onset,
+        "duration": duration,
+        "end": end,
+        "noise": noise,
+        "numerics": numerics,
+        "substeps": substeps,
+    }
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     if build is None:
         run = trajectories.simulate(fault, background=background, seed=seed or 0, kernel=kernel, **given)

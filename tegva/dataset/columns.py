@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from tegva.dataset.fields import ARRAYS, Role
+from tegva.vocabulary import Vocabulary
 
 
 class Column(NamedTuple):
@@ -49,8 +50,8 @@ COLUMNS: dict[str, dict[str, Column]] = {
         "disturbance": Column("hidden", "", "The incident's disturbance, or none"),
         "onset": Column("hidden", "s", "When the incident begins"),
         "backup_available": Column("input", "", "The episode has a backup channel"),
-        "ambiguous": Column("hidden", "", "A sensor link or an I/O module is at fault, so the episode has a twin"),
-        "mode": Column("hidden", "", "The behaviour playbook's habit: act_first or investigate_first"),
+        "ambiguous": Column("hidden", "", "Another cause looks alike, so the episode has a twin"),
+        "mode": Column("hidden", "", "The playbook that played the episode"),
         "last_step": Column("hidden", "steps", "When the episode ended"),
         "trip_reason": Column("hidden", "", "The interlock that ended the episode, or none"),
         "repaired_step": Column("hidden", "steps", "When the fault was removed; -1 if it never was"),
@@ -63,7 +64,7 @@ COLUMNS: dict[str, dict[str, Column]] = {
         "reasons": Column("input", "", "Which of alert, action_ended, reminder and tick woke the defender"),
         "labelled": Column("record", "", "The wake-up is a decision"),
         **_EXPLORED,
-        "inadmissible": Column("input", "", "Those of the 109 actions that were not admissible"),
+        "inadmissible": Column("input", "", "The actions that were not admissible"),
         "plan_size": Column("record", "", "Actions in the playbook's plan, whether or not it was submitted"),
         "idle_propensity": Column("record", "", "The behaviour policy's chance of submitting nothing"),
         **_cost_quantities("hidden", "since the warm-up"),
@@ -117,7 +118,7 @@ COLUMNS: dict[str, dict[str, Column]] = {
         **_WORLD,
         "cause": Column("hidden", "", "Kind of the incident in this world"),
         "log_prior": Column("hidden", "", "Natural logarithm of the cause's prior"),
-        "log_likelihood": Column("hidden", "", "The sum of the next three, even if the world is excluded"),
+        "log_likelihood": Column("hidden", "", "The sum of its terms, even if the world is excluded"),
         "log_likelihood_reports": Column("hidden", "", "The term of the link reports"),
         "log_likelihood_traces": Column("hidden", "", "The term of the traces"),
         "log_likelihood_operator": Column("hidden", "", "The term of the operator reports"),
@@ -143,6 +144,32 @@ COLUMNS: dict[str, dict[str, Column]] = {
         "mitigated": Column("label", "", "The same, counting a broken link that is on backup as no fault"),
     },
 }
+
+_COVER = {"cover": Column("hidden", "", "The cause that the incident is or imitates; none for an attack with no cover")}
+_ATTACK_COLUMNS = {
+    "episodes": {
+        **_COVER,
+        "attack": Column("hidden", "", "imitation, replay, forced_reading, forced_valve or none"),
+        "attacked_link": Column("hidden", "", "The link that the attacker sits on; otherwise null"),
+        "forced_valve": Column("hidden", "", "The valve whose command is replaced; otherwise null"),
+        "forced_value": Column("hidden", "", "Of a forced reading or valve, in its own unit; otherwise 0"),
+        "returns": Column("hidden", "", "How often the attacker came back"),
+        "secured_step": Column("hidden", "steps", "When the attacker was thrown out; -1 if none was"),
+    },
+    "worlds": {
+        **_COVER,
+        "log_likelihood_intrusions": Column("hidden", "", "The term of the intrusion reports, issued or not"),
+        "log_likelihood_inspections": Column("hidden", "", "The term of the inspections"),
+        "log_likelihood_returns": Column("hidden", "", "The term of the attacker's returns, and of their absence"),
+    },
+}
+
+
+def columns_of(vocabulary: Vocabulary) -> dict[str, dict[str, Column]]:
+    """`COLUMNS`, and those that a build with attacks adds."""
+    added = _ATTACK_COLUMNS if vocabulary.has_attack_rows else {}
+    return {table: columns | added.get(table, {}) for table, columns in COLUMNS.items()}
+
 
 # Tables that are withheld whole, since even their rows tell which episodes have a twin.
 TABLE_ROLES: dict[str, Role] = {"worlds": "hidden", "rollouts": "label"}

@@ -119,6 +119,8 @@ def identifier(vocabulary: v.Vocabulary, source: int, serial: int, payload: np.n
             return f"win:{v.GROUPS[source]}:{serial}"
         case v.Kind.LINK_HEALTH:
             return f"link:{one_hot_values(vocabulary, source, payload)['subject']}:{serial}"
+        case v.Kind.INTRUSION_REPORT:
+            return f"intrusion:{one_hot_values(vocabulary, source, payload)['subject']}:{serial}"
         case v.Kind.ALERT:
             detector = "stale" if payload[0] else "deviation"
             return f"alert:{detector}:{one_hot_values(vocabulary, source, payload)['measurement']}:{serial}"

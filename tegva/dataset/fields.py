@@ -42,7 +42,7 @@ ARRAYS = {
     "payload": Field((*_S, "payload_column"), "float32", "input", "", "The item's values in its source's layout"),
     "payload_dim": Field(("source_code",), _I, "input", "", "Width of each source's payload"),
     "cand_features": Field((*_K, "action_column"), "float32", "input", "", "The candidate's action columns"),
-    "cand_action": Field(_K, _I, "input", "", "Index into the 109 actions", False),
+    "cand_action": Field(_K, _I, "input", "", "Index into the build's actions", False),
     "cand_decision": Field(_K, _I, "record", "", "Row of the candidate's decision"),
     "y_J": Field(_K, _F, "label", "points", "Hindsight cost: the mean over replicates in the sampled world"),
     "y_J_std": Field(_K, _F, "label", "points", "Standard deviation of that cost over replicates (divisor n)"),
@@ -75,10 +75,12 @@ ARRAYS = {
     "dec_onset": Field(_N, _B, "hidden", "", "The incident has begun"),
     "dec_kind": Field(_N, _I, "hidden", "", "Index into the causes; 0 before the onset"),
     "dec_oracle_tts": Field(_N, _F, "hidden", "s", "Time to a trip if nobody acts; NaN if none comes in 3 h"),
-    "dec_family": Field(_N, _B, "hidden", "", "The incident is ambiguous: a sensor link or an I/O module"),
-    "dec_posterior": Field(_N, _F, "hidden", "", "Posterior of the sampled cause; 1 if it is not ambiguous"),
-    "dec_twin_ok": Field(_N, _B, "hidden", "", "The twin had not tripped by the decision"),
-    "dec_belief_fallback": Field(_N, _B, "hidden", "", "Belief labels copy hindsight labels for want of a twin"),
+    "dec_family": Field(_N, _B, "hidden", "", "The incident is ambiguous: another cause looks alike"),
+    "dec_posterior": Field(_N, _F, "hidden", "", "Posterior of the sampled world; 1 if it is not ambiguous"),
+    "dec_twin_ok": Field(_N, _B, "hidden", "", "A twin had not tripped by the decision"),
+    "dec_belief_fallback": Field(
+        _N, _B, "hidden", "", "Belief labels copy hindsight labels for want of a twin, or of a believed world"
+    ),
 }
 
 EVIDENCE_ARRAYS = tuple(name for name, field in ARRAYS.items() if "slot" in field.dims)

@@ -9,7 +9,7 @@ import numpy as np
 
 from tegva.clock import CHECKPOINT_STEPS, STEP_HOURS, seconds
 from tegva.dataset.layouts import ACTION_FAMILY, DISTURBS, action_features
-from tegva.dataset.schema import SAMPLED_WORLD
+from tegva.dataset.schema import SAMPLED_WORLD, covers_of
 from tegva.recipe import Recipe
 from tegva.recipe.model import Costs
 from tegva.store.parts import Tables
@@ -81,8 +81,15 @@ def decision_arrays(tables: Tables) -> Arrays:
         "dec_posterior": worlds["weight"][worlds["world"] == SAMPLED_WORLD],
         "dec_twin_ok": np.isin(rows, twin_rows[twins["reached"]]),
         "dec_belief_fallback": ~episodes["ambiguous"]
-        | np.isin(rows, twin_rows[~twins["reached"] & (twins["weight"] > 0)]),
+        | np.isin(rows, twin_rows[~twins["reached"] & (twins["weight"] > 0)])
+        | beyond_belief(worlds),
     }
+
+
+def beyond_belief(worlds: np.ndarray) -> np.ndarray:
+    """For each decision, whether the evidence rules out every world that the defender believes in."""
+    possible = ~worlds["excluded"] & np.isfinite(worlds["log_prior"] + worlds["log_likelihood"])
+    return ~np.logical_or.reduceat(possible, np.flatnonzero(worlds["world"] == SAMPLED_WORLD))
 
 
 def candidate_arrays(tables: Tables, recipe: Recipe) -> Arrays:
@@ -226,7 +233,7 @@ def perturbed(worlds: np.ndarray, temperature: float, shift: float) -> np.ndarra
     """
     first = worlds["world"] == SAMPLED_WORLD
     starts, decision = np.flatnonzero(first), np.cumsum(first) - 1
-    prior = np.where(worlds["excluded"], -np.inf, worlds["log_prior"] + shift * (worlds["cause"] == Cause.LINK_FAULT))
+    prior = np.where(worlds["excluded"], -np.inf, worlds["log_prior"] + shift * (covers_of(worlds) == Cause.LINK_FAULT))
 
     def relative(scores: np.ndarray) -> np.ndarray:
         """To the best of each decision."""
@@ -238,13 +245,24 @@ def perturbed(worlds: np.ndarray, temperature: float, shift: float) -> np.ndarra
         odds = (relative(np.where(likeliest, prior, -np.inf)) == 0).astype(float)
     else:
         odds = np.exp(relative(prior + temperature * worlds["log_likelihood"] if temperature else prior))
-    odds *= np.isfinite(prior)
+    odds *= np.isfinite(prior + worlds["log_likelihood"] if temperature else prior)
     result, total = worlds.copy(), np.add.reduceat(odds, starts)[decision]
     result["weight"] = np.divide(odds, total, out=first.astype(float), where=total > 0)
     return result
 
 
-def cause_weights(worlds: np.ndarray, cause: int) -> np.ndarray:
-    """For each decision, the posterior of one cause."""
-    starts = np.flatnonzero(worlds["world"] == SAMPLED_WORLD)
-    return np.add.reduceat(np.where(worlds["cause"] == cause, worlds["weight"], 0.0), starts)
+def with_attack_share(worlds: np.ndarray, share: float) -> np.ndarray:
+    """The worlds with the priors of a defender who believes in another share of attacks. `perturbed` weighs them."""
+    decision = np.cumsum(worlds["world"] == SAMPLED_WORLD)
+    _, pair, sizes = np.unique(decision << 8 | worlds["cover"], return_inverse=True, return_counts=True)
+    of_cover = np.bincount(pair, np.exp(worlds["log_prior"]))[pair]
+    factor = np.where(worlds["cause"] == Cause.LINK_ATTACK, share, 1 - share)
+    result = worlds.copy()
+    with np.errstate(divide="ignore"):
+        result["log_prior"] = np.where(sizes[pair] > 1, np.log(of_cover * factor), worlds["log_prior"])
+    return result
+
+
+def total_weights(worlds: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """For each decision, the posterior of the chosen worlds."""
+    return np.add.reduceat(np.where(chosen, worlds["weight"], 0.0), np.flatnonzero(worlds["world"] == SAMPLED_WORLD))

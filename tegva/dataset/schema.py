@@ -11,7 +11,7 @@ import numpy as np
 
 from tegva.vocabulary import PAYLOAD_WIDTH, PUBLISHED
 
-SAMPLED_WORLD = 0  # its twins follow, in the order of their causes
+SAMPLED_WORLD = 0  # its twins follow, in the order of their causes and then of their covers
 
 # With the trip, these are the terms of the cost before their weights.
 COST_QUANTITIES = [
@@ -50,7 +50,7 @@ ITEMS = np.dtype(
         ("source", "i1"),
         ("subject", "i1"),  # a target
         ("detail", "i1"),  # an alert's channel, a receipt's tool; else -1
-        ("finding", "i1"),  # Alert, Report, trace healthy (1) or not (0), Cause, Status, wrong channels; else -1
+        ("finding", "i1"),  # Alert, Report, healthy or clean (1) or not (0), Cause, Status, wrong channels; else -1
         ("serial", "<i4"),  # the last part of the identifier: the window, or the count of results or receipts
         ("issued_step", "<i4"),
         ("submission", "<i4"),  # the submission that a receipt or result belongs to; else -1
@@ -146,7 +146,7 @@ WORLDS = np.dtype(
         ("world", "i1"),
         ("cause", "i1"),
         ("log_prior", "<f8"),
-        ("log_likelihood", "<f8"),  # the sum of the next three, whether or not the world is excluded
+        ("log_likelihood", "<f8"),  # the sum of its terms, whether or not the world is excluded
         ("log_likelihood_reports", "<f8"),
         ("log_likelihood_traces", "<f8"),  # and the verdicts of any other tool
         ("log_likelihood_operator", "<f8"),
@@ -156,6 +156,37 @@ WORLDS = np.dtype(
         ("weight", "<f8"),  # the posterior
     ]
 )
+
+
+# What a build with the rows of attacks adds at the end of these tables.
+ATTACK_FIELDS = {
+    "episodes": [
+        ("cover", "i1"),  # the cause that the incident is, or imitates; none for an attack with no look-alike
+        ("attack", "i1"),
+        ("attacked_link", "i1"),  # a target; -1 without an attack
+        ("forced_valve", "i1"),  # -1 if none is
+        ("forced_value", "<f8"),  # of a forced reading or valve, in its own unit; else 0
+        ("returns", "<i4"),
+        ("secured_step", "<i4"),  # when the attacker was thrown out; else -1
+    ],
+    "worlds": [
+        ("cover", "i1"),
+        ("log_likelihood_intrusions", "<f8"),
+        ("log_likelihood_inspections", "<f8"),
+        ("log_likelihood_returns", "<f8"),
+    ],
+}
+
+
+def likelihood_terms(worlds: np.ndarray) -> list[str]:
+    """The names of the terms that a worlds table has."""
+    prefix = "log_likelihood_"
+    return [name.removeprefix(prefix) for name in worlds.dtype.names or () if name.startswith(prefix)]
+
+
+def covers_of(rows: np.ndarray) -> np.ndarray:
+    """Of episodes or worlds. Without attacks, each cause is its own."""
+    return rows["cover" if "cover" in (rows.dtype.names or ()) else "cause"]
 
 
 def rollout_dtype(checkpoints: int) -> np.dtype:
@@ -185,7 +216,7 @@ def rollout_dtype(checkpoints: int) -> np.dtype:
 
 @cache
 def table_dtypes(checkpoints: int, actions: int = len(PUBLISHED.actions)) -> dict[str, np.dtype]:
-    """The tables above have the published actions. A build with more has wider columns for them."""
+    """The tables above have the published actions. A build with more has wider columns, and `ATTACK_FIELDS`."""
     published = {
         "episodes": EPISODES,
         "items": ITEMS,
@@ -198,7 +229,8 @@ def table_dtypes(checkpoints: int, actions: int = len(PUBLISHED.actions)) -> dic
         "rollouts": rollout_dtype(checkpoints),
     }
     wider = {"admissible": ("?", (actions,)), "action": (np.min_scalar_type(-actions),)}
+    added = ATTACK_FIELDS if actions > len(PUBLISHED.actions) else {}
     return {
-        name: np.dtype([(field, *wider.get(field, kind)) for field, *kind in dtype.descr])
+        name: np.dtype([(field, *wider.get(field, kind)) for field, *kind in dtype.descr] + added.get(name, []))
         for name, dtype in published.items()
     }

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from tegva import vocabulary as v
 from tegva.clock import seconds
 from tegva.dataset import arrow
-from tegva.dataset.columns import COLUMNS, STORED_NAMES
+from tegva.dataset.columns import COLUMNS, STORED_NAMES, columns_of
 from tegva.dataset.labels import Arrays, label_arrays, rollout_cost
 from tegva.dataset.layouts import ACTION_FAMILY, ACTION_TARGET, ACTION_TOOL
 from tegva.dataset.schema import SAMPLED_WORLD
@@ -30,10 +30,14 @@ def _names(vocabulary: v.Vocabulary) -> dict[str, tuple[str, ...]]:
         "background": _IDVS,
         "disturbance": _IDVS,
         "cause": vocabulary.causes,
+        "cover": vocabulary.causes,
+        "attack": v.ATTACKS,
+        "attacked_link": v.LINKS,
+        "forced_valve": v.VALVES,
         "target": v.TARGETS,
         "subject": v.TARGETS,
         "sensor_fault": v.SENSOR_FAULTS,
-        "mode": v.MODES,
+        "mode": v.PLAYBOOKS,
         "trip_reason": v.TRIP_REASONS,
         "reasons": _REASONS,
         "source": vocabulary.sources,
@@ -57,12 +61,13 @@ def _findings(vocabulary: v.Vocabulary) -> dict[int, tuple[str, ...]]:
 
 
 def readable_table(name: str, tables: Tables, recipe: Recipe) -> pa.Table:
-    """One table with the columns of `COLUMNS[name]`. Decisions and candidates need all of `LABEL_TABLES`."""
+    """One table with its stored columns. Decisions and candidates need all of `LABEL_TABLES`."""
     rows = tables[name]
     values = {STORED_NAMES.get(field, field): rows[field] for field in rows.dtype.names or ()}
     values |= _added_columns(name, tables, recipe)
     vocabulary = recipe.vocabulary
-    return pa.Table.from_arrays([_encode(column, values, vocabulary) for column in COLUMNS[name]], list(COLUMNS[name]))
+    columns = list(columns_of(vocabulary)[name])
+    return pa.Table.from_arrays([_encode(column, values, vocabulary) for column in columns], columns)
 
 
 def _added_columns(name: str, tables: Tables, recipe: Recipe) -> Arrays:
@@ -84,6 +89,8 @@ def _added_columns(name: str, tables: Tables, recipe: Recipe) -> Arrays:
 
 def _encode(column: str, values: Arrays, vocabulary: v.Vocabulary) -> pa.Array:
     own, names = values[column], _names(vocabulary)
+    if column == "mode" and own.max(initial=0) < len(v.MODES):  # a file's dictionary holds unused names too
+        return arrow.named(own, v.MODES)
     if column == "inadmissible":
         barred = ~own
         return arrow.lists(arrow.named(np.nonzero(barred)[1], vocabulary.actions), barred.sum(axis=1))

@@ -61,6 +61,8 @@ class Workspace(NamedTuple):
 class Batch(NamedTuple):
     rules: np.ndarray
     tapes: np.ndarray
+    injection: np.ndarray
+    loop: np.ndarray
     window_draws: np.ndarray  # by tape
     tool_draws: np.ndarray
     snapshot_lanes: np.ndarray

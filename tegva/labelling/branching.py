@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from tegva.clock import CHECKPOINT_STEPS, NEVER, WINDOW_STEPS
-from tegva.dataset.schema import table_dtypes
 from tegva.jit.blocks import allocate, duplicate, rows_of
 from tegva.jit.lanes import WIDTH
 from tegva.labelling.batch import (
@@ -62,7 +61,7 @@ class Brancher:
         shapes = [(len(point.snapshots), len(point.candidates), recipe.replicates) for point in points]
         table = np.zeros(
             sum(worlds * actions * replicates for worlds, actions, replicates in shapes),
-            table_dtypes(recipe.checkpoints, self.engine.action_count)["rollouts"],
+            self.engine.tables["rollouts"],
         )
         branches, start = [], 0
         for point, shape in zip(points, shapes, strict=True):
@@ -127,6 +126,8 @@ class Brancher:
         return Batch(
             self.engine.rules,
             self._process_tapes(branches),
+            duplicate(branches[0].point.injection),
+            branches[0].point.loop,
             *self._desk_tapes(branches, TOOL_STARTS * growth),
             np.stack([each.lane for each in snapshots]),
             desks,

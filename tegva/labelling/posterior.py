@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,21 +16,25 @@ from tegva.world.effects import right_diagnosis, would_find
 from tegva.world.episode import Episode
 from tegva.world.evidence import HEALTHY
 from tegva.world.items import keys_of, kinds_of
-from tegva.world.rules import verdict_accuracy
+from tegva.world.rules import FINDS_ATTACKER, verdict_accuracy
 
 UP, DOWN, BACKUP = range(3)
+INSPECTION_KINDS = [kind for kind, tool in VERDICT_KINDS.items() if FINDS_ATTACKER[tool]]
 SQRT_TWO_PI = 2.5066282746310002
 
 
 class LogLikelihood(NamedTuple):
     reports: float
-    traces: float  # and the verdicts of any other tool
+    traces: float  # and the verdicts of any other tool on a fault
     operator: float
     report_windows: int
+    intrusions: float = 0.0
+    inspections: float = 0.0
+    returns: float = 0.0
 
     @property
     def total(self) -> float:
-        return self.reports + self.traces + self.operator
+        return self.reports + self.traces + self.operator + self.intrusions + self.inspections + self.returns
 
 
 def normal_cdf(z: float) -> float:
@@ -51,9 +56,12 @@ def report_term(recipe: Recipe, mode: int, finding: int | None, age: float) -> f
     issued = (reports.when_up, reports.when_down, 1.0)[mode]
     if finding is not None:
         return issued if (finding == Report.BACKUP) == (mode == BACKUP) else 0.0
-    if reports.spread == 0 or age <= 0:
-        return 1.0 - issued * (age >= reports.delay)
-    return 1.0 - issued * normal_cdf(portable_log(age / reports.delay) / reports.spread)
+    return 1.0 - issued * _arrives_within(age, reports.delay, reports.spread)
+
+
+@lru_cache(maxsize=4096)
+def _arrives_within(age: float, delay: float, spread: float) -> float:
+    return float(age >= delay) if spread == 0 or age <= 0 else normal_cdf(portable_log(age / delay) / spread)
 
 
 def normalised(log_weights: Sequence[float]) -> list[float]:
@@ -69,11 +77,17 @@ def normalised(log_weights: Sequence[float]) -> list[float]:
 
 
 def finds_fault(world: Episode, tool: int, target: int, step: int, serial: int) -> bool:
-    """The right verdict of a result in this world. One that has tripped stays as it was in its last step."""
-    if step > world.step or world.engine.results_version < EXACT_VERDICT_TIMES:
-        step, serial = min(step, world.step), 0
+    """The right verdict of a result in this world, or under an attack the forged one."""
     scenario = world.scenario
-    return bool(would_find.py_func(scenario.cause, scenario.target, tool, target)) and world.was_faulty(step, serial)
+    there = bool(would_find.py_func(scenario.cover, scenario.target, tool, target))
+    return there and world.was_faulty(*_moment(world, step, serial))
+
+
+def _moment(world: Episode, step: int, serial: int) -> tuple[int, int]:
+    """A world that has tripped stays as it was in its last step."""
+    if step > world.step or world.engine.results_version < EXACT_VERDICT_TIMES:
+        return min(step, world.step), 0
+    return step, serial
 
 
 def clues(worlds: Sequence[Episode]) -> np.ndarray:
@@ -83,18 +97,25 @@ def clues(worlds: Sequence[Episode]) -> np.ndarray:
     chosen = (kinds == Kind.OPERATOR_REPORT) | ((kinds == Kind.LINK_HEALTH) & np.isin(subjects, _lossy_links(worlds)))
     for kind, tool in VERDICT_KINDS.items():
         for each in scenarios:
-            if would_find.py_func(each.cause, each.target, tool, each.target):
+            if would_find.py_func(each.cover, each.target, tool, each.target):
                 chosen |= (kinds == kind) & (subjects == each.target)
+    if (link := _attacked_link(worlds)) >= 0:
+        chosen |= np.isin(kinds, (Kind.INTRUSION_REPORT, *INSPECTION_KINDS)) & (subjects == link)
     return chosen
 
 
+def _attacked_link(worlds: Sequence[Episode]) -> int:
+    """It is the same in all the attacks among look-alikes."""
+    return max(world.scenario.attacked_link for world in worlds)
+
+
 def _lossy_links(worlds: Sequence[Episode]) -> list[int]:
-    return sorted({world.scenario.target for world in worlds if CAUSE_ROWS[world.scenario.cause].reports_loss})
+    return sorted({world.scenario.target for world in worlds if CAUSE_ROWS[world.scenario.cover].reports_loss})
 
 
 def log_likelihoods(worlds: Sequence[Episode], step: int) -> list[LogLikelihood]:
     """Of the stochastic evidence that the sampled world, the first, had brought by a step."""
-    recipe, items = worlds[0].engine.recipe, worlds[0].items
+    recipe, items = worlds[0].engine.believed, worlds[0].items
     rows = np.flatnonzero(clues(worlds) & (items["arrival_time"] <= seconds(step)))
     columns = [kinds_of(items)[rows], *(items[name][rows] for name in ("subject", "issued_step", "serial", "finding"))]
     findings = [_Finding(*row) for row in zip(*(column.tolist() for column in columns), strict=True)]
@@ -103,12 +124,20 @@ def log_likelihoods(worlds: Sequence[Episode], step: int) -> list[LogLikelihood]
         [report_term(recipe, mode, reports.get((link, close)), seconds(step - close)) for link, close, mode in windows]
         for windows in _telling_windows(worlds, step)
     ]
+    inspections = [each for each in findings if each.kind in INSPECTION_KINDS]
+    verdicts = [each for each in findings if each.kind in VERDICT_KINDS and each.kind not in INSPECTION_KINDS]
+    intrusions = [each.step for each in findings if each.kind == Kind.INTRUSION_REPORT]
+    may_be_attacked = _attacked_link(worlds) >= 0
+    first_step = min(world.scenario.onset_step for world in worlds)
     return [
         LogLikelihood(
             _log_product(terms),
-            _log_product([_verdict_term(world, each) for each in findings if each.kind in VERDICT_KINDS]),
+            _log_product([_verdict_term(world, each) for each in verdicts]),
             _log_product([_operator_term(world, each) for each in findings if each.kind == Kind.OPERATOR_REPORT]),
             len(terms),
+            _intrusions_term(world, intrusions, first_step, step) if may_be_attacked else 0.0,
+            _log_product([_inspection_term(world, each) for each in inspections]),
+            _returns_term(world, worlds[0], step) if may_be_attacked else 0.0,
         )
         for world, terms in zip(worlds, report_terms, strict=True)
     ]
@@ -128,7 +157,7 @@ def _telling_windows(worlds: Sequence[Episode], step: int) -> list[list[tuple[in
     running = np.array([closes <= world.step for world in worlds])
     windows: list[list[tuple[int, int, int]]] = [[] for _ in worlds]
     for link in _lossy_links(worlds):
-        sets = np.array([world.state.link_modes[: len(closes)] for world in worlds])
+        sets = np.array([world.state.windows[: len(closes)] for world in worlds])
         modes = np.where(sets["backup"] >> link & 1, BACKUP, (sets["lossy"] >> link & 1) * DOWN)
         telling = (running & (modes != modes[0])).any(axis=0)
         for own, its_modes, counted in zip(windows, modes, running & telling, strict=True):
@@ -136,22 +165,65 @@ def _telling_windows(worlds: Sequence[Episode], step: int) -> list[list[tuple[in
     return windows
 
 
+def _verdict_chance(recipe: Recipe, verdict: _Finding, to_find: bool) -> float:
+    accuracy = verdict_accuracy(recipe, TOOLS[VERDICT_KINDS[verdict.kind]], to_find)
+    return accuracy if verdict.code != to_find else 1 - accuracy
+
+
 def _verdict_term(world: Episode, verdict: _Finding) -> float:
-    tool = VERDICT_KINDS[verdict.kind]
-    accuracy = verdict_accuracy(world.engine.recipe, TOOLS[tool])
-    is_right = verdict.code != finds_fault(world, tool, verdict.subject, verdict.step, verdict.serial)
-    return accuracy if is_right else 1 - accuracy
+    recipe = world.engine.believed
+    shown = finds_fault(world, VERDICT_KINDS[verdict.kind], verdict.subject, verdict.step, verdict.serial)
+    chance = _verdict_chance(recipe, verdict, shown)
+    return _forged(recipe, chance, _verdict_chance(recipe, verdict, False)) if world.scenario.attack else chance
+
+
+def _inspection_term(world: Episode, verdict: _Finding) -> float:
+    attacked = world.was_attacked(*_moment(world, verdict.step, verdict.serial))
+    return _verdict_chance(world.engine.believed, verdict, attacked)
 
 
 def _operator_term(world: Episode, report: _Finding) -> float:
-    recipe, scenario = world.engine.recipe, world.scenario
-    accuracy = recipe.results.operator_accuracy
-    is_right = report.code == right_diagnosis.py_func(scenario.cause, scenario.onset_step, report.step)
-    return accuracy if is_right else (1 - accuracy) / (len(recipe.causes) - 1)
+    recipe, scenario = world.engine.believed, world.scenario
+    accuracy, wrong_causes = recipe.results.operator_accuracy, len(world.engine.recipe.causes) - 1
+
+    def chance(shown: int) -> float:
+        is_right = report.code == right_diagnosis.py_func(shown, scenario.onset_step, report.step)
+        return accuracy if is_right else (1 - accuracy) / wrong_causes
+
+    # The operator sees an incident a step before its onset, and its forgery too.
+    forges = world.was_attacked(*_moment(world, max(report.step, scenario.onset_step), report.serial))
+    return _forged(recipe, chance(scenario.cover), chance(scenario.cause)) if forges else chance(scenario.cause)
+
+
+def _forged(recipe: Recipe, if_forged: float, if_true: float) -> float:
+    return recipe.attacks.forgery * if_forged + (1 - recipe.attacks.forgery) * if_true
+
+
+def _intrusions_term(world: Episode, reported: list[int], first_step: int, step: int) -> float:
+    """Of the reports on the attacker's link that have arrived, and of those that have not. Both by closing step."""
+    recipe = world.engine.believed
+    closes = np.arange(WINDOW_STEPS, min(step, world.step) + 1, WINDOW_STEPS)
+    present = world.state.windows["attacked"][: len(closes)] != 0
+    counted, terms = closes >= first_step, []
+    for close, attacked in zip(closes[counted].tolist(), present[counted].tolist(), strict=True):
+        issued = recipe.attacks.report_when_present if attacked else recipe.attacks.report_when_absent
+        arrived = _arrives_within(seconds(step - close), recipe.link_reports.delay, recipe.link_reports.spread)
+        terms.append(issued if close in reported else 1 - issued * arrived)
+    return _log_product(terms)
+
+
+def _returns_term(world: Episode, sampled: Episode, step: int) -> float:
+    """Of the returns that the sampled world has had, and of the windows without one."""
+    count, chance = min(step, world.step) // WINDOW_STEPS, world.engine.believed.attacks.return_chance
+    let_go, returned = world.state.windows["let_go"][:count], sampled.state.windows["returned"][:count]
+    return _log_product(np.where(returned, chance * let_go, 1 - chance)[let_go | returned].tolist())
+
+
+_log = lru_cache(maxsize=4096)(portable_log)  # most terms are one of a few numbers
 
 
 def _log_product(terms: list[float]) -> float:
-    return math.fsum(map(portable_log, terms))
+    return math.fsum(map(_log, terms))
 
 
 def evidence_differs(sampled: Episode, twin: Episode, since: float, until: float) -> bool:
@@ -163,7 +235,9 @@ def evidence_differs(sampled: Episode, twin: Episode, since: float, until: float
 def deterministic_evidence(items: np.ndarray, since: float, until: float) -> dict[str, np.ndarray]:
     """The items that arrived in between, by key, without what chance has a say in."""
     kinds, arrival = kinds_of(items), items["arrival_time"]
-    rows = np.flatnonzero((since < arrival) & (arrival <= until) & (kinds != Kind.LINK_HEALTH))
+    rows = np.flatnonzero(
+        (since < arrival) & (arrival <= until) & (kinds != Kind.LINK_HEALTH) & (kinds != Kind.INTRUSION_REPORT)
+    )
     keys = keys_of(items, rows)
     rows = rows[np.argsort(keys)]
     payloads = items["payload"][rows]

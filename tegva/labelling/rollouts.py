@@ -16,6 +16,7 @@ from tegva.world.desk import DeskContext, backup_steps_through
 from tegva.world.events import begin_step, end_step, post_alerts
 from tegva.world.executor import submit, wait_out
 from tegva.world.following import follow_up
+from tegva.world.injection import loop_ahead
 from tegva.world.lanes import ADVANCE_LANES, lost_production_hours
 
 write_ahead, advance_lanes = WRITE_AHEAD.call, ADVANCE_LANES.call
@@ -84,8 +85,10 @@ def _run_lanes(batch: Batch, first_step: int, last_step: int) -> bool:
     rules, tapes, usage = batch.rules[0], batch.tapes[0], batch.usage[0]
     blocks, steps = (usage.lanes + WIDTH - 1) // WIDTH, last_step - first_step + 1
     write_ahead(rules.write_ahead, tapes, first_step, last_step)
+    injection = batch.injection[0]
+    loop_ahead(injection, batch.loop, first_step, last_step)
     for index in range(blocks):
-        advance_lanes(rules.advance_lanes, batch.work.blocks[index], tapes, rules, first_step, last_step)
+        advance_lanes(rules.advance_lanes, batch.work.blocks[index], tapes, injection, rules, first_step, last_step)
     usage.tape_steps += steps
     usage.vector_steps += blocks * steps
     usage.lane_steps += usage.lanes * steps

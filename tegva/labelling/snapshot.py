@@ -18,11 +18,12 @@ class Snapshot:
     citation: Citation  # what every first action cites
 
     def deserted(self) -> "Snapshot":
-        """For the no-action run: pending tools never complete, and an onset still ahead never comes."""
+        """For the no-action run: pending tools never complete, and neither an onset nor a return comes."""
         desks = duplicate(self.desk)
         desks["agenda_size"] = 0
         for name in ("next_tick", "alert_step", "onset_step", "next_window"):
             desks[name] = NEVER
+        desks["attacker"]["links"] = 0  # its lane stays as it is set
         desks["next_event"] = desks["defender"]["step"] + 1  # a setting may be on its way
         return replace(self, desk=desks)
 
@@ -52,3 +53,5 @@ class DecisionPoint:
     worlds: np.ndarray  # WORLDS rows
     process_tape: np.ndarray  # the episode's own, for its key and its disturbances' present segments
     outages: np.ndarray
+    injection: np.ndarray
+    loop: np.ndarray

@@ -8,7 +8,6 @@ import numpy as np
 
 from tegva.clock import seconds
 from tegva.dataset.layouts import ACTION_TARGET, KIND_OF_SOURCE
-from tegva.dataset.schema import WORLDS
 from tegva.errors import TegvaError
 from tegva.jit import Record
 from tegva.jit.blocks import duplicate
@@ -24,6 +23,8 @@ from tegva.world.memory import serial_of
 from tegva.world.scenario import look_alikes, priors
 from tegva.world.ties import rollout_steps
 
+Identity = tuple[int, int]  # of a scenario
+
 
 class Worlds:
     """The sampled world is number 0. Submit through this, so that its twins can repeat it when they are asked for."""
@@ -32,7 +33,7 @@ class Worlds:
         recipe = episode.engine.recipe
         self._worlds = [episode, *map(episode.with_incident, look_alikes(recipe, episode.scenario))]
         self._to_repeat: list[tuple[int, Proposal, bool]] = []
-        self.excluded: frozenset[int] = frozenset()  # causes
+        self.excluded: frozenset[Identity] = frozenset()
         self._compared_until = episode.now
 
     def __len__(self) -> int:
@@ -56,15 +57,15 @@ class Worlds:
         """Every world, at the sampled one's step or at its trip."""
         sampled, *twins = self._worlds
         for twin in twins:
+            if twin.scenario.attack and twin.step < sampled.step:
+                twin.follow_returns(sampled)
             for step, (action, citation, _), waits in self._to_repeat:
                 twin.run_to(step)
                 if not twin.trip_code:
-                    twin.submit(
-                        Proposal(action, citation_in_twin(twin, citation.keys, np.array([action]))), waits=waits
-                    )
+                    twin.submit(Proposal(action, citation_in_twin(twin, citation, np.array([action]))), waits=waits)
             twin.run_to(sampled.step)
-            if twin.scenario.cause not in self.excluded and self.rules_out(twin, self._compared_until, sampled.step):
-                self.excluded |= {twin.scenario.cause}
+            if twin.scenario.identity not in self.excluded and self.rules_out(twin, self._compared_until, sampled.step):
+                self.excluded |= {twin.scenario.identity}
         self._to_repeat, self._compared_until = [], sampled.now
         return self._worlds
 
@@ -74,21 +75,28 @@ class Worlds:
             (world.step, world.trip_code) if world.trip_code and world.step <= step else None
             for world in (self.sampled, twin)
         ]
-        return fates[0] != fates[1] or evidence_differs(self.sampled, twin, since, seconds(step))
+        if fates[0] != fates[1] or self.misses_return(twin, step):
+            return True
+        return evidence_differs(self.sampled, twin, since, seconds(step))
+
+    def misses_return(self, twin: Episode, step: int) -> bool:
+        if not self.sampled.scenario.attack:
+            return False
+        return len(twin.return_steps(step)) < len(self.sampled.return_steps(step))
 
     def priors(self) -> list[float]:
-        return priors(self.sampled.engine.recipe, [world.scenario for world in self._worlds])
+        return priors(self.sampled.engine.believed, [world.scenario for world in self._worlds])
 
-    def posterior(self, step: int, excluded: Collection[int]) -> tuple[list[LogLikelihood], list[float]]:
-        """At a step that the worlds have caught up with, and with these causes ruled out."""
+    def posterior(self, step: int, excluded: Collection[Identity]) -> tuple[list[LogLikelihood], list[float]]:
+        """At a step that the worlds have caught up with, and with these of them ruled out."""
         if len(self) == 1:
             return [LogLikelihood(0.0, 0.0, 0.0, 0)], [1.0]
         likelihoods = log_likelihoods(self._worlds, step)
         log_weights = [
-            -math.inf if world.scenario.cause in excluded else portable_log(prior) + likelihood.total
+            -math.inf if world.scenario.identity in excluded else portable_log(prior) + likelihood.total
             for world, prior, likelihood in zip(self._worlds, self.priors(), likelihoods, strict=True)
         ]
-        if math.isinf(likelihoods[0].total):
+        if math.isinf(likelihoods[0].total) and not self.sampled.engine.recipe.belief:
             if self.sampled.engine.results_version >= EXACT_VERDICT_TIMES:
                 raise TegvaError(
                     f"The evidence at step {step} of seed {self.sampled.scenario.seed} is impossible under its true "
@@ -100,21 +108,27 @@ class Worlds:
     def table(self) -> np.ndarray:
         """The WORLDS rows of this moment."""
         worlds, seed, step = self.caught_up(), self.sampled.scenario.seed, self.sampled.step
-        rows: list[tuple[float, ...]] = []
-        for world, prior, terms, weight in zip(
-            worlds, self.priors(), *self.posterior(step, self.excluded), strict=True
+        dtype, rows = self.sampled.engine.tables["worlds"], []
+        for number, (world, prior, terms, weight) in enumerate(
+            zip(worlds, self.priors(), *self.posterior(step, self.excluded), strict=True)
         ):
-            cause = world.scenario.cause
-            state = (cause in self.excluded, not world.trip_code, weight)
-            rows.append((seed, step, len(rows), cause, portable_log(prior), terms.total, *terms, *state))
-        return np.array(rows, WORLDS)
+            cause, cover = identity = world.scenario.identity
+            row = {
+                **{"seed": seed, "step": step, "world": number, "cause": cause, "cover": cover, "weight": weight},
+                **{"log_prior": portable_log(prior), "excluded": identity in self.excluded},
+                **{"log_likelihood": terms.total, "report_windows": terms.report_windows},
+                **{f"log_likelihood_{name}": term for name, term in terms._asdict().items()},
+                "reached": not world.trip_code,
+            }
+            rows.append(tuple(row[name] for name in dtype.names or ()))
+        return np.array(rows, dtype)
 
     def decision_point(self, wakeup: int, candidates: np.ndarray, citation: Citation) -> DecisionPoint:
         table, sampled = self.table(), self.sampled
         snapshots = [take_snapshot(sampled, citation)]
         for twin in self._worlds[1:]:
             if not twin.trip_code:
-                snapshots.append(take_snapshot(twin, citation_in_twin(twin, citation.keys, candidates)))
+                snapshots.append(take_snapshot(twin, citation_in_twin(twin, citation, candidates)))
                 inherit_memory(snapshots[-1].desk[0]["defender"], sampled, twin)
         recipe = sampled.engine.recipe
         lengths = rollout_steps(recipe.summed_clock, sampled.step, float(recipe.horizon))
@@ -130,6 +144,8 @@ class Worlds:
             worlds=table,
             process_tape=duplicate(sampled.state.tapes),
             outages=sampled.outages(),
+            injection=sampled.state.injection,
+            loop=sampled.state.loop,
         )
 
     def seen_from(self, number: int) -> "Worlds":
@@ -140,7 +156,7 @@ class Worlds:
         if number:
             chosen.take_past(self.sampled)
             inherit_memory(chosen.defender, self.sampled, chosen)
-        other._worlds = [chosen, *sorted(other._worlds, key=lambda world: world.scenario.cause)]
+        other._worlds = [chosen, *sorted(other._worlds, key=lambda world: world.scenario.identity)]
         return other
 
     def trace_separates_worlds(self) -> bool:
@@ -156,10 +172,15 @@ class Worlds:
         return False
 
 
-def citation_in_twin(twin: Episode, keys: np.ndarray, actions: np.ndarray) -> Citation:
-    """The cited items that the twin has too; failing that, its own newest telemetry about the actions' groups."""
+def citation_in_twin(twin: Episode, citation: Citation, actions: np.ndarray) -> Citation:
+    """The cited items that the twin has too; failing that, its own newest telemetry about the actions' groups.
+
+    That is the published rule. Under attacks much more is cited that a twin need not share, and it cites the same.
+    """
+    if twin.engine.rules["has_attacks"][0]:
+        return citation
     items, rows = twin.items, twin.citable(twin.valid_rows())
-    shared = rows[np.isin(keys_of(items, rows), keys)]
+    shared = rows[np.isin(keys_of(items, rows), citation.keys)]
     if len(shared):
         return citation_of(items, shared)
     telemetry = newest_first(

@@ -56,6 +56,8 @@ STEP_CHANGES = np.array(
     record(idv="i8", condition="i8", factor="f8", shift="f8"),
 )
 
+A_FEED_LOST = 1 << 6
+
 _STICKING = {
     14: (Valve.REACTOR_WATER,),
     15: (Valve.CONDENSER_WATER,),

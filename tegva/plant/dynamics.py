@@ -7,10 +7,10 @@ from tegva.jit import Record, entry_point, inlined
 from tegva.jit.blocks import Block, floats, load, prefetch, record, simd, store, words
 from tegva.jit.calls import Signature, call_c
 from tegva.jit.lanes import Lanes, Pack, any_lane, broadcast, permute, where
-from tegva.plant.disturbances import ANY_STICKING, BASE_CONDITIONS, STICTION_PERCENT, VALVE_STUCK_BY
-from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER, PROCESS, STATES
+from tegva.plant.disturbances import A_FEED_LOST, ANY_STICKING, BASE_CONDITIONS, STICTION_PERCENT, VALVE_STUCK_BY
+from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER, PROCESS, STATES, Condition
 from tegva.plant.stiffness import stiffness
-from tegva.plant.tape import PROCESS_TAPES
+from tegva.plant.tape import PROCESS_TAPES, RESTORED_A_FEED
 from tegva.vocabulary import VALVES
 
 VALVE_LAG_SECONDS = (8, 8, 6, 9, 7, 5, 5, 5, 120, 5, 5, 5)
@@ -23,6 +23,7 @@ PLANT = record(
     field=floats(CHANNELS),  # what the instruments read
     in_analysis=floats(CHANNELS),  # the samples that the analysers will report next
     tape=words(),
+    feed_restored=words(),  # the incident's loss of the A feed, which is on the tape, is over for this lane
 )
 # A step is one of Euler's unless a lane needs more stages. Then a function moves the states and valves instead.
 INTEGRATOR = record(model="i8", in_stages="i8", always_in_stages="?", least_substeps="f8", stiffness_limit="f8")
@@ -72,6 +73,10 @@ def set_conditions(plant: Record, tapes: Record, moved: np.ndarray) -> None:
     """Gives each lane its own tape's values of the conditions that disturbances move."""
     for slot in range(tapes.moved_count):
         store(plant.process.conditions, tapes.moved[slot], permute(load(moved, slot), simd(plant).tape))
+    if tapes.incident & A_FEED_LOST:
+        conditions, feed = plant.process.conditions, Condition.A_FEED_RANGE.value
+        restored = permute(load(moved, RESTORED_A_FEED), simd(plant).tape)
+        store(conditions, feed, where(simd(plant).feed_restored != 0, restored, load(conditions, feed)))
 
 
 @inlined

@@ -4,20 +4,28 @@ from collections.abc import Collection
 
 import numpy as np
 
-from tegva.clock import NEVER, WINDOW_STEPS
+from tegva.clock import NEVER, STEP_HOURS, WINDOW_STEPS
 from tegva.errors import InputError
 from tegva.jit import Record, entry_point, inlined
 from tegva.jit.blocks import allocate, floats, record, simd, store, words
 from tegva.jit.calls import Signature
 from tegva.jit.lanes import WIDTH
-from tegva.plant.disturbances import SEGMENT, condition_at, first_segments, moved_conditions
+from tegva.plant.disturbances import (
+    A_FEED_LOST,
+    SEGMENT,
+    condition_at,
+    condition_value,
+    first_segments,
+    moved_conditions,
+)
 from tegva.plant.noise import measurement_noise
 from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER, Condition
 
 MOST_MOVED = 4  # a background and an incident move two conditions each, at most
+RESTORED_A_FEED = MOST_MOVED  # one more row: what the A feed would supply had the incident not shut it
 GAS_ANALYSER_STEPS, PRODUCT_ANALYSER_STEPS = 200, 500
 
-TAPE_STEP = record(noise=floats(FIRST_GAS_ANALYSER), moved=floats(MOST_MOVED), moved_halfway=floats(MOST_MOVED))
+TAPE_STEP = record(noise=floats(FIRST_GAS_ANALYSER), moved=floats(MOST_MOVED + 1), moved_halfway=floats(MOST_MOVED + 1))
 PROCESS_TAPES = record(
     ahead=(TAPE_STEP, (WINDOW_STEPS,)),
     analyser_noise=floats(CHANNELS),  # an analyser reports once in a window, at most
@@ -74,6 +82,14 @@ def active_disturbances(tapes: Record, tape: int, step: int) -> int:
 
 
 @inlined
+def write_restored_feed(tapes: Record, moved: np.ndarray, tape: int, hours: float, disturbances: int) -> None:
+    if tapes.incident & A_FEED_LOST:
+        feed = Condition.A_FEED_RANGE.value
+        others = disturbances & ~A_FEED_LOST | tapes.background
+        moved[RESTORED_A_FEED, tape] = condition_value(hours, feed, tapes.segments[tape, feed], others)
+
+
+@inlined
 def _analyser_reports(step: int, period: int) -> bool:
     """The kernel's single-precision schedule makes a report fall one step after its nominal time."""
     return step % period == 1 and step > period
@@ -104,6 +120,7 @@ def write_ahead(tapes: Record, first_step: int, last_step: int) -> None:
                 condition = tapes.moved[slot]
                 segment = tapes.segments[tape, condition]
                 ahead.moved[slot, tape] = condition_at(step, condition, segment, tapes.key[tape], active)
+            write_restored_feed(tapes, ahead.moved, tape, step * STEP_HOURS, active)
 
 
 WRITE_AHEAD = Signature(PROCESS_TAPES, int, int)

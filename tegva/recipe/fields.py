@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic_core import ErrorDetails
 
 from tegva.recipe import names
 from tegva.vocabulary import (
@@ -12,20 +13,23 @@ from tegva.vocabulary import (
     GROUPS,
     LINKS,
     MEASUREMENTS,
-    MODES,
+    PLAYBOOKS,
     PUBLISHED,
     SENSOR_FAULTS,
+    TOOL_ROWS,
+    TOOLS,
+    UNCOVERED_ATTACKS,
     VERDICT_TOOLS,
 )
 
-FOLLOW_UPS = (*MODES, "informed")
+FOLLOW_UPS = PLAYBOOKS
 NUMERICS = ("stable", "euler", "published")
 MAX_LIST_LENGTH = 1000
 
 # The tables of weights under [incidents]: what their keys are called, and which there are.
 WEIGHT_TABLES = {
     "background": ("background", ("none", *DISTURBANCES)),
-    "kind": ("incident kind", CAUSES[1:]),
+    "kind": ("incident kind", (*(name for name in CAUSES[1:] if name != "link_attack"), *UNCOVERED_ATTACKS)),
     "link": ("link", LINKS),
     "module": ("module", GROUPS),
     "sensor_fault": ("sensor fault", SENSOR_FAULTS[1:]),
@@ -97,7 +101,8 @@ def one_for_each(noun: str, required: Collection[str], optional: Collection[str]
 
 def tool_keys(tool: str) -> tuple[str, ...]:
     own_results = tool in VERDICT_TOOLS and tool not in PUBLISHED.tools
-    return ("median", "spread", "units", *(("accuracy", "lifetime") if own_results else ()))
+    two_errors = TOOL_ROWS[TOOLS.index(tool)].finds_attacker
+    return ("median", "spread", "units", *["accuracy", "lifetime"] * own_results, *["false_alarm"] * two_errors)
 
 
 def split_follow_up(follow_up: str) -> tuple[str, str] | None:
@@ -108,6 +113,15 @@ def split_follow_up(follow_up: str) -> tuple[str, str] | None:
 
 def _follow_up(value: str) -> str:
     return value if split_follow_up(value) else names.canonical("follow-up", value, (*FOLLOW_UPS, "FILE.py:FUNCTION"))
+
+
+def describe(problem: ErrorDetails) -> str:
+    where = ".".join(part for part in problem["loc"] if isinstance(part, str))
+    if problem["type"] == "value_error":
+        message = str(problem["ctx"]["error"])
+    else:
+        message = f"{problem['msg'].removeprefix('Input ').partition(', ')[0]}, not {problem['input']!r}"
+    return f"{where}: {message}" if where else message
 
 
 Integer = Annotated[int, BeforeValidator(_not_boolean)]
@@ -121,6 +135,8 @@ Count = Annotated[Integer, Field(ge=1, le=100_000)]
 _Onset = Annotated[Number, Field(ge=2, le=86_400)]  # a twin's fault starts a step earlier, and after the warm-up
 OnsetRange = Annotated[tuple[_Onset, _Onset], BeforeValidator(_pair), AfterValidator(_ordered)]
 ShareRange = Annotated[tuple[Probability, Probability], BeforeValidator(_pair), AfterValidator(_ordered)]
+_Multiple = Annotated[Number, Field(ge=0, le=10)]
+MultipleRange = Annotated[tuple[_Multiple, _Multiple], BeforeValidator(_pair), AfterValidator(_ordered)]
 
 _Weights = Annotated[dict[str, Amount], AfterValidator(_some_weight)]
 BackgroundWeights = Annotated[_Weights, _weights_of("background")]
@@ -131,6 +147,7 @@ SensorFaultWeights = Annotated[_Weights, _weights_of("sensor_fault")]
 
 Sensors = Annotated[tuple[str, ...], _list_of("measurement", MEASUREMENTS)]
 Disturbances = Annotated[tuple[str, ...], _list_of("disturbance", DISTURBANCES)]
+Playbooks = Annotated[tuple[str, ...], _list_of("playbook", PLAYBOOKS)]
 SecondsByGroup = Annotated[dict[str, Duration], one_for_each("group", GROUPS)]
 FollowUp = Annotated[str, AfterValidator(_follow_up)]
 Numerics = Annotated[str, AfterValidator(lambda name: names.canonical("numerics", name, NUMERICS))]

@@ -1,6 +1,7 @@
 """Lay a partial recipe, or one dotted key, over a whole recipe. Both are nested tables as TOML gives them."""
 
 from collections.abc import Iterator, Mapping
+from functools import reduce
 from typing import Any, TypeAlias
 
 from tegva.recipe import names
@@ -12,7 +13,7 @@ KeyPath: TypeAlias = tuple[str, ...]
 
 
 def is_weight_table(path: KeyPath) -> bool:
-    return len(path) == 2 and path[0] == "incidents" and path[1] in WEIGHT_TABLES
+    return path[-2:-1] == ("incidents",) and path[-1] in WEIGHT_TABLES
 
 
 def leaves(table: Mapping[str, Any], path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
@@ -28,6 +29,8 @@ def merged(whole: Table, partial: Mapping[str, Any], *, edit_weights: bool = Fal
     """A table of weights in `partial` replaces that of `whole`, or with `edit_weights` changes the entries it names."""
 
     def merge(old: Any, new: Any, path: KeyPath) -> Any:
+        if path == ("belief",):
+            return _merged_belief(whole, new, edit_weights)
         if is_weight_table(path) and edit_weights and isinstance(old, Mapping):
             noun, choices = WEIGHT_TABLES[path[1]]
             return names.canonical_keys(noun, old, choices) | names.canonical_keys(noun, new, choices)
@@ -48,16 +51,34 @@ def merged(whole: Table, partial: Mapping[str, Any], *, edit_weights: bool = Fal
     return dict(merge(whole, partial, ()))
 
 
+def _merged_belief(whole: Table, partial: Any, edit_weights: bool) -> Table:
+    """The [belief] table has the keys of a recipe, and holds only those that were named."""
+    if not isinstance(partial, Mapping):
+        raise ValueError("belief is a table, not one value. Set a key in it, such as belief.attacks.share")
+    true = {key: value for key, value in whole.items() if key != "belief"}
+    believed = merged(merged(true, whole["belief"]), partial, edit_weights=edit_weights)
+    return picked(believed, [path for table in (whole["belief"], partial) for path, _ in leaves(table)])
+
+
+def picked(whole: Table, typed: list[KeyPath]) -> Table:
+    """The part of a recipe that has these keys, however they are spelt."""
+    part: Table = {}
+    for path, value in leaves(whole):
+        if any(all(names.find(str(one), [key]) for one, key in zip(each, path, strict=False)) for each in typed):
+            reduce(lambda table, key: table.setdefault(key, {}), path[:-1], part)[path[-1]] = value
+    return part
+
+
 def with_value(whole: Table, dotted_key: str, value: Any) -> Table:
     path = [part.strip().strip("\"'") for part in dotted_key.split(".")]
     for key in reversed(path):
         value = {key: value}
-    return merged(whole, value, edit_weights=len(path) > 2)
+    return merged(whole, value, edit_weights=len(path) > 2 + bool(names.find(path[0], ["belief"])))
 
 
 def _unknown_key(key: str, path: KeyPath, table: Mapping[str, Any], whole: Table) -> str:
     """A right key in the wrong table is as common as a misspelt one: a line added to a file joins its last table."""
-    elsewhere = [other for other, _ in leaves(whole) if names.find(key, other[-1:])]
+    elsewhere = [other for other, _ in leaves(whole) if other[0] != "belief" and names.find(key, other[-1:])]
     if len(elsewhere) == 1:
         *parents, name = elsewhere[0]
         guess: str | None = ".".join(elsewhere[0]) if parents else f"{name}, which goes above the first [table]"

@@ -9,16 +9,15 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 
 from tegva.decoding import decoded
 from tegva.errors import InputError
 from tegva.recipe import names
-from tegva.recipe.fields import split_follow_up
+from tegva.recipe.fields import describe, split_follow_up
 from tegva.recipe.layers import Table, merged, with_value
 from tegva.recipe.model import Recipe
 
-NAMED_RECIPES = ("natural", "stress")
+NAMED_RECIPES = ("natural", "stress", "attack")
 MAX_FILE_BYTES = 1_000_000
 BEFORE_THEIR_KEYS = {"numerics": "euler"}  # what a stored recipe means by leaving a key out, where not the default
 
@@ -26,7 +25,7 @@ RecipeSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Recipe
 
 
 def load_recipe(source: RecipeSource = "natural", overrides: Mapping[str, Any] | None = None) -> Recipe:
-    """The recipe `natural` or `stress`, or that of a TOML file, a nested table or a `Recipe`.
+    """The recipe `natural`, `stress` or `attack`, or that of a TOML file, a nested table or a `Recipe`.
 
     What a file or a table leaves out comes from its `base`, by default `natural`. `overrides` maps dotted keys, such
     as `costs.trip`, to values.
@@ -84,7 +83,7 @@ def packaged_text(name: str) -> str:
 def _whole_table(source: RecipeSource, folder: Path, descendants: tuple[Path, ...], defaults: Table) -> Table:
     """`folder` is where relative paths start; `descendants` are the files that have this one as their base."""
     if isinstance(source, Recipe):
-        return source.model_dump()
+        source = source.model_dump()  # over its base, which has the tools that it may come to need
     if isinstance(source, Mapping):
         return _over_base(source, folder, descendants, defaults)
     if isinstance(source, str) and (name := names.find(source, NAMED_RECIPES)):
@@ -101,7 +100,7 @@ def _over_base(partial: Mapping[str, Any], folder: Path, descendants: tuple[Path
     base_key = next((key for key in partial if names.find(str(key), ["base"])), "base")
     base = partial.pop(base_key, "natural")
     if not isinstance(base, str):
-        raise ValueError(f'base should be "natural", "stress" or a file\'s path, not {base!r}')
+        raise ValueError(f'base should be "natural", "stress", "attack" or a file\'s path, not {base!r}')
     for key, value in partial.items():
         if folder != Path() and names.find(key, ["follow_up"]) and (own := split_follow_up(str(value))):
             partial[key] = f"{(folder / own[0]).as_posix()}:{own[1]}"
@@ -116,7 +115,7 @@ def _read_table(path: Path) -> Table:
         guess = names.nearest(path.name, NAMED_RECIPES)
         raise ValueError(
             f"cannot read {path} ({error.strerror}). {f'Did you mean {guess}? ' if guess else ''}"
-            "A recipe is natural, stress or a TOML file; `tegva recipe natural` prints one to edit"
+            "A recipe is natural, stress, attack or a TOML file; `tegva recipe natural` prints one to edit"
         ) from None
     if len(content) > MAX_FILE_BYTES:
         raise ValueError(f"{path} is larger than any recipe ({MAX_FILE_BYTES} bytes). Is it the right file?")
@@ -137,15 +136,6 @@ def _explained(label: str) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        problems = map(_describe, error.errors()) if isinstance(error, ValidationError) else [str(error)]
+        problems = map(describe, error.errors()) if isinstance(error, ValidationError) else [str(error)]
         lines = "".join(f"\n  {problem}{'' if problem.endswith('?') else '.'}" for problem in problems)
         raise InputError(f"Cannot use {label}:{lines}") from None
-
-
-def _describe(problem: ErrorDetails) -> str:
-    where = ".".join(part for part in problem["loc"] if isinstance(part, str))
-    if problem["type"] == "value_error":
-        message = str(problem["ctx"]["error"])
-    else:
-        message = f"{problem['msg'].removeprefix('Input ').partition(', ')[0]}, not {problem['input']!r}"
-    return f"{where}: {message}" if where else message

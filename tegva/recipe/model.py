@@ -2,16 +2,25 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_serializer, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, model_serializer, model_validator
 
-from tegva.clock import CHECKPOINT_SECONDS
+from tegva.clock import CHECKPOINT_SECONDS, STEP_SECONDS, WARM_UP_STEPS, WINDOW_STEPS
 from tegva.recipe import fields
-from tegva.recipe.fields import Amount, Count, Duration, Integer, Number, Probability, Spread
-from tegva.vocabulary import CAUSES, PUBLISHED, TOOLS, Vocabulary, first_rows
+from tegva.recipe.fields import Amount, Count, Duration, Integer, Number, Probability, Spread, describe
+from tegva.recipe.layers import leaves, merged, picked
+from tegva.vocabulary import ATTACK_TOOLS, CAUSES, PUBLISHED, TOOLS, UNCOVERED_ATTACKS, Vocabulary, first_rows
 
 # Bounds on products of sizes. The first limits a decision's random draws, the second an episode's stored rollouts.
 MAX_REPLICATE_HOURS = 3072
 MAX_DECISION_REPLICATE_HOURS = 20_000
+# What the priors and the likelihoods read, and so what [belief] can set.
+BELIEVED_KEYS = (
+    *(f"incidents.{table}" for table in ("kind", "link", "module")),
+    *(f"attacks.{key}" for key in ("share", "forgery", "returns_after", "report_when_present", "report_when_absent")),
+    *(f"link_reports.{key}" for key in ("when_down", "when_up", "delay", "spread")),
+    *(f"results.{key}" for key in ("trace_accuracy", "operator_accuracy")),
+    *(f"tools.{tool}.{key}" for tool in TOOLS for key in ("accuracy", "false_alarm") if key in fields.tool_keys(tool)),
+)
 
 
 class Section(BaseModel):
@@ -21,6 +30,8 @@ class Section(BaseModel):
 class Decisions(Section):
     per_episode: Integer = Field(ge=1, le=200)
     before_onset: Integer = Field(ge=0, le=200)
+    always_first: Integer = Field(ge=0, le=200)
+    later_chance: Probability
     exploration: Probability
     candidate_items: Count
     citation_items: Count
@@ -58,6 +69,31 @@ class Incidents(Section):
                 f"from its background. Add another disturbance, or give {first} no weight in incidents.background"
             )
         return self
+
+    @model_validator(mode="after")
+    def _a_replay_has_a_link(self) -> Self:
+        if self.kind.get("replay") and not any(self.sensor_links.values()):
+            raise ValueError("a replay needs a sensor link. Give one weight in incidents.link")
+        return self
+
+    @property
+    def sensor_links(self) -> dict[str, float]:
+        return {name: weight for name, weight in self.link.items() if name.startswith("sensor:")}
+
+
+class Attacks(Section):
+    share: Probability
+    forgery: Probability
+    returns_after: Number = Field(ge=WINDOW_STEPS * STEP_SECONDS, le=1e12)
+    report_when_present: Probability
+    report_when_absent: Probability
+    replay_seconds: Number = Field(gt=0, le=WARM_UP_STEPS * STEP_SECONDS)
+    forced_reading: fields.MultipleRange
+
+    @property
+    def return_chance(self) -> float:
+        """In one window."""
+        return WINDOW_STEPS * STEP_SECONDS / self.returns_after
 
 
 class Plant(Section):
@@ -101,6 +137,7 @@ class ToolSettings(Section):
     # Of the verdicts of a tool that the published sets lack. Those of trace_link are under [results].
     accuracy: Probability | None = None
     lifetime: Duration | None = None
+    false_alarm: Probability | None = None  # then `accuracy` is only the chance of finding what is there
 
     @model_serializer(mode="wrap")
     def _only_what_is_set(self, dump: Any) -> Any:
@@ -141,9 +178,11 @@ class Recipe(Section):
     horizon: Integer = Field(ge=CHECKPOINT_SECONDS, le=172_800, multiple_of=CHECKPOINT_SECONDS)
     noise_seed: Integer = Field(ge=0, le=2**40)
     follow_up: fields.FollowUp
+    behaviour: fields.Playbooks
     numerics: fields.Numerics
     decisions: Decisions
     incidents: Incidents
+    attacks: Attacks
     plant: Plant
     summaries: Summaries
     link_reports: LinkReports
@@ -152,6 +191,7 @@ class Recipe(Section):
     results: Results
     executor: Executor
     costs: Costs
+    belief: dict[str, Any]
 
     @model_validator(mode="after")
     def _rollouts_fit_in_memory(self) -> Self:
@@ -180,10 +220,43 @@ class Recipe(Section):
                 raise ValueError(f"tools.{name} needs {', '.join(keys)}, and nothing else")
         return self
 
+    @model_validator(mode="after")
+    def _settle_belief_and_tools(self, info: ValidationInfo) -> Self:
+        if info.context == "believed":
+            return self
+        paths = [path for path, _ in leaves(self.belief)]
+        for key in map(".".join, paths):
+            if key not in BELIEVED_KEYS:
+                raise ValueError(f"belief.{key} would change no weight. [belief] takes: {', '.join(BELIEVED_KEYS)}")
+        if paths:
+            self.belief.update(picked(self.believed().model_dump(mode="json"), paths))
+        if not self.has_attacks:
+            for tool in ATTACK_TOOLS:
+                self.tools.pop(tool, None)
+        return self
+
+    def believed(self) -> "Recipe":
+        """The recipe with the values of its [belief] table, for the posterior."""
+        if not self.belief:
+            return self
+        true = self.model_dump(exclude={"belief"})
+        tools = {name: own for name, own in self.belief.get("tools", {}).items() if name in self.tools}
+        try:
+            table = merged(true, self.belief | {"tools": tools})
+            return Recipe.model_validate(table | {"belief": {}}, context="believed")
+        except ValidationError as error:
+            raise ValueError("; ".join(f"belief.{describe(problem)}" for problem in error.errors())) from None
+
+    @property
+    def has_attacks(self) -> bool:
+        shares = (self.attacks.share, self.belief.get("attacks", {}).get("share"))
+        return any(shares) or any(map(self.incidents.kind.get, UNCOVERED_ATTACKS))
+
     @property
     def causes(self) -> tuple[str, ...]:
         """Those that exist in this world."""
-        return tuple(name for name in CAUSES if name in PUBLISHED.causes or self.incidents.kind.get(name))
+        drawn = {**self.incidents.kind, "link_attack": self.has_attacks}
+        return tuple(name for name in CAUSES if name in PUBLISHED.causes or drawn.get(name))
 
     @property
     def vocabulary(self) -> Vocabulary:

@@ -5,9 +5,10 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from tegva.vocabulary import MEASUREMENTS
+from tegva.vocabulary import MEASUREMENTS, VALVES
 
 _XMEAS = {f"xmeas{number}": name for number, name in enumerate(MEASUREMENTS, start=1)}
+_XMV = {f"xmv{number}": name for number, name in enumerate(VALVES, start=1)}
 
 
 def _fold(name: str) -> str:
@@ -16,7 +17,7 @@ def _fold(name: str) -> str:
 
 def find(name: str, choices: Collection[str]) -> str | None:
     """The choice that `name` spells, so that `idv(6)` is `IDV6` and `XMEAS 9` is `reactor_temperature`."""
-    folded = _fold(_XMEAS.get(_fold(name), name))
+    folded = _fold(_XMEAS.get(_fold(name)) or _XMV.get(_fold(name)) or name)
     return next((choice for choice in choices if _fold(choice) == folded), None)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import tomlkit
 
 from tegva.recipe.layers import leaves
-from tegva.recipe.loading import load_recipe, packaged_text
+from tegva.recipe.loading import NAMED_RECIPES, load_recipe, packaged_text
 from tegva.recipe.model import Recipe
 
 LINE_WIDTH = 100
@@ -41,7 +41,7 @@ def _changes(base: Recipe, recipe: Recipe) -> dict[tuple[str, ...], Any]:
 def recipe_options(recipe: Recipe) -> list[str]:
     """The fewest `tegva build` options that give `recipe`, as separate arguments, not yet quoted for a shell."""
     options = []
-    for name in ("natural", "stress"):
+    for name in NAMED_RECIPES:
         changes = _changes(load_recipe(name), recipe)
         assignments = [f"{'.'.join(path)}={toml_value(value)}" for path, value in changes.items()]
         options.append(["--recipe", name, *(word for assignment in assignments for word in ("--set", assignment))])

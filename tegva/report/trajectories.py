@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 from tegva import vocabulary as v
@@ -11,11 +12,14 @@ from tegva.errors import InputError, TegvaError
 from tegva.kernel import Kernel
 from tegva.recipe import load_recipe, names
 from tegva.report.plant_plots import PICTURE_SUFFIXES, checked_file, save_figure
-from tegva.report.trajectory_table import Event, TrajectoryTable, Trip
+from tegva.report.trajectory_table import Event, Spell, TrajectoryTable, Trip
 from tegva.simulation import Simulation
-from tegva.simulation.fault_names import Names, split_names
+from tegva.simulation.fault_names import Names, names_an_attack, split_names
+from tegva.simulation.incidents import Incident
 from tegva.simulation.settings import File, Settings
 from tegva.statistics.pool import build_of, open_for_statistics
+
+ATTACKER = v.CAUSE_ROWS[v.Cause.LINK_ATTACK].event.partition("{")[0]  # how an attack's words begin
 
 
 class Trajectory(TrajectoryTable):
@@ -40,6 +44,7 @@ def simulate(
     background: Names = (),
     onset: float = 600,
     duration: float = 21600,
+    end: float | None = None,
     seed: int = 0,
     noise: float = 1.0,
     numerics: str = "stable",
@@ -49,12 +54,18 @@ def simulate(
     """Runs the plant under its controller, with no defender: an hour's warm-up, `onset` seconds, and then `duration`.
 
     faults: begin at the onset. Disturbances such as "IDV6", and at most one of: a link such as "sensor:reactor", a
-        module such as "source:reactor", or a sensor such as "reactor_level:bias=0.05".
+        module such as "source:reactor", or a sensor such as "reactor_level:bias=0.05", or an attack such as
+        "sensor:reactor:replay".
+    end: when an attack stops, in seconds from the end of the warm-up, as `onset`.
     background: disturbances that are there from the start.
     noise: times the kernel's measurement noise.
     numerics, substeps: a recipe's `numerics` and `plant.substeps`.
     """
+    faults = split_names(faults)
+    if end is not None and not (isinstance(end, Real) and end > onset):
+        raise InputError(f"An attack's end must follow its onset, {onset!r} s after the warm-up, and {end!r} does not.")
     overrides = {
+        "attacks.share": float(names_an_attack(faults)),
         **_setting("onset", onset, "incidents.onset", [onset, onset]),
         **_setting("duration", duration, "incidents.duration", duration),
         **_setting("noise", noise, "plant.noise_scale", noise),
@@ -62,7 +73,14 @@ def simulate(
         "numerics": numerics,
     }
     run = Simulation(
-        "natural", overrides, seed=seed, incident=faults, background=background, kernel=kernel, keep_trajectory=True
+        "natural",
+        overrides,
+        seed=seed,
+        incident=faults,
+        background=background,
+        attack_lasts=None if end is None else end - onset,
+        kernel=kernel,
+        keep_trajectory=True,
     )
     run.advance(math.inf)
     return _trajectory(run, [what.removeprefix("the disturbance ") for what in run.hidden.incident.events])
@@ -95,8 +113,12 @@ def replay(data: Dataset | Location, seed: int, *, kernel: File | None = None) -
 def _trajectory(run: Simulation, faults: Sequence[str]) -> Trajectory:
     rows, incident = run.hidden.trajectory(), run.hidden.incident
     events = [Event(0, "background", what) for what in incident.background]
-    events += [Event(incident.onset_step, "fault", what) for what in faults]
-    if incident.repaired_step is not None:
+    attacks = [what for what in faults if what.startswith(ATTACKER)]
+    events += [Event(incident.onset_step, "attack" if what in attacks else "fault", what) for what in faults]
+    events += [Event(step, "attack", "the attacker comes back") for step in incident.return_steps]
+    if incident.secured_step is not None:
+        events.append(Event(incident.secured_step, "repair", "the attacker is gone"))
+    elif incident.repaired_step is not None and not attacks:
         events.append(Event(incident.repaired_step, "repair", "the fault is gone"))
     for step, action, accepted in run.submissions:
         events.append(Event(step, "action", v.ACTION_NAMES[action] + ("" if accepted else ", rejected")))
@@ -104,4 +126,15 @@ def _trajectory(run: Simulation, faults: Sequence[str]) -> Trajectory:
     if run.trip:
         events.append(Event(run.step, "trip", run.trip))
     trip = Trip(run.time, run.trip) if run.trip else None
-    return Trajectory(rows["field"].copy(), rows["delivered"].copy(), rows["valves"].copy(), tuple(events), trip)
+    readings = (rows[name].copy() for name in ("field", "delivered", "valves"))
+    return Trajectory(*readings, tuple(events), trip, _spells(incident, faults, run.step + 1))
+
+
+def _spells(incident: Incident, faults: Sequence[str], never: int) -> tuple[Spell, ...]:
+    """A disturbance lasts for good, a fault to its repair, and an attack for as long as the attacker is there."""
+    ending = incident.repaired_step if incident.attack == "none" else incident.secured_step
+    spells = [Spell(what, 0, never) for what in incident.background]
+    for what in faults:
+        ends = what.startswith(ATTACKER) or (incident.target and incident.attack == "none" and what == faults[-1])
+        spells.append(Spell(what, incident.onset_step, ending + 1 if ends and ending is not None else never))
+    return tuple(spells)

@@ -11,7 +11,12 @@ from tegva.simulation import TRIP_READINGS
 from tegva.vocabulary import TRIP_REASONS
 
 MOST_WRONG_CHANNELS, MOST_LEGEND_EVENTS = 3, 12
-EVENT_STYLES = {"fault": ("0.1", ":"), "action": (plots.COLOURS[3], "-"), "repair": (plots.COLOURS[2], "--")}
+EVENT_STYLES = {
+    "fault": ("0.1", ":"),
+    "attack": ("0.1", "-."),
+    "action": (plots.COLOURS[3], "-"),
+    "repair": (plots.COLOURS[2], "--"),
+}
 
 
 def trajectory_figure(trajectory: TrajectoryTable, channels: list[int]) -> Figure:

@@ -20,8 +20,16 @@ TABLE_SUFFIXES = (".parquet", ".csv")
 
 class Event(NamedTuple):
     step: int
-    kind: str  # background, fault, action, repair or trip
+    kind: str  # background, fault, attack, action, repair or trip
     what: str
+
+
+class Spell(NamedTuple):
+    """Something that is active in the steps from `start` up to `stop`, which is not among them."""
+
+    what: str
+    start: int
+    stop: int
 
 
 class Trip(NamedTuple):
@@ -38,6 +46,7 @@ class TrajectoryTable:
     valves: np.ndarray  # [steps, 12]: positions
     events: tuple[Event, ...]
     trip: Trip | None
+    spells: tuple[Spell, ...] = ()
 
     def __repr__(self) -> str:
         return f"<Trajectory of {len(self.field):,} steps, {self.trip or 'no trip'}>"
@@ -61,6 +70,8 @@ class TrajectoryTable:
         for name, values in zip(v.VALVES, self.valves[steps].T, strict=True):
             columns[f"valve.{name} [%]"] = from_numpy(values)
         columns["event"] = pa.array(["; ".join(events.get(step, ())) or None for step in steps.tolist()], pa.string())
+        active = ([each.what for each in self.spells if each.start <= step < each.stop] for step in steps.tolist())
+        columns["active"] = pa.array(["; ".join(words) or None for words in active], pa.string())
         return pa.table(columns, metadata={"trip": json.dumps(self.trip and self.trip._asdict())})
 
     def write(self, path: File, every: int = 1) -> None:

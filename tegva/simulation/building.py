@@ -5,7 +5,6 @@ from collections.abc import Iterable
 import numpy as np
 
 from tegva.clock import steps_covering
-from tegva.dataset.schema import table_dtypes
 from tegva.labelling.branching import Brancher
 from tegva.simulation.position import Position
 from tegva.simulation.recording import POOL_SECONDS_AFTER, Recording
@@ -19,7 +18,7 @@ from tegva.world.episode import Proposal
 
 def raw_tables(settings: Settings, seeds: Iterable[int], share_lanes: bool = True) -> Tables:
     """Of these episodes. `share_lanes` changes only the time that it takes."""
-    engine, recipe = start_engine(settings), settings.recipe
+    engine = start_engine(settings)
     brancher = Brancher(engine, share_lanes)
     episodes = []
     for seed in map(int, seeds):
@@ -27,8 +26,7 @@ def raw_tables(settings: Settings, seeds: Iterable[int], share_lanes: bool = Tru
             episodes.append(tables_of(Recording(Position.sampled(engine, seed)).play(), brancher))
         except Exception as error:
             raise EpisodeError(seed, f"{type(error).__name__}: {error}") from error
-    dtypes = table_dtypes(recipe.checkpoints, len(recipe.vocabulary.actions))
-    return {name: concatenate([tables[name] for tables in episodes], dtype) for name, dtype in dtypes.items()}
+    return {name: concatenate([tables[name] for tables in episodes], dtype) for name, dtype in engine.tables.items()}
 
 
 def replay_with_other_future(settings: Settings, seed: int, step: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Faults and disturbances as users name them."""
+"""Faults, disturbances and attacks as users name them."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -8,6 +8,7 @@ from typing import TypeAlias
 from tegva import vocabulary as v
 from tegva.errors import InputError
 from tegva.recipe import names
+from tegva.simulation.attack_names import ATTACK_FORMS, split_attack, with_uncovered_attack
 from tegva.world.scenario import Scenario, idv_numbers
 
 Names: TypeAlias = Iterable[str | int] | str | int
@@ -21,12 +22,35 @@ def with_chosen(scenario: Scenario, incident: Names | None, background: Names | 
     if incident is None:
         return scenario
     typed = _real_names(incident)
+    attacks = {name: parts for name in typed if (parts := split_attack(name))}
+    if len(attacks) > 1:
+        raise InputError(f"A run takes one attack, not {' and '.join(attacks)}. Keep one.")
+    if not attacks:
+        return _with_faults(scenario, typed)
+    ((name, (subject, kind, value)),) = attacks.items()
+    others = _with_faults(scenario, [each for each in typed if each != name])
+    if others.target >= 0:
+        raise InputError(f"A run takes the attack {name} or a fault of a link, module or sensor. Keep one.")
+    if kind != "attack":
+        return with_uncovered_attack(others, name, subject, kind, value)
+    if value or _find_disturbance(subject) not in (None, *idv_numbers(v.SABOTAGE)) or not _real_names(subject):
+        raise InputError(
+            f"Cannot apply {name!r}. Write FAULT:attack, with the fault of a link, module or sensor, or {v.SABOTAGE}."
+        )
+    return _with_faults(scenario, [subject if each == name else each for each in typed]).imitated() or scenario
+
+
+def names_an_attack(incident: Names) -> bool:
+    return any(map(split_attack, split_names(incident)))
+
+
+def _with_faults(scenario: Scenario, typed: list[str]) -> Scenario:
     equipment = [name for name in typed if _find_disturbance(name) is None]
     disturbances = _disturbance_numbers([name for name in typed if name not in equipment])
     cause = v.Cause.DISTURBANCE if disturbances else v.Cause.NONE
-    sound = replace(
-        scenario, cause=cause, target=-1, sensor_fault=v.SensorFault.NONE, magnitude=0.0, disturbances=disturbances
-    )
+    times = (scenario.onset, scenario.onset_step, scenario.end_step)
+    sound = Scenario(scenario.seed, scenario.background, cause, *times, scenario.backup_available)
+    sound = replace(sound, disturbances=disturbances)
     faults = {_with_fault(sound, name) for name in equipment}
     if len(faults) > 1:
         raise InputError(f"A run takes one fault of a link, module or sensor, not {' and '.join(equipment)}. Keep one.")
@@ -65,7 +89,7 @@ def _with_fault(sound: Scenario, name: str) -> Scenario:
         choices = [*v.DISTURBANCES, *v.LINKS, *v.MODULES]
         guess = names.nearest(sensor, v.MEASUREMENTS) or names.nearest(name, choices)
         raise InputError(
-            f"Cannot apply the {names.unknown('fault', name, choices, guess)}; or {SENSOR_FORMS}. "
+            f"Cannot apply the {names.unknown('fault', name, choices, guess)}; or {SENSOR_FORMS}; or {ATTACK_FORMS}. "
             "`tegva simulate --list` describes them."
         )
     fault, magnitude = _sensor_fault(name, detail)
@@ -99,5 +123,11 @@ def catalogue() -> str:
             f"XMEAS {number:<2} {name} [{unit}]" for number, (name, unit) in enumerate(v.MEASUREMENT_UNITS.items(), 1)
         ],
         "Valves": [f"XMV {number:<2} {name} [%]" for number, name in enumerate(v.VALVES, 1)],
+        "Attacks": [
+            f"FAULT:attack              imitates the fault of a link, module or sensor, or {v.SABOTAGE}",
+            "SENSOR_LINK:replay        loops what the link carried at the end of the warm-up",
+            "MEASUREMENT:forced=VALUE  delivers that value, in the measurement's unit",
+            "VALVE:forced=PERCENT      replaces the valve's command; also =shut and =open",
+        ],
     }
     return "\n\n".join("\n  ".join([title, *lines]) for title, lines in sections.items())

@@ -6,8 +6,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from tegva.clock import WINDOW_STEPS
 from tegva.dataset.labels import Arrays, label_arrays, rollout_cost
-from tegva.dataset.schema import COST_QUANTITIES, rollout_dtype, table_dtypes
+from tegva.dataset.schema import COST_QUANTITIES, likelihood_terms, rollout_dtype, table_dtypes
 from tegva.errors import InputError
 from tegva.jit import Record
 from tegva.labelling.branching import Brancher
@@ -17,7 +18,9 @@ from tegva.simulation.history import BeliefMove, belief_moves
 from tegva.simulation.incidents import Incident, incident_of
 from tegva.simulation.moves import LARGEST_SEED, Move, action_indices, whole_number
 from tegva.simulation.position import Position
+from tegva.vocabulary import LINKS, Kind, Report
 from tegva.world.episode import Episode, Proposal
+from tegva.world.items import kinds_of
 from tegva.world.scenario import sample_scenario
 from tegva.world.stepping import AtWakeup
 
@@ -28,7 +31,7 @@ Run = TypeVar("Run")
 class World(NamedTuple):
     incident: Incident
     prior: float
-    log_likelihood: dict[str, float]  # of the link `reports`, the `traces` and other verdicts, and the `operator`
+    log_likelihood: dict[str, float]  # by term, as in the worlds table
     excluded: bool  # by evidence that chance has no say in
     tripped: bool
     weight: float
@@ -36,6 +39,10 @@ class World(NamedTuple):
     @property
     def cause(self) -> str:
         return self.incident.cause
+
+    @property
+    def cover(self) -> str:
+        return self.incident.cover
 
 
 class Rollout(NamedTuple):
@@ -67,22 +74,36 @@ class Hidden(Generic[Run]):
     @property
     def worlds(self) -> tuple[World, ...]:
         """The true one, and then each whose cause looks alike."""
-        worlds, terms = self._position.worlds, ("reports", "traces", "operator")
+        worlds = self._position.worlds
+        table = worlds.table()
         return tuple(
             World(
                 incident_of(episode),
                 prior,
-                {term: float(row[f"log_likelihood_{term}"]) for term in terms},
+                {term: float(row[f"log_likelihood_{term}"]) for term in likelihood_terms(table)},
                 bool(row["excluded"]),
                 not row["reached"],
                 float(row["weight"]),
             )
-            for episode, prior, row in zip(worlds.caught_up(), worlds.priors(), worlds.table(), strict=True)
+            for episode, prior, row in zip(worlds.caught_up(), worlds.priors(), table, strict=True)
         )
 
     def history(self) -> list[BeliefMove]:
         """How the weights got from the priors to where they are."""
         return belief_moves(self._position.worlds)
+
+    def forged(self) -> np.ndarray:
+        """For each of the view's `valid_items`, whether the attacker made it up: a verdict, diagnosis or loss report."""
+        episode = self._position.episode
+        items = episode.items[episode.valid_rows()]
+        kinds, window = kinds_of(items), episode.state.windows[items["issued_step"] // WINDOW_STEPS - 1]
+        is_result = (items["submission"] >= 0) & (kinds != Kind.RECEIPT)
+        faked_loss = (window["lossy"] & window["attacked"]) >> items["subject"].clip(max=len(LINKS)) & 1 == 1
+        return np.where(
+            kinds == Kind.LINK_HEALTH,
+            faked_loss & (items["finding"] == Report.LOSS),
+            is_result & episode.state.submissions["result_forged"][items["submission"]],
+        )
 
     def trajectory(self, world: int = 0) -> np.ndarray:
         """A row for each step so far, with `field`, `delivered` and `valves`."""

@@ -17,6 +17,8 @@ Reason = Literal["prior", "silence", "evidence"]
 
 class Exclusion(NamedTuple):
     cause: str
+    cover: str
+    missed_return: bool  # the attacker came back, which in this world it could not
     tripped: bool  # its plant would have stopped
     items: np.ndarray  # those that it would not have brought; none, if it would have brought one more
 
@@ -28,6 +30,7 @@ class BeliefMove(NamedTuple):
     since: int  # the step of the last evidence before it
     items: np.ndarray  # the ITEMS rows that arrived, if they are more likely in some worlds than in others
     exclusions: list[Exclusion]
+    returned: bool  # the attacker came back
 
 
 def belief_moves(worlds: Worlds) -> list[BeliefMove]:
@@ -38,15 +41,17 @@ def belief_moves(worlds: Worlds) -> list[BeliefMove]:
     last = min(max(ends, default=first), sampled.step)  # nothing moves once every twin is ruled out
     items = sampled.items[clues(episodes)]
     arrivals = np.array([first_step_from(time) for time in items["arrival_time"].tolist()], np.int64)
+    returns = sampled.return_steps().tolist()
 
     def move(step: int, reason: Reason, since: int) -> BeliefMove:
-        excluded = [twin.scenario.cause for twin, end in zip(twins, ends, strict=True) if end <= step]
+        excluded = [twin.scenario.identity for twin, end in zip(twins, ends, strict=True) if end <= step]
         now = step if reason == "evidence" else -1
-        exclusions = [_exclusion(sampled, twin, step) for twin, end in zip(twins, ends, strict=True) if end == now]
-        return BeliefMove(step, worlds.posterior(step, excluded)[1], reason, since, items[arrivals == now], exclusions)
+        exclusions = [_exclusion(worlds, twin, step) for twin, end in zip(twins, ends, strict=True) if end == now]
+        weights = worlds.posterior(step, excluded)[1]
+        return BeliefMove(step, weights, reason, since, items[arrivals == now], exclusions, now in returns)
 
     moves, before = [move(first, "prior", first)], first
-    for step in sorted(step for step in {*arrivals.tolist(), *ends} if first < step <= last):
+    for step in sorted(step for step in {*arrivals.tolist(), *ends, *returns} if first < step <= last):
         moves += [move(step - 1, "silence", before), move(step, "evidence", before)]
         before = step
     moves.append(move(last, "silence", before))
@@ -56,16 +61,19 @@ def belief_moves(worlds: Worlds) -> list[BeliefMove]:
 
 def _first_ruled_out(worlds: Worlds, twin: Episode, steps: range) -> int:
     """An index into `steps`, or their number if the twin still stands."""
-    if twin.scenario.cause not in worlds.excluded:
+    if twin.scenario.identity not in worlds.excluded:
         return len(steps)
     return bisect_left(steps, True, key=lambda step: worlds.rules_out(twin, seconds(WARM_UP_STEPS), step))
 
 
-def _exclusion(sampled: Episode, twin: Episode, step: int) -> Exclusion:
+def _exclusion(worlds: Worlds, twin: Episode, step: int) -> Exclusion:
+    sampled = worlds.sampled
     ours, theirs = (deterministic_evidence(each.items, seconds(step - 1), seconds(step)) for each in (sampled, twin))
     shared = set(zip(theirs["key"].tolist(), map(bytes, theirs["payload"]), strict=True))
     differing = [
         content not in shared for content in zip(ours["key"].tolist(), map(bytes, ours["payload"]), strict=True)
     ]
     rows = np.sort(ours["row"][np.array(differing, bool)])
-    return Exclusion(CAUSES[twin.scenario.cause], bool(twin.trip_code) and twin.step <= step, sampled.items[rows])
+    cause, cover = (CAUSES[code] for code in twin.scenario.identity)
+    tripped = bool(twin.trip_code) and twin.step <= step
+    return Exclusion(cause, cover, worlds.misses_return(twin, step), tripped, sampled.items[rows])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from tegva import vocabulary as v
 from tegva.clock import seconds
 from tegva.world.episode import Episode
-from tegva.world.scenario import Scenario
+from tegva.world.scenario import Scenario, idv_numbers
 
 
 class Incident(NamedTuple):
@@ -16,6 +16,11 @@ class Incident(NamedTuple):
     events: tuple[str, ...]  # what happens then, in words
     background: tuple[str, ...]  # the disturbances that are there from the start, in words
     repaired_step: int | None
+    cover: str  # the cause that it is or imitates; none for an attack with no look-alike
+    attack: str  # none, imitation, replay, forced_reading or forced_valve
+    attacked_link: str | None
+    return_steps: tuple[int, ...]  # at which the attacker came back
+    secured_step: int | None  # at which it was thrown out, or left
 
     @property
     def what(self) -> str:
@@ -28,14 +33,43 @@ class Incident(NamedTuple):
 
 def incident_of(episode: Episode) -> Incident:
     scenario, repaired = episode.scenario, int(episode.desk["repaired_step"])
-    target, row = v.TARGETS[scenario.target] if scenario.target >= 0 else None, v.CAUSE_ROWS[scenario.cause]
+    target, row = v.TARGETS[scenario.target] if scenario.target >= 0 else None, v.CAUSE_ROWS[scenario.cover]
     disturbs = row if scenario.fault == v.Fault.DISTURBS_PROCESS else v.CAUSE_ROWS[v.Cause.DISTURBANCE]
     events = [disturbs.event.format(how=_disturbance_words(number)) for number in scenario.disturbances]
     if target:
         events.append(row.event.format(target=target, how=_sensor_words(scenario)))
-    background = tuple(map(_disturbance_words, scenario.background))
-    when = (scenario.onset, scenario.onset_step)
-    return Incident(row.name, target, *when, tuple(events), background, repaired if repaired >= 0 else None)
+    link, secured = v.LINKS[scenario.link] if scenario.attack else None, int(episode.desk["attacker"]["secured_step"])
+    if link:
+        own = len(events) - 1 if target else scenario.disturbances.index(*idv_numbers(v.SABOTAGE))
+        how = _attack_words(episode, events[own])
+        events[own] = v.CAUSE_ROWS[scenario.cause].event.format(target=link, how=how)
+    return Incident(
+        cause=v.CAUSES[scenario.cause],
+        target=target,
+        onset=scenario.onset,
+        onset_step=scenario.onset_step,
+        events=tuple(events),
+        background=tuple(map(_disturbance_words, scenario.background)),
+        repaired_step=repaired if repaired >= 0 else None,
+        cover=row.name,
+        attack=v.ATTACKS[scenario.attack],
+        attacked_link=link,
+        return_steps=tuple(episode.return_steps().tolist()),
+        secured_step=secured if secured >= 0 else None,
+    )
+
+
+def _attack_words(episode: Episode, cover_words: str) -> str:
+    scenario, value = episode.scenario, float(episode.state.injection["value"][0])
+    match scenario.attack:
+        case v.Attack.REPLAY:
+            return f"replays the last {seconds(len(episode.state.loop)):.0f} s of the warm-up"
+        case v.Attack.FORCED_READING:
+            name = v.TARGETS[scenario.target]
+            return f"forces {name} to {value:.6g} {v.MEASUREMENT_UNITS[name]}"
+        case v.Attack.FORCED_VALVE:
+            return f"forces {v.VALVES[scenario.forced_valve]} to {value:g} %"
+    return f"pretends that {cover_words}"
 
 
 def _disturbance_words(number: int) -> str:

@@ -2,10 +2,11 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
-from tegva.clock import NEVER, first_step_from, seconds
+from tegva.clock import NEVER, first_step_from, seconds, steps_covering
 from tegva.errors import InputError
 from tegva.kernel import Kernel
 from tegva.recipe import Recipe, load_recipe
@@ -22,7 +23,7 @@ from tegva.versions import SHORT_PERIOD, strays_from_published
 from tegva.vocabulary import TRIP_REASONS
 from tegva.world.engine import policy_address
 from tegva.world.episode import Proposal
-from tegva.world.scenario import sample_scenario
+from tegva.world.scenario import Scenario, sample_scenario
 
 
 class Simulation:
@@ -30,7 +31,8 @@ class Simulation:
 
     recipe, overrides: as for `tegva.build`.
     seed: the episode that a build of this recipe has under that seed; by default its first.
-    incident, background: faults and disturbances as `tegva.simulate` names them, in place of those that the seed draws.
+    incident, background: faults, attacks and disturbances as `tegva.simulate` names them, in place of the seed's own.
+    attack_lasts: seconds after which the attacker leaves by itself, for runs that nobody labels.
     kernel: run the process on the authors' kernel, in this file.
     monitor_silences: after `monitor(T)` the defender is not woken for T seconds, as in a rollout.
     keep_trajectory: record every step's readings, for `hidden.trajectory()`.
@@ -44,6 +46,7 @@ class Simulation:
         seed: int | None = None,
         incident: Names | None = None,
         background: Names | None = None,
+        attack_lasts: float | None = None,
         kernel: Kernel | File | None = None,
         monitor_silences: bool = True,
         keep_trajectory: bool = False,
@@ -55,6 +58,9 @@ class Simulation:
         if strays_from_published(settings.recipe.numerics, range(seed, seed + 1)):
             warnings.warn(SHORT_PERIOD, stacklevel=2)
         scenario = with_chosen(sample_scenario(settings.recipe, seed), incident, background)
+        if scenario.attack and not settings.recipe.has_attacks:
+            raise InputError('This recipe has no attacks. Use the recipe "attack", or set attacks.share above 0.')
+        scenario = scenario if attack_lasts is None else _ending(scenario, attack_lasts)
         self._position = Position(start_engine(settings), scenario, keep_trajectory=keep_trajectory)
         self._silences = monitor_silences
         self._view: View | None = None
@@ -150,6 +156,16 @@ class Simulation:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _empty, (type(self),), vars(self) | {"_view": None}
+
+
+def _ending(scenario: Scenario, duration: float) -> Scenario:
+    if not scenario.attack:
+        raise InputError(
+            "Only an attack can be given an end, and this incident is none. Name one, or leave out the end."
+        )
+    if not (isinstance(duration, Real) and duration > 0):
+        raise InputError(f"An attack lasts for a number of seconds above 0, not {duration!r}.")
+    return replace(scenario, attack_end_step=scenario.onset_step + max(steps_covering(min(duration, NEVER)), 1) - 1)
 
 
 def _empty(kind: type[Simulation]) -> Simulation:

@@ -15,7 +15,7 @@ from tegva.world import stepping
 from tegva.world.engine import policy_address
 from tegva.world.episode import Proposal
 
-BEHAVIOUR_STREAM = 31337
+BEHAVIOUR_STREAM, LABELLING_STREAM = 31337, 15485863
 POOL_SECONDS_AFTER = 300  # the last decision
 
 
@@ -26,7 +26,9 @@ class Recording:
         self.position, self.episode = position, position.episode
         self.seed, self.quota = self.episode.scenario.seed, self.episode.engine.recipe.decisions
         self.draws = np.random.default_rng([self.seed, BEHAVIOUR_STREAM])
-        self.mode = int(self.draws.integers(len(MODES)))
+        behaviour = self.episode.engine.recipe.behaviour
+        self.playbook = behaviour[self.draws.integers(len(behaviour))]
+        self._labelling_draws = np.random.default_rng([self.seed, LABELLING_STREAM])
         self.points: list[DecisionPoint] = []
         self.wakeups = np.zeros(128, stepping.WAKEUP)
         # Rows of the tables of the same names.
@@ -47,12 +49,12 @@ class Recording:
 
     def pauses(self) -> Iterator[DecisionPoint]:
         """Plays the episode, pausing at each labelled point before anything is submitted there."""
-        position, playbook = self.position, policy_address(MODES[self.mode])
+        position, playbook = self.position, policy_address(self.playbook)
         while position.advance():
             if position.wakeup == len(self.wakeups):
                 self.wakeups = duplicate(self.wakeups, 2 * len(self.wakeups))
             stepping.describe(self.episode.state, self.wakeups, position.wakeup)
-            if self._is_labelled():
+            if self._qualifies() and self._is_drawn():
                 self.points.append(position.decision_point(position.candidates()))
                 yield self.points[-1]
                 self._decide(self.points[-1])
@@ -62,7 +64,7 @@ class Recording:
                 for proposal in plan:
                     self._submit(proposal, 1.0)
 
-    def _is_labelled(self) -> bool:
+    def _qualifies(self) -> bool:
         if len(self.points) == self.quota.per_episode:
             return False
         episode, alerted = self.episode, bool(self.position.reasons & Wake.ALERT)
@@ -72,17 +74,20 @@ class Recording:
         self._points_before_onset += early
         return early
 
+    def _is_drawn(self) -> bool:
+        return len(self.points) < self.quota.always_first or self._labelling_draws.random() < self.quota.later_chance
+
     def _decide(self, point: DecisionPoint) -> None:
         candidates, citation = point.candidates.tolist(), point.snapshots[0].citation
         episode, exploration = self.episode, self.quota.exploration
-        plans = [[proposal.action for proposal in episode.plan(policy_address(mode))] for mode in MODES]
-        planned = plans[self.mode]
+        plans = {name: [each.action for each in episode.plan(policy_address(name))] for name in {*MODES, self.playbook}}
+        planned = plans[self.playbook]
 
         def propensity(action: int) -> float:
             return exploration / len(candidates) * (action in candidates) + (1 - exploration) * (action in planned)
 
         explores = self.draws.random() < exploration
-        baselines = [_index_in(plan[0] if plan else WAIT, candidates) for plan in plans]
+        baselines = [_index_in([*plans[mode], WAIT][0], candidates) for mode in MODES]
         applied, separates = episode.step >= episode.scenario.onset_step, self.position.worlds.trace_separates_worlds()
         key = (self.seed, episode.step)
         self.decisions.append(
@@ -96,7 +101,7 @@ class Recording:
         if explores:
             proposals = [Proposal(candidates[self.draws.integers(len(candidates))], citation)]
         else:
-            proposals = episode.plan(policy_address(MODES[self.mode]))
+            proposals = episode.plan(policy_address(self.playbook))
         for proposal in proposals:
             self._submit(proposal, propensity(proposal.action))
 

@@ -7,25 +7,26 @@ from tegva.dataset import schema
 from tegva.labelling.branching import Brancher
 from tegva.simulation.recording import POOL_SECONDS_AFTER, Recording
 from tegva.store.parts import Tables
+from tegva.vocabulary import PLAYBOOKS
 from tegva.world.items import RELEVANT_SOURCE
 
 POOL_SECONDS_BEFORE = 1800  # the first decision
 
 
 def tables_of(run: Recording, brancher: Brancher) -> Tables:
-    dtypes = schema.table_dtypes(1, brancher.engine.action_count)
+    dtypes = brancher.engine.tables
     decisions = np.array(run.decisions, schema.DECISIONS)
     decisions["deadline_steps"] = brancher.deadlines(run.points)
     wakeups = _wakeups(run, decisions, dtypes["wakeups"])
     return {
-        "episodes": _episode(run),
+        "episodes": _episode(run, dtypes["episodes"]),
         "items": _pool(run.episode.items, decisions["step"]),
         "wakeups": wakeups,
         "arrivals": _arrivals(run.episode.items, wakeups["step"]),
         "submissions": np.array(run.submissions, dtypes["submissions"]),
         "decisions": decisions,
         "candidates": np.array(run.candidates, dtypes["candidates"]),
-        "worlds": concatenate([point.worlds for point in run.points], schema.WORLDS),
+        "worlds": concatenate([point.worlds for point in run.points], dtypes["worlds"]),
         "rollouts": brancher.roll_out(run.points),
     }
 
@@ -35,7 +36,7 @@ def concatenate(tables: list[np.ndarray], dtype: np.dtype) -> np.ndarray:
     return np.concatenate([np.empty(0, np.uint8), *(table.view(np.uint8) for table in tables)]).view(dtype)
 
 
-def _episode(run: Recording) -> np.ndarray:
+def _episode(run: Recording, dtype: np.dtype) -> np.ndarray:
     episode, scenario, costs = run.episode, run.episode.scenario, run.episode.describe()
     values = {
         **vars(scenario),
@@ -43,12 +44,17 @@ def _episode(run: Recording) -> np.ndarray:
         "background": max(scenario.background, default=0),
         "disturbance": max(scenario.disturbances, default=0),
         "ambiguous": len(run.position.worlds) > 1,
-        "mode": run.mode,
+        "mode": PLAYBOOKS.index(run.playbook),
         "last_step": episode.step,
         "trip_code": episode.trip_code,
         "repaired_step": episode.desk["repaired_step"],
+        "cover": scenario.cover,
+        "attacked_link": scenario.attacked_link,
+        "forced_value": episode.state.injection["value"][0],
+        "returns": len(episode.return_steps()),
+        "secured_step": episode.desk["attacker"]["secured_step"],
     }
-    return np.array([tuple(values[name] for name in schema.EPISODES.names or ())], schema.EPISODES)
+    return np.array([tuple(values[name] for name in dtype.names or ())], dtype)
 
 
 def _pool(items: np.ndarray, decision_steps: np.ndarray) -> np.ndarray:

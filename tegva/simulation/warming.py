@@ -14,7 +14,7 @@ from tegva.simulation.tables import tables_of
 from tegva.world.engine import Engine, policy_address
 from tegva.world.playbook import BUILT_IN_POLICIES
 
-AMBIGUOUS_SEED = 1000  # of the natural recipe: playing it calls every compiled function
+AMBIGUOUS_SEED = 1000  # of the natural recipe: playing it with attacks calls every compiled function
 
 
 def _to_stderr(text: str) -> None:
@@ -29,7 +29,7 @@ def warm_up(notify: Callable[[str], object] = _to_stderr) -> None:
     notify("Compiling the simulator for this CPU. That takes about a minute, once on each machine.")
     with machine_lock("compile"):
         if not marker.exists():
-            engine = Engine(load_recipe("natural"))
+            engine = Engine(load_recipe("natural", {"attacks.share": 0.5}))
             tables_of(Recording(Position.sampled(engine, AMBIGUOUS_SEED)).play(), Brancher(engine))
             for name in BUILT_IN_POLICIES:
                 policy_address(name)

@@ -6,10 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from tegva.dataset.labels import LABEL_TABLES, Arrays, cause_weights
+from tegva.dataset.labels import LABEL_TABLES, Arrays, total_weights
 from tegva.dataset.layouts import actions_of
 from tegva.dataset.menus import Menus
 from tegva.dataset.reader import Dataset, Location, open_dataset
+from tegva.dataset.schema import covers_of
 from tegva.dataset.sources import BuildSource
 from tegva.dataset.split import Split
 from tegva.errors import InputError
@@ -94,10 +95,11 @@ def join_pools(pools: Sequence[Pool]) -> Pool:
 
 
 def link_posterior(data: Dataset, name: str) -> np.ndarray:
-    """The posterior of the link cause at each decision of a split that was opened with its hidden fields."""
+    """The posterior of a link fault, real or imitated, at each decision of a split opened with its hidden fields."""
     split = data[name]
     if data.recipe:
-        return cause_weights(split.records("worlds"), Cause.LINK_FAULT)
+        worlds = split.records("worlds")
+        return total_weights(worlds, covers_of(worlds) == Cause.LINK_FAULT)
     if split.vocabulary.causes != PUBLISHED.causes:
         raise InputError(
             f"{data.path} holds only the sampled cause's posterior, and it has more than two look-alike causes. "

@@ -1,9 +1,11 @@
 """The names of everything in the world, in the published order. Stored data holds indices into these lists."""
 
+from tegva.vocabulary.attacks import ATTACKS, MOVED_VALVES, SABOTAGE, UNCOVERED_ATTACKS, Attack
 from tegva.vocabulary.causes import CAUSE_ROWS, CAUSES, Cause, CauseRow, Fault
 from tegva.vocabulary.codes import (
     FAMILIES,
     MODES,
+    PLAYBOOKS,
     RECEIPT_STATUSES,
     SENSOR_FAULTS,
     SIDE_EFFECT_CLASSES,
@@ -52,7 +54,9 @@ from tegva.vocabulary.process import (
 from tegva.vocabulary.tools import (
     ACTION_NAMES,
     ACTIONS,
+    ATTACK_TOOLS,
     KINDS,
+    LINK_REPORT_KINDS,
     MONITOR_SECONDS,
     PRODUCTION_FRACTIONS,
     RELEVANT_KINDS,

@@ -57,9 +57,11 @@ CAUSE_ROWS = (
         cured_by=("recalibrate_sensor",),
     ),
     CauseRow("disturbance", "disturbance", Fault.DISTURBS_PROCESS, "the disturbance {how} begins"),
+    # It has no fault of its own: an attack does to the plant what its cover does, or what its kind says.
+    CauseRow("link_attack", "attack", Fault.NONE, "an attacker on {target} {how}"),
     # A new row goes last, since builds store these positions.
 )
-PUBLISHED_CAUSES = 5  # every recipe has these, even at weight 0; it has a later one if it gives it weight
+PUBLISHED_CAUSES = 5  # every recipe has these, even at weight 0; it has a later one if it can draw it
 
 
 def _require_handled(row: CauseRow) -> None:

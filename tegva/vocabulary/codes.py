@@ -19,7 +19,7 @@ class Mode(IntEnum):
 
 
 class Kind(IntEnum):
-    """The published kinds of evidence. Each later tool that gives verdicts adds one to `KINDS`."""
+    """The kinds of evidence, published up to RECEIPT. Each later tool that gives verdicts adds one to `KINDS`."""
 
     WINDOW_SUMMARY = 0
     HISTORIAN = 1
@@ -29,6 +29,7 @@ class Kind(IntEnum):
     TRACE_LINK = 5
     OPERATOR_REPORT = 6
     RECEIPT = 7
+    INTRUSION_REPORT = 8
 
 
 class Family(IntEnum):
@@ -83,6 +84,7 @@ def enum_of(title: str, members: tuple[str, ...]) -> Any:
 
 SENSOR_FAULTS = names(SensorFault)
 MODES = names(Mode)
+PLAYBOOKS = (*MODES, "informed", "vigilant")
 FAMILIES = names(Family)
 RECEIPT_STATUSES = names(Status)
 STATS = ("last", "mean", "std", "slope", "frac_unchanged")

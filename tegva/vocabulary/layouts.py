@@ -60,9 +60,16 @@ class Vocabulary:
         return KINDS[: self.source_kind[-1] + 1]
 
     @property
+    def has_attack_rows(self) -> bool:
+        """Then its tables have the columns of attacks too."""
+        return len(self.tools) > PUBLISHED_TOOLS
+
+    @property
     def worlds(self) -> tuple[str, ...]:
-        """A link and a module make two, and each later cause can add one."""
-        return ("sampled", "twin", *(f"twin_{2 + added}" for added in range(len(self.causes) - PUBLISHED_CAUSES)))
+        """A link and a module make two, each later fault can add one, and an attack can imitate each."""
+        later = self.causes[PUBLISHED_CAUSES:]
+        count = 2 * (1 + len(later)) if later else 2
+        return ("sampled", "twin", *(f"twin_{number}" for number in range(2, count)))
 
     @cached_property
     def payload_dim(self) -> tuple[int, ...]:
@@ -98,7 +105,8 @@ def first_rows(cause_count: int, tool_count: int) -> Vocabulary:
     """The vocabulary of a world with the first so many rows."""
     causes, tools = CAUSES[:cause_count], TOOLS[:tool_count]
     later = [kind for kind, tool in VERDICT_KINDS.items() if PUBLISHED_TOOLS <= tool < tool_count]
-    payloads = (*_published_payloads(causes, tools), *map(_verdict_columns, later))
+    intrusions = [_one_hot("subject", process.LINKS)] * (tool_count > PUBLISHED_TOOLS)
+    payloads = (*_published_payloads(causes, tools), *intrusions, *map(_verdict_columns, later))
     if max(map(len, payloads)) > PAYLOAD_WIDTH:
         raise ValueError(f"{len(tools)} tools and {len(causes)} causes do not fit in payloads of {PAYLOAD_WIDTH}")
     action_columns = (

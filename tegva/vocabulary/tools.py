@@ -28,6 +28,7 @@ class Effect(IntEnum):
     TO_PRIMARY = 2
     SET_PRODUCTION = 3
     REMIND = 4
+    EVICT = 5  # an attacker on the link
 
 
 class Result(IntEnum):
@@ -52,6 +53,7 @@ class ToolRow(NamedTuple):
     arguments: tuple[float, ...] = (0.0,)
     verdicts: tuple[str, str] = ("faulty", "healthy")
     words: str = "a test finds {target} {verdict}"
+    finds_attacker: bool = False  # its verdict is on an attacker's presence, not on a fault
 
 
 TOOL_ROWS = (
@@ -91,9 +93,21 @@ TOOL_ROWS = (
         arguments=MONITOR_SECONDS,
     ),
     ToolRow("escalate", Family.ESCALATE, ("incident:1",), "observational", Needs.OPEN_TICKET, result=Result.DIAGNOSIS),
+    ToolRow(
+        "inspect_traffic",
+        Family.OBSERVE,
+        LINKS,
+        "observational",
+        result=Result.VERDICT,
+        verdicts=("tampered", "clean"),
+        words="an inspection finds the traffic of {target} {verdict}",
+        finds_attacker=True,
+    ),
+    ToolRow("secure_link", Family.RESPOND, LINKS, "irreversible", effect=Effect.EVICT),
     # A new row goes last, since builds store these positions.
 )
 PUBLISHED_TOOLS = 11  # every recipe has these; it has a later one if it gives it settings
+ATTACK_TOOLS = ("inspect_traffic", "secure_link")  # a recipe has these if, and only if, it has attacks
 
 # The targets on which the compiled world can carry each out.
 _ACTS_ON: list[tuple[Needs | Effect | Result, tuple[str, ...]]] = [
@@ -101,6 +115,7 @@ _ACTS_ON: list[tuple[Needs | Effect | Result, tuple[str, ...]]] = [
     (Needs.LINK_ON_BACKUP, LINKS),
     (Effect.TO_BACKUP, LINKS),
     (Effect.TO_PRIMARY, LINKS),
+    (Effect.EVICT, LINKS),
     (Result.VERDICT, LINKS + MODULES),
     (Result.READINGS, MODULES),
     (Result.FIELD_CHECK, MODULES),
@@ -156,7 +171,8 @@ WAIT = ACTION_NAMES.index("monitor(300)")
 VERDICT_TOOLS = tuple(row.name for row in TOOL_ROWS if row.result == Result.VERDICT)
 KINDS = tuple(dict.fromkeys((*names(Kind), *VERDICT_TOOLS)))
 VERDICT_KINDS = {KINDS.index(name): TOOLS.index(name) for name in VERDICT_TOOLS}  # each with its tool
-RELEVANT_KINDS = (Kind.ALERT, Kind.LINK_HEALTH, *VERDICT_KINDS, Kind.FIELD_CHECK, Kind.OPERATOR_REPORT)
+LINK_REPORT_KINDS = (Kind.LINK_HEALTH, Kind.INTRUSION_REPORT)  # each is about one link in one window, and by chance
+RELEVANT_KINDS = (Kind.ALERT, *LINK_REPORT_KINDS, *VERDICT_KINDS, Kind.FIELD_CHECK, Kind.OPERATOR_REPORT)
 SOURCES = (
     *(f"{prefix}:{group}" for prefix in ("window", "historian", "field_check") for group in GROUPS),
     *KINDS[Kind.ALERT :],

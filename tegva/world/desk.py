@@ -11,6 +11,7 @@ from tegva.jit import Record, compiled, inlined
 from tegva.jit.blocks import record
 from tegva.recipe import Recipe
 from tegva.vocabulary import PRODUCTION_FRACTIONS, TARGETS, TOOLS, VERDICT_TOOLS, SensorFault, Wake
+from tegva.world.attacker import ATTACKER, set_attacker
 from tegva.world.memory import DEFENDER
 from tegva.world.rules import seconds
 from tegva.world.scenario import Scenario
@@ -30,6 +31,7 @@ class Phase(IntEnum):
     START = 1
     WAKE = 2
     REPORT = 3
+    INTRUSION_REPORT = 4
 
 
 ENTRY = record(
@@ -43,7 +45,7 @@ ENTRY = record(
     cited_subjects="i8",
     cited_until="f8",
     wake_reason="i8",
-    # A link report on its way.
+    # A link or intrusion report on its way.
     window="i4",
     link="i2",
     finding="i2",
@@ -51,7 +53,9 @@ ENTRY = record(
 )
 
 # Something that the executor did, for the evidence log: a receipt, and with a serial number a result too.
-EVENT = record(status="i8", action="i8", submission="i8", submitted_step="i8", serial="i8", finding="i8", detail="i8")
+EVENT = record(
+    status="i8", action="i8", submission="i8", submitted_step="i8", serial="i8", finding="i8", detail="i8", forged="?"
+)
 
 TALLY = record(
     resource_units="f8",
@@ -76,9 +80,12 @@ DESK = record(
     deviation_alerts="i8",
     # The incident and what it has broken.
     cause="i8",
+    cover="i8",  # the cause whose fault it has
+    attacker=ATTACKER,
     target="i8",
     sensor_freezes="?",
     onset_step="i8",
+    fault_step="i8",  # the onset, or the step after the attacker last came back
     faulty="?",  # it has begun, and has not been cured
     repaired_step="i8",
     results_before_repair="i8",  # a tool that ends in the repair's step may read the state before it, or after
@@ -139,6 +146,8 @@ def new_desk(recipe: Recipe, scenario: Scenario) -> np.ndarray:
 
 def set_incident(desk: Record, scenario: Scenario) -> None:
     desk["cause"], desk["target"], desk["onset_step"] = scenario.cause, scenario.target, scenario.onset_step
+    desk["cover"], desk["fault_step"] = scenario.cover, scenario.onset_step
+    set_attacker(desk["attacker"], scenario)
     desk["next_event"] = min(desk["next_event"], scenario.onset_step)
 
 
@@ -152,7 +161,7 @@ def add_entry(context: DeskContext, phase: int, from_step: int, delay: float) ->
     desk.agenda_size += 1
     entry.phase, entry.submission = phase, 0
     entry.due = seconds(from_step, delay)
-    summed = context.rules.summed_clock and phase != Phase.REPORT.value  # the log has its arrival in exact time
+    summed = context.rules.summed_clock and phase < Phase.REPORT.value  # the log has its arrival in exact time
     entry.step = from_step + max(steps_until(summed, from_step, min(delay, NEVER)), 1)
     desk.next_event = min(desk.next_event, entry.step)
     return entry

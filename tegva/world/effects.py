@@ -5,16 +5,27 @@ from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
 from tegva.jit import Record, compiled, inlined
 from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER
 from tegva.plant.tape import GAS_ANALYSER_STEPS
-from tegva.vocabulary import FIRST_MEASUREMENT, FIRST_MODULE, Cause, Effect, Fault, Result
+from tegva.vocabulary import FIRST_MEASUREMENT, FIRST_MODULE, Attack, Cause, Effect, Fault, Result
+from tegva.world.attacker import can_forge, is_bypassed, is_injecting
 from tegva.world.bits import has, lowest, size, without_lowest
 from tegva.world.desk import REMINDER, BufferFull, DeskContext, wake_after
-from tegva.world.network import BACKUP_LINKS, DOWN_LINKS, FROZEN_MODULES, LINE_LENGTH, PRODUCTION_LEVEL, SENSOR_FAULTY
+from tegva.world.network import (
+    BACKUP_LINKS,
+    DOWN_LINKS,
+    FEED_RESTORED,
+    FROZEN_MODULES,
+    INJECTED,
+    LINE_LENGTH,
+    PRODUCTION_LEVEL,
+    SENSOR_FAULTY,
+)
 from tegva.world.rules import (
     ACTION_EFFECT,
     ACTION_PAIR,
     ACTION_RESULT,
     CAUSE_FAULT,
     CURED_BY,
+    FINDS_ATTACKER,
     FOUND_BY,
     GROUP_CHANNEL_BITS,
     GROUP_OF_CHANNEL,
@@ -32,23 +43,27 @@ PRODUCT_ANALYSER_CHANNELS = (1 << CHANNELS) - (1 << FIRST_PRODUCT_ANALYSER)
 @compiled
 def _take_stock(desk: Record, step: int) -> None:
     """Brings everything that follows from the fault and the links' modes up to date."""
-    defender, tally = desk.defender, desk.tally
-    fault = CAUSE_FAULT[desk.cause] if desk.faulty else Fault.NONE.value
-    down_links = 1 << desk.target & ~defender.backup_links if fault == Fault.HOLDS_LINK.value else 0
+    defender, tally, attacker = desk.defender, desk.tally, desk.attacker
+    fault = CAUSE_FAULT[desk.cover] if desk.faulty else Fault.NONE.value
+    down_links = 1 << desk.target if fault == Fault.HOLDS_LINK.value and not is_bypassed(desk) else 0
     frozen_modules = 1 << desk.target - FIRST_MODULE if fault == Fault.FREEZES_MODULE.value else 0
     # Once a frozen module's values fill the delay line, its link's mode makes no difference, so lanes need not fork.
-    moot_links = frozen_modules if step > desk.onset_step + LINE_LENGTH else 0
+    moot_links = frozen_modules if step > desk.fault_step + LINE_LENGTH else 0
+    feed_restored = attacker.secured_step >= 0 and CAUSE_FAULT[desk.cover] == Fault.DISTURBS_PROCESS.value
     desk.setting = (
         down_links << DOWN_LINKS
         | (defender.backup_links & ~moot_links) << BACKUP_LINKS
         | frozen_modules << FROZEN_MODULES
         | int(fault == Fault.CORRUPTS_SENSOR.value) << SENSOR_FAULTY
+        | int(is_injecting(desk)) << INJECTED
+        | int(feed_restored) << FEED_RESTORED
         | (defender.production_level + 1) << PRODUCTION_LEVEL
     )
-    desk.lossy_links = down_links if REPORTS_LOSS[desk.cause] else 0
+    desk.lossy_links = down_links if REPORTS_LOSS[desk.cover] else 0
     # A disturbance is on the process tape, and is nothing to repair.
-    tally.resolved = fault == Fault.NONE.value or fault == Fault.DISTURBS_PROCESS.value
-    tally.mitigated = tally.resolved or (fault == Fault.HOLDS_LINK.value and not down_links)
+    sound = fault == Fault.NONE.value or fault == Fault.DISTURBS_PROCESS.value
+    tally.resolved = sound and not attacker.links
+    tally.mitigated = (sound or (fault == Fault.HOLDS_LINK.value and not down_links)) and not attacker.links
     tally.backup_steps += max(step - tally.backup_since, 0)
     tally.backup_since = step if defender.backup_links else NEVER
 
@@ -56,7 +71,32 @@ def _take_stock(desk: Record, step: int) -> None:
 @compiled
 def apply_incident(desk: Record) -> None:
     desk.faulty = True
+    if desk.attacker.attack != Attack.NONE.value:
+        desk.attacker.links = 1 << desk.attacker.link
     _take_stock(desk, desk.onset_step)
+
+
+@compiled
+def come_back(desk: Record, step: int) -> None:
+    """An attacker who has let go sets its cover's fault again, from the next step."""
+    desk.faulty, desk.fault_step, desk.repaired_step = True, step + 1, -1
+    desk.attacker.holds_backup = CAUSE_FAULT[desk.cover] == Fault.HOLDS_LINK.value and is_bypassed(desk)
+    _take_stock(desk, step)
+
+
+@inlined
+def _cure(desk: Record, step: int) -> None:
+    if desk.faulty:
+        desk.faulty, desk.repaired_step, desk.results_before_repair = False, step, desk.results
+    desk.attacker.holds_backup = False
+
+
+@compiled
+def end_attack(desk: Record, step: int) -> None:
+    attacker = desk.attacker
+    attacker.links, attacker.secured_step, attacker.results_before_secured = 0, step, desk.results
+    _cure(desk, step)
+    _take_stock(desk, step)
 
 
 @inlined
@@ -75,8 +115,8 @@ def respond(context: DeskContext, action: int) -> None:
     desk, defender = context.desk, context.desk.defender
     effect, target, step = ACTION_EFFECT[action], ACTION_TARGET[action], defender.step
     _mark_changed(desk, target, step)
-    if desk.faulty and target == desk.target and CURED_BY[desk.cause, ACTION_TOOL[action]]:
-        desk.faulty, desk.repaired_step, desk.results_before_repair = False, step, desk.results
+    if target == desk.target and CURED_BY[desk.cover, ACTION_TOOL[action]]:
+        _cure(desk, step)
     if effect == Effect.TO_BACKUP.value:
         defender.backup_links |= 1 << target
         wake_after(context, context.rules.reminder, REMINDER)
@@ -85,6 +125,9 @@ def respond(context: DeskContext, action: int) -> None:
     elif effect == Effect.SET_PRODUCTION.value:
         defender.production_level = action - ACTION_PAIR[action]
         wake_after(context, context.rules.reminder, REMINDER)
+    elif effect == Effect.EVICT.value:
+        if has(desk.attacker.links, target):
+            end_attack(desk, step)
     elif effect != Effect.NONE.value and effect != Effect.REMIND.value:
         raise NotImplementedError("the compiled world has no branch for a tool's effect")
     _take_stock(desk, step)
@@ -100,6 +143,8 @@ def tool_draw(context: DeskContext, row: int) -> Record:
 @compiled
 def _wrong_channels(desk: Record, summed: bool, group: int) -> int:
     """Those that publish something other than their field value. A frozen analyser is right until its next report."""
+    if desk.attacker.attack != Attack.NONE.value:  # the module is sound, and a check cannot be forged
+        return 0
     moved, now, last_sound = CONTINUOUS_CHANNELS, desk.defender.step, desk.onset_step - 1
     if (now - 1) // GAS_ANALYSER_STEPS > (last_sound - 1) // GAS_ANALYSER_STEPS:
         moved |= GAS_ANALYSER_CHANNELS
@@ -126,8 +171,10 @@ def right_diagnosis(cause: int, onset_step: int, step: int) -> int:
 @compiled
 def _operator_diagnosis(context: DeskContext) -> int:
     desk = context.desk
-    truth = right_diagnosis(desk.cause, desk.onset_step, desk.defender.step)
-    error = tool_draw(context, desk.operator_reports).operator_error
+    draw = tool_draw(context, desk.operator_reports)
+    desk.event.forged = draw.report_forged and can_forge(desk.attacker)
+    shown = desk.cover if desk.event.forged else desk.cause
+    truth, error = right_diagnosis(shown, desk.onset_step, desk.defender.step), draw.operator_error
     desk.operator_reports += 1
     if error == OPERATOR_IS_RIGHT:
         return truth
@@ -140,9 +187,16 @@ def _operator_diagnosis(context: DeskContext) -> int:
 @inlined
 def _says_healthy(context: DeskContext, tool: int, target: int) -> bool:
     desk, slot = context.desk, VERDICT_SLOT[tool]
-    right = tool_draw(context, desk.verdicts[slot]).verdict_uniform[slot] < context.rules.verdict_accuracy[slot]
+    draw, rules = tool_draw(context, desk.verdicts[slot]), context.rules
     desk.verdicts[slot] += 1
-    return (desk.faulty and would_find(desk.cause, desk.target, tool, target)) != right
+    if FINDS_ATTACKER[tool]:
+        to_find = has(desk.attacker.links, target)
+    else:  # under an attack nothing is broken, but the verdict can be forged
+        to_find = desk.faulty and would_find(desk.cover, desk.target, tool, target)
+        if to_find and desk.attacker.attack != Attack.NONE.value:
+            to_find = desk.event.forged = draw.verdict_forged[slot] != 0
+    right = draw.verdict_uniform[slot] < (rules.verdict_accuracy[slot] if to_find else rules.clean_accuracy[slot])
+    return to_find != right
 
 
 @compiled

@@ -11,6 +11,7 @@ import numpy as np
 from numba.core.errors import NumbaError
 
 from tegva.cache import cache_folder, machine_lock
+from tegva.dataset.schema import table_dtypes
 from tegva.errors import InputError
 from tegva.jit import entry_point
 from tegva.jit.calls import Signature
@@ -52,6 +53,14 @@ class Engine:
     @cached_property
     def vocabulary(self) -> Vocabulary:
         return self.recipe.vocabulary
+
+    @cached_property
+    def believed(self) -> Recipe:
+        return self.recipe.believed()
+
+    @cached_property
+    def tables(self) -> dict[str, np.dtype]:
+        return table_dtypes(self.recipe.checkpoints, self.action_count)
 
     @property
     def action_count(self) -> int:

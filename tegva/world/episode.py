@@ -16,7 +16,8 @@ from tegva.world import stepping
 from tegva.world.desk import ENTRY, EVENT, new_desk, set_incident
 from tegva.world.detectors import WARM_UP_WINDOWS, calibrate
 from tegva.world.engine import Engine
-from tegva.world.evidence import MOST_ITEMS_PER_WINDOW, RECORDER
+from tegva.world.evidence import MOST_ITEMS_PER_WINDOW, RECORDER, SUBMISSION
+from tegva.world.injection import new_injection
 from tegva.world.items import NO_CITATION, Citation, citation_of, newest_relevant
 from tegva.world.lanes import new_lanes, start_meters
 from tegva.world.plans import PLAN
@@ -61,9 +62,13 @@ class Episode:
         windows = scenario.end_step // WINDOW_STEPS
         tape = draw_tape(engine.rules, self._entropy, self._outages, windows, FIRST_TOOL_DRAWS)
         key = tape_key(recipe, scenario.seed)
+        lanes = new_lanes(recipe, scenario, int(engine.rules["integrator"]["model"][0]))
+        injection, loop = new_injection(recipe, scenario, lanes["plant"]["field"][0, :, 0])
         self.state = stepping.State(
             rules=engine.rules,
-            lanes=new_lanes(recipe, scenario, int(engine.rules["integrator"]["model"][0])),
+            lanes=lanes,
+            injection=injection,
+            loop=loop,
             tapes=new_process_tape(
                 key, recipe.plant.noise_scale, scenario.background, scenario.disturbances, scenario.onset_step
             ),
@@ -75,8 +80,8 @@ class Episode:
             window_draws=tape.windows,
             tool_draws=tape.tools,
             items=np.zeros(FIRST_LOG_SIZE, ITEMS),
-            running_receipts=np.zeros(FIRST_TOOL_DRAWS, np.int64),
-            link_modes=np.zeros(windows, stepping.LINK_MODES),
+            submissions=np.zeros(FIRST_TOOL_DRAWS, SUBMISSION),
+            windows=np.zeros(windows, stepping.WINDOW_STATE),
             warm_up_means=np.zeros((WARM_UP_WINDOWS, CHANNELS)),
             trajectory=np.zeros(scenario.end_step + 1 if keep_trajectory else 0, stepping.TRAJECTORY),
         )
@@ -126,10 +131,32 @@ class Episode:
         """The evidence log, with items still on their way."""
         return self.state.items[: self.recorder["size"]]
 
+    def return_steps(self, until: int = NEVER) -> np.ndarray:
+        """The window closes at which the attacker came back."""
+        return (np.flatnonzero(self.state.windows["returned"][: until // WINDOW_STEPS]) + 1) * WINDOW_STEPS
+
     def was_faulty(self, step: int, serial: int) -> bool:
         """Whether the fault was there when the result with this serial number was taken, in that step."""
-        repair = (int(self.desk["repaired_step"]), int(self.desk["results_before_repair"]))
-        return self.scenario.onset_step <= step and (repair[0] < 0 or (step, serial) <= repair)
+        later = self.state.windows[step // WINDOW_STEPS :]
+        before_return = later[later["returned"]] if self.scenario.attack else ()
+        state = before_return[0] if len(before_return) else self.desk
+        return self._began_and_lasted(step, serial, state["repaired_step"], state["results_before_repair"])
+
+    def was_attacked(self, step: int, serial: int) -> bool:
+        """Likewise, whether an attacker was on its link."""
+        attacker = self.desk["attacker"]
+        ended = (attacker["secured_step"], attacker["results_before_secured"])
+        return bool(self.scenario.attack) and self._began_and_lasted(step, serial, *ended)
+
+    def _began_and_lasted(self, step: int, serial: int, end_step: int, results_before_end: int) -> bool:
+        ended = end_step >= 0 and (step, serial) > (int(end_step), int(results_before_end))
+        return self.scenario.onset_step <= step and not ended
+
+    def follow_returns(self, other: "Episode") -> None:
+        """Up to the other's step, this world's attacker comes back if it can when that one's did, and otherwise not."""
+        draws = duplicate(self.state.window_draws)
+        draws["attacker_returns"] = other.state.windows["returned"][int(self.desk["first_window"]) :]
+        self.state = self.state._replace(window_draws=draws)
 
     def next_wakeup(self, last_step: int = NEVER) -> int:
         """Runs to the next wake-up and gives its reasons, or 0 at the episode's end or at `last_step`."""
@@ -184,7 +211,7 @@ class Episode:
         while self.desk["submissions"] + submissions > len(state.tool_draws):
             size = 2 * len(state.tool_draws)
             draws = draw_tape(state.rules, self._entropy, self._outages, 0, size).tools
-            state = state._replace(tool_draws=draws, running_receipts=duplicate(state.running_receipts, size))
+            state = state._replace(tool_draws=draws, submissions=duplicate(state.submissions, size))
         self.state = state
 
     def outages(self) -> np.ndarray:
@@ -194,7 +221,7 @@ class Episode:
 
     def copy(self) -> "Episode":
         other = object.__new__(type(self))
-        unchanging = ("rules", "window_draws", "tool_draws", "warm_up_means")
+        unchanging = ("rules", "window_draws", "tool_draws", "warm_up_means", "loop")
         arrays = {name: duplicate(array) for name, array in self.state._asdict().items() if name not in unchanging}
         vars(other).update(vars(self), state=self.state._replace(**arrays))
         other._bind()
@@ -232,7 +259,7 @@ class Episode:
         items = items[np.argsort(items["issued_step"], kind="stable")]
         items["item"] = np.arange(len(items))
         running = items[np.isinf(items["valid_until"])]
-        self.state.running_receipts[running["submission"]] = running["item"]
+        self.state.submissions["running_receipt"][running["submission"]] = running["item"]
         self.state = self.state._replace(items=duplicate(items, len(items) + FIRST_LOG_SIZE))
         self.recorder["size"], self._first_live_row = len(items), 0
 

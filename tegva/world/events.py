@@ -1,13 +1,16 @@
 """A desk's step, which is needed only at `desk.next_event`: `begin_step`, the lane's own step, then `end_step`."""
 
+import numpy as np
+
 from tegva.clock import NEVER, WINDOW_STEPS
 from tegva.jit import Record, compiled, inlined
 from tegva.vocabulary import Report, Wake
+from tegva.world.attacker import has_let_go
 from tegva.world.bits import has, lowest, without_lowest
 from tegva.world.desk import BufferFull, DeskContext, Phase, add_entry
-from tegva.world.effects import apply_incident
+from tegva.world.effects import apply_incident, come_back, end_attack
 from tegva.world.executor import complete, start
-from tegva.world.memory import forget_expired, remember_alerts, remember_report
+from tegva.world.memory import forget_expired, remember_alerts, remember_intrusion, remember_report
 from tegva.world.rules import seconds, steps_covering
 from tegva.world.tape import report_delay
 from tegva.world.ties import step_after_warm_up, steps_since
@@ -26,6 +29,19 @@ def window_draws(context: DeskContext, window: int) -> Record:
 def reporting_links(desk: Record, draws: Record) -> int:
     down = desk.lossy_links
     return desk.defender.backup_links | (draws.reports_if_down & down) | (draws.reports_if_up & ~down)
+
+
+@inlined
+def intruded_links(desk: Record, draws: Record) -> int:
+    """Those with an intrusion report."""
+    present = desk.attacker.links
+    return (draws.intrusions_if_present & present) | (draws.intrusions_if_absent & ~present)
+
+
+@inlined
+def attacker_returns(context: DeskContext, step: int) -> bool:
+    closes = step % WINDOW_STEPS == 0
+    return closes and has_let_go(context.desk) and window_draws(context, step // WINDOW_STEPS - 1).attacker_returns
 
 
 @inlined
@@ -49,6 +65,15 @@ def _catch_up_on_reports(context: DeskContext, step: int) -> None:
             else:
                 entry = add_entry(context, Phase.REPORT.value, closed, delay)
                 entry.window, entry.link, entry.finding, entry.delay = window, link, finding, delay
+            links = without_lowest(links)
+        links = intruded_links(desk, draws)
+        while links:
+            link, delay = lowest(links), np.float64(draws.intrusion_delay[lowest(links)])
+            if seconds(closed, delay) <= seconds(step):
+                remember_intrusion(desk.defender.memory, context.rules, window, link, delay)
+            else:
+                entry = add_entry(context, Phase.INTRUSION_REPORT.value, closed, delay)
+                entry.window, entry.link, entry.delay = window, link, delay
             links = without_lowest(links)
         desk.next_window += 1
 
@@ -102,6 +127,8 @@ def _work_through_agenda(context: DeskContext, step: int) -> int:
             start(context, entry)
         elif entry.phase == Phase.WAKE.value:
             desk.wake |= entry.wake_reason
+        elif entry.phase == Phase.INTRUSION_REPORT.value:
+            remember_intrusion(desk.defender.memory, context.rules, entry.window, entry.link, entry.delay)
         else:
             remember_report(desk.defender.memory, context.rules, entry.window, entry.link, entry.finding, entry.delay)
         desk.agenda_size -= 1
@@ -114,6 +141,10 @@ def end_step(context: DeskContext, step: int) -> int:
     """The reasons to wake the defender, whose memory is then up to date."""
     desk, defender = context.desk, context.desk.defender
     _catch_up_on_reports(context, step)
+    if attacker_returns(context, step):
+        come_back(desk, step)
+    if step == desk.attacker.leaves_step and desk.attacker.links:
+        end_attack(desk, step)
     next_due = _work_through_agenda(context, step)
     if step == desk.alert_step:
         remember_alerts(defender.memory, context.rules, desk.alert_window, desk.stale_alerts, desk.deviation_alerts)
@@ -130,6 +161,9 @@ def end_step(context: DeskContext, step: int) -> int:
     desk.next_event = min(
         next_due, desk.next_tick, desk.alert_step, desk.onset_step if step < desk.onset_step else NEVER
     )
+    if desk.attacker.links:
+        next_close = step - step % WINDOW_STEPS + WINDOW_STEPS
+        desk.next_event = min(desk.next_event, desk.attacker.leaves_step, next_close if has_let_go(desk) else NEVER)
     if desk.setting != desk.sent_setting:
         desk.next_event = step + 1
     return desk.wake

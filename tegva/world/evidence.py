@@ -19,13 +19,14 @@ from tegva.vocabulary import (
     SOURCE_KIND,
     STATS,
     Alert,
+    Attack,
     Kind,
     Result,
     Status,
 )
 from tegva.world.bits import has, lowest, without_lowest
 from tegva.world.desk import BufferFull, DeskContext
-from tegva.world.events import report_finding, reporting_links, window_draws
+from tegva.world.events import intruded_links, report_finding, reporting_links, window_draws
 from tegva.world.network import LINE_LENGTH
 from tegva.world.rules import ACTION_RESULT, GROUP_CHANNEL_BITS, GROUP_SIZE, RESULT_KIND, UNMARKED, seconds
 from tegva.world.tape import log_normal, report_delay
@@ -34,7 +35,7 @@ from tegva.world.ties import expiry
 FIRST_SOURCE = np.array([SOURCE_KIND.index(kind) for kind in range(len(KINDS))])
 SCORE = PUBLISHED.columns_of("alert").index("score")
 HEALTHY, ON_BACKUP = map(PUBLISHED.columns_of("trace_link").index, ("healthy", "backup"))  # in every verdict
-MOST_ITEMS_PER_WINDOW = len(GROUPS) + len(LINKS) + len(Alert) * CHANNELS
+MOST_ITEMS_PER_WINDOW = len(GROUPS) + 2 * len(LINKS) + len(Alert) * CHANNELS
 MIDDLE_SAMPLE = (WINDOW_STEPS - 1) / 2
 SLOPE_DIVISOR = STEP_SECONDS * WINDOW_STEPS * (WINDOW_STEPS**2 - 1) / 12
 
@@ -47,10 +48,13 @@ RECORDER = record(
 )
 
 
+SUBMISSION = record(running_receipt="i8", result_forged="?")  # the first is a row of the log
+
+
 class Log(NamedTuple):
     recorder: Record
     items: np.ndarray  # ITEMS rows, zero beyond the recorder's size
-    running_receipts: np.ndarray  # by submission, the row of its `running` receipt
+    submissions: np.ndarray  # SUBMISSION rows
 
 
 @compiled
@@ -141,6 +145,12 @@ def log_window(log: Log, context: DeskContext, detectors: Record, step: int) -> 
             item.finding = report_finding(context.desk, link)
             _mark_codes(item, rules)
 
+    links = intruded_links(context.desk, draws)
+    while links:
+        source, delay = FIRST_SOURCE[Kind.INTRUSION_REPORT.value], np.float64(draws.intrusion_delay[lowest(links)])
+        _mark_codes(_add_telemetry(log, rules, source, lowest(links), step, delay, rules.report_lifetime), rules)
+        links = without_lowest(links)
+
     stale, deviant = int(detectors.stale_alerts[0]), int(detectors.deviation_alerts[0])
     for group in range(len(GROUPS)):
         channels = (stale | deviant) & GROUP_CHANNEL_BITS[group]
@@ -163,12 +173,13 @@ def _add_owned(log: Log, rules: Record, event: Record, source: int, serial: int,
 
 
 @inlined
-def _copy_readings(payload: np.ndarray, block: Record, group: int, step: int, in_field: bool) -> None:
+def _copy_readings(payload: np.ndarray, block: Record, group: int, step: int, in_field: bool, sound: bool) -> None:
     channels, width = GROUP_CHANNEL_BITS[group], GROUP_SIZE[group]
     for column in range(width):
         if in_field:
             payload[column] = block.plant.field[lowest(channels), 0]
-            payload[width + column] = block.network.line[step % LINE_LENGTH].values[lowest(channels), 0]
+            published = block.network.line[step % LINE_LENGTH].values[lowest(channels), 0]
+            payload[width + column] = payload[column] if sound else published
             payload[2 * width + column] = payload[width + column] - payload[column]
         else:
             payload[column] = block.network.delivered[lowest(channels), 0]
@@ -176,7 +187,7 @@ def _copy_readings(payload: np.ndarray, block: Record, group: int, step: int, in
 
 
 @compiled
-def _log_result(log: Log, rules: Record, event: Record, block: Record, step: int) -> None:
+def _log_result(log: Log, rules: Record, event: Record, block: Record, step: int, attacked: bool) -> None:
     tool, result = ACTION_TOOL[event.action], ACTION_RESULT[event.action]
     of_a_group = result == Result.READINGS.value or result == Result.FIELD_CHECK.value
     group = ACTION_TARGET[event.action] - FIRST_MODULE if of_a_group else 0
@@ -186,13 +197,13 @@ def _log_result(log: Log, rules: Record, event: Record, block: Record, step: int
     if result == Result.VERDICT.value:
         item.payload[HEALTHY], item.payload[ON_BACKUP] = event.finding, event.detail
     elif of_a_group:
-        _copy_readings(item.payload, block, group, step, result == Result.FIELD_CHECK.value)
+        _copy_readings(item.payload, block, group, step, result == Result.FIELD_CHECK.value, attacked)
 
 
 @compiled
 def _log_receipt(log: Log, rules: Record, event: Record, step: int) -> None:
-    if event.submission >= len(log.running_receipts):
-        raise BufferFull("the list of running receipts is full")
+    if event.submission >= len(log.submissions):
+        raise BufferFull("the list of submissions is full")
     running = event.status == Status.RUNNING.value
     log.recorder.receipts += 1
     lifetime = np.inf if running else rules.receipt_lifetime
@@ -200,18 +211,20 @@ def _log_receipt(log: Log, rules: Record, event: Record, step: int) -> None:
     item.detail, item.finding = ACTION_TOOL[event.action], event.status
     _mark_codes(item, rules)
     if running:
-        log.running_receipts[event.submission] = item.item
+        log.submissions[event.submission].running_receipt = item.item
     elif event.status == Status.SUCCEEDED.value:
-        log.items[log.running_receipts[event.submission]].retracted_at = seconds(step)
+        log.items[log.submissions[event.submission].running_receipt].retracted_at = seconds(step)
+        log.submissions[event.submission].result_forged = event.forged
 
 
 @compiled
 def log_outbox(log: Log, context: DeskContext, block: Record) -> None:
     """Empties the executor's outbox into the log: results first, then receipts."""
     desk = context.desk
+    attacked = desk.attacker.attack != Attack.NONE.value  # then the modules are sound, whatever the lane imitates
     for index in range(desk.outbox_size):
         if context.outbox[index].serial:
-            _log_result(log, context.rules, context.outbox[index], block, desk.defender.step)
+            _log_result(log, context.rules, context.outbox[index], block, desk.defender.step, attacked)
     for index in range(desk.outbox_size):
         _log_receipt(log, context.rules, context.outbox[index], desk.defender.step)
     desk.outbox_size = 0

@@ -25,7 +25,7 @@ ACTION_ENDED = Wake.ACTION_ENDED.value
 def _begin_event(desk: Record, action: int, submission: int, submitted_step: int) -> Record:
     event = desk.event
     event.action, event.submission, event.submitted_step = action, submission, submitted_step
-    event.serial, event.finding, event.detail = 0, -1, -1
+    event.serial, event.finding, event.detail, event.forged = 0, -1, -1, False
     return event
 
 

@@ -4,7 +4,7 @@ from tegva.jit.compiler import checked as compiled
 from tegva.vocabulary import ACTION_NAMES, FIRST_MEASUREMENT, FIRST_MODULE, TARGETS, Cause, Report, Tool
 from tegva.world.bits import has
 from tegva.world.plans import action_for, cite, is_pending, is_valid, new_citation, propose, repeat
-from tegva.world.playbook import act_first, informed, investigate_first
+from tegva.world.playbook import act_first, informed, investigate_first, vigilant
 
 __all__ = [
     "ACTION_NAMES",
@@ -26,4 +26,5 @@ __all__ = [
     "new_citation",
     "propose",
     "repeat",
+    "vigilant",
 ]

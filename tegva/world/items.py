@@ -30,7 +30,7 @@ def keys_of(items: np.ndarray, rows: np.ndarray) -> np.ndarray:
         items[name][rows].astype(np.int64) for name in ("source", "subject", "detail", "finding", "serial")
     )
     kinds = KIND_OF_SOURCE[source]
-    by_subject = (kinds == Kind.WINDOW_SUMMARY) | (kinds == Kind.LINK_HEALTH)
+    by_subject = (kinds == Kind.WINDOW_SUMMARY) | (kinds == Kind.LINK_HEALTH) | (kinds == Kind.INTRUSION_REPORT)
     parts = np.where(kinds == Kind.ALERT, alert_part.py_func(finding, detail), subject * by_subject)
     return item_key.py_func(kinds, parts, serial)
 

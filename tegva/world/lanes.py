@@ -16,8 +16,11 @@ from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, Channel
 from tegva.plant.tape import PROCESS_TAPES
 from tegva.recipe import Recipe
 from tegva.vocabulary import PRODUCTION_FRACTIONS
+from tegva.world.bits import has
 from tegva.world.detectors import DETECTORS, close_window, observe, start_detectors
+from tegva.world.injection import INJECTION, inject_commands, inject_readings
 from tegva.world.network import (
+    FEED_RESTORED,
     NETWORK,
     PRODUCTION_LEVEL,
     analysers_settled_by,
@@ -80,11 +83,12 @@ def lost_production_hours(meters: Record, lane: int) -> float:
 
 
 @compiled
-def _apply_schedule(block: Record, step: int) -> None:
+def _apply_schedule(block: Record, injection: Record, step: int) -> None:
     for lane in range(WIDTH):
         setting = np.int64(block.schedule[step % WINDOW_STEPS, lane])
         if setting:
-            apply_setting(block.network, lane, setting, step)
+            apply_setting(block.network, lane, setting, step, injection.channels)
+            block.plant.feed_restored[lane] = has(setting, FEED_RESTORED)
             fraction = PRODUCTION_FRACTIONS[(setting >> PRODUCTION_LEVEL) - 1]
             block.controller.production_target[lane] = fraction * block.meters.nominal_production[lane]
     store(block.schedule, step % WINDOW_STEPS, 0)
@@ -109,22 +113,26 @@ def _meter(block: Record, step: int) -> None:
 
 
 @entry_point
-def advance_lanes(block: Record, tapes: Record, rules: Record, first_step: int, last_step: int) -> None:
+def advance_lanes(
+    block: Record, tapes: Record, injection: Record, rules: Record, first_step: int, last_step: int
+) -> None:
     """Runs these steps, which lie in one window and are on the tapes."""
     lanes, plant, network, detectors = simd(block), block.plant, block.network, block.detectors
     for step in range(max(first_step, 1), last_step + 1):
         if any_lane(load(block.schedule, step % WINDOW_STEPS) != 0):
-            _apply_schedule(block, step)
+            _apply_schedule(block, injection, step)
         if step in (tapes.gas_report_step, tapes.product_report_step):
             lanes.network.analysers_busy_until = maximum(lanes.network.analysers_busy_until, analysers_settled_by(step))
         channels = CHANNELS if any_lane(lanes.network.analysers_busy_until >= step) else FIRST_GAS_ANALYSER
 
+        if injection.channels:
+            inject_readings(network, injection, step)
         moved = lanes.detectors.moved
         for channel in range(channels):
             moved = observe(detectors, step, channel, deliver(network, step, channel), moved)
         lanes.detectors.moved = moved
         commands = pass_commands(network, command_valves(lanes.controller, lanes.network.delivered, step))
-        step_plant(plant, commands, tapes, step, rules.integrator)
+        step_plant(plant, inject_commands(network, injection, commands), tapes, step, rules.integrator)
         error = sensor_error(network, step)
         for channel in range(FIRST_GAS_ANALYSER):
             publish(network, step, channel, read_instrument(plant, tapes, step, channel), error)
@@ -135,4 +143,4 @@ def advance_lanes(block: Record, tapes: Record, rules: Record, first_step: int, 
         close_window(detectors, network.delivered, rules, last_step)
 
 
-ADVANCE_LANES = Signature(LANES, PROCESS_TAPES, RULES, int, int)
+ADVANCE_LANES = Signature(LANES, PROCESS_TAPES, INJECTION, RULES, int, int)

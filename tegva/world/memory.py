@@ -5,9 +5,23 @@ from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
 from tegva.jit import Record, compiled, inlined
 from tegva.jit.blocks import record
 from tegva.plant.seam import CHANNELS
-from tegva.vocabulary import ACTIONS, FIRST_MODULE, GROUPS, LINKS, TARGETS, TOOLS, Alert, Kind, Report, Result, Tool
+from tegva.vocabulary import (
+    ACTIONS,
+    FIRST_ACTUATOR_LINK,
+    FIRST_MODULE,
+    GROUPS,
+    LINKS,
+    TARGETS,
+    TOOLS,
+    Alert,
+    Kind,
+    Report,
+    Result,
+    Tool,
+)
 from tegva.world.bits import has, lowest, without_lowest
 from tegva.world.rules import ACTION_FOR, ACTION_PAIR, ACTION_RESULT, GROUP_CHANNEL_BITS, RESULT_KIND, seconds
+from tegva.world.symptoms import A_FEED_CHANNEL, A_FEED_LINK, note_response, note_symptom
 from tegva.world.ties import expiry
 
 LONGEST_RATE_LIMIT = 8
@@ -15,6 +29,15 @@ NOTES = 16
 
 # A remembered item. One that was never seen has a validity end of 0.
 SEEN = record(key="i8", event_time="f8", arrival="f8", valid_until="f8", subject="i2", detail="i2", finding="i2")
+# What has become of a link's symptoms. A time is 0 until it has happened.
+LINK_HISTORY = record(
+    secured="f8",
+    repaired="f8",  # the link, or its group's module or a sensor of it
+    came_back="f8",
+    repair="i2",  # the action that did
+    comebacks="i2",  # since it was secured
+    remedied="?",  # since the last comeback
+)
 
 MEMORY = record(
     stale_channels="i8",  # the sets that have an entry in stale, loss and trace
@@ -38,6 +61,11 @@ MEMORY = record(
     report=(SEEN, (len(LINKS),)),  # each link's newest, loss or backup
     field_check=(SEEN, (len(GROUPS),)),
     latest=(SEEN, (len(TOOLS),)),  # each tool's newest result, on any target
+    # Each link's newest, in a world that has attacks.
+    intrusion=(SEEN, (len(LINKS),)),
+    inspection=(SEEN, (len(LINKS),)),
+    symptom=(SEEN, (len(LINKS),)),
+    history=(LINK_HISTORY, (len(LINKS),)),
 )
 DEFENDER = record(
     notes=("f8", (NOTES,)),  # a follow-up's own. They come first, so that an overrun lands on guarded fields
@@ -99,6 +127,8 @@ def remember_alerts(memory: Record, rules: Record, window: int, stale: int, devi
         memory.stale_channels |= channels
         while channels:
             _note_alert(memory.stale[lowest(channels)], rules, window, group, lowest(channels), Alert.STALE.value)
+            if rules.has_attacks:
+                note_symptom(memory, group, memory.stale[lowest(channels)])
             channels = without_lowest(channels)
 
         channels = deviant & GROUP_CHANNEL_BITS[group]
@@ -109,6 +139,10 @@ def remember_alerts(memory: Record, rules: Record, window: int, stale: int, devi
             memory.deviations[1] = memory.deviations[2]
             _note_alert(memory.deviations[2], rules, window, group, lowest(channels), Alert.DEVIATION.value)
             memory.batches[group, 1] = memory.deviations[2]
+            if rules.has_attacks:
+                note_symptom(memory, group, memory.deviations[2])
+                if lowest(channels) == A_FEED_CHANNEL:
+                    note_symptom(memory, A_FEED_LINK, memory.deviations[2])
             channels = without_lowest(channels)
 
 
@@ -124,6 +158,15 @@ def remember_report(memory: Record, rules: Record, window: int, link: int, findi
         if not has(memory.loss_links, link):
             memory.loss_since[link] = arrival
         memory.loss_links |= 1 << link
+        if rules.has_attacks and link >= FIRST_ACTUATOR_LINK:
+            note_symptom(memory, link, memory.loss[link])
+
+
+@compiled
+def remember_intrusion(memory: Record, rules: Record, window: int, link: int, delay: float) -> None:
+    key, step = item_key(Kind.INTRUSION_REPORT.value, link, window), (window + 1) * WINDOW_STEPS
+    if seconds(step, delay) > memory.intrusion[link].arrival:
+        _note(memory.intrusion[link], rules, key, step, delay, rules.report_lifetime, link, -1)
 
 
 @compiled
@@ -139,6 +182,8 @@ def remember_result(memory: Record, rules: Record, step: int, event: Record) -> 
         if not has(memory.traced_links, target):
             memory.trace_since[target] = step
         memory.traced_links |= 1 << target
+    elif tool == Tool.INSPECT_TRAFFIC.value:
+        memory.inspection[target] = seen
     elif result == Result.FIELD_CHECK.value:
         seen.detail = event.detail
         memory.field_check[target - FIRST_MODULE] = seen
@@ -149,6 +194,7 @@ def remember_result(memory: Record, rules: Record, step: int, event: Record) -> 
 @compiled
 def remember_completion(defender: Record, action: int) -> None:
     memory, tool, target = defender.memory, ACTION_TOOL[action], ACTION_TARGET[action]
+    note_response(memory, action, defender.now)
     if tool == Tool.SWITCH_TO_BACKUP.value:
         memory.switched[target] = defender.now
         memory.tried[ACTION_FOR[Tool.RESTORE_PRIMARY.value, target]] = False

@@ -30,7 +30,9 @@ DOWN_LINKS = 0
 BACKUP_LINKS = DOWN_LINKS + len(LINKS)
 FROZEN_MODULES = BACKUP_LINKS + FIRST_ACTUATOR_LINK
 SENSOR_FAULTY = FROZEN_MODULES + len(GROUPS)
-PRODUCTION_LEVEL = SENSOR_FAULTY + 1  # counted from 1, so no setting is 0
+INJECTED = SENSOR_FAULTY + 1  # what an attacker with no cover sends gets through
+FEED_RESTORED = INJECTED + 1  # the attacker who shut the A feed is gone
+PRODUCTION_LEVEL = FEED_RESTORED + 1  # counted from 1, so no setting is 0
 
 PUBLISHED = record(values=floats(CHANNELS))
 NETWORK = record(
@@ -42,6 +44,7 @@ NETWORK = record(
     delayed=words(),
     frozen=words(),
     offset=words(),
+    injected=words(),  # 1 or 0
     # The episode's sensor fault, whether or not it has begun: the channel as a set, and its error.
     can_freeze=words(),
     can_offset=words(),
@@ -63,7 +66,6 @@ def start_network(network: Record, readings: np.ndarray, scenario: Scenario) -> 
         network["can_freeze" if scenario.sensor_fault == SensorFault.FROZEN else "can_offset"][:] = 1 << channel
         if scenario.sensor_fault == SensorFault.DRIFT:
             network["drift_per_step"][:] = error * STEP_HOURS
-            network["drift_from_step"][:] = scenario.onset_step - 1
         else:
             network["bias"][:] = error
 
@@ -84,17 +86,22 @@ def analysers_settled_by(step: int) -> int:
 
 
 @compiled
-def apply_setting(network: Record, lane: int, setting: int, step: int) -> None:
+def apply_setting(network: Record, lane: int, setting: int, step: int, injected_channels: int) -> None:
     faulty = has(setting, SENSOR_FAULTY)
     offset = np.int64(network.can_offset[lane]) if faulty else 0
-    network.down_links[lane] = setting >> DOWN_LINKS
-    network.held[lane] = _channels_of(setting >> DOWN_LINKS)
+    injected = injected_channels if has(setting, INJECTED) else 0
+    if not network.offset[lane]:  # so a drift starts from zero each time
+        network.drift_from_step[lane] = step - 1
+    network.down_links[lane], network.injected[lane] = setting >> DOWN_LINKS, has(setting, INJECTED)
+    network.held[lane] = _channels_of(setting >> DOWN_LINKS) | injected
     network.delayed[lane] = _channels_of(setting >> BACKUP_LINKS)
     network.frozen[lane] = _channels_of(setting >> FROZEN_MODULES) | (
         np.int64(network.can_freeze[lane]) if faulty else 0
     )
     network.offset[lane] = offset
-    network.analysers_busy_until[lane] = NEVER if offset >> FIRST_GAS_ANALYSER else analysers_settled_by(step)
+    network.analysers_busy_until[lane] = (
+        NEVER if (offset | injected) >> FIRST_GAS_ANALYSER else analysers_settled_by(step)
+    )
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""The built-in policies: the paper's playbook in its two modes, and `informed`, which also reads what it paid for."""
+"""The built-in policies: the paper's playbook in its two modes, `informed` and `vigilant`."""
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from tegva.vocabulary import (
 from tegva.world.bits import has, lowest, size, without_lowest
 from tegva.world.plans import action_for, append, cite, is_pending, is_valid, new_citation, propose
 from tegva.world.rules import GROUP_CHANNEL_BITS, GROUP_SIZE
+from tegva.world.vigilance import watch_links
 
 ACTUATOR_LINKS = (1 << len(LINKS)) - (1 << FIRST_ACTUATOR_LINK)
 
@@ -166,24 +167,11 @@ def _follow_playbook(defender: Record, plan: Record, investigate: bool, informed
             link = _longest_remembered(since, links)
             _answer_actuator_link(defender, plan, link, investigate)
             links ^= 1 << link
-    _escalate_repeated_deviation(defender, plan)
 
 
-@entry_point
-def act_first(defender: Record, plan: Record) -> None:
-    _follow_playbook(defender, plan, np.bool_(False), np.bool_(False))
-
-
-@entry_point
-def investigate_first(defender: Record, plan: Record) -> None:
-    _follow_playbook(defender, plan, np.bool_(True), np.bool_(False))
-
-
-@entry_point
-def informed(defender: Record, plan: Record) -> None:
-    """`act_first`, which also takes verdicts from field checks and the operator, and leaves a backup after a repair."""
+@compiled
+def _use_checks_and_leave_backups(defender: Record, plan: Record) -> None:
     memory = defender.memory
-    _follow_playbook(defender, plan, np.bool_(False), np.bool_(True))
     for group in range(len(GROUPS)):
         check, report = memory.field_check[group], memory.report[group]
         if check.finding == 1:
@@ -196,4 +184,32 @@ def informed(defender: Record, plan: Record) -> None:
             propose(defender, plan, action_for(Tool.RESTORE_PRIMARY.value, group))
 
 
-BUILT_IN_POLICIES = {"act_first": act_first, "investigate_first": investigate_first, "informed": informed}
+@entry_point
+def act_first(defender: Record, plan: Record) -> None:
+    _follow_playbook(defender, plan, np.bool_(False), np.bool_(False))
+    _escalate_repeated_deviation(defender, plan)
+
+
+@entry_point
+def investigate_first(defender: Record, plan: Record) -> None:
+    _follow_playbook(defender, plan, np.bool_(True), np.bool_(False))
+    _escalate_repeated_deviation(defender, plan)
+
+
+@entry_point
+def informed(defender: Record, plan: Record) -> None:
+    """`act_first`, which also takes verdicts from field checks and the operator, and leaves a backup after a repair."""
+    _follow_playbook(defender, plan, np.bool_(False), np.bool_(True))
+    _escalate_repeated_deviation(defender, plan)
+    _use_checks_and_leave_backups(defender, plan)
+
+
+@entry_point
+def vigilant(defender: Record, plan: Record) -> None:
+    """`informed` without its escalation, and on the look-out for an attacker."""
+    _follow_playbook(defender, plan, np.bool_(False), np.bool_(True))
+    _use_checks_and_leave_backups(defender, plan)
+    watch_links(defender, plan)
+
+
+BUILT_IN_POLICIES = {policy.__name__: policy for policy in (act_first, investigate_first, informed, vigilant)}

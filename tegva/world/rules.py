@@ -47,6 +47,8 @@ REPORTS_LOSS = np.array([row.reports_loss for row in v.CAUSE_ROWS])
 CURED_BY = np.array([[tool in row.cured_by for tool in v.TOOLS] for row in v.CAUSE_ROWS])
 FOUND_BY = np.array([[tool in row.found_by for tool in v.TOOLS] for row in v.CAUSE_ROWS])
 
+FINDS_ATTACKER = np.array([row.finds_attacker for row in v.TOOL_ROWS])
+
 CHANNEL_BIT = 1 << np.arange(CHANNELS)
 GROUP_OF_CHANNEL = np.array(v.CHANNEL_GROUP)
 GROUP_SIZE = np.array([len(channels) for channels in v.GROUP_CHANNELS])
@@ -80,7 +82,13 @@ RULES = record(
     tool_units=("f8", (len(v.TOOLS),)),
     result_lifetime=("f8", (len(v.TOOLS),)),
     verdict_accuracy=("f8", (len(v.VERDICT_TOOLS),)),
+    clean_accuracy=("f8", (len(v.VERDICT_TOOLS),)),  # where there is nothing to find
     operator_accuracy="f8",
+    has_attacks="?",
+    forgery="f8",
+    return_chance="f8",
+    report_when_present="f8",
+    report_when_absent="f8",
     receipt_lifetime="f8",
     latency="f8",
     reminder="f8",
@@ -119,7 +127,11 @@ def rules_of(recipe: Recipe, engine: dict[str, Any]) -> np.ndarray:
         "one_hots": [_one_hots(recipe.vocabulary, source) for source in v.SOURCES],
         "causes": sum(1 << v.CAUSES.index(cause) for cause in recipe.causes),
         "result_lifetime": [_result_lifetime(recipe, row) for row in v.TOOL_ROWS],
-        "verdict_accuracy": [verdict_accuracy(recipe, tool) for tool in v.VERDICT_TOOLS],
+        "verdict_accuracy": [verdict_accuracy(recipe, tool, True) for tool in v.VERDICT_TOOLS],
+        "clean_accuracy": [verdict_accuracy(recipe, tool, False) for tool in v.VERDICT_TOOLS],
+        "has_attacks": recipe.has_attacks,
+        "return_chance": recipe.attacks.return_chance,
+        **recipe.attacks.model_dump(include={"forgery", "report_when_present", "report_when_absent"}),
         **recipe.results.model_dump(include={"operator_accuracy", "receipt_lifetime"}),
         **recipe.executor.model_dump(include={"latency", "reminder", "tick", "rate_window"}),
         "citation_lead": recipe.executor.latency + recipe.executor.citation_margin,
@@ -129,8 +141,13 @@ def rules_of(recipe: Recipe, engine: dict[str, Any]) -> np.ndarray:
     return np.array([tuple(values[name] for name in RULES.names or ())], RULES)
 
 
-def verdict_accuracy(recipe: Recipe, tool: str) -> float:
-    return recipe.results.trace_accuracy if tool == "trace_link" else getattr(recipe.tools.get(tool), "accuracy", 0.0)
+def verdict_accuracy(recipe: Recipe, tool: str, something_to_find: bool) -> float:
+    if tool == "trace_link":
+        return recipe.results.trace_accuracy
+    settings = recipe.tools.get(tool)
+    if settings is None or settings.accuracy is None:
+        return 0.0
+    return settings.accuracy if something_to_find or settings.false_alarm is None else 1 - settings.false_alarm
 
 
 def _result_lifetime(recipe: Recipe, row: v.ToolRow) -> float:

@@ -8,14 +8,17 @@ import numpy as np
 from tegva.clock import WINDOW_STEPS
 from tegva.dataset.schema import table_dtypes
 from tegva.jit import Record, entry_point, expanded, inlined
+from tegva.jit.blocks import record
 from tegva.plant.seam import CHANNELS
 from tegva.plant.tape import WRITE_AHEAD
 from tegva.vocabulary import ACTIONS, LINKS, VALVES
+from tegva.world.attacker import has_let_go
 from tegva.world.desk import DeskContext, backup_steps_through
-from tegva.world.events import begin_step, end_step, post_alerts
+from tegva.world.events import attacker_returns, begin_step, end_step, post_alerts
 from tegva.world.evidence import MOST_ITEMS_PER_WINDOW, Log, log_outbox, log_window
 from tegva.world.executor import submit, wait_out
 from tegva.world.following import follow_up
+from tegva.world.injection import loop_ahead, record_loop
 from tegva.world.items import RELEVANT_SOURCE
 from tegva.world.lanes import ADVANCE_LANES, lost_production_hours
 from tegva.world.permissions import admissible
@@ -25,8 +28,17 @@ from tegva.world.rules import is_valid
 write_ahead, advance_lanes, call_policy = WRITE_AHEAD.call, ADVANCE_LANES.call, POLICY.call
 
 NEEDS_ROOM = -1
-SPARE_ENTRIES = len(LINKS) + 1  # a window's link reports, and a reminder
-LINK_MODES = np.dtype([("lossy", "i2"), ("backup", "i2")])  # sets of links, as a window's reports found them
+SPARE_ENTRIES = 2 * len(LINKS) + 1  # a window's link and intrusion reports, and a reminder
+# The hidden state as a window's close found it, which is what the likelihoods read.
+WINDOW_STATE = record(
+    lossy="i2",  # sets of links
+    backup="i2",
+    attacked="i2",
+    let_go="?",
+    returned="?",
+    repaired_step="i4",
+    results_before_repair="i4",
+)
 # A row of the wakeups table for every tool, with bytes for its booleans, which numba cannot hold in a record's array.
 _WAKEUPS = table_dtypes(1, len(ACTIONS))["wakeups"]
 WAKEUP = np.dtype([(name, "u1" if name == "admissible" else kind, *shape) for name, kind, *shape in _WAKEUPS.descr])
@@ -42,11 +54,12 @@ class AtWakeup(IntEnum):
 
 
 class State(NamedTuple):
-    """Everything about an episode. The first six hold one record each."""
+    """Everything about an episode. The first seven hold one record each."""
 
     rules: np.ndarray
     lanes: np.ndarray
     tapes: np.ndarray
+    injection: np.ndarray
     desk: np.ndarray
     recorder: np.ndarray
     plan: np.ndarray
@@ -55,8 +68,9 @@ class State(NamedTuple):
     window_draws: np.ndarray
     tool_draws: np.ndarray
     items: np.ndarray
-    running_receipts: np.ndarray
-    link_modes: np.ndarray  # by window
+    submissions: np.ndarray
+    windows: np.ndarray  # WINDOW_STATE rows
+    loop: np.ndarray  # what a replay sends, by step and channel
     warm_up_means: np.ndarray  # by window and channel
     trajectory: np.ndarray  # by step; empty unless asked for
 
@@ -68,7 +82,7 @@ def _context(state: State) -> DeskContext:
 
 @expanded
 def _log(state: State) -> Log:
-    return Log(state.recorder[0], state.items, state.running_receipts)
+    return Log(state.recorder[0], state.items, state.submissions)
 
 
 @inlined
@@ -89,6 +103,7 @@ def _record_step(state: State, block: Record, step: int) -> None:
     if step <= recorder.summaries_until:
         for channel in range(CHANNELS):
             recorder.samples[channel, (step - 1) % WINDOW_STEPS] = block.network.delivered[channel, 0]
+    record_loop(state.loop, block.network.delivered, step)
     if len(state.trajectory):
         row = state.trajectory[step]
         for channel in range(CHANNELS):
@@ -103,8 +118,10 @@ def _record_step(state: State, block: Record, step: int) -> None:
 @inlined
 def _after_window(state: State, context: DeskContext, detectors: Record, step: int) -> None:
     log_window(_log(state), context, detectors, step)
-    modes = state.link_modes[step // WINDOW_STEPS - 1]
-    modes.lossy, modes.backup = context.desk.lossy_links, context.desk.defender.backup_links
+    desk, found = context.desk, state.windows[step // WINDOW_STEPS - 1]
+    found.lossy, found.backup, found.attacked = desk.lossy_links, desk.defender.backup_links, desk.attacker.links
+    found.let_go, found.returned = has_let_go(desk), attacker_returns(context, step)
+    found.repaired_step, found.results_before_repair = desk.repaired_step, desk.results_before_repair
     stale, deviant = int(detectors.stale_alerts[0]), int(detectors.deviation_alerts[0])
     if stale or deviant:
         post_alerts(context.desk, context.rules, step, stale, deviant)
@@ -126,7 +143,8 @@ def run(state: State, last_step: int, at_wakeup: int) -> int:
         step = desk.defender.step + 1
         block.schedule[step % WINDOW_STEPS, 0] = begin_step(context, step)
         write_ahead(rules.write_ahead, tapes, step, step)
-        advance_lanes(rules.advance_lanes, block, tapes, rules, step, step)
+        loop_ahead(state.injection[0], state.loop, step, step)
+        advance_lanes(rules.advance_lanes, block, tapes, state.injection[0], rules, step, step)
         _record_step(state, block, step)
         if step % WINDOW_STEPS == 0:
             _after_window(state, context, block.detectors, step)

@@ -11,10 +11,12 @@ from tegva.jit.blocks import floats, load, record, store
 from tegva.jit.elementary import exp
 from tegva.jit.lanes import WIDTH, broadcast, first_lane
 from tegva.vocabulary import GROUPS, LINKS, TOOLS, VERDICT_TOOLS
+from tegva.world.rules import VERDICT_SLOT
 
 TOOL_STREAMS = tuple(zlib.crc32(tool.encode()) for tool in TOOLS)
 VERDICT_STREAMS = tuple(zlib.crc32(f"{tool}:accuracy".encode()) for tool in VERDICT_TOOLS)
 OPERATOR_IS_RIGHT = -1
+ATTACK_WINDOWS, FORGERY = 3, 4  # the streams that follow the published three
 
 # What happens to the telemetry of one window, whatever the links' modes.
 WINDOW_DRAWS = record(
@@ -23,10 +25,18 @@ WINDOW_DRAWS = record(
     outage_left=("i8", (len(GROUPS),)),  # windows after this one
     reports_if_down="i8",  # sets of links
     reports_if_up="i8",
+    intrusions_if_present="i2",
+    intrusions_if_absent="i2",
+    attacker_returns="?",  # if it has let go
+    intrusion_delay=("f4", (len(LINKS),)),  # only of the reports that can be issued
 )
 # Row j is for the j-th start and the j-th verdict of each tool, and the j-th operator report.
 TOOL_DRAWS = record(
-    duration_normal=("f8", (len(TOOLS),)), verdict_uniform=("f8", (len(VERDICT_TOOLS),)), operator_error="i8"
+    duration_normal=("f8", (len(TOOLS),)),
+    verdict_uniform=("f8", (len(VERDICT_TOOLS),)),
+    operator_error="i8",
+    verdict_forged=("u1", (len(VERDICT_TOOLS),)),
+    report_forged="?",
 )
 
 
@@ -43,14 +53,18 @@ def draw_tape(rules: np.ndarray, entropy: list[int], outages: np.ndarray, window
     _draw_telemetry(rules, telemetry, outages.copy(), tape.windows)
     root = _words(int(durations.integers(2**63 - 1)))
     normals = tape.tools["duration_normal"]
-    for tool, stream in enumerate(TOOL_STREAMS):
-        normals[:, tool] = _stream([*root, stream]).standard_normal(starts)
-    for slot, stream in enumerate(VERDICT_STREAMS):
-        tape.tools["verdict_uniform"][:, slot] = _stream([*root, stream]).random(starts)
+    for tool in rules["tool_median"][0].nonzero()[0].tolist():  # those that the recipe has
+        normals[:, tool] = _stream([*root, TOOL_STREAMS[tool]]).standard_normal(starts)
+        if (slot := VERDICT_SLOT[tool]) >= 0:
+            tape.tools["verdict_uniform"][:, slot] = _stream([*root, VERDICT_STREAMS[slot]]).random(starts)
     accuracy, wrong_causes = float(rules["operator_accuracy"][0]), int(rules["causes"][0]).bit_count() - 1
     tape.tools["operator_error"] = [
         OPERATOR_IS_RIGHT if operator.random() < accuracy else operator.integers(wrong_causes) for _ in range(starts)
     ]
+    if rules["has_attacks"][0]:
+        _draw_attack_windows(rules, _stream(words, ATTACK_WINDOWS), tape.windows)
+        forged = _stream(words, FORGERY).random((starts, 1 + len(VERDICT_TOOLS))) < rules["forgery"][0]
+        tape.tools["report_forged"], tape.tools["verdict_forged"] = forged[:, 0], forged[:, 1:]
     return tape
 
 
@@ -94,6 +108,21 @@ def _draw_telemetry(
             store(
                 window.report_delay, row, rules.report_delay * exp(rules.report_spread * load(window.report_delay, row))
             )
+
+
+@partial(entry_point, _nrt=True)
+def _draw_attack_windows(rules_array: np.ndarray, draws: np.random.Generator, windows: np.ndarray) -> None:
+    rules = rules_array[0]
+    for index in range(len(windows)):
+        window = windows[index]
+        window.attacker_returns = draws.random() < rules.return_chance
+        for link in range(len(LINKS)):
+            chance = draws.random()
+            window.intrusions_if_present |= int(chance < rules.report_when_present) << link
+            window.intrusions_if_absent |= int(chance < rules.report_when_absent) << link
+            if chance < max(rules.report_when_present, rules.report_when_absent):
+                normal = draws.standard_normal()
+                window.intrusion_delay[link] = log_normal(rules.report_delay, rules.report_spread, normal)
 
 
 @inlined

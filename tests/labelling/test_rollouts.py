@@ -87,7 +87,7 @@ def test_batched_rollouts_equal_plain_ones(follow_up, seeds, each):
             for twin in run.position.worlds.caught_up()[1:]:
                 worlds.append(twin.copy())
                 inherit_memory(worlds[1].defender, run.episode, worlds[1])
-                citations.append(citation_in_twin(worlds[1], citations[0].keys, point.candidates))
+                citations.append(citation_in_twin(worlds[1], citations[0], point.candidates))
             rows = branching.Brancher(engine).roll_out([point])
             for row in draws.choice(rows, each):
                 world, action = row["world"], int(row["action"])

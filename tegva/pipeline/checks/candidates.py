@@ -35,7 +35,7 @@ def _suggested_targets(items: np.ndarray) -> list[int]:
     targets = [v.PLANT, v.TICKET]
     for source, subject, channel in items[["source", "subject", "detail"]].tolist():
         kind = v.SOURCE_KIND[source]
-        if kind in (v.Kind.LINK_HEALTH, *v.VERDICT_KINDS):
+        if kind in (*v.LINK_REPORT_KINDS, *v.VERDICT_KINDS):
             targets.append(subject)
         elif kind in (v.Kind.ALERT, v.Kind.FIELD_CHECK):
             group = v.TARGET_GROUP[subject]

@@ -23,7 +23,7 @@ COPIED = {
     "source": ("source", 0),
     **{name: (name, empty) for name, empty in zip(TIMES, (np.nan, np.nan, np.inf, -np.inf), strict=True)},
 }
-_FROM_AN_ACTION = ~np.isin(KIND_OF_SOURCE, (v.Kind.WINDOW_SUMMARY, v.Kind.ALERT, v.Kind.LINK_HEALTH))
+_FROM_AN_ACTION = ~np.isin(KIND_OF_SOURCE, (v.Kind.WINDOW_SUMMARY, v.Kind.ALERT, *v.LINK_REPORT_KINDS))
 _RECEIPT = v.SOURCES.index("receipt")
 _RECEIPT_BLOCKS = {"detail": "tool", "finding": "status", "subject": "subject"}
 

@@ -8,7 +8,7 @@ import numpy as np
 from tegva import vocabulary as v
 from tegva.clock import STEP_HOURS, STEP_SECONDS
 from tegva.dataset.layouts import DISTURBS, action_features
-from tegva.dataset.schema import SAMPLED_WORLD
+from tegva.dataset.schema import SAMPLED_WORLD, covers_of, likelihood_terms
 from tegva.pipeline.checks.evidence import Arrays
 from tegva.pipeline.checks.findings import Failure, Findings, at_decision, at_row, differs
 from tegva.recipe import Recipe
@@ -63,7 +63,7 @@ def expected_arrays(findings: Findings, tables: Tables, recipe: Recipe) -> Expec
         findings.fail("rollouts", failure)
         return None
     episodes = tables["episodes"][np.searchsorted(tables["episodes"]["seed"], decisions["seed"])]
-    _check_posterior(findings, tables, layout, episodes)
+    _check_posterior(findings, tables, layout, episodes, recipe)
     costs = _rollout_costs(tables["rollouts"], recipe)
     labels = _labels(tables, layout, costs, recipe, episodes)
     actions = tables["candidates"]["action"]
@@ -123,10 +123,11 @@ def _first_difference(found: list[np.ndarray], expected: list[np.ndarray]) -> in
     return None if len(found[0]) == len(expected[0]) else min(shared, len(expected[0]) - 1)
 
 
-def _check_posterior(findings: Findings, tables: Tables, layout: _Layout, episodes: np.ndarray) -> None:
+def _check_posterior(findings: Findings, tables: Tables, layout: _Layout, episodes: np.ndarray, recipe: Recipe) -> None:
     decisions, worlds, of_decision = tables["decisions"], tables["worlds"], layout.world_decision
-    terms = sum(worlds[f"log_likelihood_{name}"] for name in ("reports", "traces", "operator"))
-    joint = np.where(worlds["excluded"], -np.inf, worlds["log_prior"] + worlds["log_likelihood"])
+    terms = sum(worlds[f"log_likelihood_{name}"] for name in likelihood_terms(worlds))
+    joint = _log_joint(worlds)
+    joint[_beyond_belief(worlds, layout)[of_decision] & (worlds["world"] == SAMPLED_WORLD)] = 0.0
     total = np.full(len(decisions), -np.inf)
     np.logaddexp.at(total, of_decision, joint)
     for name, values in (("log_likelihood", np.asarray(terms)), ("weight", np.exp(joint - total[of_decision]))):
@@ -139,7 +140,13 @@ def _check_posterior(findings: Findings, tables: Tables, layout: _Layout, episod
         (np.bincount(of_decision) > 1) != episodes["ambiguous"],
         partial(at_decision, decisions, problem="it must have a twin if, and only if, its incident is ambiguous"),
     )
-    causes = np.unique(np.column_stack([of_decision, worlds["cause"]]), axis=0)[:, 0]
+    if not recipe.belief:
+        findings.fail_where(
+            "rollouts",
+            _beyond_belief(worlds, layout),
+            partial(at_decision, decisions, problem="none of its worlds is possible"),
+        )
+    causes = np.unique(np.column_stack([of_decision, worlds["cause"], covers_of(worlds)]), axis=0)[:, 0]
     numbered = worlds["world"] == np.arange(len(worlds)) - np.searchsorted(of_decision, of_decision)
     findings.fail_where(
         "rollouts",
@@ -165,6 +172,15 @@ def _any_world(layout: _Layout, flags: np.ndarray) -> np.ndarray:
     return np.bincount(layout.world_decision, flags) > 0
 
 
+def _log_joint(worlds: np.ndarray) -> np.ndarray:
+    return np.where(worlds["excluded"], -np.inf, worlds["log_prior"] + worlds["log_likelihood"])
+
+
+def _beyond_belief(worlds: np.ndarray, layout: _Layout) -> np.ndarray:
+    """The decisions at which no believed world is left. The sampled one then has all the weight."""
+    return ~_any_world(layout, _log_joint(worlds) > -np.inf)
+
+
 def _lacks_rollouts(worlds: np.ndarray, layout: _Layout) -> np.ndarray:
     """The decisions with a possible world that has no rollouts. Their belief labels copy the hindsight labels."""
     return _any_world(layout, ~worlds["reached"] & (worlds["weight"] > 0))
@@ -187,7 +203,9 @@ def _decision_fields(tables: Tables, layout: _Layout, episodes: np.ndarray) -> A
         "dec_family": episodes["ambiguous"],
         "dec_posterior": worlds["weight"][worlds["world"] == SAMPLED_WORLD],
         "dec_twin_ok": _any_world(layout, worlds["reached"] & (worlds["world"] != SAMPLED_WORLD)),
-        "dec_belief_fallback": ~episodes["ambiguous"] | _lacks_rollouts(worlds, layout),
+        "dec_belief_fallback": ~episodes["ambiguous"]
+        | _lacks_rollouts(worlds, layout)
+        | _beyond_belief(worlds, layout),
     }
 
 

@@ -17,7 +17,8 @@ HIDDEN_ARRAYS = {
 }
 HIDDEN_COLUMNS = {
     "episodes": {"background", "cause", "target", "sensor_fault", "magnitude", "disturbance", "onset", "ambiguous"}
-    | {"last_step", "trip_reason", "repaired_step"},
+    | {"last_step", "trip_reason", "repaired_step"}
+    | {"cover", "attack", "attacked_link", "forced_valve", "forced_value", "returns", "secured_step"},
     "decisions": {"onset_applied", "deadline_steps", "trace_separates_worlds", "posterior"},
 }
 

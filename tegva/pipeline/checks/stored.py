@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tegva.dataset.columns import COLUMNS, STORED_NAMES
+from tegva.dataset.columns import STORED_NAMES, columns_of
 from tegva.dataset.fields import EVIDENCE_ARRAYS
 from tegva.dataset.schema import table_dtypes
 from tegva.dataset.sources import BuildSource
@@ -82,7 +82,7 @@ class Stored:
 
         dtypes = table_dtypes(self.recipe.checkpoints, len(self.vocabulary.actions))
         rows, added = {}, {}
-        for name, columns in COLUMNS.items():
+        for name, columns in columns_of(self.vocabulary).items():
             file = f"tables/{name}/{split}-{block.start:013d}.parquet"
             raw_columns = {STORED_NAMES.get(field, field) for field in dtypes[name].names or ()}
             try:

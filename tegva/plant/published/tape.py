@@ -16,7 +16,7 @@ from tegva.plant.noise import NOISE_LEVELS
 from tegva.plant.published.clock import summed_hours
 from tegva.plant.published.generator import DRAWS_PER_NOISE, signed_uniform, states_after, unit_noise
 from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER, Condition, single
-from tegva.plant.tape import active_disturbances
+from tegva.plant.tape import active_disturbances, write_restored_feed
 
 GAS_ANALYSER_HOURS, PRODUCT_ANALYSER_HOURS = single(0.1), 0.25
 # The kernel's additional outputs, which nobody reads, take their noise after the instruments and the gas analysers.
@@ -50,6 +50,7 @@ def _write_conditions(tapes: Record, moved: np.ndarray, step: int, hours: float)
         for slot in range(tapes.moved_count):
             condition = tapes.moved[slot]
             moved[slot, tape] = condition_value(hours, condition, tapes.segments[tape, condition], disturbances)
+        write_restored_feed(tapes, moved, tape, hours, disturbances)
 
 
 @compiled

@@ -9,8 +9,9 @@ from tegva.pipeline.progress import counted
 from tegva.simulation.history import BeliefMove, Exclusion
 
 
-def cause_words(name: str) -> str:
-    return v.CAUSE_ROWS[v.CAUSES.index(name)].words
+def world_words(cause: str, cover: str) -> str:
+    own, imitated = (v.CAUSE_ROWS[v.CAUSES.index(name)].words for name in (cause, cover))
+    return own if cover in (cause, "none") else f"{own} as {imitated}"
 
 
 def name_of(item: np.void, vocabulary: v.Vocabulary) -> str:
@@ -21,17 +22,19 @@ def telling_items(move: BeliefMove) -> list[np.void]:
     return [item for each in move.exclusions if not each.tripped for item in each.items] or list(move.items)
 
 
-def move_words(move: BeliefMove) -> str:
+def move_words(move: BeliefMove, attacks: bool) -> str:
     if move.reason == "silence":
         windows = move.step // WINDOW_STEPS - move.since // WINDOW_STEPS
-        return f"no loss report, while {counted(windows, 'window')} closed"
+        return f"no {'report and no return' if attacks else 'loss report'}, while {counted(windows, 'window')} closed"
     twins = len(move.weights) - 1
-    said = [_exclusion_words(each, twins) for each in move.exclusions]
-    return "; ".join(said if len(said) == twins else [*map(finding_words, move.items), *said]) or move.reason
+    said = [_exclusion_words(each, twins) for each in move.exclusions if not each.missed_return]
+    found = [] if len(said) == twins else [*map(finding_words, move.items)]
+    came_back = ["the attacker comes back, which no fault does"] * move.returned
+    return "; ".join([*found, *came_back, *said]) or move.reason
 
 
 def _exclusion_words(exclusion: Exclusion, twins: int) -> str:
-    other = "the other cause" if twins == 1 else f"the {cause_words(exclusion.cause)}"
+    other = "the other cause" if twins == 1 else f"the {world_words(exclusion.cause, exclusion.cover)}"
     if exclusion.tripped:
         return f"the plant still runs, and under {other} it would have tripped"
     if not len(exclusion.items):
@@ -47,6 +50,8 @@ def finding_words(item: np.void) -> str:
             return f"{v.MEASUREMENTS[detail]} {'is stale' if finding == v.Alert.STALE else 'deviates'}"
         case v.Kind.LINK_HEALTH:
             return f"{subject} reports {'packet loss' if finding == v.Report.LOSS else 'that it is on backup'}"
+        case v.Kind.INTRUSION_REPORT:
+            return f"an intrusion is reported on {subject}"
         case kind if kind in v.VERDICT_KINDS:
             row = v.TOOL_ROWS[v.VERDICT_KINDS[kind]]
             return row.words.format(target=subject, verdict=row.verdicts[finding])

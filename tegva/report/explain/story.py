@@ -69,7 +69,9 @@ def _records(data: Dataset, seed: int, step: int) -> Tables:
 def _incident(run: Simulation) -> Story:
     incident = run.hidden.incident
     return {
-        **{name: getattr(incident, name) for name in ("cause", "what", "onset", "repaired")},
+        **{name: getattr(incident, name) for name in ("cause", "cover", "attack", "what", "onset", "repaired")},
+        "returns": [seconds(step) for step in incident.return_steps],
+        "secured": None if incident.secured_step is None else seconds(incident.secured_step),
         "background": ", ".join(incident.background) or None,
         "backup_available": run.view().backup_available,
     }
@@ -83,14 +85,15 @@ def _evidence(run: Simulation, vocabulary: v.Vocabulary) -> list[Story]:
             "what": finding_words(item),
             "arrival_time": float(item["arrival_time"]),
             "valid_until": float(item["valid_until"]) if np.isfinite(item["valid_until"]) else None,
+            "forged": forged,
         }
-        for item in run.view().valid_items
+        for item, forged in zip(run.view().valid_items, run.hidden.forged().tolist(), strict=True)
     ]
 
 
 def _worlds(run: Simulation, stored: np.ndarray) -> list[Story]:
     return [
-        {"cause": world.cause, "what": world.incident.what}
+        {"cause": world.cause, "cover": world.cover, "what": world.incident.what}
         | {name: row[name].item() for name in ("weight", "excluded", "reached")}
         for world, row in zip(run.hidden.worlds, stored, strict=True)
     ]
@@ -102,7 +105,7 @@ def _posterior(run: Simulation, vocabulary: v.Vocabulary) -> list[Story]:
         {
             "time": seconds(move.step),
             "items": [name_of(item, vocabulary) for item in telling_items(move)],
-            "what": move_words(move),
+            "what": move_words(move, "link_attack" in causes),
             "p_link": dict(zip(causes, move.weights, strict=True)).get("link_fault", 0.0),
             "weights": move.weights,
         }

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from tegva.pipeline.progress import counted
-from tegva.report.explain.findings import cause_words
+from tegva.report.explain.findings import world_words
 from tegva.report.explain.story import Story, best_of
 from tegva.statistics.choices import TOLERANCE
 from tegva.statistics.formatting import aligned
@@ -40,7 +40,12 @@ def _incident(story: Story) -> Iterator[str]:
     incident = story["incident"]
     events = [(incident["onset"], f"{incident['what']} (hidden)")]
     events += [(each["time"], f"the defender submits {each['action']}") for each in story["earlier_actions"]]
-    if incident["repaired"] is not None:
+    events += [(time, "the attacker comes back (hidden)") for time in incident["returns"]]
+    if incident["secured"] is not None:
+        events.append((incident["secured"], "the attacker is thrown out (hidden)"))
+    elif incident["repaired"] is not None and incident["attack"] != "none":
+        events.append((incident["repaired"], "the attacker plays along with the repair (hidden)"))
+    elif incident["repaired"] is not None:
         events.append((incident["repaired"], "the fault is repaired (hidden)"))
     if incident["deadline"] is not None:
         events.append((story["time"] + incident["deadline"], "the plant trips if nothing more is done (hidden)"))
@@ -53,7 +58,7 @@ def _incident(story: Story) -> Iterator[str]:
 def _evidence(story: Story) -> Iterator[str]:
     summaries = [item for item in story["evidence"] if item["kind"] == "window_summary"]
     rows = [
-        (item["identifier"], _relative(item["arrival_time"], story), _expiry(item, story), item["what"])
+        (item["identifier"], _relative(item["arrival_time"], story), _expiry(item, story), _says(item))
         for item in story["evidence"]
         if item["kind"] != "window_summary"
     ]
@@ -66,6 +71,14 @@ def _evidence(story: Story) -> Iterator[str]:
         yield f"  Window summaries: {len(summaries)}; {expiries}."
 
 
+def _says(item: Story) -> str:
+    return f"{item['what']} (hidden: forged)" if item["forged"] else item["what"]
+
+
+def _world(world: Story) -> str:
+    return world_words(world["cause"], world["cover"])
+
+
 def _expiry(item: Story, story: Story) -> str:
     return "when it ends" if item["valid_until"] is None else _relative(item["valid_until"], story)
 
@@ -76,9 +89,10 @@ def _posterior(story: Story) -> Iterator[str]:
         yield "  This incident has no look-alike cause, so its belief costs are its hindsight costs."
         return
     worlds = story["worlds"]
-    yield f"The posterior: the evidence looks alike if, instead, {'; or if '.join(each['what'] for each in worlds[1:])}"
+    others = ";\n  or if ".join(each["what"] for each in worlds[1:])
+    yield f"The posterior: the evidence looks alike if, instead, {others}"
     is_pair = {each["cause"] for each in worlds} == {"link_fault", "io_module_fault"}
-    columns = ["P(link)", "change"] if is_pair else [f"P({cause_words(each['cause'])})" for each in worlds]
+    columns = ["P(link)", "change"] if is_pair else [f"P({_world(each)})" for each in worlds]
     rows = [["when", *columns, "item", "because"]]
     for before, move in zip([None, *story["posterior"]], story["posterior"], strict=False):
         change = f"{move['p_link'] - before['p_link']:+.3f}" if before else ""
@@ -92,7 +106,7 @@ def _posterior(story: Story) -> Iterator[str]:
 
 def _candidates(story: Story) -> Iterator[str]:
     worlds = [story["worlds"][outcome["world"]] for outcome in story["candidates"][0]["worlds"]]
-    twins = ["twin" if len(story["worlds"]) == 2 else cause_words(world["cause"]) for world in worlds[1:]]
+    twins = ["twin" if len(story["worlds"]) == 2 else _world(world) for world in worlds[1:]]
     header = ["action", "belief", "rank", "hindsight", "rank", "trips"]
     header += [*(title for twin in twins for title in (twin, "trips")), "playbook"]
     rows = [header]
@@ -116,7 +130,7 @@ def _candidates(story: Story) -> Iterator[str]:
         for reason, alike in groupby(sorted(trips, key=lambda trip: trip["reason"]), lambda trip: trip["reason"]):
             times = [trip["after"] for trip in alike]
             when = f"{_span(min(times))} to {_span(max(times))} from now"
-            yield f"  Trips after the {cause_words(world['cause'])}: {reason}, {when}."
+            yield f"  Trips after the {_world(world)}: {reason}, {when}."
 
 
 def _trips(outcome: Story, story: Story) -> str:

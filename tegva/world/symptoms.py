@@ -1,0 +1,41 @@
+"""Each link's symptoms as the defender remembers them, for a playbook that looks out for an attacker.
+
+A symptom is an alert of a sensor link's group, a loss report of an actuator link, or a deviation of the A feed for
+the feeds' actuator link.
+"""
+
+import numpy as np
+
+from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
+from tegva.jit import Record, compiled, inlined
+from tegva.vocabulary import LINKS, TARGET_GROUP, Tool
+from tegva.world.rules import CURED_BY
+
+QUIET_SECONDS = 600
+A_FEED_CHANNEL, A_FEED_LINK = 0, LINKS.index("actuator:feeds")
+LINK_OF_TARGET = np.array([target if target < len(LINKS) else group for target, group in enumerate(TARGET_GROUP)])
+TOOL_REPAIRS = CURED_BY.any(axis=0)
+
+
+@compiled
+def note_symptom(memory: Record, link: int, seen: Record) -> None:
+    """It comes back if it follows a remedy and a quiet spell."""
+    history, last = memory.history[link], memory.symptom[link]
+    if history.remedied and last.valid_until > 0 and seen.arrival >= last.arrival + QUIET_SECONDS:
+        history.comebacks += 1
+        history.came_back, history.remedied = seen.arrival, False
+    if seen.arrival >= last.arrival:
+        memory.symptom[link] = seen
+
+
+@inlined
+def note_response(memory: Record, action: int, now: float) -> None:
+    tool, link = ACTION_TOOL[action], LINK_OF_TARGET[ACTION_TARGET[action]]
+    if tool == Tool.SECURE_LINK.value:
+        history = memory.history[link]
+        history.secured, history.comebacks, history.remedied = now, 0, False
+    elif tool == Tool.SWITCH_TO_BACKUP.value:
+        memory.history[link].remedied = True
+    elif TOOL_REPAIRS[tool] and link >= 0:
+        history = memory.history[link]
+        history.repaired, history.repair, history.remedied = now, action, True
