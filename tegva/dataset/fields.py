@@ -79,7 +79,7 @@ ARRAYS = {
     "dec_posterior": Field(_N, _F, "hidden", "", "Posterior of the sampled world; 1 if it is not ambiguous"),
     "dec_twin_ok": Field(_N, _B, "hidden", "", "A twin had not tripped by the decision"),
     "dec_belief_fallback": Field(
-        _N, _B, "hidden", "", "Belief labels copy hindsight labels for want of a twin, or of a believed world"
+        _N, _B, "hidden", "", "Belief labels copy hindsight labels for want of a believed twin"
     ),
 }
 

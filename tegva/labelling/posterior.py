@@ -11,7 +11,7 @@ from tegva.clock import WINDOW_STEPS, seconds
 from tegva.jit.elementary import portable_exp, portable_log
 from tegva.recipe import Recipe
 from tegva.versions import EXACT_VERDICT_TIMES
-from tegva.vocabulary import CAUSE_ROWS, TOOLS, VERDICT_KINDS, Kind, Report
+from tegva.vocabulary import CAUSE_ROWS, LINK_REPORT_KINDS, TOOLS, VERDICT_KINDS, Kind, Report
 from tegva.world.effects import right_diagnosis, would_find
 from tegva.world.episode import Episode
 from tegva.world.evidence import HEALTHY
@@ -235,9 +235,7 @@ def evidence_differs(sampled: Episode, twin: Episode, since: float, until: float
 def deterministic_evidence(items: np.ndarray, since: float, until: float) -> dict[str, np.ndarray]:
     """The items that arrived in between, by key, without what chance has a say in."""
     kinds, arrival = kinds_of(items), items["arrival_time"]
-    rows = np.flatnonzero(
-        (since < arrival) & (arrival <= until) & (kinds != Kind.LINK_HEALTH) & (kinds != Kind.INTRUSION_REPORT)
-    )
+    rows = np.flatnonzero((since < arrival) & (arrival <= until) & ~np.isin(kinds, LINK_REPORT_KINDS))
     keys = keys_of(items, rows)
     rows = rows[np.argsort(keys)]
     payloads = items["payload"][rows]

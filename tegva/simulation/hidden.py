@@ -93,7 +93,7 @@ class Hidden(Generic[Run]):
         return belief_moves(self._position.worlds)
 
     def forged(self) -> np.ndarray:
-        """For each of the view's `valid_items`, whether the attacker made it up: a verdict, diagnosis or loss report."""
+        """For each of the view's `valid_items`, whether the attacker made up that result or loss report."""
         episode = self._position.episode
         items = episode.items[episode.valid_rows()]
         kinds, window = kinds_of(items), episode.state.windows[items["issued_step"] // WINDOW_STEPS - 1]

@@ -160,9 +160,7 @@ class Simulation:
 
 def _ending(scenario: Scenario, duration: float) -> Scenario:
     if not scenario.attack:
-        raise InputError(
-            "Only an attack can be given an end, and this incident is none. Name one, or leave out the end."
-        )
+        raise InputError("Only an attack can be given an end. Name one as the fault, or leave out the end.")
     if not (isinstance(duration, Real) and duration > 0):
         raise InputError(f"An attack lasts for a number of seconds above 0, not {duration!r}.")
     return replace(scenario, attack_end_step=scenario.onset_step + max(steps_covering(min(duration, NEVER)), 1) - 1)
