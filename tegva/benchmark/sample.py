@@ -9,13 +9,14 @@ import numpy as np
 
 from tegva.benchmark.decisions import PLAYBOOK_ARRAYS, Decisions, playbook_of
 from tegva.benchmark.items import ITEM_ARRAYS, Items
+from tegva.benchmark.summary import SUMMARY_COLUMNS
 from tegva.dataset.layouts import ACTION_FAMILY
 from tegva.dataset.menus import Menus
 from tegva.dataset.reader import Dataset, Location, open_dataset
 from tegva.dataset.split_rule import SPLITS
 from tegva.errors import InputError
 from tegva.statistics.pool import link_posterior
-from tegva.vocabulary import PUBLISHED, Family
+from tegva.vocabulary import PUBLISHED, Cause, Family
 
 BLOCK = 512
 
@@ -85,6 +86,12 @@ class Sample:
     def has_attacks(self) -> bool:
         return self.data.vocabulary.has_attack_rows
 
+    @property
+    def by_attack(self) -> dict[str, np.ndarray]:
+        """The decisions during an attack, and those during a fault, if the set has both kinds."""
+        attacked = self.array("dec_kind") == Cause.LINK_ATTACK
+        return {"attack": attacked, "fault": self.array("dec_onset") & ~attacked} if self.has_attacks else {}
+
     @cached_property
     def features(self) -> np.ndarray:
         """The boosted rule's input: each candidate's action columns, its evidence summary, and any of attacks."""
@@ -94,7 +101,7 @@ class Sample:
 
     @property
     def summary(self) -> np.ndarray:
-        return self.features[:, len(PUBLISHED.action_columns) :]
+        return self.features[:, len(PUBLISHED.action_columns) :][:, : len(SUMMARY_COLUMNS)]
 
     @property
     def link_posterior(self) -> np.ndarray:

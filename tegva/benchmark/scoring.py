@@ -59,6 +59,7 @@ class Scorer:
             "ambiguous_backup": ambiguous & backup,
             "ambiguous_no_backup": ambiguous & ~backup,
             "high_stakes": self.high_stakes,
+            **sample.by_attack,
         }
         self.subsets = {name: rows for name, rows in subsets.items() if rows.any()}
 

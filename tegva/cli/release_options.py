@@ -24,11 +24,14 @@ class Content:
         Relabel first, with the posterior's log-likelihood ratio times this.
     shift
         Relabel first, with this added to the log-odds of the link cause.
+    attack_share
+        Relabel first, for a defender who believes in this share of attacks.
     """
 
     assignments: Annotated[Repeated, Parameter(name="--set")] = ()
     temperature: float | None = None
     shift: float | None = None
+    attack_share: float | None = None
     where: Where = ()
     train_where: TrainWhere = ()
 
@@ -38,7 +41,7 @@ class Content:
         from tegva.recipe import parse_overrides
 
         data = tegva.open(path, where=self.where, train_where=self.train_where or None, **options)
-        posterior = {"temperature": self.temperature, "shift": self.shift}
+        posterior = {"temperature": self.temperature, "shift": self.shift, "attack_share": self.attack_share}
         labels = relabel_arguments(parse_overrides(self.assignments))
         labels |= {name: value for name, value in posterior.items() if value is not None}
         return data.relabel(**labels) if labels else data

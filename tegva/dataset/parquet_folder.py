@@ -33,7 +33,9 @@ class ParquetSource(TableSource, ExportedSource):
         if "recipe" not in provenance:
             raise InputError(f"{PARQUET_META} in {storage} has no recipe. Export the set again.")
         labels = provenance.get("relabelled", {})
-        relabelled = {key: value for key, value in labels.items() if key not in ("temperature", "shift")}
+        relabelled = {
+            key: value for key, value in labels.items() if key not in ("temperature", "shift", "attack_share")
+        }
         self.recipe = self.built_recipe = load_as_before(provenance["recipe"], relabelled)
 
     def _table(self, split: str, name: str, columns: Sequence[str], groups: Sequence[int] | None = None) -> pa.Table:

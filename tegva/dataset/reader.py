@@ -186,6 +186,7 @@ class Dataset(Mapping[str, Split]):
         horizon: int | None = None,
         temperature: float | None = None,
         shift: float | None = None,
+        attack_share: float | None = None,
     ) -> "Dataset":
         """The same decisions with other labels. Nothing is simulated or written; what is omitted stays as it is.
 
@@ -193,6 +194,7 @@ class Dataset(Mapping[str, Split]):
         horizon: seconds; a multiple of 1800, up to the built horizon.
         temperature, shift: the paper's T and δ. Each world weighs as its prior × its likelihood to the power T, and
             the link cause e^δ times as much. `math.inf` gives hard labels.
+        attack_share: the share of attacks that the defender believes in, as with `belief.attacks.share` in a recipe.
         """
         source = self._source.build("relabelling")
         horizons = range(CHECKPOINT_SECONDS, source.built_recipe.horizon + 1, CHECKPOINT_SECONDS)
@@ -211,15 +213,28 @@ class Dataset(Mapping[str, Split]):
             )
         if not isinstance(costs or {}, Mapping):
             raise InputError(f"The costs are weights by name, such as costs.trip=200, not {costs!r}.")
+        share = source.attack_share if attack_share is None else _attack_share(attack_share, source)
         changes = {f"costs.{name}": _plain(weight) for name, weight in (costs or {}).items()}
         recipe = load_recipe(source.recipe, {**changes, "horizon": int(horizon or source.recipe.horizon)})
-        return Dataset(RelabelledSource(source, recipe, float(temperature), float(shift)), self._access, self._subset)
+        return Dataset(
+            RelabelledSource(source, recipe, float(temperature), float(shift), share), self._access, self._subset
+        )
 
     def reopen(self, **options: Any) -> "Dataset":
         """The same data and labels, with other values for some options of `tegva.open`."""
         if "scaler" in options:
             options["scaler"] = _scaler_of(options["scaler"]) or self._subset.scaler
         return Dataset(self._source, _checked(self._source, replace(self._access, **options)), self._subset)
+
+
+def _attack_share(share: object, source: BuildSource) -> float:
+    if not source.recipe.has_attacks:
+        raise InputError(
+            f"{source.storage} has no rollouts under attack to weigh. Build with --set belief.attacks.share=SHARE."
+        )
+    if not (isinstance(share, Real) and 0 <= float(share) <= 1):
+        raise InputError(f"The share of attacks is a number from 0 to 1, not {share!r}.")
+    return float(share)
 
 
 def open_dataset(

@@ -15,7 +15,15 @@ from tegva.dataset.columns import STORED_NAMES
 from tegva.dataset.derived import table_prefix
 from tegva.dataset.evidence import identifier
 from tegva.dataset.fields import ARRAYS
-from tegva.dataset.labels import LABEL_TABLES, Arrays, decision_arrays, label_arrays, perturbed, shortened
+from tegva.dataset.labels import (
+    LABEL_TABLES,
+    Arrays,
+    decision_arrays,
+    label_arrays,
+    perturbed,
+    shortened,
+    with_attack_share,
+)
 from tegva.dataset.layouts import action_features
 from tegva.dataset.scaler import FITTED_EPISODES, Scaler, fit_scaler
 from tegva.dataset.schema import table_dtypes
@@ -125,6 +133,7 @@ class TableSource(Source):
 class BuildSource(TableSource):
     manifest: Manifest
     temperature, shift = 1.0, 0.0  # the posterior as it was built
+    attack_share: float | None = None
 
     def __init__(self, storage: Storage, manifest: Manifest) -> None:
         self.storage, self.manifest = storage, manifest
@@ -197,9 +206,12 @@ class RelabelledSource(BuildSource):
 
     _CHANGED_TABLES = ("decisions", "candidates", "worlds", "rollouts")
 
-    def __init__(self, built: BuildSource, recipe: Recipe, temperature: float, shift: float) -> None:
+    def __init__(
+        self, built: BuildSource, recipe: Recipe, temperature: float, shift: float, attack_share: float | None
+    ) -> None:
         super().__init__(built.storage, built.manifest)
         self.recipe, self.temperature, self.shift = recipe, temperature, shift
+        self.attack_share = attack_share
         self._labels: dict[str, Arrays] = {}  # of each split, made when first read
 
     def read(self, split: str, name: str, rows: range) -> np.ndarray:
@@ -216,6 +228,7 @@ class RelabelledSource(BuildSource):
     def provenance(self) -> dict[str, Any]:
         temperature = self.temperature if math.isfinite(self.temperature) else "inf"  # JSON has no infinity
         posterior = {"temperature": temperature, "shift": self.shift}
+        posterior |= {} if self.attack_share is None else {"attack_share": self.attack_share}
         labels = {"costs": self.recipe.costs.model_dump(), "horizon": self.recipe.horizon, **posterior}
         return super().provenance() | {"relabelled": labels}
 
@@ -223,7 +236,9 @@ class RelabelledSource(BuildSource):
         for tables in super().record_blocks(split, names):
             if "rollouts" in tables and self.recipe.horizon != self.built_recipe.horizon:
                 tables["rollouts"] = shortened(tables["rollouts"], self.recipe.checkpoints)
-            if "worlds" in tables and (self.temperature, self.shift) != (1, 0):
+            if "worlds" in tables and self.attack_share is not None:
+                tables["worlds"] = with_attack_share(tables["worlds"], self.attack_share)
+            if "worlds" in tables and (self.temperature, self.shift, self.attack_share) != (1, 0, None):
                 tables["worlds"] = perturbed(tables["worlds"], self.temperature, self.shift)
             yield tables
 

@@ -14,7 +14,7 @@ from numpy.lib.recfunctions import repack_fields
 
 from tegva.dataset.batches import Batches
 from tegva.dataset.chunks import EVIDENCE_CHUNK_ROWS
-from tegva.dataset.columns import COLUMNS, STORED_NAMES, TABLE_ROLES
+from tegva.dataset.columns import COLUMNS, STORED_NAMES, TABLE_ROLES, columns_of
 from tegva.dataset.decision import Decision, describe
 from tegva.dataset.display import sizes_table
 from tegva.dataset.evidence import EMPTY_SLOT, VALIDITY_ARRAYS
@@ -208,7 +208,7 @@ class Split:
         if table not in COLUMNS:
             raise InputError(f"There is no table {table!r}. The tables are: {', '.join(COLUMNS)}.")
         self._require(f"The table {table}", TABLE_ROLES.get(table, "record"))
-        return [name for name, column in COLUMNS[table].items() if self._allows(column.role)]
+        return [name for name, column in columns_of(self.vocabulary)[table].items() if self._allows(column.role)]
 
     def _whole(self, name: str) -> np.ndarray:
         """An array with a row for each stored decision, selected or not."""

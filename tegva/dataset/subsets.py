@@ -9,6 +9,7 @@ import numpy as np
 
 from tegva import vocabulary as v
 from tegva.dataset.labels import Arrays
+from tegva.dataset.schema import covers_of
 from tegva.dataset.sources import Source, TableSource
 from tegva.dataset.split_rule import SPLITS
 from tegva.errors import InputError
@@ -101,7 +102,7 @@ def episode_fields(source: Source, split: str) -> Arrays:
     return {
         "seed": episodes["seed"],
         "cause": episodes["cause"],
-        "cover": episodes["cover" if "cover" in (episodes.dtype.names or ()) else "cause"],
+        "cover": covers_of(episodes),
         "group": np.where(group < 0, len(v.GROUPS), group),
         "background": episodes["background"],
         "backup": episodes["backup_available"],

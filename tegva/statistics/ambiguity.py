@@ -31,17 +31,24 @@ def belief_figures(pool: Pool) -> Figures:
 
 
 def link_forecasts(pool: Pool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The posterior of the link cause, whether that is the cause, and the posterior's bin."""
-    is_link, p_link = pool.decisions["cause"] == Cause.LINK_FAULT, pool.decisions["p_link"]
-    return p_link, is_link, np.minimum(p_link * BINS, BINS - 1).astype(np.int64)
+    """The posterior of a link fault, real or imitated; whether there is one; and the posterior's bin."""
+    is_link, p_link = pool.decisions["cover"] == Cause.LINK_FAULT, pool.decisions["p_link"]
+    return p_link, is_link, bins_of(p_link)
+
+
+def bins_of(chances: np.ndarray) -> np.ndarray:
+    return np.minimum(chances * BINS, BINS - 1).astype(np.int64)
+
+
+def forecast_figures(chances: np.ndarray, outcomes: np.ndarray) -> Figures:
+    return {
+        "ece": ratio(np.abs(np.bincount(bins_of(chances), chances - outcomes)).sum(), len(chances)),
+        "brier": mean((chances - outcomes) ** 2),
+    }
 
 
 def calibration_figures(pool: Pool) -> Figures:
-    p_link, is_link, bins = link_forecasts(pool)
-    return {
-        "ece": ratio(np.abs(np.bincount(bins, p_link - is_link)).sum(), len(pool)),
-        "brier": mean((p_link - is_link) ** 2),
-    }
+    return forecast_figures(*link_forecasts(pool)[:2])
 
 
 def bin_figures(pool: Pool) -> Figures:

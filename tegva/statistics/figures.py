@@ -10,6 +10,7 @@ from tegva.dataset.schema import SAMPLED_WORLD
 from tegva.dataset.split import Split
 from tegva.dataset.split_rule import SPLITS
 from tegva.statistics import ambiguity, evidence, outcomes
+from tegva.statistics.attacks import attack_figures
 from tegva.statistics.headlines import HEADLINES
 from tegva.statistics.pool import DEVELOPMENT, Pool, join_pools, open_for_statistics, read_pool
 from tegva.statistics.summaries import Figures, count, prefixed, ratio
@@ -89,6 +90,7 @@ def _development_figures(data: Dataset, pools: dict[str, Pool]) -> Figures:
         stale = np.concatenate([evidence.stale_groups(data[name]) for name in DEVELOPMENT])
         figures |= outcomes.rollout_figures(pool) | evidence.staleness_figures(pool.decisions, stale)
         figures |= ambiguity.trip_cost_figures(pool, data.recipe.costs.trip)
+        figures |= attack_figures(pool) if data.recipe.has_attacks else {}
     figures["amb.decisions_share"] = ratio(len(pool.ambiguous), len(pool))
     return figures | prefixed("amb", _ambiguous_figures(pool.ambiguous, built=data.recipe is not None))
 

@@ -125,6 +125,7 @@ def _decision_columns(split: Split) -> Arrays:
         "has_deadline": ~np.isnan(split.array("dec_oracle_tts")),
         "posterior": split.array("dec_posterior"),
         "cause": _causes(split),
+        "cover": _causes(split),  # the records put it right, where there are attacks
     }
 
 

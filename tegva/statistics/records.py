@@ -3,14 +3,22 @@
 import numpy as np
 
 from tegva.clock import CHECKPOINT_STEPS, seconds
-from tegva.dataset.labels import Arrays, candidate_rows, cost_terms, decision_rows, rollout_cost
+from tegva.dataset.labels import (
+    Arrays,
+    beyond_belief,
+    candidate_rows,
+    cost_terms,
+    decision_rows,
+    rollout_cost,
+    total_weights,
+)
 from tegva.dataset.menus import Menus
-from tegva.dataset.schema import SAMPLED_WORLD
+from tegva.dataset.schema import SAMPLED_WORLD, covers_of
 from tegva.recipe import Recipe
 from tegva.statistics import replicates
 from tegva.statistics.choices import Choices
 from tegva.store.parts import Tables
-from tegva.vocabulary import FIRST_ACTUATOR_LINK, FIRST_MODULE, TARGET_GROUP, Cause
+from tegva.vocabulary import FIRST_ACTUATOR_LINK, FIRST_MODULE, SABOTAGED_LINK, TARGET_GROUP, Cause
 
 HOUR = 3600
 
@@ -30,11 +38,13 @@ def _incident_columns(tables: Tables) -> Arrays:
     episodes = tables["episodes"][np.searchsorted(tables["episodes"]["seed"], decisions["seed"])]
     target = episodes["target"]
     of_readings = (target < FIRST_ACTUATOR_LINK) | (target >= FIRST_MODULE)
-    group = np.where(episodes["ambiguous"] & of_readings, np.array(TARGET_GROUP)[target], -1)
+    group = np.where(episodes["ambiguous"] & of_readings & (target >= 0), np.array(TARGET_GROUP)[target], -1)
+    link = np.where(target < 0, SABOTAGED_LINK, target)
     return {
         "cause": episodes["cause"],
+        "cover": covers_of(episodes),
         "pair_group": group,
-        "pair_link": np.where(episodes["ambiguous"] & (target < FIRST_MODULE), target, group),
+        "pair_link": np.where(episodes["ambiguous"] & (target < FIRST_MODULE), link, group),
         "since_onset": seconds(decisions["step"]) - episodes["onset"],
         "trace_separates_worlds": decisions["trace_separates_worlds"],
     }
@@ -42,7 +52,7 @@ def _incident_columns(tables: Tables) -> Arrays:
 
 def _world_columns(worlds: np.ndarray) -> Arrays:
     """A decision's twins count together, and the link against all other causes. Meaningless without a twin."""
-    is_twin, is_link = worlds["world"] != SAMPLED_WORLD, worlds["cause"] == Cause.LINK_FAULT
+    is_twin, is_link = worlds["world"] != SAMPLED_WORLD, covers_of(worlds) == Cause.LINK_FAULT
     starts, prior = np.flatnonzero(~is_twin), worlds["log_prior"]
 
     def log_total(values: np.ndarray, among: np.ndarray | bool = True) -> np.ndarray:
@@ -60,6 +70,8 @@ def _world_columns(worlds: np.ndarray) -> Arrays:
             "twin_excluded": np.logical_or.reduceat(worlds["excluded"], starts)
             & np.logical_and.reduceat(worlds["excluded"] | ~is_twin, starts),
             "twin_posterior": np.add.reduceat(worlds["weight"] * is_twin, starts),
+            "p_attack": total_weights(worlds, worlds["cause"] == Cause.LINK_ATTACK),
+            "beyond_belief": beyond_belief(worlds),
             "report_windows": worlds["report_windows"][starts],
         }
 

@@ -1,6 +1,6 @@
 """The names of everything in the world, in the published order. Stored data holds indices into these lists."""
 
-from tegva.vocabulary.attacks import ATTACKS, MOVED_VALVES, SABOTAGE, UNCOVERED_ATTACKS, Attack
+from tegva.vocabulary.attacks import ATTACKS, MOVED_VALVES, SABOTAGE, SABOTAGED_LINK, UNCOVERED_ATTACKS, Attack
 from tegva.vocabulary.causes import CAUSE_ROWS, CAUSES, Cause, CauseRow, Fault
 from tegva.vocabulary.codes import (
     FAMILIES,

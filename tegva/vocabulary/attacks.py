@@ -3,7 +3,7 @@
 from enum import IntEnum
 
 from tegva.vocabulary.codes import names
-from tegva.vocabulary.process import VALVES
+from tegva.vocabulary.process import LINKS, VALVES
 
 
 class Attack(IntEnum):
@@ -18,6 +18,7 @@ class Attack(IntEnum):
 ATTACKS = names(Attack)
 UNCOVERED_ATTACKS = ATTACKS[Attack.REPLAY :]  # their weights in a recipe are incidents.kind.NAME
 SABOTAGE = "IDV6"  # the one disturbance that an attacker can imitate: it shuts the A feed
+SABOTAGED_LINK = LINKS.index("actuator:feeds")
 MOVED_VALVES = tuple(
     valve for valve in VALVES if valve not in ("compressor_recycle_valve", "stripper_steam_valve", "agitator_speed")
 )

@@ -11,6 +11,7 @@ from tegva.vocabulary import (
     FIRST_MODULE,
     GROUPS,
     LINKS,
+    SABOTAGED_LINK,
     TARGETS,
     TOOLS,
     Alert,
@@ -21,7 +22,7 @@ from tegva.vocabulary import (
 )
 from tegva.world.bits import has, lowest, without_lowest
 from tegva.world.rules import ACTION_FOR, ACTION_PAIR, ACTION_RESULT, GROUP_CHANNEL_BITS, RESULT_KIND, seconds
-from tegva.world.symptoms import A_FEED_CHANNEL, A_FEED_LINK, note_response, note_symptom
+from tegva.world.symptoms import A_FEED_CHANNEL, note_response, note_symptom
 from tegva.world.ties import expiry
 
 LONGEST_RATE_LIMIT = 8
@@ -142,7 +143,7 @@ def remember_alerts(memory: Record, rules: Record, window: int, stale: int, devi
             if rules.has_attacks:
                 note_symptom(memory, group, memory.deviations[2])
                 if lowest(channels) == A_FEED_CHANNEL:
-                    note_symptom(memory, A_FEED_LINK, memory.deviations[2])
+                    note_symptom(memory, SABOTAGED_LINK, memory.deviations[2])
             channels = without_lowest(channels)
 
 

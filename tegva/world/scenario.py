@@ -16,6 +16,7 @@ from tegva.vocabulary import (
     LINKS,
     MOVED_VALVES,
     SABOTAGE,
+    SABOTAGED_LINK,
     TARGET_GROUP,
     TARGETS,
     UNCOVERED_ATTACKS,
@@ -29,7 +30,6 @@ from tegva.vocabulary import (
 
 SCENARIO_STREAM = 104729
 BACKUP_DRAW, ATTACK_DRAW = 1, 2  # its children
-SABOTAGED_LINK = LINKS.index("actuator:feeds")
 
 
 @dataclass(frozen=True)

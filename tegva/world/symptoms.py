@@ -12,7 +12,7 @@ from tegva.vocabulary import LINKS, TARGET_GROUP, Tool
 from tegva.world.rules import CURED_BY
 
 QUIET_SECONDS = 600
-A_FEED_CHANNEL, A_FEED_LINK = 0, LINKS.index("actuator:feeds")
+A_FEED_CHANNEL = 0
 LINK_OF_TARGET = np.array([target if target < len(LINKS) else group for target, group in enumerate(TARGET_GROUP)])
 TOOL_REPAIRS = CURED_BY.any(axis=0)
 

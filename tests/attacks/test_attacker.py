@@ -11,7 +11,9 @@ from tegva.recipe import load_recipe
 from tegva.vocabulary import GROUP_CHANNELS, MEASUREMENTS, PUBLISHED, VALVES
 from tegva.world.scenario import look_alikes, priors, sample_scenario
 
-QUICK = {f"tools.{tool}.median": 60 for tool in ("repair_link", "replace_io_module", "recalibrate_sensor", "secure_link")}
+QUICK = {
+    f"tools.{tool}.median": 60 for tool in ("repair_link", "replace_io_module", "recalibrate_sensor", "secure_link")
+}
 CALM = {"incidents.onset": [60, 60], "incidents.backup_missing": 0, "plant.noise_scale": 1, **QUICK}
 NEVER_RETURNS = {"attacks.returns_after": 1e12}
 COVERS = [
@@ -111,7 +113,10 @@ def test_traces_and_diagnoses_show_the_cover_or_the_truth(forgery, healthy, caus
     sure = {"results.trace_accuracy": 1, "results.operator_accuracy": 1, "tools.escalate.median": 30}
     run = start("sensor:recycle:attack", sure | {"attacks.forgery": forgery})
     play(run, [(3900, "trace_link(sensor:recycle)"), (3910, "escalate(incident:1)")], 4400)
-    items = {item.kind: (item.values, bool(forged)) for item, forged in zip(run.view().evidence, run.hidden.forged(), strict=True)}
+    items = {
+        item.kind: (item.values, bool(forged))
+        for item, forged in zip(run.view().evidence, run.hidden.forged(), strict=True)
+    }
     assert (items["trace_link"][0]["healthy"], items["operator_report"][0]["cause"]) == (healthy, cause)
     assert {kind for kind, (_, forged) in items.items() if forged} - {"link_health"} == (
         {"trace_link", "operator_report"} if forgery else set()
@@ -127,7 +132,9 @@ def test_a_replay_loops_the_end_of_the_warm_up_and_a_backup_bypasses_it():
     assert [world.cause for world in run.hidden.worlds] == ["link_attack"]
 
 
-@pytest.mark.parametrize("attack", ["sensor:analyzers:replay", "reactor_level:forced=50", "purge_valve:forced=open", "IDV6:attack"])
+@pytest.mark.parametrize(
+    "attack", ["sensor:analyzers:replay", "reactor_level:forced=50", "purge_valve:forced=open", "IDV6:attack"]
+)
 def test_rollouts_in_lanes_cost_what_the_episode_would(attack):
     run = start(attack, {"replicates": 1, "horizon": 1800})
     run.advance(4000)

@@ -20,7 +20,8 @@ from tegva.dataset.split_rule import SPLITS
 from tegva.errors import InputError, TegvaError
 from tegva.recipe import load_recipe
 from tegva.release.exports import npz as npz_format
-from tegva.release.exports.release_tables import RELEASE_COLUMNS
+from tegva.release.exports.release_tables import release_columns
+from tegva.vocabulary import PUBLISHED
 from tests.dataset.random_tables import random_tables, write_build
 
 PUBLISHED_TYPES = {
@@ -34,6 +35,8 @@ PUBLISHED_TYPES = {
     "dec_posterior",
 }
 AWKWARD_TEXT = 'a: "b" <i>[c](d)\n---\n# é `e`'
+
+RELEASE_COLUMNS = release_columns(PUBLISHED)
 
 
 @pytest.fixture(scope="module")

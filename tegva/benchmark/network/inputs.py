@@ -13,13 +13,8 @@ from tegva.benchmark.decisions import Decisions
 from tegva.benchmark.items import Items
 from tegva.benchmark.network import Variant
 from tegva.dataset.scaler import Scaler
-from tegva.errors import InputError
-from tegva.vocabulary import PUBLISHED
+from tegva.vocabulary import Vocabulary
 
-# Every decision starts with a blank item of a source of its own, so that attention always has something to read.
-BLANK_SOURCE = len(PUBLISHED.sources)
-SOURCE_WIDTHS = (*PUBLISHED.payload_dim, 1)
-SOURCE_KINDS = (*PUBLISHED.source_kind, len(PUBLISHED.kinds))
 LONGEST_SPAN = 3600.0
 TIME_FEATURES = 9
 CLIP = 10.0
@@ -80,9 +75,13 @@ class Standardiser(NamedTuple):
         return np.hstack([np.nan_to_num(values), np.isnan(values[:, self.flagged])])
 
 
+def source_shapes(vocabulary: Vocabulary) -> list[tuple[int, int]]:
+    """Each source's width and kind. The last is that of the blank item."""
+    return [*zip(vocabulary.payload_dim, vocabulary.source_kind, strict=True), (1, len(vocabulary.kinds))]
+
+
 def encode(decisions: Decisions, variant: Variant, scaler: Scaler, standardiser: Standardiser) -> Inputs:
-    if decisions.vocabulary != PUBLISHED:
-        raise InputError("The paper's network reads only the published causes and tools. Leave out --network.")
+    """Every decision starts with a blank item of a source of its own, so that attention has something to read."""
     items = decisions.items if variant.reads_items else decisions.items.take(slice(0))
     counts = np.bincount(items.decision, minlength=len(decisions))
     starts = np.cumsum(counts) - counts
@@ -91,7 +90,7 @@ def encode(decisions: Decisions, variant: Variant, scaler: Scaler, standardiser:
         descriptor = np.hstack([descriptor, standardiser.columns(decisions.summary(scaler))])
     return Inputs(
         torch.tensor(counts + 1),
-        torch.tensor(np.insert(items.source, starts, BLANK_SOURCE), dtype=torch.int64),
+        torch.tensor(np.insert(items.source, starts, len(decisions.vocabulary.sources)), dtype=torch.int64),
         torch.tensor(np.insert(decisions.scaled(items, scaler), starts, 0, axis=0), dtype=torch.float32),
         torch.tensor(np.insert(_time_features(items, decisions.time), starts, 0, axis=0), dtype=torch.float32),
         torch.tensor(decisions.menus.sizes),

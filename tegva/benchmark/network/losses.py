@@ -11,10 +11,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits, huber_loss
 
 from tegva.benchmark.network.model import COST_SCALE, HAZARD_BINS, Heads
 from tegva.benchmark.sample import Sample
-from tegva.vocabulary import PUBLISHED
 
 WEIGHTS = {"cost": 1.0, "centred": 1.0, "trip": 1.0, "hazard": 0.5, "resolved": 0.5, "duration": 0.2, "summary": 0.3}
-NOMINAL_DURATION = PUBLISHED.action_columns.index("log1p_duration_median_s")
 OUTCOMES = ("y_trip_time", "y_trip_event", "y_horizon", "y_p_resolved", "y_duration_time", "y_duration_censored")
 LEAST_LOG_DEVIATION = -3.0  # `monitor` always takes one step, and its likelihood would grow without bound
 
@@ -37,7 +35,8 @@ class Targets(NamedTuple):
         at_risk, tripped = hazard_targets(
             outcomes["y_trip_time"] / outcomes["y_horizon"].max(), outcomes["y_trip_event"]
         )
-        duration = np.log1p(outcomes["y_duration_time"]) - sample.array("cand_features")[:, [NOMINAL_DURATION]]
+        nominal = sample.data.vocabulary.action_columns.index("log1p_duration_median_s")
+        duration = np.log1p(outcomes["y_duration_time"]) - sample.array("cand_features")[:, [nominal]]
         arrays = [sample.cost[labels], sample.p_trip[labels], at_risk, tripped, outcomes["y_p_resolved"]]
         arrays += [duration, outcomes["y_duration_censored"], summary]
         return cls(*(torch.tensor(array, dtype=torch.float32) for array in arrays))

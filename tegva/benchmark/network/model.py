@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from tegva.benchmark.network.inputs import SOURCE_KINDS, SOURCE_WIDTHS, TIME_FEATURES, Inputs
+from tegva.benchmark.network.inputs import TIME_FEATURES, Inputs, source_shapes
 from tegva.benchmark.summary import SUMMARY_COLUMNS
+from tegva.vocabulary import PUBLISHED, Vocabulary
 
 WIDTH = 128
 HEADS = 4
@@ -86,11 +87,12 @@ class Block(nn.Module):
 class Encoder(nn.Module):
     """From items to their states and four pooled tokens. It has no positions, so the items' order cannot matter."""
 
-    def __init__(self) -> None:
+    def __init__(self, vocabulary: Vocabulary) -> None:
         super().__init__()
+        self.widths, self.kinds = zip(*source_shapes(vocabulary), strict=True)
         # A projection's bias is its source's embedding.
-        self.payload = nn.ModuleList(nn.Linear(width, WIDTH) for width in SOURCE_WIDTHS)
-        self.kind = nn.Embedding(max(SOURCE_KINDS) + 1, WIDTH)
+        self.payload = nn.ModuleList(nn.Linear(width, WIDTH) for width in self.widths)
+        self.kind = nn.Embedding(max(self.kinds) + 1, WIDTH)
         nn.init.normal_(self.kind.weight, std=0.02)
         self.times = nn.Linear(TIME_FEATURES, WIDTH)
         self.blocks = nn.ModuleList(Block() for _ in range(ENCODER_LAYERS))
@@ -112,19 +114,19 @@ class Encoder(nn.Module):
 
     def _embed(self, source: Tensor, payload: Tensor) -> Tensor:
         order = source.argsort()
-        by_source = payload[order].split(source.bincount(minlength=len(SOURCE_WIDTHS)).tolist())
+        by_source = payload[order].split(source.bincount(minlength=len(self.widths)).tolist())
         projected = [
             project(rows[:, :width]) + self.kind.weight[kind]
-            for project, rows, width, kind in zip(self.payload, by_source, SOURCE_WIDTHS, SOURCE_KINDS, strict=True)
+            for project, rows, width, kind in zip(self.payload, by_source, self.widths, self.kinds, strict=True)
             if len(rows)
         ]
         return torch.cat(projected).index_select(0, order.argsort())
 
 
 class DirectModel(nn.Module):
-    def __init__(self, descriptor_width: int, predicts_summary: bool) -> None:
+    def __init__(self, descriptor_width: int, predicts_summary: bool, vocabulary: Vocabulary = PUBLISHED) -> None:
         super().__init__()
-        self.encoder = Encoder()
+        self.encoder = Encoder(vocabulary)
         self.query = _perceptron(descriptor_width, WIDTH, WIDTH)
         self.branch = nn.ModuleList(Block() for _ in range(BRANCH_LAYERS))
         self.norm = nn.LayerNorm(WIDTH)

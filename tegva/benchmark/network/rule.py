@@ -18,7 +18,8 @@ from tegva.benchmark.network.training import best_device, predict, train
 from tegva.benchmark.rules import FittedRule
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.summary import SUMMARY_COLUMNS
-from tegva.vocabulary import PUBLISHED
+from tegva.errors import InputError
+from tegva.vocabulary import PUBLISHED, Vocabulary, first_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,8 @@ class NetworkRule(FittedRule):
 
     def heads(self, decisions: Decisions) -> list[Heads]:
         """Everything that each seed's network predicts."""
+        if decisions.vocabulary != _vocabulary(self.settings):
+            raise InputError(f"{self.name} was trained with other causes and tools. Train one on this set (--network).")
         inputs = encode(decisions, VARIANTS[self.settings["variant"]], self.scaler, self.standardiser)
         return [predict(model, inputs) for model in self.models]
 
@@ -50,20 +53,25 @@ class NetworkRule(FittedRule):
     def restore(cls, arrays: Mapping[str, np.ndarray], **common: Any) -> Self:
         variant = VARIANTS[common["settings"]["variant"]]
         standardiser = Standardiser(*(arrays[name].reshape(len(SUMMARY_COLUMNS)) for name in Standardiser._fields))
-        width = len(PUBLISHED.action_columns) + variant.reads_summary * (
+        vocabulary = _vocabulary(common["settings"])
+        width = len(vocabulary.action_columns) + variant.reads_summary * (
             len(SUMMARY_COLUMNS) + int(standardiser.flagged.sum())
         )
-        models = [DirectModel(width, variant.predicts_summary) for _ in common["settings"]["runs"]]
+        models = [DirectModel(width, variant.predicts_summary, vocabulary) for _ in common["settings"]["runs"]]
         for member, model in enumerate(models):
             weights = {name: arrays[f"{member}.{name}"].reshape(old.shape) for name, old in model.state_dict().items()}
             model.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
         return cls(**common, standardiser=standardiser, models=[model.to(best_device()) for model in models])
 
 
+def _vocabulary(settings: Mapping[str, Any]) -> Vocabulary:
+    return first_rows(*settings["rows"]) if "rows" in settings else PUBLISHED
+
+
 def fit_network(
     name: str, training: Sample, val: Sample, seeds: Sequence[int], epochs: int, notify: Callable[[str], None]
 ) -> NetworkRule:
-    variant, scaler = VARIANTS[name], training.scaler
+    variant, scaler, vocabulary = VARIANTS[name], training.scaler, training.data.vocabulary
     standardiser = Standardiser.fit(training.summary)
     inputs, val_inputs = (
         Inputs.join([encode(block, variant, scaler, standardiser) for block in sample.blocks()])
@@ -77,9 +85,13 @@ def fit_network(
         return float(np.mean(val.menus.centred(error) ** 2))
 
     runs = [
-        train(inputs, targets, validation_error, seed, epochs, lambda text: notify(f"Training {name}, {text}"))
+        train(
+            inputs, targets, validation_error, seed, epochs, lambda text: notify(f"Training {name}, {text}"), vocabulary
+        )
         for seed in seeds
     ]
-    settings = {"variant": name, "runs": [history._asdict() for _, history in runs]}
+    settings: dict[str, Any] = {"variant": name, "runs": [history._asdict() for _, history in runs]}
+    if vocabulary != PUBLISHED:
+        settings["rows"] = [len(vocabulary.causes), len(vocabulary.tools)]
     models = [model for model, _ in runs]
     return NetworkRule(f"direct_{name}", scaler, training.episodes, val.episodes, settings, standardiser, models)

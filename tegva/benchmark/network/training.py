@@ -11,6 +11,7 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from tegva.benchmark.network.inputs import Inputs, rows_of
 from tegva.benchmark.network.losses import Targets, total_loss
 from tegva.benchmark.network.model import DirectModel, Heads
+from tegva.vocabulary import PUBLISHED, Vocabulary
 
 BATCH = 32
 LEARNING_RATE = 5e-4
@@ -38,11 +39,12 @@ def train(
     seed: int,
     epochs: int,
     notify: Callable[[str], None],
+    vocabulary: Vocabulary = PUBLISHED,
 ) -> tuple[DirectModel, History]:
     """The averaged weights of the epoch with the lowest validation error."""
     with torch.random.fork_rng():
         torch.manual_seed(seed)
-        model = DirectModel(inputs.descriptor.shape[1], predicts_summary=targets.summary.shape[1] > 0).to(best_device())
+        model = DirectModel(inputs.descriptor.shape[1], targets.summary.shape[1] > 0, vocabulary).to(best_device())
         optimiser = torch.optim.AdamW(model.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
         average = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(AVERAGE_DECAY))
         best, best_epoch, best_error = model, 0, np.inf

@@ -50,7 +50,7 @@ def measured(data: Dataset, build: BuildSource, pool: Pool) -> dict[str, Any]:
         "split_rule": split_rule.RULE,
         "slots": fields.SLOTS,
         "arrays": sorted(fields.ARRAYS.items(), key=lambda entry: ROLE_ORDER.index(entry[1].role)),
-        "tables": columns.COLUMNS,
+        "tables": columns.columns_of(data.vocabulary),
         "v": vocabulary,
         "vocabulary": data.vocabulary,
     }

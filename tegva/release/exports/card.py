@@ -7,12 +7,13 @@ from typing import Any
 import pyarrow.parquet as pq
 import yaml
 
+from tegva.dataset.columns import Column
 from tegva.dataset.parquet_folder import table_file
 from tegva.dataset.split_rule import RULE, SPLITS
 from tegva.release.credit import CREDIT, SUMMARY
 from tegva.release.exports.licences import hub_licence
 from tegva.release.exports.release import Release
-from tegva.release.exports.release_tables import DESCRIPTIONS, RELEASE_COLUMNS
+from tegva.release.exports.release_tables import DESCRIPTIONS, release_columns
 from tegva.tabular import markdown_text
 
 _USE = """\
@@ -42,6 +43,7 @@ def dataset_card(release: Release, folder: Path) -> str:
     sizes = [
         [f"`{table}`", *(f"{n:,}" for n in counts.values()), DESCRIPTIONS[table]] for table, counts in rows.items()
     ]
+    columns = release_columns(release.data.vocabulary)
     sections = [
         f"---\n{yaml.safe_dump(_header(release, rows), sort_keys=False)}---",
         f"# {markdown_text(release.title)}\n\n{SUMMARY}\n\n{CREDIT}",
@@ -51,7 +53,7 @@ def dataset_card(release: Release, folder: Path) -> str:
         _USE.format(test_split=_WITHHELD if release.withholds_test_labels else "The test split comes with its labels."),
         f"## Provenance\n\n{_provenance(release)}",
         "## Columns",
-        *(f"### {table}\n\n{_columns(table)}" for table in DESCRIPTIONS),
+        *(f"### {table}\n\n{_columns(columns[table])}" for table in DESCRIPTIONS),
     ]
     return "\n\n".join(sections)
 
@@ -73,8 +75,8 @@ def _provenance(release: Release) -> str:
     return "\n".join(f"    {key}: {json.dumps(value, ensure_ascii=False)}" for key, value in shown.items())
 
 
-def _columns(table: str) -> str:
-    rows = [[f"`{name}`", *column] for name, column in RELEASE_COLUMNS[table].items()]
+def _columns(columns: dict[str, Column]) -> str:
+    rows = [[f"`{name}`", *column] for name, column in columns.items()]
     return _markdown_table(["Column", "Role", "Unit", "Meaning"], rows)
 
 

@@ -11,7 +11,7 @@ from tegva.dataset.parquet_folder import table_file
 from tegva.dataset.split_rule import RULE, SPLITS
 from tegva.release.credit import CREDIT, SUMMARY
 from tegva.release.exports.release import Release, file_checksum
-from tegva.release.exports.release_tables import DESCRIPTIONS, RELEASE_COLUMNS
+from tegva.release.exports.release_tables import DESCRIPTIONS, release_columns
 
 _PARQUET = "application/x-parquet"
 _TERMS = (
@@ -42,6 +42,7 @@ def croissant(release: Release, folder: Path) -> dict[str, Any]:
         "license": release.about.license,
         "creator": [{"@type": "sc:Person", "name": author} for author in release.about.authors],
     }
+    columns = release_columns(release.data.vocabulary)
     return {
         "@context": _CONTEXT,
         "@type": "sc:Dataset",
@@ -56,7 +57,9 @@ def croissant(release: Release, folder: Path) -> dict[str, Any]:
             *(_file_object(folder, table_file(table, split)) for table in DESCRIPTIONS for split in SPLITS),
             *(_file_set(table) for table in DESCRIPTIONS),
         ],
-        "recordSet": [_record_set(folder, table, split) for table in DESCRIPTIONS for split in (None, *SPLITS)],
+        "recordSet": [
+            _record_set(folder, table, split, columns[table]) for table in DESCRIPTIONS for split in (None, *SPLITS)
+        ],
     }
 
 
@@ -83,7 +86,7 @@ def _file_set(table: str) -> dict[str, Any]:
     }
 
 
-def _record_set(folder: Path, table: str, split: str | None) -> dict[str, Any]:
+def _record_set(folder: Path, table: str, split: str | None, columns: dict[str, Column]) -> dict[str, Any]:
     """A split's records come from one checksummed file. A whole table needs a file set, which has no checksum."""
     name = f"{table}_{split}" if split else table
     source = {"fileObject": {"@id": table_file(table, split)}} if split else {"fileSet": {"@id": f"{table}-files"}}
@@ -94,7 +97,7 @@ def _record_set(folder: Path, table: str, split: str | None) -> dict[str, Any]:
         "@id": name,
         "name": name,
         "description": f"{DESCRIPTIONS[table]}. {scope}.",
-        "field": [_field(name, source, field, RELEASE_COLUMNS[table][field.name]) for field in schema],
+        "field": [_field(name, source, field, columns[field.name]) for field in schema],
     }
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from tegva import vocabulary as v
 from tegva.dataset import arrow
-from tegva.dataset.columns import COLUMNS, TABLE_ROLES, Column
+from tegva.dataset.columns import COLUMNS, TABLE_ROLES, Column, columns_of
 from tegva.dataset.evidence import is_valid
 from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS
 from tegva.dataset.parquet_folder import EVIDENCE_TABLES
@@ -50,14 +50,6 @@ _EVIDENCE_COLUMNS = {
     "kind": Column("input", "", "The kind of evidence"),
     **_array_columns((*_TIMES, "payload")),
 }
-RELEASE_COLUMNS = {
-    **{name: columns | _array_columns(_ADDED_ARRAYS.get(name, ())) for name, columns in COLUMNS.items()},
-    "evidence": _EVIDENCE_COLUMNS,
-    "look_ahead": {
-        name: column._replace(role="hidden") if column.role == "input" else column
-        for name, column in _EVIDENCE_COLUMNS.items()
-    },
-}
 DESCRIPTIONS = {
     "decisions": "One row per decision. Its id is (seed, step)",
     "candidates": "One row per action offered at a decision, with its features and labels",
@@ -67,9 +59,21 @@ DESCRIPTIONS = {
     "wakeups": "One row per wake-up of the defender, labelled or not",
     "arrivals": "One row per relevant item that reached the defender",
     "submissions": "One row per action that the behaviour policy submitted",
-    "worlds": "The sampled world of each decision, and its twin if it has one, with their posteriors",
+    "worlds": "The sampled world of each decision, and any twins, with their posteriors",
     "rollouts": "One row per world, candidate and replicate, with unweighted costs at every half hour",
 }
+
+
+def release_columns(vocabulary: v.Vocabulary) -> dict[str, dict[str, Column]]:
+    stored = columns_of(vocabulary)
+    return {
+        **{name: columns | _array_columns(_ADDED_ARRAYS.get(name, ())) for name, columns in stored.items()},
+        "evidence": _EVIDENCE_COLUMNS,
+        "look_ahead": {
+            name: column._replace(role="hidden") if column.role == "input" else column
+            for name, column in _EVIDENCE_COLUMNS.items()
+        },
+    }
 
 
 def release_blocks(split: Split) -> Iterator[tuple[str, pa.Table]]:
