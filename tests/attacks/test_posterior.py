@@ -110,7 +110,7 @@ def without(term):
     return weigh
 
 
-@pytest.mark.parametrize("draws", [600, pytest.param(6000, marks=pytest.mark.long)])
+@pytest.mark.parametrize("draws", [1000, pytest.param(6000, marks=pytest.mark.long)])
 @pytest.mark.parametrize("name", STORIES)
 def test_the_posterior_is_the_frequency_and_needs_each_of_its_terms(name, draws):
     samples = frequencies(name, draws)

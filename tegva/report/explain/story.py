@@ -100,13 +100,14 @@ def _worlds(run: Simulation, stored: np.ndarray) -> list[Story]:
 
 
 def _posterior(run: Simulation, vocabulary: v.Vocabulary) -> list[Story]:
-    causes = [world.cause for world in run.hidden.worlds]
+    worlds = run.hidden.worlds
+    causes, links = [world.cause for world in worlds], [world.cover == "link_fault" for world in worlds]
     return [
         {
             "time": seconds(move.step),
             "items": [name_of(item, vocabulary) for item in telling_items(move)],
             "what": move_words(move, "link_attack" in causes),
-            "p_link": dict(zip(causes, move.weights, strict=True)).get("link_fault", 0.0),
+            "p_link": float(np.dot(links, move.weights)),
             "weights": move.weights,
         }
         for move in (run.hidden.history() if len(causes) > 1 else ())
