@@ -126,8 +126,8 @@ def _trajectory(run: Simulation, faults: Sequence[str]) -> Trajectory:
     if run.trip:
         events.append(Event(run.step, "trip", run.trip))
     trip = Trip(run.time, run.trip) if run.trip else None
-    readings = (rows[name].copy() for name in ("field", "delivered", "valves"))
-    return Trajectory(*readings, tuple(events), trip, _spells(incident, faults, run.step + 1))
+    field, delivered, valves = (rows[name].copy() for name in ("field", "delivered", "valves"))
+    return Trajectory(field, delivered, valves, tuple(events), trip, _spells(incident, faults, run.step + 1))
 
 
 def _spells(incident: Incident, faults: Sequence[str], never: int) -> tuple[Spell, ...]:
