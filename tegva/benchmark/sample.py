@@ -15,7 +15,6 @@ from tegva.dataset.menus import Menus
 from tegva.dataset.reader import Dataset, Location, open_dataset
 from tegva.dataset.split_rule import SPLITS
 from tegva.errors import InputError
-from tegva.statistics.pool import link_posterior
 from tegva.vocabulary import PUBLISHED, Cause, Family
 
 BLOCK = 512
@@ -106,7 +105,7 @@ class Sample:
     @property
     def link_posterior(self) -> np.ndarray:
         """The exact probability that the link is at fault. NaN before the onset, and where nothing looks alike."""
-        posterior = np.concatenate([link_posterior(self.data, split) for split in self.split_names])
+        posterior = np.concatenate([self.data[split]._link_beliefs()["p_link"] for split in self.split_names])
         return np.where(self.ambiguous & self.array("dec_onset"), posterior, np.nan)
 
     def mean_regret(self, predicted: np.ndarray, labels: str) -> float:

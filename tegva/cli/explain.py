@@ -30,7 +30,7 @@ def explain(
     decision
         Which of its decisions, counted from 0. By default, the one at which gathering gains the most.
     plot
-        Draw the plant's path under the leading candidates, in both worlds, to this .png, .svg or .pdf file.
+        Draw the plant's path under the leading candidates, in each world, to this .png, .svg or .pdf file.
     kernel
         The kernel's file, for a build that used it and no longer finds it.
     follow_up

@@ -34,7 +34,7 @@ def play(
     Parameters
     ----------
     source
-        A build, whose recipe is played and on which the baselines are fitted; or natural, stress or a .toml recipe.
+        A build, whose recipe is played and on which the baselines are fitted; or a recipe's name or .toml file.
     rule
         Play this rule beside the two playbooks. May be repeated. By default, all but the slow oracles.
     load

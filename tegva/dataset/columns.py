@@ -54,7 +54,7 @@ COLUMNS: dict[str, dict[str, Column]] = {
         "mode": Column("hidden", "", "The playbook that played the episode"),
         "last_step": Column("hidden", "steps", "When the episode ended"),
         "trip_reason": Column("hidden", "", "The interlock that ended the episode, or none"),
-        "repaired_step": Column("hidden", "steps", "When the fault was removed; -1 if it never was"),
+        "repaired_step": Column("hidden", "steps", "When the fault was removed, or an attacker last let go; else -1"),
         **_cost_quantities("hidden", "in the whole episode"),
     },
     "wakeups": {

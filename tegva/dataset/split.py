@@ -19,15 +19,16 @@ from tegva.dataset.decision import Decision, describe
 from tegva.dataset.display import sizes_table
 from tegva.dataset.evidence import EMPTY_SLOT, VALIDITY_ARRAYS
 from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS, SLOTS, Role
-from tegva.dataset.labels import Arrays
+from tegva.dataset.labels import Arrays, total_weights
 from tegva.dataset.rows import RowIndex, members, row_numbers, runs_of
 from tegva.dataset.scaler import Scaler
-from tegva.dataset.schema import is_valid
+from tegva.dataset.schema import SAMPLED_WORLD, covers_of, is_valid
 from tegva.dataset.sources import Source
 from tegva.dataset.spans import offsets
 from tegva.dataset.split_rule import take_rows
 from tegva.errors import InputError
 from tegva.store.parts import Tables
+from tegva.vocabulary import Cause
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -169,6 +170,25 @@ class Split:
         allowed = {name: self._columns(name) for name in names}
         blocks = self._source.tables().record_blocks(self.name, names)
         return ({name: _only(self._selected(block[name]), allowed[name]) for name in names} for block in blocks)
+
+    def _link_beliefs(self) -> Arrays:
+        """For each decision: `p_link`, the posterior of a link fault, real or imitated; and the incident's `cover`."""
+        if self._source.recipe:
+            worlds = self.records("worlds")
+            covers = covers_of(worlds)
+            return {
+                "p_link": total_weights(worlds, covers == Cause.LINK_FAULT),
+                "cover": covers[worlds["world"] == SAMPLED_WORLD],
+            }
+        if listed := self._source.attributes["splits"][self.name].get("link_beliefs"):
+            return {name: np.array(values)[self._kept] for name, values in listed.items()}
+        causes, posterior = self._causes(), self.array("dec_posterior")
+        return {"p_link": np.where(causes == Cause.LINK_FAULT, posterior, 1 - posterior), "cover": causes}
+
+    def _causes(self) -> np.ndarray:
+        """`dec_kind` is blank before the onset, so take that of the episode's last decision."""
+        seeds = self.array("dec_episode_seed")
+        return self.array("dec_kind")[np.searchsorted(seeds, seeds, side="right") - 1]
 
     def _selected(self, records: np.ndarray) -> np.ndarray:
         return records if self._seeds is None else take_rows(records, np.isin(records["seed"], self._seeds))

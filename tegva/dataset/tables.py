@@ -65,9 +65,8 @@ def readable_table(name: str, tables: Tables, recipe: Recipe) -> pa.Table:
     rows = tables[name]
     values = {STORED_NAMES.get(field, field): rows[field] for field in rows.dtype.names or ()}
     values |= _added_columns(name, tables, recipe)
-    vocabulary = recipe.vocabulary
-    columns = list(columns_of(vocabulary)[name])
-    return pa.Table.from_arrays([_encode(column, values, vocabulary) for column in columns], columns)
+    columns = list(columns_of(recipe.vocabulary)[name])
+    return pa.Table.from_arrays([_encode(column, values, recipe) for column in columns], columns)
 
 
 def _added_columns(name: str, tables: Tables, recipe: Recipe) -> Arrays:
@@ -87,9 +86,10 @@ def _added_columns(name: str, tables: Tables, recipe: Recipe) -> Arrays:
     return added
 
 
-def _encode(column: str, values: Arrays, vocabulary: v.Vocabulary) -> pa.Array:
+def _encode(column: str, values: Arrays, recipe: Recipe) -> pa.Array:
+    vocabulary = recipe.vocabulary
     own, names = values[column], _names(vocabulary)
-    if column == "mode" and own.max(initial=0) < len(v.MODES):  # a file's dictionary holds unused names too
+    if column == "mode" and set(recipe.behaviour) <= set(v.MODES):  # a file's dictionary holds unused names too
         return arrow.named(own, v.MODES)
     if column == "inadmissible":
         barred = ~own

@@ -14,6 +14,7 @@ from tegva.benchmark.rules import FittedRule, Rule
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.saving import load_rule, rule_files
 from tegva.benchmark.user_models import Model, scaling_of
+from tegva.clock import seconds
 from tegva.dataset.labels import Arrays
 from tegva.dataset.reader import Dataset, Location, open_dataset
 from tegva.dataset.scaler import Scaler
@@ -173,15 +174,17 @@ def _one_by_one(policy: Policy, env: IncidentResponseEnv, seeds: list[int]) -> l
 
 
 def _outcome(run: Simulation) -> Outcome:
-    """A fault that was never repaired counts with the whole duration; a disturbance has nothing to repair."""
-    incident, submissions = run.hidden.incident, run.submissions
-    has_fault, tools = incident.target is not None, run.recipe.vocabulary.tools
-    delay = run.recipe.incidents.duration if incident.repaired is None else incident.repaired - incident.onset
+    """An attack ends when the attacker is thrown out. A disturbance has nothing to repair."""
+    incident, submissions, tools = run.hidden.incident, run.submissions, run.recipe.vocabulary.tools
+    attacked = incident.attack != "none"
+    has_fault = attacked or incident.target is not None
+    end = incident.secured_step if attacked else incident.repaired_step
+    delay = run.recipe.incidents.duration if end is None else seconds(end) - incident.onset
     accepted = Counter(tools[ACTIONS[each.action].tool] for each in submissions if each.accepted)
     return {
         "cost": run.hidden.cost,
         "trip_rate": run.trip is not None,
-        "repaired_share": incident.repaired is not None if has_fault else math.nan,
+        "repaired_share": end is not None if has_fault else math.nan,
         "time_to_repair": delay if has_fault else math.nan,
         "actions": len(submissions),
         **{tool: accepted[tool] for tool in tools},

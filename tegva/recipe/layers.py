@@ -31,6 +31,12 @@ def merged(whole: Table, partial: Mapping[str, Any], *, edit_weights: bool = Fal
     def merge(old: Any, new: Any, path: KeyPath) -> Any:
         if path == ("belief",):
             return _merged_belief(whole, new, edit_weights)
+        if (
+            path == ("incidents", "kind")
+            and isinstance(new, Mapping)
+            and names.find("link_attack", list(map(str, new)))
+        ):
+            raise ValueError("incidents.kind gives link_attack no weight, since it imitates a fault. Set attacks.share")
         if is_weight_table(path) and edit_weights and isinstance(old, Mapping):
             noun, choices = WEIGHT_TABLES[path[1]]
             return names.canonical_keys(noun, old, choices) | names.canonical_keys(noun, new, choices)
@@ -56,7 +62,12 @@ def _merged_belief(whole: Table, partial: Any, edit_weights: bool) -> Table:
     if not isinstance(partial, Mapping):
         raise ValueError("belief is a table, not one value. Set a key in it, such as belief.attacks.share")
     true = {key: value for key, value in whole.items() if key != "belief"}
-    believed = merged(merged(true, whole["belief"]), partial, edit_weights=edit_weights)
+    try:
+        believed = merged(merged(true, whole["belief"]), partial, edit_weights=edit_weights)
+    except ValueError as error:
+        raise ValueError(
+            f'in [belief], whose keys all begin with "belief.", as belief.attacks.share does: {error}'
+        ) from None
     return picked(believed, [path for table in (whole["belief"], partial) for path, _ in leaves(table)])
 
 

@@ -19,8 +19,6 @@ from tegva.simulation.incidents import Incident
 from tegva.simulation.settings import File, Settings
 from tegva.statistics.pool import build_of, open_for_statistics
 
-ATTACKER = v.CAUSE_ROWS[v.Cause.LINK_ATTACK].event.partition("{")[0]  # how an attack's words begin
-
 
 class Trajectory(TrajectoryTable):
     def plot(self, path: File, channels: Names = ()) -> None:
@@ -113,7 +111,7 @@ def replay(data: Dataset | Location, seed: int, *, kernel: File | None = None) -
 def _trajectory(run: Simulation, faults: Sequence[str]) -> Trajectory:
     rows, incident = run.hidden.trajectory(), run.hidden.incident
     events = [Event(0, "background", what) for what in incident.background]
-    attacks = [what for what in faults if what.startswith(ATTACKER)]
+    attacks = [what for index, what in enumerate(faults) if index == incident.attack_event]
     events += [Event(incident.onset_step, "attack" if what in attacks else "fault", what) for what in faults]
     events += [Event(step, "attack", "the attacker comes back") for step in incident.return_steps]
     if incident.secured_step is not None:
@@ -134,7 +132,7 @@ def _spells(incident: Incident, faults: Sequence[str], never: int) -> tuple[Spel
     """A disturbance lasts for good, a fault to its repair, and an attack for as long as the attacker is there."""
     ending = incident.repaired_step if incident.attack == "none" else incident.secured_step
     spells = [Spell(what, 0, never) for what in incident.background]
-    for what in faults:
-        ends = what.startswith(ATTACKER) or (incident.target and incident.attack == "none" and what == faults[-1])
+    for index, what in enumerate(faults):
+        ends = index == incident.attack_event or (incident.target and incident.attack == "none" and what == faults[-1])
         spells.append(Spell(what, incident.onset_step, ending + 1 if ends and ending is not None else never))
     return tuple(spells)

@@ -1,6 +1,7 @@
 """Faults, disturbances and attacks as users name them."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TypeAlias
@@ -60,7 +61,14 @@ def _with_faults(scenario: Scenario, typed: list[str]) -> Scenario:
 def split_names(typed: Names) -> list[str]:
     """Each entry may itself be a list with commas."""
     entries = typed if isinstance(typed, Iterable) and not isinstance(typed, str) else [typed]
-    return [name.strip() for entry in entries for name in str(entry).split(",") if name.strip()]
+    texts = list(map(str, entries))
+    for text in texts:
+        if found := re.search(r"=\s*[-+]?\d+,\d+", text):  # a bare number would be taken for a disturbance
+            raise InputError(
+                f"Cannot read {found[0]!r} in {text!r}. Write decimals with a point and no thousands mark, "
+                "and a disturbance with its name, such as IDV5."
+            )
+    return [name.strip() for text in texts for name in text.split(",") if name.strip()]
 
 
 def _real_names(typed: Names) -> list[str]:

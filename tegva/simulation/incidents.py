@@ -19,6 +19,7 @@ class Incident(NamedTuple):
     cover: str  # the cause that it is or imitates; none for an attack with no look-alike
     attack: str  # none, imitation, replay, forced_reading or forced_valve
     attacked_link: str | None
+    attack_event: int | None  # which of the `events` is the attack
     return_steps: tuple[int, ...]  # at which the attacker came back
     secured_step: int | None  # at which it was thrown out, or left
 
@@ -39,6 +40,7 @@ def incident_of(episode: Episode) -> Incident:
     if target:
         events.append(row.event.format(target=target, how=_sensor_words(scenario)))
     link, secured = v.LINKS[scenario.link] if scenario.attack else None, int(episode.desk["attacker"]["secured_step"])
+    own = None
     if link:
         own = len(events) - 1 if target else scenario.disturbances.index(*idv_numbers(v.SABOTAGE))
         how = _attack_words(episode, events[own])
@@ -54,6 +56,7 @@ def incident_of(episode: Episode) -> Incident:
         cover=row.name,
         attack=v.ATTACKS[scenario.attack],
         attacked_link=link,
+        attack_event=own,
         return_steps=tuple(episode.return_steps().tolist()),
         secured_step=secured if secured >= 0 else None,
     )

@@ -92,11 +92,14 @@ def action_classes(pool: Pool) -> Arrays:
     )
     trace, verify, switch = (tool == each for each in (Tool.TRACE_LINK, Tool.VERIFY_SENSOR, Tool.SWITCH_TO_BACKUP))
     repair = (tool == Tool.REPAIR_LINK) | (tool == Tool.REPLACE_IO_MODULE)
-    whole_tools = (Tool.MONITOR, Tool.RESTORE_PRIMARY, Tool.RECALIBRATE_SENSOR, Tool.SET_PRODUCTION, Tool.ESCALATE)
+    whole_tools = [Tool.MONITOR, Tool.RESTORE_PRIMARY, Tool.RECALIBRATE_SENSOR, Tool.SET_PRODUCTION, Tool.ESCALATE]
+    whole_tools += [each for each in (Tool.INSPECT_TRAFFIC, Tool.SECURE_LINK) if (tool == each).any()]
     return {
         "trace_pair": trace & pair,
         "verify_pair": verify & pair,
-        "other_observe": (ACTION_FAMILY[actions] == Family.OBSERVE) & ~((trace | verify) & pair),
+        "other_observe": (ACTION_FAMILY[actions] == Family.OBSERVE)
+        & ~((trace | verify) & pair)
+        & ~np.isin(tool, whole_tools),
         "switch_pair": switch & pair,
         "repair_or_replace_pair": repair & pair,
         "other_switch_repair_replace": (switch | repair) & ~pair,

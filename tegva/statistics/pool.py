@@ -6,18 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from tegva.dataset.labels import LABEL_TABLES, Arrays, total_weights
+from tegva.dataset.labels import LABEL_TABLES, Arrays
 from tegva.dataset.layouts import actions_of
 from tegva.dataset.menus import Menus
 from tegva.dataset.reader import Dataset, Location, open_dataset
-from tegva.dataset.schema import covers_of
 from tegva.dataset.sources import BuildSource
 from tegva.dataset.split import Split
-from tegva.errors import InputError
 from tegva.recipe import Recipe
 from tegva.statistics.choices import Choices
 from tegva.statistics.records import record_columns
-from tegva.vocabulary import PUBLISHED, Cause
 
 DEVELOPMENT = ("train", "val")
 
@@ -83,7 +80,7 @@ def development_pool(data: Dataset) -> Pool:
 def read_pool(data: Dataset, name: str) -> Pool:
     """One split of a dataset that was opened with `open_for_statistics`."""
     split = data[name]
-    decisions, candidates = _decision_columns(split) | {"p_link": link_posterior(data, name)}, _candidate_columns(split)
+    decisions, candidates = _decision_columns(split), _candidate_columns(split)
     if data.recipe is None:
         return Pool(decisions, candidates, {})
     records = _record_pool(split, data.recipe)
@@ -92,27 +89,6 @@ def read_pool(data: Dataset, name: str) -> Pool:
 
 def join_pools(pools: Sequence[Pool]) -> Pool:
     return Pool(*(_joined([getattr(pool, part) for pool in pools]) for part in ("decisions", "candidates", "episodes")))
-
-
-def link_posterior(data: Dataset, name: str) -> np.ndarray:
-    """The posterior of a link fault, real or imitated, at each decision of a split opened with its hidden fields."""
-    split = data[name]
-    if data.recipe:
-        worlds = split.records("worlds")
-        return total_weights(worlds, covers_of(worlds) == Cause.LINK_FAULT)
-    if split.vocabulary.causes != PUBLISHED.causes:
-        raise InputError(
-            f"{data.path} holds only the sampled cause's posterior, and it has more than two look-alike causes. "
-            "Use the build that it was exported from."
-        )
-    posterior = split.array("dec_posterior")
-    return np.where(_causes(split) == Cause.LINK_FAULT, posterior, 1 - posterior)
-
-
-def _causes(split: Split) -> np.ndarray:
-    """`dec_kind` is blank before the onset, so take that of the episode's last decision."""
-    seeds = split.array("dec_episode_seed")
-    return split.array("dec_kind")[np.searchsorted(seeds, seeds, side="right") - 1]
 
 
 def _decision_columns(split: Split) -> Arrays:
@@ -124,8 +100,8 @@ def _decision_columns(split: Split) -> Arrays:
         "before_onset": ~split.array("dec_onset"),
         "has_deadline": ~np.isnan(split.array("dec_oracle_tts")),
         "posterior": split.array("dec_posterior"),
-        "cause": _causes(split),
-        "cover": _causes(split),  # the records put it right, where there are attacks
+        "cause": split._causes(),
+        **split._link_beliefs(),
     }
 
 

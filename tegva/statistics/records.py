@@ -42,7 +42,6 @@ def _incident_columns(tables: Tables) -> Arrays:
     link = np.where(target < 0, SABOTAGED_LINK, target)
     return {
         "cause": episodes["cause"],
-        "cover": covers_of(episodes),
         "pair_group": group,
         "pair_link": np.where(episodes["ambiguous"] & (target < FIRST_MODULE), link, group),
         "since_onset": seconds(decisions["step"]) - episodes["onset"],

@@ -172,7 +172,8 @@ def right_diagnosis(cause: int, onset_step: int, step: int) -> int:
 def _operator_diagnosis(context: DeskContext) -> int:
     desk = context.desk
     draw = tool_draw(context, desk.operator_reports)
-    desk.event.forged = draw.report_forged and can_forge(desk.attacker)
+    has_come = desk.defender.step >= desk.onset_step - 1
+    desk.event.forged = draw.report_forged and has_come and can_forge(desk.attacker)
     shown = desk.cover if desk.event.forged else desk.cause
     truth, error = right_diagnosis(shown, desk.onset_step, desk.defender.step), draw.operator_error
     desk.operator_reports += 1

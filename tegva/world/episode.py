@@ -138,7 +138,7 @@ class Episode:
     def was_faulty(self, step: int, serial: int) -> bool:
         """Whether the fault was there when the result with this serial number was taken, in that step."""
         later = self.state.windows[step // WINDOW_STEPS :]
-        before_return = later[later["returned"]] if self.scenario.attack else ()
+        before_return = later[later["returned"]] if self.scenario.attack else later[:0]
         state = before_return[0] if len(before_return) else self.desk
         return self._began_and_lasted(step, serial, state["repaired_step"], state["results_before_repair"])
 

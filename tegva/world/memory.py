@@ -38,6 +38,7 @@ LINK_HISTORY = record(
     repair="i2",  # the action that did
     comebacks="i2",  # since it was secured
     remedied="?",  # since the last comeback
+    had_plain_symptom="?",  # a stale alert or a loss report, and no mere deviation
 )
 
 MEMORY = record(

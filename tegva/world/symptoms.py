@@ -8,20 +8,24 @@ import numpy as np
 
 from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
 from tegva.jit import Record, compiled, inlined
-from tegva.vocabulary import LINKS, TARGET_GROUP, Tool
+from tegva.vocabulary import LINKS, TARGET_GROUP, Alert, Tool
 from tegva.world.rules import CURED_BY
 
 QUIET_SECONDS = 600
 A_FEED_CHANNEL = 0
 LINK_OF_TARGET = np.array([target if target < len(LINKS) else group for target, group in enumerate(TARGET_GROUP)])
-TOOL_REPAIRS = CURED_BY.any(axis=0)
+TOOL_REPAIRS = np.asarray(CURED_BY.any(axis=0))
 
 
 @compiled
 def note_symptom(memory: Record, link: int, seen: Record) -> None:
-    """It comes back if it follows a remedy and a quiet spell."""
+    """It comes back if it follows a remedy and a quiet spell, and is of the kind that was remedied."""
     history, last = memory.history[link], memory.symptom[link]
-    if history.remedied and last.valid_until > 0 and seen.arrival >= last.arrival + QUIET_SECONDS:
+    plain = seen.detail < 0 or seen.finding == Alert.STALE.value
+    if history.had_plain_symptom and not plain:  # any disturbance brings deviations
+        return
+    same_kind, history.had_plain_symptom = plain == history.had_plain_symptom, plain
+    if history.remedied and same_kind and last.valid_until > 0 and seen.arrival >= last.arrival + QUIET_SECONDS:
         history.comebacks += 1
         history.came_back, history.remedied = seen.arrival, False
     if seen.arrival >= last.arrival:

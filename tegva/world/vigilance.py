@@ -32,7 +32,9 @@ def _is_suspect(defender: Record, link: int) -> bool:
     """Given that it has a symptom. Only what followed the link's last securing counts."""
     memory = defender.memory
     history, report = memory.history[link], memory.intrusion[link]
-    if history.comebacks or (is_valid(defender, report) and report.event_time > history.secured):
+    if history.comebacks and history.came_back > memory.inspection[link].event_time:
+        return True
+    if is_valid(defender, report) and report.event_time > history.secured:
         return True
     if history.secured < history.repaired < memory.symptom[link].event_time and not _is_being_repaired(defender, link):
         return True

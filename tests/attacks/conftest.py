@@ -3,7 +3,7 @@ import pytest
 from tegva.recipe import load_recipe
 
 SMALL = {"episodes": 12, "replicates": 1, "horizon": 1800, "decisions.per_episode": 6, "attacks.share": 0.6}
-KINDS = {"incidents.kind": {"link_fault": 3, "io_module_fault": 2, "sensor_fault": 1, "replay": 1, "forced_valve": 1}}
+KINDS = {"incidents.kind": {"replay": 1, "link_fault": 3, "io_module_fault": 2, "sensor_fault": 2}}
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,7 @@ import tegva
 from tegva import vocabulary as v
 from tegva.behaviour import read_log
 from tegva.benchmark import evaluate, play
+from tegva.benchmark.sample import Sample
 from tegva.cli import main
 from tegva.errors import InputError
 from tegva.recipe import load_recipe
@@ -47,7 +48,7 @@ def test_it_passes_every_check_and_the_audit_on_the_kernel(attack_build, kernel_
 def test_the_tables_name_the_attack_and_its_cover(attack_build):
     episodes, worlds = (frame(opened(attack_build), name) for name in ("episodes", "worlds"))
     attacked = episodes[episodes["cause"] == "link_attack"]
-    assert {"imitation"} < set(attacked["attack"]) <= {"imitation", "replay", "forced_valve"}
+    assert set(attacked["attack"]) == {"imitation", "replay"}
     assert ((attacked["cover"] == "none") == (attacked["attack"] != "imitation")).all()
     assert set(worlds.groupby(["seed", "step"]).size()) == {1, 2, 4}
     assert not {"cover", "attack", "returns"} & set(tegva.open(attack_build).train.table("episodes").column_names)
@@ -152,14 +153,14 @@ def test_explain_weighs_all_worlds_and_marks_what_was_forged(attack_build, tmp_p
     assert "hidden: forged" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize(
-    "format", ["parquet", *(pytest.param(name, marks=pytest.mark.long) for name in ("npz", "hdf5"))]
-)
+@pytest.mark.parametrize("format", ["parquet", "hdf5", pytest.param("npz", marks=pytest.mark.long)])
 def test_each_export_holds_the_relabelled_set(attack_build, tmp_path, format):
     main(["export", str(attack_build), str(tmp_path), "--format", format, "--attack-share", "0.1"])
     expected, exported = opened(attack_build).relabel(attack_share=0.1), opened(tmp_path)
     for name in ("y_J_belief", "cand_features", "dec_kind"):
         np.testing.assert_array_equal(whole(exported, name), whole(expected, name))
+    np.testing.assert_allclose(*(Sample(each, "all").link_posterior for each in (exported, expected)))
+    assert tegva.stats(exported)["dev.amb.brier"] == pytest.approx(tegva.stats(expected)["dev.amb.brier"])
     if format == "parquet":
         assert "`attacked_link`" in (tmp_path / "README.md").read_text(encoding="utf-8")
         assert "attacked_link" in (tmp_path / "croissant.json").read_text(encoding="utf-8")
@@ -187,3 +188,33 @@ def test_next_action_models_learn_the_new_tools(attack_build, capsys):
     log = read_log(attack_build).log
     assert any(log.tree.names[action].startswith("inspect_traffic") for action in log.actions)
     assert log.regime_names == ("act_first", "investigate_first", "vigilant")
+
+
+def test_an_attacker_who_has_only_let_go_does_not_count_as_repaired():
+    overrides = {"attacks": {"share": 1, "returns_after": 1e9}, "incidents.kind": {"link_fault": 1}}
+    results = play("attack", overrides=overrides, rules=[], episodes=3)
+    assert results["tool_use"]["act_first"]["repair_link"] >= 1
+    assert results["scores"]["act_first"]["repaired_share"]["mean"] == 0
+
+
+@pytest.mark.parametrize("seed", [5000005, 5000013, 5000036])
+def test_vigilant_does_not_take_a_background_deviation_for_a_fault_that_came_back(seed):
+    run = tegva.Simulation("attack", {"attacks.share": 0, "belief.attacks.share": 0.3}, seed=seed)
+    while run.advance():
+        run.submit(run.view().playbook("vigilant"))
+    used = [run.action_names[each.action] for each in run.submissions]
+    assert max(map(used.count, used)) <= 2
+
+
+@pytest.mark.parametrize(
+    ("key", "advice"), [("belief.share", "belief.attacks.share"), ("incidents.kind.link_attack", "Set attacks.share")]
+)
+def test_a_key_in_the_wrong_place_is_answered_with_the_right_one(key, advice):
+    with pytest.raises(InputError, match=advice):
+        load_recipe("attack", {key: 0.1})
+
+
+@pytest.mark.parametrize("fault", ["reactor_level:forced=60,5", "reactor_level:bias=0,05"])
+def test_a_decimal_comma_does_not_add_a_disturbance(fault):
+    with pytest.raises(InputError, match="decimals with a point"):
+        tegva.simulate(fault)

@@ -10,7 +10,7 @@ from tegva.dataset import columns, fields, split_rule
 from tegva.dataset.reader import Dataset
 from tegva.dataset.sources import BuildSource
 from tegva.dataset.subsets import selection_text
-from tegva.recipe import Recipe, recipe_options, recipe_text
+from tegva.recipe import Recipe, differences, load_recipe, recipe_options, recipe_text
 from tegva.recipe.fields import split_follow_up
 from tegva.release.credit import CREDIT
 from tegva.statistics.agreement import GROUPS
@@ -36,6 +36,7 @@ def measured(data: Dataset, build: BuildSource, pool: Pool) -> dict[str, Any]:
         },
         "decisions_in_first_hour": mean(pool.decisions["since_onset"] <= 3600),
         "published": verdicts(data, figures),
+        "attack_differences": differences(load_recipe("attack"), recipe),
         "groups": GROUPS,
         "notices": notices_for(build.manifest.plan),
         "credit": CREDIT,

@@ -17,6 +17,7 @@ from tegva.dataset.split import Split
 from tegva.dataset.split_rule import FRACTIONS
 from tegva.release.about import About
 from tegva.release.credit import CREDIT
+from tegva.vocabulary import PUBLISHED
 
 LABEL_FORMAT = "tep-decision-labels/3"
 _BLOCK_ROWS = 128
@@ -62,7 +63,11 @@ class Release:
 
 def _split_meta(split: Split) -> dict[str, Any]:
     seeds = np.unique(split.array("dec_episode_seed")).tolist()
-    return split.counts | {"seeds": seeds, "action_columns": split.vocabulary.action_columns}
+    meta = split.counts | {"seeds": seeds, "action_columns": split.vocabulary.action_columns}
+    if split.vocabulary.causes == PUBLISHED.causes:
+        return meta
+    # With more than two look-alikes, these do not follow from the published arrays.
+    return meta | {"link_beliefs": {name: values.tolist() for name, values in split._link_beliefs().items()}}
 
 
 def published_arrays(split: Split) -> list[str]:
