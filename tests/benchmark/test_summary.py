@@ -68,12 +68,15 @@ def plain_summary(items, now, action):
     group = next(iter(measured), target.partition(":")[2])
     link = target if target in v.LINKS else f"sensor:{group}"
     return [
-        *(len(items), len(ages), max(ages, default=NAN), min(ages, default=NAN), cause in v.CAUSES),
-        *(cause == name for name in v.CAUSES),
+        *(len(items), len(ages), max(ages, default=NAN), min(ages, default=NAN), cause in v.PUBLISHED.causes),
+        *(cause == name for name in v.PUBLISHED.causes),
         *np.transpose([of_group(name) for name in v.GROUPS]).ravel(),
         *np.transpose([of_link(name) for name in v.LINKS]).ravel(),
-        *(len(those("receipt", tool=tool)) for tool in v.TOOLS),
-        *(latest(those("receipt", tool=tool), lambda item: item["status"] == "succeeded") for tool in v.TOOLS),
+        *(len(those("receipt", tool=tool)) for tool in v.PUBLISHED.tools),
+        *(
+            latest(those("receipt", tool=tool), lambda item: item["status"] == "succeeded")
+            for tool in v.PUBLISHED.tools
+        ),
         *(of_group(group) + of_link(link) if group in v.GROUPS else [NAN] * 12),
         *(len(those("alert", measurement=target, **{kind: 1})) if measured else NAN for kind in ("stale", "deviation")),
         len(those("receipt", subject=target)),

@@ -160,7 +160,7 @@ def test_a_table_that_disagrees(build, table, edit):
         (1, "payload", 0, 1.5, "evidence"),
         (1, "payload", 0, np.nan, "payloads"),
         (1, "payload", 94, 1.0, "payloads"),
-        (RECEIPT, "payload", len(v.TOOLS) + v.Status.FAILED, 1.0, "payloads"),
+        (RECEIPT, "payload", len(v.PUBLISHED.tools) + v.Status.FAILED, 1.0, "payloads"),
         (1, "event_time", None, 1e6, "future_items"),
         (1, "event_start", None, 1e6, "future_items"),
     ],

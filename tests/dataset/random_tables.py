@@ -41,7 +41,7 @@ def _episode(seed, recipe, items):
             seed=seed,
             wakeup=range(5),
             reasons=random.integers(1, 16, 5),
-            admissible=random.random((5, len(v.ACTIONS))) < np.array([[1], [0], [0.8], [0.8], [0.8]]),
+            admissible=random.random((5, len(v.PUBLISHED.actions))) < np.array([[1], [0], [0.8], [0.8], [0.8]]),
         ),
         "arrivals": table(
             schema.ARRIVALS,
@@ -51,12 +51,16 @@ def _episode(seed, recipe, items):
             detail=[40, *[-1] * 5],
             finding=[1, 0, 1, 4, 19, -1],
         ),
-        "submissions": table(schema.SUBMISSIONS, len(steps), seed=seed, step=steps, action=seed % len(v.ACTIONS)),
+        "submissions": table(
+            schema.SUBMISSIONS, len(steps), seed=seed, step=steps, action=seed % len(v.PUBLISHED.actions)
+        ),
     }
 
 
 def _items(random, seed, steps, size):
-    source = random.choice(len(v.SOURCES), size, p=np.array([10] * 6 + [0.01] * 12 + [25, 3, 1, 1, 10]) / 100.12)
+    source = random.choice(
+        len(v.PUBLISHED.sources), size, p=np.array([10] * 6 + [0.01] * 12 + [25, 3, 1, 1, 10]) / 100.12
+    )
     step = np.sort(random.integers(90, 180, size)) * 20
     arrival = seconds(step, np.where(source >= ALERT, 0, random.uniform(5, 60, size)))
     owned = (source == RECEIPT) & (len(steps) > 0)
@@ -88,7 +92,7 @@ def _items(random, seed, steps, size):
 
 
 def _decision(random, seed, step, cause, recipe):
-    actions = np.union1d(random.choice(len(v.ACTIONS), random.integers(1, 20)), [v.WAIT])
+    actions = np.union1d(random.choice(len(v.PUBLISHED.actions), random.integers(1, 20)), [v.WAIT])
     worlds = table(schema.WORLDS, 1 + (cause <= 2), seed=seed, step=step, cause=cause, weight=1, reached=True)
     if len(worlds) == 2:
         worlds["world"][1], worlds["cause"][1] = 1, 3 - cause
