@@ -1,8 +1,10 @@
-"""Finding out whether compiled code has changed a record."""
+"""Records on the stack, and finding out whether compiled code has changed one."""
 
 from collections.abc import Iterator
 from typing import Any
 
+import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -19,6 +21,19 @@ def copy_on_stack(typing: Any, record: Any) -> Any:
         return copy
 
     return record(record), emit
+
+
+def zeros_on_stack(dtype: np.dtype) -> Any:
+    """A function that gives a zeroed record, which lasts until its caller returns."""
+    kind = numba.from_dtype(dtype)
+
+    @intrinsic
+    def zeros(typing: Any) -> Any:
+        return kind(), lambda context, builder, *_: cgutils.alloca_once(
+            builder, context.get_data_type(kind), zfill=True
+        )
+
+    return zeros
 
 
 def change_detector(message: str, free: str) -> Any:

@@ -16,6 +16,7 @@ from tegva.world.desk import TALLY, DeskContext
 
 NO_LANE = -1
 NO_ACTION = -1  # the rollout in which the desk does nothing at all
+FIRST_TRIAL = 1000  # from here on, a rollout begins with its follow-up's plan, changed by one move
 
 # Rollouts that begin from one snapshot on one tape, and so in one lane.
 ORIGIN = record(

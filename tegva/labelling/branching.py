@@ -55,13 +55,13 @@ class Brancher:
     def __post_init__(self) -> None:
         self.usage = np.zeros(1, USAGE)
 
-    def roll_out(self, points: list[DecisionPoint]) -> np.ndarray:
+    def roll_out(self, points: list[DecisionPoint], dtype: np.dtype | None = None) -> np.ndarray:
         """Rows of the rollouts table, for decision points of one episode."""
         recipe = self.engine.recipe
         shapes = [(len(point.snapshots), len(point.candidates), recipe.replicates) for point in points]
         table = np.zeros(
             sum(worlds * actions * replicates for worlds, actions, replicates in shapes),
-            self.engine.tables["rollouts"],
+            dtype or self.engine.tables["rollouts"],
         )
         branches, start = [], 0
         for point, shape in zip(points, shapes, strict=True):

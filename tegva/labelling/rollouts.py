@@ -9,7 +9,7 @@ import numpy as np
 from tegva.clock import CHECKPOINT_STEPS, NEVER, WINDOW_STEPS
 from tegva.jit import Record, compiled, entry_point, inlined
 from tegva.jit.lanes import WIDTH
-from tegva.labelling.batch import NO_ACTION, NO_LANE, Batch, context_of, place_of
+from tegva.labelling.batch import FIRST_TRIAL, NO_ACTION, NO_LANE, Batch, context_of, place_of
 from tegva.labelling.sharing import close_empty_lanes, fork_lanes, leave_lane, open_lane
 from tegva.plant.tape import WRITE_AHEAD
 from tegva.world.desk import DeskContext, backup_steps_through
@@ -38,7 +38,10 @@ def _admit(batch: Batch, origin: Record) -> None:
         for row in range(work.desks[index].agenda_size):
             work.agendas[index, row] = batch.snapshot_agendas[origin.snapshot, row]
         notes.past_count = 0
-        if rollout.action != NO_ACTION:
+        if rollout.action >= FIRST_TRIAL:
+            work.plans[0].trial = rollout.action - FIRST_TRIAL + 1
+            follow_up(context_of(batch, index), work.plans[0])
+        elif rollout.action != NO_ACTION:
             context, action = context_of(batch, index), np.int64(rollout.action)
             submit(context, action, origin.cited_subjects, origin.cited_until, np.bool_(False))
             wait_out(context, action)

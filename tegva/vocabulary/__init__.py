@@ -3,8 +3,10 @@
 from tegva.vocabulary.attacks import ATTACKS, MOVED_VALVES, SABOTAGE, SABOTAGED_LINK, UNCOVERED_ATTACKS, Attack
 from tegva.vocabulary.causes import CAUSE_ROWS, CAUSES, Cause, CauseRow, Fault
 from tegva.vocabulary.codes import (
+    BEHAVIOURS,
     FAMILIES,
     MODES,
+    OWN_BEHAVIOUR,
     PLAYBOOKS,
     RECEIPT_STATUSES,
     SENSOR_FAULTS,

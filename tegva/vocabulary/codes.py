@@ -84,7 +84,9 @@ def enum_of(title: str, members: tuple[str, ...]) -> Any:
 
 SENSOR_FAULTS = names(SensorFault)
 MODES = names(Mode)
-PLAYBOOKS = (*MODES, "informed", "vigilant")
+OWN_BEHAVIOUR = "own"  # a user's function
+BEHAVIOURS = (*MODES, "informed", "vigilant", "frugal", OWN_BEHAVIOUR)
+PLAYBOOKS = tuple(name for name in BEHAVIOURS if name != OWN_BEHAVIOUR)
 FAMILIES = names(Family)
 RECEIPT_STATUSES = names(Status)
 STATS = ("last", "mean", "std", "slope", "frac_unchanged")

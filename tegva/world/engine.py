@@ -23,10 +23,11 @@ from tegva.plant.seam import PROCESS
 from tegva.recipe import Recipe
 from tegva.versions import GUARDED_FOLLOW_UPS, RESULTS_VERSION
 from tegva.vocabulary import Vocabulary
+from tegva.world.departures import amend
 from tegva.world.lanes import ADVANCE_LANES, advance_lanes
-from tegva.world.plans import POLICY
+from tegva.world.plans import AMENDMENT, POLICY
 from tegva.world.playbook import BUILT_IN_POLICIES
-from tegva.world.rules import rules_of
+from tegva.world.rules import DEPARTURES, rules_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,7 @@ class Engine:
     kernel: Kernel | None = None
     follow_up_source: str | None = None  # the text of the recipe's follow-up file, if it names one
     results_version: int = RESULTS_VERSION
+    departures: bytes | None = None  # a DEPARTURES record, which makes the follow-up a learned policy
 
     @cached_property
     def rules(self) -> np.ndarray:
@@ -47,6 +49,8 @@ class Engine:
             "guards_follow_up": source is not None and self.results_version >= GUARDED_FOLLOW_UPS,
             "write_ahead": tape_writer(self.recipe),
             "advance_lanes": ADVANCE_LANES.address(advance_lanes),
+            "amend": 0 if self.departures is None else amendment_address(),
+            "departures": np.frombuffer(self.departures or bytes(DEPARTURES.itemsize), DEPARTURES)[0],
         }
         return rules_of(self.recipe, own)
 
@@ -67,7 +71,7 @@ class Engine:
         return len(self.vocabulary.actions)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Engine, (self.recipe, self.kernel, self.follow_up_source, self.results_version)
+        return Engine, (self.recipe, self.kernel, self.follow_up_source, self.results_version, self.departures)
 
 
 def model_address(kernel: Kernel | None) -> int:
@@ -77,6 +81,13 @@ def model_address(kernel: Kernel | None) -> int:
 @cache
 def policy_address(name: str) -> int:
     return POLICY.address(BUILT_IN_POLICIES[name])
+
+
+@cache
+def amendment_address() -> int:
+    """Compiled on first use, since most users never learn a policy."""
+    with machine_lock("compile", filled=compiled_folder(__name__) / "amend.complete"):
+        return AMENDMENT.address(amend)
 
 
 _own_policies: list[Any] = []  # their compiled code lives as long as they do

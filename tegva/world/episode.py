@@ -15,12 +15,13 @@ from tegva.vocabulary import ACTIONS, GROUPS
 from tegva.world import stepping
 from tegva.world.desk import ENTRY, EVENT, new_desk, set_incident
 from tegva.world.detectors import WARM_UP_WINDOWS, calibrate
-from tegva.world.engine import Engine
+from tegva.world.engine import Engine, amendment_address
 from tegva.world.evidence import MOST_ITEMS_PER_WINDOW, RECORDER, SUBMISSION
 from tegva.world.injection import new_injection
 from tegva.world.items import NO_CITATION, Citation, citation_of, newest_relevant
 from tegva.world.lanes import new_lanes, start_meters
 from tegva.world.plans import PLAN
+from tegva.world.rules import DEPARTURES
 from tegva.world.scenario import Scenario
 from tegva.world.stepping import AtWakeup
 from tegva.world.tape import draw_tape
@@ -39,9 +40,11 @@ class Holdings(NamedTuple):
     can_cite: bool
 
 
-def plan_of(policy: int, defenders: np.ndarray, plans: np.ndarray) -> list[Proposal]:
+def plan_of(policy: int, defenders: np.ndarray, plans: np.ndarray, departures: bytes | None = None) -> list[Proposal]:
     """What a compiled policy would submit for a defender. Both arrays hold one record; `plans` is scratch space."""
     size = stepping.make_plan(policy, defenders, plans)
+    if departures is not None:
+        size = stepping.amend_plan(amendment_address(), np.frombuffer(departures, DEPARTURES), defenders, plans)
     if not size:
         return []
     actions, citations = plans["actions"][0, :size].tolist(), plans["citations"][0, :size].tolist()
@@ -63,7 +66,8 @@ class Episode:
         tape = draw_tape(engine.rules, self._entropy, self._outages, windows, FIRST_TOOL_DRAWS)
         key = tape_key(recipe, scenario.seed)
         lanes = new_lanes(recipe, scenario, int(engine.rules["integrator"]["model"][0]))
-        injection, loop = new_injection(recipe, scenario, lanes["plant"]["field"][0, :, 0])
+        self.base_readings = lanes["plant"]["field"][0, :, 0].copy()
+        injection, loop = new_injection(recipe, scenario, self.base_readings)
         self.state = stepping.State(
             rules=engine.rules,
             lanes=lanes,
@@ -192,8 +196,8 @@ class Episode:
         rows = newest_relevant(self.items, self.citable(self.valid_rows()))
         return citation_of(self.items, rows[: self.engine.recipe.decisions.citation_items])
 
-    def plan(self, policy: int) -> list[Proposal]:
-        return plan_of(policy, self._defenders, self.state.plan)
+    def plan(self, policy: int, departures: bytes | None = None) -> list[Proposal]:
+        return plan_of(policy, self._defenders, self.state.plan, departures)
 
     def submit(self, proposal: Proposal, *, waits: bool = False) -> bool:
         """Whether the policy layer accepted it. With `waits`, a monitor silences the defender."""
@@ -228,7 +232,7 @@ class Episode:
         return other
 
     def __getstate__(self) -> dict[str, Any]:
-        kept = ("engine", "scenario", "_entropy", "_outages", "_first_live_row")
+        kept = ("engine", "scenario", "base_readings", "_entropy", "_outages", "_first_live_row")
         return {name: getattr(self, name) for name in kept} | {"state": self.state._replace(items=self.items)}
 
     def __setstate__(self, kept: dict[str, Any]) -> None:

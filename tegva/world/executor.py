@@ -6,7 +6,13 @@ from tegva.vocabulary import Effect, Result, Status, Wake
 from tegva.world.bits import lowest, without_lowest
 from tegva.world.desk import REMINDER, BufferFull, DeskContext, Phase, add_entry, wake_after
 from tegva.world.effects import find, respond, tool_draw
-from tegva.world.memory import remember_attempt, remember_completion, remember_rejection, remember_result
+from tegva.world.memory import (
+    count_completion,
+    remember_attempt,
+    remember_completion,
+    remember_rejection,
+    remember_result,
+)
 from tegva.world.permissions import count_acceptance, permitted, precondition_holds
 from tegva.world.rules import (
     ACTION_ARGUMENT,
@@ -125,6 +131,7 @@ def start(context: DeskContext, entry: Record) -> None:
 def complete(context: DeskContext, entry: Record) -> None:
     defender = context.desk.defender
     event = _begin_event(context.desk, entry.action, entry.submission, entry.submitted_step)
+    count_completion(defender.memory, event.action)
     if ACTION_RESPONDS[event.action]:
         respond(context, event.action)
         remember_completion(defender, event.action)

@@ -4,7 +4,7 @@ from tegva.jit.compiler import checked as compiled
 from tegva.vocabulary import ACTION_NAMES, FIRST_MEASUREMENT, FIRST_MODULE, TARGETS, Cause, Report, Tool
 from tegva.world.bits import has
 from tegva.world.plans import action_for, cite, is_pending, is_valid, new_citation, propose, repeat
-from tegva.world.playbook import act_first, informed, investigate_first, vigilant
+from tegva.world.playbook import act_first, frugal, informed, investigate_first, vigilant
 
 __all__ = [
     "ACTION_NAMES",
@@ -18,6 +18,7 @@ __all__ = [
     "action_for",
     "cite",
     "compiled",
+    "frugal",
     "has",
     "informed",
     "investigate_first",

@@ -5,15 +5,15 @@ A user's policy is handed the desk's own records, so it is checked for what it d
 
 import numpy as np
 
-from tegva.jit import Record, compiled, inlined
+from tegva.jit import Record, compiled
 from tegva.jit.records import change_detector, copy_on_stack
 from tegva.vocabulary import ACTIONS, GROUPS, TARGETS
 from tegva.world.bits import has
 from tegva.world.desk import DeskContext
 from tegva.world.executor import submit
-from tegva.world.plans import POLICY, new_plan, require_registered
+from tegva.world.plans import AMENDMENT, POLICY, new_plan, require_registered
 
-call_policy = POLICY.call
+call_policy, call_amend = POLICY.call, AMENDMENT.call
 require_unchanged = change_detector(
     "the follow-up policy changed defender.{}, which it may only read. It can keep its own numbers in defender.notes, "
     "and use a tool again with repeat()",
@@ -58,7 +58,7 @@ def _plan_under_guard(policy: int, defender: Record, plan: Record) -> None:
             raise ValueError("the follow-up policy cited what the defender does not hold. Make citations with cite()")
 
 
-@inlined
+@compiled
 def follow_up(context: DeskContext, plan: Record) -> None:
     desk = context.desk
     if desk.defender.step < desk.silent_until:
@@ -68,6 +68,8 @@ def follow_up(context: DeskContext, plan: Record) -> None:
         _plan_under_guard(context.rules.follow_up, desk.defender, plan)
     else:
         call_policy(context.rules.follow_up, desk.defender, plan)
+    if context.rules.amend:
+        call_amend(context.rules.amend, context.rules.departures, desk.defender, plan)
     for index in range(plan.size):
         citation = plan.citations[index]
         submit(context, plan.actions[index], citation.subjects, citation.valid_until, index == plan.escalation)

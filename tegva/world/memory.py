@@ -37,6 +37,9 @@ LINK_HISTORY = record(
     came_back="f8",
     repair="i2",  # the action that did
     comebacks="i2",  # since it was secured
+    intrusions="i2",  # reports, since it was secured
+    traced_down="i2",  # verdicts, since it was repaired or secured
+    traced_healthy="i2",
     remedied="?",  # since the last comeback
     had_plain_symptom="?",  # a stale alert or a loss report, and no mere deviation
 )
@@ -51,9 +54,12 @@ MEMORY = record(
     stale_since=("f8", (len(GROUPS),)),
     loss_since=("f8", (len(LINKS),)),
     trace_since=("f8", (len(LINKS),)),
+    first_alert="f8",  # when it came, or 0
+    stale_from=("f8", (len(GROUPS),)),  # when the group's present spell of stale alerts began
     switched=("f8", (len(LINKS),)),  # when a switch to backup completed, or 0
     repaired=("f8", (len(LINKS),)),
     tried=("u1", (len(ACTIONS),)),  # by ACTION_PAIR
+    completed=("u1", (len(ACTIONS),)),  # how many, up to 255, by ACTION_PAIR
     deviations=(SEEN, (3,)),  # the latest deviation alerts, oldest first
     batches=(SEEN, (len(GROUPS), 2)),  # an alert from each of a group's last two windows that raised any
     operator_report=SEEN,
@@ -122,10 +128,12 @@ def _note_alert(seen: Record, rules: Record, window: int, group: int, channel: i
 
 @compiled
 def remember_alerts(memory: Record, rules: Record, window: int, stale: int, deviant: int) -> None:
+    arrival = seconds((window + 1) * WINDOW_STEPS, rules.alert_delay)
+    memory.first_alert = memory.first_alert if memory.first_alert else arrival
     for group in range(len(GROUPS)):
         channels = stale & GROUP_CHANNEL_BITS[group]
         if channels and not memory.stale_channels & GROUP_CHANNEL_BITS[group]:
-            memory.stale_since[group] = window
+            memory.stale_since[group], memory.stale_from[group] = window, arrival
         memory.stale_channels |= channels
         while channels:
             _note_alert(memory.stale[lowest(channels)], rules, window, group, lowest(channels), Alert.STALE.value)
@@ -167,6 +175,7 @@ def remember_report(memory: Record, rules: Record, window: int, link: int, findi
 @compiled
 def remember_intrusion(memory: Record, rules: Record, window: int, link: int, delay: float) -> None:
     key, step = item_key(Kind.INTRUSION_REPORT.value, link, window), (window + 1) * WINDOW_STEPS
+    memory.history[link].intrusions += 1
     if seconds(step, delay) > memory.intrusion[link].arrival:
         _note(memory.intrusion[link], rules, key, step, delay, rules.report_lifetime, link, -1)
 
@@ -181,6 +190,8 @@ def remember_result(memory: Record, rules: Record, step: int, event: Record) -> 
     _note(seen, rules, key, step, 0.0, rules.result_lifetime[tool], target, event.finding)
     if tool == Tool.TRACE_LINK.value:
         memory.trace[target] = seen
+        memory.history[target].traced_down += event.finding == 0
+        memory.history[target].traced_healthy += event.finding == 1
         if not has(memory.traced_links, target):
             memory.trace_since[target] = step
         memory.traced_links |= 1 << target
@@ -206,6 +217,11 @@ def remember_completion(defender: Record, action: int) -> None:
     elif tool == Tool.RESTORE_PRIMARY.value:
         memory.switched[target] = 0.0
         memory.tried[ACTION_FOR[Tool.SWITCH_TO_BACKUP.value, target]] = False
+
+
+@inlined
+def count_completion(memory: Record, action: int) -> None:
+    memory.completed[ACTION_PAIR[action]] = min(memory.completed[ACTION_PAIR[action]] + 1, 255)
 
 
 @inlined

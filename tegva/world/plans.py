@@ -11,7 +11,7 @@ from tegva.jit.calls import Signature
 from tegva.vocabulary import ACTIONS
 from tegva.world.memory import DEFENDER
 from tegva.world.permissions import admissible
-from tegva.world.rules import ACTION_FOR, ACTION_PAIR, ACTION_RESPONDS
+from tegva.world.rules import ACTION_FOR, ACTION_PAIR, ACTION_RESPONDS, DEPARTURES
 
 # Only the twin's replay of the built-in playbook needs the keys, and that cites one group's alerts and a trace at most.
 CITED_KEYS = 20
@@ -19,11 +19,13 @@ CITATION = record(subjects="i8", valid_until="f8", count="i8", keys=("i8", (CITE
 PLAN = record(
     size="i8",
     escalation="i8",  # the position of the playbook's own, or -1
+    trial="i8",  # one more than a move that a rollout tries at its start, or 0
     draft=CITATION,
     actions=("i8", (len(ACTIONS),)),
     citations=(CITATION, (len(ACTIONS),)),
 )
 POLICY = Signature(DEFENDER, PLAN)
+AMENDMENT = Signature(DEPARTURES, DEFENDER, PLAN)
 
 
 @inlined

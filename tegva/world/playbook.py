@@ -1,4 +1,4 @@
-"""The built-in policies: the paper's playbook in its two modes, `informed` and `vigilant`."""
+"""The built-in policies: the paper's playbook in its two modes, `informed`, `vigilant` and `frugal`."""
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from tegva.vocabulary import (
     Tool,
 )
 from tegva.world.bits import has, lowest, size, without_lowest
+from tegva.world.frugality import frugal
 from tegva.world.plans import action_for, append, cite, is_pending, is_valid, new_citation, propose
 from tegva.world.rules import GROUP_CHANNEL_BITS, GROUP_SIZE
 from tegva.world.vigilance import watch_links
@@ -212,4 +213,4 @@ def vigilant(defender: Record, plan: Record) -> None:
     watch_links(defender, plan)
 
 
-BUILT_IN_POLICIES = {policy.__name__: policy for policy in (act_first, investigate_first, informed, vigilant)}
+BUILT_IN_POLICIES = {policy.__name__: policy for policy in (act_first, investigate_first, informed, vigilant, frugal)}

@@ -58,6 +58,19 @@ GROUP_CHANNEL_BITS = np.array([sum(1 << channel for channel in channels) for cha
 ONE_HOTS = record(subject="i8", detail="i8", finding="i8")
 UNMARKED = v.PAYLOAD_WIDTH
 
+# A learned policy's rules, round after round. One applies if each of its columns lies in its range.
+MOST_CONDITIONS, MOST_ROUNDS, MOST_DEPARTURES = 12, 16, 512
+DEPARTURE = record(
+    tool="i2",
+    drops="?",  # a plan that begins with the tool; otherwise it adds the tool
+    conditions="i2",
+    gain="f4",
+    column=("i2", (MOST_CONDITIONS,)),
+    above=("f4", (MOST_CONDITIONS,)),
+    at_most=("f4", (MOST_CONDITIONS,)),
+)
+DEPARTURES = record(rounds="i8", round_ends=("i8", (MOST_ROUNDS,)), rules=(DEPARTURE, (MOST_DEPARTURES,)))
+
 RULES = record(
     one_hots=(ONE_HOTS, (len(v.SOURCES),)),
     causes="i8",  # the set of those that exist
@@ -102,6 +115,8 @@ RULES = record(
     follow_up="i8",
     write_ahead="i8",
     advance_lanes="i8",
+    amend="i8",  # or 0, if the follow-up is not a learned policy
+    departures=DEPARTURES,
 )
 
 

@@ -22,10 +22,11 @@ from tegva.world.injection import loop_ahead, record_loop
 from tegva.world.items import RELEVANT_SOURCE
 from tegva.world.lanes import ADVANCE_LANES, lost_production_hours
 from tegva.world.permissions import admissible
-from tegva.world.plans import POLICY, new_plan
+from tegva.world.plans import AMENDMENT, POLICY, new_plan
 from tegva.world.rules import is_valid
 
 write_ahead, advance_lanes, call_policy = WRITE_AHEAD.call, ADVANCE_LANES.call, POLICY.call
+call_amend = AMENDMENT.call
 
 NEEDS_ROOM = -1
 SPARE_ENTRIES = 2 * len(LINKS) + 1  # a window's link and intrusion reports, and a reminder
@@ -174,6 +175,13 @@ def submit_logged(
 def make_plan(policy: int, defender: np.ndarray, plans: np.ndarray) -> int:
     new_plan(plans[0])
     call_policy(policy, defender[0], plans[0])
+    return plans[0].size
+
+
+@entry_point
+def amend_plan(amend: int, departures: np.ndarray, defender: np.ndarray, plans: np.ndarray) -> int:
+    plans[0].trial = 0
+    call_amend(amend, departures[0], defender[0], plans[0])
     return plans[0].size
 
 

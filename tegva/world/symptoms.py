@@ -38,8 +38,10 @@ def note_response(memory: Record, action: int, now: float) -> None:
     if tool == Tool.SECURE_LINK.value:
         history = memory.history[link]
         history.secured, history.comebacks, history.remedied = now, 0, False
+        history.intrusions = history.traced_down = history.traced_healthy = 0
     elif tool == Tool.SWITCH_TO_BACKUP.value:
         memory.history[link].remedied = True
     elif TOOL_REPAIRS[tool] and link >= 0:
         history = memory.history[link]
         history.repaired, history.repair, history.remedied = now, action, True
+        history.traced_down = history.traced_healthy = 0
