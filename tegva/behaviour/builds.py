@@ -60,7 +60,7 @@ def read_steps(data: Dataset) -> Steps:
 def steps_log(data: Dataset, steps: Steps) -> Log:
     assert data.recipe is not None  # only a build has the tables
     idle = idle_leaf(_tree(data.vocabulary))
-    playbooks = sorted({*map(v.PLAYBOOKS.index, data.recipe.behaviour)})
+    playbooks = sorted({*map(v.BEHAVIOURS.index, data.recipe.behaviours)})
     return Log(
         _tree(data.vocabulary),
         steps.actions,
@@ -69,7 +69,7 @@ def steps_log(data: Dataset, steps: Steps) -> Log:
         steps.mask,
         exploration=data.recipe.decisions.exploration * steps.labelled,
         regimes=np.searchsorted(playbooks, steps.regimes),
-        regime_names=tuple(v.PLAYBOOKS[code] for code in playbooks),
+        regime_names=tuple(v.BEHAVIOURS[code] for code in playbooks),
         never_explored=(idle, idle + 1),
     )
 

@@ -21,6 +21,7 @@ def check(
     kernel: Path | None = None,
     sample: int = 16,
     follow_up: Path | None = None,
+    behaviour: Path | None = None,
     as_json: Annotated[bool, Parameter(name="--json", negative=())] = False,
 ) -> None:
     """Check a build for damage and leakage, and that it can be reproduced.
@@ -35,12 +36,14 @@ def check(
         How many episodes to simulate again. Every row gets the other checks.
     follow_up
         The follow-up file that the build was made with, if any. It is run.
+    behaviour
+        Likewise, its behaviour file. Without that, the logged moves are replayed.
     as_json
         Print one JSON object.
     """
     from tegva.pipeline.checks import running
 
-    report = running.check(out, kernel=kernel, sample=sample, follow_up=follow_up, progress=True)
+    report = running.check(out, kernel=kernel, sample=sample, follow_up=follow_up, behaviour=behaviour, progress=True)
     if as_json:
         results = {result.name: dataclasses.asdict(result) for result in report.results}
         print(json.dumps({"ok": report.ok, "content_hash": report.content_hash, "checks": results}))

@@ -1,5 +1,6 @@
 """One decision with readable names."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,6 +52,11 @@ class Decision:
     evidence: tuple[Item, ...] = field(repr=False)  # in order of arrival
     candidates: tuple[Candidate, ...] = field(repr=False)
     hidden: dict[str, Any] = field(repr=False)  # the hidden `dec_` arrays without their prefix; empty if withheld
+    _account: Callable[[], str] = field(default=str, repr=False, compare=False)
+
+    def text(self) -> str:
+        """The valid evidence and the candidates in plain words, as the environment renders them."""
+        return self._account()
 
     def _repr_html_(self) -> str:
         return "".join(table._repr_html_() for table in decision_tables(self))

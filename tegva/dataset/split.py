@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,6 +26,7 @@ from tegva.dataset.schema import SAMPLED_WORLD, covers_of, is_valid
 from tegva.dataset.sources import Source
 from tegva.dataset.spans import offsets
 from tegva.dataset.split_rule import take_rows
+from tegva.dataset.text import account
 from tegva.errors import InputError
 from tegva.store.parts import Tables
 from tegva.vocabulary import Cause
@@ -63,7 +64,17 @@ class Split:
         names = [name for name in self.names if name not in EVIDENCE_ARRAYS]
         items = self.evidence(slice(row, row + 1))
         arrays = self.arrays(names, slice(row, row + 1))
-        return describe(self.vocabulary, self.name, row, arrays, items, self.identifiers(items))
+        decision = describe(self.vocabulary, self.name, row, arrays, items, self.identifiers(items))
+        return replace(decision, _account=partial(self._text, row))
+
+    def _text(self, row: int) -> str:
+        if self._source.scaled:
+            raise InputError(
+                f"{self._source.storage} holds scaled payloads, and a text needs the plant's units. "
+                "Open the build, or an export made with --unscaled."
+            )
+        plain = Split(self._source, self.name, replace(self._access, scaled=False, look_ahead=False), self._seeds)[row]
+        return account(plain.time, plain.backup_available, plain.evidence, [each.action for each in plain.candidates])
 
     def __iter__(self) -> Iterator[Decision]:
         return (self[row] for row in range(len(self)))

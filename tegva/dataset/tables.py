@@ -37,7 +37,7 @@ def _names(vocabulary: v.Vocabulary) -> dict[str, tuple[str, ...]]:
         "target": v.TARGETS,
         "subject": v.TARGETS,
         "sensor_fault": v.SENSOR_FAULTS,
-        "mode": v.PLAYBOOKS,
+        "mode": v.BEHAVIOURS,
         "trip_reason": v.TRIP_REASONS,
         "reasons": _REASONS,
         "source": vocabulary.sources,
@@ -89,7 +89,7 @@ def _added_columns(name: str, tables: Tables, recipe: Recipe) -> Arrays:
 def _encode(column: str, values: Arrays, recipe: Recipe) -> pa.Array:
     vocabulary = recipe.vocabulary
     own, names = values[column], _names(vocabulary)
-    if column == "mode" and set(recipe.behaviour) <= set(v.MODES):  # a file's dictionary holds unused names too
+    if column == "mode" and set(recipe.behaviours) <= set(v.MODES):  # a file's dictionary holds unused names too
         return arrow.named(own, v.MODES)
     if column == "inadmissible":
         barred = ~own

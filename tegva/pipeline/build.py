@@ -63,7 +63,7 @@ def build(
     check_workers(workers, ray)
     overrides = with_flags(overrides, episodes=episodes, first_seed=first_seed, replicates=replicates)
     request = planning.resolve(storage, recipe, overrides, kernel)
-    with open_runner(workers, ray, users_code=request.follow_up_source is not None) as runner:
+    with open_runner(workers, ray, users_code=request.runs_users_code) as runner:
         result = run_build(storage, request, runner, share, Progress(progress))
     return dataclasses.replace(result, wall_seconds=time.perf_counter() - started)
 

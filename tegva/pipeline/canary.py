@@ -57,6 +57,8 @@ def identify(settings: Settings, _: object = None) -> Identity:
     if key not in _identities:
         simulation.warm_up(Progress(shown=not os.environ.get(QUIET_WORKER)).say)
         recipe = load_recipe("stress", CANARY | own)
-        (digest,) = episode_digests(simulation.raw_tables(replace(settings, recipe=recipe), recipe.seeds))
+        (digest,) = episode_digests(
+            simulation.raw_tables(replace(settings, recipe=recipe, behaviour_source=None), recipe.seeds)
+        )
         _identities[key] = Identity(socket.gethostname(), version, digest.hex())
     return _identities[key]

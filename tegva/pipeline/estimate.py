@@ -76,7 +76,7 @@ def estimate_request(
     stored = {} if superseded else stored_lengths(storage.sizes(parts.FOLDER))
     own_parts = plan.parts()[share or slice(None)]
     to_simulate = sum(max(0, len(seeds) - stored.get(seeds.start, 0)) for seeds in own_parts)
-    with open_runner(1, None, users_code=request.follow_up_source is not None) as runner:
+    with open_runner(1, None, users_code=request.runs_users_code) as runner:
         ((simulating, assembling, size),) = runner.map(partial(_measure, request.settings()), [sample])
     workers = workers or usable_cores()
     cpu_seconds = simulating * to_simulate + (0 if share else assembling * len(plan.seeds))

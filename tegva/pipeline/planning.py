@@ -14,7 +14,7 @@ from tegva.errors import InputError, TegvaError
 from tegva.pipeline.superseding import set_aside
 from tegva.recipe import Recipe, changed_settings, differences, load_recipe
 from tegva.recipe.loading import BEFORE_THEIR_KEYS, RecipeSource, load_as_before
-from tegva.simulation.settings import Settings, follow_up_source
+from tegva.simulation.settings import Settings, behaviour_source, follow_up_source
 from tegva.store import parts
 from tegva.store.manifest import PLAN, Plan, read_manifest, read_plan
 from tegva.store.storage import Storage, StorageError, checksum
@@ -33,17 +33,21 @@ class Request:
     recipe: Recipe
     stored: Plan | None
     follow_up_source: str | None
+    behaviour_source: str | None = None
+
+    @property
+    def runs_users_code(self) -> bool:
+        return any(self.plan.code_hashes.values())
 
     def settings(self) -> Settings:
-        if self.plan.kernel_sha256 is None:
-            return Settings(self.recipe, None, self.follow_up_source, self.plan.results_version)
-        from tegva.kernel import load_kernel
+        kernel = None
+        if self.plan.kernel_sha256:
+            from tegva.kernel import load_kernel
 
-        if self.plan.kernel_path is None or not Path(self.plan.kernel_path).exists():
-            raise InputError("This build uses the kernel, which is no longer where it was. Add --kernel PATH.")
-        return Settings(
-            self.recipe, load_kernel(self.plan.kernel_path), self.follow_up_source, self.plan.results_version
-        )
+            if self.plan.kernel_path is None or not Path(self.plan.kernel_path).exists():
+                raise InputError("This build uses the kernel, which is no longer where it was. Add --kernel PATH.")
+            kernel = load_kernel(self.plan.kernel_path)
+        return Settings(self.recipe, kernel, self.follow_up_source, self.plan.results_version, self.behaviour_source)
 
 
 def resolve(
@@ -54,11 +58,12 @@ def resolve(
     stored = stored_plan(storage)
     recipe, source_digest = _resolve_recipe(stored, source, overrides)
     kernel_sha256, kernel_path = _resolve_kernel(stored, kernel)
-    follow_up = follow_up_source(recipe)
-    follow_up_sha256 = None if follow_up is None else checksum(follow_up.encode())
+    sources = follow_up_source(recipe), behaviour_source(recipe)
+    follow_up_sha256, behaviour_sha256 = (None if text is None else checksum(text.encode()) for text in sources)
 
     def digest(version: int, recipe: Recipe) -> str:
-        return _digest([version, kernel_sha256, follow_up_sha256, _digested_settings(recipe)])
+        added = [behaviour_sha256] if behaviour_sha256 else []
+        return _digest([version, kernel_sha256, follow_up_sha256, _digested_settings(recipe), *added])
 
     # A stored build keeps its results version and its numerics. If its plan is lost, its parts' digest tells which.
     version = min(stored.results_version, versions.RESULTS_VERSION) if stored else versions.RESULTS_VERSION
@@ -76,12 +81,13 @@ def resolve(
         part_size=_part_size(recipe),
         kernel_path=kernel_path,
         source_digest=source_digest,
+        behaviour_sha256=behaviour_sha256,
     )
     if stored is not None:
         plan = _continuing(storage, stored, plan)
     elif found is not None:
         _adopt_parts(storage, plan, header, found)
-    return Request(plan, load_recipe(plan.recipe), stored, follow_up)
+    return Request(plan, load_recipe(plan.recipe), stored, *sources)
 
 
 def stored_plan(storage: Storage) -> Plan | None:
@@ -103,7 +109,7 @@ def commit(storage: Storage, plan: Plan, seen: Plan | None) -> Plan:
     if stored is not None:
         plan = _continuing(storage, stored, plan, revisable=stored == seen)
         if plan.settings_digest != stored.settings_digest:
-            set_aside(storage, stored)
+            set_aside(storage, stored, plan)
     if stored is None or stored.to_bytes() != plan.to_bytes():
         storage.write(PLAN, plan.to_bytes())
     return plan
@@ -166,18 +172,20 @@ def _part_size(recipe: Recipe) -> int:
 
 
 def _continuing(storage: Storage, stored: Plan, wanted: Plan, revisable: bool = True) -> Plan:
-    """The stored plan, resized. An unfinished build may also shrink, or start again with a corrected follow-up file."""
+    """The stored plan, resized. An unfinished build may also shrink, or start again with a user's corrected file."""
     manifest = read_manifest(storage) if revisable else None
     settled = not revisable or (manifest is not None and manifest.plan == stored)
     fewest = len(stored.seeds) if settled else len(manifest.plan.seeds) if manifest else 1
-    if corrected := not settled and stored.follow_up_sha256 != wanted.follow_up_sha256:
-        stored = dataclasses.replace(stored, follow_up_sha256=wanted.follow_up_sha256, canary=wanted.canary)
+    if corrected := not settled and stored.code_hashes != wanted.code_hashes:
+        hashes: dict[str, Any] = wanted.code_hashes
+        stored = dataclasses.replace(stored, **hashes, canary=wanted.canary)
     changes = differences(load_recipe(stored.recipe), load_recipe(wanted.recipe), seed_range=False)
     for name, old, new in [
         ("first_seed", stored.seeds.start, wanted.seeds.start),
         ("process model", stored.process_model, wanted.process_model),
         ("kernel's SHA-256", stored.kernel_sha256 or wanted.kernel_sha256, wanted.kernel_sha256),
         ("follow-up file's SHA-256", stored.follow_up_sha256, wanted.follow_up_sha256),
+        ("behaviour file's SHA-256", stored.behaviour_sha256, wanted.behaviour_sha256),
         ("results version (it comes with the release of tegva)", stored.results_version, wanted.results_version),
         ("canary hash", stored.canary, wanted.canary or stored.canary),
     ]:
@@ -188,6 +196,7 @@ def _continuing(storage: Storage, stored: Plan, wanted: Plan, revisable: bool = 
         changes.append(f"episodes: {fewest} -> {len(wanted.seeds)} ({why})")
     if changes:
         restore = " and restore the follow-up file" if stored.follow_up_sha256 != wanted.follow_up_sha256 else ""
+        restore += " and restore the behaviour file" * (stored.behaviour_sha256 != wanted.behaviour_sha256)
         raise InputError(
             f"{storage} holds a build with other settings (stored -> asked for):\n  " + "\n  ".join(changes) + "\n"
             f"To go on with the stored build, leave those options out{restore}. "

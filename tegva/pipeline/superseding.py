@@ -1,4 +1,4 @@
-"""When an unfinished build's follow-up file has been corrected, what the old one made moves out of the way."""
+"""When an unfinished build's follow-up or behaviour has been corrected, what the old one made moves out of the way."""
 
 import dataclasses
 
@@ -7,14 +7,15 @@ from tegva.store.manifest import FOLDERS, MANIFEST, PLAN, Plan, read_manifest
 from tegva.store.storage import Storage
 
 
-def set_aside(storage: Storage, old: Plan) -> None:
+def set_aside(storage: Storage, old: Plan, new: Plan) -> None:
     """They form a build of their own there, which is finished if this one was before it began to grow."""
     names = [name for folder in FOLDERS for name in storage.sizes(folder)]
     if not names:
         return
     folder = f"superseded/{old.settings_digest[:12]}"
+    changed = "behaviour" if old.follow_up_sha256 == new.follow_up_sha256 else "follow-up"
     Progress().say(
-        "The follow-up file has changed, so every episode is simulated again. "
+        f"The {changed} file has changed, so every episode is simulated again. "
         f"What the earlier file made is kept in {storage}/{folder}."
     )
     if manifest := read_manifest(storage):

@@ -1,10 +1,8 @@
 """What sets one recipe apart from another."""
 
 from collections.abc import Mapping
-from pathlib import PureWindowsPath
 from typing import Any
 
-from tegva.recipe.fields import split_follow_up
 from tegva.recipe.layers import leaves
 from tegva.recipe.loading import load_recipe
 from tegva.recipe.model import Recipe
@@ -41,11 +39,7 @@ def _shown(value: Any) -> str:
 
 
 def _values(recipe: Recipe) -> dict[str, Any]:
-    values = {".".join(path): value for path, value in leaves(recipe.model_dump(mode="json"))}
-    if own := split_follow_up(recipe.follow_up):
-        # The folder changes no result, and the plan holds the file's hash. Windows paths split at either slash.
-        values["follow_up"] = f"{PureWindowsPath(own[0]).name}:{own[1]}"
-    return values
+    return {".".join(path): value for path, value in leaves(recipe.without_folders().model_dump(mode="json"))}
 
 
 def _ordered(value: Any) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter
 from pydantic_core import ErrorDetails
 
 from tegva.recipe import names
@@ -23,6 +23,7 @@ from tegva.vocabulary import (
 )
 
 FOLLOW_UPS = PLAYBOOKS
+CODE_KEYS = ("follow_up", "behaviour")  # these may name a user's file
 NUMERICS = ("stable", "euler", "published")
 MAX_LIST_LENGTH = 1000
 
@@ -106,13 +107,24 @@ def tool_keys(tool: str) -> tuple[str, ...]:
 
 
 def split_follow_up(follow_up: str) -> tuple[str, str] | None:
-    """The file and the function of a user's follow-up, or None if it is not written as one."""
+    """The file and the function of a user's follow-up or behaviour, or None if it is not written as one."""
     file, _, function = follow_up.rpartition(":")
     return (file, function) if file.lower().endswith(".py") and function.isidentifier() else None
 
 
 def _follow_up(value: str) -> str:
     return value if split_follow_up(value) else names.canonical("follow-up", value, (*FOLLOW_UPS, "FILE.py:FUNCTION"))
+
+
+def _behaviour(value: Any) -> Any:
+    """A playbook, a list or a table of weights of them, or a user's function."""
+    if isinstance(value, str) and split_follow_up(value):
+        return value
+    if isinstance(value, Mapping):
+        return TypeAdapter(_Weights).validate_python(names.canonical_keys("playbook", value, PLAYBOOKS))
+    if isinstance(value, str):
+        return (names.canonical("behaviour", value, (*PLAYBOOKS, "FILE.py:FUNCTION")),)
+    return TypeAdapter(Annotated[tuple[str, ...], _list_of("playbook", PLAYBOOKS)]).validate_python(value)
 
 
 def describe(problem: ErrorDetails) -> str:
@@ -147,7 +159,7 @@ SensorFaultWeights = Annotated[_Weights, _weights_of("sensor_fault")]
 
 Sensors = Annotated[tuple[str, ...], _list_of("measurement", MEASUREMENTS)]
 Disturbances = Annotated[tuple[str, ...], _list_of("disturbance", DISTURBANCES)]
-Playbooks = Annotated[tuple[str, ...], _list_of("playbook", PLAYBOOKS)]
+Behaviour = Annotated[str | tuple[str, ...] | dict[str, float], BeforeValidator(_behaviour)]
 SecondsByGroup = Annotated[dict[str, Duration], one_for_each("group", GROUPS)]
 FollowUp = Annotated[str, AfterValidator(_follow_up)]
 Numerics = Annotated[str, AfterValidator(lambda name: names.canonical("numerics", name, NUMERICS))]

@@ -1,19 +1,20 @@
 """Lay a partial recipe, or one dotted key, over a whole recipe. Both are nested tables as TOML gives them."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import reduce
 from typing import Any, TypeAlias
 
 from tegva.recipe import names
 from tegva.recipe.fields import WEIGHT_TABLES, tool_keys
-from tegva.vocabulary import TOOLS
+from tegva.vocabulary import PLAYBOOKS, TOOLS
 
 Table: TypeAlias = dict[str, Any]
 KeyPath: TypeAlias = tuple[str, ...]
 
 
 def is_weight_table(path: KeyPath) -> bool:
-    return path[-2:-1] == ("incidents",) and path[-1] in WEIGHT_TABLES
+    return path == ("behaviour",) or (path[-2:-1] == ("incidents",) and path[-1] in WEIGHT_TABLES)
 
 
 def leaves(table: Mapping[str, Any], path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
@@ -37,7 +38,11 @@ def merged(whole: Table, partial: Mapping[str, Any], *, edit_weights: bool = Fal
             and names.find("link_attack", list(map(str, new)))
         ):
             raise ValueError("incidents.kind gives link_attack no weight, since it imitates a fault. Set attacks.share")
-        if is_weight_table(path) and edit_weights and isinstance(old, Mapping):
+        if path == ("behaviour",) and edit_weights and isinstance(new, Mapping) and not isinstance(old, str):
+            return names.canonical_keys("playbook", Counter(old), PLAYBOOKS) | names.canonical_keys(
+                "playbook", new, PLAYBOOKS
+            )
+        if path != ("behaviour",) and is_weight_table(path) and edit_weights and isinstance(old, Mapping):
             noun, choices = WEIGHT_TABLES[path[1]]
             return names.canonical_keys(noun, old, choices) | names.canonical_keys(noun, new, choices)
         if not isinstance(old, Mapping) or is_weight_table(path):
@@ -84,7 +89,8 @@ def with_value(whole: Table, dotted_key: str, value: Any) -> Table:
     path = [part.strip().strip("\"'") for part in dotted_key.split(".")]
     for key in reversed(path):
         value = {key: value}
-    return merged(whole, value, edit_weights=len(path) > 2 + bool(names.find(path[0], ["belief"])))
+    depth = {"belief": 3, "behaviour": 1}.get(names.find(path[0], whole) or "", 2)  # of the tables of weights
+    return merged(whole, value, edit_weights=len(path) > depth)
 
 
 def _unknown_key(key: str, path: KeyPath, table: Mapping[str, Any], whole: Table) -> str:

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from tegva.decoding import decoded
 from tegva.errors import InputError
 from tegva.recipe import names
-from tegva.recipe.fields import describe, split_follow_up
+from tegva.recipe.fields import CODE_KEYS, describe, split_follow_up
 from tegva.recipe.layers import Table, merged, with_value
 from tegva.recipe.model import Recipe
 
@@ -102,7 +102,7 @@ def _over_base(partial: Mapping[str, Any], folder: Path, descendants: tuple[Path
     if not isinstance(base, str):
         raise ValueError(f'base should be "natural", "stress", "attack" or a file\'s path, not {base!r}')
     for key, value in partial.items():
-        if folder != Path() and names.find(key, ["follow_up"]) and (own := split_follow_up(str(value))):
+        if folder != Path() and names.find(key, CODE_KEYS) and (own := split_follow_up(str(value))):
             partial[key] = f"{(folder / own[0]).as_posix()}:{own[1]}"
     return merged(_whole_table(base, folder, descendants, defaults), partial)
 

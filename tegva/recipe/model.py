@@ -1,5 +1,6 @@
 """The shape and limits of a recipe. The values and their meaning are in natural.toml."""
 
+from pathlib import PureWindowsPath
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, model_serializer, model_validator
@@ -8,7 +9,16 @@ from tegva.clock import CHECKPOINT_SECONDS, STEP_SECONDS, WARM_UP_STEPS, WINDOW_
 from tegva.recipe import fields
 from tegva.recipe.fields import Amount, Count, Duration, Integer, Number, Probability, Spread, describe
 from tegva.recipe.layers import leaves, merged, picked
-from tegva.vocabulary import ATTACK_TOOLS, CAUSES, PUBLISHED, TOOLS, UNCOVERED_ATTACKS, Vocabulary, first_rows
+from tegva.vocabulary import (
+    ATTACK_TOOLS,
+    CAUSES,
+    OWN_BEHAVIOUR,
+    PUBLISHED,
+    TOOLS,
+    UNCOVERED_ATTACKS,
+    Vocabulary,
+    first_rows,
+)
 
 # Bounds on products of sizes. The first limits a decision's random draws, the second an episode's stored rollouts.
 MAX_REPLICATE_HOURS = 3072
@@ -178,7 +188,7 @@ class Recipe(Section):
     horizon: Integer = Field(ge=CHECKPOINT_SECONDS, le=172_800, multiple_of=CHECKPOINT_SECONDS)
     noise_seed: Integer = Field(ge=0, le=2**40)
     follow_up: fields.FollowUp
-    behaviour: fields.Playbooks
+    behaviour: fields.Behaviour
     numerics: fields.Numerics
     decisions: Decisions
     incidents: Incidents
@@ -246,6 +256,24 @@ class Recipe(Section):
             return Recipe.model_validate(table | {"belief": {}}, context="believed")
         except ValidationError as error:
             raise ValueError("; ".join(f"belief.{describe(problem)}" for problem in error.errors())) from None
+
+    @property
+    def own_behaviour(self) -> tuple[str, str] | None:
+        """The file and the function, if a user's plays the episodes."""
+        return fields.split_follow_up(self.behaviour) if isinstance(self.behaviour, str) else None
+
+    @property
+    def behaviours(self) -> tuple[str, ...]:
+        """The values that an episode's `mode` can take."""
+        return (OWN_BEHAVIOUR,) if self.own_behaviour else tuple(self.behaviour)
+
+    def without_folders(self) -> "Recipe":
+        """The folder of a user's file changes no result, and means nothing on a stranger's machine."""
+        files = {key: fields.split_follow_up(str(getattr(self, key))) for key in fields.CODE_KEYS}
+        # Windows paths split at either slash.
+        return self.model_copy(
+            update={key: f"{PureWindowsPath(own[0]).name}:{own[1]}" for key, own in files.items() if own}
+        )
 
     @property
     def has_attacks(self) -> bool:

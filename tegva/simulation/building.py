@@ -5,7 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from tegva.clock import steps_covering
+from tegva.errors import InputError
 from tegva.labelling.branching import Brancher
+from tegva.simulation.behaviour import own_behaviour
 from tegva.simulation.position import Position
 from tegva.simulation.recording import POOL_SECONDS_AFTER, Recording
 from tegva.simulation.settings import EpisodeError, Settings
@@ -13,6 +15,7 @@ from tegva.simulation.tables import concatenate, tables_of
 from tegva.simulation.warming import start_engine
 from tegva.store.parts import Tables
 from tegva.world.desk import Phase
+from tegva.world.engine import Engine
 from tegva.world.episode import Proposal
 
 
@@ -23,10 +26,26 @@ def raw_tables(settings: Settings, seeds: Iterable[int], share_lanes: bool = Tru
     episodes = []
     for seed in map(int, seeds):
         try:
-            episodes.append(tables_of(Recording(Position.sampled(engine, seed)).play(), brancher))
+            episodes.append(tables_of(_played(settings, engine, seed), brancher))
         except Exception as error:
             raise EpisodeError(seed, f"{type(error).__name__}: {error}") from error
     return {name: concatenate([tables[name] for tables in episodes], dtype) for name, dtype in engine.tables.items()}
+
+
+def _played(settings: Settings, engine: Engine, seed: int) -> Recording:
+    """A user's behaviour plays twice. If chance or memory of its own had a part, its propensities would be wrong."""
+    first, *others = (
+        Recording(Position.sampled(engine, seed), own_behaviour(settings, seed)).play()
+        for _ in range(1 if settings.behaviour_source is None else 2)
+    )
+    for again in others:
+        for one, other, step in zip(first.answers, again.answers, first.wakeups["step"], strict=False):
+            if one.chances != other.chances:
+                raise InputError(
+                    f"The behaviour does not repeat itself: played twice, it gave two answers at step {step}. "
+                    "Return probabilities in place of drawing, and keep its memory in view.notes."
+                )
+    return first
 
 
 def replay_with_other_future(settings: Settings, seed: int, step: int) -> np.ndarray:
@@ -34,7 +53,7 @@ def replay_with_other_future(settings: Settings, seed: int, step: int) -> np.nda
 
     That is: noise, telemetry, the durations of new and of running tools, and what the defender submits.
     """
-    recording = Recording(Position.sampled(start_engine(settings), seed)).play(step)
+    recording = Recording(Position.sampled(start_engine(settings), seed), own_behaviour(settings, seed)).play(step)
     episode, point = recording.episode, recording.points[-1]
     episode.reseed(point.wakeup, settings.recipe.replicates)
     agenda = episode.state.agenda[: episode.desk["agenda_size"]]

@@ -69,7 +69,7 @@ class Hidden(Generic[Run]):
     @property
     def cost(self) -> float:
         """Since the warm-up."""
-        return _cost(self._position.episode, self._position.described())
+        return episode_cost(self._position.episode, self._position.described())
 
     @property
     def worlds(self) -> tuple[World, ...]:
@@ -162,14 +162,16 @@ class Hidden(Generic[Run]):
         episode = position.worlds.caught_up()[world].copy()
         if world:
             inherit_memory(episode.defender, position.episode, episode)
-        before = _cost(episode, episode.describe())
+        before = episode_cost(episode, episode.describe())
         episode.reseed(point.wakeup, whole_number("replicate", replicate, 0, LARGEST_SEED))
         episode.submit(Proposal(first[0], point.snapshots[point.worlds["reached"][:world].sum()].citation), waits=True)
         episode.run_to(point.end_if_woken, AtWakeup.FOLLOW_UP)
         if not episode.desk["wake"]:
             episode.run_to(point.end_step, AtWakeup.FOLLOW_UP)
         path = episode.state.trajectory[point.step : episode.step + 1].copy()
-        return Rollout(episode.step - point.step, episode.trip_code, _cost(episode, episode.describe()) - before, path)
+        return Rollout(
+            episode.step - point.step, episode.trip_code, episode_cost(episode, episode.describe()) - before, path
+        )
 
     def _world_number(self, world: int) -> int:
         return whole_number("world", world, 0, len(self._position.worlds) - 1)
@@ -183,7 +185,7 @@ def _is_impossible(world: World) -> bool:
     return world.excluded or -np.inf in world.log_likelihood.values()
 
 
-def _cost(episode: Episode, described: Record) -> float:
+def episode_cost(episode: Episode, described: Record) -> float:
     costs = episode.engine.recipe.costs
     spent = (weight * float(described[name]) for name, weight in _unit_costs(costs))
     return sum(spent, costs.trip * (episode.trip_code > 0))

@@ -11,6 +11,7 @@ from tegva.errors import InputError
 from tegva.kernel import Kernel
 from tegva.recipe import Recipe, load_recipe
 from tegva.recipe.loading import RecipeSource
+from tegva.simulation.behaviour import own_behaviour
 from tegva.simulation.fault_names import Names, with_chosen
 from tegva.simulation.hidden import Hidden
 from tegva.simulation.moves import LARGEST_SEED, Move, Plan, action_indices, whole_number
@@ -69,7 +70,7 @@ class Simulation:
     def as_built(cls, settings: Settings, seed: int, step: int | None = None, *, keep_trajectory: bool = False) -> Self:
         """A build's episode under its behaviour policy: at a decision, before anything is submitted, or at its end."""
         run = cls(settings, seed=seed, monitor_silences=False, keep_trajectory=keep_trajectory)
-        Recording(run._position).play(step)
+        Recording(run._position, own_behaviour(settings, seed)).play(step)
         return run
 
     def __repr__(self) -> str:
@@ -129,7 +130,7 @@ class Simulation:
         if not actions or self.over:
             return 0
         position, self._view = self._position, None
-        plan = self._plan(move.playbook) if isinstance(move, Plan) and move.step == self.step else []
+        plan = self._plan(move.playbook, move.departures) if isinstance(move, Plan) and move.step == self.step else []
         if [each.action for each in plan] == actions:
             return sum(map(position.submit, plan))
         citation = position.episode.standard_citation()
@@ -138,8 +139,8 @@ class Simulation:
         proposals = [Proposal(action, citation, action in escalations) for action in actions if mask[action]]
         return sum(position.submit(proposal, waits=self._silences) for proposal in proposals)
 
-    def _plan(self, playbook: str) -> list[Proposal]:
-        return self._position.episode.plan(policy_address(known_playbook(playbook)))
+    def _plan(self, playbook: str, departures: bytes | None = None) -> list[Proposal]:
+        return self._position.episode.plan(policy_address(known_playbook(playbook)), departures)
 
     def copy(self) -> Self:
         return self._at(self._position.copy())

@@ -18,11 +18,12 @@ class Plan(tuple[int, ...]):
 
     playbook: str
     step: int
+    departures: bytes | None  # of a learned policy
 
     @classmethod
-    def of(cls, actions: Iterable[int], playbook: str, step: int) -> Self:
+    def of(cls, actions: Iterable[int], playbook: str, step: int, departures: bytes | None = None) -> Self:
         plan = cls(actions)
-        plan.playbook, plan.step = playbook, step
+        plan.playbook, plan.step, plan.departures = playbook, step, departures
         return plan
 
 

@@ -1,7 +1,7 @@
 """Where a live episode stands, and how it moves on. A `Simulation` and a build's recording both play through this."""
 
 import copy
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -29,6 +29,7 @@ class Position:
         self.wakeup = -1  # their number seeds the rollouts, so those slept through count too
         self.reasons = 0
         self.submissions: list[Submission] = []
+        self.notes: dict[Any, Any] = {}  # a user's policy's own
         self._seedings: list[list[int]] = [[scenario.seed]]  # of this episode, and of those that it was drawn from
         self._described: Record = None
 
@@ -84,6 +85,7 @@ class Position:
         other = copy.copy(self)
         other.worlds = self.worlds.copy() if seen_from is None else self.worlds.seen_from(seen_from)
         other.submissions, other._described = list(self.submissions), None
+        other.notes = copy.deepcopy(self.notes)
         return other
 
     def redraw(self, replicate: int) -> None:

@@ -1,7 +1,7 @@
-"""A build's episode: the playbook plays it in a hidden mode, and explores where it is labelled."""
+"""A build's episode: its behaviour policy plays it, and explores where it is labelled."""
 
-from collections.abc import Iterator
-from typing import Self
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self
 
 import numpy as np
 
@@ -9,8 +9,9 @@ from tegva.clock import steps_covering
 from tegva.errors import InputError
 from tegva.jit.blocks import duplicate
 from tegva.labelling.snapshot import DecisionPoint
+from tegva.simulation.behaviour import Answer, Behaviour, by_playbook
 from tegva.simulation.position import Position
-from tegva.vocabulary import MODES, WAIT, Wake
+from tegva.vocabulary import MODES, OWN_BEHAVIOUR, WAIT, Wake
 from tegva.world import stepping
 from tegva.world.engine import policy_address
 from tegva.world.episode import Proposal
@@ -22,12 +23,13 @@ POOL_SECONDS_AFTER = 300  # the last decision
 class Recording:
     """Plays one episode and keeps its record. Rollouts come later, from `points`."""
 
-    def __init__(self, position: Position) -> None:
+    def __init__(self, position: Position, own: Behaviour | None = None) -> None:
         self.position, self.episode = position, position.episode
         self.seed, self.quota = self.episode.scenario.seed, self.episode.engine.recipe.decisions
         self.draws = np.random.default_rng([self.seed, BEHAVIOUR_STREAM])
-        behaviour = self.episode.engine.recipe.behaviour
-        self.playbook = behaviour[self.draws.integers(len(behaviour))]
+        self.mode = OWN_BEHAVIOUR if own else _drawn_playbook(self.episode.engine.recipe.behaviour, self.draws)
+        self.behaviour = own or by_playbook(self.mode)
+        self.keeps_summaries = own is not None  # a playbook reads none
         self._labelling_draws = np.random.default_rng([self.seed, LABELLING_STREAM])
         self.points: list[DecisionPoint] = []
         self.wakeups = np.zeros(128, stepping.WAKEUP)
@@ -35,7 +37,8 @@ class Recording:
         self.submissions: list[tuple[float, ...]] = []
         self.decisions: list[tuple[float, ...]] = []
         self.candidates: list[tuple[float, ...]] = []
-        self.plan_sizes: list[int] = []
+        self.answers: list[Answer] = []  # by wake-up
+        self.move_chances: list[float] = []  # of all that was submitted there
         self._points_before_onset = 0
 
     def play(self, decision_step: int | None = None) -> Self:
@@ -49,7 +52,7 @@ class Recording:
 
     def pauses(self) -> Iterator[DecisionPoint]:
         """Plays the episode, pausing at each labelled point before anything is submitted there."""
-        position, playbook = self.position, policy_address(self.playbook)
+        position = self.position
         while position.advance():
             if position.wakeup == len(self.wakeups):
                 self.wakeups = duplicate(self.wakeups, 2 * len(self.wakeups))
@@ -59,10 +62,8 @@ class Recording:
                 yield self.points[-1]
                 self._decide(self.points[-1])
             else:
-                plan = self.episode.plan(playbook)
-                self.plan_sizes.append(len(plan))
-                for proposal in plan:
-                    self._submit(proposal, 1.0)
+                self.answers.append(answer := self.behaviour(position))
+                self._submit(answer.proposals, answer.chances[answer.move])
 
     def _qualifies(self) -> bool:
         if len(self.points) == self.quota.per_episode:
@@ -80,11 +81,13 @@ class Recording:
     def _decide(self, point: DecisionPoint) -> None:
         candidates, citation = point.candidates.tolist(), point.snapshots[0].citation
         episode, exploration = self.episode, self.quota.exploration
-        plans = {name: [each.action for each in episode.plan(policy_address(name))] for name in {*MODES, self.playbook}}
-        planned = plans[self.playbook]
+        plans = {name: [each.action for each in episode.plan(policy_address(name))] for name in MODES}
+        self.answers.append(answer := self.behaviour(self.position))
+        planned, at_random = list(answer.move), exploration / len(candidates)
 
         def propensity(action: int) -> float:
-            return exploration / len(candidates) * (action in candidates) + (1 - exploration) * (action in planned)
+            chance = sum(chance for move, chance in answer.chances.items() if action in move)
+            return at_random * (action in candidates) + (1 - exploration) * chance
 
         explores = self.draws.random() < exploration
         baselines = [_index_in([*plans[mode], WAIT][0], candidates) for mode in MODES]
@@ -94,21 +97,31 @@ class Recording:
             (*key, self.position.wakeup, len(candidates), explores, *baselines, applied, -1, separates)
         )
         self.candidates += [(*key, action, _index_in(action, planned), propensity(action)) for action in candidates]
-        self.plan_sizes.append(len(planned))
-        if len(self.points) == self.quota.per_episode:
+        if len(self.points) == self.quota.per_episode and not self.keeps_summaries:
             episode.recorder["summaries_until"] = episode.step + steps_covering(POOL_SECONDS_AFTER)
 
+        proposals = answer.proposals
         if explores:
             proposals = [Proposal(candidates[self.draws.integers(len(candidates))], citation)]
-        else:
-            proposals = episode.plan(policy_address(self.playbook))
-        for proposal in proposals:
-            self._submit(proposal, propensity(proposal.action))
+        move = tuple(each.action for each in proposals)
+        chance = at_random * (len(move) == 1 and move[0] in candidates) + (1 - exploration) * answer.chances.get(
+            move, 0
+        )
+        self._submit(proposals, chance, None if self.mode == OWN_BEHAVIOUR else propensity)
 
-    def _submit(self, proposal: Proposal, propensity: float) -> None:
-        accepted = self.position.submit(proposal)
-        when = (self.position.wakeup, self.episode.step)
-        self.submissions.append((self.seed, len(self.submissions), *when, proposal.action, accepted, propensity))
+    def _submit(self, move: list[Proposal], chance: float, of_action: Callable[[int], float] | None = None) -> None:
+        """A playbook's submissions have each action's own chance, as published."""
+        self.move_chances.append(chance)
+        for proposal in move:
+            accepted, when = self.position.submit(proposal), (self.position.wakeup, self.episode.step)
+            propensity = of_action(proposal.action) if of_action else chance
+            self.submissions.append((self.seed, len(self.submissions), *when, proposal.action, accepted, propensity))
+
+
+def _drawn_playbook(mix: Any, draws: np.random.Generator) -> str:
+    if not isinstance(mix, Mapping):
+        return mix[draws.integers(len(mix))]
+    return list(mix)[draws.choice(len(mix), p=np.divide(list(mix.values()), sum(mix.values())))]
 
 
 def _index_in(action: int, actions: list[int]) -> int:

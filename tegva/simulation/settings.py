@@ -2,11 +2,16 @@
 
 import importlib.util
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Self, TypeAlias
 
+import numpy as np
+
 from tegva.dataset.sources import BuildSource
+from tegva.dataset.split_rule import split_of
 from tegva.errors import InputError, TegvaError
 from tegva.kernel import Kernel, load_kernel
 from tegva.recipe import Recipe, load_recipe
@@ -34,6 +39,10 @@ class Settings:
     kernel: Kernel | None = None
     follow_up_source: str | None = None  # the text of the recipe's follow-up file, if it names one
     results_version: int = RESULTS_VERSION
+    # A build's episodes under a user's behaviour need its file's text, or each seed's stored submissions.
+    behaviour_source: str | None = None
+    logged: Callable[[int], np.ndarray] | None = None
+    departures: bytes | None = None  # of a learned policy from the follow-up
 
     @classmethod
     def of(cls, recipe: Recipe, kernel: Kernel | File | None = None) -> Self:
@@ -59,7 +68,15 @@ class Settings:
                 "To run that code again, name the file with --follow-up FILE.py."
             )
         recipe, source = (recipe, source) if rollouts else (without_own_follow_up(recipe), None)
-        return cls(recipe, _loaded(kernel or plan.kernel_path), source, plan.results_version)
+        return cls(recipe, _loaded(kernel or plan.kernel_path), source, plan.results_version, logged=_logged(build))
+
+
+def _logged(build: BuildSource) -> Callable[[int], np.ndarray]:
+    @cache
+    def of_split(split: str) -> np.ndarray:
+        return np.concatenate([tables["submissions"] for tables in build.record_blocks(split, ["submissions"])])
+
+    return lambda seed: (rows := of_split(split_of(seed)))[rows["seed"] == seed]
 
 
 def _loaded(kernel: Kernel | File | None) -> Kernel | None:
@@ -68,14 +85,20 @@ def _loaded(kernel: Kernel | File | None) -> Kernel | None:
 
 def follow_up_source(recipe: Recipe) -> str | None:
     """The text of the user's follow-up file, or None for a built-in policy."""
-    if not (own := split_follow_up(recipe.follow_up)):
-        return None
-    path = Path(own[0]).expanduser()
+    return _source("follow-up policy", own[0]) if (own := split_follow_up(recipe.follow_up)) else None
+
+
+def behaviour_source(recipe: Recipe) -> str | None:
+    return _source("behaviour", own[0]) if (own := recipe.own_behaviour) else None
+
+
+def _source(noun: str, file: str) -> str:
+    path = Path(file).expanduser()
     try:
         return importlib.util.decode_source(path.read_bytes())
     except (OSError, SyntaxError, UnicodeError) as error:
         raise InputError(
-            f"Cannot read the follow-up policy {path}: {error}. Name a UTF-8 file, as FILE.py:FUNCTION, "
+            f"Cannot read the {noun} {path}: {error}. Name a UTF-8 file, as FILE.py:FUNCTION, "
             f"or one of {', '.join(FOLLOW_UPS)}."
         ) from None
 
@@ -91,10 +114,22 @@ def named_follow_up(plan: Plan, recipe: Recipe, path: File | None) -> str | None
         return None
     if not (own := split_follow_up(recipe.follow_up)):
         raise InputError(f"This build's follow-up is {recipe.follow_up}, not a file. Leave out --follow-up.")
+    return _named_source("follow-up policy", path, own[0], plan.follow_up_sha256)
+
+
+def named_behaviour(plan: Plan, recipe: Recipe, path: File | None) -> str | None:
+    """Likewise, of its behaviour."""
+    if path is None:
+        return None
+    if not (own := recipe.own_behaviour):
+        raise InputError("Playbooks played this build's episodes, and no file. Leave out --behaviour.")
+    return _named_source("behaviour", path, own[0], plan.behaviour_sha256)
+
+
+def _named_source(noun: str, path: File, original: str, sha256: str | None) -> str:
     file = (split_follow_up(os.fspath(path)) or (os.fspath(path),))[0]
-    source = follow_up_source(load_recipe(recipe, {"follow_up": f"{file}:{own[1]}"})) or ""
-    if checksum(source.encode()) != plan.follow_up_sha256:
+    if checksum((source := _source(noun, file)).encode()) != sha256:
         raise InputError(
-            f"{file} is not the {Path(own[0]).name} that made this build: its hash differs. Name that version."
+            f"{file} is not the {Path(original).name} that made this build: its hash differs. Name that version."
         )
     return source

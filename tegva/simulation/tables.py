@@ -7,7 +7,7 @@ from tegva.dataset import schema
 from tegva.labelling.branching import Brancher
 from tegva.simulation.recording import POOL_SECONDS_AFTER, Recording
 from tegva.store.parts import Tables
-from tegva.vocabulary import PLAYBOOKS
+from tegva.vocabulary import BEHAVIOURS
 from tegva.world.items import RELEVANT_SOURCE
 
 POOL_SECONDS_BEFORE = 1800  # the first decision
@@ -44,7 +44,7 @@ def _episode(run: Recording, dtype: np.dtype) -> np.ndarray:
         "background": max(scenario.background, default=0),
         "disturbance": max(scenario.disturbances, default=0),
         "ambiguous": len(run.position.worlds) > 1,
-        "mode": PLAYBOOKS.index(run.playbook),
+        "mode": BEHAVIOURS.index(run.mode),
         "last_step": episode.step,
         "trip_code": episode.trip_code,
         "repaired_step": episode.desk["repaired_step"],
@@ -67,14 +67,19 @@ def _pool(items: np.ndarray, decision_steps: np.ndarray) -> np.ndarray:
 
 
 def _wakeups(run: Recording, decisions: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    wakeups, described = np.zeros(len(run.plan_sizes), dtype), run.wakeups[: len(run.plan_sizes)]
+    wakeups, described = np.zeros(len(run.answers), dtype), run.wakeups[: len(run.answers)]
     for name in ("step", "reasons", *dict(schema.COST_QUANTITIES)):
         wakeups[name] = described[name]
     wakeups["admissible"] = described["admissible"][:, : wakeups["admissible"].shape[1]]
-    wakeups["seed"], wakeups["wakeup"], wakeups["plan_size"] = run.seed, np.arange(len(wakeups)), run.plan_sizes
+    wakeups["seed"], wakeups["wakeup"], wakeups["plan_size"] = (
+        run.seed,
+        np.arange(len(wakeups)),
+        [len(each.proposals) for each in run.answers],
+    )
     wakeups["labelled"][decisions["wakeup"]] = True
     wakeups["explored"][decisions["wakeup"]] = decisions["explored"]
-    wakeups["idle_propensity"] = (wakeups["plan_size"] == 0) * (1 - run.quota.exploration * wakeups["labelled"])
+    idle = np.array([each.chances.get((), 0.0) for each in run.answers])
+    wakeups["idle_propensity"] = idle * (1 - run.quota.exploration * wakeups["labelled"])
     return wakeups
 
 

@@ -11,6 +11,7 @@ from tegva.simulation.position import Position
 from tegva.simulation.recording import Recording
 from tegva.simulation.settings import Settings
 from tegva.simulation.tables import tables_of
+from tegva.simulation.view import View
 from tegva.world.engine import Engine, policy_address
 from tegva.world.playbook import BUILT_IN_POLICIES
 
@@ -31,6 +32,7 @@ def warm_up(notify: Callable[[str], object] = _to_stderr) -> None:
         if not marker.exists():
             engine = Engine(load_recipe("natural", {"attacks.share": 0.5}))
             tables_of(Recording(Position.sampled(engine, AMBIGUOUS_SEED)).play(), Brancher(engine))
+            View(Position.sampled(engine, AMBIGUOUS_SEED)).observation  # noqa: B018
             for name in BUILT_IN_POLICIES:
                 policy_address(name)
             marker.touch()
@@ -38,6 +40,8 @@ def warm_up(notify: Callable[[str], object] = _to_stderr) -> None:
 
 def start_engine(settings: Settings) -> Engine:
     warm_up()
-    engine = Engine(settings.recipe, settings.kernel, settings.follow_up_source, settings.results_version)
+    engine = Engine(
+        settings.recipe, settings.kernel, settings.follow_up_source, settings.results_version, settings.departures
+    )
     _ = engine.rules  # so that a faulty follow-up file is refused before any episode
     return engine

@@ -75,6 +75,7 @@ def _beyond_recipe(build: BuildSource) -> dict[str, object]:
         "process model": plan.process_model,
         "results version": plan.results_version,
         "follow-up file's SHA-256": plan.follow_up_sha256 or "none",
+        "behaviour file's SHA-256": plan.behaviour_sha256 or "none",
         "posterior's temperature": build.temperature,
         "posterior's shift": build.shift,
     }

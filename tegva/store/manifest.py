@@ -50,6 +50,7 @@ class Plan:
     # These two only let a resume do without flags. The manifest leaves them out.
     kernel_path: str | None = dataclasses.field(default=None, compare=False)
     source_digest: str | None = dataclasses.field(default=None, compare=False)  # of the recipe before its overrides
+    behaviour_sha256: str | None = None  # of a user's behaviour file. It is stored only if there is one
 
     @property
     def process_model(self) -> str:
@@ -68,10 +69,19 @@ class Plan:
         return [range(start, min(start + self.part_size, seeds.stop)) for start in starts]
 
     def content_fields(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.compare}
+        compared = {field.name for field in dataclasses.fields(self) if field.compare}
+        return {name: value for name, value in self._stored_fields().items() if name in compared}
 
     def to_bytes(self) -> bytes:
-        return seal(dataclasses.asdict(self))
+        return seal(self._stored_fields())
+
+    def _stored_fields(self) -> dict[str, Any]:
+        return {name: value for name, value in dataclasses.asdict(self).items() if value or name != "behaviour_sha256"}
+
+    @property
+    def code_hashes(self) -> dict[str, str | None]:
+        """Of the users' files, by their fields."""
+        return {"follow_up_sha256": self.follow_up_sha256, "behaviour_sha256": self.behaviour_sha256}
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> Self:

@@ -11,7 +11,7 @@ from tegva.errors import InputError
 from tegva.pipeline import planning
 from tegva.recipe import Recipe, load_recipe
 from tegva.recipe.loading import RecipeSource
-from tegva.simulation.settings import follow_up_source
+from tegva.simulation.settings import behaviour_source, follow_up_source
 from tegva.store.storage import Storage, checksum, open_storage
 from tegva.sweeps.grid import Cell, cells_of, plain_grid, sharing_builds, simulated_settings
 
@@ -95,7 +95,13 @@ def _build(sweep: Storage, recipe: Recipe, cells: list[int], kernel: str | None)
         from tegva.kernel import load_kernel
 
         process_model = load_kernel(kernel).sha256
-    identity = [simulated_settings(recipe), recipe.horizon, process_model, follow_up_source(recipe)]
+    identity = [
+        simulated_settings(recipe),
+        recipe.horizon,
+        process_model,
+        follow_up_source(recipe),
+        behaviour_source(recipe),
+    ]
     folder = f"builds/{checksum(json.dumps(identity, sort_keys=True).encode())[:12]}"
     storage = open_storage(f"{sweep.location.rstrip('/')}/{folder}")
     if stored := planning.stored_plan(storage):

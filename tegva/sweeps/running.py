@@ -179,7 +179,7 @@ def _build_and_measure(
     plan: SweepPlan, where: Where, workers: int | None, ray: str | None, report: Progress
 ) -> tuple[list[Totals], dict[str, str], int]:
     """Each cell's totals, each build's content hash, and the number of episodes simulated."""
-    users_code = any(build.request.follow_up_source is not None for build in plan.builds)
+    users_code = any(build.request.runs_users_code for build in plan.builds)
     hashes, simulated, totals = {}, 0, {}
     with open_runner(workers, ray, users_code=users_code) as runner:
         for count, build in enumerate(plan.builds, start=1):

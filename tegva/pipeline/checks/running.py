@@ -12,7 +12,7 @@ from tegva.pipeline.checks.stored import Stored, UnreadableError
 from tegva.pipeline.checks.sweep import Sweep
 from tegva.pipeline.progress import Progress
 from tegva.pipeline.status import damaged_files
-from tegva.simulation.settings import named_follow_up
+from tegva.simulation.settings import named_behaviour, named_follow_up
 from tegva.store.manifest import Manifest, finished_manifest
 from tegva.store.parts import FOLDER, part_seeds
 from tegva.store.storage import Storage, open_storage
@@ -27,13 +27,14 @@ def check(
     kernel: str | os.PathLike[str] | None = None,
     sample: int = SAMPLE,
     follow_up: str | os.PathLike[str] | None = None,
+    behaviour: str | os.PathLike[str] | None = None,
     progress: bool = False,
 ) -> CheckReport:
     """Check the finished build in a folder or at an s3:// address. Nothing is written to it.
 
     kernel: the path of temexd_mod.c, to audit the sample's labels on it. A build made on it needs it for replay.
     sample: how many episodes to simulate again. With 0, no simulator is loaded.
-    follow_up: the build's follow-up file, if it has one.
+    follow_up, behaviour: the build's files of those, if it has any. They are run.
     """
 
     if sample < 0:
@@ -50,7 +51,11 @@ def check(
         findings.note(CHECKS.keys() - {"checksums"}, "files are damaged; `tegva build` on it mends them")
         return CheckReport(manifest.content_hash, findings.results())
     stored = Stored(storage, manifest)
-    resimulation = Resimulation(findings, stored, loaded, named_follow_up(stored.plan, stored.recipe, follow_up))
+    sources = (
+        named_follow_up(stored.plan, stored.recipe, follow_up),
+        named_behaviour(stored.plan, stored.recipe, behaviour),
+    )
+    resimulation = Resimulation(findings, stored, loaded, *sources)
     _check_kernel_hash(findings, manifest.plan.kernel_sha256)
     try:
         with shown.stage("Checking", len(manifest.plan.seeds), "episode") as advance:

@@ -23,19 +23,32 @@ from tegva.versions import RESULTS_VERSION
 from tegva.vocabulary import Kind
 
 SIMULATING_CHECKS = ("replay", "reproduction", "kernel_labels")
+BEHAVIOURS_OWN = {
+    "wakeups": ["plan_size", "idle_propensity"],
+    "submissions": ["propensity"],
+    "candidates": ["plan_position", "propensity"],
+}
 KERNEL_TOLERANCE = 1e-6
 LARGE_COST = 1000  # above it, which takes other weights than the published ones, the tolerance grows in step
 KERNEL_AGREEMENT = 0.99  # rounding can move a threshold crossing by a step
 
 
 class Resimulation:
-    def __init__(self, findings: Findings, stored: Stored, kernel: Kernel | None, follow_up: str | None) -> None:
+    def __init__(
+        self,
+        findings: Findings,
+        stored: Stored,
+        kernel: Kernel | None,
+        follow_up: str | None,
+        behaviour: str | None = None,
+    ) -> None:
         self.findings, self.stored, self.kernel = findings, stored, kernel
         self.own_kernel = kernel if stored.plan.kernel_sha256 else None
         self.has_rollouts = stored.plan.follow_up_sha256 is None or follow_up is not None
         # The follow-up policy acts in rollouts only, so all else can be reproduced without it.
         self.recipe = stored.recipe if self.has_rollouts else without_own_follow_up(stored.recipe)
-        self.settings = Settings(self.recipe, self.own_kernel, follow_up, stored.plan.results_version)
+        self.settings = Settings(self.recipe, self.own_kernel, follow_up, stored.plan.results_version, behaviour)
+        self.replays_log = bool(stored.plan.behaviour_sha256) and behaviour is None
         self.audit = Findings()
         self.chaotic = 0
         self.futures_changed: set[bool] = set()
@@ -70,6 +83,7 @@ class Resimulation:
     def _episode(self, seed: int) -> None:
         split = split_by_hash(seed)
         raw = self._stored_episode(split, seed)
+        self.settings = replace(self.settings, logged=lambda _: raw["submissions"])
         first = int(np.searchsorted(self.stored.row_seeds[split], seed))
         rows = range(len(self.stored.row_seeds[split]))[first : first + len(raw["decisions"])]
         arrays = self.stored.arrays(split, EVIDENCE_ARRAYS, rows)
@@ -112,6 +126,9 @@ class Resimulation:
             self.futures_changed.add(any(payload.tobytes() not in payloads for payload in slots["payload"][later]))
 
     def _reproduce(self, raw: Tables, again: Tables, arrays: Arrays) -> None:
+        for table, columns in BEHAVIOURS_OWN.items() if self.replays_log else ():
+            if len(raw[table]) == len(again[table]):
+                again[table][columns] = raw[table][columns]
         compared = {name: rows for name, rows in raw.items() if self.has_rollouts or name != "rollouts"}
         failures = list(table_differences(compared, again))
         if not failures and "items" not in raw and len(arrays["present"]) == len(again["decisions"]):
@@ -142,6 +159,10 @@ class Resimulation:
             findings.fail("replay", Failure("the replays had the same future as the build, so they prove nothing"))
         if not self.has_rollouts:
             findings.note(SIMULATING_CHECKS[1:], "rollouts need the build's follow-up file; add --follow-up FILE")
+        if self.replays_log:
+            findings.note(
+                ["reproduction"], "the logged moves were replayed; for their propensities, add --behaviour FILE"
+            )
         if self.kernel is None:
             findings.note(["kernel_labels"], "add --kernel PATH")
         audited, apart = self.audit.examined["kernel_labels"], self.audit.failed["kernel_labels"]

@@ -2,7 +2,6 @@
 
 import shlex
 from collections import Counter
-from pathlib import PureWindowsPath
 from typing import Any
 
 from tegva import __version__, vocabulary
@@ -11,7 +10,6 @@ from tegva.dataset.reader import Dataset
 from tegva.dataset.sources import BuildSource
 from tegva.dataset.subsets import selection_text
 from tegva.recipe import Recipe, differences, load_recipe, recipe_options, recipe_text
-from tegva.recipe.fields import split_follow_up
 from tegva.release.credit import CREDIT
 from tegva.statistics.agreement import GROUPS
 from tegva.statistics.agreement_report import verdicts
@@ -27,7 +25,7 @@ ROLE_ORDER = ("input", "label", "hidden", "record")
 
 
 def measured(data: Dataset, build: BuildSource, pool: Pool) -> dict[str, Any]:
-    figures, recipe = stats(data), _portable(build.recipe)
+    figures, recipe = stats(data), build.recipe.without_folders()
     return {
         "figures": figures,
         "headlines": {
@@ -42,7 +40,9 @@ def measured(data: Dataset, build: BuildSource, pool: Pool) -> dict[str, Any]:
         "credit": CREDIT,
         "recipe": recipe,
         "recipe_text": recipe_text(recipe),
-        "command": rebuild_command(_portable(build.built_recipe), on_kernel=bool(build.manifest.plan.kernel_sha256)),
+        "command": rebuild_command(
+            build.built_recipe.without_folders(), on_kernel=bool(build.manifest.plan.kernel_sha256)
+        ),
         "departures": _departures(data, build),
         "manifest": build.manifest,
         "plan": build.manifest.plan,
@@ -75,13 +75,6 @@ def rebuild_command(recipe: Recipe, on_kernel: bool) -> str:
     return shlex.join(
         ["tegva", "build", "OUT", *recipe_options(recipe), *(["--kernel", "KERNEL"] if on_kernel else [])]
     )
-
-
-def _portable(recipe: Recipe) -> Recipe:
-    """Without the folder of a follow-up file, which means nothing on a stranger's machine."""
-    if own := split_follow_up(recipe.follow_up):
-        return recipe.model_copy(update={"follow_up": f"{PureWindowsPath(own[0]).name}:{own[1]}"})
-    return recipe
 
 
 def _megabytes(manifest: Manifest) -> dict[str, float]:

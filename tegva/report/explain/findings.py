@@ -5,6 +5,7 @@ import numpy as np
 from tegva import vocabulary as v
 from tegva.clock import WINDOW_STEPS
 from tegva.dataset.evidence import identifier
+from tegva.dataset.text import finding_words
 from tegva.pipeline.progress import counted
 from tegva.simulation.history import BeliefMove, Exclusion
 
@@ -40,27 +41,3 @@ def _exclusion_words(exclusion: Exclusion, twins: int) -> str:
     if not len(exclusion.items):
         return f"an item that {other} would have brought does not come"
     return f"{finding_words(exclusion.items[0])}, unlike under {other}"
-
-
-def finding_words(item: np.void) -> str:
-    """What an ITEMS row says."""
-    subject, finding, detail = v.TARGETS[item["subject"]], int(item["finding"]), int(item["detail"])
-    match v.SOURCE_KIND[item["source"]]:
-        case v.Kind.ALERT:
-            return f"{v.MEASUREMENTS[detail]} {'is stale' if finding == v.Alert.STALE else 'deviates'}"
-        case v.Kind.LINK_HEALTH:
-            return f"{subject} reports {'packet loss' if finding == v.Report.LOSS else 'that it is on backup'}"
-        case v.Kind.INTRUSION_REPORT:
-            return f"an intrusion is reported on {subject}"
-        case kind if kind in v.VERDICT_KINDS:
-            row = v.TOOL_ROWS[v.VERDICT_KINDS[kind]]
-            return row.words.format(target=subject, verdict=row.verdicts[finding])
-        case v.Kind.FIELD_CHECK:
-            return f"a field check of {subject} finds {counted(finding, 'wrong channel')}"
-        case v.Kind.OPERATOR_REPORT:
-            return f"the operator says: {v.CAUSE_ROWS[finding].words}"
-        case v.Kind.RECEIPT:
-            return f"{v.TOOLS[detail]} on {subject}: {v.RECEIPT_STATUSES[finding]}"
-        case v.Kind.HISTORIAN:
-            return f"the historian's readings of {subject}"
-    return f"a summary of {subject}"

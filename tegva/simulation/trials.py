@@ -1,0 +1,97 @@
+"""For policy improvement: episodes under a learned policy, and what one other move would gain at their wake-ups."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from tegva.clock import NEVER
+from tegva.dataset.labels import rollout_cost
+from tegva.dataset.schema import table_dtypes
+from tegva.labelling.batch import FIRST_TRIAL
+from tegva.labelling.branching import Brancher
+from tegva.labelling.snapshot import DecisionPoint
+from tegva.simulation.hidden import episode_cost
+from tegva.simulation.position import Position
+from tegva.simulation.settings import Settings
+from tegva.simulation.warming import start_engine
+from tegva.vocabulary import ACTIONS
+from tegva.world.departures import DROP, MOVE_FACTS, OWN, list_moves
+from tegva.world.engine import Engine, policy_address
+from tegva.world.episode import Episode
+from tegva.world.flat import names_of
+from tegva.world.rules import DEPARTURES as DEPARTURES
+from tegva.world.scenario import sample_scenario
+from tegva.world.stepping import AtWakeup
+
+FACT_NAMES = tuple(names_of(MOVE_FACTS))
+TRIAL = np.dtype(
+    [("seed", "i8"), ("step", "i4"), ("tool", "i2"), ("drops", "?"), ("gain", "f4"), ("facts", "f4", len(FACT_NAMES))]
+)
+TRIAL_STREAM = 49979687
+# A wake-up is labelled with one of these chances, by whether its situation is new to the episode.
+IF_NEW, IF_SEEN = 0.4, 0.02
+MOST_PER_EPISODE = 16
+LEAST_WEIGHT = 0.002  # of a world that is worth its rollouts
+_TIMELESS = [column for column, name in enumerate(FACT_NAMES) if not name.startswith(("hours", "last_deviation"))]
+
+
+def episode_costs(settings: Settings, seeds: Iterable[int]) -> np.ndarray:
+    """Under the settings' follow-up, from the end of the warm-up."""
+    engine, costs = start_engine(settings), []
+    for seed in seeds:
+        episode = Episode(engine, sample_scenario(engine.recipe, seed))
+        episode.recorder["summaries_until"] = 0
+        episode.run_to(NEVER, AtWakeup.FOLLOW_UP)
+        costs.append(episode_cost(episode, episode.describe()))
+    return np.array(costs)
+
+
+def trials(settings: Settings, seeds: Iterable[int]) -> np.ndarray:
+    """TRIAL rows. A gain is the belief cost of the policy's own move less the other's. The policy follows both."""
+    engine = start_engine(settings)
+    brancher = Brancher(engine)
+    return np.concatenate([np.empty(0, TRIAL), *(rows for seed in seeds for rows in _episode(engine, brancher, seed))])
+
+
+def _episode(engine: Engine, brancher: Brancher, seed: int) -> list[np.ndarray]:
+    position, draws = Position.sampled(engine, seed), np.random.default_rng([seed, TRIAL_STREAM])
+    episode, playbook = position.episode, policy_address(engine.recipe.follow_up)
+    moves, facts = np.zeros(DROP + 1, np.int64), np.zeros(DROP + 1, MOVE_FACTS)
+    points: list[DecisionPoint] = []
+    tables, seen = [], set()
+    while len(points) < MOST_PER_EPISODE and position.advance():
+        plan = episode.plan(playbook, engine.departures)
+        if count := list_moves(episode.state.desk["defender"], episode.state.plan, moves, facts):
+            values = facts[:count].view(np.float32).reshape(count, -1)
+            situation = values[:, _TIMELESS].tobytes()
+            if draws.random() < (IF_SEEN if situation in seen else IF_NEW):
+                rows = np.zeros(count, TRIAL)
+                rows["seed"], rows["step"], rows["facts"], rows["drops"] = (
+                    seed,
+                    episode.step,
+                    values,
+                    moves[:count] == DROP,
+                )
+                rows["tool"] = [ACTIONS[plan[0].action if move == DROP else move].tool for move in moves[:count]]
+                points.append(_weighty(position.decision_point(FIRST_TRIAL + np.append(OWN, moves[:count]))))
+                tables.append(rows)
+            seen.add(situation)
+        for proposal in plan:
+            position.submit(proposal)
+
+    recipe = engine.recipe
+    rollouts = brancher.roll_out(points, table_dtypes(recipe.checkpoints, FIRST_TRIAL + OWN)["rollouts"])
+    costs = rollout_cost(rollouts, recipe.costs)
+    for point, rows in zip(points, tables, strict=True):
+        by_world = costs[rollouts["step"] == point.step].reshape(len(point.snapshots), len(rows) + 1, -1).mean(axis=2)
+        own, *others = np.average(by_world, axis=0, weights=point.worlds["weight"][point.worlds["reached"]])
+        rows["gain"] = own - np.array(others)
+    return tables
+
+
+def _weighty(point: DecisionPoint) -> DecisionPoint:
+    worlds = point.worlds.copy()
+    kept = worlds["weight"][worlds["reached"]] >= LEAST_WEIGHT
+    worlds["reached"] &= worlds["weight"] >= LEAST_WEIGHT
+    return replace(point, worlds=worlds, snapshots=tuple(np.array(point.snapshots, object)[kept]))
