@@ -12,7 +12,7 @@ def export(
     dest: str,
     /,
     *,
-    format: Literal["npz", "parquet", "hdf5", "splits"] = "npz",
+    format: Literal["npz", "parquet", "hdf5", "splits", "minari"] = "npz",
     content: ContentOptions = AS_BUILT,
     withhold_test_labels: Flag = False,
     scaler: str | None = None,
@@ -30,6 +30,7 @@ def export(
         The folder to write into.
     format
         npz is the published layout. parquet comes with Croissant metadata and a dataset card.
+        minari has whole episodes.
     withhold_test_labels
         Leave out the labels of the test split.
     scaler

@@ -15,8 +15,8 @@ from tegva.release.exports import citation
 from tegva.release.exports.destination import staged
 from tegva.release.exports.release import Release
 
-Format = Literal["npz", "parquet", "hdf5", "splits"]
-WRITERS = {"npz": "npz", "parquet": "parquet", "hdf5": "hdf5", "splits": "split_lists"}
+Format = Literal["npz", "parquet", "hdf5", "splits", "minari"]
+WRITERS = {"npz": "npz", "parquet": "parquet", "hdf5": "hdf5", "splits": "split_lists", "minari": "minari"}
 
 
 def export(

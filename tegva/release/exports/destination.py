@@ -72,5 +72,5 @@ def _publish(stage: Path, target: Path, files: Sequence[str]) -> None:
     for name in reversed(files):  # the marker first, so that old and new files never pass for one export
         (target / name).unlink(missing_ok=True)
     for name in files:
-        (target / name).parent.mkdir(exist_ok=True)
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
         (stage / name).replace(target / name)

@@ -1,0 +1,110 @@
+"""Whole episodes in Minari's HDF5 layout, a dataset for each split. They are played again, with no rollouts."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from tegva.dataset.labels import Arrays, rollout_cost
+from tegva.dataset.schema import COST_QUANTITIES, rollout_dtype
+from tegva.dataset.split import Split
+from tegva.dataset.split_rule import SPLITS
+from tegva.errors import InputError, TegvaError
+from tegva.recipe import Recipe, load_recipe
+from tegva.release.exports.release import Release
+from tegva.simulation.settings import Settings, without_own_follow_up
+from tegva.simulation.transitions import transitions
+from tegva.simulation.view import LARGEST, observation_names
+from tegva.simulation.warming import start_engine
+from tegva.statistics.pool import build_of
+
+FILES = tuple(f"tegva/{split}-v0/data/{name}" for name in ("main_data.hdf5", "metadata.json") for split in SPLITS)
+LAYOUT_VERSION = "0.5.3"  # of Minari; later ones read it too
+
+
+def write(release: Release, folder: Path) -> None:
+    if release.withholds_test_labels:
+        raise InputError("Whole episodes need their rewards. Leave out --withhold-test-labels, and share two splits.")
+    build = build_of(release.data, "whole episodes")
+    settings = Settings.of_build(build, None)
+    recipe = load_recipe(without_own_follow_up(build.built_recipe), {"costs": build.recipe.costs.model_dump()})
+    engine = start_engine(replace(settings, recipe=recipe))
+    for name, split in release.data.items():
+        place = folder / "tegva" / f"{name}-v0" / "data"
+        place.mkdir(parents=True)
+        episodes, steps = split.records("episodes"), 0
+        stored = _stored_chances(split) if recipe.own_behaviour else None
+        with h5py.File(place / "main_data.hdf5", "w", locking=False, track_order=True) as file:
+            for number, (episode, cost) in enumerate(zip(episodes, _stored_costs(episodes, recipe), strict=True)):
+                release.notify(f"{name}: episode {number + 1:,} of {len(episodes):,}")
+                seed = int(episode["seed"])
+                rows = transitions(engine, settings, seed)
+                if rows["step"][-1] != episode["last_step"] or not np.isclose(rows["cost"][-1], cost, rtol=1e-9):
+                    raise TegvaError(f"The episode with seed {seed} does not end as it was stored. Run `tegva check`.")
+                rows["chance"] = rows["chance"] if stored is None else stored["chance"][stored["seed"] == seed]
+                steps += _write_episode(
+                    file.create_group(f"episode_{number}"), number, seed, rows, episode["trip_code"] > 0
+                )
+        about = _metadata(release, recipe, name) | {"total_episodes": len(episodes), "total_steps": steps}
+        (place / "metadata.json").write_bytes(json.dumps(about).encode())
+
+
+def _stored_costs(episodes: np.ndarray, recipe: Recipe) -> np.ndarray:
+    rollouts = np.zeros(len(episodes), rollout_dtype(1))
+    rollouts["trip_code"] = episodes["trip_code"]
+    for name, _ in COST_QUANTITIES:
+        rollouts[name][:, 0] = episodes[name]
+    return rollout_cost(rollouts, recipe.costs)
+
+
+def _stored_chances(split: Split) -> Arrays:
+    """By wake-up. Under a user's behaviour, each submission has the chance of its whole move."""
+    wakeups, submissions = split.records("wakeups"), split.records("submissions")
+    chance = wakeups["idle_propensity"].copy()
+    chance[np.searchsorted(wakeups["seed"], submissions["seed"]) + submissions["wakeup"]] = submissions["propensity"]
+    return {"seed": wakeups["seed"], "chance": chance}
+
+
+def _write_episode(group: h5py.Group, number: int, seed: int, rows: Arrays, tripped: bool) -> int:
+    count, wakeup = len(rows["action"]) - 1, rows["wakeup"][:-1]
+    last, begins_move = np.arange(count) == count - 1, np.diff(wakeup, prepend=-1) > 0
+    rows["cost"][0] = 0  # the first reward also has what accrued before the first wake-up
+    arrays = {
+        "observations": rows["observation"],
+        "actions": rows["action"][:-1],
+        "rewards": -np.diff(rows["cost"]),
+        "terminations": last & tripped,
+        "truncations": last & ~tripped,
+        "infos/action_mask": rows["mask"].view(np.int8),
+        "infos/propensity": np.append(np.where(begins_move, rows["chance"][wakeup], 1.0), 1.0),
+        "infos/step": rows["step"],
+    }
+    for name, values in arrays.items():
+        group.create_dataset(name, data=values, compression="gzip" if values.ndim > 1 else None)
+    group.attrs.update(id=number, seed=seed, total_steps=count)
+    return count
+
+
+def _metadata(release: Release, recipe: Recipe, split: str) -> dict[str, Any]:
+    names, actions = observation_names(recipe.vocabulary), (*recipe.vocabulary.actions, "nothing")
+    bounds = {"low": [-LARGEST] * len(names), "high": [LARGEST] * len(names)}
+    played = load_recipe(recipe, {"behaviour": "act_first"})  # an environment needs no user's file
+    options = {"recipe": played.model_dump(mode="json"), "monitor_silences": False}
+    spec = {"id": "tegva/IncidentResponse-v1", "entry_point": "tegva.environment.flat:FlatIncidentResponseEnv"}
+    return {
+        "dataset_id": f"tegva/{split}-v0",
+        "minari_version": LAYOUT_VERSION,
+        "data_format": "hdf5",
+        "observation_space": json.dumps({"type": "Box", "dtype": "float32", "shape": [len(names)], **bounds}),
+        "action_space": json.dumps({"type": "Discrete", "dtype": "int64", "start": 0, "n": len(actions)}),
+        "env_spec": json.dumps(spec | {"kwargs": options, "additional_wrappers": []}),
+        "description": f"{release.title}: whole episodes of the {split} split",
+        "algorithm_name": ", ".join(dict.fromkeys(recipe.behaviours)),
+        "author": list(release.about.authors),
+        "observation_names": names,
+        "action_names": actions,
+        "provenance": release.provenance,
+    }
