@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _PUBLIC = {
     "evaluate": "tegva.benchmark.protocol",
     "play": "tegva.environment.scoring",
+    "load_policy": "tegva.learning.policy",
     "write_template": "tegva.benchmark.cost_tables",
     "plot_results": "tegva.benchmark.plot",
     "load_rule": "tegva.benchmark.saving",

@@ -8,7 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from tegva.cli.evaluate import _notify, _own_models
-from tegva.cli.options import Json, Repeated, TableFile
+from tegva.cli.options import Flag, Json, Repeated, TableFile
 
 
 def play(
@@ -26,6 +26,8 @@ def play(
     hand_over: int | None = None,
     kernel: str | None = None,
     workers: int = 1,
+    keep: str | None = None,
+    strict: Flag = False,
     table: TableFile = None,
     as_json: Json = False,
 ) -> None:
@@ -36,15 +38,16 @@ def play(
     source
         A build, whose recipe is played and on which the baselines are fitted; or a recipe's name or .toml file.
     rule
-        Play this rule beside the two playbooks. May be repeated. By default, all but the slow oracles.
+        Play this rule beside the baselines. May be repeated. By default, all but the slow oracles.
     load
-        A rule saved by `tegva evaluate --save`, or a folder of them, in place of fitting. May be repeated.
+        A rule saved by `tegva evaluate --save`, or a folder of them, in place of fitting; or the folder of
+        `tegva learn`. May be repeated.
     model
         FILE.py:FUNCTION from a batch to its candidates' costs, as for `tegva evaluate`. May be repeated.
     scaler
         The build that the model was trained on, whose scaling it then gets. By default SOURCE.
     policy
-        FILE.py:FUNCTION from (observation, environment) to the actions to submit. May be repeated.
+        FILE.py:FUNCTION from a view, or from (observation, environment), to its answer. May be repeated.
     episodes
         How many episodes each plays.
     first_seed
@@ -57,6 +60,10 @@ def play(
         Run the process on the authors' kernel, in this file.
     workers
         Processes to play on.
+    keep
+        Store each finished episode in this folder, and resume from it.
+    strict
+        Stop at a policy's first unusable answer. By default it counts as doing nothing, and is reported.
     """
     from tegva.environment import scoring, tables
     from tegva.recipe import parse_overrides
@@ -77,6 +84,8 @@ def play(
             hand_over=hand_over,
             kernel=kernel,
             workers=workers,
+            keep=keep,
+            strict=strict,
             notify=_notify,
         )
     print(json.dumps(results) if as_json else tables.results_text(results))

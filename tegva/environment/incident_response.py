@@ -12,7 +12,7 @@ from gymnasium.error import ResetNeeded
 from tegva.dataset.labels import Arrays
 from tegva.dataset.reader import Dataset, Location, open_dataset
 from tegva.dataset.scaler import Scaler
-from tegva.environment.observations import action_mask, observation_space, observe
+from tegva.environment.observations import observation_space, observe
 from tegva.errors import InputError
 from tegva.kernel import Kernel
 from tegva.recipe import load_recipe
@@ -20,6 +20,7 @@ from tegva.recipe.loading import RecipeSource
 from tegva.simulation import Simulation
 from tegva.simulation.moves import LARGEST_SEED, Move, Plan, action_indices, whole_number
 from tegva.simulation.settings import File, Settings
+from tegva.simulation.view import View
 from tegva.vocabulary import PUBLISHED
 
 Info: TypeAlias = dict[str, Any]
@@ -91,11 +92,11 @@ class IncidentResponseEnv(gymnasium.Env[Arrays, Any]):
         rejected = len(actions) - run.submit(actions)
         self._ended, cost, tripped = not run.advance(), run.hidden.cost, run.trip is not None
         reward, self._charged = self._charged - cost, cost
-        return observe(run.view(), self._scaler), reward, tripped, self._ended and not tripped, _info(run, rejected)
+        return self._observe(run.view()), reward, tripped, self._ended and not tripped, self._info(run, rejected)
 
     def action_masks(self) -> np.ndarray:
         """The mask under the name and in the form that sb3-contrib looks for."""
-        return np.tile(action_mask(self._started().view()).view(bool), self._copies)
+        return np.tile(self._started().view().action_mask, self._copies)
 
     def candidates(self) -> np.ndarray:
         """The actions that the dataset would offer here: the admissible ones that the newest evidence points at."""
@@ -123,7 +124,20 @@ class IncidentResponseEnv(gymnasium.Env[Arrays, Any]):
 
     def _begin(self, run: Simulation, charged: float) -> tuple[Arrays, Info]:
         self._run, self._charged, self._ended = run, charged, False
-        return observe(run.view(), self._scaler), _info(run, 0)
+        return self._observe(run.view()), self._info(run, 0)
+
+    def _observe(self, view: View) -> Any:
+        return observe(view, self._scaler)
+
+    def _info(self, run: Simulation, rejected: int) -> Info:
+        """The same keys every time, since recorders such as Minari stack them."""
+        return {
+            "wake_reasons": int(run.view().reasons),
+            "is_decision": run.view().is_decision,
+            "rejected": rejected,
+            "trip": run.trip or "none",
+            "seed": run.hidden.seed,
+        }
 
     def _started(self) -> Simulation:
         if self._run is None:
@@ -135,14 +149,3 @@ def _scaler_of(owner: Scaler | Dataset | Location | None) -> Scaler | None:
     if owner is None or isinstance(owner, Scaler):
         return owner
     return (owner if isinstance(owner, Dataset) else open_dataset(owner)).scaler
-
-
-def _info(run: Simulation, rejected: int) -> Info:
-    """The same keys every time, since recorders such as Minari stack them."""
-    return {
-        "wake_reasons": int(run.view().reasons),
-        "is_decision": run.view().is_decision,
-        "rejected": rejected,
-        "trip": run.trip or "none",
-        "seed": run.hidden.seed,
-    }

@@ -31,13 +31,6 @@ def observation_space(vocabulary: Vocabulary, scaler: Scaler | None) -> spaces.D
     )
 
 
-def action_mask(view: View) -> np.ndarray:
-    """The last action submits nothing, and is always allowed."""
-    mask = np.ones(len(view.mask) + 1, np.int8)
-    mask[:-1] = view.mask
-    return mask
-
-
 def observe(view: View, scaler: Scaler | None) -> Arrays:
     items, count = view.items, len(view.items)
     present, codes = np.zeros(SLOTS, np.int8), np.zeros((2, SLOTS), np.int64)
@@ -54,5 +47,5 @@ def observe(view: View, scaler: Scaler | None) -> Arrays:
         "kind": codes[1],
         **dict(zip(TIMES, np.minimum(times, LATEST_TIME), strict=True)),
         "payload": payload,
-        "action_mask": action_mask(view),
+        "action_mask": view.action_mask.view(np.int8),
     }

@@ -15,9 +15,11 @@ from tegva.benchmark.user_models import Model, offered_costs
 from tegva.dataset.labels import Arrays
 from tegva.dataset.layouts import KIND_OF_SOURCE, action_features
 from tegva.dataset.scaler import Scaler
+from tegva.environment.seer import cure
 from tegva.errors import InputError
 from tegva.recipe.fields import FOLLOW_UPS
 from tegva.simulation import Simulation
+from tegva.simulation.moves import Move
 from tegva.simulation.view import View
 from tegva.vocabulary import MODES, WAIT
 
@@ -34,6 +36,16 @@ def follow(playbook: str, runs: list[Simulation], _: object = None) -> None:
 
 def do_nothing(runs: list[Simulation], _: object) -> None:
     pass
+
+
+def foresee(runs: list[Simulation], _: object) -> None:
+    for run in runs:
+        cure(run)
+
+
+def by_view(policy: Callable[[View], Move], runs: list[Simulation], _: object) -> None:
+    for run in runs:
+        run.submit(policy(run.view()))
 
 
 @dataclass(frozen=True)
@@ -58,6 +70,7 @@ def fixed_players(hand_over: int | None) -> dict[str, Player]:
     return {
         **{name: partial(follow, name) for name in FOLLOW_UPS},
         "do_nothing": do_nothing,
+        "seer": foresee,
         **{name: Asking(choose, hand_over) for name, choose in choosers.items()},
     }
 

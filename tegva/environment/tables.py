@@ -1,57 +1,76 @@
 """The results of `play` as tables."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from tegva.environment.players import ORACLES
+from tegva.environment.outcomes import BASELINES, BEST_PLAYBOOK, SEER
 from tegva.pipeline.progress import counted
 from tegva.statistics.bootstrap import Estimate
 from tegva.statistics.formatting import aligned, measure
 from tegva.tabular import Cell, Measure, Table, cell_text
-from tegva.vocabulary import MODES
 
 HEADER = ("policy", "cost", "trip rate", "repaired", "minutes to repair", "actions")
+GAP, MARK = "gap closed", "* reads hidden state: a reference, not a policy"
+SHOWN_UNUSABLE = 5
 
 
 def results_text(results: Mapping[str, Any]) -> str:
-    tables = [_table(_title(results), results["scores"], signed=False)]
-    for mode in MODES:
-        differences = {name: minus[mode] for name, minus in results["difference"].items() if mode in minus}
-        tables.append(_table(f"Each minus {mode}, paired by seed", differences, signed=True))
-    notes = ["Repairs are of faults, not disturbances. One that never comes counts with the whole duration."]
+    header = (*HEADER, GAP)
+    rows = [
+        [*_row(results, name, score, signed=False), _gap(results, name)] for name, score in results["scores"].items()
+    ]
+    tables = [_text(_title(results), header, rows)]
+    for other in BASELINES:
+        differences = {name: minus[other] for name, minus in results["difference"].items() if other in minus}
+        rows = [_row(results, name, score, signed=True) for name, score in differences.items()]
+        tables.append(_text(f"Each minus {other}, paired by seed", HEADER, rows))
+    notes = [
+        "Repairs are of faults and attacks, not disturbances. One that never comes counts with the whole duration.",
+        f"The gap is the cost of {BEST_PLAYBOOK} less that of {SEER}. It has no share unless it is clearly above 0.",
+    ]
     if results["hand_over"] is not None:
         notes.append(
             f"After {counted(results['hand_over'], 'decision')}, act_first took over from each rule and model."
         )
-    if ORACLES.keys() & results["scores"].keys():
-        notes.append("* reads hidden state: a reference, not a policy")
-    return "\n\n".join([*tables, "\n".join([*notes, *results["notices"]])])
+    return "\n\n".join([*tables, "\n".join([*notes, MARK, *_unusable(results["unusable"]), *results["notices"]])])
+
+
+def _unusable(answers: list[Mapping[str, Any]]) -> Iterator[str]:
+    for name, grouped in groupby(answers, itemgetter("policy")):
+        own = list(grouped)
+        yield f"{name} gave {counted(len(own), 'unusable answer')}, which counted as doing nothing. --json lists all."
+        yield from (f"  Seed {each['seed']}, step {each['step']}: {each['problem']}" for each in own[:SHOWN_UNUSABLE])
 
 
 def results_table(results: Mapping[str, Any]) -> Table:
-    """Each policy's scores, and its cost minus that of each playbook."""
+    """Each policy's scores, its cost minus that of each baseline, and its share of the gap."""
     rows = []
     for name, score in results["scores"].items():
         minus = results["difference"][name]
-        differences = [_cell(minus[mode]["cost"], signed=True) if mode in minus else None for mode in MODES]
-        rows.append([*_row(name, score, signed=False), *differences])
-    return Table(f"{_title(results)}.", (*HEADER, *(f"cost minus {mode}" for mode in MODES)), rows)
+        differences = [_cell(minus[other]["cost"], signed=True) if other in minus else None for other in BASELINES]
+        rows.append([*_row(results, name, score, signed=False), *differences, _gap(results, name)])
+    return Table(f"{_title(results)}. {MARK}.", (*HEADER, *(f"cost minus {other}" for other in BASELINES), GAP), rows)
+
+
+def _gap(results: Mapping[str, Any], name: str) -> Measure:
+    return _cell(results["gap_closed"][name], signed=False, is_share=True)
 
 
 def _title(results: Mapping[str, Any]) -> str:
     return f"{counted(results['episodes'], 'episode')} from seed {results['first_seed']}, with 95 % intervals"
 
 
-def _table(title: str, scores: Mapping[str, Any], signed: bool) -> str:
-    rows = [list(map(cell_text, _row(name, score, signed))) for name, score in scores.items()]
-    return f"{title}\n{aligned([HEADER, *rows])}"
+def _text(title: str, header: Sequence[str], rows: list[list[Cell]]) -> str:
+    return f"{title}\n{aligned([header, *(list(map(cell_text, row)) for row in rows)])}"
 
 
-def _row(name: str, score: Mapping[str, Any], signed: bool) -> list[Cell]:
+def _row(results: Mapping[str, Any], name: str, score: Mapping[str, Any], signed: bool) -> list[Cell]:
     return [
-        name + " *" * (name in ORACLES),
+        name + " *" * (name in results["reads_hidden"]),
         _cell(score["cost"], signed),
         _cell(score["trip_rate"], signed, is_share=True),
         _cell(score["repaired_share"], signed, is_share=True),

@@ -136,7 +136,7 @@ def test_the_command_plays_a_users_file(tmp_path, capsys):
     arguments = "play stress --rule do-nothing --episodes 2 --set incidents.duration=900 --json --policy"
     main([*arguments.split(), f"{tmp_path / 'mine.py'}:wait"])
     costs = json.loads(capsys.readouterr().out)["episode_costs"]
-    assert list(costs) == [*MODES, "do_nothing", "wait"] and costs["wait"] == costs["do_nothing"]
+    assert list(costs) == [*MODES, "frugal", "seer", "do_nothing", "wait"] and costs["wait"] == costs["do_nothing"]
 
 
 @pytest.mark.parametrize(

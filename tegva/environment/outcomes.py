@@ -1,0 +1,85 @@
+"""What each episode came to, and the scores that follow."""
+
+import math
+from collections import Counter
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tegva.clock import seconds
+from tegva.dataset.labels import Arrays
+from tegva.simulation import Simulation
+from tegva.statistics.bootstrap import episode_mean, resampled_totals, summarise
+from tegva.statistics.formatting import plain_json
+from tegva.vocabulary import ACTIONS, MODES
+
+Outcome: TypeAlias = dict[str, Any]  # `measures` and `tools` by name, the `unusable` answers, and `asked_for_hidden`
+
+BEST_PLAYBOOK, SEER = "frugal", "seer"
+BASELINES = (*MODES, BEST_PLAYBOOK)
+
+
+def outcome_of(run: Simulation) -> Outcome:
+    """An attack ends when the attacker is thrown out. A disturbance has nothing to repair."""
+    incident, submissions, tools = run.hidden.incident, run.submissions, run.recipe.vocabulary.tools
+    attacked = incident.attack != "none"
+    has_fault = attacked or incident.target is not None
+    end = incident.secured_step if attacked else incident.repaired_step
+    delay = run.recipe.incidents.duration if end is None else seconds(end) - incident.onset
+    accepted = Counter(tools[ACTIONS[each.action].tool] for each in submissions if each.accepted)
+    measures = {
+        "cost": run.hidden.cost,
+        "trip_rate": run.trip is not None,
+        "repaired_share": end is not None if has_fault else math.nan,
+        "time_to_repair": delay if has_fault else math.nan,
+        "actions": len(submissions),
+    }
+    return {
+        "measures": measures,
+        "tools": {tool: accepted[tool] for tool in tools},
+        "unusable": [],
+        "asked_for_hidden": False,
+    }
+
+
+def scores_of(outcomes: dict[str, list[Outcome]], seeds: list[int]) -> dict[str, Any]:
+    """Each list is in the order of the seeds."""
+    measures, tools = (
+        {name: _columns(rows, part) for name, rows in outcomes.items()} for part in ("measures", "tools")
+    )
+
+    def estimates(own: Arrays, minus: str | None = None) -> dict[str, Any]:
+        values = {key: each - (measures[minus][key] if minus else 0) for key, each in own.items()}
+        return {key: plain_json(episode_mean(each, seeds)) for key, each in values.items()}
+
+    start, goal = measures[BEST_PLAYBOOK]["cost"], measures[SEER]["cost"]
+    return {
+        "scores": {name: estimates(own) for name, own in measures.items()},
+        "difference": {
+            name: {other: estimates(own, other) for other in BASELINES if other != name}
+            for name, own in measures.items()
+        },
+        "gap_closed": {name: _gap_closed(start - own["cost"], start - goal) for name, own in measures.items()},
+        "tool_use": {name: {tool: float(each.mean()) for tool, each in own.items()} for name, own in tools.items()},
+        "episode_costs": {name: own["cost"].tolist() for name, own in measures.items()},
+        "episode_trips": {name: own["trip_rate"].astype(bool).tolist() for name, own in measures.items()},
+        "unusable": [
+            {"policy": name, "seed": seed, "step": step, "problem": problem}
+            for name, rows in outcomes.items()
+            for seed, row in zip(seeds, rows, strict=True)
+            for step, problem in row["unusable"]
+        ],
+    }
+
+
+def _columns(rows: list[Outcome], part: str) -> Arrays:
+    return {key: np.array([row[part][key] for row in rows], float) for key in rows[0][part]}
+
+
+def _gap_closed(gains: np.ndarray, gaps: np.ndarray) -> Any:
+    """A share of a gap that may be zero or negative means nothing, so that has none."""
+    totals = resampled_totals(np.column_stack([gains, gaps]))
+    if np.quantile(totals[:, 1], 0.025) <= 0:
+        return plain_json(summarise(math.nan, np.empty(0), 0))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return plain_json(summarise(gains.sum() / gaps.sum(), np.divide(*totals.T), len(gaps)))
