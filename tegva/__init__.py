@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from tegva.dataset.reader import Dataset as Dataset
     from tegva.dataset.reader import open_dataset as open  # noqa: F401
     from tegva.dataset.split import Split as Split
+    from tegva.learning.running import learn as learn
     from tegva.pipeline.build import build as build
     from tegva.pipeline.checks.running import check as check
     from tegva.pipeline.estimate import estimate as estimate
@@ -30,8 +31,10 @@ __version__ = "0.1.0"
 
 @when_imported("gymnasium")  # whichever is imported first; a program that only reads a dataset never loads Gymnasium
 def _register_environment(gymnasium: ModuleType) -> None:
-    if (name := "tegva/IncidentResponse-v0") not in gymnasium.registry:
-        gymnasium.register(name, "tegva.environment.incident_response:IncidentResponseEnv")
+    versions = {"v0": "incident_response:IncidentResponseEnv", "v1": "flat:FlatIncidentResponseEnv"}
+    for version, place in versions.items():
+        if (name := f"tegva/IncidentResponse-{version}") not in gymnasium.registry:
+            gymnasium.register(name, f"tegva.environment.{place}")
 
 
 # Imported on first use, so that `tegva --help` starts at once.
@@ -48,6 +51,7 @@ _PUBLIC = {
     "stats": "tegva.statistics.figures",
     "compare": "tegva.statistics.comparison",
     "sweep": "tegva.sweeps.running",
+    "learn": "tegva.learning.running",
     "explain": "tegva.report.explain.choosing",
     "simulate": "tegva.report.trajectories",
     "replay": "tegva.report.trajectories",

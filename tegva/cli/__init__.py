@@ -16,10 +16,11 @@ COMMANDS = {
     "compare": "Show what a changed recipe did.",
     "sweep": "Build and compare every combination of some recipe values.",
     "explain": "Tell one decision as a story.",
-    "export": "Write a dataset as npz, HDF5, Parquet or split lists.",
+    "export": "Write a dataset as npz, HDF5, Parquet, Minari or split lists.",
     "datasheet": "Write a build's datasheet.",
     "evaluate": "Score the paper's baselines, and your model beside them.",
     "play": "Score rules and policies on whole episodes.",
+    "learn": "Improve on the best playbook from tegva's own labels.",
     "simulate": "Run the plant alone, or replay an episode.",
     "recipe": "Print a commented recipe, to edit.",
 }
@@ -30,6 +31,7 @@ COMMAND_GROUPS = {
 AFTER_CTRL_C = {
     "build": "Finished parts are kept: run the same command again to go on.\n"
     "To settle for fewer episodes, such as those that the build had before, give their number in --episodes.",
+    "learn": "Finished work is kept: run the same command again to go on.",
     "sweep": "Finished parts and scores are kept: run the same command again to go on.",
 }
 

@@ -1,0 +1,57 @@
+"""`tegva learn`."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from tegva.cli.options import Repeated
+
+
+def learn(
+    dest: str,
+    /,
+    *,
+    recipe: str = "stress",
+    assignments: Annotated[Repeated, Parameter(name="--set")] = (),
+    rounds: int | None = None,
+    episodes: int | None = None,
+    first_seed: int | None = None,
+    kernel: str | None = None,
+    workers: int = 1,
+) -> None:
+    """Improve on the frugal playbook from tegva's own labels. `tegva play --load DEST` plays the result.
+
+    Parameters
+    ----------
+    dest
+        A new folder, or one to resume or to add rounds to.
+    recipe
+        natural, stress, attack or a recipe file.
+    assignments
+        KEY=VALUE, to change the recipe. May be repeated.
+    rounds
+        How often to label, fit and try. By default 3.
+    episodes
+        How many are labelled in a round. By default 1,200, and 600 with attacks.
+    first_seed
+        By default one beyond the seeds of any build.
+    kernel
+        Run the process on the authors' kernel, in this file.
+    workers
+        Processes to work on.
+    """
+    from tegva.learning import running
+    from tegva.recipe import parse_overrides
+
+    policy = running.learn(
+        dest,
+        recipe,
+        overrides=parse_overrides(assignments),
+        rounds=running.ROUNDS if rounds is None else rounds,
+        episodes=episodes,
+        first_seed=running.FIRST_SEED if first_seed is None else first_seed,
+        kernel=kernel,
+        workers=workers,
+        progress=True,
+    )
+    print(policy)

@@ -1,0 +1,1 @@
+"""Policy improvement from tegva's own labels."""

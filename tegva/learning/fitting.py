@@ -1,0 +1,88 @@
+"""From labelled trials to the departures whose gain is clear.
+
+Half of the episodes suggest rules and the other half judge them, and then the halves change places.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.tree import DecisionTreeRegressor
+
+from tegva.learning.policy import Departure
+from tegva.simulation.trials import FACT_NAMES
+from tegva.vocabulary import TOOLS
+
+FEWEST_EPISODES = 15  # that a rule is suggested by, and again that it is judged on
+STANDARD_ERRORS = 2.0
+LEAST_GAIN = 0.05  # points
+DEEPEST, MOST_LEAVES = 6, 8
+# A rule changes these itself, so it would go on firing in states that no label has seen.
+OWN_EFFECTS = ("at_work", "completed", "planned")
+
+Ranges = dict[str, tuple[float | None, float | None]]
+
+
+def clear_departures(trials: np.ndarray) -> tuple[Departure, ...]:
+    found = []
+    for tool, drops in np.unique(trials[["tool", "drops"]]).tolist():
+        own = trials[(trials["tool"] == tool) & (trials["drops"] == drops)]
+        for half in (0, 1):
+            suggesting, judging = own[own["seed"] % 2 == half], own[own["seed"] % 2 != half]
+            for where in _promising(suggesting):
+                gain, error = _mean_gain(judging[matches(where, judging["facts"])])
+                if gain - STANDARD_ERRORS * error > LEAST_GAIN:
+                    found.append(Departure(tool=TOOLS[tool], drops=drops, where=where, gain=round(gain, 2)))
+    return tuple(found)
+
+
+def matches(where: Ranges, facts: np.ndarray) -> np.ndarray:
+    rows = np.ones(len(facts), bool)
+    for name, (above, at_most) in where.items():
+        values = facts[:, FACT_NAMES.index(name)]
+        rows &= values > np.float32(-np.inf if above is None else above)
+        rows &= values <= np.float32(np.inf if at_most is None else at_most)
+    return rows
+
+
+def _mean_gain(trials: np.ndarray) -> tuple[float, float]:
+    """And its standard error, over episodes."""
+    episodes, episode = np.unique(trials["seed"], return_inverse=True)
+    if len(episodes) < FEWEST_EPISODES:
+        return 0.0, np.inf
+    mean = float(trials["gain"].mean())
+    residuals = np.bincount(episode, trials["gain"] - mean)
+    return mean, float(np.sqrt((residuals**2).sum() * len(episodes) / (len(episodes) - 1)) / len(trials))
+
+
+def _promising(trials: np.ndarray) -> Iterator[Ranges]:
+    """Boosting smooths the labels, in which a trip is a jump of 100. A small tree then outlines where they gain."""
+    if len(np.unique(trials["seed"][trials["gain"] > LEAST_GAIN])) < FEWEST_EPISODES / 3:
+        return
+    facts = trials["facts"]
+    booster = HistGradientBoostingRegressor(
+        max_iter=40, max_depth=DEEPEST, min_samples_leaf=40, l2_regularization=20, early_stopping=False, random_state=0
+    )
+    smooth = booster.fit(facts, trials["gain"]).predict(facts)
+    outline = DecisionTreeRegressor(
+        max_depth=DEEPEST, max_leaf_nodes=MOST_LEAVES, min_samples_leaf=2 * FEWEST_EPISODES, random_state=0
+    ).fit(facts, np.maximum(smooth, -1))
+    for where in _leaves(outline.tree_, 0, {}):
+        inside = trials[matches(where, facts)]
+        gain, error = _mean_gain(inside)
+        if gain - error > LEAST_GAIN:
+            for name in OWN_EFFECTS:
+                usual = float(np.quantile(inside["facts"][:, FACT_NAMES.index(name)], 0.8, method="lower"))
+                where = where | {name: (where.get(name, (None,))[0], usual)}
+            yield where
+
+
+def _leaves(tree: Any, node: int, where: Ranges) -> Iterator[Ranges]:
+    if tree.children_left[node] < 0:
+        yield where
+        return
+    name, threshold = FACT_NAMES[tree.feature[node]], round(float(tree.threshold[node]), 4)
+    above, at_most = where.get(name, (None, None))
+    yield from _leaves(tree, tree.children_left[node], where | {name: (above, threshold)})
+    yield from _leaves(tree, tree.children_right[node], where | {name: (threshold, at_most)})

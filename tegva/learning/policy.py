@@ -1,0 +1,104 @@
+"""A learned policy: a playbook, and the rules by which it departs from it. It is stored as readable JSON."""
+
+import math
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from tegva.errors import InputError
+from tegva.simulation.moves import Plan
+from tegva.simulation.trials import DEPARTURES, FACT_NAMES
+from tegva.simulation.view import View
+from tegva.vocabulary import PLAYBOOKS, TOOLS
+
+POLICY_FILE = "policy.json"
+MOST_ROUNDS, MOST_RULES = DEPARTURES["round_ends"].shape[0], DEPARTURES["rules"].shape[0]
+MOST_CONDITIONS = DEPARTURES["rules"].base["column"].shape[0]
+
+
+class Departure(BaseModel):
+    """It adds its tool to the plan, or drops a plan that begins with it, where each fact lies in its range."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    tool: str
+    drops: bool
+    where: dict[str, tuple[float | None, float | None]] = Field(max_length=MOST_CONDITIONS)  # above, and at most
+    gain: float  # in cost points, on episodes that had no part in choosing the ranges
+
+    def __str__(self) -> str:
+        bounds = [
+            f"{name} {sign} {bound:g}"
+            for name, limits in self.where.items()
+            for sign, bound in zip((">", "<="), limits, strict=True)
+            if bound is not None
+        ]
+        return f"{self.gain:+6.1f}  {'wait with' if self.drops else 'add'} {self.tool} if {', '.join(bounds)}"
+
+
+class LearnedPolicy(BaseModel):
+    """Call it with a view, and it gives a plan."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format: Literal["tegva-policy/1"] = "tegva-policy/1"
+    playbook: str = "frugal"
+    rounds: tuple[tuple[Departure, ...], ...] = Field(default=(), max_length=MOST_ROUNDS)
+    seeds: tuple[int, int] = (0, 0)  # it has seen those from the first up to the second
+
+    @model_validator(mode="after")
+    def _fits_the_simulator(self) -> Self:
+        rules = [rule for each in self.rounds for rule in each]
+        unknown = {self.playbook} - {*PLAYBOOKS}
+        unknown |= {rule.tool for rule in rules} - {*TOOLS} | {name for rule in rules for name in rule.where} - {
+            *FACT_NAMES
+        }
+        if unknown:
+            raise ValueError(f"this tegva does not know {', '.join(sorted(unknown))}")
+        if len(rules) > MOST_RULES:
+            raise ValueError(f"it has more than {MOST_RULES} rules")
+        return self
+
+    @cached_property
+    def departures(self) -> bytes:
+        record = np.zeros((), DEPARTURES)
+        record["rounds"] = len(self.rounds)
+        record["round_ends"][: len(self.rounds)] = np.cumsum(list(map(len, self.rounds)))
+        for row, rule in zip(record["rules"], (rule for each in self.rounds for rule in each), strict=False):
+            row["tool"], row["drops"], row["gain"] = TOOLS.index(rule.tool), rule.drops, rule.gain
+            row["conditions"] = len(rule.where)
+            for index, (name, (above, at_most)) in enumerate(rule.where.items()):
+                row["column"][index] = FACT_NAMES.index(name)
+                row["above"][index] = -math.inf if above is None else above
+                row["at_most"][index] = math.inf if at_most is None else at_most
+        return record.tobytes()
+
+    def __call__(self, view: View) -> Plan:
+        return view.playbook(self.playbook, self.departures)
+
+    def __str__(self) -> str:
+        lines = [f"{self.playbook}, with these departures and what each gains:"]
+        for number, rules in enumerate(self.rounds, 1):
+            lines += [f"Round {number}", *map(str, sorted(rules, key=lambda rule: -rule.gain))]
+        return "\n".join(lines) if self.rounds else f"{self.playbook}, from which no departure gained clearly"
+
+
+def policy_file(path: str | os.PathLike[str]) -> Path | None:
+    """If the path is that of a learned policy or of its folder."""
+    path = Path(path).expanduser()
+    file = path / POLICY_FILE if path.is_dir() else path
+    return file if file.suffix == ".json" and file.is_file() else None
+
+
+def load_policy(path: str | os.PathLike[str]) -> LearnedPolicy:
+    """What `tegva learn` wrote, from its folder or its policy.json."""
+    if not (file := policy_file(path)):
+        raise InputError(f"{path} holds no {POLICY_FILE}. `tegva learn` writes one after its first round.")
+    try:
+        return LearnedPolicy.model_validate_json(file.read_text("utf-8-sig"))
+    except (OSError, UnicodeError, ValidationError) as error:
+        raise InputError(f"{file} is not a learned policy: {error}\nRun `tegva learn` on its folder again.") from None

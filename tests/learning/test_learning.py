@@ -1,0 +1,89 @@
+"""Policy improvement: its labels against plain play, its fitting on planted gains, and the command."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import tegva
+from tegva.benchmark import load_policy, play
+from tegva.cli import main
+from tegva.errors import InputError
+from tegva.learning.fitting import clear_departures, matches
+from tegva.learning.policy import Departure, LearnedPolicy
+from tegva.recipe import load_recipe
+from tegva.simulation import trials as labelling
+from tegva.simulation.settings import Settings
+from tegva.simulation.trials import FACT_NAMES, TRIAL, episode_costs, trials
+from tegva.vocabulary import TOOLS
+
+FRUGAL = {"follow_up": "frugal", "replicates": 1, "incidents.duration": 3600, "horizon": 3600}
+MODULES = {"incidents.kind": {"io_module_fault": 1}, "incidents.module": {"recycle": 1}}
+CHECK = Departure(
+    tool="verify_sensor",
+    drops=False,
+    where={"in_group.recycle": (0.5, None), "at_work": (None, 0), "completed": (None, 0)},
+    gain=1,
+)
+WAIT = Departure(tool="replace_io_module", drops=True, where={"hours_stale": (None, 0.2)}, gain=1)
+
+
+def test_rollouts_and_play_follow_the_same_policy(tmp_path):
+    recipe, policy = load_recipe("stress", FRUGAL | MODULES), LearnedPolicy(rounds=((CHECK,), (WAIT,)))
+    (tmp_path / "policy.json").write_text(policy.model_dump_json())
+    results = play(recipe, load=tmp_path, rules=[], episodes=3)
+    compiled = episode_costs(replace(Settings(recipe), departures=policy.departures), range(501000, 501003))
+    np.testing.assert_allclose(results["episode_costs"]["learned"], compiled)
+    assert results["tool_use"]["learned"]["verify_sensor"] == 1
+    assert (
+        results["scores"]["learned"]["time_to_repair"]["mean"] >= results["scores"]["frugal"]["time_to_repair"]["mean"]
+    )
+    assert results["reads_hidden"] == ["seer"]
+
+
+def test_a_gain_is_against_the_policys_own_move(monkeypatch):
+    monkeypatch.setattr(labelling, "IF_NEW", 1)
+    only_effort = {f"costs.{name}": 0 for name in ("trip", "near_limit", "lost_production", "backup")}
+    rows = trials(Settings(load_recipe("stress", FRUGAL | MODULES | only_effort)), [501000])
+    np.testing.assert_allclose(rows["gain"][rows["tool"] == TOOLS.index("escalate")], -0.2 * 20, rtol=1e-6)
+    assert rows["drops"].any() and (rows["facts"][rows["drops"], FACT_NAMES.index("plan_size")] > 0).all()
+
+
+def noisy_trials(seed, gain):
+    random, rows = np.random.default_rng(seed), np.zeros(6000, TRIAL)
+    rows["seed"], rows["facts"][:, :8] = np.arange(len(rows)) // 3, random.integers(2, size=(len(rows), 8))
+    planted = rows["facts"][:, :2].all(axis=1)
+    rows["gain"] = gain * planted - 2 + 100 * random.choice([-1, 0, 1], len(rows), p=[0.02, 0.96, 0.02])
+    return rows, planted
+
+
+def test_a_planted_gain_is_found_and_noise_is_not():
+    rows, planted = noisy_trials(0, 8)
+    chosen = np.any([matches(rule.where, rows["facts"]) for rule in clear_departures(rows)], axis=0)
+    assert chosen[planted].mean() > 0.9 and not chosen[~planted].any()
+    assert clear_departures(noisy_trials(0, 0)[0]) == ()
+
+
+def test_a_policy_is_not_scored_on_its_own_seeds_and_a_damaged_one_is_explained(tmp_path):
+    (tmp_path / "policy.json").write_text(LearnedPolicy(seeds=(500900, 501001)).model_dump_json())
+    with pytest.raises(InputError, match="--first-seed 501001"):
+        play("stress", load=tmp_path)
+    (tmp_path / "policy.json").write_text(LearnedPolicy(rounds=((CHECK,),)).model_dump_json().replace("at_work", "x"))
+    with pytest.raises(InputError, match="does not know x"):
+        load_policy(tmp_path)
+
+
+@pytest.mark.long
+def test_the_command_finds_a_free_gain_resumes_and_refuses_other_settings(tmp_path, capsys):
+    """Effort is free and modules are slow, so more replacements at once can only help."""
+    world = {"costs.effort": 0, "incidents.kind": "{io_module_fault=1}", "incidents.module": "{reactor=1}"}
+    command = ["learn", str(tmp_path), "--episodes=150", "--rounds=1", *(f"--set={k}={v}" for k, v in world.items())]
+    main(command)
+    first = (tmp_path / "policy.json").read_bytes()
+    assert "add replace_io_module" in capsys.readouterr().out
+    (tmp_path / "policy.json").unlink()
+    (tmp_path / "work" / "trials-1-100.npy").unlink()
+    main(command)
+    assert (tmp_path / "policy.json").read_bytes() == first
+    with pytest.raises(InputError, match=r"costs\.effort: 0 -> 0\.2"):
+        tegva.learn(tmp_path, episodes=150)
