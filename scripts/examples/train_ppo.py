@@ -1,44 +1,40 @@
-"""Trains sb3-contrib's MaskablePPO on the environment, then scores it beside the playbooks on unseen episodes."""
+"""Online: trains sb3-contrib's MaskablePPO on the flat observation, and scores it on unseen episodes."""
 
 import argparse
 
 import gymnasium
 import numpy as np
+import torch
 from sb3_contrib import MaskablePPO
-from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
 
 from tegva import benchmark
-from tegva.vocabulary import PAYLOAD_WIDTH, Kind
 
-KINDS = (Kind.ALERT, Kind.LINK_HEALTH, Kind.TRACE_LINK, Kind.OPERATOR_REPORT, Kind.RECEIPT)
-FEATURES = gymnasium.spaces.Box(0, 1, (len(KINDS) * PAYLOAD_WIDTH,))
-
-
-def features(observation: dict[str, np.ndarray]) -> np.ndarray:
-    """Which of each kind's flags are set in any valid item."""
-    pooled = [observation["payload"][observation["kind"] == kind].max(axis=0, initial=0) for kind in KINDS]
-    return np.concatenate(pooled).clip(0, 1)
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--recipe", default="stress")
+parser.add_argument("--steps", type=int, default=300_000)
+parser.add_argument("--episodes", type=int, default=200, help="to score on")
+options = parser.parse_args()
+torch.set_num_threads(1)
 
 
 def make_env() -> gymnasium.Env:
-    env = gymnasium.make("tegva/IncidentResponse-v0", recipe="stress")
-    return gymnasium.wrappers.TransformObservation(env, features, FEATURES)
+    return gymnasium.make("tegva/IncidentResponse-v1", recipe=options.recipe, mask="candidates")
 
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--steps", type=int, default=10_000)
-parser.add_argument("--episodes", type=int, default=10, help="to score on")
-options = parser.parse_args()
-
-envs = VecNormalize(DummyVecEnv([make_env] * 4), norm_obs=False)
-model = MaskablePPO("MlpPolicy", envs, n_steps=256, batch_size=256, learning_rate=1e-3, seed=0)
+envs = VecNormalize(make_vec_env(make_env, 8, seed=None), norm_obs=False, gamma=0.995)
+model = MaskablePPO("MlpPolicy", envs, n_steps=512, batch_size=512, n_epochs=4, learning_rate=1e-3, gamma=0.995)
+model.policy.action_net.bias.data[-1] += 4  # most wake-ups call for nothing, so exploration starts near that
 model.learn(options.steps)
 
 
-def ppo(observation: dict[str, np.ndarray], env: gymnasium.Env) -> np.ndarray:
-    return model.predict(features(observation), action_masks=env.action_masks(), deterministic=True)[0]
+def ppo(view) -> np.ndarray:
+    observation = torch.tensor(view.observation[None])
+    with torch.no_grad():
+        return model.policy.get_distribution(observation, view.candidate_mask).distribution.probs[0].numpy()
 
 
-results = benchmark.play("stress", rules=["do_nothing"], policies={"ppo": ppo}, episodes=options.episodes)
+results = benchmark.play(options.recipe, rules=["do_nothing"], policies={"ppo": ppo}, episodes=options.episodes)
 for name, score in results["scores"].items():
     print("{name}: cost {mean:.1f} [{low:.1f}, {high:.1f}]".format(name=name, **score["cost"]))
