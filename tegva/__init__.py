@@ -1,5 +1,6 @@
 """Generate and read the TE-GvA dataset of gather-or-act decisions."""
 
+import warnings
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -35,6 +36,8 @@ def _register_environment(gymnasium: ModuleType) -> None:
     for version, place in versions.items():
         if (name := f"tegva/IncidentResponse-{version}") not in gymnasium.registry:
             gymnasium.register(name, f"tegva.environment.{place}")
+    # Gymnasium takes a later number for a replacement, but both versions stay.
+    warnings.filterwarnings("ignore", ".*tegva/IncidentResponse-v0 is out of date", DeprecationWarning)
 
 
 # Imported on first use, so that `tegva --help` starts at once.

@@ -1,8 +1,8 @@
-"""Rewrite the datasheets of the two full-size sets under datasheet/.
+"""Rewrite the datasheets of the full-size sets under datasheet/.
 
     python scripts/upkeep/write_datasheets.py FOLDER [--kernel PATH]
 
-The sets are built as FOLDER/natural and FOLDER/stress, unless they are there already.
+The sets are built as FOLDER/natural, FOLDER/stress and FOLDER/attack, unless they are there already.
 """
 
 import argparse
@@ -19,6 +19,7 @@ AIM = (
 PURPOSES = {
     "natural": AIM + "This is the paper's headline distribution of incidents, regenerated.",
     "stress": AIM + "This set regenerates the paper's oversampling of incidents in which that choice decides a trip.",
+    "attack": AIM + "This set adds an attacker who imitates each fault, forges evidence and comes back after a repair.",
 }
 
 

@@ -34,7 +34,7 @@ FLAT = record(
     links=(LINK_FACTS, (len(LINKS),)),
     channels=(numbers("reading", "stale", "deviates"), (CHANNELS,)),
 )
-_MEMBERS = {"groups": GROUPS, "links": LINKS, "channels": MEASUREMENTS, "operator_says": CAUSES}
+_MEMBERS = {"groups": GROUPS, "in_group": GROUPS, "links": LINKS, "channels": MEASUREMENTS, "operator_says": CAUSES}
 
 
 def names_of(dtype: np.dtype, prefix: str = "") -> Iterator[str]:

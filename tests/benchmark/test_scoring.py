@@ -18,6 +18,7 @@ def scorer_of(sizes, observe, cost, p_trip, seed):
         seed=np.array(seed),
         ambiguous=np.array(seed) % 2 == 0,
         backup_available=np.array(seed) % 3 == 0,
+        by_attack={},
     )
     return Scorer(sample, "belief")
 

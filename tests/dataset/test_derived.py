@@ -107,7 +107,7 @@ def test_pandas_reads_each_table_with_readable_names(random_build, raw, everythi
     assert list(frames["arrivals"].finding[:5]) == ["deviation", "loss", "healthy", "disturbance", "19 wrong"]
     assert frames["arrivals"].measurement[0] == "stripper_underflow_H_concentration"
     assert frames["arrivals"].measurement[1:6].isna().all()
-    assert [list(names) for names in frames["wakeups"].inadmissible[:2]] == [[], list(v.ACTION_NAMES)]
+    assert [list(names) for names in frames["wakeups"].inadmissible[:2]] == [[], list(v.PUBLISHED.actions)]
     assert "alert|tick" in set(frames["wakeups"].reasons)
     assert set(frames["rollouts"].trip_reason) == {"none", "high reactor pressure", "high stripper level"}
     candidates = frames["candidates"].query("split == 'val'")

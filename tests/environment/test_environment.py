@@ -82,6 +82,7 @@ def test_importing_tegva_leaves_gymnasium_alone():
 def test_it_passes_gymnasiums_checker_without_a_warning(actions_per_step):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
+        warnings.filterwarnings("ignore", ".*v0 is out of date")  # as tegva does: Gymnasium says so since there is a v1
         check_env(make(actions_per_step=actions_per_step))
 
 

@@ -111,9 +111,8 @@ def writes_to(dtype, place):
         if kind.names:
             yield from writes_to(kind, field)
         else:
-            entry = (
-                field + (str([size - 1 for size in kind.shape]) if kind.shape else "") + ".key" * bool(kind.base.names)
-            )
+            entry = field + (str([size - 1 for size in kind.shape]) if kind.shape else "")
+            entry += f".{kind.base.names[0]}" if kind.base.names else ""
             yield f"{entry} = {'not ' if kind.kind == 'b' else '1 + '}{entry}", f"changed {field},"
 
 

@@ -10,7 +10,7 @@ from tegva.cli import main
 from tegva.errors import InputError, TegvaError
 from tegva.recipe import load_recipe, recipe_text
 from tegva.simulation.answers import chances_of
-from tegva.vocabulary import ACTION_NAMES
+from tegva.vocabulary import ACTION_NAMES, PUBLISHED
 from tests.pipeline.helpers import assert_same_build, build
 from tests.simulating import simulate
 
@@ -127,13 +127,13 @@ def test_playbooks_mix_by_weight(tmp_path):
     ],
 )
 def test_answers(answer, expected):
-    assert chances_of(answer, ACTION_NAMES) == expected
+    assert chances_of(answer, PUBLISHED.actions) == expected
 
 
 @pytest.mark.parametrize("answer", [{3: 0.5}, {3: -1, 4: 2}, {3: float("nan")}, [0.5, 0.5], 3.0, True, "trace"])
 def test_unusable_answers(answer):
     with pytest.raises(InputError):
-        chances_of(answer, ACTION_NAMES)
+        chances_of(answer, PUBLISHED.actions)
 
 
 def test_minari_reads_every_wakeup_and_the_environment_repeats_them(logged, tmp_path, monkeypatch):

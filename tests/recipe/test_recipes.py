@@ -9,7 +9,7 @@ from tegva.cli import main
 from tegva.errors import InputError
 from tegva.recipe import changed_settings, differences, load_recipe, parse_overrides, recipe_options, recipe_text
 from tegva.recipe.layers import leaves
-from tegva.vocabulary import MEASUREMENTS
+from tegva.vocabulary import ATTACK_TOOLS, MEASUREMENTS
 
 PARTIAL = """\
 base = "stress"  # für später
@@ -170,7 +170,10 @@ def test_a_printed_recipe_is_whole_and_equals_its_name(tmp_path, capsys, name):
     main(["recipe", name])
     text = capsys.readouterr().out
     assert "# chance that the episode has no backup channel" in text
-    assert tomllib.loads(text) == load_recipe(name).model_dump(mode="json")
+    printed, attack = tomllib.loads(text), load_recipe("attack").model_dump(mode="json")
+    for tool in ATTACK_TOOLS:  # there for whoever edits attacks.share
+        assert printed["tools"].pop(tool) == attack["tools"][tool]
+    assert printed == load_recipe(name).model_dump(mode="json")
     assert not differences(load_recipe(saved(tmp_path, text)), load_recipe(name))
 
 

@@ -86,7 +86,8 @@ def test_the_command_writes_the_same_table_as_csv_and_parquet(tmp_path, capsys):
     report = json.loads(capsys.readouterr().out.splitlines()[-1])
     text, binary = pd.read_csv(tmp_path / "run.csv"), pd.read_parquet(tmp_path / "run.parquet")
     pd.testing.assert_frame_equal(text, binary, check_dtype=False)
-    assert text.shape[1] == 2 + 41 + 41 + 12 + 1
+    assert text.shape[1] == 2 + 41 + 41 + 12 + 2
+    assert list(text)[-2:] == ["event", "active"]
     assert {"field.reactor_temperature [degC]", "valve.purge_valve [%]"} <= set(text)
     assert text.iloc[-1][["time [s]", "event"]].tolist() == [
         report["trip"]["time"],

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tegva.recipe import load_recipe
-from tegva.vocabulary import TARGETS, TOOLS, Cause
+from tegva.vocabulary import PUBLISHED, TARGETS, Cause
 from tegva.world.scenario import look_alikes, priors, sample_scenario
 from tegva.world.tape import draw_tape
 from tests.simulating import prepare
@@ -63,7 +63,7 @@ def test_tapes_hold_the_published_draws_in_the_published_order(entropy):
             assert window["report_delay"].flat[link] == pytest.approx(delay, rel=1e-13)
 
     root = int(durations.integers(2**63 - 1))
-    for tool, name in enumerate(TOOLS):
+    for tool, name in enumerate(PUBLISHED.tools):
         normals = np.random.default_rng([root, zlib.crc32(name.encode())]).normal(size=40)
         np.testing.assert_array_equal(tape.tools["duration_normal"][:, tool], normals)
     uniforms = np.random.default_rng([root, zlib.crc32(b"trace_link:accuracy")]).random(40)
