@@ -59,7 +59,7 @@ def play_episode(policy: Policy, env: IncidentResponseEnv, seed: int, remarks: R
     observation, _ = env.reset(seed=seed)
     if hasattr(policy, "reset"):
         policy.reset()
-    seat, draws, takes_view = Seat(env, remarks), answer_draws(seed), _takes_one_argument(policy)
+    seat, draws, takes_view = Seat(env, remarks), answer_draws(seed), _takes_view(policy)
     while not (run := env._started()).over:
         mask = run.view().mask.copy()  # the policy may write in it
         try:
@@ -79,10 +79,11 @@ def play_episode(policy: Policy, env: IncidentResponseEnv, seed: int, remarks: R
     return run
 
 
-def _takes_one_argument(policy: Policy) -> bool:
-    parameters = inspect.signature(policy).parameters.values()
+def _takes_view(policy: Policy) -> bool:
+    """If it could take two arguments, the name of the first says so, as in `lambda view, limit=3: ...`."""
+    signature = inspect.signature(policy)
     try:
-        inspect.Signature(list(parameters)).bind(None, None)
+        signature.bind(None, None)
     except TypeError:
         return True
-    return False
+    return next(iter(signature.parameters)) == "view"

@@ -68,7 +68,7 @@ def _promising(trials: np.ndarray) -> Iterator[Ranges]:
     outline = DecisionTreeRegressor(
         max_depth=DEEPEST, max_leaf_nodes=MOST_LEAVES, min_samples_leaf=2 * FEWEST_EPISODES, random_state=0
     ).fit(facts, np.maximum(smooth, -1))
-    for where in _leaves(outline.tree_, 0, {}):
+    for where in _gaining_branches(outline.tree_, 0, {}):
         inside = trials[matches(where, facts)]
         gain, error = _mean_gain(inside)
         if gain - error > LEAST_GAIN:
@@ -78,11 +78,18 @@ def _promising(trials: np.ndarray) -> Iterator[Ranges]:
             yield where
 
 
-def _leaves(tree: Any, node: int, where: Ranges) -> Iterator[Ranges]:
+def _least_gain(tree: Any, node: int) -> float:
     if tree.children_left[node] < 0:
+        return float(tree.value[node].item())
+    return min(_least_gain(tree, tree.children_left[node]), _least_gain(tree, tree.children_right[node]))
+
+
+def _gaining_branches(tree: Any, node: int, where: Ranges) -> Iterator[Ranges]:
+    """Leaves that gain alike stay together, since one alone has too few episodes to pass."""
+    if _least_gain(tree, node) > max(LEAST_GAIN, tree.value[node].item() / 2):
         yield where
-        return
-    name, threshold = FACT_NAMES[tree.feature[node]], round(float(tree.threshold[node]), 4)
-    above, at_most = where.get(name, (None, None))
-    yield from _leaves(tree, tree.children_left[node], where | {name: (above, threshold)})
-    yield from _leaves(tree, tree.children_right[node], where | {name: (threshold, at_most)})
+    elif tree.children_left[node] >= 0:
+        name, threshold = FACT_NAMES[tree.feature[node]], round(float(tree.threshold[node]), 4)
+        above, at_most = where.get(name, (None, None))
+        yield from _gaining_branches(tree, tree.children_left[node], where | {name: (above, threshold)})
+        yield from _gaining_branches(tree, tree.children_right[node], where | {name: (threshold, at_most)})

@@ -49,7 +49,7 @@ def episode_costs(settings: Settings, seeds: Iterable[int]) -> np.ndarray:
 
 def trials(settings: Settings, seeds: Iterable[int]) -> np.ndarray:
     """TRIAL rows. A gain is the belief cost of the policy's own move less the other's. The policy follows both."""
-    engine = start_engine(settings)
+    engine = start_engine(replace(settings, departures=settings.departures or bytes(DEPARTURES.itemsize)))
     brancher = Brancher(engine)
     return np.concatenate([np.empty(0, TRIAL), *(rows for seed in seeds for rows in _episode(engine, brancher, seed))])
 
@@ -67,14 +67,11 @@ def _episode(engine: Engine, brancher: Brancher, seed: int) -> list[np.ndarray]:
             situation = values[:, _TIMELESS].tobytes()
             if draws.random() < (IF_SEEN if situation in seen else IF_NEW):
                 rows = np.zeros(count, TRIAL)
-                rows["seed"], rows["step"], rows["facts"], rows["drops"] = (
-                    seed,
-                    episode.step,
-                    values,
-                    moves[:count] == DROP,
-                )
+                rows["seed"], rows["step"] = seed, episode.step
+                rows["facts"], rows["drops"] = values, moves[:count] == DROP
                 rows["tool"] = [ACTIONS[plan[0].action if move == DROP else move].tool for move in moves[:count]]
-                points.append(_weighty(position.decision_point(FIRST_TRIAL + np.append(OWN, moves[:count]))))
+                point = position.decision_point(moves[:0])  # the moves cite for themselves
+                points.append(_weighty(replace(point, candidates=FIRST_TRIAL + np.append(OWN, moves[:count]))))
                 tables.append(rows)
             seen.add(situation)
         for proposal in plan:

@@ -257,13 +257,14 @@ def test_an_episode_may_end_before_its_first_wakeup():
 
 
 def test_the_examples_in_the_docs_run(capsys):
-    page = (Path(__file__).parents[2] / "docs" / "guides" / "environment.md").read_text(encoding="utf-8")
+    guides = Path(__file__).parents[2] / "docs" / "guides"
+    page = "".join((guides / name).read_text(encoding="utf-8") for name in ("environment.md", "policies.md"))
     names = {}
     for example in re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL):
         exec(example, names)
     assert "trace_link(sensor:reactor)" in capsys.readouterr().out
-    scores = tegva.benchmark.play("stress", rules=[], policies={"cautious": names["cautious"]}, episodes=2)["scores"]
-    assert scores["cautious"]["actions"]["mean"] > 0
+    scores = tegva.benchmark.play("stress", rules=[], policies={"hesitant": names["hesitant"]}, episodes=2)["scores"]
+    assert scores["hesitant"]["actions"]["mean"] > 0
 
 
 @pytest.mark.parametrize("mode", ["sync", pytest.param("async", marks=pytest.mark.long)])
