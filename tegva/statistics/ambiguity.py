@@ -18,12 +18,12 @@ def belief_figures(pool: Pool) -> Figures:
     """What belief labels change."""
     hindsight, belief = pool.hindsight, pool.belief
     regret = belief.regret_of(hindsight)
-    observation = pool.candidates["action"][belief.cheapest(belief.observe)[belief.gather == 1]]
+    observation = belief.cheapest(belief.observe)[belief.gather == 1]
     return {
         **gathering_figures(pool),
         "gather_only_under_belief_share": mean(belief.gather * (1 - hindsight.gather)),
         "gather_only_under_hindsight_share": mean(hindsight.gather * (1 - belief.gather)),
-        "belief.trace_share_of_optimal_observations": mean(ACTION_TOOL[observation] == Tool.TRACE_LINK),
+        "belief.trace_share_of_optimal_observations": mean(action_classes(pool)["trace_pair"][observation]),
         "belief_regret_of_hindsight_best.mean": mean(regret),
         "belief_regret_of_hindsight_best.q95": quantile(regret, 0.95),
         "belief_regret_of_hindsight_best.positive_share": mean(regret > TOLERANCE),
@@ -60,6 +60,7 @@ def twin_figures(pool: Pool) -> Figures:
     decisions = pool.decisions
     open_pool = pool.where(~decisions["twin_excluded"])
     separated = decisions["trace_separates_worlds"]
+    minutes_since_onset = decisions["since_onset"][decisions["since_onset"] >= 0] / 60
     return {
         "prior_link": mean(decisions["prior_link"]),
         "brier_of_prior": mean((decisions["prior_link"] - link_forecasts(pool)[1]) ** 2),
@@ -70,8 +71,8 @@ def twin_figures(pool: Pool) -> Figures:
         "not_excluded.windows_in_likelihood.median": median(open_pool.decisions["report_windows"]),
         "remembered_trace_separates_worlds_share": mean(separated),
         "remembered_trace_separates_worlds.twin_posterior.median": median(decisions["twin_posterior"][separated]),
-        "since_onset_min.lower_tercile_edge": quantile(decisions["since_onset"] / 60, 1 / 3),
-        "since_onset_min.upper_tercile_edge": quantile(decisions["since_onset"] / 60, 2 / 3),
+        "since_onset_min.lower_tercile_edge": quantile(minutes_since_onset, 1 / 3),
+        "since_onset_min.upper_tercile_edge": quantile(minutes_since_onset, 2 / 3),
         "belief.bootstrap.best_set_disjoint": mean(decisions["belief_best_set_disjoint"]),
         "belief.bootstrap.gather_flip": mean(decisions["belief_gather_flip"]),
     }
@@ -80,7 +81,9 @@ def twin_figures(pool: Pool) -> Figures:
 def likeliest_not_most_probable(pool: Pool) -> int:
     """In how many decisions the evidence favours the link and the posterior the other causes, or the reverse."""
     pool = pool.where(~pool.decisions["twin_excluded"])
-    return count(np.sign(pool.decisions["log_likelihood_ratio"]) * (link_forecasts(pool)[0] - 0.5) < 0)
+    ratio = pool.decisions["log_likelihood_ratio"]
+    favoured = np.sign(ratio) * (np.abs(ratio) > TOLERANCE)  # evidence that cancels can leave a rounding error
+    return count(favoured * (link_forecasts(pool)[0] - 0.5) < 0)
 
 
 def action_classes(pool: Pool) -> Arrays:
