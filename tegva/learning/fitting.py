@@ -11,11 +11,12 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 from tegva.learning.policy import Departure
-from tegva.simulation.trials import FACT_NAMES
+from tegva.simulation.trials import FACT_NAMES, FLEETING, KINDS
 from tegva.vocabulary import TOOLS
 
 FEWEST_EPISODES = 15  # that a rule is suggested by, and again that it is judged on
 STANDARD_ERRORS = 2.0
+UNSEEN_TRIPS = 0.5  # that a rule must be able to afford among the episodes that judge it
 LEAST_GAIN = 0.05  # points
 DEEPEST, MOST_LEAVES = 6, 8
 # A rule changes these itself, so it would go on firing in states that no label has seen.
@@ -24,16 +25,21 @@ OWN_EFFECTS = ("at_work", "completed", "planned")
 Ranges = dict[str, tuple[float | None, float | None]]
 
 
-def clear_departures(trials: np.ndarray) -> tuple[Departure, ...]:
+def clear_departures(trials: np.ndarray, trip_cost: float) -> tuple[Departure, ...]:
     found = []
-    for tool, drops in np.unique(trials[["tool", "drops"]]).tolist():
-        own = trials[(trials["tool"] == tool) & (trials["drops"] == drops)]
+    for tool, kind in np.unique(trials[["tool", "kind"]]).tolist():
+        own = trials[(trials["tool"] == tool) & (trials["kind"] == kind)]
+        if KINDS[kind] == "drop":  # its label is for dropping the plan for good, so its rule must not lapse
+            own["facts"][:, FLEETING] = 0
         for half in (0, 1):
             suggesting, judging = own[own["seed"] % 2 == half], own[own["seed"] % 2 != half]
             for where in _promising(suggesting):
-                gain, error = _mean_gain(judging[matches(where, judging["facts"])])
-                if gain - STANDARD_ERRORS * error > LEAST_GAIN:
-                    found.append(Departure(tool=TOOLS[tool], drops=drops, where=where, gain=round(gain, 2)))
+                inside = judging[matches(where, judging["facts"])]
+                gain, error = _mean_gain(inside)
+                # Few episodes may all be spared a rare trip, and then agree too well.
+                unseen = UNSEEN_TRIPS * trip_cost / max(1, len(np.unique(inside["seed"])))
+                if gain - max(STANDARD_ERRORS * error, unseen) > LEAST_GAIN:
+                    found.append(Departure(move=KINDS[kind], tool=TOOLS[tool], where=where, gain=round(gain, 2)))
     return tuple(found)
 
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from tegva.errors import InputError
 from tegva.simulation.moves import Plan
-from tegva.simulation.trials import DEPARTURES, FACT_NAMES
+from tegva.simulation.trials import DEPARTURES, FACT_NAMES, KINDS
 from tegva.simulation.view import View
 from tegva.vocabulary import PLAYBOOKS, TOOLS
 
@@ -21,12 +21,12 @@ MOST_CONDITIONS = DEPARTURES["rules"].base["column"].shape[0]
 
 
 class Departure(BaseModel):
-    """It adds its tool to the plan, or drops a plan that begins with it, where each fact lies in its range."""
+    """Where each fact is in its range, it adds its tool, trims its second copy or drops a plan that it begins."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+    move: str
     tool: str
-    drops: bool
     where: dict[str, tuple[float | None, float | None]] = Field(max_length=MOST_CONDITIONS)  # above, and at most
     gain: float  # in cost points, on episodes that had no part in choosing the ranges
 
@@ -37,7 +37,7 @@ class Departure(BaseModel):
             for sign, bound in zip((">", "<="), limits, strict=True)
             if bound is not None
         ]
-        return f"{self.gain:+6.1f}  {'wait with' if self.drops else 'add'} {self.tool} if {', '.join(bounds)}"
+        return f"{self.gain:+6.1f}  {self.move} {self.tool} if {', '.join(bounds)}"
 
 
 class LearnedPolicy(BaseModel):
@@ -54,9 +54,8 @@ class LearnedPolicy(BaseModel):
     def _fits_the_simulator(self) -> Self:
         rules = [rule for each in self.rounds for rule in each]
         unknown = {self.playbook} - {*PLAYBOOKS}
-        unknown |= {rule.tool for rule in rules} - {*TOOLS} | {name for rule in rules for name in rule.where} - {
-            *FACT_NAMES
-        }
+        for rule in rules:
+            unknown |= {rule.move} - {*KINDS} | {rule.tool} - {*TOOLS} | {*rule.where} - {*FACT_NAMES}
         if unknown:
             raise ValueError(f"this tegva does not know {', '.join(sorted(unknown))}")
         if len(rules) > MOST_RULES:
@@ -69,7 +68,7 @@ class LearnedPolicy(BaseModel):
         record["rounds"] = len(self.rounds)
         record["round_ends"][: len(self.rounds)] = np.cumsum(list(map(len, self.rounds)))
         for row, rule in zip(record["rules"], (rule for each in self.rounds for rule in each), strict=False):
-            row["tool"], row["drops"], row["gain"] = TOOLS.index(rule.tool), rule.drops, rule.gain
+            row["tool"], row["kind"], row["gain"] = TOOLS.index(rule.tool), KINDS.index(rule.move), rule.gain
             row["conditions"] = len(rule.where)
             for index, (name, (above, at_most)) in enumerate(rule.where.items()):
                 row["column"][index] = FACT_NAMES.index(name)

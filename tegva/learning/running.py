@@ -95,7 +95,8 @@ def learn(
     for number in range(1, rounds + 1):
         unused.append(kept(f"Round {number}: labelling", f"trials-{number}", trials, policy, sizes.seeds(number)))
         room = MOST_RULES - sum(map(len, policy.rounds))
-        rules = tuple(sorted(clear_departures(np.concatenate(unused)), key=lambda rule: -rule.gain)[:room])
+        clear = clear_departures(np.concatenate(unused), world.costs.trip)
+        rules = tuple(sorted(clear, key=lambda rule: -rule.gain)[:room])
         seen = (trying.start, sizes.seeds(number).stop)
         tried = LearnedPolicy(rounds=(*policy.rounds, rules), seeds=seen)
         new = kept(f"Round {number}: playing", f"costs-{number}", episode_costs, tried, trying) if rules else costs

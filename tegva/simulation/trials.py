@@ -15,8 +15,8 @@ from tegva.simulation.hidden import episode_cost
 from tegva.simulation.position import Position
 from tegva.simulation.settings import Settings
 from tegva.simulation.warming import start_engine
-from tegva.vocabulary import ACTIONS
-from tegva.world.departures import DROP, MOVE_FACTS, OWN, list_moves
+from tegva.world.departures import KINDS as KINDS
+from tegva.world.departures import MOVE, MOVE_FACTS, OWN, list_moves
 from tegva.world.engine import Engine, policy_address
 from tegva.world.episode import Episode
 from tegva.world.flat import names_of
@@ -26,14 +26,14 @@ from tegva.world.stepping import AtWakeup
 
 FACT_NAMES = tuple(names_of(MOVE_FACTS))
 TRIAL = np.dtype(
-    [("seed", "i8"), ("step", "i4"), ("tool", "i2"), ("drops", "?"), ("gain", "f4"), ("facts", "f4", len(FACT_NAMES))]
+    [("seed", "i8"), ("step", "i4"), ("tool", "i2"), ("kind", "i2"), ("gain", "f4"), ("facts", "f4", len(FACT_NAMES))]
 )
 TRIAL_STREAM = 49979687
 # A wake-up is labelled with one of these chances, by whether its situation is new to the episode.
 IF_NEW, IF_SEEN = 0.4, 0.02
 MOST_PER_EPISODE = 16
 LEAST_WEIGHT = 0.002  # of a world that is worth its rollouts
-_TIMELESS = [column for column, name in enumerate(FACT_NAMES) if not name.startswith(("hours", "last_deviation"))]
+FLEETING = np.array([name.startswith(("hours", "last_deviation", "deviations_in")) for name in FACT_NAMES])
 
 
 def episode_costs(settings: Settings, seeds: Iterable[int]) -> np.ndarray:
@@ -57,21 +57,20 @@ def trials(settings: Settings, seeds: Iterable[int]) -> np.ndarray:
 def _episode(engine: Engine, brancher: Brancher, seed: int) -> list[np.ndarray]:
     position, draws = Position.sampled(engine, seed), np.random.default_rng([seed, TRIAL_STREAM])
     episode, playbook = position.episode, policy_address(engine.recipe.follow_up)
-    moves, facts = np.zeros(DROP + 1, np.int64), np.zeros(DROP + 1, MOVE_FACTS)
+    moves, facts = np.zeros(OWN, MOVE), np.zeros(OWN, MOVE_FACTS)
     points: list[DecisionPoint] = []
     tables, seen = [], set()
     while len(points) < MOST_PER_EPISODE and position.advance():
         plan = episode.plan(playbook, engine.departures)
         if count := list_moves(episode.state.desk["defender"], episode.state.plan, moves, facts):
             values = facts[:count].view(np.float32).reshape(count, -1)
-            situation = values[:, _TIMELESS].tobytes()
+            situation = values[:, ~FLEETING].tobytes()
             if draws.random() < (IF_SEEN if situation in seen else IF_NEW):
                 rows = np.zeros(count, TRIAL)
                 rows["seed"], rows["step"] = seed, episode.step
-                rows["facts"], rows["drops"] = values, moves[:count] == DROP
-                rows["tool"] = [ACTIONS[plan[0].action if move == DROP else move].tool for move in moves[:count]]
-                point = position.decision_point(moves[:0])  # the moves cite for themselves
-                points.append(_weighty(replace(point, candidates=FIRST_TRIAL + np.append(OWN, moves[:count]))))
+                rows["facts"], rows["kind"], rows["tool"] = values, moves["kind"][:count], moves["tool"][:count]
+                point = position.decision_point(np.empty(0, np.int64))  # the moves cite for themselves
+                points.append(_weighty(replace(point, candidates=FIRST_TRIAL + np.append(OWN, moves["code"][:count]))))
                 tables.append(rows)
             seen.add(situation)
         for proposal in plan:

@@ -1,4 +1,4 @@
-"""A learned policy: a playbook, and rounds of rules that each add one action to its plan or drop the plan.
+"""A learned policy: a playbook, and rounds of rules that each add an action to its plan, trim the plan or drop it.
 
 It is compiled so that rollouts can follow it, and reads only the defender's record.
 """
@@ -27,17 +27,21 @@ from tegva.world.permissions import admissible
 from tegva.world.plans import append, cite, is_valid, new_citation, new_plan
 from tegva.world.rules import ACTION_PAIR, ACTION_RESPONDS, GROUP_CHANNEL_BITS
 
-# A move is an action to add, or one of these.
-DROP, OWN = len(ACTIONS), len(ACTIONS) + 1
+# A move is an action to add, or one of these. A trim leaves out the second copy of the plan's last action.
+TRIM, DROP, OWN = len(ACTIONS), len(ACTIONS) + 1, len(ACTIONS) + 2
+KINDS = ("add", "trim", "drop")
+FORGONE = 0  # the note in which a trial keeps one more than the action whose plans it drops
 GROUP_OF_TARGET = np.array(TARGET_GROUP)
 # The defender remembers nothing of the historian's readings, and a monitor is doing nothing.
 WORTH_ADDING = ~np.isin(ACTION_TOOL, (Tool.QUERY_HISTORIAN, Tool.MONITOR))
 
+MOVE = record(code="i8", kind="i2", tool="i2")
 MOVE_FACTS = record(
     overall=OVERALL_FACTS,
     group=GROUP_FACTS,
     link=LINK_FACTS,
     in_group=("f4", (len(GROUPS),)),
+    deviations_in=("f4", (len(GROUPS),)),
     **dict.fromkeys(("on_actuator_link", "channel", "channel_stale", "channel_deviates", "last_deviation"), "f4"),
     **dict.fromkeys(("at_work", "completed", "planned", "plan_size"), "f4"),
 )
@@ -96,6 +100,7 @@ def _note_move(defender: Record, plan: Record, action: int, suspects: int, facts
     note_link(defender, link, facts.link)
     for group in range(len(GROUPS)):
         facts.in_group[group] = group == GROUP_OF_TARGET[link]
+        facts.deviations_in[group] = is_valid(defender, memory.batches[group, 1])
     is_channel = channel >= 0 and GROUP_OF_TARGET[target] >= 0
     facts.on_actuator_link, facts.channel = link >= FIRST_ACTUATOR_LINK, channel + 1 if is_channel else 0
     facts.channel_stale = is_channel and has(memory.stale_channels, channel)
@@ -110,9 +115,22 @@ def _note_move(defender: Record, plan: Record, action: int, suspects: int, facts
     facts.plan_size = plan.size
 
 
+@compiled
+def _action_of(defender: Record, plan: Record, move: int, suspects: int) -> int:
+    """The action that a move is about, or -1 if the move cannot be made."""
+    if move == DROP:
+        return plan.actions[0] if plan.size else -1
+    if move == TRIM:
+        is_doubled = plan.size > 1 and plan.actions[plan.size - 1] == plan.actions[plan.size - 2]
+        return plan.actions[plan.size - 1] if is_doubled else -1
+    # The controller hides a drifting sensor, whose effects show in other groups.
+    in_doubt = has(suspects, ACTION_TARGET[move]) or ACTION_TOOL[move] == Tool.VERIFY_SENSOR.value
+    return move if WORTH_ADDING[move] and in_doubt and admissible(defender, move) else -1
+
+
 @inlined
-def _can_add(defender: Record, action: int, suspects: int) -> bool:
-    return WORTH_ADDING[action] and has(suspects, ACTION_TARGET[action]) and admissible(defender, action)
+def _kind_of(move: int) -> int:
+    return max(0, move - TRIM + 1)
 
 
 @compiled
@@ -133,6 +151,8 @@ def _cite_all_about(defender: Record, plan: Record, link: int) -> None:
 def _make_move(defender: Record, plan: Record, move: int, suspects: int) -> None:
     if move == DROP:
         new_plan(plan)
+    elif move == TRIM:
+        plan.size -= _action_of(defender, plan, move, suspects) >= 0
     elif move != OWN:
         _cite_all_about(defender, plan, _link_of(defender, ACTION_TARGET[move], suspects))
         if plan.draft.count or not ACTION_RESPONDS[move]:
@@ -153,13 +173,13 @@ def _best_move(rules: np.ndarray, defender: Record, plan: Record, suspects: int,
     best, best_gain, tools = OWN, 0.0, 0
     for index in range(len(rules)):
         tools |= 1 << rules[index].tool
-    for move in range(DROP + (plan.size > 0)):
-        action = plan.actions[0] if move == DROP else move
-        if has(tools, ACTION_TOOL[action]) and (move == DROP or _can_add(defender, action, suspects)):
+    for move in range(OWN):
+        action = _action_of(defender, plan, move, suspects)
+        if action >= 0 and has(tools, ACTION_TOOL[action]):
             _note_move(defender, plan, action, suspects, facts.named)
             for index in range(len(rules)):
                 rule = rules[index]
-                is_about = rule.tool == ACTION_TOOL[action] and rule.drops == (move == DROP)
+                is_about = rule.tool == ACTION_TOOL[action] and rule.kind == _kind_of(move)
                 if is_about and rule.gain > best_gain and _applies(rule, facts.values):
                     best, best_gain = move, rule.gain
     return best
@@ -173,19 +193,24 @@ def amend(departures: Record, defender: Record, plan: Record) -> None:
         end = departures.round_ends[number]
         _make_move(defender, plan, _best_move(departures.rules[first:end], defender, plan, suspects, facts), suspects)
         first = end
-    if plan.trial:
+    if plan.size and plan.trial - 1 == DROP:  # as a rule would, it drops the plan each time that it is made again
+        defender.notes[FORGONE] = plan.actions[0] + 1
+    if plan.size and defender.notes[FORGONE] == plan.actions[0] + 1:
+        new_plan(plan)
+    elif plan.trial:
         _make_move(defender, plan, plan.trial - 1, suspects)
-        plan.trial = 0
+    plan.trial = 0
 
 
 @entry_point
 def list_moves(defenders: np.ndarray, plans: np.ndarray, moves: np.ndarray, facts: np.ndarray) -> int:
-    """Fills in the moves that could change a plan, each with its MOVE_FACTS, and gives their number."""
+    """Fills in the MOVEs that could change a plan, each with its MOVE_FACTS, and gives their number."""
     defender, plan, suspects, count = defenders[0], plans[0], _suspects(defenders[0]), 0
-    for move in range(DROP + (plan.size > 0) if suspects else 0):
-        if move == DROP or _can_add(defender, move, suspects):
-            moves[count] = move
+    for move in range(OWN if suspects else 0):
+        action = _action_of(defender, plan, move, suspects)
+        if action >= 0:
+            moves[count].code, moves[count].kind, moves[count].tool = move, _kind_of(move), ACTION_TOOL[action]
             note_overall(defender, facts[count].overall)
-            _note_move(defender, plan, plan.actions[0] if move == DROP else move, suspects, facts[count])
+            _note_move(defender, plan, action, suspects, facts[count])
             count += 1
     return count

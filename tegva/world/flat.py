@@ -34,7 +34,8 @@ FLAT = record(
     links=(LINK_FACTS, (len(LINKS),)),
     channels=(numbers("reading", "stale", "deviates"), (CHANNELS,)),
 )
-_MEMBERS = {"groups": GROUPS, "in_group": GROUPS, "links": LINKS, "channels": MEASUREMENTS, "operator_says": CAUSES}
+_MEMBERS = {"links": LINKS, "channels": MEASUREMENTS, "operator_says": CAUSES}
+_MEMBERS |= dict.fromkeys(("groups", "in_group", "deviations_in"), GROUPS)
 
 
 def names_of(dtype: np.dtype, prefix: str = "") -> Iterator[str]:

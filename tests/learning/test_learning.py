@@ -14,18 +14,18 @@ from tegva.learning.policy import Departure, LearnedPolicy
 from tegva.recipe import load_recipe
 from tegva.simulation import trials as labelling
 from tegva.simulation.settings import Settings
-from tegva.simulation.trials import FACT_NAMES, TRIAL, episode_costs, trials
+from tegva.simulation.trials import KINDS, TRIAL, episode_costs, trials
 from tegva.vocabulary import TOOLS
 
 FRUGAL = {"follow_up": "frugal", "replicates": 1, "incidents.duration": 3600, "horizon": 3600}
 MODULES = {"incidents.kind": {"io_module_fault": 1}, "incidents.module": {"recycle": 1}}
 CHECK = Departure(
     tool="verify_sensor",
-    drops=False,
+    move="add",
     where={"in_group.recycle": (0.5, None), "at_work": (None, 0), "completed": (None, 0)},
     gain=1,
 )
-WAIT = Departure(tool="replace_io_module", drops=True, where={"hours_stale": (None, 0.2)}, gain=1)
+WAIT = Departure(tool="replace_io_module", move="drop", where={"hours_stale": (None, 0.2)}, gain=1)
 
 
 def test_rollouts_and_play_follow_the_same_policy(tmp_path):
@@ -46,7 +46,10 @@ def test_a_gain_is_against_the_policys_own_move(monkeypatch):
     only_effort = {f"costs.{name}": 0 for name in ("trip", "near_limit", "lost_production", "backup")}
     rows = trials(Settings(load_recipe("stress", FRUGAL | MODULES | only_effort)), [501000])
     np.testing.assert_allclose(rows["gain"][rows["tool"] == TOOLS.index("escalate")], -0.2 * 20, rtol=1e-6)
-    assert rows["drops"].any() and (rows["facts"][rows["drops"], FACT_NAMES.index("plan_size")] > 0).all()
+    replacing = rows[rows["tool"] == TOOLS.index("replace_io_module")]
+    for kind, saved in (("trim", 1), ("drop", 2)):  # of frugal's two replacements, and for good
+        gains = replacing["gain"][replacing["kind"] == KINDS.index(kind)]
+        assert gains[0] == pytest.approx(saved * 0.2 * 10, abs=0.1)
 
 
 def noisy_trials(seed, gain):
@@ -59,9 +62,9 @@ def noisy_trials(seed, gain):
 
 def test_a_planted_gain_is_found_and_noise_is_not():
     rows, planted = noisy_trials(0, 8)
-    chosen = np.any([matches(rule.where, rows["facts"]) for rule in clear_departures(rows)], axis=0)
+    chosen = np.any([matches(rule.where, rows["facts"]) for rule in clear_departures(rows, 100)], axis=0)
     assert chosen[planted].mean() > 0.9 and not chosen[~planted].any()
-    assert clear_departures(noisy_trials(0, 0)[0]) == ()
+    assert clear_departures(noisy_trials(0, 0)[0], 100) == ()
 
 
 def test_a_policy_is_not_scored_on_its_own_seeds_and_a_damaged_one_is_explained(tmp_path):
