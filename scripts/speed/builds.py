@@ -113,6 +113,16 @@ def published(folder: Path) -> None:
     against_peer("With numerics=published", folder / "timed", "--set", "numerics=published")
 
 
+def attack(folder: Path) -> None:
+    options = ("--episodes", EPISODES // 2, "--workers", 1)
+    costs = {"stress": [], "attack": []}
+    for name in [*costs] * 2:
+        result = build(folder / "timed", "--recipe", name, *options)
+        costs[name].append(result.per("rollouts", result.cpu) * 1e3)
+        print(f"{name}: {costs[name][-1]:.3f} ms of CPU a rollout; largest process {result.peak_bytes / 1e9:.2f} GB")
+    print(f"Attack against stress, per rollout: {sum(costs['attack']) / sum(costs['stress']):.2f}")
+
+
 def full_size(folder: Path) -> None:
     one = build(folder / "timed", "--recipe", "stress", "--workers", 1)
     stress, natural = (build(folder / name, "--recipe", name, "--workers", 2) for name in ("stress", "natural"))
@@ -164,6 +174,7 @@ SECTIONS = {
     "built-in": built_in,
     "kernel": kernel,
     "published": published,
+    "attack": attack,
     "full-size": full_size,
     "scale": scale,
     "sweep": sweep,
