@@ -32,7 +32,7 @@ def learn(
     rounds
         How often to label, fit and try. By default 3.
     episodes
-        How many are labelled in a round. By default 1,200, and 600 with attacks.
+        How many are labelled in a round. By default 4,000, and 2,000 with attacks.
     first_seed
         By default one beyond the seeds of any build.
     kernel

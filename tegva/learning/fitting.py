@@ -18,7 +18,8 @@ FEWEST_EPISODES = 15  # that a rule is suggested by, and again that it is judged
 STANDARD_ERRORS = 2.0
 UNSEEN_TRIPS = 0.5  # that a rule must be able to afford among the episodes that judge it
 LEAST_GAIN = 0.05  # points
-DEEPEST, MOST_LEAVES = 6, 8
+DEEPEST, MOST_LEAVES = 6, 12
+LARGEST_COUNTED = 25.0  # points
 # A rule changes these itself, so it would go on firing in states that no label has seen.
 OWN_EFFECTS = ("at_work", "completed", "planned")
 
@@ -62,18 +63,29 @@ def _mean_gain(trials: np.ndarray) -> tuple[float, float]:
     return mean, float(np.sqrt((residuals**2).sum() * len(episodes) / (len(episodes) - 1)) / len(trials))
 
 
-def _promising(trials: np.ndarray) -> Iterator[Ranges]:
-    """Boosting smooths the labels, in which a trip is a jump of 100. A small tree then outlines where they gain."""
-    if len(np.unique(trials["seed"][trials["gain"] > LEAST_GAIN])) < FEWEST_EPISODES / 3:
-        return
-    facts = trials["facts"]
+def _smoothed(trials: np.ndarray) -> np.ndarray:
+    """Losses are cut off, since it matters only where a move gains.
+
+    An added action seldom averts a trip, and boosting spreads that gain over like cases. One left out saves the same
+    effort each time, and boosting would smear its trips over the cases that are safe.
+    """
+    facts, gains = trials["facts"], trials["gain"]
+    if KINDS[trials["kind"][0]] != "add":
+        return np.clip(gains, -LARGEST_COUNTED, LARGEST_COUNTED)
     booster = HistGradientBoostingRegressor(
         max_iter=40, max_depth=DEEPEST, min_samples_leaf=40, l2_regularization=20, early_stopping=False, random_state=0
     )
-    smooth = booster.fit(facts, trials["gain"]).predict(facts)
+    return np.maximum(booster.fit(facts, gains).predict(facts), -1)
+
+
+def _promising(trials: np.ndarray) -> Iterator[Ranges]:
+    """A small tree outlines where the labels gain."""
+    if len(np.unique(trials["seed"][trials["gain"] > LEAST_GAIN])) < FEWEST_EPISODES / 3:
+        return
+    facts = trials["facts"]
     outline = DecisionTreeRegressor(
-        max_depth=DEEPEST, max_leaf_nodes=MOST_LEAVES, min_samples_leaf=2 * FEWEST_EPISODES, random_state=0
-    ).fit(facts, np.maximum(smooth, -1))
+        max_depth=DEEPEST, max_leaf_nodes=MOST_LEAVES, min_samples_leaf=FEWEST_EPISODES, random_state=0
+    ).fit(facts, _smoothed(trials))
     for where in _gaining_branches(outline.tree_, 0, {}):
         inside = trials[matches(where, facts)]
         gain, error = _mean_gain(inside)

@@ -33,7 +33,7 @@ PLAN_FILE = "learning.json"
 FIRST_SEED = 2**40 + 2**39  # beyond the seeds of any build, and of `play` by default
 PIECE = 50  # episodes in a stored piece of work
 REPLICATES = 2  # more episodes teach a rule more than more replicates do
-ROUNDS, EPISODES, EPISODES_WITH_ATTACKS = 3, 1200, 600
+ROUNDS, EPISODES, EPISODES_WITH_ATTACKS = 2, 4000, 2000
 
 
 class Sizes(NamedTuple):

@@ -29,8 +29,8 @@ TRIAL = np.dtype(
     [("seed", "i8"), ("step", "i4"), ("tool", "i2"), ("kind", "i2"), ("gain", "f4"), ("facts", "f4", len(FACT_NAMES))]
 )
 TRIAL_STREAM = 49979687
-# A wake-up is labelled with one of these chances, by whether its situation is new to the episode.
-IF_NEW, IF_SEEN = 0.4, 0.02
+# A wake-up whose situation is new to the episode is labelled if the policy acts there. Others have these chances.
+IF_NEW, IF_SEEN = 0.1, 0.005
 MOST_PER_EPISODE = 16
 LEAST_WEIGHT = 0.002  # of a world that is worth its rollouts
 FLEETING = np.array([name.startswith(("hours", "last_deviation", "deviations_in")) for name in FACT_NAMES])
@@ -65,7 +65,7 @@ def _episode(engine: Engine, brancher: Brancher, seed: int) -> list[np.ndarray]:
         if count := list_moves(episode.state.desk["defender"], episode.state.plan, moves, facts):
             values = facts[:count].view(np.float32).reshape(count, -1)
             situation = values[:, ~FLEETING].tobytes()
-            if draws.random() < (IF_SEEN if situation in seen else IF_NEW):
+            if draws.random() < (IF_SEEN if situation in seen else 1 if plan else IF_NEW):
                 rows = np.zeros(count, TRIAL)
                 rows["seed"], rows["step"] = seed, episode.step
                 rows["facts"], rows["kind"], rows["tool"] = values, moves["kind"][:count], moves["tool"][:count]
