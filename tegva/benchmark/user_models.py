@@ -94,5 +94,5 @@ def import_model(address: str) -> Model:
         except (ModuleNotFoundError, TypeError) as error:
             raise InputError(f"Cannot import {place}: {error}. Install it, or give FILE.py:FUNCTION.") from error
     if not callable(contents.get(name)):
-        raise InputError(f"{place} has no function {name}. Name one that takes a batch and returns its costs.")
+        raise InputError(f"{place} has no function {name}. Check the name after the colon.")
     return contents[name]

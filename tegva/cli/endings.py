@@ -33,6 +33,8 @@ def clean_ending(after_ctrl_c: str = "") -> Iterator[None]:
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
         _end(PIPE_CLOSED)
     except OSError as error:
+        if hasattr(error, "__notes__"):  # from a user's policy, such as a timeout, and not from the disk
+            raise
         missing = isinstance(error, FileNotFoundError)  # such as the weights that a user's model opens
         advice = "Check that path and the working folder." if missing else "Check the free space and the permissions."
         _end(TegvaError.exit_code, f"tegva: {error}. {advice}")

@@ -38,6 +38,7 @@ class FlatIncidentResponseEnv(IncidentResponseEnv):
         observation: str = "flat",
         mask: str = "allowed",
         render_mode: str | None = None,
+        monitor_silences: bool = False,  # as in a build, its offline export, and `play`
         **options: Any,
     ) -> None:
         if observation not in OBSERVATIONS:
@@ -46,7 +47,7 @@ class FlatIncidentResponseEnv(IncidentResponseEnv):
             raise InputError(f"Cannot give the {names.unknown('mask', mask, MASKS)}.")
         if options.get("scaler") is not None and observation != "evidence":
             raise InputError('A scaler is for payloads. Leave it out, or add observation="evidence".')
-        super().__init__(recipe, overrides, render_mode=None if render_mode == "ansi" else render_mode, **options)
+        super().__init__(recipe, overrides, render_mode=None if render_mode == "ansi" else render_mode, monitor_silences=monitor_silences, **options)
         self.render_mode, self._kind, self._mask = render_mode, observation, MASKS[mask]
         self.observation_names = observation_names(self.recipe.vocabulary)
         if observation == "flat":

@@ -1,7 +1,12 @@
 """`play --keep`: each finished episode's outcome, stored so that it is never played twice."""
 
+import inspect
 import json
+import linecache
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from numbers import Real
 from typing import Any
 
 from tegva.errors import InputError
@@ -57,6 +62,27 @@ def open_kept(location: str, recipe: Recipe, settings: dict[str, Any], versions:
             )
         storage.write(file, version.encode())
     return kept
+
+
+def version_of(function: Callable[..., Any]) -> str:
+    """Changes with the files that define it and what it wraps. What those read or import is beyond telling."""
+    return checksum("".join(_sources(function, set())).encode())
+
+
+def _sources(function: Any, seen: set[int]) -> Iterator[str]:
+    if id(function) in seen or not callable(function):
+        return
+    seen.add(id(function))
+    parts = [getattr(function, name, None) for name in ("__wrapped__", "__func__", "func")]
+    if inspect.isfunction(function):
+        yield from linecache.updatecache(function.__code__.co_filename)
+        parts += inspect.getclosurevars(function).nonlocals.values()
+    else:
+        parts += filter(inspect.isfunction, vars(type(function)).values())
+    if isinstance(function, partial):
+        yield repr([each for each in (*function.args, *function.keywords.values()) if isinstance(each, str | Real)])
+    for part in parts:
+        yield from _sources(part, seen)
 
 
 def _folder_of(name: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from tegva.clock import seconds
 from tegva.dataset.labels import Arrays
 from tegva.simulation import Simulation
-from tegva.statistics.bootstrap import episode_mean, resampled_totals, summarise
+from tegva.statistics.bootstrap import FEWEST_EPISODES, episode_mean, resampled_totals, summarise
 from tegva.statistics.formatting import plain_json
 from tegva.vocabulary import ACTIONS, MODES
 
@@ -79,7 +79,7 @@ def _columns(rows: list[Outcome], part: str) -> Arrays:
 def _gap_closed(gains: np.ndarray, gaps: np.ndarray) -> Any:
     """A share of a gap that may be zero or negative means nothing, so that has none."""
     totals = resampled_totals(np.column_stack([gains, gaps]))
-    if np.quantile(totals[:, 1], 0.025) <= 0:
+    if len(gaps) < FEWEST_EPISODES or np.quantile(totals[:, 1], 0.025) <= 0:
         return plain_json(summarise(math.nan, np.empty(0), 0))
     with np.errstate(divide="ignore", invalid="ignore"):
         return plain_json(summarise(gains.sum() / gaps.sum(), np.divide(*totals.T), len(gaps)))

@@ -1,6 +1,5 @@
 """Closed-loop scores: every policy plays the same episodes, on the same noise."""
 
-import linecache
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -19,7 +18,7 @@ from tegva.dataset.reader import Dataset, Location, open_dataset
 from tegva.dataset.scaler import Scaler
 from tegva.environment import players
 from tegva.environment.incident_response import IncidentResponseEnv
-from tegva.environment.keeping import Kept, open_kept
+from tegva.environment.keeping import Kept, open_kept, version_of
 from tegva.environment.outcomes import BASELINES, SEER, Outcome, outcome_of, scores_of
 from tegva.environment.seat import Policy, Remarks, play_episode
 from tegva.environment.tables import results_table
@@ -33,11 +32,10 @@ from tegva.simulation.moves import whole_number
 from tegva.simulation.settings import File, without_own_follow_up
 from tegva.statistics.bootstrap import FEWEST_EPISODES, TOO_FEW
 from tegva.statistics.pool import build_of
-from tegva.store.storage import checksum
 from tegva.tabular import Results
 from tegva.versions import RESULTS_VERSION
 
-Contestant: TypeAlias = Callable[[IncidentResponseEnv, list[int]], Iterator[Outcome]]
+Contestant: TypeAlias = Callable[[IncidentResponseEnv, list[int]], Iterator[tuple[int, Outcome]]]
 Entry: TypeAlias = tuple[str, players.Player, Rule | LearnedPolicy | None]
 Notify: TypeAlias = Callable[[str], None]
 
@@ -106,7 +104,8 @@ def play(
         kernel_hash = env._settings.kernel and env._settings.kernel.sha256
         world = {"hand_over": hand_over, "kernel": kernel_hash, "results_version": RESULTS_VERSION}
         versions = {name: joblib.hash(made) for name, _, made in field}
-        versions |= {name: _file_hash(each) for name, each in {**(models or {}), **(policies or {})}.items()}
+        versions |= {name: version_of(each) + joblib.hash(scaling.scaler) for name, each in (models or {}).items()}
+        versions |= {name: version_of(each) for name, each in (policies or {}).items()}
         kept = open_kept(os.fspath(keep), env.recipe, world, versions)
 
     outcomes = {}
@@ -133,18 +132,11 @@ def _play_batch(
     contestant: Contestant, env: IncidentResponseEnv, seeds: list[int], kept: Kept | None
 ) -> dict[int, Outcome]:
     outcomes = {}
-    for seed, outcome in zip(seeds, contestant(env, seeds), strict=True):
+    for seed, outcome in contestant(env, seeds):
         outcomes[seed] = outcome
         if kept:
             kept.store(seed, outcome)
     return outcomes
-
-
-def _file_hash(function: Callable[..., Any]) -> str:
-    """Of the file that defines it. What that reads or imports is beyond telling."""
-    function = getattr(function, "func", function)
-    code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
-    return checksum("".join(linecache.updatecache(code.co_filename) if code else ()).encode())
 
 
 def _learned_by_name(paths: list[File]) -> dict[str, LearnedPolicy]:
@@ -169,7 +161,7 @@ def _rule_players(
     notify: Notify,
 ) -> list[Entry]:
     fixed = players.fixed_players(hand_over)
-    fittable = FITTED if data is not None and not loaded and not learned else ()
+    fittable = FITTED if data is not None and not loaded and (wanted or not learned) else ()
     known = [*fixed, *fittable, *(rule.name for rule in loaded), *learned]
     wanted = [name for name in known if name not in players.ORACLES] if wanted is None else wanted
     chosen = list(dict.fromkeys([*BASELINES, SEER, *(_known(each, known) for each in wanted if isinstance(each, str))]))
@@ -200,22 +192,23 @@ def _require_unseen(field: list[Entry], seeds: list[int]) -> None:
             )
 
 
-def _side_by_side(player: players.Player, env: IncidentResponseEnv, seeds: list[int]) -> Iterator[Outcome]:
+def _side_by_side(player: players.Player, env: IncidentResponseEnv, seeds: list[int]) -> Iterator[tuple[int, Outcome]]:
     runs = [Simulation(env._settings, seed=seed) for seed in seeds]
     decisions = dict.fromkeys(runs, 0)
-    while running := [run for run in runs if run.advance()]:
-        played = [decisions[run] for run in running]
-        for run in running:
+    while runs:
+        yield from ((run.hidden.seed, outcome_of(run)) for run in runs if not run.advance())
+        runs = [run for run in runs if not run.over]
+        played = [decisions[run] for run in runs]
+        for run in runs:
             decisions[run] += run.view().is_decision
-        player(running, played)
-    return map(outcome_of, runs)
+        player(runs, played)
 
 
 def _one_by_one(
     name: str, policy: Policy, strict: bool, env: IncidentResponseEnv, seeds: list[int]
-) -> Iterator[Outcome]:
+) -> Iterator[tuple[int, Outcome]]:
     """A policy may keep a memory, so its episodes cannot take turns."""
     for seed in seeds:
         remarks = Remarks(name, strict)
         outcome = outcome_of(play_episode(policy, env, seed, remarks))
-        yield outcome | {"unusable": remarks.unusable, "asked_for_hidden": remarks.asked_for_hidden}
+        yield seed, outcome | {"unusable": remarks.unusable, "asked_for_hidden": remarks.asked_for_hidden}

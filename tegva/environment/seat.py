@@ -1,9 +1,13 @@
 """What a user's policy is given in `play`, and what becomes of its answers."""
 
+import copy
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Self
+
+import numpy as np
 
 from tegva.environment.incident_response import IncidentResponseEnv
 from tegva.errors import InputError
@@ -28,6 +32,10 @@ class Seat:
 
         self.__reach = reach
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is one of the environment, with all that is hidden in it."""
+        return copy.copy, (self.__reach("unwrapped"),)
+
     @property
     def unwrapped(self) -> Self:
         return self
@@ -49,34 +57,46 @@ class Remarks:
         if self.strict:
             raise InputError(
                 f"The answer of {self.policy} at step {run.step} of seed {run.hidden.seed} is unusable. {problem} "
-                "Without --strict, it would count as doing nothing."
+                "Without --strict, what is unusable would be left out."
             )
         self.unusable.append((run.step, problem))
 
 
 def play_episode(policy: Policy, env: IncidentResponseEnv, seed: int, remarks: Remarks) -> Simulation:
-    """A policy takes a view, or the observation of `v0` and the environment."""
-    observation, _ = env.reset(seed=seed)
+    """A policy of a view plays as it would in a build. Any other gets the observation of `v0` and the environment."""
     if hasattr(policy, "reset"):
         policy.reset()
-    seat, draws, takes_view = Seat(env, remarks), answer_draws(seed), _takes_view(policy)
+    draws = answer_draws(seed)
+    if _takes_view(policy):
+        run = Simulation(env._settings, seed=seed, monitor_silences=False)
+        while run.advance():
+            run._submit_as_behaviour(_ask(partial(policy, run.view()), run, draws, remarks))
+        return run
+    observation, _ = env.reset(seed=seed)
+    seat = Seat(env, remarks)
     while not (run := env._started()).over:
-        mask = run.view().mask.copy()  # the policy may write in it
-        try:
-            answer = policy(run.view()) if takes_view else policy(observation, seat)
-        except Exception as error:
-            error.add_note(f"It was raised by {remarks.policy} at step {run.step} of seed {seed}.")
-            raise
-        move: Actions = ()
-        try:
-            move = drawn(chances_of(answer, run.action_names), draws)
-        except InputError as error:
-            remarks.note(run, str(error))
-        if masked := [run.action_names[action] for action in move if not mask[action]]:
-            remarks.note(run, f"{' and '.join(masked)} cannot be submitted now.")
-        run._view = None  # so that what the policy wrote in it is gone
-        observation, *_ = env.step(move)
+        observation, *_ = env.step(_ask(partial(policy, observation, seat), run, draws, remarks))
     return run
+
+
+def _ask(policy: Callable[[], Any], run: Simulation, draws: np.random.Generator, remarks: Remarks) -> Actions:
+    """What is usable of its answer."""
+    mask = run.view().mask.copy()  # the policy may write in it
+    try:
+        answer = policy()
+    except Exception as error:
+        error.add_note(f"It was raised by {remarks.policy} at step {run.step} of seed {run.hidden.seed}.")
+        raise
+    run._view = None  # so that what the policy wrote in it is gone
+    try:
+        move = drawn(chances_of(answer, run.action_names), draws)
+    except InputError as error:
+        remarks.note(run, str(error))
+        return ()
+    if masked := [run.action_names[action] for action in move if not mask[action]]:
+        remarks.note(run, f"{' and '.join(masked)} cannot be submitted now.")
+        return tuple(action for action in move if mask[action])
+    return move
 
 
 def _takes_view(policy: Policy) -> bool:

@@ -42,7 +42,7 @@ def results_text(results: Mapping[str, Any]) -> str:
 def _unusable(answers: list[Mapping[str, Any]]) -> Iterator[str]:
     for name, grouped in groupby(answers, itemgetter("policy")):
         own = list(grouped)
-        yield f"{name} gave {counted(len(own), 'unusable answer')}, which counted as doing nothing. --json lists all."
+        yield f"{name} gave {counted(len(own), 'unusable answer')}; nothing was done in their place. --json lists all."
         yield from (f"  Seed {each['seed']}, step {each['step']}: {each['problem']}" for each in own[:SHOWN_UNUSABLE])
 
 

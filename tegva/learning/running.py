@@ -89,7 +89,7 @@ def learn(
                 advance(len(piece))
         return np.concatenate([np.load(io.BytesIO(storage.read(file))) for file in pieces])
 
-    trying = sizes.seeds(0)
+    trying, last_stored = sizes.seeds(0), _stored_round(storage, sizes)
     costs = first_costs = kept(f"Playing {policy.playbook}", "costs-0", episode_costs, policy, trying)
     unused = []  # labels stay good for as long as the policy stays
     for number in range(1, rounds + 1):
@@ -108,11 +108,25 @@ def learn(
         shown.say(
             f"Round {number}: {counted(len(rules), 'rule')}, cost {verdict}; {'kept' if improves else 'not kept'}."
         )
-        storage.write(POLICY_FILE, policy.model_dump_json(indent=1).encode() + b"\n")
+        if number >= last_stored:
+            storage.write(POLICY_FILE, policy.model_dump_json(indent=1).encode() + b"\n")
+    if rounds < last_stored:
+        shown.say(
+            f"{POLICY_FILE} stays that of round {last_stored}. Delete it and run this again for round {rounds}'s."
+        )
     shown.say(
-        f"On the episodes that chose the rounds, the cost fell from {first_costs.mean():.2f} to {costs.mean():.2f}."
+        f"On the episodes that chose the rounds, the cost went from {first_costs.mean():.2f} to {costs.mean():.2f}."
     )
     return policy
+
+
+def _stored_round(storage: Storage, sizes: Sizes) -> int:
+    """That of the stored policy, or 0 if there is none that can be read."""
+    try:
+        first, end = LearnedPolicy.model_validate_json(storage.read_if_present(POLICY_FILE) or b"").seeds
+    except ValueError:
+        return 0
+    return (end - first) // sizes.episodes - 1
 
 
 def _begin(storage: Storage, settings: Settings, sizes: Sizes) -> None:

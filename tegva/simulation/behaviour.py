@@ -1,6 +1,7 @@
 """Who plays a build's episode: a playbook, a user's function, or the moves that a build has logged."""
 
 import sys
+import traceback
 from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, NamedTuple, TypeAlias
@@ -45,7 +46,10 @@ def own_behaviour(settings: Settings, seed: int) -> Behaviour | None:
     if not (own := settings.recipe.own_behaviour):
         return None
     if settings.behaviour_source is not None:
-        return _by_function(_function(*own, settings.behaviour_source), answer_draws(seed))
+        function = load_behaviour(*own, settings.behaviour_source)
+        if hasattr(function, "reset"):
+            function.reset()
+        return _by_function(function, answer_draws(seed))
     assert settings.logged is not None
     return _by_log(settings.logged(seed))
 
@@ -54,13 +58,20 @@ def _by_function(function: Callable[[View], Any], draws: np.random.Generator) ->
     def answer(position: Position) -> Answer:
         view = View(position)
         mask = view.mask.copy()  # the function may write in it
-        given = function(view)
+        try:
+            given = function(view)
+        except Exception as error:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            raise InputError(
+                f"The behaviour raised {error!r} at step {position.episode.step}, in line {place.lineno} of "
+                f"{place.filename}."
+            ) from error
         try:
             chances = chances_of(given, view.action_names)
         except InputError as error:
             raise InputError(f"The behaviour's answer at step {position.episode.step} is unusable. {error}") from None
         chances = summed([(tuple(each for each in move if mask[each]), chance) for move, chance in chances.items()])
-        return Answer(_proposals(position, drawn(chances, draws)), chances)
+        return Answer(proposals_for(position, drawn(chances, draws)), chances)
 
     return answer
 
@@ -68,12 +79,12 @@ def _by_function(function: Callable[[View], Any], draws: np.random.Generator) ->
 def _by_log(submissions: np.ndarray) -> Behaviour:
     def answer(position: Position) -> Answer:
         move = tuple(submissions["action"][submissions["wakeup"] == position.wakeup].tolist())
-        return Answer(_proposals(position, move), {move: 1.0})
+        return Answer(proposals_for(position, move), {move: 1.0})
 
     return answer
 
 
-def _proposals(position: Position, move: Actions) -> list[Proposal]:
+def proposals_for(position: Position, move: Actions) -> list[Proposal]:
     """A playbook's plan keeps its citations. That depends on the actions alone, so the log suffices for a replay."""
     if not move:
         return []
@@ -85,7 +96,7 @@ def _proposals(position: Position, move: Actions) -> list[Proposal]:
 
 
 @cache
-def _function(file: str, name: str, source: str) -> Callable[[View], Any]:
+def load_behaviour(file: str, name: str, source: str) -> Callable[[View], Any]:
     module_name = f"behaviour_{checksum(source.encode())[:20]}"
     module = sys.modules[module_name] = type(sys)(module_name)
     module.__file__ = file

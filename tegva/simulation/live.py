@@ -11,7 +11,7 @@ from tegva.errors import InputError
 from tegva.kernel import Kernel
 from tegva.recipe import Recipe, load_recipe
 from tegva.recipe.loading import RecipeSource
-from tegva.simulation.behaviour import own_behaviour
+from tegva.simulation.behaviour import own_behaviour, proposals_for
 from tegva.simulation.fault_names import Names, with_chosen
 from tegva.simulation.hidden import Hidden
 from tegva.simulation.moves import LARGEST_SEED, Move, Plan, action_indices, whole_number
@@ -138,6 +138,15 @@ class Simulation:
         escalations = [each.action for each in self._plan(advice) if each.escalates] if advice else []
         proposals = [Proposal(action, citation, action in escalations) for action in actions if mask[action]]
         return sum(position.submit(proposal, waits=self._silences) for proposal in proposals)
+
+    def _submit_as_behaviour(self, move: tuple[int, ...]) -> None:
+        """As a build submits the admissible move of a user's function."""
+        if isinstance(move, Plan):
+            self.submit(move)
+        else:
+            for proposal in proposals_for(self._position, move):
+                self._position.submit(proposal)
+        self._view = None
 
     def _plan(self, playbook: str, departures: bytes | None = None) -> list[Proposal]:
         return self._position.episode.plan(policy_address(known_playbook(playbook)), departures)

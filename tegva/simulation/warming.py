@@ -7,6 +7,7 @@ from tegva.cache import machine_lock
 from tegva.jit.compiler import compiled_folder
 from tegva.labelling.branching import Brancher
 from tegva.recipe import load_recipe
+from tegva.simulation.behaviour import load_behaviour
 from tegva.simulation.position import Position
 from tegva.simulation.recording import Recording
 from tegva.simulation.settings import Settings
@@ -44,4 +45,6 @@ def start_engine(settings: Settings) -> Engine:
         settings.recipe, settings.kernel, settings.follow_up_source, settings.results_version, settings.departures
     )
     _ = engine.rules  # so that a faulty follow-up file is refused before any episode
+    if (own := settings.recipe.own_behaviour) and settings.behaviour_source is not None:
+        load_behaviour(*own, settings.behaviour_source)
     return engine

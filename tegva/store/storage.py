@@ -39,7 +39,7 @@ class LocalStorage(Storage):
         self.location = location
         self.root = Path(location).expanduser().absolute()  # a worker may have another working folder
         if any(path.is_file() for path in (self.root, *self.root.parents)):
-            raise InputError(f"{location} is a file, or lies inside one. Name the folder of a build.")
+            raise InputError(f"{location} is a file, or lies inside one. Name a folder.")
 
     def read(self, name: str) -> bytes:
         with self._explained("read", name):

@@ -1,14 +1,22 @@
 """What `play` does with a user's policy."""
 
+import copy
+import functools
 import json
+import pickle
+import runpy
 
 import numpy as np
 import pytest
 
+import tegva
 from tegva.benchmark import play
 from tegva.cli import main
+from tegva.environment.keeping import version_of
 from tegva.environment.tables import results_text
 from tegva.errors import InputError
+from tegva.recipe import load_recipe
+from tegva.simulation.settings import Settings
 
 SHORT = {"incidents.onset": [300, 600], "incidents.duration": 900}
 QUICK = {"rules": [], "episodes": 2, "overrides": SHORT}
@@ -98,3 +106,50 @@ def test_the_gap_is_that_from_frugal_to_seer():
     for name, cost in costs.items():
         share = (costs["frugal"] - cost) / (costs["frugal"] - costs["seer"])
         assert results["gap_closed"][name]["mean"] == pytest.approx(share)
+
+
+def test_a_function_costs_in_play_what_it_costs_in_a_build(tmp_path):
+    source = "def listed(view):\n    return list(view.playbook('act_first')) or 'monitor(900)'\n"
+    (tmp_path / "mine.py").write_text(source)
+    exec(source, names := {})
+    unlabelled = {"decisions.exploration": 0, "decisions.per_episode": 1, "replicates": 1, "horizon": 1800}
+    recipe = load_recipe("stress", unlabelled | {"behaviour": f"{tmp_path.as_posix()}/mine.py:listed"})
+    built = tegva.Simulation.as_built(Settings(recipe, behaviour_source=source), 500002)
+    results = play("stress", rules=[], policies={"listed": names["listed"]}, first_seed=500002, episodes=1)
+    assert results["episode_costs"]["listed"] == [pytest.approx(built.hidden.cost)]
+    assert results["tool_use"]["listed"]["escalate"] == 1
+
+
+def test_a_copy_of_the_environment_works_and_marks_the_policy():
+    def planner(observation, env):
+        for twin in (copy.deepcopy(env), pickle.loads(pickle.dumps(env))):
+            twin.step("nothing")
+        return "nothing"
+
+    results = play("stress", policies={"planner": planner, "idle": lambda view: "nothing"}, **QUICK)
+    assert results["reads_hidden"] == ["seer", "planner"]
+    assert results["episode_costs"]["planner"] == results["episode_costs"]["idle"]
+
+
+def retried(function):
+    return lambda view: function(view)
+
+
+@pytest.mark.parametrize("wrap", [retried, functools.cache, functools.partial])
+def test_a_wrapped_policys_version_follows_its_own_file(tmp_path, wrap):
+    versions = []
+    for answer in (0, 11, 0):
+        (tmp_path / "mine.py").write_text(f"def ask(view):\n    return {answer}\n")
+        versions.append(version_of(wrap(runpy.run_path(str(tmp_path / "mine.py"))["ask"])))
+    assert versions[0] == versions[2] != versions[1]
+
+
+def test_a_models_finished_episodes_are_kept_when_it_fails_in_another(tmp_path, stress_build):
+    def model(batch):
+        if any(len(list(folder.iterdir())) > 1 for folder in tmp_path.glob("mine-*")):
+            raise TimeoutError
+        return batch["cand_action"]
+
+    with pytest.raises(TimeoutError):
+        play(stress_build, rules=[], models={"mine": model}, episodes=6, keep=tmp_path, overrides=SHORT)
+    assert 0 < len(list(tmp_path.glob("mine-*/*.json"))) < 6
