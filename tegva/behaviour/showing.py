@@ -13,7 +13,7 @@ from tegva.behaviour.predictions import regime_names
 from tegva.behaviour.two_stage import CategoricalHMM, TwoStage
 from tegva.errors import InputError
 from tegva.statistics.formatting import percent, plain_json
-from tegva.tabular import Cell, Results, Table
+from tegva.tabular import Cell, Measure, Results, Table
 
 COMMONEST_WINDOWS = 30
 FACTS = {"rank": "rank", "share": "share of steps", "stay": "stays", "spell": "steps in a row", "agreement": "named by"}
@@ -95,9 +95,10 @@ def shown_table(shown: dict[str, Any]) -> Table:
 
     def likeliest(row: Row) -> list[Cell]:
         ranked = sorted(row["preferences"].items(), key=lambda pair: -pair[1])[:top]
-        return [f"{name} {percent(chance)}" for name, chance in ranked]
+        return [cell for name, chance in ranked for cell in (name, _share(chance))]
 
-    columns = [shown["subject"], *map(FACTS.__getitem__, facts), *(f"choice {n + 1}" for n in range(top))]
+    choices = [f"{word} {n + 1}" for n in range(top) for word in ("choice", "chance")]
+    columns = [shown["subject"], *map(FACTS.__getitem__, facts), *choices]
     cells = [[row["name"], *(_fact(row, key) for key in facts), *likeliest(row)] for row in rows]
     return Table(" ".join(notes), columns, cells)
 
@@ -107,4 +108,8 @@ def _fact(row: Row, key: str) -> Cell:
         return row.get(key)
     if key == "spell":
         return "all" if row[key] is None else round(row[key], 1)
-    return percent(row[key])
+    return _share(row[key])
+
+
+def _share(share: float) -> Measure:
+    return Measure(percent(share), share, None, None)

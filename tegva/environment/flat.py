@@ -47,7 +47,13 @@ class FlatIncidentResponseEnv(IncidentResponseEnv):
             raise InputError(f"Cannot give the {names.unknown('mask', mask, MASKS)}.")
         if options.get("scaler") is not None and observation != "evidence":
             raise InputError('A scaler is for payloads. Leave it out, or add observation="evidence".')
-        super().__init__(recipe, overrides, render_mode=None if render_mode == "ansi" else render_mode, monitor_silences=monitor_silences, **options)
+        super().__init__(
+            recipe,
+            overrides,
+            render_mode=None if render_mode == "ansi" else render_mode,
+            monitor_silences=monitor_silences,
+            **options,
+        )
         self.render_mode, self._kind, self._mask = render_mode, observation, MASKS[mask]
         self.observation_names = observation_names(self.recipe.vocabulary)
         if observation == "flat":

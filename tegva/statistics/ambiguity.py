@@ -19,11 +19,13 @@ def belief_figures(pool: Pool) -> Figures:
     hindsight, belief = pool.hindsight, pool.belief
     regret = belief.regret_of(hindsight)
     observation = belief.cheapest(belief.observe)[belief.gather == 1]
+    # The published arrays do not say which link is the suspect.
+    suspect_traces = action_classes(pool)["trace_pair"][observation] if "pair_link" in pool.decisions else np.empty(0)
     return {
         **gathering_figures(pool),
         "gather_only_under_belief_share": mean(belief.gather * (1 - hindsight.gather)),
         "gather_only_under_hindsight_share": mean(hindsight.gather * (1 - belief.gather)),
-        "belief.trace_share_of_optimal_observations": mean(action_classes(pool)["trace_pair"][observation]),
+        "belief.trace_share_of_optimal_observations": mean(suspect_traces),
         "belief_regret_of_hindsight_best.mean": mean(regret),
         "belief_regret_of_hindsight_best.q95": quantile(regret, 0.95),
         "belief_regret_of_hindsight_best.positive_share": mean(regret > TOLERANCE),

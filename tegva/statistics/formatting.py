@@ -28,7 +28,7 @@ def with_interval(estimate: Estimate, is_share: bool, signed: bool = False) -> s
         return MISSING
     scale, decimals = (100, 1) if is_share else (1, 3 if abs(estimate.mean) < 1 else 2)
     unit = "" if not is_share else " pp" if signed else " %"
-    return interval_text(*(scale * each for each in estimate[:3]), style=f"{'+' * signed}.{decimals}f", unit=unit)
+    return interval_text(*(scale * each for each in estimate[:3]), style=f"{'+' * signed}z.{decimals}f", unit=unit)
 
 
 def measure(estimate: Estimate, is_share: bool = False, signed: bool = False) -> Measure:

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from tegva.dataset.relabelling import relabelled_values
@@ -16,6 +16,7 @@ from tegva.store.storage import Storage, checksum, open_storage
 from tegva.sweeps.grid import Cell, cells_of, plain_grid, sharing_builds, simulated_settings
 
 PLAN = "sweep.json"
+RESULTS = CELLS, DIFFERENCES, PLOT, FIGURES = "cells.csv", "differences.csv", "sweep.png", "sweep.csv"
 FORMAT = 1
 
 
@@ -35,6 +36,12 @@ class SweepPlan:
     cells: list[Cell]
     builds: list[Build]
     measuring: dict[str, Any]  # the subset and the scores, as `Scoring.options` gives them
+
+    @property
+    def has_results(self) -> bool:
+        """For these cells, whatever they measure."""
+        stored = replace(self, measuring=_stored(self.storage).get("measuring", {})).to_bytes()
+        return self.storage.read_if_present(PLAN) == stored and self.storage.read_if_present(FIGURES) is not None
 
     def to_bytes(self) -> bytes:
         fields = {"format": FORMAT, "recipe": self.base.model_dump(mode="json"), "vary": self.grid}

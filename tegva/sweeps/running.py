@@ -23,12 +23,11 @@ from tegva.recipe.loading import RecipeSource
 from tegva.store.storage import StorageError
 from tegva.sweeps.figures import BUILD_FIGURES, Scoring, Totals, build_totals, estimates, open_cell
 from tegva.sweeps.grid import MAX_CELLS
-from tegva.sweeps.planning import PLAN, SweepPlan, plan_sweep
+from tegva.sweeps.planning import CELLS, DIFFERENCES, FIGURES, PLAN, PLOT, RESULTS, SweepPlan, plan_sweep
 from tegva.sweeps.results import Sweep, SweepCell
 from tegva.tabular import Table
 from tegva.versions import notices_for
 
-RESULTS = CELLS, DIFFERENCES, PLOT, FIGURES = "cells.csv", "differences.csv", "sweep.png", "sweep.csv"
 USUAL_FIGURES = (
     "dev.amb.belief.value_of_gathering",
     "dev.amb.value_of_gathering",
@@ -97,14 +96,15 @@ def sweep(
         evaluate, play, [*where], [*train_where], rules, load, *own, scaler, hand_over, plan.kernel, local_workers
     )
     scoring = scoring.after(plan.measuring).checked()
-    plan = replace(plan, measuring=scoring.options)
     _check_figures(figures, scoring)
     report = Progress(progress)
     notices = list(dict.fromkeys(notice for build in plan.builds for notice in notices_for(build.request.plan)))
     if dry_run:
         return _estimate(plan, workers, notices, report)
 
-    _commit(plan)
+    plan = replace(plan, measuring=scoring.options)
+    if not plan.has_results:  # else only after measuring, so that a mistaken subset costs none
+        _commit(plan)
     totals, hashes, simulated = _build_and_measure(plan, scoring.where, workers, ray, report)
     builds = {number: build for build in plan.builds for number in build.cells}
     for number, cell in enumerate(plan.cells if scoring.evaluate or scoring.play else ()):
@@ -118,6 +118,7 @@ def sweep(
         relabelled = relabelled_values(cell.recipe) != relabelled_values(build.request.recipe)
         served = build.storage.location, hashes[build.folder], relabelled
         cells.append(SweepCell(cell.values, *served, cell.recipe, *measured))
+    _commit(plan)
     shown = [figure for figure in figures if figure in totals[0]] or _usual_figures(totals[0], scoring)
     result = Sweep(
         plan.storage.location, cells, shown, simulated, list(dict.fromkeys(notices)), scoring.where, scoring.train_where

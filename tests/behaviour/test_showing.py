@@ -80,6 +80,9 @@ def test_the_command_prints_plots_and_tabulates(crews, run, tmp_path, name):
     assert "$fix| " in run("show", "model.npz", "--plot", "plot.svg", "--table", "table.csv")
     assert "<!-- $fix| -->" in (tmp_path / "plot.svg").read_text("utf-8")
     rows = json.loads(run("show", "model.npz", "--json"))["rows"]
+    assert pd.read_csv("table.csv")["chance 1"].tolist() == pytest.approx(
+        [max(r["preferences"].values()) for r in rows]
+    )
     assert pd.read_csv("table.csv").iloc[:, 0].str.lstrip("'").tolist() == [row["name"] for row in rows]
 
 

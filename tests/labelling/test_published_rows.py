@@ -63,7 +63,7 @@ def rollout_error(tables, recipe, step, theirs):
 
 
 def compare(name, recorded, kernel):
-    """Asserts that the decisions are the same. Gives the rollouts' errors, and whether all other trips are the same."""
+    """Asserts that the decisions are the same. Gives the rollouts' errors, and whether all else is the same."""
     recipe = load_recipe(name, PUBLISHED)
     tables = simulate(recipe, [recorded["seed"]], kernel)
     assert [(step, ACTION_NAMES[action]) for step, action in tables["submissions"][["step", "action"]].tolist()] == [
@@ -71,6 +71,8 @@ def compare(name, recorded, kernel):
     ]
     episode, errors = tables["episodes"][0], []
     trips = [(episode["last_step"] if episode["trip_code"] else None) == step_at(recorded["trip_time"])]
+    whole = tegva.Simulation.as_built(Settings(recipe, kernel), recorded["seed"]).hidden.cost
+    trips.append(abs(whole - recorded["episode_cost"]) < TOLERANCE)
     horizons = label_arrays(tables, recipe)["y_horizon"][:, 0]
     for row, (ours, theirs) in enumerate(zip(tables["decisions"], recorded["decisions"], strict=True)):
         assert_same_decision(tables, ours, theirs)
@@ -96,8 +98,8 @@ def is_chaotic(name, seed):
 )
 def test_some_episodes_are_the_published_ones(name, recorded, request):
     kernel = request.getfixturevalue("kernel") if name == "natural" else None
-    errors, same_trips = compare(name, recorded, kernel)
-    assert errors.max() < TOLERANCE and same_trips
+    errors, same_otherwise = compare(name, recorded, kernel)
+    assert errors.max() < TOLERANCE and same_otherwise
 
 
 @pytest.mark.long
@@ -107,8 +109,8 @@ def test_every_recorded_episode_is_the_published_one_unless_it_is_chaotic(model,
     settled, exceptions = [], {}
     for name in SETS:
         for recorded in json.loads((WHOLE / f"{name}.json").read_text())["episodes"]:
-            errors, same_trips = compare(name, recorded, kernel if model == "kernel" else None)
-            if errors.max() < TOLERANCE and same_trips:
+            errors, same_otherwise = compare(name, recorded, kernel if model == "kernel" else None)
+            if errors.max() < TOLERANCE and same_otherwise:
                 settled += list(errors)
             else:
                 assert is_chaotic(name, recorded["seed"]), recorded["seed"]

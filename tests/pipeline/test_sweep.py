@@ -116,6 +116,9 @@ def test_a_subset_is_named_in_captions_and_remembered_until_the_grid_is_given_ag
     subset = sweep(again, vary=grid, where="cause=link_fault")
     assert "cause=link_fault" in subset.table().markdown()
     measured = (again / "sweep.csv").read_bytes()
+    with pytest.raises(InputError, match="Widen"):
+        sweep(again, where="seed=1")
+    assert (again / "sweep.csv").read_bytes() == measured
     sweep(again)
     assert (again / "sweep.csv").read_bytes() == measured
     assert "cause" not in sweep(again, vary=grid).table().markdown()

@@ -98,7 +98,8 @@ def test_published_arrays_give_the_figures_that_they_can(stress_build, figures, 
     tegva.export(stress_build, tmp_path / "npz", "npz")
     found = tegva.stats(tmp_path / "npz")
     assert {"dev.amb.belief.gather_optimal_share", "dev.amb.ece", "train.invalid_slot_share"} <= found.keys()
-    assert found == pytest.approx({key: figures[key] for key in found}, nan_ok=True)
+    unknown = {key: np.nan for key in found if key.endswith(".trace_share_of_optimal_observations")}
+    assert found == pytest.approx({key: figures[key] for key in found} | unknown, nan_ok=True)
 
 
 @pytest.mark.filterwarnings("error")
