@@ -2,8 +2,7 @@
 
     python scripts/studies/attacks.py FOLDER [SECTION ...]
 
-It builds what a section needs under FOLDER, or reuses it, and prints Markdown. All sections take about half an hour on
-two cores.
+It builds what a section needs under FOLDER, or reuses it, and prints Markdown. All sections take about 80 CPU-minutes.
 """
 
 import argparse
@@ -16,7 +15,6 @@ import numpy as np
 import pandas as pd
 
 import tegva
-from tegva.benchmark import play
 from tegva.benchmark.boosted import BoostedRule, fit_boosted
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.scoring import Scorer
@@ -24,6 +22,8 @@ from tegva.dataset.layouts import ACTION_TOOL
 from tegva.dataset.split_rule import SPLITS
 from tegva.errors import TegvaError
 from tegva.recipe import load_recipe
+from tegva.simulation.settings import Settings
+from tegva.simulation.trials import episode_costs
 from tegva.statistics.ambiguity import forecast_figures
 from tegva.statistics.bootstrap import Estimate, episode_mean, resampled_totals
 from tegva.statistics.formatting import with_interval
@@ -155,12 +155,11 @@ def trained_rules(folder: Path) -> Iterator[tuple[str, BoostedRule]]:
     yield "the stress set", fit_boosted(Sample(built(folder, "stress", "stress"), "train"), "belief")
     unattacked = data.relabel(attack_share=0).where(cause=COVERS)
     yield "faults alone, share 0", fit_boosted(Sample(unattacked, "train"), "belief")
-    for share in (0.03, 0.1, 0.6, 0.9):
+    for share in (0.03, 0.9):
         yield f"share {share}", fit_boosted(Sample(data.relabel(attack_share=share), "train"), "belief")
-    for forgery in (0, 0.5):
-        short = {"belief.attacks.forgery": forgery, "replicates": 1, "horizon": 1800}
-        costs = believed_costs(train, built(folder, f"attack-forgery-{forgery}", overrides=short))
-        yield f"forgery {forgery}", fit_boosted(train, "belief", costs=costs)
+    short = {"belief.attacks.forgery": 0, "replicates": 1, "horizon": 1800}
+    costs = believed_costs(train, built(folder, "attack-no-forgery", overrides=short))
+    yield "forgery 0", fit_boosted(train, "belief", costs=costs)
 
 
 def wrong_beliefs(folder: Path) -> Rows:
@@ -183,19 +182,19 @@ def wrong_beliefs(folder: Path) -> Rows:
             yield [name, *cells(regrets - reference, seeds, subsets, signed=True)]
 
 
-def episode_costs(overrides: dict, seeds: range) -> dict[str, list[float]]:
-    played = play("attack", overrides=overrides, rules=PLAYBOOKS, first_seed=seeds[0], episodes=len(seeds))
-    return played["episode_costs"]
+def costs_by_playbook(overrides: dict, seeds: range) -> dict[str, np.ndarray]:
+    recipes = {book: load_recipe("attack", overrides | {"follow_up": book}) for book in PLAYBOOKS}
+    return {book: episode_costs(Settings(recipe), seeds) for book, recipe in recipes.items()}
 
 
 def worst_attackers(_: Path) -> Rows:
     """The worst is chosen on other episodes than it is measured on, since the highest of noisy means is too high."""
     recipe = load_recipe("attack")
     choosing, measuring = range(6_000_000, 6_000_100), range(6_001_000, 6_001_400)
-    trials = {name: episode_costs(attacker, choosing) for name, attacker in ATTACKERS.items()}
+    trials = {name: costs_by_playbook(attacker, choosing) for name, attacker in ATTACKERS.items()}
     worst = {book: max(ATTACKERS, key=lambda name: np.mean(trials[name][book])) for book in PLAYBOOKS}
     worlds = {"nobody": NO_ATTACKER} | {name: ATTACKERS[name] for name in (USUAL, *worst.values())}
-    measured = {name: episode_costs(overrides, measuring) for name, overrides in worlds.items()}
+    measured = {name: costs_by_playbook(overrides, measuring) for name, overrides in worlds.items()}
     covers = np.array([CAUSE_ROWS[sample_scenario(recipe, seed).cover].name for seed in measuring])
     subsets = {"all": np.ones(len(covers), bool)} | {name: covers == name for name in COVERS}
     yield ["Playbook", "Against", *subsets]
@@ -206,7 +205,7 @@ def worst_attackers(_: Path) -> Rows:
             f"worst: {worst[book]}": worst[book],
         }
         for words, name in against.items():
-            yield [book, words, *cells(np.array(measured[name][book]), np.array(measuring), subsets)]
+            yield [book, words, *cells(measured[name][book], np.array(measuring), subsets)]
 
 
 SECTIONS = {each.__name__: each for each in (calibration, bias, inspections, wrong_beliefs, worst_attackers)}
