@@ -2,7 +2,7 @@
 
     python scripts/studies/attacks.py FOLDER [SECTION ...]
 
-It builds what a section needs under FOLDER, or reuses it, and prints Markdown. All sections take about 80 CPU-minutes.
+It builds what a section needs under FOLDER, or reuses it, and prints Markdown. All sections take about 45 CPU-minutes.
 """
 
 import argparse
