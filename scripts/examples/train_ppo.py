@@ -36,5 +36,4 @@ def ppo(view) -> np.ndarray:
 
 
 results = benchmark.play(options.recipe, rules=["do_nothing"], policies={"ppo": ppo}, episodes=options.episodes)
-for name, score in results["scores"].items():
-    print("{name}: cost {mean:.1f} [{low:.1f}, {high:.1f}]".format(name=name, **score["cost"]))
+print(results.table().markdown())

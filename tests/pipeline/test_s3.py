@@ -133,6 +133,18 @@ def test_ray_workers_write_to_s3(address, longer_build):
 
 
 @pytest.mark.long
+def test_attacks_and_a_users_behaviour_travel_to_ray_and_s3(address, tmp_path):
+    pytest.importorskip("ray")
+    (tmp_path / "mine.py").write_text("def ask(view):\n    return {view.playbook('frugal'): 0.8, 'nothing': 0.2}\n")
+    options = ["--recipe=attack", "--episodes=10", "--replicates=1", "--set=horizon=1800"]
+    options.append(f"--set=behaviour={tmp_path.as_posix()}/mine.py:ask")
+    for place, where in ((address, "--ray=local"), (tmp_path / "local", "--workers=1")):
+        code, _, err = run("build", place, *options, where)
+        assert code == 0, err
+    assert tegva.open(address).manifest.content_hash == tegva.open(tmp_path / "local").manifest.content_hash
+
+
+@pytest.mark.long
 def test_a_sweep_resumes_and_exports_open_there(address, quick_build, tmp_path):
     options = {"workers": 1, "progress": False}
     swept = tegva.sweep(address, "stress", vary={"costs.trip": [100, 300]}, overrides=QUICK, **options)

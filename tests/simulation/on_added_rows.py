@@ -148,7 +148,7 @@ def test_the_story_and_its_picture_have_three_worlds(data, tmp_path):
 
 
 def test_everything_else_reads_the_build(data, tmp_path):
-    assert len(data.vocabulary.actions) == 131 and read_log(data.path).log.mask.shape[1] == 133
+    assert len(data.vocabulary.actions) == 131 + 22 and read_log(data.path).log.mask.shape[1] == 133 + 22
     for format in ("npz", "parquet", "hdf5"):
         tegva.export(data, tmp_path / format, format)
     np.testing.assert_array_equal(
