@@ -18,7 +18,9 @@ FEWEST_EPISODES = 15  # that a rule is suggested by, and again that it is judged
 STANDARD_ERRORS = 2.0
 UNSEEN_TRIPS = 0.5  # that a rule must be able to afford among the episodes that judge it
 LEAST_GAIN = 0.05  # points
-DEEPEST, MOST_LEAVES = 6, 12
+DEEPEST = 6
+# The most leaves, and the fewest trials in one. An added action's labels are noisy, and a fine tree splits on that.
+COARSE_OUTLINE, FINE_OUTLINE = (8, 2 * FEWEST_EPISODES), (12, FEWEST_EPISODES)
 LARGEST_COUNTED = 25.0  # points
 # A rule changes these itself, so it would go on firing in states that no label has seen.
 OWN_EFFECTS = ("at_work", "completed", "planned")
@@ -83,8 +85,9 @@ def _promising(trials: np.ndarray) -> Iterator[Ranges]:
     if len(np.unique(trials["seed"][trials["gain"] > LEAST_GAIN])) < FEWEST_EPISODES / 3:
         return
     facts = trials["facts"]
+    leaves, least = COARSE_OUTLINE if KINDS[trials["kind"][0]] == "add" else FINE_OUTLINE
     outline = DecisionTreeRegressor(
-        max_depth=DEEPEST, max_leaf_nodes=MOST_LEAVES, min_samples_leaf=FEWEST_EPISODES, random_state=0
+        max_depth=DEEPEST, max_leaf_nodes=leaves, min_samples_leaf=least, random_state=0
     ).fit(facts, _smoothed(trials))
     for where in _gaining_branches(outline.tree_, 0, {}):
         inside = trials[matches(where, facts)]

@@ -130,6 +130,7 @@ def test_the_statistics_equal_those_from_the_tables(attack_build):
     assert figures["dev.attack.brier"] == pytest.approx(((ambiguous["p"] - ambiguous["true"]) ** 2).mean())
 
 
+@pytest.mark.long
 def test_rules_are_scored_on_attacks_and_on_faults_and_saved(attack_build, stress_build, tmp_path):
     results = evaluate(attack_build, split="all", networks="summary_items", epochs=1, save=tmp_path)
     subsets = results["regret"]["act_first"]["belief"]

@@ -73,6 +73,7 @@ def test_build_grow_mend_and_read(address, quick_build, cli, tmp_path):
         assert cli(*command)[0] == 0
 
 
+@pytest.mark.long
 def test_the_server_restarts_in_mid_build(address, server, longer_build):
     with running("build", address, *LONGER_OPTIONS, "--workers", 1) as driver:
         wait_for(lambda: stored_parts(address), driver)
