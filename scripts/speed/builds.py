@@ -1,6 +1,6 @@
 """Times whole builds against tep-studio, and profiles one by stage. See docs/results/speed.md.
 
-Usage: python scripts/speed/builds.py [SECTION ...] [--folder DIR]. All sections take about 40 minutes on two cores.
+Usage: python scripts/speed/builds.py [SECTION ...] [--folder DIR]. All sections take about 50 minutes on two cores.
 """
 
 import argparse
