@@ -16,6 +16,7 @@ from numba.core import caching
 from numba.core.registry import cpu_target
 
 from tegva.cache import cache_folder
+from tegva.jit.helpers import HelperCompiler
 
 Record: TypeAlias = Any  # one element of a structured array; compiled code passes it by reference
 
@@ -24,7 +25,7 @@ COMPILED_LAYERS = ("jit", "plant", "world", "labelling")
 
 # Compiled code allocates nothing, so reference counting would only slow it.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
-_INTERNAL = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_INTERNAL = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeline_class": HelperCompiler}
 
 
 def compiled(function: Callable[..., Any]) -> Any:

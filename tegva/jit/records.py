@@ -1,4 +1,7 @@
-"""Records on the stack, and finding out whether compiled code has changed one."""
+"""Copying records, putting them on the stack, and finding out whether compiled code has changed one.
+
+numba treats a whole record as one value of many bytes, which LLVM takes apart byte by byte. These move memory instead.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,13 +14,29 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 
+def _room_on_stack(context: Any, builder: Any, record: Any) -> Any:
+    words = cgutils.alloca_once(builder, cgutils.intp_t, -(-record.size // 8))
+    return builder.bitcast(words, context.get_value_type(record))
+
+
+@intrinsic
+def overwrite(typing: Any, target: Any, source: Any) -> Any:
+    """Gives one record the content of another, or leaves it as it is if they are the same."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        cgutils.raw_memmove(builder, *arguments, cgutils.intp_t(target.size), 1)
+        return context.get_dummy_value()
+
+    return types.none(target, target), emit
+
+
 @intrinsic
 def copy_on_stack(typing: Any, record: Any) -> Any:
     """A copy that lasts until the calling function returns."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        copy = cgutils.alloca_once(builder, context.get_data_type(record))
-        cgutils.raw_memcpy(builder, copy, arguments[0], context.get_constant(types.intp, record.size), 1)
+        copy = _room_on_stack(context, builder, record)
+        cgutils.raw_memcpy(builder, copy, arguments[0], cgutils.intp_t(record.size), 1)
         return copy
 
     return record(record), emit
@@ -27,11 +46,14 @@ def zeros_on_stack(dtype: np.dtype) -> Any:
     """A function that gives a zeroed record, which lasts until its caller returns."""
     kind = numba.from_dtype(dtype)
 
+    def emit(context: Any, builder: Any, *_: Any) -> Any:
+        record = _room_on_stack(context, builder, kind)
+        cgutils.memset(builder, record, cgutils.intp_t(kind.size), 0)
+        return record
+
     @intrinsic
     def zeros(typing: Any) -> Any:
-        return kind(), lambda context, builder, *_: cgutils.alloca_once(
-            builder, context.get_data_type(kind), zfill=True
-        )
+        return kind(), emit
 
     return zeros
 

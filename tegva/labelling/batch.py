@@ -9,7 +9,7 @@ import numpy as np
 
 from tegva.clock import WINDOW_STEPS
 from tegva.dataset.schema import COST_QUANTITIES
-from tegva.jit import Record, expanded
+from tegva.jit import Record, by_reference, expanded
 from tegva.jit.blocks import record
 from tegva.jit.lanes import WIDTH
 from tegva.world.desk import TALLY, DeskContext
@@ -80,7 +80,7 @@ class Batch(NamedTuple):
 @expanded
 def context_of(batch: Batch, rollout: int) -> DeskContext:
     work, tape = batch.work, batch.origins[batch.rollouts[rollout].origin].tape
-    return DeskContext(
+    context = DeskContext(
         work.desks[rollout],
         batch.rules[0],
         work.agendas[rollout],
@@ -88,6 +88,7 @@ def context_of(batch: Batch, rollout: int) -> DeskContext:
         batch.window_draws[tape],
         batch.tool_draws[tape],
     )
+    return by_reference(context)
 
 
 @expanded

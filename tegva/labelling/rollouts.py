@@ -7,8 +7,9 @@ lanes fork where their riders' settings differ; then each block of eight lanes r
 import numpy as np
 
 from tegva.clock import CHECKPOINT_STEPS, NEVER, WINDOW_STEPS
-from tegva.jit import Record, compiled, entry_point, inlined
+from tegva.jit import Record, by_reference, compiled, entry_point, inlined
 from tegva.jit.lanes import WIDTH
+from tegva.jit.records import overwrite
 from tegva.labelling.batch import FIRST_TRIAL, NO_ACTION, NO_LANE, Batch, context_of, place_of
 from tegva.labelling.sharing import close_empty_lanes, fork_lanes, leave_lane, open_lane
 from tegva.plant.tape import WRITE_AHEAD
@@ -34,9 +35,9 @@ def _admit(batch: Batch, origin: Record) -> None:
 
     for index in range(origin.first_rollout, origin.end_rollout):
         rollout, notes = batch.rollouts[index], work.notes[index]
-        work.desks[index] = batch.snapshot_desks[origin.snapshot]
+        overwrite(work.desks[index], batch.snapshot_desks[origin.snapshot])
         for row in range(work.desks[index].agenda_size):
-            work.agendas[index, row] = batch.snapshot_agendas[origin.snapshot, row]
+            overwrite(work.agendas[index, row], batch.snapshot_agendas[origin.snapshot, row])
         notes.past_count = 0
         if rollout.action >= FIRST_TRIAL:
             work.plans[0].trial = rollout.action - FIRST_TRIAL + 1
@@ -58,7 +59,8 @@ def _run_ahead(context: DeskContext, notes: Record, plan: Record, last_step: int
     while desk.next_event <= last_step:
         step = desk.next_event
         past = notes.past[notes.past_count]
-        past.until_step, past.tally = step, desk.tally
+        past.until_step = step
+        overwrite(past.tally, desk.tally)
         notes.past_count += 1
         setting = begin_step(context, step)
         notes.schedule[step % WINDOW_STEPS] = setting
@@ -181,8 +183,9 @@ def _next_milestone(origins: np.ndarray, after_step: int) -> int:
 
 
 @entry_point
-def run_batch(batch: Batch) -> None:
+def run_batch(given: Batch) -> None:
     """Fills the outcomes and checkpoints of rollouts that begin with no lane and no next event."""
+    batch = by_reference(given)
     step, milestone = 0, _next_milestone(batch.origins, 0)
     while milestone < NEVER:
         while step < milestone and batch.usage[0].lanes:

@@ -4,6 +4,7 @@ import numpy as np
 
 from tegva.clock import NEVER, WINDOW_STEPS
 from tegva.jit import Record, compiled, inlined
+from tegva.jit.records import overwrite
 from tegva.vocabulary import Report, Wake
 from tegva.world.attacker import has_let_go
 from tegva.world.bits import has, lowest, without_lowest
@@ -132,7 +133,7 @@ def _work_through_agenda(context: DeskContext, step: int) -> int:
         else:
             remember_report(desk.defender.memory, context.rules, entry.window, entry.link, entry.finding, entry.delay)
         desk.agenda_size -= 1
-        context.agenda[row] = context.agenda[desk.agenda_size]
+        overwrite(context.agenda[row], context.agenda[desk.agenda_size])
     return NEVER
 
 

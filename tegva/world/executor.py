@@ -2,6 +2,7 @@
 
 from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
 from tegva.jit import Record, compiled, inlined
+from tegva.jit.records import overwrite
 from tegva.vocabulary import Effect, Result, Status, Wake
 from tegva.world.bits import lowest, without_lowest
 from tegva.world.desk import REMINDER, BufferFull, DeskContext, Phase, add_entry, wake_after
@@ -50,7 +51,7 @@ def _issue(context: DeskContext, status: int) -> None:
     if len(context.outbox):
         if desk.outbox_size == len(context.outbox):
             raise BufferFull("the executor's outbox is full")
-        context.outbox[desk.outbox_size] = desk.event
+        overwrite(context.outbox[desk.outbox_size], desk.event)
         desk.outbox_size += 1
 
 

@@ -4,6 +4,7 @@ from tegva.clock import WINDOW_STEPS
 from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
 from tegva.jit import Record, compiled, inlined
 from tegva.jit.blocks import record
+from tegva.jit.records import overwrite
 from tegva.plant.seam import CHANNELS
 from tegva.vocabulary import (
     ACTIONS,
@@ -143,12 +144,12 @@ def remember_alerts(memory: Record, rules: Record, window: int, stale: int, devi
 
         channels = deviant & GROUP_CHANNEL_BITS[group]
         if channels:
-            memory.batches[group, 0] = memory.batches[group, 1]
+            overwrite(memory.batches[group, 0], memory.batches[group, 1])
         while channels:
-            memory.deviations[0] = memory.deviations[1]
-            memory.deviations[1] = memory.deviations[2]
+            overwrite(memory.deviations[0], memory.deviations[1])
+            overwrite(memory.deviations[1], memory.deviations[2])
             _note_alert(memory.deviations[2], rules, window, group, lowest(channels), Alert.DEVIATION.value)
-            memory.batches[group, 1] = memory.deviations[2]
+            overwrite(memory.batches[group, 1], memory.deviations[2])
             if rules.has_attacks:
                 note_symptom(memory, group, memory.deviations[2])
                 if lowest(channels) == A_FEED_CHANNEL:
@@ -189,19 +190,19 @@ def remember_result(memory: Record, rules: Record, step: int, event: Record) -> 
     key = item_key(RESULT_KIND[tool], 0, event.serial)
     _note(seen, rules, key, step, 0.0, rules.result_lifetime[tool], target, event.finding)
     if tool == Tool.TRACE_LINK.value:
-        memory.trace[target] = seen
+        overwrite(memory.trace[target], seen)
         memory.history[target].traced_down += event.finding == 0
         memory.history[target].traced_healthy += event.finding == 1
         if not has(memory.traced_links, target):
             memory.trace_since[target] = step
         memory.traced_links |= 1 << target
     elif tool == Tool.INSPECT_TRAFFIC.value:
-        memory.inspection[target] = seen
+        overwrite(memory.inspection[target], seen)
     elif result == Result.FIELD_CHECK.value:
         seen.detail = event.detail
-        memory.field_check[target - FIRST_MODULE] = seen
+        overwrite(memory.field_check[target - FIRST_MODULE], seen)
     elif result == Result.DIAGNOSIS.value:
-        memory.operator_report = seen
+        overwrite(memory.operator_report, seen)
 
 
 @compiled

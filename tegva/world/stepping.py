@@ -7,7 +7,7 @@ import numpy as np
 
 from tegva.clock import WINDOW_STEPS
 from tegva.dataset.schema import table_dtypes
-from tegva.jit import Record, entry_point, expanded, inlined
+from tegva.jit import Record, by_reference, entry_point, expanded, inlined
 from tegva.jit.blocks import record
 from tegva.plant.seam import CHANNELS
 from tegva.plant.tape import WRITE_AHEAD
@@ -78,12 +78,13 @@ class State(NamedTuple):
 
 @expanded
 def _context(state: State) -> DeskContext:
-    return DeskContext(state.desk[0], state.rules[0], state.agenda, state.outbox, state.window_draws, state.tool_draws)
+    desk, rules = state.desk[0], state.rules[0]
+    return by_reference(DeskContext(desk, rules, state.agenda, state.outbox, state.window_draws, state.tool_draws))
 
 
 @expanded
 def _log(state: State) -> Log:
-    return Log(state.recorder[0], state.items, state.submissions)
+    return by_reference(Log(state.recorder[0], state.items, state.submissions))
 
 
 @inlined
@@ -134,8 +135,9 @@ def _after_window(state: State, context: DeskContext, detectors: Record, step: i
 
 
 @entry_point
-def run(state: State, last_step: int, at_wakeup: int) -> int:
+def run(given: State, last_step: int, at_wakeup: int) -> int:
     """Runs to a wake-up, a trip or `last_step`. Gives the reasons to wake there, or NEEDS_ROOM before a step."""
+    state = by_reference(given)
     context, block, tapes = _context(state), state.lanes[0], state.tapes[0]
     desk, rules = context.desk, context.rules
     while desk.defender.step < last_step and block.meters.trip_code[0] == 0:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
 from tegva.jit import Record, compiled, inlined
+from tegva.jit.records import overwrite
 from tegva.vocabulary import LINKS, TARGET_GROUP, Alert, Tool
 from tegva.world.rules import CURED_BY
 
@@ -29,7 +30,7 @@ def note_symptom(memory: Record, link: int, seen: Record) -> None:
         history.comebacks += 1
         history.came_back, history.remedied = seen.arrival, False
     if seen.arrival >= last.arrival:
-        memory.symptom[link] = seen
+        overwrite(memory.symptom[link], seen)
 
 
 @inlined
