@@ -30,7 +30,7 @@ def learn(
     assignments
         KEY=VALUE, to change the recipe. May be repeated.
     rounds
-        How often to label, fit and try. By default 3.
+        How often to label, fit and try. By default 2.
     episodes
         How many are labelled in a round. By default 4,000, and 2,000 with attacks.
     first_seed

@@ -86,7 +86,9 @@ COLUMNS: dict[str, dict[str, Column]] = {
         **_ACTION,
         **_ACTION_PARTS,
         "accepted": Column("record", "", "The policy layer accepted it"),
-        "propensity": Column("record", "", "The behaviour policy's chance of submitting this action"),
+        "propensity": Column(
+            "record", "", "The behaviour policy's chance of submitting this action; a user's, of its whole move"
+        ),
     },
     "decisions": {
         **_DECISION,
