@@ -25,7 +25,8 @@ COMPILED_LAYERS = ("jit", "plant", "world", "labelling")
 
 # Compiled code allocates nothing, so reference counting would only slow it.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
-_INTERNAL = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeline_class": HelperCompiler}
+_UNWRAPPED = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_INTERNAL = {**_UNWRAPPED, "pipeline_class": HelperCompiler}
 
 
 def compiled(function: Callable[..., Any]) -> Any:
@@ -34,8 +35,8 @@ def compiled(function: Callable[..., Any]) -> Any:
 
 
 def checked(function: Callable[..., Any]) -> Any:
-    """Like `compiled`, with bounds checking: for users' code."""
-    return numba.njit(**_INTERNAL, boundscheck=True)(function)
+    """Like `compiled`, for users' code: with bounds checking, and compiled in full so that it may print or recurse."""
+    return numba.njit(**_UNWRAPPED, boundscheck=True)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Any:

@@ -13,7 +13,7 @@ from numba.core.compiler import Compiler
 class _Unfinished(JITCodeLibrary):
     @property
     def codegen(self) -> Any:
-        """Without machine code there is no global variable to hold the function's Python environment."""
+        """Without machine code there is nowhere to put the function's Python environment, so it cannot print."""
         return SimpleNamespace(set_env=lambda name, environment: None)
 
     def _optimize_functions(self, module: Any) -> None:

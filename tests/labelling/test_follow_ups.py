@@ -74,6 +74,7 @@ def test_a_policy_that_reads_out_of_bounds_fails_its_episode_and_harms_no_other(
     source = """from tegva.world.follow_up import compiled
 @compiled
 def note(defender):
+    print(defender.step)  # this needs the helper's Python environment
     defender.notes[defender.step] = 1.0
 def follow_up(defender, plan):
     if defender.backup_available:
