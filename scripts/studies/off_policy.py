@@ -17,19 +17,20 @@ from tegva.statistics.bootstrap import Estimate, resampled_totals, summarise
 from tegva.statistics.formatting import with_interval
 
 PLAYBOOKS = ("act_first", "investigate_first", "frugal")
-KEEP = 0.9
+STRAY = 0.2  # at the playbooks' first dispute
 
 
 def mixture(view):
     """It leans to the playbooks that agree with all that it has done, so that many episodes are wholly one's."""
     plans = {name: tuple(view.playbook(name)) for name in PLAYBOOKS}
-    step, earlier, followed = view.notes.get("last", (0, {}, PLAYBOOKS))
+    step, earlier, followed, disputes = view.notes.get("last", (0, {}, PLAYBOOKS, 0))
     made = tuple(each.action for each in view.submissions if each.step == step)
     followed = [name for name in followed if earlier.get(name, made) == made] or PLAYBOOKS
-    view.notes["last"] = (view.step, plans, followed)
     chances = dict.fromkeys(plans.values(), 0.0)
+    view.notes["last"] = (view.step, plans, followed, disputes + (len(chances) > 1))
+    stray = STRAY / (1 + disputes) ** 2  # at a steady chance, weights would grow exponentially with the disputes
     for name, plan in plans.items():
-        chances[plan] += KEEP * (name in followed) / len(followed) + (1 - KEEP) / len(PLAYBOOKS)
+        chances[plan] += (1 - stray) * (name in followed) / len(followed) + stray / len(PLAYBOOKS)
     return chances
 
 
