@@ -45,7 +45,10 @@ def inlined(function: Callable[..., Any]) -> Any:
 
 
 def expanded(function: Callable[..., Any]) -> Any:
-    """Pasted into its caller before typing. That is slow to compile, but lets a function return a tuple of records."""
+    """Pasted into its caller before typing, which is slow to compile.
+
+    Only such a function may return a tuple of records, or what `by_reference` gives, which lies on the stack.
+    """
     return numba.njit(**_INTERNAL, inline="always")(function)
 
 
