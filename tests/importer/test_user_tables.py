@@ -141,7 +141,7 @@ def test_expected_names_tell_a_title_from_the_header_of_one_column(tmp_path):
         ("episode,load\n1,2\n2,inf\n", "line 3.*finite"),
         ("episode,load\n1,2\n2,3\n3,4,5\n", "line 4: 3 cells"),
         ('episode,load\n1,2\n2,"3\n3,4\n', "after line 2.*quotation"),
-        (gzip.compress(CLEAN.encode())[:-12], "Cannot read"),
+        pytest.param(gzip.compress(CLEAN.encode())[:-12], "Cannot read", id="cut gzip"),  # its bytes hold the time
         (b"PAR1 and no more", "Cannot read"),
     ],
 )
