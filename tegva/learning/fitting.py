@@ -43,7 +43,28 @@ def clear_departures(trials: np.ndarray, trip_cost: float) -> tuple[Departure, .
                 unseen = UNSEEN_TRIPS * trip_cost / max(1, len(np.unique(inside["seed"])))
                 if gain - max(STANDARD_ERRORS * error, unseen) > LEAST_GAIN:
                     found.append(Departure(move=KINDS[kind], tool=TOOLS[tool], where=where, gain=round(gain, 2)))
-    return tuple(found)
+    return without_repeats(found)
+
+
+def without_repeats(rules: list[Departure]) -> tuple[Departure, ...]:
+    """The rule that gains most decides, so one that lies within another that gains as much would only take room."""
+    kept: list[Departure] = []
+    for rule in rules:
+        if not any(_covers(other, rule) for other in kept):
+            kept = [*(other for other in kept if not _covers(rule, other)), rule]
+    return tuple(kept)
+
+
+def _covers(wide: Departure, narrow: Departure) -> bool:
+    if (wide.move, wide.tool) != (narrow.move, narrow.tool) or wide.gain < narrow.gain:
+        return False
+    for name, (above, at_most) in wide.where.items():
+        low, high = narrow.where.get(name, (None, None))
+        if above is not None and (low is None or low < above):
+            return False
+        if at_most is not None and (high is None or high > at_most):
+            return False
+    return True
 
 
 def matches(where: Ranges, facts: np.ndarray) -> np.ndarray:

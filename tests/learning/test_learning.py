@@ -9,7 +9,7 @@ import tegva
 from tegva.benchmark import load_policy, play
 from tegva.cli import main
 from tegva.errors import InputError
-from tegva.learning.fitting import clear_departures, matches
+from tegva.learning.fitting import clear_departures, matches, without_repeats
 from tegva.learning.policy import Departure, LearnedPolicy
 from tegva.recipe import load_recipe
 from tegva.simulation import trials as labelling
@@ -65,6 +65,24 @@ def test_a_planted_gain_is_found_and_noise_is_not():
     chosen = np.any([matches(rule.where, rows["facts"]) for rule in clear_departures(rows, 100)], axis=0)
     assert chosen[planted].mean() > 0.9 and not chosen[~planted].any()
     assert clear_departures(noisy_trials(0, 0)[0], 100) == ()
+
+
+def test_a_rule_that_both_halves_suggest_is_kept_once():
+    rows, _ = noisy_trials(0, 0)
+    rows["kind"], rows["gain"] = KINDS.index("trim"), 8 * rows["facts"][:, 0] - 2
+    (rule,) = clear_departures(rows, 100)
+    assert rule.gain == 6
+
+
+def test_only_a_rule_that_could_never_decide_is_left_out():
+    better, other_move = WAIT.model_copy(update={"gain": 2}), WAIT.model_copy(update={"move": "trim"})
+    narrow = WAIT.model_copy(update={"where": {"hours_stale": (0.05, 0.1), "at_work": (None, 0)}, "gain": 1.5})
+    assert without_repeats([WAIT, CHECK, WAIT, other_move]) == (WAIT, CHECK, other_move)
+    assert without_repeats([narrow, WAIT]) == (narrow, WAIT)
+    assert without_repeats([narrow, WAIT, better]) == without_repeats([better, WAIT, narrow]) == (better,)
+    for limits in ((None, 0.1), (0.05, None), (0.01, 0.1), (0.05, 0.3)):
+        wider = WAIT.model_copy(update={"where": {"hours_stale": limits, "at_work": (None, 0)}})
+        assert without_repeats([narrow, wider]) == (narrow, wider)
 
 
 def test_a_policy_is_not_scored_on_its_own_seeds_and_a_damaged_one_is_explained(tmp_path):
