@@ -1,11 +1,13 @@
 """What a user's policy is given in `play`, and what becomes of its answers."""
 
 import copy
+import hashlib
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -17,17 +19,24 @@ from tegva.simulation.answers import Actions, answer_draws, chances_of, drawn
 Policy = Callable[..., Any]
 FAIR = {
     *("action_masks", "candidates", "playbook", "action_names", "NOTHING", "recipe"),
-    *("action_space", "observation_space", "np_random", "metadata", "spec", "render_mode"),
+    *("action_space", "observation_space", "metadata", "spec", "render_mode"),
 }
+# Each environment's present episode, since a policy may hold on to the seat of an earlier one.
+_PLAYING: "WeakKeyDictionary[IncidentResponseEnv, tuple[Remarks, np.random.Generator]]" = WeakKeyDictionary()
 
 
 class Seat:
     """Stands in for the environment. All but the fair members work too, and mark the policy."""
 
-    def __init__(self, env: IncidentResponseEnv, remarks: "Remarks") -> None:
+    def __init__(self, env: IncidentResponseEnv) -> None:
         def reach(name: str) -> Any:
+            remarks, own_draws = _PLAYING[env]
+            if name == "np_random":
+                return own_draws
             member = getattr(env, name)
             remarks.asked_for_hidden |= name not in FAIR
+            if name in FAIR and inspect.ismethod(member):  # which would lead back to the environment
+                return lambda *arguments, **options: member(*arguments, **options)
             return member
 
         self.__reach = reach
@@ -64,6 +73,8 @@ class Remarks:
 
 def play_episode(policy: Policy, env: IncidentResponseEnv, seed: int, remarks: Remarks) -> Simulation:
     """A policy of a view plays as it would in a build. Any other gets the observation of `v0` and the environment."""
+    # A generator tells what seeded it, and the incident follows from the episode's seed.
+    _PLAYING[env] = remarks, np.random.default_rng(list(hashlib.sha256(str(seed).encode()).digest()))
     if hasattr(policy, "reset"):
         policy.reset()
     draws = answer_draws(seed)
@@ -73,7 +84,7 @@ def play_episode(policy: Policy, env: IncidentResponseEnv, seed: int, remarks: R
             run._submit_as_behaviour(_ask(partial(policy, run.view()), run, draws, remarks))
         return run
     observation, _ = env.reset(seed=seed)
-    seat = Seat(env, remarks)
+    seat = Seat(env)
     while not (run := env._started()).over:
         observation, *_ = env.step(_ask(partial(policy, observation, seat), run, draws, remarks))
     return run

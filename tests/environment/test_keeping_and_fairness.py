@@ -13,6 +13,7 @@ import tegva
 from tegva.benchmark import play
 from tegva.cli import main
 from tegva.environment.keeping import version_of
+from tegva.environment.seat import FAIR
 from tegva.environment.tables import results_text
 from tegva.errors import InputError
 from tegva.recipe import load_recipe
@@ -45,6 +46,28 @@ def test_only_a_policy_that_asks_for_hidden_state_is_marked():
     results = play("stress", policies=policies, **QUICK)
     assert results["reads_hidden"] == ["seer", "peeks", "seeded"]
     assert "peeks *" in results_text(results) and "fair *" not in results_text(results)
+
+
+def test_nothing_that_is_fair_leads_to_hidden_state():
+    generators, first_draws, seats = [], [], []
+
+    def curious(observation, env):
+        assert not any(hasattr(getattr(env, name), "__self__") for name in FAIR)
+        if env.np_random not in generators:
+            generators.append(env.np_random)
+            first_draws.append(env.np_random.random())
+        return "nothing"
+
+    def hoarder(observation, env):
+        seats.append(env)
+        if env is not seats[0]:
+            seats[0].snapshot()
+        return "nothing"
+
+    results = play("stress", policies={"curious": curious, "again": curious, "hoarder": hoarder}, **QUICK)
+    assert results["reads_hidden"] == ["seer", "hoarder"]
+    assert first_draws[:2] == first_draws[2:] and first_draws[0] != first_draws[1]
+    assert not any("50100" in repr(each.bit_generator.seed_seq) for each in generators)
 
 
 def test_kept_episodes_survive_a_crash_and_are_not_played_again(tmp_path):
