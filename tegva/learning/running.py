@@ -19,7 +19,7 @@ from tegva.learning.policy import MOST_ROUNDS, MOST_RULES, POLICY_FILE, LearnedP
 from tegva.pipeline.planning import first_file
 from tegva.pipeline.progress import Progress, counted
 from tegva.recipe import differences, load_recipe
-from tegva.recipe.loading import RecipeSource
+from tegva.recipe.loading import RecipeSource, refuse_unused
 from tegva.simulation import warm_up
 from tegva.simulation.moves import whole_number
 from tegva.simulation.settings import File, Settings
@@ -73,6 +73,7 @@ def learn(
     )
     labelling = {"follow_up": policy.playbook, "behaviour": policy.playbook, "replicates": REPLICATES}
     labelling |= {"horizon": min(to_the_end, 172_800), "decisions.per_episode": 1, "decisions.before_onset": 0}
+    refuse_unused(overrides, "learn", labelling)
     settings = Settings.of(load_recipe(world, labelling), kernel)
     _begin(storage, settings, sizes)
     warm_up(shown.say)

@@ -85,10 +85,21 @@ def picked(whole: Table, typed: list[KeyPath]) -> Table:
     return part
 
 
-def with_value(whole: Table, dotted_key: str, value: Any) -> Table:
-    path = [part.strip().strip("\"'") for part in dotted_key.split(".")]
+def _nested(dotted_key: str, value: Any) -> tuple[KeyPath, Table]:
+    path = tuple(part.strip().strip("\"'") for part in dotted_key.split("."))
     for key in reversed(path):
         value = {key: value}
+    return path, value
+
+
+def keys_set_by(overrides: Mapping[str, Any], whole: Table) -> list[str]:
+    """The dotted keys of `whole` that these overrides name, in their one spelling."""
+    typed = [path for key, value in overrides.items() for path, _ in leaves(_nested(key, value)[1])]
+    return [".".join(path) for path, _ in leaves(picked(whole, typed))]
+
+
+def with_value(whole: Table, dotted_key: str, value: Any) -> Table:
+    path, value = _nested(dotted_key, value)
     depth = {"belief": 3, "behaviour": 1}.get(names.find(path[0], whole) or "", 2)  # of the tables of weights
     return merged(whole, value, edit_weights=len(path) > depth)
 

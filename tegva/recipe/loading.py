@@ -14,8 +14,9 @@ from tegva.decoding import decoded
 from tegva.errors import InputError
 from tegva.recipe import names
 from tegva.recipe.fields import CODE_KEYS, describe, split_follow_up
-from tegva.recipe.layers import Table, merged, with_value
+from tegva.recipe.layers import Table, keys_set_by, merged, with_value
 from tegva.recipe.model import Recipe
+from tegva.vocabulary import ATTACK_TOOLS
 
 NAMED_RECIPES = ("natural", "stress", "attack")
 MAX_FILE_BYTES = 1_000_000
@@ -40,14 +41,44 @@ def load_as_before(source: RecipeSource, overrides: Mapping[str, Any] | None = N
     return _load(source, overrides, BEFORE_THEIR_KEYS)
 
 
-def _load(source: RecipeSource, overrides: Mapping[str, Any] | None, defaults: Table) -> Recipe:
+def load_variant(source: RecipeSource, overrides: Mapping[str, Any]) -> Recipe:
+    """One of several recipes, of which only some may have a use for an override."""
+    return _load(source, overrides, {}, all_needed=False)
+
+
+def _load(
+    source: RecipeSource, overrides: Mapping[str, Any] | None, defaults: Table, *, all_needed: bool = True
+) -> Recipe:
     label = "the recipe" if isinstance(source, Mapping | Recipe) else f"the recipe {os.fspath(source)}"
     with _explained(label):
         table = _whole_table(source, Path(), (), defaults)
     with _explained(f"{label} with its overrides" if overrides else label):
         for key, value in (overrides or {}).items():
             table = with_value(table, key, value)
-        return Recipe.model_validate(table)
+        recipe = Recipe.model_validate(table)
+        if overrides and all_needed:
+            _require_kept(overrides, table, recipe)
+        return recipe
+
+
+def _require_kept(overrides: Mapping[str, Any], table: Table, recipe: Recipe) -> None:
+    """A recipe sheds the tools that it has no use for, and nothing else."""
+    for key in keys_set_by(overrides, {"tools": {name: table["tools"][name] for name in ATTACK_TOOLS}}):
+        if (tool := key.split(".")[1]) not in recipe.tools:
+            raise ValueError(
+                f"{key} would be lost, since only a recipe with attacks has {tool}. "
+                "Use the recipe attack, set attacks.share above 0, or leave the key out"
+            )
+
+
+def refuse_unused(overrides: Mapping[str, Any] | None, command: str, unused: Iterable[str] = ()) -> None:
+    """For a command that chooses its own seeds, and perhaps other keys."""
+    advice = {"episodes": "Use --episodes", "first_seed": "Use --first-seed"} | dict.fromkeys(unused, "Leave it out")
+    for key in keys_set_by(overrides or {}, load_recipe().model_dump()):
+        if key in advice:
+            raise InputError(
+                f"{key} would be lost, since `tegva {command}` does not take it from the recipe. {advice[key]}."
+            )
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import numpy as np
 from tegva.dataset.relabelling import can_relabel
 from tegva.errors import InputError
 from tegva.recipe import Recipe, changed_settings, load_recipe, parse_overrides
+from tegva.recipe.loading import load_variant
 from tegva.recipe.writing import toml_value
 
 MAX_CELLS = 64
@@ -81,10 +82,11 @@ def cells_of(base: Recipe, grid: Mapping[str, Sequence[Any]], max_cells: int) ->
     cells: dict[str, Cell] = {}
     for combination in product(*grid.values()):
         values = dict(zip(grid, combination, strict=True))
-        cell = Cell(values, load_recipe(base, values))
+        cell = Cell(values, load_variant(base, values))
         if cell.recipe.seeds != base.seeds:
             raise InputError("All cells have the same seeds, so episodes and first_seed cannot vary. Use --episodes.")
         if (same := cells.setdefault(cell.recipe.model_dump_json(), cell)) is not cell:
+            load_recipe(base, values)  # it names the cause, if that is a key which this cell has no use for
             raise InputError(f"Two cells have the same recipe: {same.name}; and {cell.name}. Drop a value or a key.")
     return list(cells.values())
 

@@ -69,6 +69,8 @@ def plan_sweep(
     if twice := grid.keys() & overrides.keys():
         raise InputError(f"{min(twice)} is both set and varied. Keep one.")
     cells = cells_of(base, grid, max_cells if vary else 2**31)
+    if vary and not any(cell.recipe.has_attacks for cell in cells):
+        load_recipe(base, cells[0].values)  # it refuses a key that no cell has a use for
     kernel = None if kernel is None else os.path.abspath(os.path.expanduser(kernel))  # noqa: PTH100, PTH111
     builds = [_build(storage, built, numbers, kernel) for built, numbers in sharing_builds(cells)]
     return SweepPlan(storage, base, grid, kernel, cells, builds, {} if vary else stored.get("measuring", {}))
