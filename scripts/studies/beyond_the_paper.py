@@ -21,7 +21,7 @@ from matplotlib.figure import Figure
 
 import tegva
 from tegva.benchmark.boosted import Boosting, paper_settings
-from tegva.benchmark.forest import fit_forest
+from tegva.benchmark.growing import fit_forest
 from tegva.benchmark.plot import draw_intervals
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.scoring import LABEL_SETS, Scorer
@@ -126,7 +126,7 @@ def choices(trained_on: TrainingSet, labels: str, boosting: Boosting, scored: li
         print(f"Fitting {len(episodes):,} episodes from seed {episodes[0]}: {labels}, {boosting}", file=sys.stderr)
         rows = np.isin(sample.seed, episodes)[sample.menus.decision]
         targets = sample.menus.centred(sample.cost[labels]) if boosting.centred else sample.cost[labels]
-        forest = fit_forest(sample.features[rows], targets[rows], boosting.learning_rate, boosting.leaves)
+        forest = fit_forest(sample.features.take(rows), targets[rows], boosting.learning_rate, boosting.leaves)
         taken = np.concatenate([each.menus.cheapest(forest.predict(each.features)) for each in scored])
         open_storage(kept).write(file.name, np.packbits(taken == 1).tobytes())
     ends = np.cumsum([len(each.action) for each in scored])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import product
 from typing import Any, NamedTuple, Self
 
@@ -11,7 +11,9 @@ import numpy as np
 
 from tegva.benchmark.attack_summary import ATTACK_COLUMNS
 from tegva.benchmark.decisions import Decisions
-from tegva.benchmark.forest import Forest, fit_forest
+from tegva.benchmark.features import Features
+from tegva.benchmark.forest import Forest
+from tegva.benchmark.growing import fit_forest
 from tegva.benchmark.rules import NO_EPISODES, FittedRule
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.summary import SUMMARY_COLUMNS
@@ -52,7 +54,7 @@ class BoostedRule(FittedRule):
         return replace(self, name="gbm_margin", settings={**self.settings, "margin": margin})
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {name: np.asarray(values) for name, values in self.forest._asdict().items()}
+        return {name: np.asarray(values) for name, values in asdict(self.forest).items()}
 
     @classmethod
     def restore(cls, arrays: Mapping[str, np.ndarray], **common: Any) -> Self:
@@ -79,16 +81,14 @@ def fit_boosted(
 
 
 def fit_action_prior(train: Sample) -> BoostedRule:
-    columns = list(range(len(PUBLISHED.action_columns)))
-    if train.has_attacks:
-        columns += [len(columns) + len(SUMMARY_COLUMNS) + number for number in range(len(ATTACK_TOOLS))]
-    return _fit("action_prior", train, train.features[:, columns], train.cost["belief"], PRIOR)
+    actions, _, _, *of_attacks = train.features.blocks
+    return _fit("action_prior", train, Features((actions, *of_attacks[:1])), train.cost["belief"], PRIOR)
 
 
-def _fit(name: str, train: Sample, features: np.ndarray, costs: np.ndarray, boosting: Boosting) -> BoostedRule:
+def _fit(name: str, train: Sample, features: Features, costs: np.ndarray, boosting: Boosting) -> BoostedRule:
     targets = train.menus.centred(costs) if boosting.centred else costs
     forest = fit_forest(features, targets, boosting.learning_rate, boosting.leaves)
-    settings = boosting._asdict() | {"reads_evidence": features.shape[1] > len(SUMMARY_COLUMNS), "margin": 0.0}
+    settings = boosting._asdict() | {"reads_evidence": features.width > len(SUMMARY_COLUMNS), "margin": 0.0}
     settings |= {"reads_attacks": True} if train.has_attacks else {}
     return BoostedRule(name, train.scaler, train.episodes, NO_EPISODES, settings, forest)
 

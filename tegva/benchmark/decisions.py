@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tegva.benchmark.attack_summary import attack_summary
+from tegva.benchmark.attack_summary import attack_summary, attack_tools
+from tegva.benchmark.features import Block, Features
 from tegva.benchmark.items import ITEM_ARRAYS, Items
-from tegva.benchmark.summary import Evidence, evidence_summary
+from tegva.benchmark.summary import evidence_summary
 from tegva.dataset.menus import Menus
 from tegva.dataset.scaler import Scaler
 from tegva.dataset.schema import is_valid
 from tegva.errors import InputError
-from tegva.vocabulary import ATTACK_TOOLS, MODES, PUBLISHED, Vocabulary
+from tegva.vocabulary import MODES, PUBLISHED, Vocabulary
 
 PLAYBOOK_ARRAYS = {mode: f"dec_baseline_{mode}" for mode in MODES}
 
@@ -31,7 +32,7 @@ class Decisions:
     playbook: Mapping[str, np.ndarray]  # the candidate that each mode of the playbook takes, or -1; if known
     scaled_by: Scaler | None = None  # None for payloads in the plant's units, which suit a rule from any build
     vocabulary: Vocabulary = PUBLISHED
-    _summaries: list[tuple[Scaler, np.ndarray]] = field(default_factory=list, init=False, repr=False)
+    _summaries: list[tuple[Scaler, Features]] = field(default_factory=list, init=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.cand_features.shape[-1] != len(self.vocabulary.action_columns):
@@ -80,37 +81,57 @@ class Decisions:
     @property
     def published_features(self) -> np.ndarray:
         """The paper's 90 of `cand_features`, which its rules read whatever other tools a set has."""
-        return self.cand_features[:, list(map(self.vocabulary.action_columns.index, PUBLISHED.action_columns))]
+        columns = self.vocabulary.action_columns
+        if columns == PUBLISHED.action_columns:
+            return self.cand_features
+        return self.cand_features.take(_published_among(columns), axis=1)
 
     def scaled(self, items: Items, scaler: Scaler) -> np.ndarray:
         """The payloads of some of these decisions' items."""
+        to_apply = self._still_to_apply(scaler)
+        return to_apply.apply(items.source, items.payload) if to_apply and len(items.source) else items.payload
+
+    def _still_to_apply(self, scaler: Scaler) -> Scaler | None:
         if self.scaled_by is None:
-            return scaler.apply(items.source, items.payload) if len(items.source) else items.payload
+            return scaler
         if self.scaled_by != scaler:
             raise InputError(
                 "These payloads were scaled and clipped for another set than the rule's. "
                 "Score the rule on a build, whose payloads are stored unscaled."
             )
-        return items.payload
+        return None
 
     def summary(self, scaler: Scaler) -> np.ndarray:
-        """The 151 evidence features of each candidate. Rules with the same scaler share the work."""
+        """The 151 evidence features of each candidate."""
+        return self.summary_blocks(scaler).dense()
+
+    def summary_blocks(self, scaler: Scaler) -> Features:
+        """Rules with the same scaler share the work."""
         for known, summary in self._summaries:
             if known == scaler:
                 return summary
-        self._summaries.append((scaler, evidence_summary(self._evidence(scaler), self.cand_decision, self.cand_action)))
-        return self._summaries[-1][1]
+        summary = evidence_summary(*self._arrays(), self._still_to_apply(scaler))
+        self._summaries.append((scaler, summary))
+        return summary
 
-    def features(self, scaler: Scaler, *, evidence: bool, attacks: bool) -> np.ndarray:
+    def features(self, scaler: Scaler, *, evidence: bool, attacks: bool) -> Features:
         """A boosted rule's input: the action columns, the summary, and the `ATTACK_COLUMNS`."""
-        blocks = [self.published_features, *([self.summary(scaler)] if evidence else [])]
+        blocks = [Block.plain(self.published_features)]
+        if evidence:
+            blocks += self.summary_blocks(scaler).blocks
         if attacks:
-            added = attack_summary(self._evidence(scaler), self.cand_decision, self.cand_action)
-            blocks.append(added if evidence else added[:, : len(ATTACK_TOOLS)])
-        return np.hstack(blocks)
+            blocks.append(attack_tools(self.cand_action))
+        if attacks and evidence:
+            blocks += attack_summary(*self._arrays())
+        return Features(tuple(blocks))
 
-    def _evidence(self, scaler: Scaler) -> Evidence:
-        return Evidence(self.time, self.items, self.vocabulary, partial(self.scaled, scaler=scaler))
+    def _arrays(self) -> tuple[np.ndarray, Items, np.ndarray, np.ndarray, Vocabulary]:
+        return self.time, self.items, self.cand_decision, self.cand_action, self.vocabulary
+
+
+@cache
+def _published_among(columns: tuple[str, ...]) -> np.ndarray:
+    return np.array([columns.index(name) for name in PUBLISHED.action_columns])
 
 
 def playbook_of(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

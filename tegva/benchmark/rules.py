@@ -33,7 +33,7 @@ class Rule(ABC):
         """Each decision's action, as an index into `vocabulary.ACTIONS`; -1 for no choice."""
         menus = decisions.menus
         chosen = menus.total(menus.cheapest(self.costs(decisions)) * decisions.cand_action)
-        return np.nan_to_num(chosen, nan=-1).astype(np.int64)
+        return np.where(np.isnan(chosen), -1, chosen).astype(np.int64)
 
 
 class RandomChoice(Rule):

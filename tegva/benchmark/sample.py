@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from tegva.benchmark.decisions import PLAYBOOK_ARRAYS, Decisions, playbook_of
+from tegva.benchmark.features import Block, Features
 from tegva.benchmark.items import ITEM_ARRAYS, Items
-from tegva.benchmark.summary import SUMMARY_COLUMNS
 from tegva.dataset.layouts import ACTION_FAMILY
 from tegva.dataset.menus import Menus
 from tegva.dataset.reader import Dataset, Location, open_dataset
@@ -92,15 +92,23 @@ class Sample:
         return {"attack": attacked, "fault": self.array("dec_onset") & ~attacked} if self.has_attacks else {}
 
     @cached_property
-    def features(self) -> np.ndarray:
+    def features(self) -> Features:
         """The boosted rule's input: each candidate's action columns, its evidence summary, and any of attacks."""
-        return np.concatenate(
-            [block.features(self.scaler, evidence=True, attacks=self.has_attacks) for block in self.blocks()]
-        )
+        by_action = np.zeros((len(self.data.vocabulary.actions), len(PUBLISHED.action_columns)), np.float32)
+        pieces = []
+        for decisions in self.blocks():
+            actions, *others = decisions.features(self.scaler, evidence=True, attacks=self.has_attacks).blocks
+            by_action[decisions.cand_action] = actions.table
+            pieces.append(others)
+        return Features((Block(by_action, self.action), *map(Block.join, zip(*pieces, strict=True))))
+
+    @property
+    def summary_blocks(self) -> Features:
+        return Features(self.features.blocks[1:3])
 
     @property
     def summary(self) -> np.ndarray:
-        return self.features[:, len(PUBLISHED.action_columns) :][:, : len(SUMMARY_COLUMNS)]
+        return self.summary_blocks.dense()
 
     @property
     def link_posterior(self) -> np.ndarray:

@@ -1,15 +1,18 @@
 """The paper's evidence summary: 151 counts and latest values for each candidate. NaN means that no item says."""
 
-from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from tegva import vocabulary as v
+from tegva.benchmark.features import Block, Features, as_compiled
 from tegva.benchmark.items import Items
-from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
-from tegva.vocabulary import PUBLISHED, Kind, Status
+from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL, KIND_OF_SOURCE
+from tegva.dataset.scaler import Scaler
+from tegva.errors import InputError
+from tegva.jit import Record, compiled, entry_point
+from tegva.vocabulary import PUBLISHED, Alert, Kind, Report, Status
 
 GROUP_FACTS = ("stale_alerts", "deviation_alerts", "stale_share", "alert_score", "field_gap", "frac_unchanged")
 LINK_FACTS = ("reports", "loss_reports", "report_loss", "report_backup", "trace_healthy", "trace_backup")
@@ -24,160 +27,210 @@ SUMMARY_COLUMNS = (
 )
 
 GROUP_SIZE = np.array([len(channels) for channels in v.GROUP_CHANNELS])
-CHANNEL_IN_GROUP = np.eye(len(v.GROUPS))[list(v.CHANNEL_GROUP)]
+CHANNEL_GROUP = np.array(v.CHANNEL_GROUP)
 # For each target, or -1. A module's or a measurement's link is its group's sensor link, which has the group's number.
 TARGET_GROUP = np.array(v.TARGET_GROUP)
 TARGET_LINK = np.concatenate([np.arange(len(v.LINKS)), TARGET_GROUP[len(v.LINKS) :]])
 TARGET_CHANNEL = np.array([v.MEASUREMENTS.index(name) if name in v.MEASUREMENTS else -1 for name in v.TARGETS])
 
-
-class Evidence(NamedTuple):
-    time: np.ndarray  # of each decision
-    items: Items
-    vocabulary: v.Vocabulary
-    scaled: Callable[[Items], np.ndarray]  # gives their payloads
-
-
-def evidence_summary(evidence: Evidence, row: np.ndarray, action: np.ndarray) -> np.ndarray:
-    """[candidates, 151], in the order of `SUMMARY_COLUMNS`. `row` is each candidate's decision."""
-    alerts, receipts = Tally(evidence, Kind.ALERT), Tally(evidence, Kind.RECEIPT)
-    by_channel = _alerts_by_channel(alerts)
-    by_group = _group_facts(evidence, alerts, by_channel)
-    by_link = _link_facts(evidence)
-    blocks = [_overall_facts(evidence, alerts), by_group, by_link, _tool_facts(receipts)]
-    whole = np.hstack([block.reshape(len(evidence.time), -1) for block in blocks], dtype=np.float32)
-
-    target = ACTION_TARGET[action]
-    at_target = [
-        facts_at(by_group, row, TARGET_GROUP[target]),
-        facts_at(by_link, row, TARGET_LINK[target]),
-        facts_at(by_channel, row, TARGET_CHANNEL[target]),
-        _receipts_at(receipts, row, ACTION_TOOL[action], target),
+CAUSES, TOOLS, ALL_TOOLS, TARGETS = len(PUBLISHED.causes), len(PUBLISHED.tools), len(v.TOOLS), len(v.TARGETS)
+GROUPS, LINKS, CHANNELS = len(v.GROUPS), len(v.LINKS), len(v.MEASUREMENTS)
+# What one decision's items say: first the columns that its candidates share, then what only some of them read.
+FACTS = np.dtype(
+    [
+        *((name, "f4") for name in SUMMARY_COLUMNS[:5]),
+        ("operator_says", "f4", (CAUSES,)),
+        *((name, "f4", (GROUPS,)) for name in GROUP_FACTS),
+        *((name, "f4", (LINKS,)) for name in LINK_FACTS),
+        *((name, "f4", (TOOLS,)) for name in ("tool_receipts", "succeeded")),
+        *((name, "f4", (CHANNELS,)) for name in ("measurement_stale_alerts", "measurement_deviation_alerts")),
+        *((name, "f4", (TARGETS,)) for name in ("receipts", "running")),
+        ("latest_status", "f4", (ALL_TOOLS * TARGETS,)),
+        ("unknown", "f4"),
     ]
-    return np.hstack([whole[row], *at_target], dtype=np.float32)
+)
+SHARED = sum(not name.endswith("@target") for name in SUMMARY_COLUMNS)
+UNKNOWN_AT_FIRST = [
+    *("since_first_alert", "since_latest_alert", "alert_score", "field_gap", "frac_unchanged", "report_loss"),
+    *("report_backup", "trace_healthy", "trace_backup", "succeeded", "latest_status", "unknown"),
+]
+# An item is the latest of its topic: its source, or its source and what it is about. These are the first of each.
+REPORTS = len(v.SOURCES)
+TRACES = REPORTS + LINKS
+TOOL_RECEIPTS = TRACES + LINKS
+ACTION_RECEIPTS = TOOL_RECEIPTS + TOOLS
+TOPICS = ACTION_RECEIPTS + ALL_TOOLS * TARGETS
+HEALTHY, SCORE = PUBLISHED.columns_of("trace_link").index("healthy"), PUBLISHED.columns_of("alert").index("score")
+STATISTICS, FRAC_UNCHANGED = len(v.STATS), v.STATS.index("frac_unchanged")
 
 
-class Tally:
-    """The items of one kind, gathered into [decisions, size] tables by a key below `size`."""
+class OneHots(NamedTuple):
+    """Where the payloads have them, as start and stop."""
 
-    def __init__(self, evidence: Evidence, kind: int) -> None:
-        self.rows, self.vocabulary, self._source = len(evidence.time), evidence.vocabulary, v.KINDS[kind]
-        self.items: Items = evidence.items.of_kind(kind)
-        self.payload = self.items.payload
-
-    def named(self, key: str) -> np.ndarray:
-        """The code in each item's one-hot columns `key=NAME`."""
-        return self.payload[:, self.vocabulary.one_hot(self._source, key)].argmax(axis=1)
-
-    def column(self, name: str) -> np.ndarray:
-        return self.payload[:, self.vocabulary.columns_of(self._source).index(name)]
-
-    def count(self, key: np.ndarray | int, size: int, weights: np.ndarray | None = None) -> np.ndarray:
-        return np.bincount(self.items.decision * size + key, weights, self.rows * size).reshape(self.rows, size)
-
-    def highest(self, key: np.ndarray | int, size: int, values: np.ndarray) -> np.ndarray:
-        table = np.full((self.rows, size), np.nan)
-        np.fmax.at(table.reshape(-1), self.items.decision * size + key, values.astype(float))
-        return table
-
-    def latest(self, key: np.ndarray | int, size: int, values: np.ndarray) -> np.ndarray:
-        """The value of the item with the greatest event time, and the first among equals."""
-        newest_first = np.argsort(-self.items.event_time, kind="stable")
-        cells, first = np.unique((self.items.decision * size + key)[newest_first], return_index=True)
-        table = np.full((self.rows, size), np.nan)
-        table.reshape(-1)[cells] = values[newest_first[first]]
-        return table
-
-
-def _overall_facts(evidence: Evidence, alerts: Tally) -> np.ndarray:
-    age = evidence.time[alerts.items.decision] - alerts.items.event_time
-    reports = Tally(evidence, Kind.OPERATOR_REPORT)
-    cause = reports.latest(0, 1, reports.named("cause"))
-    return np.column_stack(
-        [
-            np.bincount(evidence.items.decision, minlength=len(evidence.time)),
-            alerts.count(0, 1),
-            alerts.highest(0, 1, age),
-            -alerts.highest(0, 1, -age),
-            ~np.isnan(cause),
-            cause == np.arange(len(PUBLISHED.causes)),
-        ]
-    )
-
-
-def _alerts_by_channel(alerts: Tally) -> np.ndarray:
-    channel = alerts.named("measurement")
-    counts = [alerts.count(channel, len(v.MEASUREMENTS), alerts.column(flag)) for flag in v.names(v.Alert)]
-    return np.stack(counts, axis=1)
-
-
-def _group_facts(evidence: Evidence, alerts: Tally, by_channel: np.ndarray) -> np.ndarray:
-    groups = len(v.GROUPS)
-    score = evidence.scaled(alerts.items)[:, evidence.vocabulary.columns_of("alert").index("score")]
-
-    checks = Tally(evidence, Kind.FIELD_CHECK)
-    checked = checks.items.source % groups
-    is_gap = _columns_ending(evidence.vocabulary, ":published_minus_field")[checks.items.source]
-    gap = np.abs(evidence.scaled(checks.items) * is_gap).max(axis=1)
-
-    windows = Tally(evidence, Kind.WINDOW_SUMMARY)
-    summarised = windows.items.source
-    is_share = _columns_ending(evidence.vocabulary, ":frac_unchanged")[summarised]
-    unchanged = (windows.payload * is_share).sum(axis=1, dtype=float) / GROUP_SIZE[summarised]
-
-    facts = [
-        by_channel[:, v.Alert.STALE] @ CHANNEL_IN_GROUP,
-        by_channel[:, v.Alert.DEVIATION] @ CHANNEL_IN_GROUP,
-        (by_channel[:, v.Alert.STALE] > 0) @ CHANNEL_IN_GROUP / GROUP_SIZE,
-        alerts.highest(np.take(v.CHANNEL_GROUP, alerts.named("measurement")), groups, score),
-        checks.latest(checked, groups, gap),
-        windows.latest(summarised, groups, unchanged),
-    ]
-    return np.stack(facts, axis=1)
+    alert_channel: tuple[int, int]
+    reported_link: tuple[int, int]
+    traced_link: tuple[int, int]
+    cause: tuple[int, int]
+    tool: tuple[int, int]
+    status: tuple[int, int]
+    target: tuple[int, int]
 
 
 @cache
-def _columns_ending(vocabulary: v.Vocabulary, ending: str) -> np.ndarray:
-    """[sources, payload columns]"""
-    marked = np.zeros((len(vocabulary.sources), v.PAYLOAD_WIDTH), bool)
-    for row, columns in zip(marked, vocabulary.payload_columns, strict=True):
-        row[: len(columns)] = [column.endswith(ending) for column in columns]
-    return marked
+def _one_hots(vocabulary: v.Vocabulary) -> OneHots:
+    keys = [("alert", "measurement"), ("link_health", "subject"), ("trace_link", "subject")]
+    keys += [("operator_report", "cause"), *(("receipt", key) for key in ("tool", "status", "subject"))]
+    return OneHots(*((columns.start, columns.stop) for columns in (vocabulary.one_hot(*key) for key in keys)))
 
 
-def _link_facts(evidence: Evidence) -> np.ndarray:
-    links = len(v.LINKS)
-    reports, traces = Tally(evidence, Kind.LINK_HEALTH), Tally(evidence, Kind.TRACE_LINK)
-    reported, traced = reports.named("subject"), traces.named("subject")
-    loss, on_backup = reports.column("loss"), reports.column("backup")
-    facts = [
-        reports.count(reported, links),
-        reports.count(reported, links, loss),
-        *(reports.latest(reported, links, flag) for flag in (loss, on_backup)),
-        *(traces.latest(traced, links, traces.column(flag)) for flag in ("healthy", "backup")),
-    ]
-    return np.stack(facts, axis=1)
+def _no_facts() -> np.ndarray:
+    facts = np.zeros(1, FACTS)
+    facts[UNKNOWN_AT_FIRST] = np.nan
+    return facts.view(np.float32)
 
 
-def _tool_facts(receipts: Tally) -> np.ndarray:
-    tool, succeeded = receipts.named("tool"), receipts.named("status") == Status.SUCCEEDED
-    facts = [receipts.count(tool, len(v.TOOLS)), receipts.latest(tool, len(v.TOOLS), succeeded)]
-    return np.stack(facts, axis=1)[:, :, : len(PUBLISHED.tools)]
+def _read_by_action() -> np.ndarray:
+    """[actions, the columns `@target`]: where each is among the FACTS."""
+    numbered = np.arange(len(NO_FACTS), dtype=np.float32).view(FACTS)[0]
+    places = dict.fromkeys(GROUP_FACTS, TARGET_GROUP[ACTION_TARGET])
+    places |= dict.fromkeys(LINK_FACTS, TARGET_LINK[ACTION_TARGET])
+    places |= dict.fromkeys(TARGET_FACTS[:2], TARGET_CHANNEL[ACTION_TARGET])
+    places |= {"receipts": ACTION_TARGET, "running": ACTION_TARGET}
+    places |= {"latest_status": ACTION_TOOL * TARGETS + ACTION_TARGET}
+    columns = [np.where(place >= 0, numbered[fact][place], numbered["unknown"]) for fact, place in places.items()]
+    return np.column_stack(columns).astype(np.int64)
 
 
-def facts_at(facts: np.ndarray, row: np.ndarray, place: np.ndarray) -> np.ndarray:
-    """From [decisions, facts, places] to [candidates, facts]."""
-    return np.where(place[:, None] >= 0, facts[row, :, place], np.nan)
+AS_THEY_ARE = np.zeros((len(v.SOURCES), v.PAYLOAD_WIDTH)), np.ones((len(v.SOURCES), v.PAYLOAD_WIDTH)), np.inf
+NO_FACTS = _no_facts()
+READ_BY_ACTION = _read_by_action()
 
 
-def _receipts_at(receipts: Tally, row: np.ndarray, tool: np.ndarray, target: np.ndarray) -> np.ndarray:
-    targets = len(v.TARGETS)
-    subject, status = receipts.named("subject"), receipts.named("status")
-    latest_status = receipts.latest(receipts.named("tool") * targets + subject, len(v.TOOLS) * targets, status)
-    return np.column_stack(
-        [
-            receipts.count(subject, targets)[row, target],
-            receipts.count(subject, targets, status == Status.RUNNING)[row, target] > 0,
-            latest_status[row, tool * targets + target],
-        ]
-    )
+def evidence_summary(
+    time: np.ndarray, items: Items, row: np.ndarray, action: np.ndarray, vocabulary: v.Vocabulary, scaler: Scaler | None
+) -> Features:
+    """The `SUMMARY_COLUMNS`: a block by decision, and one by candidate.
+
+    `row` is each candidate's decision. Payloads that are scaled already come without a scaler.
+    """
+    if items.payload.shape[1:] != (v.PAYLOAD_WIDTH,):
+        raise InputError(f"A payload has {v.PAYLOAD_WIDTH} columns. These have the shape {items.payload.shape}.")
+    table, newest = np.tile(NO_FACTS, (len(time), 1)), np.full((len(time), TOPICS), -np.inf)
+    given = (items.decision, np.int64), (items.source, np.int64), (items.event_time, float), (items.payload, np.float32)
+    arrays = (as_compiled(values, dtype) for values, dtype in ((time, float), *given))
+    facts = table.view(FACTS)[:, 0]
+    scaling = (*scaler.by_source, float(scaler.clip)) if scaler else AS_THEY_ARE
+    _read_items(facts, newest, *arrays, _one_hots(vocabulary), *scaling)
+    facts["stale_share"] /= GROUP_SIZE
+    at_target = table.take(READ_BY_ACTION[action] + len(NO_FACTS) * row[:, None])
+    return Features((Block(table[:, :SHARED].copy(), row), Block.plain(at_target)))
+
+
+def _read_each_item(
+    all_facts: np.ndarray,
+    all_newest: np.ndarray,
+    now: np.ndarray,
+    decisions: np.ndarray,
+    sources: np.ndarray,
+    times: np.ndarray,
+    payloads: np.ndarray,
+    one_hots: OneHots,
+    centers: np.ndarray,
+    scales: np.ndarray,
+    clip: float,
+) -> None:
+    for item in range(len(sources) - 1, -1, -1):  # the latest mostly come last, and then the others cost nothing
+        facts, newest = all_facts[decisions[item]], all_newest[decisions[item]]
+        source, time, payload = sources[item], times[item], payloads[item]
+        kind, group = KIND_OF_SOURCE[source], source % GROUPS
+        facts.valid_items += 1
+        if kind == Kind.WINDOW_SUMMARY and _is_latest(newest, source, time):
+            unchanged = 0.0
+            for channel in range(GROUP_SIZE[group]):
+                unchanged += payload[channel * STATISTICS + FRAC_UNCHANGED]
+            facts.frac_unchanged[group] = unchanged / GROUP_SIZE[group]
+        elif kind == Kind.FIELD_CHECK and _is_latest(newest, source, time):
+            gap = 0.0
+            for column in range(2 * GROUP_SIZE[group], 3 * GROUP_SIZE[group]):  # published_minus_field
+                gap = max(gap, abs(_scaled(payload[column], centers[source, column], scales[source, column], clip)))
+            facts.field_gap[group] = gap
+        elif kind == Kind.ALERT:
+            score = _scaled(payload[SCORE], centers[source, SCORE], scales[source, SCORE], clip)
+            _read_alert(facts, payload, _named(payload, one_hots.alert_channel), now[decisions[item]] - time, score)
+        elif kind == Kind.LINK_HEALTH:
+            link = _named(payload, one_hots.reported_link)
+            facts.reports[link] += 1
+            facts.loss_reports[link] += payload[Report.LOSS.value]
+            if _is_latest(newest, REPORTS + link, time):
+                facts.report_loss[link] = payload[Report.LOSS.value]
+                facts.report_backup[link] = payload[Report.BACKUP.value]
+        elif kind == Kind.TRACE_LINK:
+            link = _named(payload, one_hots.traced_link)
+            if _is_latest(newest, TRACES + link, time):
+                facts.trace_healthy[link], facts.trace_backup[link] = payload[HEALTHY], payload[Report.BACKUP.value]
+        elif kind == Kind.OPERATOR_REPORT and _is_latest(newest, source, time):
+            facts.operator_report = 1
+            for cause in range(CAUSES):
+                facts.operator_says[cause] = cause == _named(payload, one_hots.cause)
+        elif kind == Kind.RECEIPT:
+            _read_receipt(facts, newest, payload, time, one_hots)
+
+
+_read_items = entry_point(_read_each_item, boundscheck=True)  # a user may have made the arrays
+
+
+@compiled
+def _read_alert(facts: Record, payload: np.ndarray, channel: int, age: float, score: float) -> None:
+    group, stale, deviation = CHANNEL_GROUP[channel], payload[Alert.STALE.value], payload[Alert.DEVIATION.value]
+    facts.alerts += 1
+    # Each test holds for NaN.
+    if not age <= facts.since_first_alert:
+        facts.since_first_alert = age
+    if not age >= facts.since_latest_alert:
+        facts.since_latest_alert = age
+    if not score <= facts.alert_score[group]:
+        facts.alert_score[group] = score
+    facts.stale_share[group] += stale > 0 and facts.measurement_stale_alerts[channel] == 0
+    facts.stale_alerts[group] += stale
+    facts.deviation_alerts[group] += deviation
+    facts.measurement_stale_alerts[channel] += stale
+    facts.measurement_deviation_alerts[channel] += deviation
+
+
+@compiled
+def _read_receipt(facts: Record, newest: np.ndarray, payload: np.ndarray, time: float, one_hots: OneHots) -> None:
+    tool, target = _named(payload, one_hots.tool), _named(payload, one_hots.target)
+    status = _named(payload, one_hots.status)
+    facts.receipts[target] += 1
+    if status == Status.RUNNING:
+        facts.running[target] = 1
+    if _is_latest(newest, ACTION_RECEIPTS + tool * TARGETS + target, time):
+        facts.latest_status[tool * TARGETS + target] = status
+    if tool < TOOLS:
+        facts.tool_receipts[tool] += 1
+        if _is_latest(newest, TOOL_RECEIPTS + tool, time):
+            facts.succeeded[tool] = status == Status.SUCCEEDED
+
+
+@compiled
+def _is_latest(newest: np.ndarray, topic: int, time: float) -> bool:
+    """So far, which is noted. Among equals it is the one read last, which is the first in the list."""
+    if time < newest[topic]:
+        return False
+    newest[topic] = time
+    return True
+
+
+@compiled
+def _named(payload: np.ndarray, one_hot: tuple[int, int]) -> int:
+    start, stop = one_hot
+    named = start
+    for column in range(start, stop):
+        if payload[column] > payload[named]:
+            named = column
+    return named - start
+
+
+@compiled
+def _scaled(value: float, center: float, scale: float, clip: float) -> float:
+    return min(max((value - center) / scale, -clip), clip)

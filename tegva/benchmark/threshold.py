@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import expit
 
 from tegva.benchmark.decisions import PLAYBOOK_ARRAYS, Decisions
+from tegva.benchmark.features import Features
 from tegva.benchmark.rules import NO_EPISODES, FittedRule, Playbook
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.summary import (
@@ -32,8 +33,8 @@ CLUES = 18
 class HeldGroups:
     """Each decision's held sensor group, if it has one, and what the rule could do about it."""
 
-    def __init__(self, menus: Menus, action: np.ndarray, summary: np.ndarray, playbook_costs: np.ndarray) -> None:
-        self.menus, self._playbook_costs, self._facts = menus, playbook_costs, summary[menus.starts]
+    def __init__(self, menus: Menus, action: np.ndarray, summary: Features, playbook_costs: np.ndarray) -> None:
+        self.menus, self._playbook_costs, self._facts = menus, playbook_costs, summary.take(menus.starts).dense()
         share = self._by_group("stale_share")
         held = (self._by_group("stale_alerts") >= 2) & (share >= 0.5)
         self.held, self._group = held.any(axis=1), np.argmax(held * share, axis=1)
@@ -41,7 +42,7 @@ class HeldGroups:
         tool, target = ACTION_TOOL[action], ACTION_TARGET[action]
         group = self._group[menus.decision]
         ours = (TARGET_GROUP[target] == group) & (TARGET_LINK[target] == group)  # its sensor link or its module
-        status = summary[:, COLUMN["latest_status@target"]]
+        status = summary.column(COLUMN["latest_status@target"])
         untried = ours & (np.isnan(status) | (status == Status.REJECTED))
         trace = ours & (tool == Tool.TRACE_LINK)
         pending = (status == Status.ACCEPTED) | (status == Status.RUNNING)
@@ -60,7 +61,7 @@ class HeldGroups:
     @classmethod
     def of(cls, sample: Sample) -> HeldGroups:
         playbook = sample.menus.preferring(sample.array(PLAYBOOK_ARRAYS["act_first"]))
-        return cls(sample.menus, sample.action, sample.summary, playbook)
+        return cls(sample.menus, sample.action, sample.summary_blocks, playbook)
 
     def _by_group(self, fact: str, places: tuple[str, ...] = GROUPS) -> np.ndarray:
         return self._facts[:, [COLUMN[f"{fact}@{place}"] for place in places[: len(GROUPS)]]]
@@ -112,7 +113,7 @@ class ThresholdRule(FittedRule):
 
     def costs(self, decisions: Decisions) -> np.ndarray:
         playbook = Playbook("act_first").costs(decisions)
-        groups = HeldGroups(decisions.menus, decisions.cand_action, decisions.summary(self.scaler), playbook)
+        groups = HeldGroups(decisions.menus, decisions.cand_action, decisions.summary_blocks(self.scaler), playbook)
         return groups.costs(expit(groups.clues() @ self.weights), self.settings["threshold"])
 
     def arrays(self) -> dict[str, np.ndarray]:

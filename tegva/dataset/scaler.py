@@ -10,7 +10,7 @@ import numpy as np
 
 from tegva.dataset.labels import ordered_sum
 from tegva.dataset.layouts import TENSOR_FORMAT
-from tegva.vocabulary import GROUPS, PUBLISHED, SOURCE_KIND, SOURCES, Kind, Vocabulary
+from tegva.vocabulary import GROUPS, PAYLOAD_WIDTH, PUBLISHED, SOURCE_KIND, SOURCES, Kind, Vocabulary
 
 CLIP = 10
 FITTED_EPISODES = 2000  # the first so many of the training split
@@ -42,6 +42,14 @@ class Scaler:
             for code, name in enumerate(PUBLISHED.sources)  # later sources hold verdicts, which are not scaled
             if any(PUBLISHED.payload_scaled[code])
         }
+
+    @cached_property
+    def by_source(self) -> tuple[np.ndarray, np.ndarray]:
+        """The centres and the scales, each [sources, 95]."""
+        centers, scales = np.zeros((len(SOURCES), PAYLOAD_WIDTH)), np.ones((len(SOURCES), PAYLOAD_WIDTH))
+        for code, (center, scale) in self._parameters.items():
+            centers[code, : len(center)], scales[code, : len(scale)] = center, scale
+        return centers, scales
 
     def to_json(self) -> dict[str, Any]:
         """The `scaler` of meta.json."""

@@ -1,8 +1,19 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+import sklearn
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from tegva.benchmark.forest import fit_forest
+from tegva.benchmark import binning, growing
+from tegva.benchmark.features import Block, Features
+from tegva.benchmark.forest import NODE, Forest
+from tegva.benchmark.growing import fit_forest
+from tegva.benchmark.sample import Sample
+
+bins_as_ours = pytest.mark.skipif(
+    tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 9), reason="earlier releases take other quantiles"
+)
 
 
 def rows(random, count):
@@ -14,29 +25,102 @@ def rows(random, count):
     return features
 
 
+def targets_of(features):
+    return 4 * np.isnan(features[:, 1]) + np.nan_to_num(features[:, 2], nan=5) * features[:, 3] + features[:, 4]
+
+
+def scikit_learns(features, targets, leaves, new):
+    varies = [len(np.unique(column)) > 1 for column in features.T]
+    model = HistGradientBoostingRegressor(
+        max_iter=growing.TREES, max_leaf_nodes=leaves, l2_regularization=1, early_stopping=False, random_state=0
+    )
+    return model.fit(features[:, varies], targets).predict(new[:, varies])
+
+
+def walked(forest, row):
+    total = forest.baseline
+    for place in forest.roots:
+        while (node := forest.nodes[place])["column"] >= 0:
+            value = float(row[node["column"]])
+            place = node["missing" if np.isnan(value) else "left" if value <= node["value"] else "right"]
+        total += node["value"]
+    return total
+
+
 @pytest.fixture(scope="module")
 def fitted():
     features = rows(np.random.default_rng(0), 600)
-    targets = 4 * np.isnan(features[:, 1]) + np.nan_to_num(features[:, 2], nan=5) * features[:, 3] + features[:, 4]
-    return features, targets, fit_forest(features, targets, 0.1, 15)
+    return features, fit_forest(Features.plain(features), targets_of(features), 0.1, 15)
 
 
+@bins_as_ours
 def test_predictions_are_scikit_learns_on_new_rows(fitted):
-    features, targets, forest = fitted
-    theirs = HistGradientBoostingRegressor(max_iter=300, max_leaf_nodes=15, l2_regularization=1, early_stopping=False)
+    features, forest = fitted
     new = rows(np.random.default_rng(1), 1200)
     new[::3, 4] = np.nan  # never missing in training
-    np.testing.assert_allclose(forest.predict(new), theirs.fit(features, targets).predict(new), atol=1e-9)
+    theirs = scikit_learns(features, targets_of(features), 15, new)
+    np.testing.assert_allclose(forest.predict(Features.plain(new)), theirs, atol=1e-9)
 
 
-def test_nothing_to_split_on():
-    assert fit_forest(np.ones((3, 2), np.float32), np.array([1.0, 2, 6]), 0.1, 15).predict(np.zeros((1, 2))) == 3
+@bins_as_ours
+def test_many_rows_are_binned_by_scikit_learns_sample(monkeypatch):
+    monkeypatch.setattr(growing, "TREES", 2)
+    features = rows(np.random.default_rng(0), binning.MOST_ROWS + 1)[:, :5]
+    forest = fit_forest(Features.plain(features), targets_of(features), 0.1, 64)
+    theirs = scikit_learns(features, targets_of(features), 64, features[:5000])
+    np.testing.assert_allclose(forest.predict(Features.plain(features[:5000])), theirs, atol=1e-9)
 
 
-@pytest.mark.parametrize(("field", "value"), [("left", 0), ("right", 10**6), ("missing", -1), ("column", 7)])
+@bins_as_ours
+def test_columns_that_split_alike_are_chosen_as_by_scikit_learn(stress_build, monkeypatch):
+    """A build has many of them, and on other episodes they differ."""
+    monkeypatch.setattr(growing, "TREES", 20)
+    train, val = Sample(stress_build, "train"), Sample(stress_build, "val")
+    forest = fit_forest(train.features, train.cost["belief"], 0.1, 63)
+    theirs = scikit_learns(train.features.dense(), train.cost["belief"], 63, val.features.dense())
+    np.testing.assert_allclose(forest.predict(val.features), theirs, atol=1e-9)
+
+
+def test_blocks_predict_what_a_walk_through_each_tree_does(fitted):
+    forest, random = fitted[1], np.random.default_rng(2)
+    forest = Forest(forest.nodes[: forest.roots[20]], forest.roots[:20], forest.baseline)
+    table = rows(random, 150)
+    for column in range(7):
+        thresholds = forest.nodes["value"][forest.nodes["column"] == column]
+        table[:50, column] = random.choice([*thresholds, np.nan, np.inf, -np.inf], 50)
+    shared, scattered = np.repeat(np.arange(50), 3), random.integers(150, size=150)
+    features = Features((Block(table[:, :3], shared), Block(table[:, 3:4], scattered), Block.plain(table[:, 4:])))
+    assert forest.predict(features).tolist() == [walked(forest, row) for row in features.dense()]
+    with pytest.raises(ValueError, match="columns"):
+        forest.predict(Features.plain(table[:, :3]))
+    with pytest.raises(ValueError, match="differ"):
+        Features((Block.plain(table), Block.plain(table[1:])))
+
+
+@pytest.mark.parametrize("features", [np.ones((3, 2), np.float32), np.eye(3, 2, dtype=np.float32)])
+def test_nothing_to_split_on(features):
+    forest = fit_forest(Features.plain(features), np.array([1.0, 2, 6]), 0.1, 15)
+    assert forest.is_sound(2)
+    assert forest.predict(Features.plain(np.zeros((1, 2)))) == 3
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [("left", 0), ("right", 10**6), ("right", 40), ("missing", -1), ("column", 7), ("value", np.nan)],
+)
 def test_a_walk_that_would_loop_or_overrun_is_found(fitted, field, value):
-    forest = fitted[2]
+    forest = fitted[1]
     nodes = forest.nodes.copy()
     nodes[field][0] = value
     assert forest.is_sound(7)
-    assert not forest._replace(nodes=nodes).is_sound(7)
+    assert not replace(forest, nodes=nodes).is_sound(7)
+
+
+@pytest.mark.parametrize("leaves", [64, 65])
+def test_a_trees_leaves_must_fit_in_a_word(leaves):
+    steps = [((0, 2 * n + 1, 2 * n + 2, 2 * n + 2, n), (-1, 0, 0, 0, n)) for n in range(leaves - 1)]
+    nodes = np.array([*(node for step in steps for node in step), (-1, 0, 0, 0, leaves - 1)], NODE)
+    forest = Forest(nodes, np.zeros(1, np.int64), 0.0)
+    assert forest.is_sound(1) == (leaves == 64)
+    if leaves == 64:
+        assert forest.predict(Features.plain(np.arange(64.0)[:, None])).tolist() == list(range(64))

@@ -10,6 +10,7 @@ import tegva
 from scripts.studies import published_regrets
 from tegva import vocabulary as v
 from tegva.benchmark import Decisions, boosted, evaluate, fitting, load_rule
+from tegva.benchmark.features import Features
 from tegva.benchmark.rules import AlwaysWait, Playbook, RandomChoice
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.saving import rule_files
@@ -28,7 +29,7 @@ def quick_fits(monkeypatch):
 
     def quick(features, target, learning_rate, leaves):
         targets.append(target)
-        return fit(features[:120, :4], target[:120], learning_rate, leaves)
+        return fit(Features.plain(features.dense()[:120, :4]), target[:120], learning_rate, leaves)
 
     monkeypatch.setattr(boosted, "fit_forest", quick)
     return targets

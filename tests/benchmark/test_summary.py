@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -114,6 +115,17 @@ def test_payloads_scaled_for_another_set_are_refused(random_build, stress_build)
     data = tegva.open(random_build)
     with pytest.raises(InputError, match="another set"):
         Decisions.from_batch(data.val.batches()[0], data.scaler).summary(tegva.open(stress_build).scaler)
+
+
+def test_malformed_items_are_refused(random_build):
+    data = tegva.open(random_build, scaled=False)
+    decisions = Decisions.from_batch(data.val.batches(2)[0])
+    items = decisions.items
+    for wrong in ({"decision": items.decision + 1}, {"source": items.source + 99}, {"payload": items.payload[:1]}):
+        with pytest.raises(IndexError):
+            replace(decisions, items=items._replace(**wrong)).summary(data.scaler)
+    with pytest.raises(InputError, match="95 columns"):
+        replace(decisions, items=items._replace(payload=items.payload[:, :9])).summary(data.scaler)
 
 
 def test_a_decision_without_evidence(random_build):

@@ -3,6 +3,7 @@ import pytest
 
 from tegva import vocabulary as v
 from tegva.benchmark import SUMMARY_COLUMNS
+from tegva.benchmark.features import Features
 from tegva.benchmark.threshold import HeldGroups
 from tegva.dataset.menus import Menus
 
@@ -19,7 +20,7 @@ def choice(p_link, stale=3, receipts=(), without=()):
     summary[:, SUMMARY_COLUMNS.index("stale_share@reactor")] = stale / 5
     summary[:, SUMMARY_COLUMNS.index("latest_status@target")] = [dict(receipts).get(name, np.nan) for name in names]
     actions = np.array([v.ACTION_NAMES.index(name) for name in names])
-    groups = HeldGroups(Menus(np.zeros(len(names), int)), actions, summary, np.array(names) != PLAYBOOK)
+    groups = HeldGroups(Menus(np.zeros(len(names), int)), actions, Features.plain(summary), np.array(names) != PLAYBOOK)
     return names[groups.costs(np.array([p_link]), 0.8).argmin()]
 
 
