@@ -14,7 +14,6 @@ from tegva.dataset.reader import Dataset, Location, open_dataset
 from tegva.dataset.split_rule import SPLITS, split_of
 from tegva.errors import InputError
 from tegva.importer.options import UNSAID, Spelling
-from tegva.importer.user_tables import read_table
 from tegva.store.archives import write_file
 from tegva.vocabulary import ACTION_NAMES
 
@@ -40,6 +39,8 @@ def write_template(data: Dataset | Location, path: str | os.PathLike[str], split
 
 class CostTable:
     def __init__(self, path: str | os.PathLike[str], spelling: Spelling = UNSAID) -> None:
+        from tegva.importer.user_tables import read_table  # slow to import
+
         self.table = table = read_table(path, COLUMNS, spelling)
         actions = [_ACTION_NAMED.get("".join(text.casefold().split())) or text for text in table.text("action")]
         self.keys = list(zip(table.integers("seed").tolist(), table.integers("step").tolist(), actions, strict=True))
