@@ -35,7 +35,8 @@ def _register_environment(gymnasium: ModuleType) -> None:
     versions = {"v0": "incident_response:IncidentResponseEnv", "v1": "flat:FlatIncidentResponseEnv"}
     for version, place in versions.items():
         if (name := f"tegva/IncidentResponse-{version}") not in gymnasium.registry:
-            gymnasium.register(name, f"tegva.environment.{place}")
+            vector = "tegva.environment.vector:make_vector" if version == "v1" else None
+            gymnasium.register(name, f"tegva.environment.{place}", vector_entry_point=vector)
     # Gymnasium takes a later number for a replacement, but both versions stay.
     warnings.filterwarnings("ignore", ".*tegva/IncidentResponse-v0 is out of date", DeprecationWarning)
 

@@ -25,14 +25,8 @@ def cache_folder() -> Path:
 
 
 @contextmanager
-def machine_lock(name: str, filled: Path | None = None) -> Iterator[None]:
-    """Let one process at a time fill the part of the cache called `name`. A killed holder frees the lock.
-
-    `filled` is a file that records that the block has run to its end. From then on it only reads, and takes no lock.
-    """
-    if filled is not None and filled.exists():
-        yield
-        return
+def machine_lock(name: str) -> Iterator[None]:
+    """Let one process at a time fill the part of the cache called `name`. A killed holder frees the lock."""
     path = cache_folder() / f"{name}.lock"
     with ExitStack() as held:
         try:
@@ -46,9 +40,6 @@ def machine_lock(name: str, filled: Path | None = None) -> Iterator[None]:
             except OSError as error:
                 raise _unusable(path.parent, error) from None
         yield
-        if filled is not None:
-            filled.parent.mkdir(parents=True, exist_ok=True)
-            filled.touch()
 
 
 def _unusable(folder: Path, error: OSError) -> InputError:

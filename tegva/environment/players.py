@@ -1,10 +1,10 @@
 """Turns playbooks, decision rules, models and oracles into players of whole episodes."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import TypeAlias
+from itertools import compress
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,66 +12,65 @@ from tegva.benchmark.decisions import Decisions
 from tegva.benchmark.items import ITEM_ARRAYS, Items
 from tegva.benchmark.rules import AlwaysWait, Rule
 from tegva.benchmark.user_models import Model, offered_costs
+from tegva.clock import NEVER
 from tegva.dataset.labels import Arrays
 from tegva.dataset.layouts import KIND_OF_SOURCE, action_features
 from tegva.dataset.scaler import Scaler
-from tegva.environment.seer import cure
+from tegva.environment.seer import foresee
 from tegva.errors import InputError
+from tegva.recipe import Recipe
 from tegva.recipe.fields import FOLLOW_UPS
 from tegva.simulation import Simulation
-from tegva.simulation.moves import Move
-from tegva.simulation.view import View
-from tegva.vocabulary import MODES, WAIT
+from tegva.simulation.together import Shown, advance_together, are_decisions, play_out, show_together, sleep_together
+from tegva.vocabulary import WAIT
 
-# Each is given several episodes at once, since a model is far quicker on a batch.
-Player: TypeAlias = Callable[[list[Simulation], list[int]], None]  # submits; it is told each one's decisions so far
+# Each is given several episodes at once, since the simulator and a model are far quicker on a batch.
 Chooser: TypeAlias = Callable[[list[Simulation]], Sequence[int]]  # one action for each episode at a decision, or -1
 ORACLES = {"belief_oracle": "y_J_belief", "hindsight_oracle": "y_J"}
 
 
-def follow(playbook: str, runs: list[Simulation], _: object = None) -> None:
-    for run in runs:
-        run.submit(run.view().playbook(playbook))
+class Player(NamedTuple):
+    play: Callable[[list[Simulation]], Iterable[Simulation] | None]  # to their ends. It may give each as that ends
+    reads_summaries: bool = False
+    reads_labels: bool = False
 
 
-def do_nothing(runs: list[Simulation], _: object) -> None:
-    pass
+def following(playbook: str, departures: bytes | None = None) -> Player:
+    return Player(partial(play_out, playbook=playbook, departures=departures))
 
 
-def foresee(runs: list[Simulation], _: object) -> None:
-    for run in runs:
-        cure(run)
+def asking(choose: Chooser, hand_over: int | None, *, summaries: bool = True, labels: bool = False) -> Player:
+    return Player(partial(_ask, choose, math.inf if hand_over is None else hand_over), summaries, labels)
 
 
-def by_view(policy: Callable[[View], Move], runs: list[Simulation], _: object) -> None:
-    for run in runs:
-        run.submit(policy(run.view()))
-
-
-@dataclass(frozen=True)
-class Asking:
+def _ask(choose: Chooser, hand_over: float, runs: list[Simulation]) -> Iterator[Simulation]:
     """Asks for one action at each decision, and does nothing at other wake-ups. `act_first` may take over."""
-
-    choose: Chooser
-    hand_over: int | None
-
-    def __call__(self, runs: list[Simulation], decisions: list[int]) -> None:
-        limit = math.inf if self.hand_over is None else self.hand_over
-        follow("act_first", [run for run, played in zip(runs, decisions, strict=True) if played >= limit])
-        asked = [run for run, played in zip(runs, decisions, strict=True) if played < limit and run.view().is_decision]
-        for run, action in zip(asked, self.choose(asked) if asked else (), strict=True):
+    decisions, live = dict.fromkeys(runs, 0), runs
+    while live := [run for run in live if decisions[run] < hand_over]:
+        advance_together(live)
+        asked = list(compress(live, are_decisions(live)))
+        yield from (run for run in live if run.over)
+        live = [run for run in live if not run.over]
+        for run, action in zip(asked, choose(asked) if asked else (), strict=True):
+            decisions[run] += 1
             if action >= 0:
                 run.submit(int(action), advice="act_first")  # or it would advise the same escalation for ever
+    play_out(handed_over := [run for run in runs if not run.over], "act_first")
+    yield from handed_over
+
+
+def _do_nothing(runs: list[Simulation]) -> None:
+    sleep_together(runs, [NEVER] * len(runs))
 
 
 def fixed_players(hand_over: int | None) -> dict[str, Player]:
-    choosers: dict[str, Chooser] = {AlwaysWait.name: lambda runs: [WAIT] * len(runs), "random": _at_random}
-    choosers |= {name: partial(_by_labels, labels) for name, labels in ORACLES.items()}
     return {
-        **{name: partial(follow, name) for name in FOLLOW_UPS},
-        "do_nothing": do_nothing,
-        "seer": foresee,
-        **{name: Asking(choose, hand_over) for name, choose in choosers.items()},
+        **{name: following(name) for name in FOLLOW_UPS},
+        "do_nothing": Player(_do_nothing),
+        "seer": Player(foresee),
+        AlwaysWait.name: asking(lambda runs: [WAIT] * len(runs), hand_over, summaries=False),
+        "random": asking(_at_random, hand_over, summaries=False),
+        **{name: asking(partial(_by_labels, labels), hand_over, labels=True) for name, labels in ORACLES.items()},
     }
 
 
@@ -85,13 +84,13 @@ def _by_labels(name: str, runs: list[Simulation]) -> list[int]:
 
 
 def by_rule(rule: Rule, runs: list[Simulation]) -> list[int]:
-    return rule.choose(decisions_of(runs)).tolist()
+    return rule.choose(decisions_of(show_together(runs), runs[0].recipe)).tolist()
 
 
 def by_model(name: str, model: Model, scaler: Scaler, runs: list[Simulation]) -> list[int]:
     """For a callable as `tegva evaluate --model` takes it."""
-    decisions = decisions_of(runs)
-    batch = batch_of(decisions, runs, scaler)
+    decisions = decisions_of(shown := show_together(runs), runs[0].recipe)
+    batch = batch_of(decisions, shown.backup_available, scaler)
     offered = batch["cand_mask"].copy()  # the model may write in its input
     costs = offered_costs(name, model(batch), offered)
     if not np.isfinite(costs).all():
@@ -102,32 +101,23 @@ def by_model(name: str, model: Model, scaler: Scaler, runs: list[Simulation]) ->
     return decisions.cand_action[decisions.menus.cheapest(costs) == 1].tolist()
 
 
-def decisions_of(runs: list[Simulation]) -> Decisions:
+def decisions_of(shown: Shown, recipe: Recipe) -> Decisions:
     """Just what the dataset would hold for these wake-ups."""
-    views, recipe = [run.view() for run in runs], runs[0].recipe
-    shown, menus = [view.items for view in views], [view.candidate_indices for view in views]
-    actions = np.concatenate(menus)
+    owners, actions = shown.cand_decision, shown.cand_action
+    places = np.full((len(shown.time), len(recipe.vocabulary.actions)), -1)
+    places[owners, actions] = np.arange(len(owners)) - np.searchsorted(owners, owners)
     return Decisions(
-        time=np.array([view.time for view in views]),
-        items=Items(_owners(shown), *(np.concatenate([items[name] for items in shown]) for name in ITEM_ARRAYS)),
-        cand_decision=_owners(menus),
+        time=shown.time,
+        items=Items(**shown.items),
+        cand_decision=owners,
         cand_action=actions,
         cand_features=action_features(recipe)[actions],
-        playbook={mode: np.array([_playbook_choice(mode, view) for view in views]) for mode in MODES},
+        playbook={mode: places[np.arange(len(places)), advised] for mode, advised in shown.advised.items()},
         vocabulary=recipe.vocabulary,
     )
 
 
-def _owners(lists: list[np.ndarray]) -> np.ndarray:
-    return np.repeat(np.arange(len(lists)), list(map(len, lists)))
-
-
-def _playbook_choice(mode: str, view: View) -> int:
-    (first, *_), menu = view.playbook(mode) or [WAIT], view.candidate_indices
-    return menu.tolist().index(first) if first in menu else -1
-
-
-def batch_of(decisions: Decisions, runs: list[Simulation], scaler: Scaler) -> Arrays:
+def batch_of(decisions: Decisions, backup_available: np.ndarray, scaler: Scaler) -> Arrays:
     """The inputs in the form of `Split.batches`: scaled, and padded with zeros. `row` is -1, as no split has them."""
     items = decisions.items
     evidence = {name: getattr(items, name) for name in ITEM_ARRAYS} | {
@@ -138,12 +128,12 @@ def batch_of(decisions: Decisions, runs: list[Simulation], scaler: Scaler) -> Ar
     }
     candidates = {"cand_action": decisions.cand_action, "cand_features": decisions.cand_features}
     return {
-        "row": np.full(len(runs), -1),
+        "row": np.full(len(decisions), -1),
         "decision_time": decisions.time,
         "dec_tau": decisions.time.copy(),
         "dec_n_candidates": decisions.menus.sizes.copy(),
-        "dec_backup_available": np.array([run.view().backup_available for run in runs]),
-        **_padded(evidence, "present", np.bincount(items.decision, minlength=len(runs))),
+        "dec_backup_available": backup_available,
+        **_padded(evidence, "present", np.bincount(items.decision, minlength=len(decisions))),
         **_padded(candidates, "cand_mask", decisions.menus.sizes),
     }
 

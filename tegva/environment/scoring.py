@@ -27,9 +27,9 @@ from tegva.kernel import Kernel
 from tegva.learning.policy import LearnedPolicy, load_policy, policy_file
 from tegva.recipe import Recipe, load_recipe, names
 from tegva.recipe.loading import NAMED_RECIPES, RecipeSource
-from tegva.simulation import Simulation
 from tegva.simulation.moves import whole_number
 from tegva.simulation.settings import File, without_own_follow_up
+from tegva.simulation.together import start_together
 from tegva.statistics.bootstrap import FEWEST_EPISODES, TOO_FEW
 from tegva.statistics.pool import build_of
 from tegva.tabular import Results
@@ -40,7 +40,7 @@ Entry: TypeAlias = tuple[str, players.Player, Rule | LearnedPolicy | None]
 Notify: TypeAlias = Callable[[str], None]
 
 FITTED = ("action_prior", "threshold_estimated", "gbm_hindsight_trained", "gbm_belief_trained", "gbm_margin")
-SIDE_BY_SIDE = 32  # episodes; each takes a few megabytes
+SIDE_BY_SIDE = 64  # episodes; each takes up to a few megabytes
 MARGIN = 1.0  # as `tegva evaluate` has it by default
 
 
@@ -93,7 +93,7 @@ def play(
         scaling = scaling_of(data, scaler, models or ())
         notices.append(scaling.notice(models or ()))
     for name, model in (models or {}).items():
-        player = players.Asking(partial(players.by_model, name, model, scaling.scaler), hand_over)
+        player = players.asking(partial(players.by_model, name, model, scaling.scaler), hand_over)
         contestants.append((name, partial(_side_by_side, player)))
     contestants += [(name, partial(_one_by_one, name, policy, strict)) for name, policy in (policies or {}).items()]
     if len(dict(contestants)) < len(contestants):
@@ -170,8 +170,8 @@ def _rule_players(
     rules = [rule for rule in loaded if rule.name in chosen] + [each for each in wanted if not isinstance(each, str)]
     return [
         *((name, fixed[name], None) for name in chosen if name in fixed),
-        *((rule.name, players.Asking(partial(players.by_rule, rule), hand_over), rule) for rule in rules),
-        *((name, partial(players.by_view, policy), policy) for name, policy in learned.items()),
+        *((rule.name, players.asking(partial(players.by_rule, rule), hand_over), rule) for rule in rules),
+        *((name, players.following(policy.playbook, policy.departures), policy) for name, policy in learned.items()),
     ]
 
 
@@ -193,15 +193,8 @@ def _require_unseen(field: list[Entry], seeds: list[int]) -> None:
 
 
 def _side_by_side(player: players.Player, env: IncidentResponseEnv, seeds: list[int]) -> Iterator[tuple[int, Outcome]]:
-    runs = [Simulation(env._settings, seed=seed) for seed in seeds]
-    decisions = dict.fromkeys(runs, 0)
-    while runs:
-        yield from ((run.hidden.seed, outcome_of(run)) for run in runs if not run.advance())
-        runs = [run for run in runs if not run.over]
-        played = [decisions[run] for run in runs]
-        for run in runs:
-            decisions[run] += run.view().is_decision
-        player(runs, played)
+    runs = start_together(env._settings, seeds, labelled=player.reads_labels, summarised=player.reads_summaries)
+    return ((run.hidden.seed, outcome_of(run)) for run in player.play(runs) or runs)
 
 
 def _one_by_one(

@@ -1,6 +1,6 @@
-"""Lanes in memory. A *block* is a NumPy record whose fields end in an axis of eight lanes.
+"""Lanes in memory. A *block* is a NumPy record whose fields end in an axis of lanes.
 
-`record.level[lane]` is one lane's number, in Python and in compiled code. `simd(record).level` is all eight.
+`record.level[lane]` is one lane's number, in Python and in compiled code. `simd(record).level` is all of them.
 """
 
 from typing import Any, TypeAlias
@@ -34,8 +34,17 @@ def record(**fields: Any) -> np.dtype:
     return np.dtype(list(fields.items()), align=True)
 
 
+def one_lane(dtype: np.dtype) -> np.dtype:
+    """The record of a single lane of such blocks. Its last axes have the length 1."""
+    fields = {}
+    for name in dtype.names or ():
+        kind, shape = dtype[name].base, dtype[name].shape
+        fields[name] = (one_lane(kind), shape) if kind.names else (kind, (*shape[:-1], 1))
+    return record(**fields)
+
+
 def allocate(dtype: np.dtype, count: int = 1) -> np.ndarray:
-    """Zeroed blocks whose vectors each fill one cache line."""
+    """Zeroed blocks in which no vector straddles two cache lines."""
     memory = np.zeros(dtype.itemsize * count + CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % CACHE_LINE
     return memory[start : start + dtype.itemsize * count].view(dtype)
@@ -48,9 +57,24 @@ def duplicate(records: np.ndarray, count: int | None = None) -> np.ndarray:
     return copy
 
 
-def rows_of(blocks: np.ndarray) -> np.ndarray:
-    """The same memory as words indexed by block, row and lane, for copying whole lanes."""
-    return blocks.view(np.uint64).reshape(len(blocks), -1, WIDTH)
+def _width(kind: Any) -> int:
+    first = kind[0].base
+    return _width(first) if first.names else kind[0].shape[-1]
+
+
+@intrinsic
+def lane_rows(typing: Any, block: Any) -> Any:
+    """The memory of a block, or of a single lane, as words indexed by row and lane."""
+    width, result = _width(block.dtype), types.Array(types.uint64, 2, "C")
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        array, size = context.make_array(result)(context, builder), cgutils.intp_t
+        shape, strides = [size(block.size // (8 * width)), size(width)], [size(8 * width), size(8)]
+        data = builder.bitcast(arguments[0], array.data.type)
+        context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=size(8), meminfo=None)
+        return array._getvalue()
+
+    return result(block), emit
 
 
 class BlockType(types.Type):
@@ -139,9 +163,11 @@ def load(typing: Any, rows: Any, row: Any) -> Any:
 
 @intrinsic
 def store(typing: Any, rows: Any, row: Any, value: Any) -> Any:
+    """A pack fills the rows from this one on."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         start = _row_start(context, builder, rows, *arguments[:2])
-        _write(context, builder, start, LanesType(rows.dtype), arguments[2], value)
+        _write(context, builder, start, LanesType(rows.dtype, getattr(value, "length", None)), arguments[2], value)
         return context.get_dummy_value()
 
     return types.none(rows, types.int64, value), emit

@@ -3,10 +3,13 @@
 Fast-math and fused multiply-adds stay off, so results are the same on every CPU.
 """
 
+import gc
 import hashlib
 import inspect
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -15,8 +18,9 @@ import numba
 from numba.core import caching
 from numba.core.registry import cpu_target
 
-from tegva.cache import cache_folder
-from tegva.jit.helpers import HelperCompiler
+from tegva.cache import cache_folder, machine_lock
+from tegva.jit.lanes import WIDTH
+from tegva.jit.pipelines import EntryCompiler, Helper, HelperCompiler
 
 Record: TypeAlias = Any  # one element of a structured array; compiled code passes it by reference
 
@@ -26,12 +30,15 @@ COMPILED_LAYERS = ("jit", "plant", "world", "labelling")
 # Compiled code allocates nothing, so reference counting would only slow it.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 _UNWRAPPED = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-_INTERNAL = {**_UNWRAPPED, "pipeline_class": HelperCompiler}
+
+
+def _helper(function: Callable[..., Any], **options: Any) -> Any:
+    return Helper(function, {}, {**_UNWRAPPED, "nopython": True, **options}, pipeline_class=HelperCompiler)
 
 
 def compiled(function: Callable[..., Any]) -> Any:
     """A function that only compiled code calls."""
-    return numba.njit(**_INTERNAL)(function)
+    return _helper(function)
 
 
 def checked(function: Callable[..., Any]) -> Any:
@@ -41,7 +48,7 @@ def checked(function: Callable[..., Any]) -> Any:
 
 def inlined(function: Callable[..., Any]) -> Any:
     """Like `compiled`, and always merged into its caller."""
-    return numba.njit(**_INTERNAL, forceinline=True)(function)
+    return _helper(function, forceinline=True)
 
 
 def expanded(function: Callable[..., Any]) -> Any:
@@ -49,14 +56,41 @@ def expanded(function: Callable[..., Any]) -> Any:
 
     Only such a function may return a tuple of records, or what `by_reference` gives, which lies on the stack.
     """
-    return numba.njit(**_INTERNAL, inline="always")(function)
+    return _helper(function, inline="always")
 
 
 def entry_point(function: Callable[..., Any], **options: Any) -> Any:
     """A function that Python calls. It is compiled on first use and kept in the machine's cache."""
-    dispatcher = numba.njit(**{**_OPTIONS, **options})(function)
+    dispatcher = numba.njit(**{**_OPTIONS, **options}, pipeline_class=EntryCompiler)(function)
     dispatcher._cache = _Cache(function)
     return dispatcher
+
+
+_held = threading.local()
+
+
+@contextmanager
+def compiling_once(module: str, part: str) -> Iterator[None]:
+    """Around the first use of a part of a module's compiled code. Processes that fill the cache together can spoil it.
+
+    A part that not everybody needs is compiled when it is first used.
+    """
+    marker = compiled_folder(module) / f"{part}.complete"
+    if marker.exists():
+        yield
+        return
+    outermost, collects = not getattr(_held, "lock", False), gc.isenabled()
+    with machine_lock("compile") if outermost else nullcontext():
+        _held.lock = True
+        gc.disable()  # numba makes millions of objects, and keeps most of them
+        try:
+            yield
+        finally:
+            _held.lock = not outermost
+            if collects:
+                gc.enable()
+        marker.parent.mkdir(parents=True, exist_ok=True)
+        marker.touch()
 
 
 def compiled_folder(module: str) -> Path:
@@ -76,7 +110,7 @@ def _fingerprint(depth: int) -> str:
         path for layer in ("vocabulary", *COMPILED_LAYERS[:depth]) for path in (PACKAGE / layer).rglob("*.py")
     )
     cpu = cpu_target.target_context.codegen().magic_tuple()
-    machine = (sys.version_info[:2], numba.__version__, cpu, bool(numba.config.BOUNDSCHECK))
+    machine = (sys.version_info[:2], numba.__version__, cpu, WIDTH, bool(numba.config.BOUNDSCHECK))
     digest = hashlib.sha256(repr(machine).encode())
     for path in sources:
         digest.update(path.read_bytes())

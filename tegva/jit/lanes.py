@@ -1,11 +1,12 @@
-"""A SIMD value for numba, so that a model reads as plain arithmetic and runs on eight lanes at once.
+"""A SIMD value for numba, so that a model reads as plain arithmetic and runs on several lanes at once.
 
 A value is one vector, or a *pack* of several (the eight species of a mixture, say). Arithmetic on a pack works
 entry by entry, as on a NumPy array; numbers, tuples of numbers and single vectors are broadcast. Nothing here mixes
-lanes except `permute`, `any_lane` and `first_lane`. LLVM splits the vectors on narrower CPUs.
+lanes except `permute`, `any_lane` and `first_lane`.
 """
 
 import operator
+import os
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -17,7 +18,9 @@ from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, models, register_model
 
-WIDTH = 8
+CPU_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+# Vectors wider than the CPU's registers spill, and their code overflows its caches. No result depends on the width.
+WIDTH = {"4": 4, "8": 8}.get(os.environ.get("TEGVA_LANES", ""), 8 if "+avx512f" in CPU_FEATURES else 4)
 
 Lanes: TypeAlias = Any  # one value for each lane
 Pack: TypeAlias = Any  # several
@@ -154,7 +157,10 @@ ceil = _lanewise((FLOAT,), FLOAT)(_llvm_function("ceil"))
 @_lanewise((MASK, WORD, WORD), WORD)
 @_lanewise((MASK, FLOAT, FLOAT), FLOAT)
 def where(builder: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
-    return builder.select(condition, if_true, if_false)
+    chosen = builder.select(condition, if_true, if_false)
+    if WIDTH == 4 and chosen.type == VECTORS[FLOAT]:  # or LLVM makes masked stores, which are slow on AMD's CPUs
+        return _llvm_function("arithmetic.fence")(builder, chosen)
+    return chosen
 
 
 @_lanewise((FLOAT, FLOAT), FLOAT)
@@ -182,14 +188,23 @@ def as_word(builder: Any, whole_number: Any) -> Any:
     return builder.fptoui(whole_number, VECTORS[WORD])
 
 
+def _shuffle(builder: Any, name: str, kind: Any, values: Any, sources: Any) -> Any:
+    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind, kind]), f"llvm.x86.{name}")
+    shuffled = builder.call(function, [builder.bitcast(values, kind), builder.bitcast(sources, kind)])
+    return builder.bitcast(shuffled, values.type)
+
+
+@_lanewise((WORD, WORD), WORD)
 @_lanewise((FLOAT, WORD), FLOAT)
 def permute(builder: Any, values: Any, source_lanes: Any) -> Any:
     """Gives each lane the value of the lane that it names."""
-    if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]:  # LLVM does not find this by itself
-        kind = ir.FunctionType(values.type, [values.type, source_lanes.type])
-        instruction = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512.permvar.df.512")
-        return builder.call(instruction, [values, source_lanes])
-    result = VECTORS[FLOAT](ir.Undefined)
+    if WIDTH == 8 and "+avx512f" in CPU_FEATURES:  # LLVM does not find these instructions by itself
+        return _shuffle(builder, "avx512.permvar.di.512", VECTORS[WORD], values, source_lanes)
+    if WIDTH == 4 and "+avx2" in CPU_FEATURES:  # it moves half words
+        words = VECTORS[WORD]
+        halves = builder.or_(builder.shl(source_lanes, words(1)), builder.shl(source_lanes, words(33)))
+        return _shuffle(builder, "avx2.permd", ir.VectorType(INDEX, 8), values, builder.or_(halves, words(1 << 32)))
+    result = values.type(ir.Undefined)
     for lane in range(WIDTH):
         source = builder.extract_element(source_lanes, INDEX(lane))
         result = builder.insert_element(result, builder.extract_element(values, source), INDEX(lane))

@@ -31,6 +31,31 @@ def overwrite(typing: Any, target: Any, source: Any) -> Any:
 
 
 @intrinsic
+def copy_array(typing: Any, target: Any, source: Any) -> Any:
+    """A record's array field into a contiguous array of its size and kind."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        arrays = (
+            context.make_array(kind)(context, builder, each)
+            for kind, each in zip(signature.args, arguments, strict=True)
+        )
+        size = context.get_abi_sizeof(context.get_data_type(source.dtype))
+        cgutils.raw_memcpy(builder, *(each.data for each in arrays), cgutils.intp_t(source.nitems), size)
+        return context.get_dummy_value()
+
+    return types.none(target, source), emit
+
+
+@intrinsic
+def erase(typing: Any, record: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        cgutils.memset(builder, arguments[0], cgutils.intp_t(record.size), 0)
+        return context.get_dummy_value()
+
+    return types.none(record), emit
+
+
+@intrinsic
 def copy_on_stack(typing: Any, record: Any) -> Any:
     """A copy that lasts until the calling function returns."""
 

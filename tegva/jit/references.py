@@ -2,9 +2,12 @@
 
 from typing import Any
 
+import numba
+import numpy as np
 from numba import types
 from numba.core import cgutils
 from numba.core.imputils import lower_getattr_generic
+from numba.core.registry import cpu_target
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import intrinsic, models, register_model
 
@@ -16,7 +19,7 @@ class ReferenceType(types.Type):
 
     @property
     def mangling_args(self) -> tuple[str, tuple[Any, ...]]:
-        return f"Reference{self.target.instance_class.__name__}", (self._code,)
+        return f"{self.target.instance_class.__name__}Reference", ()
 
     def member(self, name: str) -> Any:
         kind = self.target[self.target.fields.index(name)]
@@ -50,3 +53,29 @@ def by_reference(typing: Any, members: Any) -> Any:
         return cgutils.alloca_once_value(builder, arguments[0])
 
     return ReferenceType(members)(members), emit
+
+
+class Pinning:
+    """Keeps named tuples like `example` in memory, where compiled code finds them by a plain integer.
+
+    `pin(address, members)` fills the memory of `new_place()`, and `at(address)` gives a reference to it. Whoever pins
+    must keep the place and the members alive.
+    """
+
+    def __init__(self, example: tuple[Any, ...]) -> None:
+        kind = numba.typeof(example)
+        reference, target = ReferenceType(kind), cpu_target.target_context
+        self._words = -(-target.get_abi_sizeof(target.get_value_type(kind)) // 8)
+
+        def pointer(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+            return builder.inttoptr(arguments[0], context.get_value_type(reference))
+
+        def store(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+            builder.store(arguments[1], pointer(context, builder, _, arguments))
+            return context.get_dummy_value()
+
+        self.at = intrinsic(lambda typing, address: (reference(types.int64), pointer))
+        self.pin = intrinsic(lambda typing, address, members: (types.none(types.int64, kind), store))
+
+    def new_place(self) -> np.ndarray:
+        return np.zeros(self._words, np.int64)

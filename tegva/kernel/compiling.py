@@ -18,7 +18,10 @@ from tegva.errors import InputError
 from tegva.kernel.identity import HEADER, SOURCE, checked
 
 MODULE = "_tegva_kernel"
-DECLARATIONS = "void tegva_initialise(void); void tegva_evaluate(double *block);"
+DECLARATIONS = (
+    "void tegva_initialise(void); void tegva_evaluate(double *block); void tegva_evaluate_four(double *block);"
+)
+EVALUATORS = {8: "tegva_evaluate", 4: "tegva_evaluate_four"}  # by the lanes of a block
 # No fused or reordered arithmetic, so that results depend on neither the processor nor the user's CFLAGS.
 FLAGS = (
     ["/O2", "/fp:strict"]
@@ -37,7 +40,7 @@ NO_COMPILER_NEEDED = "The built-in model gives the same labels and needs no C co
 
 
 @functools.cache
-def evaluate_address(source: bytes, header: bytes) -> int:
+def evaluate_address(source: bytes, header: bytes, lanes: int) -> int:
     files = {
         SOURCE.name: checked(source, SOURCE, "The kernel's source"),
         HEADER.name: checked(header, HEADER, "The kernel's header"),
@@ -45,7 +48,7 @@ def evaluate_address(source: bytes, header: bytes) -> int:
     }
     module = _import(_cached_library(files))
     module.lib.tegva_initialise()
-    return int(module.ffi.cast("uintptr_t", module.ffi.addressof(module.lib, "tegva_evaluate")))
+    return int(module.ffi.cast("uintptr_t", module.ffi.addressof(module.lib, EVALUATORS[lanes])))
 
 
 def _bindings_folder() -> Path:

@@ -28,9 +28,9 @@ class Kernel:
         """The hash of `temexd_mod.c` as distributed, whatever line ends and encoding this copy had."""
         return SOURCE.sha256
 
-    def address(self) -> int:
+    def address(self, lanes: int = 8) -> int:
         """The address of `void tegva_evaluate(double *block)`; see kernel_bindings/. Compiles once per machine."""
-        return compiling.evaluate_address(self.source, self.header)
+        return compiling.evaluate_address(self.source, self.header, lanes)
 
 
 def load_kernel(path: str | os.PathLike[str]) -> Kernel:

@@ -1,4 +1,4 @@
-"""The state of a batch of rollouts: up to eight tapes of one episode, on the episode's own clock.
+"""The state of a batch of rollouts: as many tapes of one episode as a block has lanes, on the episode's own clock.
 
 Each rollout has a desk, and rides a lane together with those that have done the same things to the plant.
 """
@@ -49,13 +49,13 @@ class Workspace(NamedTuple):
     """Memory that one batch after another can use."""
 
     blocks: np.ndarray
-    block_rows: np.ndarray  # the same memory
     riders: np.ndarray  # by lane, how many
     desks: np.ndarray  # the rest are by rollout
     agendas: np.ndarray
     notes: np.ndarray
     changed: np.ndarray  # a list of rollouts
     plans: np.ndarray  # just one
+    forged: np.ndarray  # likewise
     no_outbox: np.ndarray
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tegva.clock import CHECKPOINT_STEPS, NEVER, WINDOW_STEPS
-from tegva.jit.blocks import allocate, duplicate, rows_of
+from tegva.jit.blocks import allocate, duplicate
 from tegva.jit.lanes import WIDTH
 from tegva.labelling.batch import (
     CHECKPOINT,
@@ -24,9 +24,10 @@ from tegva.labelling.batch import (
 from tegva.labelling.rollouts import run_batch
 from tegva.labelling.snapshot import DecisionPoint, Snapshot
 from tegva.plant.numerics import tape_key
-from tegva.plant.tape import continue_tape
+from tegva.plant.tape import TAPE, process_tapes
 from tegva.world.desk import DESK, ENTRY, EVENT, BufferFull
 from tegva.world.engine import Engine
+from tegva.world.injection import FORGED
 from tegva.world.lanes import LANES
 from tegva.world.plans import PLAN
 from tegva.world.tape import TOOL_DRAWS, WINDOW_DRAWS, draw_tape
@@ -84,20 +85,27 @@ class Brancher:
 
     def deadlines(self, points: list[DecisionPoint]) -> np.ndarray:
         """For each point, the steps until the plant would trip if nobody did anything more; else -1."""
-        nothing = np.array([NO_ACTION])
+        leaders: list[DecisionPoint] = []  # a run from one of these passes through the points up to the next
+        rows = np.zeros(len(points), np.int64)
+        for index, point in enumerate(points):
+            if not (leaders and leaders[-1].drifts_into(point)):
+                leaders.append(point)
+            rows[index] = len(leaders) - 1
+        steps, nothing = np.array([point.step for point in points], np.int64), np.array([NO_ACTION])
         branches = [
             Branch(
                 point,
                 None,
                 (point.snapshots[0].deserted(),),
                 nothing,
-                (point.step + DEADLINE_STEPS, NEVER),
+                (steps[rows == row].max() + DEADLINE_STEPS, NEVER),
                 np.array([[row]]),
             )
-            for row, point in enumerate(points)
+            for row, point in enumerate(leaders)
         ]
-        outcomes, _ = self._run(branches, len(points), DEADLINE_STEPS // CHECKPOINT_STEPS)
-        return np.where(outcomes["trip_code"] > 0, outcomes["steps"], -1)
+        outcomes = self._run(branches, len(leaders), 1)[0][rows]
+        left = outcomes["steps"] + np.array([point.step for point in leaders], np.int64)[rows] - steps
+        return np.where((outcomes["trip_code"] > 0) & (left <= DEADLINE_STEPS), left, -1)
 
     def _run(self, branches: list[Branch], rows: int, half_hours: int) -> tuple[np.ndarray, np.ndarray]:
         outcomes, checkpoints = np.zeros(rows, OUTCOME), np.zeros((rows, half_hours), CHECKPOINT)
@@ -141,16 +149,14 @@ class Brancher:
         )
 
     def _process_tapes(self, branches: list[Branch]) -> np.ndarray:
-        tapes = duplicate(branches[0].point.process_tape)
-        tapes["in_use"] = len(branches)
-        keys, onsets = tapes["key"][0], tapes["onset_step"][0]
+        tapes = np.concatenate([_bytes(branch.point.process_tape) for branch in branches]).view(TAPE)
+        keys, onsets = tapes["key"], tapes["onset_step"]
         for tape, (point, replicate, *_) in enumerate(branches):
-            continue_tape(tapes, tape, point.process_tape, point.step)
             if replicate is not None:
                 keys[tape] = tape_key(self.engine.recipe, point.seed, point.wakeup, replicate)
             elif onsets[tape] > point.step:
                 onsets[tape] = NEVER
-        return tapes
+        return process_tapes(tapes, np.array([branch.point.step for branch in branches]))
 
     def _desk_tapes(self, branches: list[Branch], starts: int) -> tuple[np.ndarray, np.ndarray]:
         windows = self.engine.recipe.checkpoints * CHECKPOINT_STEPS // WINDOW_STEPS
@@ -181,16 +187,15 @@ def _list_rollouts(branches: list[Branch], snapshot_ids: list[int], share_lanes:
 @lru_cache(maxsize=2)
 def _workspace(rollouts: int, entries: int) -> Workspace:
     """Fresh memory is slow to touch, so it is kept. Only the part that a batch uses is ever touched."""
-    blocks = allocate(LANES, rollouts // WIDTH)
     return Workspace(
-        blocks=blocks,
-        block_rows=rows_of(blocks),
+        blocks=allocate(LANES, rollouts // WIDTH),
         riders=np.zeros(rollouts, np.int64),
         desks=np.zeros(rollouts, DESK),
         agendas=np.zeros((rollouts, entries), ENTRY),
         notes=np.zeros(rollouts, NOTES),
         changed=np.zeros(rollouts, np.int64),
         plans=np.zeros(1, PLAN),
+        forged=allocate(FORGED),
         no_outbox=np.zeros(0, EVENT),
     )
 

@@ -1,13 +1,14 @@
 """Runs a batch of rollouts, a window at a time.
 
 A lane tells its desks only of alerts, at a window's end, and of a trip. So in each window the desks run first; then
-lanes fork where their riders' settings differ; then each block of eight lanes runs the whole window from the cache.
+lanes fork where their riders' settings differ; then each block of lanes runs the whole window from the cache.
 """
 
 import numpy as np
 
 from tegva.clock import CHECKPOINT_STEPS, NEVER, WINDOW_STEPS
 from tegva.jit import Record, by_reference, compiled, entry_point, inlined
+from tegva.jit.blocks import lane_rows
 from tegva.jit.lanes import WIDTH
 from tegva.jit.records import overwrite
 from tegva.labelling.batch import FIRST_TRIAL, NO_ACTION, NO_LANE, Batch, context_of, place_of
@@ -17,7 +18,7 @@ from tegva.world.desk import DeskContext, backup_steps_through
 from tegva.world.events import begin_step, end_step, post_alerts
 from tegva.world.executor import submit, wait_out
 from tegva.world.following import follow_up
-from tegva.world.injection import loop_ahead
+from tegva.world.injection import forge
 from tegva.world.lanes import ADVANCE_LANES, lost_production_hours
 
 write_ahead, advance_lanes = WRITE_AHEAD.call, ADVANCE_LANES.call
@@ -27,9 +28,10 @@ write_ahead, advance_lanes = WRITE_AHEAD.call, ADVANCE_LANES.call
 def _admit(batch: Batch, origin: Record) -> None:
     work = batch.work
     lane = open_lane(work, batch.usage[0], origin.end_rollout - origin.first_rollout)
-    for row in range(work.block_rows.shape[1]):
-        work.block_rows[lane // WIDTH, row, lane % WIDTH] = batch.snapshot_lanes[origin.snapshot, row]
     block, position = place_of(work, lane)
+    rows = lane_rows(block)
+    for row in range(len(rows)):
+        rows[row, position] = batch.snapshot_lanes[origin.snapshot, row]
     block.plant.tape[position] = origin.tape
     block.meters.near_limit_steps[position] = block.meters.lost_production[position] = 0.0
 
@@ -44,7 +46,7 @@ def _admit(batch: Batch, origin: Record) -> None:
             follow_up(context_of(batch, index), work.plans[0])
         elif rollout.action != NO_ACTION:
             context, action = context_of(batch, index), np.int64(rollout.action)
-            submit(context, action, origin.cited_subjects, origin.cited_until, np.bool_(False))
+            submit(context, action, origin.cited_subjects, origin.cited_until, False)
             wait_out(context, action)
         rollout.lane, rollout.next_event = lane, work.desks[index].next_event
 
@@ -90,10 +92,12 @@ def _run_lanes(batch: Batch, first_step: int, last_step: int) -> bool:
     rules, tapes, usage = batch.rules[0], batch.tapes[0], batch.usage[0]
     blocks, steps = (usage.lanes + WIDTH - 1) // WIDTH, last_step - first_step + 1
     write_ahead(rules.write_ahead, tapes, first_step, last_step)
-    injection = batch.injection[0]
-    loop_ahead(injection, batch.loop, first_step, last_step)
+    injection, forged = batch.injection[0], batch.work.forged[0]
+    for step in range(first_step, last_step + 1 if injection.channels else 0):
+        for tape in range(WIDTH):
+            forge(forged, tape, injection, batch.loop, step)
     for index in range(blocks):
-        advance_lanes(rules.advance_lanes, batch.work.blocks[index], tapes, injection, rules, first_step, last_step)
+        advance_lanes(rules.advance_lanes, batch.work.blocks[index], tapes, forged, rules, first_step, last_step)
     usage.tape_steps += steps
     usage.vector_steps += blocks * steps
     usage.lane_steps += usage.lanes * steps

@@ -4,14 +4,15 @@ import numpy as np
 
 from tegva.clock import WINDOW_STEPS
 from tegva.jit import Record, compiled, inlined
+from tegva.jit.blocks import lane_rows
 from tegva.jit.lanes import WIDTH
 from tegva.labelling.batch import NO_LANE, Workspace, place_of
 
 
 @inlined
-def _copy_lane(rows: np.ndarray, source: int, target: int) -> None:
-    source_rows, target_rows = rows[source // WIDTH], rows[target // WIDTH]
-    for row in range(rows.shape[1]):
+def _copy_lane(blocks: np.ndarray, source: int, target: int) -> None:
+    source_rows, target_rows = lane_rows(blocks[source // WIDTH]), lane_rows(blocks[target // WIDTH])
+    for row in range(len(source_rows)):
         target_rows[row, target % WIDTH] = source_rows[row, source % WIDTH]
 
 
@@ -54,7 +55,7 @@ def fork_lanes(work: Workspace, rollouts: np.ndarray, usage: Record, changed_cou
         if end - first < work.riders[lane]:
             work.riders[lane] -= end - first
             parent, lane = lane, open_lane(work, usage, end - first)
-            _copy_lane(work.block_rows, parent, lane)
+            _copy_lane(work.blocks, parent, lane)
         block, position = place_of(work, lane)
         for index in range(WINDOW_STEPS):
             block.schedule[index, position] = work.notes[leader].schedule[index]
@@ -77,7 +78,7 @@ def close_empty_lanes(work: Workspace, rollouts: np.ndarray, usage: Record) -> N
         usage.lanes -= 1
         last = usage.lanes
         if lane != last:
-            _copy_lane(work.block_rows, last, lane)
+            _copy_lane(work.blocks, last, lane)
             work.riders[lane] = work.riders[last]
             for index in range(len(rollouts)):
                 if rollouts[index].lane == last:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tegva.clock import NEVER
-from tegva.jit.blocks import duplicate, rows_of
+from tegva.jit.blocks import duplicate
 from tegva.world.episode import Episode, rewind
 from tegva.world.items import Citation
 
@@ -38,7 +38,7 @@ def take_snapshot(episode: Episode, citation: Citation) -> Snapshot:
     desk["watched"] = desk["submissions"]
     desk["watched_rejected"] = desk["watched_started"] = desk["watched_completed"] = NEVER
     agenda = duplicate(episode.state.agenda[: desk["agenda_size"]])
-    return Snapshot(rows_of(episode.state.lanes)[0, :, 0].copy(), desks, agenda, citation)
+    return Snapshot(episode.state.lane.view(np.uint64).copy(), desks, agenda, citation)
 
 
 @dataclass(frozen=True)
@@ -55,3 +55,9 @@ class DecisionPoint:
     outages: np.ndarray
     injection: np.ndarray
     loop: np.ndarray
+
+    def drifts_into(self, later: "DecisionPoint") -> bool:
+        """Whether the plant got to the later point just as it would have if it had been deserted here."""
+        ours, theirs = self.snapshots[0].desk[0], later.snapshots[0].desk[0]
+        settled = ours["setting"] == ours["sent_setting"] == theirs["setting"] and theirs["sent_step"] <= self.step
+        return bool(settled and not self.step < theirs["onset_step"] <= later.step)

@@ -12,7 +12,6 @@ from tegva.errors import TegvaError
 from tegva.jit import Record
 from tegva.jit.blocks import duplicate
 from tegva.jit.elementary import portable_log
-from tegva.labelling.candidates import GROUP_OF_TARGET
 from tegva.labelling.posterior import LogLikelihood, evidence_differs, finds_fault, log_likelihoods, normalised
 from tegva.labelling.snapshot import DecisionPoint, take_snapshot
 from tegva.versions import EXACT_VERDICT_TIMES
@@ -21,6 +20,7 @@ from tegva.world.episode import Episode, Proposal
 from tegva.world.items import NO_CITATION, Citation, citation_of, keys_of, newest_first
 from tegva.world.memory import serial_of
 from tegva.world.scenario import look_alikes, priors
+from tegva.world.survey import GROUP_OF_TARGET
 from tegva.world.ties import rollout_steps
 
 Identity = tuple[int, int]  # of a scenario
@@ -30,8 +30,8 @@ class Worlds:
     """The sampled world is number 0. Submit through this, so that its twins can repeat it when they are asked for."""
 
     def __init__(self, episode: Episode) -> None:
-        recipe = episode.engine.recipe
-        self._worlds = [episode, *map(episode.with_incident, look_alikes(recipe, episode.scenario))]
+        others = look_alikes(episode.engine.recipe, episode.scenario) if episode.keeps_log else ()
+        self._worlds = [episode, *map(episode.with_incident, others)]
         self._to_repeat: list[tuple[int, Proposal, bool]] = []
         self.excluded: frozenset[Identity] = frozenset()
         self._compared_until = episode.now
@@ -142,7 +142,7 @@ class Worlds:
             candidates=candidates,
             snapshots=tuple(snapshots),
             worlds=table,
-            process_tape=duplicate(sampled.state.tapes),
+            process_tape=duplicate(sampled.state.tape),
             outages=sampled.outages(),
             injection=sampled.state.injection,
             loop=sampled.state.loop,

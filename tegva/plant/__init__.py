@@ -1,1 +1,1 @@
-"""The Tennessee Eastman process with its instruments and controller, on eight lanes at once."""
+"""The Tennessee Eastman process with its instruments and controller, on several lanes at once."""

@@ -2,20 +2,20 @@
 
 import numpy as np
 
-from tegva.cache import machine_lock
 from tegva.clock import NEVER
 from tegva.jit import Record, entry_point
 from tegva.jit.blocks import allocate, duplicate, simd
 from tegva.jit.calls import Signature
-from tegva.jit.compiler import compiled_folder
+from tegva.jit.compiler import compiling_once
+from tegva.jit.lanes import WIDTH
 from tegva.kernel import Kernel
 from tegva.plant import model
 from tegva.plant.controller import CONTROLLER, command_valves, start_controller
-from tegva.plant.dynamics import PLANT, evaluate_model, read_instrument, start_plant, step_plant
+from tegva.plant.dynamics import PLANT, evaluate_model, read_instruments, start_plant, step_plant
 from tegva.plant.noise import noise_key
 from tegva.plant.numerics import integrator_of
-from tegva.plant.seam import BASE_CASE, FIRST_GAS_ANALYSER, PROCESS
-from tegva.plant.tape import WRITE_AHEAD, new_process_tape, write_ahead
+from tegva.plant.seam import BASE_CASE, PROCESS
+from tegva.plant.tape import WRITE_AHEAD, new_tape, process_tapes, write_ahead
 from tegva.recipe import load_recipe
 from tegva.vocabulary import DISTURBANCES
 
@@ -39,9 +39,8 @@ def _run(
     for step in range(first, last + 1):
         guesses = simd(plant).process.temperatures
         call_write_ahead(writer, tapes[0], step, step)
-        step_plant(plant, command_valves(simd(controllers[0]), simd(plant).field, step), tapes[0], step, integrator)
-        for channel in range(FIRST_GAS_ANALYSER):
-            read_instrument(plant, tapes[0], step, channel)
+        step_plant(plant, command_valves(simd(controllers[0]), simd(plant).field), tapes[0], step, integrator)
+        read_instruments(plant, tapes[0], step, plant.field)
         if step == last or plant.process.trip_code[0]:
             simd(plant).process.temperatures = guesses
             return
@@ -55,7 +54,7 @@ def compare_models(processes: np.ndarray, kernel: Kernel) -> dict[str, float]:
     ours, theirs = duplicate(processes), duplicate(processes)
     ours["live"][:, 0] = theirs["live"][:, 0] = 1
     evaluate_model(ours, Signature(PROCESS).c_address(model.evaluate), 1)
-    evaluate_model(theirs, kernel.address(), 1)
+    evaluate_model(theirs, kernel.address(WIDTH), 1)
 
     def difference(name: str, scale: np.ndarray) -> float:
         return float(np.max(np.abs(ours[name][..., 0] - theirs[name][..., 0]) / np.maximum(scale, 1e-300)))
@@ -71,7 +70,7 @@ def compare_models(processes: np.ndarray, kernel: Kernel) -> dict[str, float]:
 
 def model_agreement(kernel: Kernel) -> dict[str, float]:
     """Over eight closed-loop hours under each disturbance, or up to its trip."""
-    with machine_lock("compile", filled=compiled_folder(__name__) / "agreement.complete"):
+    with compiling_once(__name__, "agreement"):
         integrator = integrator_of(load_recipe(), Signature(PROCESS).c_address(model.evaluate))
         writer = WRITE_AHEAD.address(write_ahead)
         samples = [sample for idv in range(1, len(DISTURBANCES) + 1) for sample in _disturbed(idv, integrator, writer)]
@@ -82,7 +81,7 @@ def _disturbed(idv: int, integrator: Record, writer: int) -> list[np.ndarray]:
     plants, controllers = allocate(PLANT), allocate(CONTROLLER)
     start_plant(plants, int(integrator["model"]), BASE_CASE)
     start_controller(controllers[0], plants["field"][0, :, :1])
-    tapes = new_process_tape(noise_key(idv), 1.0, [idv] if idv else [], (), NEVER)
+    tapes = process_tapes(new_tape(noise_key(idv), 1.0, [idv] if idv else [], (), NEVER), np.zeros(1, np.int64))
     samples = []
     for first in range(1, RUN_STEPS, SAMPLE_EVERY):
         _run(plants, controllers, tapes, integrator, writer, first, first + SAMPLE_EVERY - 1)

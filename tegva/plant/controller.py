@@ -11,7 +11,7 @@ from tegva.clock import STEP_HOURS
 from tegva.jit import Record, inlined
 from tegva.jit.blocks import Block, floats, record
 from tegva.jit.elementary import clip
-from tegva.jit.lanes import Lanes, Pack, where
+from tegva.jit.lanes import Lanes, Pack, any_lane, where
 from tegva.jit.packs import entries, join
 from tegva.plant.seam import Channel
 
@@ -82,6 +82,7 @@ CONTROLLER = record(
     feed_ratios=floats(4),  # D, E, A, and A+C
     trim_setpoints=floats(2),
     trim_errors=floats(2),
+    steps_to_trim=floats(),
 )
 
 
@@ -110,18 +111,21 @@ def _update(loops: Block, tuning: Tuning, setpoints: Pack, readings: Pack) -> Pa
 
 
 @inlined
-def _trim_feed_ratios(controller: Block, a: Lanes, c: Lanes) -> None:
+def _trim_feed_ratios(controller: Block, due: Lanes, a: Lanes, c: Lanes) -> None:
+    ratios = controller.feed_ratios
     error = controller.trim_setpoints - join(where(a + c == 0.0, 0.0, 100.0 * a / (a + c)), a + c)
     more_a, more_reactants = entries(TRIM_GAIN * (error - controller.trim_errors + TRIM_STEPS_PER_RESET * error))
-    controller.trim_errors = error
-    controller.feed_ratios = controller.feed_ratios + join(0.0, 0.0, more_a, more_reactants - more_a)
+    controller.trim_errors = where(due, error, controller.trim_errors)
+    controller.feed_ratios = where(due, ratios + join(0.0, 0.0, more_a, more_reactants - more_a), ratios)
 
 
 @inlined
-def command_valves(controller: Block, readings: Pack, step: int) -> Pack:
+def command_valves(controller: Block, readings: Pack) -> Pack:
     """The twelve commands for a step, from the readings at its start."""
-    if (step - 1) % TRIM_STEPS == 0:
-        _trim_feed_ratios(controller, readings[Channel.REACTOR_FEED_A], readings[Channel.REACTOR_FEED_C])
+    due = controller.steps_to_trim == 0.0
+    if any_lane(due):
+        _trim_feed_ratios(controller, due, readings[Channel.REACTOR_FEED_A], readings[Channel.REACTOR_FEED_C])
+    controller.steps_to_trim = where(due, TRIM_STEPS, controller.steps_to_trim) - 1.0
     production = clip(
         controller.production_target, controller.production - PRODUCTION_RAMP, controller.production + PRODUCTION_RAMP
     )

@@ -3,6 +3,8 @@
 A set of disturbances is a bit mask, with bit n for IDV n.
 """
 
+from functools import cache
+
 import numpy as np
 
 from tegva.clock import STEP_HOURS
@@ -56,6 +58,7 @@ STEP_CHANGES = np.array(
     record(idv="i8", condition="i8", factor="f8", shift="f8"),
 )
 
+ANY_STEP_CHANGE = sum(1 << idv for idv in set(STEP_CHANGES["idv"].tolist()))
 A_FEED_LOST = 1 << 6
 
 _STICKING = {
@@ -79,10 +82,12 @@ def first_segments() -> np.ndarray:
     return segments
 
 
-def moved_conditions(disturbances: int) -> list[int]:
+@cache
+def moved_conditions(disturbances: int) -> int:
+    """As a set."""
     walking = {condition for condition in Condition if disturbances & WALK_DISTURBANCE[condition]}
     stepping = {int(change["condition"]) for change in STEP_CHANGES if disturbances >> change["idv"] & 1}
-    return sorted(walking | stepping)
+    return sum(1 << condition for condition in walking | stepping)
 
 
 @inlined
@@ -137,7 +142,7 @@ def begin_segment(segment: Record, condition: int, disturbances: int, for_length
 def condition_value(hours: float, condition: int, segment: Record, disturbances: int) -> float:
     """At a time within `segment`."""
     value = _value_after(segment, hours - segment.start)
-    for index in range(len(STEP_CHANGES)):
+    for index in range(len(STEP_CHANGES) if disturbances & ANY_STEP_CHANGE else 0):
         change = STEP_CHANGES[index]
         if change.condition == condition and disturbances >> change.idv & 1:
             value = value * change.factor + change.shift

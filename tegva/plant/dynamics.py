@@ -4,9 +4,10 @@ import numpy as np
 
 from tegva.clock import STEP_HOURS, STEP_SECONDS, WINDOW_STEPS
 from tegva.jit import Record, entry_point, inlined
-from tegva.jit.blocks import Block, floats, load, prefetch, record, simd, store, words
+from tegva.jit.bits import lowest, without_lowest
+from tegva.jit.blocks import Block, floats, load, record, simd, store, words
 from tegva.jit.calls import Signature, call_c
-from tegva.jit.lanes import Lanes, Pack, any_lane, broadcast, permute, where
+from tegva.jit.lanes import Lanes, Pack, any_lane, permute, where
 from tegva.plant.disturbances import A_FEED_LOST, ANY_STICKING, BASE_CONDITIONS, STICTION_PERCENT, VALVE_STUCK_BY
 from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER, PROCESS, STATES, Condition
 from tegva.plant.stiffness import stiffness
@@ -22,6 +23,7 @@ PLANT = record(
     valve_targets=floats(len(VALVES)),  # kept only for stages, and in episodes where a valve can stick
     field=floats(CHANNELS),  # what the instruments read
     in_analysis=floats(CHANNELS),  # the samples that the analysers will report next
+    step=floats(),  # the last one taken, by the clock of its tape
     tape=words(),
     feed_restored=words(),  # the incident's loss of the A feed, which is on the tape, is over for this lane
 )
@@ -55,28 +57,35 @@ def evaluate_model(processes: np.ndarray, model: int, times: int) -> None:
 
 
 @inlined
-def _valve_targets(plant: Record, commands: Pack, tapes: Record, step: int) -> Pack:
-    if not (tapes.background | tapes.incident) & ANY_STICKING:
+def from_own_tape(plant: Record, by_tape: Lanes) -> Lanes:
+    return permute(by_tape, simd(plant).tape)
+
+
+@inlined
+def _valve_targets(plant: Record, commands: Pack, tapes: Record) -> Pack:
+    if not tapes.all_disturbances & ANY_STICKING:
         return commands
-    lanes = simd(plant)
-    begun = permute(simd(tapes).onset_step, lanes.tape) <= step
-    sticking = (broadcast(tapes.background) & VALVE_STUCK_BY != 0) | (
-        begun & (broadcast(tapes.incident) & VALVE_STUCK_BY != 0)
-    )
-    stuck = sticking & (abs(commands - lanes.valve_targets) <= STICTION_PERCENT)
+    lanes, by_tape = simd(plant), simd(tapes)
+    begun = from_own_tape(plant, by_tape.onset_step) <= lanes.step
+    active = from_own_tape(plant, by_tape.background) | where(begun, from_own_tape(plant, by_tape.incident), 0)
+    stuck = (active & VALVE_STUCK_BY != 0) & (abs(commands - lanes.valve_targets) <= STICTION_PERCENT)
     lanes.valve_targets = where(stuck, lanes.valve_targets, commands)
     return lanes.valve_targets
 
 
 @inlined
-def set_conditions(plant: Record, tapes: Record, moved: np.ndarray) -> None:
+def set_conditions(plant: Record, tapes: Record, written: np.ndarray) -> None:
     """Gives each lane its own tape's values of the conditions that disturbances move."""
-    for slot in range(tapes.moved_count):
-        store(plant.process.conditions, tapes.moved[slot], permute(load(moved, slot), simd(plant).tape))
-    if tapes.incident & A_FEED_LOST:
-        conditions, feed = plant.process.conditions, Condition.A_FEED_RANGE.value
-        restored = permute(load(moved, RESTORED_A_FEED), simd(plant).tape)
-        store(conditions, feed, where(simd(plant).feed_restored != 0, restored, load(conditions, feed)))
+    conditions, left, moved = plant.process.conditions, tapes.all_moved, from_own_tape(plant, simd(tapes).moved)
+    while left:
+        condition = lowest(left)
+        value = from_own_tape(plant, load(written, condition))
+        store(conditions, condition, where(moved & (1 << condition) != 0, value, load(conditions, condition)))
+        left = without_lowest(left)
+    if tapes.all_disturbances & A_FEED_LOST:
+        feed, lost = Condition.A_FEED_RANGE.value, from_own_tape(plant, simd(tapes).incident) & A_FEED_LOST != 0
+        restored = from_own_tape(plant, load(written, RESTORED_A_FEED))
+        store(conditions, feed, where(lost & (simd(plant).feed_restored != 0), restored, load(conditions, feed)))
 
 
 @inlined
@@ -88,37 +97,40 @@ def _one_euler_step_will_do(process: Block, integrator: Record) -> bool:
 
 
 @inlined
-def _report_analyses(plant: Record, tapes: Record, first_channel: int, end_channel: int) -> None:
-    for channel in range(first_channel, end_channel):
-        noise = permute(load(tapes.analyser_noise, channel), simd(plant).tape)
-        store(plant.field, channel, load(plant.in_analysis, channel) + noise)
-        store(plant.in_analysis, channel, load(plant.process.readings, channel))
+def _report_analyses(plant: Record, tapes: Record, report_step: Lanes, first_channel: int, end_channel: int) -> Lanes:
+    due = from_own_tape(plant, report_step) == simd(plant).step
+    for channel in range(first_channel, end_channel if any_lane(due) else 0):
+        sample, noise = load(plant.in_analysis, channel), from_own_tape(plant, load(tapes.analyser_noise, channel))
+        store(plant.field, channel, where(due, sample + noise, load(plant.field, channel)))
+        store(plant.in_analysis, channel, where(due, load(plant.process.readings, channel), sample))
+    return due
 
 
 @inlined
-def step_plant(plant: Record, commands: Pack, tapes: Record, step: int, integrator: Record) -> None:
-    """Integrates to the end of `step`, where the analysers may report."""
+def step_plant(plant: Record, commands: Pack, tapes: Record, step: int, integrator: Record) -> Lanes:
+    """Integrates to the end of `step`, by the tapes' common clock. Gives the lanes in which an analyser reports."""
     process = simd(plant).process
-    targets = _valve_targets(plant, commands, tapes, step)
+    simd(plant).step = simd(plant).step + 1.0
+    targets = _valve_targets(plant, commands, tapes)
     if _one_euler_step_will_do(process, integrator):
-        process.states = process.states + STEP_HOURS * process.rates
+        states, rates = plant.process.states, plant.process.rates
+        for row in range(STATES):  # as one pack they would not fit in the registers
+            store(states, row, load(states, row) + STEP_HOURS * load(rates, row))
         process.valves = process.valves + (targets - process.valves) * VALVE_RESPONSE
     else:
         simd(plant).valve_targets = targets
         integrate_in_stages(integrator.in_stages, plant, tapes, integrator, step)
-    set_conditions(plant, tapes, tapes.ahead[step % WINDOW_STEPS].moved)
+    set_conditions(plant, tapes, tapes.ahead[step % WINDOW_STEPS].conditions)
     call_c(integrator.model, plant.process)
-    if step == tapes.gas_report_step:
-        _report_analyses(plant, tapes, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER)
-    if step == tapes.product_report_step:
-        _report_analyses(plant, tapes, FIRST_PRODUCT_ANALYSER, CHANNELS)
+    gas = _report_analyses(plant, tapes, simd(tapes).gas_report_step, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER)
+    return gas | _report_analyses(plant, tapes, simd(tapes).product_report_step, FIRST_PRODUCT_ANALYSER, CHANNELS)
 
 
 @inlined
-def read_instrument(plant: Record, tapes: Record, step: int, channel: int) -> Lanes:
-    """Updates the field value of a channel that is read at every step."""
-    noise = permute(load(tapes.ahead[step % WINDOW_STEPS].noise, channel), simd(plant).tape)
-    prefetch(tapes.ahead[(step + 1) % WINDOW_STEPS].noise, channel)
-    reading = load(plant.process.readings, channel) + noise
-    store(plant.field, channel, reading)
-    return reading
+def read_instruments(plant: Record, tapes: Record, step: int, copy: np.ndarray) -> None:
+    """Updates the field values of the channels that are read at every step, and a copy of them."""
+    noise, own_tape = tapes.ahead[step % WINDOW_STEPS].noise, simd(plant).tape
+    for channel in range(FIRST_GAS_ANALYSER):
+        reading = load(plant.process.readings, channel) + permute(load(noise, channel), own_tape)
+        store(plant.field, channel, reading)
+        store(copy, channel, reading)

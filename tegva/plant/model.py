@@ -103,14 +103,14 @@ def evaluate(block: Record) -> None:
     A flow `per_mmhg` or `per_mole` is multiplied by its source's partial pressures or holdups to give each species.
     """
     process = simd(block)
+    temperatures = vessel_temperatures(process.states, process.temperatures)
+    process.temperatures = temperatures
     states, valves, conditions = process.states, process.valves, process.conditions
     reactor_moles, separator_moles = states[seam.REACTOR_MOLES], states[seam.SEPARATOR_MOLES]
     stripper_moles, header_moles = states[seam.STRIPPER_MOLES], states[seam.HEADER_MOLES]
     reactor_water, condenser_water = states[seam.REACTOR_WATER_OUT], states[seam.CONDENSER_WATER_OUT]
 
     # What is in each vessel.
-    temperatures = vessel_temperatures(states, process.temperatures)
-    process.temperatures = temperatures
     reactor_temperature, separator_temperature, stripper_temperature, header_temperature = entries(temperatures)
     header_total = total(header_moles)
     liquids = join(total(reactor_moles[CONDENSABLES]), total(separator_moles[CONDENSABLES]), total(stripper_moles))

@@ -43,6 +43,12 @@ def random_word(keys: Lanes, step: int, stream: int) -> Lanes:
 
 
 @inlined
+def keys_ahead(keys: Lanes, steps: Lanes) -> Lanes:
+    """The keys that give at each step what these give so many steps later."""
+    return keys + steps * STREAMS_PER_STEP * GOLDEN_GAMMA
+
+
+@inlined
 def centred_uniform(word: Lanes) -> Lanes:
     """Between -0.5 and 0.5."""
     return from_bits((word >> (64 - MANTISSA_BITS)) | ONE) - 1.5

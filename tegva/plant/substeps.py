@@ -21,7 +21,7 @@ def integrate(plant: Record, tapes: Record, integrator: Record, step: int) -> No
     needed = ceil(stiffness(process) / integrator.stiffness_limit)
     left = where(live > 0.0, clip(needed, integrator.least_substeps, MOST_SUBSTEPS), 1.0)
     share = 1.0 / left
-    set_conditions(plant, tapes, tapes.ahead[step % WINDOW_STEPS].moved)
+    set_conditions(plant, tapes, tapes.ahead[step % WINDOW_STEPS].conditions)
     while True:
         moving, states, valves = left > 0.0, process.states, process.valves
         process.states = where(moving, states + (share * STEP_HOURS) * process.rates, states)

@@ -1,15 +1,16 @@
-"""Eight tapes of process randomness, written a window ahead. Each lane names the tape that it reads."""
+"""Tapes of process randomness, as many as lanes, written a window ahead. Each lane names the tape that it reads."""
 
 from collections.abc import Collection
 
 import numpy as np
 
 from tegva.clock import NEVER, STEP_HOURS, WINDOW_STEPS
-from tegva.errors import InputError
-from tegva.jit import Record, entry_point, inlined
+from tegva.jit import Record, compiled, entry_point, inlined
+from tegva.jit.bits import as_set, lowest, without_lowest
 from tegva.jit.blocks import allocate, floats, record, simd, store, words
 from tegva.jit.calls import Signature
 from tegva.jit.lanes import WIDTH
+from tegva.jit.records import overwrite
 from tegva.plant.disturbances import (
     A_FEED_LOST,
     SEGMENT,
@@ -18,75 +19,114 @@ from tegva.plant.disturbances import (
     first_segments,
     moved_conditions,
 )
-from tegva.plant.noise import measurement_noise
+from tegva.plant.noise import keys_ahead, measurement_noise
 from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER, Condition
 
-MOST_MOVED = 4  # a background and an incident move two conditions each, at most
-RESTORED_A_FEED = MOST_MOVED  # one more row: what the A feed would supply had the incident not shut it
+RESTORED_A_FEED = len(Condition)  # one more row: what the A feed would supply had the incident not shut it
 GAS_ANALYSER_STEPS, PRODUCT_ANALYSER_STEPS = 200, 500
 
-TAPE_STEP = record(noise=floats(FIRST_GAS_ANALYSER), moved=floats(MOST_MOVED + 1), moved_halfway=floats(MOST_MOVED + 1))
+WALKS = record(segments=(SEGMENT, (len(Condition),)))
+# One tape, where it stands after some step.
+TAPE = record(
+    key="u8",
+    no_segment_before="f8",  # hours; spares the published tape a look at all its walks
+    onset_step="f8",  # when the incident joins the background
+    noise_scale="f8",
+    background="i8",  # sets of disturbances
+    incident="i8",
+    moved="i8",  # the set of conditions that either of them moves
+    walks=WALKS,
+)
+TAPE_STEP = record(noise=floats(FIRST_GAS_ANALYSER), conditions=floats(len(Condition) + 1))
+# Tapes are written by a common clock. Each has a clock of its own too, which is whole windows ahead of that or behind.
 PROCESS_TAPES = record(
     ahead=(TAPE_STEP, (WINDOW_STEPS,)),
+    halfway=(record(conditions=floats(len(Condition) + 1)), (WINDOW_STEPS,)),  # for the published integrator
     analyser_noise=floats(CHANNELS),  # an analyser reports once in a window, at most
+    gas_report_step=floats(),  # of the last reports written, by the tape's own clock
+    product_report_step=floats(),
+    lead=words(),
+    begins_after=floats(),  # the step at which the tape was mounted
     key=words(),
-    begins_after=floats(),  # the step at which each tape's key and segments were taken
-    no_segment_before=floats(),  # hours; spares the published tape a look at all its walks
-    onset_step=floats(),  # when each tape's incident joins the background
-    segments=(SEGMENT, (WIDTH, len(Condition))),
-    gas_report_step="i8",  # of the last reports written
-    product_report_step="i8",
-    in_use="i8",
+    no_segment_before=floats(),
+    onset_step=floats(),
+    background=words(),
+    incident=words(),
+    moved=words(),
+    walks=(WALKS, (WIDTH,)),
     noise_scale="f8",
-    background="i8",
-    incident="i8",
-    moved_count="i8",
-    moved=("i8", (MOST_MOVED,)),  # the conditions that either of them moves
+    # Of all that are mounted, as sets.
+    mounted="i8",
+    all_disturbances="i8",
+    all_moved="i8",
 )
 
 
-def new_process_tape(
+def new_tape(
     key: int, noise_scale: float, background: Collection[int], incident: Collection[int], onset_step: int
 ) -> np.ndarray:
-    """One tape at time 0. `background` and `incident` hold IDV numbers."""
-    tapes = allocate(PROCESS_TAPES)
+    """At time 0. `background` and `incident` hold IDV numbers."""
     masks = [sum(1 << idv for idv in numbers) for numbers in (background, incident)]
-    moved = moved_conditions(masks[0] | masks[1])
-    if len(moved) > MOST_MOVED:
-        raise InputError(
-            f"These disturbances move {len(moved)} of the plant's outside conditions, and one run can move "
-            f"{MOST_MOVED}. Leave some out; IDV2, IDV8 and IDV13 move two each."
-        )
-    tapes["key"] = key
-    tapes["onset_step"] = onset_step if incident else NEVER
-    tapes["in_use"] = 1
-    tapes["noise_scale"] = noise_scale
-    tapes["background"], tapes["incident"] = masks
-    tapes["moved_count"] = len(moved)
-    tapes["moved"][0, : len(moved)] = moved
-    tapes["segments"][0, 0] = first_segments()
-    return tapes
+    moved, walks = moved_conditions(masks[0] | masks[1]), (first_segments(),)
+    return np.array([(key, 0.0, onset_step if incident else NEVER, noise_scale, *masks, moved, walks)], TAPE)
 
 
-def continue_tape(tapes: np.ndarray, tape: int, source: np.ndarray, step: int) -> None:
-    """Makes one of `tapes` go on from where the first of `source` stands after `step`."""
-    tapes["begins_after"][0, tape] = step
-    for name in ("key", "no_segment_before"):
-        tapes[name][0, tape] = source[name][0, 0]
-    tapes["segments"][0, tape].view(np.uint8)[:] = source["segments"][0, 0].view(np.uint8)
+def process_tapes(tapes: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Mounts TAPE records on one clock, each to go on after its step."""
+    mounted = allocate(PROCESS_TAPES)
+    _mount_all(mounted, tapes, steps)
+    return mounted
+
+
+@entry_point
+def _mount_all(mounted: np.ndarray, tapes: np.ndarray, steps: np.ndarray) -> None:
+    mounted[0].begins_after.fill(NEVER)
+    for index in range(len(tapes)):
+        mount(mounted[0], index, tapes[index], steps[index], 0)
+
+
+@compiled
+def _take_stock(tapes: Record) -> None:
+    tapes.all_disturbances = tapes.all_moved = 0
+    for tape in range(WIDTH):
+        if tapes.mounted >> tape & 1:
+            tapes.all_disturbances |= as_set(tapes.background[tape] | tapes.incident[tape])
+            tapes.all_moved |= as_set(tapes.moved[tape])
+
+
+@compiled
+def mount(tapes: Record, index: int, tape: Record, step: int, lead: int) -> None:
+    tapes.key[index], tapes.no_segment_before[index] = tape.key, tape.no_segment_before
+    tapes.background[index], tapes.incident[index], tapes.moved[index] = tape.background, tape.incident, tape.moved
+    tapes.onset_step[index], tapes.begins_after[index], tapes.lead[index] = tape.onset_step, step, lead
+    tapes.gas_report_step[index] = tapes.product_report_step[index] = 0
+    overwrite(tapes.walks[index], tape.walks)
+    tapes.noise_scale = tape.noise_scale
+    tapes.mounted |= 1 << index
+    _take_stock(tapes)
+
+
+@compiled
+def unmount(tapes: Record, index: int, tape: Record) -> None:
+    """Leaves `tape` where the writing has got to."""
+    tape.key, tape.no_segment_before = tapes.key[index], tapes.no_segment_before[index]
+    overwrite(tape.walks, tapes.walks[index])
+    tapes.begins_after[index] = NEVER
+    tapes.mounted &= ~(1 << index)
+    _take_stock(tapes)
 
 
 @inlined
 def active_disturbances(tapes: Record, tape: int, step: int) -> int:
-    return tapes.background | (tapes.incident if step >= tapes.onset_step[tape] else 0)
+    return as_set(tapes.background[tape]) | (as_set(tapes.incident[tape]) if step >= tapes.onset_step[tape] else 0)
 
 
 @inlined
-def write_restored_feed(tapes: Record, moved: np.ndarray, tape: int, hours: float, disturbances: int) -> None:
-    if tapes.incident & A_FEED_LOST:
+def write_restored_feed(tapes: Record, conditions: np.ndarray, tape: int, hours: float, disturbances: int) -> None:
+    if as_set(tapes.incident[tape]) & A_FEED_LOST:
         feed = Condition.A_FEED_RANGE.value
-        others = disturbances & ~A_FEED_LOST | tapes.background
-        moved[RESTORED_A_FEED, tape] = condition_value(hours, feed, tapes.segments[tape, feed], others)
+        others = disturbances & ~A_FEED_LOST | as_set(tapes.background[tape])
+        conditions[RESTORED_A_FEED, tape] = condition_value(hours, feed, tapes.walks[tape].segments[feed], others)
 
 
 @inlined
@@ -97,30 +137,48 @@ def _analyser_reports(step: int, period: int) -> bool:
 
 @inlined
 def _write_noise(tapes: Record, noise: np.ndarray, step: int, first_channel: int, end_channel: int) -> None:
-    keys, scale = simd(tapes).key, tapes.noise_scale
+    keys, scale = keys_ahead(simd(tapes).key, simd(tapes).lead), tapes.noise_scale
     for channel in range(first_channel, end_channel):
         store(noise, channel, measurement_noise(keys, step, channel, scale))
 
 
+@inlined
+def _write_conditions(tapes: Record, conditions: np.ndarray, tape: int, step: int) -> None:
+    moved, active = as_set(tapes.moved[tape]), active_disturbances(tapes, tape, step)
+    while moved:
+        condition = lowest(moved)
+        segment = tapes.walks[tape].segments[condition]
+        conditions[condition, tape] = condition_at(step, condition, segment, tapes.key[tape], active)
+        moved = without_lowest(moved)
+    write_restored_feed(tapes, conditions, tape, step * STEP_HOURS, active)
+
+
+@inlined
+def _write_analyses(tapes: Record, step: int) -> None:
+    gas = product = False
+    for tape in range(WIDTH):
+        own_step = step + np.int64(tapes.lead[tape])
+        if _analyser_reports(own_step, GAS_ANALYSER_STEPS):
+            tapes.gas_report_step[tape], gas = own_step, True
+        if _analyser_reports(own_step, PRODUCT_ANALYSER_STEPS):
+            tapes.product_report_step[tape], product = own_step, True
+    first, end = FIRST_GAS_ANALYSER if gas else FIRST_PRODUCT_ANALYSER, CHANNELS if product else FIRST_PRODUCT_ANALYSER
+    _write_noise(tapes, tapes.analyser_noise, step, first, end)
+
+
 @entry_point
 def write_ahead(tapes: Record, first_step: int, last_step: int) -> None:
-    """Writes these steps, which lie in one window and follow those written last."""
+    """Writes these steps of the common clock, which lie in one window and follow those written last."""
     for step in range(first_step, last_step + 1):
         ahead = tapes.ahead[step % WINDOW_STEPS]
         _write_noise(tapes, ahead.noise, step, 0, FIRST_GAS_ANALYSER)
-        if _analyser_reports(step, GAS_ANALYSER_STEPS):
-            tapes.gas_report_step = step
-            _write_noise(tapes, tapes.analyser_noise, step, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER)
-        if _analyser_reports(step, PRODUCT_ANALYSER_STEPS):
-            tapes.product_report_step = step
-            _write_noise(tapes, tapes.analyser_noise, step, FIRST_PRODUCT_ANALYSER, CHANNELS)
-        for tape in range(tapes.in_use):
-            active = active_disturbances(tapes, tape, step)
-            for slot in range(tapes.moved_count):
-                condition = tapes.moved[slot]
-                segment = tapes.segments[tape, condition]
-                ahead.moved[slot, tape] = condition_at(step, condition, segment, tapes.key[tape], active)
-            write_restored_feed(tapes, ahead.moved, tape, step * STEP_HOURS, active)
+        if step % WINDOW_STEPS == 1:
+            _write_analyses(tapes, step)
+        mounted = tapes.mounted if tapes.all_moved else 0
+        while mounted:
+            tape = lowest(mounted)
+            _write_conditions(tapes, ahead.conditions, tape, step + np.int64(tapes.lead[tape]))
+            mounted = without_lowest(mounted)
 
 
 WRITE_AHEAD = Signature(PROCESS_TAPES, int, int)

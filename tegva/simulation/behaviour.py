@@ -91,7 +91,7 @@ def proposals_for(position: Position, move: Actions) -> list[Proposal]:
     for name in PLAYBOOKS:
         if (planned := by_playbook(name)(position)).move == move:
             return planned.proposals
-    citation = position.episode.standard_citation()
+    citation = position.standard_citation()
     return [Proposal(action, citation) for action in move]
 
 

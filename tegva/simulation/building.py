@@ -8,8 +8,8 @@ from tegva.clock import steps_covering
 from tegva.errors import InputError
 from tegva.labelling.branching import Brancher
 from tegva.simulation.behaviour import own_behaviour
-from tegva.simulation.position import Position
-from tegva.simulation.recording import POOL_SECONDS_AFTER, Recording
+from tegva.simulation.position import Position, sampled_together
+from tegva.simulation.recording import POOL_SECONDS_AFTER, Recording, play_together
 from tegva.simulation.settings import EpisodeError, Settings
 from tegva.simulation.tables import concatenate, tables_of
 from tegva.simulation.warming import start_engine
@@ -18,18 +18,32 @@ from tegva.world.desk import Phase
 from tegva.world.engine import Engine
 from tegva.world.episode import Proposal
 
+SIDE_BY_SIDE = 8
+
 
 def raw_tables(settings: Settings, seeds: Iterable[int], share_lanes: bool = True) -> Tables:
     """Of these episodes. `share_lanes` changes only the time that it takes."""
     engine = start_engine(settings)
     brancher = Brancher(engine, share_lanes)
-    episodes = []
-    for seed in map(int, seeds):
-        try:
-            episodes.append(tables_of(_played(settings, engine, seed), brancher))
-        except Exception as error:
-            raise EpisodeError(seed, f"{type(error).__name__}: {error}") from error
+    seeds, episodes = list(map(int, seeds)), []
+    size = 1 if settings.recipe.own_behaviour else SIDE_BY_SIDE  # a user's function may keep a memory
+    for first in range(0, len(seeds), size):
+        episodes += _tables_of_each(settings, brancher, seeds[first : first + size])
     return {name: concatenate([tables[name] for tables in episodes], dtype) for name, dtype in engine.tables.items()}
+
+
+def _tables_of_each(settings: Settings, brancher: Brancher, seeds: list[int]) -> list[Tables]:
+    try:
+        if settings.recipe.own_behaviour:
+            recordings = [_played(settings, brancher.engine, seed) for seed in seeds]
+        else:
+            play_together(recordings := list(map(Recording, sampled_together(brancher.engine, seeds))))
+        return [tables_of(recording, brancher) for recording in recordings]
+    except Exception as error:
+        if len(seeds) == 1:
+            raise EpisodeError(seeds[0], f"{type(error).__name__}: {error}") from error
+    # One at a time, so that the error names its episode.
+    return [tables for seed in seeds for tables in _tables_of_each(settings, brancher, [seed])]
 
 
 def _played(settings: Settings, engine: Engine, seed: int) -> Recording:
@@ -39,7 +53,7 @@ def _played(settings: Settings, engine: Engine, seed: int) -> Recording:
         for _ in range(1 if settings.behaviour_source is None else 2)
     )
     for again in others:
-        for one, other, step in zip(first.answers, again.answers, first.wakeups["step"], strict=False):
+        for one, other, step in zip(first.answers, again.answers, first.episode.wakeups["step"], strict=False):
             if one.chances != other.chances:
                 raise InputError(
                     f"The behaviour does not repeat itself: played twice, it gave two answers at step {step}. "

@@ -186,9 +186,15 @@ def _is_impossible(world: World) -> bool:
 
 
 def episode_cost(episode: Episode, described: Record) -> float:
-    costs = episode.engine.recipe.costs
-    spent = (weight * float(described[name]) for name, weight in _unit_costs(costs))
-    return sum(spent, costs.trip * (episode.trip_code > 0))
+    return float(cost_of(episode.engine.recipe.costs, described, episode.trip_code > 0))
+
+
+def cost_of(costs: Costs, described: Record, tripped: Any) -> Any:
+    """Of one WAKEUP row, or of each of an array."""
+    cost = costs.trip * tripped
+    for name, weight in _unit_costs(costs):
+        cost = cost + weight * described[name]
+    return cost
 
 
 @cache

@@ -21,10 +21,12 @@ from tegva.simulation.settings import File, Settings
 from tegva.simulation.view import View, known_playbook
 from tegva.simulation.warming import start_engine, warm_up
 from tegva.versions import SHORT_PERIOD, strays_from_published
-from tegva.vocabulary import TRIP_REASONS
+from tegva.vocabulary import ACTIONS, TRIP_REASONS, Tool
 from tegva.world.engine import policy_address
-from tegva.world.episode import Proposal
+from tegva.world.episode import Episode, Proposal, warmed_up
 from tegva.world.scenario import Scenario, sample_scenario
+
+ESCALATIONS = frozenset(index for index, action in enumerate(ACTIONS) if action.tool == Tool.ESCALATE)
 
 
 class Simulation:
@@ -56,13 +58,14 @@ class Simulation:
             raise InputError(f"The overrides are a dict of dotted keys, not {overrides!r}. A seed is given as seed=.")
         settings = recipe if isinstance(recipe, Settings) else Settings.of(load_recipe(recipe, overrides), kernel)
         seed = settings.recipe.first_seed if seed is None else whole_number("seed", seed, 0, LARGEST_SEED)
-        if strays_from_published(settings.recipe.numerics, range(seed, seed + 1)):
-            warnings.warn(SHORT_PERIOD, stacklevel=2)
+        warn_of_short_period(settings, seed)
         scenario = with_chosen(sample_scenario(settings.recipe, seed), incident, background)
         if scenario.attack and not settings.recipe.has_attacks:
             raise InputError('This recipe has no attacks. Use the recipe "attack", or set attacks.share above 0.')
         scenario = scenario if attack_lasts is None else _ending(scenario, attack_lasts)
-        self._position = Position(start_engine(settings), scenario, keep_trajectory=keep_trajectory)
+        self._position = Position(
+            *warmed_up([Episode(start_engine(settings), scenario, keep_trajectory=keep_trajectory)])
+        )
         self._silences = monitor_silences
         self._view: View | None = None
 
@@ -133,9 +136,9 @@ class Simulation:
         plan = self._plan(move.playbook, move.departures) if isinstance(move, Plan) and move.step == self.step else []
         if [each.action for each in plan] == actions:
             return sum(map(position.submit, plan))
-        citation = position.episode.standard_citation()
-        mask = position.mask(can_cite=bool(citation.subjects))
-        escalations = [each.action for each in self._plan(advice) if each.escalates] if advice else []
+        citation, mask = position.standard_citation(), position.by_action("mask")
+        advised = self._plan(advice) if advice and known_playbook(advice) and ESCALATIONS.intersection(actions) else []
+        escalations = [each.action for each in advised if each.escalates]
         proposals = [Proposal(action, citation, action in escalations) for action in actions if mask[action]]
         return sum(position.submit(proposal, waits=self._silences) for proposal in proposals)
 
@@ -155,9 +158,13 @@ class Simulation:
         return self._at(self._position.copy())
 
     def _at(self, position: Position) -> Self:
-        other = object.__new__(type(self))
-        other._position, other._silences, other._view = position, self._silences, None
-        return other
+        return self._standing_at(position, self._silences)
+
+    @classmethod
+    def _standing_at(cls, position: Position, silences: bool) -> Self:
+        run = object.__new__(cls)
+        run._position, run._silences, run._view = position, silences, None
+        return run
 
     __copy__ = copy
 
@@ -166,6 +173,11 @@ class Simulation:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _empty, (type(self),), vars(self) | {"_view": None}
+
+
+def warn_of_short_period(settings: Settings, seed: int) -> None:
+    if strays_from_published(settings.recipe.numerics, range(seed, seed + 1)):
+        warnings.warn(SHORT_PERIOD, stacklevel=3)
 
 
 def _ending(scenario: Scenario, duration: float) -> Scenario:

@@ -1,19 +1,20 @@
 """Where a live episode stands, and how it moves on. A `Simulation` and a build's recording both play through this."""
 
 import copy
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from tegva.clock import NEVER
 from tegva.jit import Record
-from tegva.labelling.candidates import candidates_of
 from tegva.labelling.snapshot import DecisionPoint
 from tegva.labelling.worlds import Worlds
 from tegva.world.engine import Engine
-from tegva.world.episode import Episode, Proposal
-from tegva.world.rules import ACTION_RESPONDS
-from tegva.world.scenario import Scenario, sample_scenario
+from tegva.world.episode import Episode, Proposal, run_stretches, run_together, stretches_of, surveys_of, warmed_up
+from tegva.world.items import Citation
+from tegva.world.scenario import sample_scenario
+from tegva.world.stepping import AtWakeup
 from tegva.world.tape import same_draws
 
 
@@ -24,18 +25,19 @@ class Submission(NamedTuple):
 
 
 class Position:
-    def __init__(self, engine: Engine, scenario: Scenario, *, keep_trajectory: bool = False) -> None:
-        self.worlds = Worlds(Episode(engine, scenario, keep_trajectory=keep_trajectory))
+    def __init__(self, episode: Episode) -> None:
+        """At the end of its warm-up."""
+        self.worlds = Worlds(episode)
         self.wakeup = -1  # their number seeds the rollouts, so those slept through count too
         self.reasons = 0
         self.submissions: list[Submission] = []
         self.notes: dict[Any, Any] = {}  # a user's policy's own
-        self._seedings: list[list[int]] = [[scenario.seed]]  # of this episode, and of those that it was drawn from
-        self._described: Record = None
+        self._seedings: list[list[int]] = [[episode.scenario.seed]]  # its own, and those that it was drawn from
+        self._survey: Record = None
 
     @classmethod
     def sampled(cls, engine: Engine, seed: int, *, keep_trajectory: bool = False) -> Self:
-        return cls(engine, sample_scenario(engine.recipe, seed), keep_trajectory=keep_trajectory)
+        return cls(*warmed_up([Episode(engine, sample_scenario(engine.recipe, seed), keep_trajectory=keep_trajectory)]))
 
     @property
     def episode(self) -> Episode:
@@ -48,43 +50,42 @@ class Position:
 
     def advance(self, until: int | None = None) -> bool:
         """To the next wake-up that the defender hears, or past any to a step. False once the episode is over."""
-        episode, self._described = self.episode, None
-        while not episode.over:
-            self.reasons = episode.next_wakeup(NEVER if until is None else until)
-            self.wakeup += self.reasons != 0
-            if not episode.silenced if until is None else episode.step >= until:
-                break
-        return not episode.over
+        advance_together([self], until)
+        return not self.episode.over
 
     def submit(self, proposal: Proposal, *, waits: bool = False) -> bool:
-        accepted, self._described = self.worlds.submit(proposal, waits=waits), None
+        accepted, self._survey = self.worlds.submit(proposal, waits=waits), None
         self.submissions.append(Submission(self.episode.step, proposal.action, accepted))
         return accepted
 
+    def survey(self) -> Record:
+        if self._survey is None:
+            self._survey = self.episode.survey()
+        return self._survey
+
+    def forget_survey(self) -> None:
+        self._survey = None
+
     def described(self) -> Record:
-        if self._described is None:
-            self._described = self.episode.describe()
-        return self._described
+        return self.survey()["wakeup"]
 
-    def admissible(self) -> np.ndarray:
-        return self.described()["admissible"][: self.episode.engine.action_count].view(bool)
-
-    def mask(self, can_cite: bool) -> np.ndarray:
-        """The admissible actions, without the responses if there is nothing to cite."""
-        admissible = self.admissible()
-        return admissible & (can_cite | ~ACTION_RESPONDS[: len(admissible)])
+    def by_action(self, field: str) -> np.ndarray:
+        """One of the survey's masks, without `nothing`."""
+        return self.survey()[field][: self.episode.engine.action_count].view(bool)
 
     def candidates(self) -> np.ndarray:
-        episode, newest = self.episode, self.episode.engine.recipe.decisions.candidate_items
-        return candidates_of(episode.items, episode.valid_rows(), self.admissible(), newest)
+        return np.flatnonzero(self.by_action("candidates"))
+
+    def standard_citation(self) -> Citation:
+        return self.episode.standard_citation(self.survey())
 
     def decision_point(self, candidates: np.ndarray) -> DecisionPoint:
-        return self.worlds.decision_point(self.rollout_wakeup, candidates, self.episode.standard_citation())
+        return self.worlds.decision_point(self.rollout_wakeup, candidates, self.standard_citation())
 
     def copy(self, seen_from: int | None = None) -> Self:
         other = copy.copy(self)
         other.worlds = self.worlds.copy() if seen_from is None else self.worlds.seen_from(seen_from)
-        other.submissions, other._described = list(self.submissions), None
+        other.submissions = list(self.submissions)
         other.notes = copy.deepcopy(self.notes)
         return other
 
@@ -96,3 +97,47 @@ class Position:
         self._seedings = [*self._seedings, entropy]
         for world in self.worlds.caught_up():
             world.reseed(*entropy[1:])
+        self._survey = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_survey": None}  # it points into the episode's memory
+
+
+def sampled_together(engine: Engine, seeds: Sequence[int], **options: bool) -> list[Position]:
+    episodes = [Episode(engine, sample_scenario(engine.recipe, seed), **options) for seed in seeds]
+    return list(map(Position, warmed_up(episodes)))
+
+
+def advance_together(positions: Sequence[Position], until: int | None = None) -> None:
+    """As `Position.advance`."""
+    while positions:
+        episodes = [each.episode for each in positions]
+        found = run_together(episodes, [NEVER if until is None else until] * len(episodes), AtWakeup.STOP)
+        for position, reasons in zip(positions, found, strict=True):
+            position.reasons, position._survey = reasons, None
+            position.wakeup += reasons != 0
+        positions = [
+            each
+            for each, episode in zip(positions, episodes, strict=True)
+            if each.reasons and (episode.silenced if until is None else episode.step < until)
+        ]
+
+
+def survey_together(positions: Sequence[Position]) -> None:
+    wanting = [each for each in positions if each._survey is None]
+    for position, survey in zip(wanting, surveys_of([each.episode for each in wanting]), strict=True):
+        position._survey = survey
+
+
+def play_out(positions: Sequence[Position], playbooks: Sequence[str], departures: bytes | None = None) -> None:
+    """Each follows its playbook to the end. The twins are left behind, so nothing can be labelled afterwards."""
+    if not positions:
+        return
+    episodes, names = [each.episode for each in positions], sorted(set(playbooks))
+    stretches = stretches_of(episodes, [NEVER] * len(episodes))
+    stretches["rules"] = list(map(names.index, playbooks))
+    run_stretches(episodes[0].engine.rules_under(names, departures), episodes, stretches, AtWakeup.FOLLOW_UP)
+    for position, episode in zip(positions, episodes, strict=True):
+        made = episode.submissions[len(position.submissions) :][["step", "action", "accepted"]]
+        position.submissions += map(Submission._make, made.tolist())
+        position.reasons, position._survey = 0, None

@@ -1,5 +1,6 @@
 """A build's episode: its behaviour policy plays it, and explores where it is labelled."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
@@ -7,12 +8,10 @@ import numpy as np
 
 from tegva.clock import steps_covering
 from tegva.errors import InputError
-from tegva.jit.blocks import duplicate
 from tegva.labelling.snapshot import DecisionPoint
 from tegva.simulation.behaviour import Answer, Behaviour, by_playbook
-from tegva.simulation.position import Position
+from tegva.simulation.position import Position, advance_together, play_out
 from tegva.vocabulary import MODES, OWN_BEHAVIOUR, WAIT, Wake
-from tegva.world import stepping
 from tegva.world.engine import policy_address
 from tegva.world.episode import Proposal
 
@@ -32,7 +31,6 @@ class Recording:
         self.keeps_summaries = own is not None  # a playbook reads none
         self._labelling_draws = np.random.default_rng([self.seed, LABELLING_STREAM])
         self.points: list[DecisionPoint] = []
-        self.wakeups = np.zeros(128, stepping.WAKEUP)
         # Rows of the tables of the same names.
         self.submissions: list[tuple[float, ...]] = []
         self.decisions: list[tuple[float, ...]] = []
@@ -52,25 +50,36 @@ class Recording:
 
     def pauses(self) -> Iterator[DecisionPoint]:
         """Plays the episode, pausing at each labelled point before anything is submitted there."""
+        while self.position.advance():
+            yield from self._wake()
+
+    def _wake(self) -> Iterator[DecisionPoint]:
         position = self.position
-        while position.advance():
-            if position.wakeup == len(self.wakeups):
-                self.wakeups = duplicate(self.wakeups, 2 * len(self.wakeups))
-            stepping.describe(self.episode.state, self.wakeups, position.wakeup)
-            if self._qualifies() and self._is_drawn():
-                self.points.append(position.decision_point(position.candidates()))
-                yield self.points[-1]
-                self._decide(self.points[-1])
-            else:
-                self.answers.append(answer := self.behaviour(position))
-                self._submit(answer.proposals, answer.chances[answer.move])
+        if self._qualifies() and self._is_drawn():
+            self.points.append(position.decision_point(position.candidates()))
+            yield self.points[-1]
+            self._decide(self.points[-1])
+        else:
+            self.answers.append(answer := self.behaviour(position))
+            self._submit(answer.proposals, answer.chances[answer.move])
+
+    def _note_played_out(self) -> None:
+        """What `_wake` would have noted."""
+        first, steps = len(self.answers), self.episode.wakeups["step"].tolist()
+        moves: list[list[int]] = [[] for _ in steps[first:]]
+        for step, action, accepted in self.position.submissions[len(self.submissions) :]:
+            wakeup = bisect_left(steps, step)
+            moves[wakeup - first].append(action)
+            self.submissions.append((self.seed, len(self.submissions), wakeup, step, action, accepted, 1.0))
+        self.answers += [Answer(list(map(Proposal, move)), {tuple(move): 1.0}) for move in moves]
+        self.move_chances += [1.0] * len(moves)
 
     def _qualifies(self) -> bool:
         if len(self.points) == self.quota.per_episode:
             return False
         episode, alerted = self.episode, bool(self.position.reasons & Wake.ALERT)
         if episode.step >= episode.scenario.onset_step - 1:
-            return alerted or episode.holdings().can_cite
+            return alerted or self.position.survey()["cited"] > 0
         early = alerted and self._points_before_onset < self.quota.before_onset
         self._points_before_onset += early
         return early
@@ -116,6 +125,20 @@ class Recording:
             accepted, when = self.position.submit(proposal), (self.position.wakeup, self.episode.step)
             propensity = of_action(proposal.action) if of_action else chance
             self.submissions.append((self.seed, len(self.submissions), *when, proposal.action, accepted, propensity))
+
+
+def play_together(recordings: list[Recording]) -> None:
+    """As `play`, for playbooks. An episode needs Python at its wake-ups only until its last decision."""
+    labelling = recordings
+    while labelling:
+        advance_together([each.position for each in labelling])
+        labelling = [each for each in labelling if not each.episode.over]
+        for recording in labelling:
+            list(recording._wake())
+        labelling = [each for each in labelling if len(each.points) < each.quota.per_episode]
+    play_out([each.position for each in recordings], [each.mode for each in recordings])
+    for recording in recordings:
+        recording._note_played_out()
 
 
 def _drawn_playbook(mix: Any, draws: np.random.Generator) -> str:

@@ -67,7 +67,7 @@ def _pool(items: np.ndarray, decision_steps: np.ndarray) -> np.ndarray:
 
 
 def _wakeups(run: Recording, decisions: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    wakeups, described = np.zeros(len(run.answers), dtype), run.wakeups[: len(run.answers)]
+    wakeups, described = np.zeros(len(run.answers), dtype), run.episode.wakeups
     for name in ("step", "reasons", *dict(schema.COST_QUANTITIES)):
         wakeups[name] = described[name]
     wakeups["admissible"] = described["admissible"][:, : wakeups["admissible"].shape[1]]

@@ -10,15 +10,14 @@ from tegva.simulation.recording import Recording
 from tegva.simulation.settings import Settings
 from tegva.simulation.view import View
 from tegva.world.engine import Engine
-from tegva.world.episode import Proposal
-from tegva.world.scenario import sample_scenario
+from tegva.world.episode import Episode, Proposal
 
 
 class _Watched(Position):
     """Notes what the defender sees before each submission, and at each wake-up at which it submits nothing."""
 
-    def __init__(self, engine: Engine, seed: int) -> None:
-        super().__init__(engine, sample_scenario(engine.recipe, seed))
+    def __init__(self, episode: Episode) -> None:
+        super().__init__(episode)
         self.rows: list[tuple[np.ndarray, np.ndarray, int, int, int, float]] = []
 
     def note(self, action: int) -> None:
@@ -37,7 +36,7 @@ class _Watched(Position):
 
 def transitions(engine: Engine, settings: Settings, seed: int) -> Arrays:
     """A row for each step, and a last one for the end. `chance` is by wake-up, and means nothing for logged moves."""
-    position = _Watched(engine, seed)
+    position = _Watched.sampled(engine, seed)
     recording = Recording(position, own_behaviour(settings, seed))
     recording.keeps_summaries = True
     recording.play()

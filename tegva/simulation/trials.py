@@ -18,7 +18,7 @@ from tegva.simulation.warming import start_engine
 from tegva.world.departures import KINDS as KINDS
 from tegva.world.departures import MOVE, MOVE_FACTS, OWN, list_moves
 from tegva.world.engine import Engine, policy_address
-from tegva.world.episode import Episode
+from tegva.world.episode import Episode, run_together, warmed_up
 from tegva.world.flat import names_of
 from tegva.world.rules import DEPARTURES as DEPARTURES
 from tegva.world.scenario import sample_scenario
@@ -32,18 +32,19 @@ TRIAL_STREAM = 49979687
 # A wake-up whose situation is new to the episode is labelled if the policy acts there. Others have these chances.
 IF_NEW, IF_SEEN = 0.1, 0.005
 MOST_PER_EPISODE = 16
+SIDE_BY_SIDE = 32
 LEAST_WEIGHT = 0.002  # of a world that is worth its rollouts
 FLEETING = np.array([name.startswith(("hours", "last_deviation", "deviations_in")) for name in FACT_NAMES])
 
 
 def episode_costs(settings: Settings, seeds: Iterable[int]) -> np.ndarray:
     """Under the settings' follow-up, from the end of the warm-up."""
-    engine, costs = start_engine(settings), []
-    for seed in seeds:
-        episode = Episode(engine, sample_scenario(engine.recipe, seed))
-        episode.recorder["summaries_until"] = 0
-        episode.run_to(NEVER, AtWakeup.FOLLOW_UP)
-        costs.append(episode_cost(episode, episode.describe()))
+    engine, seeds, costs = start_engine(settings), list(seeds), []
+    for first in range(0, len(seeds), SIDE_BY_SIDE):
+        scenarios = [sample_scenario(engine.recipe, seed) for seed in seeds[first : first + SIDE_BY_SIDE]]
+        episodes = [Episode(engine, scenario, keeps_log=False, summarised=False) for scenario in scenarios]
+        run_together(warmed_up(episodes), [NEVER] * len(episodes), AtWakeup.FOLLOW_UP)
+        costs += [episode_cost(episode, episode.describe()) for episode in episodes]
     return np.array(costs)
 
 

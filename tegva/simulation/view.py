@@ -10,15 +10,14 @@ from tegva.dataset.evidence import evidence_row, identifier
 from tegva.dataset.fields import SLOTS
 from tegva.dataset.text import account
 from tegva.errors import InputError
-from tegva.labelling.candidates import candidates_of
 from tegva.recipe import names
 from tegva.simulation.moves import Plan
 from tegva.simulation.position import Position
 from tegva.vocabulary import Vocabulary, Wake
 from tegva.world.engine import policy_address
 from tegva.world.episode import plan_of
-from tegva.world.flat import FLAT, flat_columns, flatten
 from tegva.world.flat import LARGEST as LARGEST
+from tegva.world.flat import flat_columns, observation_of
 from tegva.world.memory import DEFENDER
 from tegva.world.plans import PLAN
 from tegva.world.playbook import BUILT_IN_POLICIES
@@ -29,15 +28,15 @@ class View:
     """It holds copies, so it stays as it is when the simulation goes on, and nothing hidden can be reached from it."""
 
     def __init__(self, position: Position) -> None:
-        episode, recipe = position.episode, position.episode.engine.recipe
-        rows, can_cite = episode.holdings()
+        episode, survey = position.episode, position.survey()
+        rows, actions = episode.valid_rows(survey), episode.engine.action_count
         self.step, self.reasons = episode.step, Wake(position.reasons)
         self.time = seconds(self.step)
         self.backup_available = bool(episode.scenario.backup_available)
-        # The kind of wake-up that the dataset labels, but the hidden onset has no part in it.
-        self.is_decision = not episode.over and (can_cite or Wake.ALERT in self.reasons)
-        self._admissible = position.admissible().copy()
-        self.mask = position.mask(can_cite)
+        self.is_decision = bool(survey["is_decision"])
+        self.mask = survey["mask"][:actions].astype(bool)
+        self.candidate_mask = survey["candidate_mask"][: actions + 1].astype(bool)  # narrower, and with `nothing`
+        self.candidate_indices = survey["candidates"].nonzero()[0]
         self.valid_items = episode.items.take(rows)
         self.valid_items["seed"], self.valid_items["item"] = (
             0,
@@ -46,7 +45,7 @@ class View:
         self.submissions, self.notes = tuple(position.submissions), position.notes
         self._base_readings = episode.base_readings.copy()
         self._defender = episode.defender.tobytes()
-        self._vocabulary, self._candidate_items = episode.engine.vocabulary, recipe.decisions.candidate_items
+        self._vocabulary = episode.engine.vocabulary
 
     def __repr__(self) -> str:
         return f"<View at {self.time:g} s: {len(self.valid_items)} valid items>"
@@ -59,15 +58,6 @@ class View:
     def action_mask(self) -> np.ndarray:
         """As the environment has it, with `nothing` last."""
         return np.append(self.mask, True)
-
-    @cached_property
-    def candidate_mask(self) -> np.ndarray:
-        """Narrower: `nothing`, and the candidates whose tool is not at work on their target already."""
-        mask = np.zeros(len(self.mask) + 1, bool)
-        mask[self.candidate_indices] = True
-        mask[:-1] &= self.mask & (self._pending() == 0)
-        mask[-1] = True
-        return mask
 
     def _pending(self) -> np.ndarray:
         return self._defenders()["pending"][0][ACTION_PAIR[: len(self.mask)]]
@@ -84,9 +74,7 @@ class View:
     @cached_property
     def observation(self) -> np.ndarray:
         """The flat one."""
-        values = np.zeros(FLAT.itemsize // 4, np.float32)
-        flatten(self._defenders(), self.valid_items, self._base_readings, values.view(FLAT))
-        return values[flat_columns(self._vocabulary)[1]].clip(-LARGEST, LARGEST)
+        return observation_of(self._vocabulary, self._defenders(), self.valid_items, self._base_readings)
 
     def text(self) -> str:
         """As `decision.text()` gives it for this moment."""
@@ -108,12 +96,6 @@ class View:
         vocabulary = self._vocabulary
         named = (identifier(vocabulary, item["source"], item["serial"], item["payload"]) for item in items)
         return tuple(describe_item(vocabulary, items, index, name, True) for index, name in enumerate(named))
-
-    @cached_property
-    def candidate_indices(self) -> np.ndarray:
-        return candidates_of(
-            self.valid_items, np.arange(len(self.valid_items)), self._admissible, self._candidate_items
-        )
 
     @property
     def candidates(self) -> tuple[str, ...]:

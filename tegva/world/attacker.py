@@ -2,9 +2,9 @@
 
 from tegva.clock import NEVER
 from tegva.jit import Record, inlined
+from tegva.jit.bits import has
 from tegva.jit.blocks import record
 from tegva.vocabulary import Attack, Fault
-from tegva.world.bits import has
 from tegva.world.rules import CAUSE_FAULT
 from tegva.world.scenario import Scenario
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
 from tegva.jit import Record, compiled, entry_point, inlined
+from tegva.jit.bits import has, lowest, without_lowest
 from tegva.jit.blocks import record
 from tegva.jit.records import zeros_on_stack
 from tegva.vocabulary import (
@@ -21,7 +22,6 @@ from tegva.vocabulary import (
     TICKET,
     Tool,
 )
-from tegva.world.bits import has, lowest, without_lowest
 from tegva.world.facts import GROUP_FACTS, LINK_FACTS, OVERALL_FACTS, note_group, note_link, note_overall
 from tegva.world.permissions import admissible
 from tegva.world.plans import append, cite, is_valid, new_citation, new_plan

@@ -92,6 +92,7 @@ DESK = record(
     lossy_links="i8",  # the set that reports at the rate of a link that is down
     setting="i8",
     sent_setting="i8",  # the one that the lane has
+    sent_step="i8",  # since when
     tally=TALLY,
     # How far the tape has been read.
     first_window="i8",

@@ -5,7 +5,7 @@ import numpy as np
 from tegva.clock import WARM_UP_STEPS, WINDOW_STEPS
 from tegva.jit import Record, inlined
 from tegva.jit.blocks import floats, load, record, simd, store, words
-from tegva.jit.lanes import Lanes, broadcast, where
+from tegva.jit.lanes import Lanes, any_lane, broadcast, where
 from tegva.plant.seam import CHANNELS
 from tegva.world.rules import CHANNEL_BIT
 
@@ -46,13 +46,13 @@ def calibrate(detectors: Record, warm_up_means: np.ndarray, floor: float) -> Non
 
 
 @inlined
-def observe(detectors: Record, step: int, channel: int, sample: Lanes, moved: Lanes) -> Lanes:
-    """Adds the channel to the set `moved` where it has."""
-    if step % WINDOW_STEPS == 1:
+def observe(detectors: Record, channel: int, sample: Lanes, opens_window: bool) -> Lanes:
+    """Gives the channel as a set where it has moved."""
+    if opens_window:
         store(detectors.first, channel, sample)
     first = load(detectors.first, channel)
     store(detectors.distance_sum, channel, load(detectors.distance_sum, channel) + (sample - first))
-    return where(sample == first, moved, moved | CHANNEL_BIT[channel])
+    return where(sample == first, 0, broadcast(CHANNEL_BIT[channel]))
 
 
 @inlined
@@ -72,7 +72,8 @@ def _alert(repeats_in: np.ndarray, channel: int, condition: Lanes, repeat_window
 
 
 @inlined
-def close_window(detectors: Record, delivered: np.ndarray, rules: Record, step: int) -> None:
+def close_window(detectors: Record, delivered: np.ndarray, rules: Record, step: Lanes) -> None:
+    watching = step > WARM_UP_STEPS  # until then nothing is calibrated, so nothing deviates
     stale_alerts = deviation_alerts = broadcast(0.0)
     still = simd(detectors).moved ^ -1
     simd(detectors).moved = broadcast(0)
@@ -82,11 +83,11 @@ def close_window(detectors: Record, delivered: np.ndarray, rules: Record, step: 
         store(detectors.mean, channel, mean)
         store(detectors.first, channel, load(delivered, channel))
         store(detectors.distance_sum, channel, 0.0)
-        if step > WARM_UP_STEPS:
+        if any_lane(watching):
             tolerance = rules.deviation_score * load(detectors.normal_deviation, channel)
             far = abs(mean - load(detectors.normal_mean, channel)) > tolerance
             deviant = _count_run(detectors.deviant_windows, channel, far) >= rules.deviation_windows
-            stale = unchanged >= rules.stale_windows[channel]
+            stale = watching & (unchanged >= rules.stale_windows[channel])
             stale_alerts = stale_alerts + _alert(detectors.stale_repeats_in, channel, stale, rules.repeat_windows)
             deviation_alerts = deviation_alerts + _alert(
                 detectors.deviation_repeats_in, channel, deviant, rules.repeat_windows

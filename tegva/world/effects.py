@@ -3,11 +3,11 @@
 from tegva.clock import NEVER
 from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
 from tegva.jit import Record, compiled, inlined
+from tegva.jit.bits import has, lowest, size, without_lowest
 from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER
 from tegva.plant.tape import GAS_ANALYSER_STEPS
 from tegva.vocabulary import FIRST_MEASUREMENT, FIRST_MODULE, Attack, Cause, Effect, Fault, Result
 from tegva.world.attacker import can_forge, is_bypassed, is_injecting
-from tegva.world.bits import has, lowest, size, without_lowest
 from tegva.world.desk import REMINDER, BufferFull, DeskContext, wake_after
 from tegva.world.network import (
     BACKUP_LINKS,

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
@@ -10,12 +11,13 @@ from typing import Any
 import numpy as np
 from numba.core.errors import NumbaError
 
-from tegva.cache import cache_folder, machine_lock
+from tegva.cache import cache_folder
 from tegva.dataset.schema import table_dtypes
 from tegva.errors import InputError
 from tegva.jit import entry_point
 from tegva.jit.calls import Signature
-from tegva.jit.compiler import compiled_folder
+from tegva.jit.compiler import compiling_once
+from tegva.jit.lanes import WIDTH
 from tegva.kernel import Kernel
 from tegva.plant import model
 from tegva.plant.numerics import integrator_of, tape_writer
@@ -24,7 +26,8 @@ from tegva.recipe import Recipe
 from tegva.versions import GUARDED_FOLLOW_UPS, RESULTS_VERSION
 from tegva.vocabulary import Vocabulary
 from tegva.world.departures import amend
-from tegva.world.lanes import ADVANCE_LANES, advance_lanes
+from tegva.world.following import GUARD, plan_under_guard
+from tegva.world.lanes import ADVANCE_LANES, LANE, advance_lanes, lanes_at_rest
 from tegva.world.plans import AMENDMENT, POLICY
 from tegva.world.playbook import BUILT_IN_POLICIES
 from tegva.world.rules import DEPARTURES, rules_of
@@ -46,13 +49,27 @@ class Engine:
         own = {
             "integrator": integrator_of(self.recipe, model_address(self.kernel)),
             "follow_up": policy_address(name) if source is None else _own_policy(name, source),
-            "guards_follow_up": source is not None and self.results_version >= GUARDED_FOLLOW_UPS,
+            "guard": _guard_address() if source is not None and self.results_version >= GUARDED_FOLLOW_UPS else 0,
             "write_ahead": tape_writer(self.recipe),
             "advance_lanes": ADVANCE_LANES.address(advance_lanes),
             "amend": 0 if self.departures is None else amendment_address(),
             "departures": np.frombuffer(self.departures or bytes(DEPARTURES.itemsize), DEPARTURES)[0],
         }
         return rules_of(self.recipe, own)
+
+    def rules_under(self, playbooks: Sequence[str], departures: bytes | None = None) -> np.ndarray:
+        """A RULES record for each, with that as the follow-up."""
+        rules = np.tile(self.rules.view(np.uint8), len(playbooks)).view(self.rules.dtype)
+        rules["follow_up"], rules["guard"] = list(map(policy_address, playbooks)), 0
+        rules["amend"] = 0 if departures is None else amendment_address()
+        if departures is not None:
+            rules["departures"] = np.frombuffer(departures, DEPARTURES)
+        return rules
+
+    @cached_property
+    def lane_at_rest(self) -> np.ndarray:
+        blocks = lanes_at_rest(self.recipe, model_address(self.kernel))
+        return blocks.view(np.uint64)[::WIDTH].copy().view(LANE)
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -75,19 +92,25 @@ class Engine:
 
 
 def model_address(kernel: Kernel | None) -> int:
-    return Signature(PROCESS).c_address(model.evaluate) if kernel is None else kernel.address()
+    return Signature(PROCESS).c_address(model.evaluate) if kernel is None else kernel.address(WIDTH)
 
 
 @cache
 def policy_address(name: str) -> int:
-    return POLICY.address(BUILT_IN_POLICIES[name])
+    with compiling_once(__name__, name):
+        return POLICY.address(BUILT_IN_POLICIES[name])
 
 
 @cache
 def amendment_address() -> int:
-    """Compiled on first use, since most users never learn a policy."""
-    with machine_lock("compile", filled=compiled_folder(__name__) / "amend.complete"):
+    with compiling_once(__name__, "amend"):
         return AMENDMENT.address(amend)
+
+
+@cache
+def _guard_address() -> int:
+    with compiling_once(__name__, "guard"):
+        return GUARD.address(plan_under_guard)
 
 
 _own_policies: list[Any] = []  # their compiled code lives as long as they do
@@ -98,7 +121,7 @@ def _own_policy(follow_up: str, source: str) -> int:
     """Compiles the user's function from a copy in the cache, so that each machine does it once."""
     name = follow_up.rpartition(":")[2]
     module = f"follow_up_{hashlib.sha256(source.encode()).hexdigest()[:20]}"
-    with machine_lock("compile", filled=compiled_folder(module) / f"{module}.{name}.complete"):
+    with compiling_once(module, f"{module}.{name}"):
         try:
             function = getattr(_import_text(module, source), name)
             _own_policies.append(entry_point(getattr(function, "py_func", function), boundscheck=True))

@@ -1,16 +1,18 @@
 """One episode, driven from Python a wake-up at a time."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from tegva.clock import NEVER, WARM_UP_STEPS, WINDOW_STEPS, seconds
 from tegva.dataset.schema import ITEMS
 from tegva.jit import Record
-from tegva.jit.blocks import duplicate
+from tegva.jit.blocks import allocate, duplicate
 from tegva.plant.numerics import tape_key
 from tegva.plant.seam import CHANNELS
-from tegva.plant.tape import new_process_tape
+from tegva.plant.tape import new_tape
 from tegva.vocabulary import ACTIONS, GROUPS
 from tegva.world import stepping
 from tegva.world.desk import ENTRY, EVENT, new_desk, set_incident
@@ -18,15 +20,23 @@ from tegva.world.detectors import WARM_UP_WINDOWS, calibrate
 from tegva.world.engine import Engine, amendment_address
 from tegva.world.evidence import MOST_ITEMS_PER_WINDOW, RECORDER, SUBMISSION
 from tegva.world.injection import new_injection
-from tegva.world.items import NO_CITATION, Citation, citation_of, newest_relevant
-from tegva.world.lanes import new_lanes, start_meters
+from tegva.world.items import NO_CITATION, Citation
+from tegva.world.lanes import start_meters
+from tegva.world.network import set_sensor_fault
 from tegva.world.plans import PLAN
 from tegva.world.rules import DEPARTURES
 from tegva.world.scenario import Scenario
-from tegva.world.stepping import AtWakeup
+from tegva.world.shared_block import SHARED_BLOCK
+from tegva.world.state import LIVE, NEEDS_ROOM, PINNED, SPARE_ENTRIES, TRAJECTORY, WAKEUP, WINDOW_STATE, State, pin
+from tegva.world.stepping import STRETCH, AtWakeup
+from tegva.world.submitting import ORDER, make_plan, submit_all
+from tegva.world.survey import SURVEY, take_surveys
 from tegva.world.tape import draw_tape
 
-FIRST_LOG_SIZE, FIRST_AGENDA_SIZE, FIRST_TOOL_DRAWS = 2048, 64, 32
+FIRST_LOG_SIZE, FIRST_AGENDA_SIZE, FIRST_TOOL_DRAWS, FIRST_WAKEUPS = 2048, 64, 32, 256
+SHORT_LOG_SIZE = 512  # of one that forgets
+_BESIDE_STATE = ("engine", "scenario", "base_readings", "_entropy", "_outages")
+NO_DEPARTURES = np.frombuffer(bytes(DEPARTURES.itemsize), DEPARTURES)
 
 
 class Proposal(NamedTuple):
@@ -35,16 +45,12 @@ class Proposal(NamedTuple):
     escalates: bool = False  # it is the playbook's own escalation
 
 
-class Holdings(NamedTuple):
-    rows: np.ndarray  # of the valid items, by arrival
-    can_cite: bool
-
-
 def plan_of(policy: int, defenders: np.ndarray, plans: np.ndarray, departures: bytes | None = None) -> list[Proposal]:
     """What a compiled policy would submit for a defender. Both arrays hold one record; `plans` is scratch space."""
-    size = stepping.make_plan(policy, defenders, plans)
-    if departures is not None:
-        size = stepping.amend_plan(amendment_address(), np.frombuffer(departures, DEPARTURES), defenders, plans)
+    if departures is None:
+        size = make_plan(policy, 0, NO_DEPARTURES, defenders, plans)
+    else:
+        size = make_plan(policy, amendment_address(), np.frombuffer(departures, DEPARTURES), defenders, plans)
     if not size:
         return []
     actions, citations = plans["actions"][0, :size].tolist(), plans["citations"][0, :size].tolist()
@@ -55,27 +61,40 @@ def plan_of(policy: int, defenders: np.ndarray, plans: np.ndarray, departures: b
 
 
 class Episode:
-    """A world that has been through its warm-up. All its state is in `state`, so `copy` is a snapshot."""
+    """A world at time 0, which `warmed_up` makes ready. All its state is in `state`, so `copy` is a snapshot.
 
-    def __init__(self, engine: Engine, scenario: Scenario, *, keep_trajectory: bool = False) -> None:
+    keeps_log: without this, items that have expired may be dropped, which is quicker. Twins need the whole log.
+    summarised: without this the log has no window summaries, which no playbook reads.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        scenario: Scenario,
+        *,
+        keep_trajectory: bool = False,
+        keeps_log: bool = True,
+        summarised: bool = True,
+    ) -> None:
         self.engine, self.scenario = engine, scenario
         recipe = engine.recipe
         self._entropy, self._outages = [scenario.seed], np.zeros(len(GROUPS), np.int64)
-        self._first_live_row = 0
         windows = scenario.end_step // WINDOW_STEPS
         tape = draw_tape(engine.rules, self._entropy, self._outages, windows, FIRST_TOOL_DRAWS)
-        key = tape_key(recipe, scenario.seed)
-        lanes = new_lanes(recipe, scenario, int(engine.rules["integrator"]["model"][0]))
-        self.base_readings = lanes["plant"]["field"][0, :, 0].copy()
-        injection, loop = new_injection(recipe, scenario, self.base_readings)
-        self.state = stepping.State(
-            rules=engine.rules,
-            lanes=lanes,
+        key, lane = tape_key(recipe, scenario.seed), duplicate(engine.lane_at_rest)
+        readings, valves = lane["plant"]["field"][0], lane["plant"]["process"]["valves"][0]
+        self.base_readings = readings[:, 0].copy()
+        set_sensor_fault(lane[0]["network"], readings, scenario)
+        injection, loop = new_injection(recipe, scenario, lane[0])
+        trajectory = np.zeros(scenario.end_step + 1 if keep_trajectory else 0, TRAJECTORY)
+        if keep_trajectory:
+            trajectory[0] = (self.base_readings, self.base_readings, valves[:, 0])
+        noise = recipe.plant.noise_scale
+        self.state = State(
+            lane=lane,
             injection=injection,
             loop=loop,
-            tapes=new_process_tape(
-                key, recipe.plant.noise_scale, scenario.background, scenario.disturbances, scenario.onset_step
-            ),
+            tape=new_tape(key, noise, scenario.background, scenario.disturbances, scenario.onset_step),
             desk=new_desk(recipe, scenario),
             recorder=np.zeros(1, RECORDER),
             plan=np.zeros(1, PLAN),
@@ -83,36 +102,50 @@ class Episode:
             outbox=np.zeros(FIRST_AGENDA_SIZE, EVENT),
             window_draws=tape.windows,
             tool_draws=tape.tools,
-            items=np.zeros(FIRST_LOG_SIZE, ITEMS),
+            items=np.zeros(FIRST_LOG_SIZE if keeps_log else SHORT_LOG_SIZE, ITEMS),
             submissions=np.zeros(FIRST_TOOL_DRAWS, SUBMISSION),
-            windows=np.zeros(windows, stepping.WINDOW_STATE),
+            wakeups=np.zeros(FIRST_WAKEUPS if keeps_log else 1, WAKEUP),
+            windows=np.zeros(windows, WINDOW_STATE),
             warm_up_means=np.zeros((WARM_UP_WINDOWS, CHANNELS)),
-            trajectory=np.zeros(scenario.end_step + 1 if keep_trajectory else 0, stepping.TRAJECTORY),
+            trajectory=trajectory,
         )
-        self._bind()
-        self.recorder["seed"], self.recorder["summaries_until"] = scenario.seed, NEVER
-        self._warm_up()
+        recorder = self.recorder
+        recorder["seed"], recorder["forgets"] = scenario.seed, not keeps_log
+        recorder["summaries_until"] = NEVER if summarised else 0
 
-    def _bind(self) -> None:
-        """Keeps views of the records, since NumPy makes them slowly."""
-        self.desk: Record = self.state.desk[0]
+    @property
+    def state(self) -> State:
+        return self._state
+
+    @state.setter
+    def state(self, state: State) -> None:
+        """An episode keeps its address. It keeps views of its records too, since NumPy makes them slowly."""
+        if "_place" not in vars(self):
+            self._place = PINNED.new_place()
+            self.address: int = self._place.ctypes.data
+        size = len(state.items)
+        self._state = state._replace(live=np.empty(size, LIVE), cited_keys=np.empty(size, np.int64))
+        pin(self.address, self._state)
+        self.desk: Record = state.desk[0]
         self.defender: Record = self.desk["defender"]
-        self.recorder: Record = self.state.recorder[0]
-        self._defenders = self.state.desk["defender"]
-        self._trip_codes = self.state.lanes["meters"]["trip_code"][0]
+        self.recorder: Record = state.recorder[0]
+        self.recorder["surveyed"] = self.recorder["live"] = 0
+        self._defenders = state.desk["defender"]
+        self._steps, self._trip_codes = self._defenders["step"], state.lane["meters"]["trip_code"]
 
-    def _warm_up(self) -> None:
-        block, recipe = self.state.lanes[0], self.engine.recipe
-        if len(self.state.trajectory):
-            self.state.trajectory[0] = (*[block["plant"]["field"][:, 0]] * 2, block["plant"]["process"]["valves"][:, 0])
-        self.run_to(WARM_UP_STEPS)
-        calibrate(block["detectors"], self.state.warm_up_means, recipe.detectors.deviation_floor)
-        start_meters(block, recipe.plant.near_limit_share)
+    def end_warm_up(self) -> None:
+        lane, recipe = self.state.lane[0], self.engine.recipe
+        calibrate(lane["detectors"], self.state.warm_up_means, recipe.detectors.deviation_floor)
+        start_meters(lane, recipe.plant.near_limit_share)
         self.defender["memory"] = np.zeros((), self.defender["memory"].dtype)  # the warm-up's reports are not handed on
 
     @property
+    def keeps_log(self) -> bool:
+        return not self.recorder["forgets"]
+
+    @property
     def step(self) -> int:
-        return int(self.defender["step"])
+        return self._steps.item()
 
     @property
     def now(self) -> float:
@@ -120,7 +153,7 @@ class Episode:
 
     @property
     def trip_code(self) -> int:
-        return int(self._trip_codes[0])
+        return int(self._trip_codes.item())
 
     @property
     def over(self) -> bool:
@@ -134,6 +167,15 @@ class Episode:
     def items(self) -> np.ndarray:
         """The evidence log, with items still on their way."""
         return self.state.items[: self.recorder["size"]]
+
+    @property
+    def submissions(self) -> np.ndarray:
+        return self.state.submissions[: self.desk["submissions"]]
+
+    @property
+    def wakeups(self) -> np.ndarray:
+        """WAKEUP rows, of those that were not passed. They are part of the log."""
+        return self.state.wakeups[: self.recorder["wakeups"]]
 
     def return_steps(self, until: int = NEVER) -> np.ndarray:
         """The window closes at which the attacker came back."""
@@ -164,58 +206,57 @@ class Episode:
 
     def next_wakeup(self, last_step: int = NEVER) -> int:
         """Runs to the next wake-up and gives its reasons, or 0 at the episode's end or at `last_step`."""
-        reasons = self.run_to(last_step, AtWakeup.STOP)
-        return 0 if self.over else reasons
+        return self.run_to(last_step, AtWakeup.STOP)
 
     def run_to(self, step: int, at_wakeup: AtWakeup = AtWakeup.PASS) -> int:
-        step = min(step, self.scenario.end_step)
-        while (reasons := stepping.run(self.state, step, int(at_wakeup))) == stepping.NEEDS_ROOM:
-            self._make_room(len(ACTIONS) if at_wakeup == AtWakeup.FOLLOW_UP else 0)
-        return reasons
+        return run_together([self], [step], at_wakeup)[0]
+
+    def survey(self) -> Record:
+        return surveys_of([self])[0]
 
     def describe(self) -> Record:
         """A WAKEUP row with the step, the admissible actions and the costs so far."""
-        rows = np.zeros(1, stepping.WAKEUP)
-        stepping.describe(self.state, rows, 0)
-        return rows[0]
+        return self.survey()["wakeup"]
 
-    def holdings(self) -> Holdings:
-        items, now = self.items, self.now
-        rows, cited_until = np.empty(len(items), np.int64), now + float(self.defender["citation_lead"])
-        count, self._first_live_row, can_cite = stepping.find_valid(items, self._first_live_row, now, cited_until, rows)
-        return Holdings(rows[:count], can_cite)
-
-    def valid_rows(self) -> np.ndarray:
-        return self.holdings().rows
+    def valid_rows(self, survey: Record = None) -> np.ndarray:
+        """By arrival. A survey, if one is given, is of this moment."""
+        return self.state.live["row"][: (self.survey() if survey is None else survey)["valid"]].astype(np.int64)
 
     def citable(self, rows: np.ndarray) -> np.ndarray:
         """Those of these valid rows that will stay valid for long enough."""
         return rows[self.now + self.defender["citation_lead"] < self.items["valid_until"][rows]]
 
-    def standard_citation(self) -> Citation:
-        rows = newest_relevant(self.items, self.citable(self.valid_rows()))
-        return citation_of(self.items, rows[: self.engine.recipe.decisions.citation_items])
+    def standard_citation(self, survey: Record = None) -> Citation:
+        survey = self.survey() if survey is None else survey
+        keys = self.state.cited_keys[: survey["cited"]].copy()
+        return Citation(int(survey["cited_subjects"]), float(survey["cited_until"]), keys)
 
     def plan(self, policy: int, departures: bytes | None = None) -> list[Proposal]:
         return plan_of(policy, self._defenders, self.state.plan, departures)
 
     def submit(self, proposal: Proposal, *, waits: bool = False) -> bool:
         """Whether the policy layer accepted it. With `waits`, a monitor silences the defender."""
-        self._make_room(1)
         action, citation, escalates = proposal
-        return stepping.submit_logged(self.state, action, citation.subjects, citation.valid_until, escalates, waits)
+        orders = np.array([(self.address, action, citation.subjects, citation.valid_until, escalates, waits, 0)], ORDER)
+        while submit_all(self.engine.rules, orders):
+            self.make_room(1)
+        return bool(orders["accepted"].item())
 
-    def _make_room(self, submissions: int) -> None:
+    def make_room(self, submissions: int) -> None:
         state, entries = self.state, int(self.desk["agenda_size"]) + submissions
-        while entries + stepping.SPARE_ENTRIES > len(state.agenda):
-            size = 2 * len(state.agenda)
-            state = state._replace(agenda=duplicate(state.agenda, size), outbox=np.zeros(size, EVENT))
-        while self.recorder["size"] + 2 * entries + MOST_ITEMS_PER_WINDOW > len(state.items):
-            state = state._replace(items=duplicate(state.items, 2 * len(state.items)))
-        while self.desk["submissions"] + submissions > len(state.tool_draws):
-            size = 2 * len(state.tool_draws)
-            draws = draw_tape(state.rules, self._entropy, self._outages, 0, size).tools
-            state = state._replace(tool_draws=draws, submissions=duplicate(state.submissions, size))
+        agenda = _doubled(len(state.agenda), entries + SPARE_ENTRIES)
+        if agenda > len(state.agenda):
+            state = state._replace(agenda=duplicate(state.agenda, agenda), outbox=np.zeros(agenda, EVENT))
+        held = int(self.recorder["size"]) * (1 if self.keeps_log else 2)
+        items = _doubled(len(state.items), held + 2 * entries + MOST_ITEMS_PER_WINDOW)
+        if items > len(state.items):
+            state = state._replace(items=duplicate(self.items, items))
+        starts = _doubled(len(state.tool_draws), self.desk["submissions"] + submissions)
+        if starts > len(state.tool_draws):
+            draws = draw_tape(self.engine.rules, self._entropy, self._outages, 0, starts).tools
+            state = state._replace(tool_draws=draws, submissions=duplicate(state.submissions, starts))
+        if self.recorder["wakeups"] == len(state.wakeups):
+            state = state._replace(wakeups=duplicate(state.wakeups, 2 * len(state.wakeups)))
         self.state = state
 
     def outages(self) -> np.ndarray:
@@ -223,28 +264,24 @@ class Episode:
         closed = self.step // WINDOW_STEPS - int(self.desk["first_window"])
         return self.state.window_draws["outage_left"][closed - 1] if closed else self._outages
 
-    def copy(self) -> "Episode":
+    def copy(self) -> Self:
         other = object.__new__(type(self))
-        unchanging = ("rules", "window_draws", "tool_draws", "warm_up_means", "loop")
-        arrays = {name: duplicate(array) for name, array in self.state._asdict().items() if name not in unchanging}
-        vars(other).update(vars(self), state=self.state._replace(**arrays))
-        other._bind()
+        vars(other).update({name: getattr(self, name) for name in _BESIDE_STATE})
+        state = self.state
+        shared = ("window_draws", "tool_draws", "warm_up_means", "loop", "live", "cited_keys", "items")
+        arrays = {name: duplicate(array) for name, array in state._asdict().items() if name not in shared}
+        other.state = state._replace(**arrays, items=duplicate(self.items, len(state.items)))
         return other
 
     def __getstate__(self) -> dict[str, Any]:
-        kept = ("engine", "scenario", "base_readings", "_entropy", "_outages", "_first_live_row")
-        return {name: getattr(self, name) for name in kept} | {"state": self.state._replace(items=self.items)}
+        arrays = self.state._replace(items=self.items)._asdict()
+        del arrays["live"], arrays["cited_keys"]
+        return {name: getattr(self, name) for name in _BESIDE_STATE} | {"arrays": arrays}
 
     def __setstate__(self, kept: dict[str, Any]) -> None:
-        vars(self).update(kept)
-        state = self.state
-        self.state = state._replace(
-            rules=self.engine.rules,  # with this process's addresses
-            lanes=duplicate(state.lanes),  # copying aligns the vectors again
-            tapes=duplicate(state.tapes),
-            items=duplicate(state.items, len(state.items) + FIRST_LOG_SIZE),
-        )
-        self._bind()
+        vars(self).update({name: kept[name] for name in _BESIDE_STATE})
+        state = State(**{name: np.require(array, requirements=("C", "W")) for name, array in kept["arrays"].items()})
+        self.state = state._replace(items=duplicate(state.items, len(state.items) + FIRST_LOG_SIZE))
 
     def with_incident(self, scenario: Scenario) -> "Episode":
         """A copy in which a look-alike happens instead."""
@@ -265,16 +302,70 @@ class Episode:
         running = items[np.isinf(items["valid_until"])]
         self.state.submissions["running_receipt"][running["submission"]] = running["item"]
         self.state = self.state._replace(items=duplicate(items, len(items) + FIRST_LOG_SIZE))
-        self.recorder["size"], self._first_live_row = len(items), 0
+        self.recorder["size"] = len(items)
 
     def reseed(self, *identity: int) -> None:
         """Replaces every draw still to be made, as a rollout with this (wake-up, replicate) does."""
         self._outages, self._entropy = self.outages(), [self.scenario.seed, *identity]
         windows = self.scenario.end_step // WINDOW_STEPS - self.step // WINDOW_STEPS
-        tape = draw_tape(self.state.rules, self._entropy, self._outages, windows, len(self.state.tool_draws))
+        tape = draw_tape(self.engine.rules, self._entropy, self._outages, windows, len(self.state.tool_draws))
         self.state = self.state._replace(window_draws=tape.windows, tool_draws=tape.tools)
-        self.state.tapes["key"] = tape_key(self.engine.recipe, *self._entropy)
+        self.state.tape["key"] = tape_key(self.engine.recipe, *self._entropy)
         rewind(self.desk)
+
+
+def _doubled(size: int, needed: int) -> int:
+    while size < needed:
+        size *= 2
+    return size
+
+
+@cache
+def _shared_block() -> np.ndarray:
+    """One serves every thread, since compiled code holds the GIL and leaves the block empty."""
+    return allocate(SHARED_BLOCK)
+
+
+def run_stretches(rules: np.ndarray, episodes: Sequence[Episode], stretches: np.ndarray, at_wakeup: AtWakeup) -> None:
+    """Runs STRETCH rows, one for each of the episodes, which have the same recipe."""
+    if stepping.run(_shared_block(), rules, stretches, int(at_wakeup)):
+        short = np.flatnonzero(stretches["reasons"] == NEEDS_ROOM)
+        while len(short):
+            for index in short.tolist():
+                episodes[index].make_room(len(ACTIONS) if at_wakeup == AtWakeup.FOLLOW_UP else 0)
+            rows = stretches[short]
+            stepping.run(_shared_block(), rules, rows, int(at_wakeup))
+            stretches[short] = rows
+            short = short[rows["reasons"] == NEEDS_ROOM]
+
+
+def stretches_of(episodes: Sequence[Episode], last_steps: Sequence[int]) -> np.ndarray:
+    ends = zip(episodes, last_steps, strict=True)
+    return np.array([(each.address, step, each.scenario.end_step, 0, 0, 0, False) for each, step in ends], STRETCH)
+
+
+def run_together(episodes: Sequence[Episode], last_steps: Sequence[int], at_wakeup: AtWakeup) -> list[int]:
+    """Gives the reasons to wake where each stopped."""
+    stretches = stretches_of(episodes, last_steps)
+    if episodes:
+        run_stretches(episodes[0].engine.rules, episodes, stretches, at_wakeup)
+    return stretches["reasons"].tolist()
+
+
+def surveys_of(episodes: Sequence[Episode]) -> np.ndarray:
+    surveys = np.zeros(len(episodes), SURVEY)
+    surveys["state"] = [each.address for each in episodes]
+    surveys["end_step"] = [each.scenario.end_step for each in episodes]
+    if episodes:
+        take_surveys(episodes[0].engine.rules, surveys)
+    return surveys
+
+
+def warmed_up(episodes: list[Episode]) -> list[Episode]:
+    run_together(episodes, [WARM_UP_STEPS] * len(episodes), AtWakeup.PASS)
+    for episode in episodes:
+        episode.end_warm_up()
+    return episodes
 
 
 def rewind(desk: Record) -> None:

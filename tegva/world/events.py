@@ -4,10 +4,10 @@ import numpy as np
 
 from tegva.clock import NEVER, WINDOW_STEPS
 from tegva.jit import Record, compiled, inlined
+from tegva.jit.bits import has, lowest, without_lowest
 from tegva.jit.records import overwrite
 from tegva.vocabulary import Report, Wake
 from tegva.world.attacker import has_let_go
-from tegva.world.bits import has, lowest, without_lowest
 from tegva.world.desk import BufferFull, DeskContext, Phase, add_entry
 from tegva.world.effects import apply_incident, come_back, end_attack
 from tegva.world.executor import complete, start
@@ -91,7 +91,7 @@ def begin_step(context: DeskContext, step: int) -> int:
         apply_incident(desk)
     if desk.setting == desk.sent_setting:
         return 0
-    desk.sent_setting = desk.setting
+    desk.sent_setting, desk.sent_step = desk.setting, step
     return desk.setting
 
 

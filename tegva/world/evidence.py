@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tegva.clock import STEP_SECONDS, WINDOW_STEPS
+from tegva.clock import WINDOW_STEPS
 from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
 from tegva.jit import Record, compiled, inlined
-from tegva.jit.blocks import record
+from tegva.jit.bits import has, lowest, without_lowest
+from tegva.jit.blocks import one_lane, record
+from tegva.jit.records import erase, overwrite
 from tegva.plant.seam import CHANNELS
 from tegva.vocabulary import (
     FIRST_MODULE,
@@ -24,11 +26,11 @@ from tegva.vocabulary import (
     Result,
     Status,
 )
-from tegva.world.bits import has, lowest, without_lowest
 from tegva.world.desk import BufferFull, DeskContext
 from tegva.world.events import intruded_links, report_finding, reporting_links, window_draws
-from tegva.world.network import LINE_LENGTH
-from tegva.world.rules import ACTION_RESULT, GROUP_CHANNEL_BITS, GROUP_SIZE, RESULT_KIND, UNMARKED, seconds
+from tegva.world.network import published_at
+from tegva.world.rules import ACTION_RESULT, GROUP_CHANNEL_BITS, GROUP_SIZE, RESULT_KIND, UNMARKED, is_valid, seconds
+from tegva.world.summaries import WINDOW
 from tegva.world.tape import log_normal, report_delay
 from tegva.world.ties import expiry
 
@@ -36,19 +38,20 @@ FIRST_SOURCE = np.array([SOURCE_KIND.index(kind) for kind in range(len(KINDS))])
 SCORE = PUBLISHED.columns_of("alert").index("score")
 HEALTHY, ON_BACKUP = map(PUBLISHED.columns_of("trace_link").index, ("healthy", "backup"))  # in every verdict
 MOST_ITEMS_PER_WINDOW = len(GROUPS) + 2 * len(LINKS) + len(Alert) * CHANNELS
-MIDDLE_SAMPLE = (WINDOW_STEPS - 1) / 2
-SLOPE_DIVISOR = STEP_SECONDS * WINDOW_STEPS * (WINDOW_STEPS**2 - 1) / 12
 
 RECORDER = record(
     size="i8",
+    surveyed="i8",  # so many items have been looked at,
+    live="i8",  # and so many of them are valid or on their way
+    forgets="?",  # a full log drops what will never be valid again
     receipts="i8",
     seed="i8",
     summaries_until="i8",  # the step after which nobody will read summaries
-    samples=("f8", (CHANNELS, WINDOW_STEPS)),  # this window's delivered values
+    wakeups="i8",
+    window=one_lane(WINDOW),  # its delivered values so far
 )
-
-
-SUBMISSION = record(running_receipt="i8", result_forged="?")  # the first is a row of the log
+# `running_receipt` is a row of the log.
+SUBMISSION = record(step="i8", action="i8", running_receipt="i8", accepted="?", result_forged="?")
 
 
 class Log(NamedTuple):
@@ -92,32 +95,15 @@ def _add_telemetry(
     return item
 
 
-@inlined
-def _summarise(samples: np.ndarray, channel: int, payload: np.ndarray, column: int) -> None:
-    first = samples[channel, 0]
-    distance_sum = trend = squares = unchanged = 0.0
-    for index in range(1, WINDOW_STEPS):
-        distance_sum += samples[channel, index] - first
-        trend += (index - MIDDLE_SAMPLE) * (samples[channel, index] - first)
-        unchanged += samples[channel, index] == samples[channel, index - 1]
-    mean = first + distance_sum * (1 / WINDOW_STEPS)
-    for index in range(WINDOW_STEPS):
-        squares += (samples[channel, index] - mean) * (samples[channel, index] - mean)
-    payload[column] = samples[channel, WINDOW_STEPS - 1]
-    payload[column + 1] = mean
-    payload[column + 2] = math.sqrt(squares / WINDOW_STEPS)
-    payload[column + 3] = trend / SLOPE_DIVISOR
-    payload[column + 4] = unchanged / (WINDOW_STEPS - 1)
-
-
 @compiled
-def _log_summary(log: Log, rules: Record, step: int, group: int, normal: float) -> None:
+def _log_summary(log: Log, rules: Record, stats: np.ndarray, lane: int, step: int, group: int, normal: float) -> None:
     delay = log_normal(rules.summary_delay[group], rules.summary_spread, normal)
     source = FIRST_SOURCE[Kind.WINDOW_SUMMARY.value] + group
     item = _add_telemetry(log, rules, source, FIRST_MODULE + group, step, delay, rules.summary_lifetime[group])
     channels = GROUP_CHANNEL_BITS[group]
     for position in range(GROUP_SIZE[group]):
-        _summarise(log.recorder.samples, lowest(channels), item.payload, position * len(STATS))
+        for stat in range(len(STATS)):
+            item.payload[position * len(STATS) + stat] = stats[lowest(channels) * len(STATS) + stat, lane]
         channels = without_lowest(channels)
 
 
@@ -131,12 +117,13 @@ def _log_alert(log: Log, rules: Record, step: int, group: int, channel: int, fin
 
 
 @compiled
-def log_window(log: Log, context: DeskContext, detectors: Record, step: int) -> None:
-    """The items of the window that closes at this step, from the first lane."""
+def log_window(log: Log, context: DeskContext, detectors: Record, stats: np.ndarray, lane: int, step: int) -> None:
+    """The items of the window that closes at this step."""
     rules, draws = context.rules, window_draws(context, step // WINDOW_STEPS - 1)
-    for group in range(len(GROUPS)):
-        if step <= log.recorder.summaries_until and not math.isnan(draws.summary_normal[group]):
-            _log_summary(log, rules, step, group, draws.summary_normal[group])
+    if step <= log.recorder.summaries_until:
+        for group in range(len(GROUPS)):
+            if not math.isnan(draws.summary_normal[group]):
+                _log_summary(log, rules, stats, lane, step, group, draws.summary_normal[group])
 
     for link in range(len(LINKS)):
         if has(reporting_links(context.desk, draws), link):
@@ -151,16 +138,18 @@ def log_window(log: Log, context: DeskContext, detectors: Record, step: int) -> 
         _mark_codes(_add_telemetry(log, rules, source, lowest(links), step, delay, rules.report_lifetime), rules)
         links = without_lowest(links)
 
-    stale, deviant = int(detectors.stale_alerts[0]), int(detectors.deviation_alerts[0])
+    stale, deviant = int(detectors.stale_alerts[lane]), int(detectors.deviation_alerts[lane])
     for group in range(len(GROUPS)):
         channels = (stale | deviant) & GROUP_CHANNEL_BITS[group]
         while channels:
             channel = lowest(channels)
             if has(stale, channel):
-                _log_alert(log, rules, step, group, channel, Alert.STALE.value, detectors.unchanged_windows[channel, 0])
+                _log_alert(
+                    log, rules, step, group, channel, Alert.STALE.value, detectors.unchanged_windows[channel, lane]
+                )
             if has(deviant, channel):
-                distance = abs(detectors.mean[channel, 0] - detectors.normal_mean[channel, 0])
-                score = distance / detectors.normal_deviation[channel, 0]
+                distance = abs(detectors.mean[channel, lane] - detectors.normal_mean[channel, lane])
+                score = distance / detectors.normal_deviation[channel, lane]
                 _log_alert(log, rules, step, group, channel, Alert.DEVIATION.value, score)
             channels = without_lowest(channels)
 
@@ -173,21 +162,24 @@ def _add_owned(log: Log, rules: Record, event: Record, source: int, serial: int,
 
 
 @inlined
-def _copy_readings(payload: np.ndarray, block: Record, group: int, step: int, in_field: bool, sound: bool) -> None:
+def _copy_readings(
+    payload: np.ndarray, block: Record, lane: int, clock: int, group: int, in_field: bool, sound: bool
+) -> None:
     channels, width = GROUP_CHANNEL_BITS[group], GROUP_SIZE[group]
     for column in range(width):
         if in_field:
-            payload[column] = block.plant.field[lowest(channels), 0]
-            published = block.network.line[step % LINE_LENGTH].values[lowest(channels), 0]
+            payload[column] = block.plant.field[lowest(channels), lane]
+            published = published_at(block.network, clock).values[lowest(channels), lane]
             payload[width + column] = payload[column] if sound else published
             payload[2 * width + column] = payload[width + column] - payload[column]
         else:
-            payload[column] = block.network.delivered[lowest(channels), 0]
+            payload[column] = block.network.delivered[lowest(channels), lane]
         channels = without_lowest(channels)
 
 
 @compiled
-def _log_result(log: Log, rules: Record, event: Record, block: Record, step: int, attacked: bool) -> None:
+def _log_result(log: Log, context: DeskContext, event: Record, block: Record, lane: int, clock: int) -> None:
+    rules, step = context.rules, context.desk.defender.step
     tool, result = ACTION_TOOL[event.action], ACTION_RESULT[event.action]
     of_a_group = result == Result.READINGS.value or result == Result.FIELD_CHECK.value
     group = ACTION_TARGET[event.action] - FIRST_MODULE if of_a_group else 0
@@ -197,7 +189,8 @@ def _log_result(log: Log, rules: Record, event: Record, block: Record, step: int
     if result == Result.VERDICT.value:
         item.payload[HEALTHY], item.payload[ON_BACKUP] = event.finding, event.detail
     elif of_a_group:
-        _copy_readings(item.payload, block, group, step, result == Result.FIELD_CHECK.value, attacked)
+        sound = context.desk.attacker.attack != Attack.NONE.value  # whatever the lane imitates
+        _copy_readings(item.payload, block, lane, clock, group, result == Result.FIELD_CHECK.value, sound)
 
 
 @compiled
@@ -210,21 +203,45 @@ def _log_receipt(log: Log, rules: Record, event: Record, step: int) -> None:
     item = _add_owned(log, rules, event, FIRST_SOURCE[Kind.RECEIPT.value], log.recorder.receipts, step, lifetime)
     item.detail, item.finding = ACTION_TOOL[event.action], event.status
     _mark_codes(item, rules)
-    if running:
-        log.submissions[event.submission].running_receipt = item.item
+    submission = log.submissions[event.submission]
+    if step == event.submitted_step:
+        submission.step, submission.action = step, event.action
+        submission.accepted = event.status == Status.ACCEPTED.value
+    elif running:
+        submission.running_receipt = item.item
     elif event.status == Status.SUCCEEDED.value:
-        log.items[log.submissions[event.submission].running_receipt].retracted_at = seconds(step)
-        log.submissions[event.submission].result_forged = event.forged
+        log.items[submission.running_receipt].retracted_at = seconds(step)
+        submission.result_forged = event.forged
+
+
+@inlined
+def log_results(log: Log, context: DeskContext, block: Record, lane: int, clock: int) -> None:
+    """Of the executor's outbox. `clock` is the block's."""
+    for index in range(context.desk.outbox_size):
+        if context.outbox[index].serial:
+            _log_result(log, context, context.outbox[index], block, lane, clock)
 
 
 @compiled
-def log_outbox(log: Log, context: DeskContext, block: Record) -> None:
-    """Empties the executor's outbox into the log: results first, then receipts."""
-    desk = context.desk
-    attacked = desk.attacker.attack != Attack.NONE.value  # then the modules are sound, whatever the lane imitates
-    for index in range(desk.outbox_size):
-        if context.outbox[index].serial:
-            _log_result(log, context.rules, context.outbox[index], block, desk.defender.step, attacked)
-    for index in range(desk.outbox_size):
-        _log_receipt(log, context.rules, context.outbox[index], desk.defender.step)
-    desk.outbox_size = 0
+def log_receipts(log: Log, context: DeskContext) -> None:
+    """Empties the executor's outbox."""
+    for index in range(context.desk.outbox_size):
+        _log_receipt(log, context.rules, context.outbox[index], context.desk.defender.step)
+    context.desk.outbox_size = 0
+
+
+@compiled
+def forget_past(log: Log, now: float) -> None:
+    """Drops the items that will never be valid again."""
+    kept = 0
+    for row in range(log.recorder.size):
+        if is_valid(log.items[row], now) or log.items[row].arrival_time > now:
+            item = log.items[kept]
+            overwrite(item, log.items[row])
+            item.item = kept
+            if item.source == FIRST_SOURCE[Kind.RECEIPT.value] and item.finding == Status.RUNNING.value:
+                log.submissions[item.submission].running_receipt = kept
+            kept += 1
+    for row in range(kept, log.recorder.size):
+        erase(log.items[row])
+    log.recorder.size, log.recorder.surveyed, log.recorder.live = kept, 0, 0

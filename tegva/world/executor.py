@@ -2,9 +2,9 @@
 
 from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
 from tegva.jit import Record, compiled, inlined
+from tegva.jit.bits import lowest, without_lowest
 from tegva.jit.records import overwrite
 from tegva.vocabulary import Effect, Result, Status, Wake
-from tegva.world.bits import lowest, without_lowest
 from tegva.world.desk import REMINDER, BufferFull, DeskContext, Phase, add_entry, wake_after
 from tegva.world.effects import find, respond, tool_draw
 from tegva.world.memory import (

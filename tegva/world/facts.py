@@ -3,9 +3,9 @@
 import numpy as np
 
 from tegva.jit import Record, compiled, inlined
+from tegva.jit.bits import has, lowest, size, without_lowest
 from tegva.jit.blocks import record
 from tegva.vocabulary import CAUSES, FIRST_MEASUREMENT, FIRST_MODULE, PRODUCTION_FRACTIONS, Tool
-from tegva.world.bits import has, lowest, size, without_lowest
 from tegva.world.plans import is_valid
 from tegva.world.rules import ACTION_FOR, GROUP_CHANNEL_BITS, GROUP_SIZE
 

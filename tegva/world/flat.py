@@ -6,11 +6,14 @@ from functools import cache
 import numpy as np
 
 from tegva.dataset.layouts import KIND_OF_SOURCE
-from tegva.jit import Record, entry_point, inlined
+from tegva.dataset.schema import ITEMS
+from tegva.jit import Record, compiled, entry_point, inlined
+from tegva.jit.bits import has, lowest, without_lowest
 from tegva.jit.blocks import record
+from tegva.jit.compiler import compiling_once
+from tegva.jit.records import erase
 from tegva.plant.seam import CHANNELS
 from tegva.vocabulary import CAUSES, FIRST_MODULE, GROUPS, LINKS, MEASUREMENTS, STATS, Alert, Kind, Vocabulary
-from tegva.world.bits import lowest, without_lowest
 from tegva.world.facts import (
     ATTACK_FACTS,
     GROUP_FACTS,
@@ -22,7 +25,10 @@ from tegva.world.facts import (
     note_overall,
     numbers,
 )
+from tegva.world.memory import DEFENDER
 from tegva.world.rules import GROUP_CHANNEL_BITS, GROUP_SIZE
+from tegva.world.state import LIVE, state_at
+from tegva.world.survey import SURVEY
 
 LARGEST = 10.0
 READING_UNIT = 0.1  # of the base reading
@@ -69,21 +75,70 @@ def _note_readings(summary: Record, base: np.ndarray, channels: np.ndarray) -> N
         members = without_lowest(members)
 
 
-@entry_point
-def flatten(defenders: np.ndarray, items: np.ndarray, base: np.ndarray, flats: np.ndarray) -> None:
-    """From the valid items, in order of arrival. `defenders` and the zeroed `flats` hold one record each."""
-    defender, flat = defenders[0], flats[0]
+@compiled
+def _flatten(defender: Record, items: np.ndarray, valid: np.ndarray, base: np.ndarray, flat: Record) -> None:
+    """`valid` holds the LIVE records of the valid items."""
+    erase(flat)
     flat.hours = defender.now / HOUR
     note_overall(defender, flat.overall)
     for group in range(len(GROUPS)):
         note_group(defender, group, flat.groups[group])
     for link in range(len(LINKS)):
         note_link(defender, link, flat.links[link])
-    for index in range(len(items)):
-        item = items[index]
-        if KIND_OF_SOURCE[item.source] == Kind.WINDOW_SUMMARY.value:
+    summarised = 0
+    for index in range(len(valid) - 1, -1, -1):
+        source, item = valid[index].source, items[valid[index].row]
+        if KIND_OF_SOURCE[source] == Kind.WINDOW_SUMMARY.value and not has(summarised, source):
             _note_readings(item, base, flat.channels)
-        elif KIND_OF_SOURCE[item.source] == Kind.ALERT.value and item.finding == Alert.STALE.value:
+            summarised |= 1 << source
+        elif KIND_OF_SOURCE[source] == Kind.ALERT.value and item.finding == Alert.STALE.value:
             flat.channels[item.detail].stale = 1
-        elif KIND_OF_SOURCE[item.source] == Kind.ALERT.value:
+        elif KIND_OF_SOURCE[source] == Kind.ALERT.value:
             flat.channels[item.detail].deviates = 1
+
+
+@entry_point
+def _flatten_one(
+    defenders: np.ndarray, items: np.ndarray, valid: np.ndarray, base: np.ndarray, flats: np.ndarray
+) -> None:
+    _flatten(defenders[0], items, valid, base, flats[0])
+
+
+@entry_point
+def _flatten_surveyed(surveys: np.ndarray, base: np.ndarray, flats: np.ndarray) -> None:
+    for index in range(len(surveys)):
+        state = state_at(surveys[index].state)
+        _flatten(state.desk[0].defender, state.items, state.live[: surveys[index].valid], base, flats[index])
+
+
+def observation_of(
+    vocabulary: Vocabulary, defenders: np.ndarray, valid_items: np.ndarray, base: np.ndarray
+) -> np.ndarray:
+    """`defenders` holds one record."""
+    _compile()
+    flats = np.empty(1, FLAT)
+    valid = np.zeros(len(valid_items), LIVE)
+    valid["row"], valid["source"] = np.arange(len(valid)), valid_items["source"]
+    _flatten_one(defenders, valid_items, valid, base, flats)
+    return _columns(vocabulary, flats)[0]
+
+
+def observations_of(vocabulary: Vocabulary, surveys: np.ndarray, base: np.ndarray) -> np.ndarray:
+    """A row for each episode that has just been surveyed."""
+    _compile()
+    flats = np.empty(len(surveys), FLAT)
+    _flatten_surveyed(surveys, base, flats)
+    return _columns(vocabulary, flats)
+
+
+def _columns(vocabulary: Vocabulary, flats: np.ndarray) -> np.ndarray:
+    values = flats.view(np.float32).reshape(len(flats), -1).take(flat_columns(vocabulary)[1], axis=1)
+    return values.clip(-LARGEST, LARGEST, out=values)
+
+
+@cache
+def _compile() -> None:
+    base, flats = np.ones(CHANNELS), np.empty(1, FLAT)
+    with compiling_once(__name__, "flat"):
+        _flatten_one(np.zeros(1, DEFENDER), np.zeros(0, ITEMS), np.zeros(0, LIVE), base, flats)
+        _flatten_surveyed(np.zeros(0, SURVEY), base, flats)

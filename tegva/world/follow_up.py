@@ -1,8 +1,8 @@
 """Everything that a user's own follow-up policy needs. See docs/guides/follow-ups.md."""
 
+from tegva.jit.bits import has
 from tegva.jit.compiler import checked as compiled
 from tegva.vocabulary import ACTION_NAMES, FIRST_MEASUREMENT, FIRST_MODULE, TARGETS, Cause, Report, Tool
-from tegva.world.bits import has
 from tegva.world.plans import action_for, cite, is_pending, is_valid, new_citation, propose, repeat
 from tegva.world.playbook import act_first, frugal, informed, investigate_first, vigilant
 

@@ -5,15 +5,18 @@ A user's policy is handed the desk's own records, so it is checked for what it d
 
 import numpy as np
 
-from tegva.jit import Record, compiled
+from tegva.jit import Record, compiled, entry_point
+from tegva.jit.bits import has
+from tegva.jit.calls import Signature
 from tegva.jit.records import change_detector, copy_on_stack
 from tegva.vocabulary import ACTIONS, GROUPS, TARGETS
-from tegva.world.bits import has
 from tegva.world.desk import DeskContext
 from tegva.world.executor import submit
-from tegva.world.plans import AMENDMENT, POLICY, new_plan, require_registered
+from tegva.world.memory import DEFENDER
+from tegva.world.plans import AMENDMENT, PLAN, POLICY, new_plan, require_registered
 
-call_policy, call_amend = POLICY.call, AMENDMENT.call
+GUARD = Signature(int, DEFENDER, PLAN)
+call_policy, call_amend, call_guard = POLICY.call, AMENDMENT.call, GUARD.call
 require_unchanged = change_detector(
     "the follow-up policy changed defender.{}, which it may only read. It can keep its own numbers in defender.notes, "
     "and use a tool again with repeat()",
@@ -45,8 +48,8 @@ def _is_honest(defender: Record, citation: Record) -> bool:
     return grounded and citable and not citation.subjects >> len(TARGETS)
 
 
-@compiled
-def _plan_under_guard(policy: int, defender: Record, plan: Record) -> None:
+@entry_point
+def plan_under_guard(policy: int, defender: Record, plan: Record) -> None:
     before = copy_on_stack(defender)
     call_policy(policy, defender, plan)
     require_unchanged(before, defender)
@@ -64,8 +67,8 @@ def follow_up(context: DeskContext, plan: Record) -> None:
     if desk.defender.step < desk.silent_until:
         return
     new_plan(plan)
-    if context.rules.guards_follow_up:
-        _plan_under_guard(context.rules.follow_up, desk.defender, plan)
+    if context.rules.guard:
+        call_guard(context.rules.guard, context.rules.follow_up, desk.defender, plan)
     else:
         call_policy(context.rules.follow_up, desk.defender, plan)
     if context.rules.amend:

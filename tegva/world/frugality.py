@@ -1,6 +1,7 @@
 """The `frugal` playbook. It pays for cheap verdicts, and for a repair only on one. It knows no group's deadline."""
 
 from tegva.jit import Record, compiled, entry_point, inlined
+from tegva.jit.bits import has, lowest, size, without_lowest
 from tegva.vocabulary import (
     FIRST_ACTUATOR_LINK,
     FIRST_MEASUREMENT,
@@ -11,7 +12,6 @@ from tegva.vocabulary import (
     Report,
     Tool,
 )
-from tegva.world.bits import has, lowest, size, without_lowest
 from tegva.world.facts import at_work, stale_since_remedy
 from tegva.world.plans import action_for, append, cite, is_valid, new_citation, repeat
 from tegva.world.rules import GROUP_SIZE

@@ -1,18 +1,19 @@
 """What an attacker with no cover puts on its link: looped readings, a forced reading, or a forced valve command.
 
-That is the same for every lane of an episode. A lane's setting says whether it gets through.
+The readings are written ahead for each tape. A lane's setting says whether it gets through.
 """
 
 import numpy as np
 
 from tegva.clock import WARM_UP_STEPS, WINDOW_STEPS, steps_covering
 from tegva.jit import Record, compiled, inlined
-from tegva.jit.blocks import load, record, simd, store
-from tegva.jit.lanes import Pack, broadcast, where
+from tegva.jit.bits import lowest, without_lowest
+from tegva.jit.blocks import floats, load, record, simd, store
+from tegva.jit.lanes import Pack, any_lane, where
+from tegva.plant.dynamics import from_own_tape
 from tegva.plant.seam import CHANNELS
 from tegva.recipe import Recipe
 from tegva.vocabulary import FIRST_MEASUREMENT, VALVES, Attack
-from tegva.world.bits import lowest, without_lowest
 from tegva.world.rules import GROUP_CHANNEL_BITS
 from tegva.world.scenario import Scenario
 
@@ -23,14 +24,14 @@ INJECTION = record(
     valves="i8",
     value="f8",  # of a forced reading or valve
     onset_step="i8",
-    ahead=("f8", (WINDOW_STEPS, CHANNELS)),  # the readings of the coming steps, by step modulo the window
 )
+FORGED = record(ahead=(record(readings=floats(CHANNELS)), (WINDOW_STEPS,)))  # by step modulo the window
 
 
-def new_injection(recipe: Recipe, scenario: Scenario, base_readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """With room for the readings that a replay loops, by step and channel."""
+def new_injection(recipe: Recipe, scenario: Scenario, lane: Record) -> tuple[np.ndarray, np.ndarray]:
+    """For a lane at time 0. With room for the readings that a replay loops, by step and channel."""
     injections, loop_steps = np.zeros(1, INJECTION), 0
-    injection = injections[0]
+    injection, network = injections[0], lane["network"]
     injection["onset_step"] = scenario.onset_step
     if scenario.attack == Attack.REPLAY:
         injection["channels"] = GROUP_CHANNEL_BITS[scenario.target]
@@ -38,42 +39,45 @@ def new_injection(recipe: Recipe, scenario: Scenario, base_readings: np.ndarray)
     elif scenario.attack == Attack.FORCED_READING:
         channel, chosen = scenario.target - FIRST_MEASUREMENT, scenario.forced_value
         injection["channels"] = 1 << channel
-        injection["value"] = scenario.magnitude * base_readings[channel] if chosen is None else chosen
-        injection["ahead"] = injection["value"]
+        injection["value"] = scenario.magnitude * lane["plant"]["field"][channel, 0] if chosen is None else chosen
     elif scenario.attack == Attack.FORCED_VALVE:
         injection["valves"], injection["value"] = 1 << scenario.forced_valve, scenario.forced_value
+    network["can_inject"], network["can_force"], network["forced_command"], _ = injection.item()
     return injections, np.zeros((loop_steps, CHANNELS))
 
 
 @inlined
-def record_loop(loop: np.ndarray, delivered: np.ndarray, step: int) -> None:
+def record_loop(loop: np.ndarray, delivered: np.ndarray, lane: int, step: int) -> None:
     row = step - (WARM_UP_STEPS + 1 - len(loop))
     if 0 <= row < len(loop):
         for channel in range(CHANNELS):
-            loop[row, channel] = delivered[channel, 0]
-
-
-@inlined
-def loop_ahead(injection: Record, loop: np.ndarray, first_step: int, last_step: int) -> None:
-    for step in range(first_step, last_step + 1 if len(loop) else 0):
-        for channel in range(CHANNELS):
-            injection.ahead[step % WINDOW_STEPS, channel] = loop[(step - injection.onset_step) % len(loop), channel]
+            loop[row, channel] = delivered[channel, lane]
 
 
 @compiled
-def inject_readings(network: Record, injection: Record, step: int) -> None:
-    """The link then holds them, as it would the last values that got through."""
-    channels, injected = injection.channels, simd(network).injected != 0
+def forge(forged: Record, tape: int, injection: Record, loop: np.ndarray, step: int) -> None:
+    """`step` is by the tape's own clock."""
+    channels, readings = injection.channels, forged.ahead[step % WINDOW_STEPS].readings
+    row = (step - injection.onset_step) % max(len(loop), 1)
     while channels:
-        channel = lowest(channels)
-        forged = broadcast(injection.ahead[step % WINDOW_STEPS, channel])
-        store(network.delivered, channel, where(injected, forged, load(network.delivered, channel)))
+        readings[lowest(channels), tape] = loop[row, lowest(channels)] if len(loop) else injection.value
         channels = without_lowest(channels)
 
 
 @inlined
-def inject_commands(network: Record, injection: Record, commands: Pack) -> Pack:
-    if not injection.valves:
+def inject_readings(network: Record, plant: Record, forged: Record, step: int, channels: int) -> None:
+    """The link then holds them, as it would the last values that got through."""
+    while channels:
+        channel = lowest(channels)
+        reading = from_own_tape(plant, load(forged.ahead[step % WINDOW_STEPS].readings, channel))
+        injected = simd(network).injected & (1 << channel) != 0
+        store(network.delivered, channel, where(injected, reading, load(network.delivered, channel)))
+        channels = without_lowest(channels)
+
+
+@inlined
+def inject_commands(network: Record, commands: Pack) -> Pack:
+    lanes = simd(network)
+    if not any_lane(lanes.forced != 0):
         return commands
-    forced = (simd(network).injected != 0) & (broadcast(injection.valves) & VALVE_BITS != 0)
-    return where(forced, injection.value, commands)
+    return where(lanes.forced & VALVE_BITS != 0, lanes.forced_command, commands)

@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tegva.dataset.layouts import KIND_OF_SOURCE
-from tegva.vocabulary import RELEVANT_KINDS, Kind
+from tegva.jit import Record, entry_point, inlined
+from tegva.vocabulary import KINDS, RELEVANT_KINDS, Kind
 from tegva.world.memory import alert_part, item_key
 
 RELEVANT_SOURCE = np.isin(KIND_OF_SOURCE, RELEVANT_KINDS)
+_KEYED_BY_SUBJECT = np.isin(range(len(KINDS)), (Kind.WINDOW_SUMMARY, Kind.LINK_HEALTH, Kind.INTRUSION_REPORT))
 
 
 class Citation(NamedTuple):
@@ -24,24 +26,29 @@ def kinds_of(items: np.ndarray) -> np.ndarray:
     return KIND_OF_SOURCE[items["source"]]
 
 
+@inlined
+def key_of(item: Record) -> int:
+    """Its identifier, which matches between an episode and its twin where their rows may not."""
+    kind = np.int64(KIND_OF_SOURCE[item.source])
+    part = alert_part(item.finding, item.detail) if kind == Kind.ALERT.value else item.subject * _KEYED_BY_SUBJECT[kind]
+    return item_key(kind, part, np.int64(item.serial))
+
+
+@entry_point
+def _find_keys(items: np.ndarray, rows: np.ndarray, keys: np.ndarray) -> None:
+    for index in range(len(rows)):
+        keys[index] = key_of(items[rows[index]])
+
+
 def keys_of(items: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Identifiers, which match between an episode and its twin where their rows may not."""
-    source, subject, detail, finding, serial = (
-        items[name][rows].astype(np.int64) for name in ("source", "subject", "detail", "finding", "serial")
-    )
-    kinds = KIND_OF_SOURCE[source]
-    by_subject = (kinds == Kind.WINDOW_SUMMARY) | (kinds == Kind.LINK_HEALTH) | (kinds == Kind.INTRUSION_REPORT)
-    parts = np.where(kinds == Kind.ALERT, alert_part.py_func(finding, detail), subject * by_subject)
-    return item_key.py_func(kinds, parts, serial)
+    keys = np.empty(len(rows), np.int64)
+    _find_keys(items, rows, keys)
+    return keys
 
 
 def newest_first(items: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """By arrival; among equals, in log order."""
     return rows[np.argsort(-items["arrival_time"][rows], kind="stable")]
-
-
-def newest_relevant(items: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return newest_first(items, rows[RELEVANT_SOURCE[items["source"][rows]]])
 
 
 def citation_of(items: np.ndarray, rows: np.ndarray) -> Citation:

@@ -3,6 +3,7 @@
 from tegva.clock import WINDOW_STEPS
 from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
 from tegva.jit import Record, compiled, inlined
+from tegva.jit.bits import has, lowest, without_lowest
 from tegva.jit.blocks import record
 from tegva.jit.records import overwrite
 from tegva.plant.seam import CHANNELS
@@ -21,7 +22,6 @@ from tegva.vocabulary import (
     Result,
     Tool,
 )
-from tegva.world.bits import has, lowest, without_lowest
 from tegva.world.rules import ACTION_FOR, ACTION_PAIR, ACTION_RESULT, GROUP_CHANNEL_BITS, RESULT_KIND, seconds
 from tegva.world.symptoms import A_FEED_CHANNEL, note_response, note_symptom
 from tegva.world.ties import expiry

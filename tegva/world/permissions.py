@@ -1,9 +1,9 @@
 """The policy layer and the tools' preconditions: what the defender may do now."""
 
 from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
-from tegva.jit import Record, compiled, inlined
+from tegva.jit import Record, inlined
+from tegva.jit.bits import has
 from tegva.vocabulary import FIRST_ACTUATOR_LINK, PRODUCTION_FRACTIONS, Effect, Needs
-from tegva.world.bits import has
 from tegva.world.memory import LONGEST_RATE_LIMIT
 from tegva.world.rules import ACTION_ARGUMENT, ACTION_EFFECT, ACTION_NEEDS, ACTION_RESPONDS
 
@@ -48,6 +48,6 @@ def precondition_holds(defender: Record, action: int) -> bool:
     return True
 
 
-@compiled
+@inlined
 def admissible(defender: Record, action: int) -> bool:
     return permitted(defender, action) and precondition_holds(defender, action)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tegva.jit import Record, compiled, entry_point, inlined
+from tegva.jit.bits import has, lowest, size, without_lowest
 from tegva.vocabulary import (
     FIRST_ACTUATOR_LINK,
     FIRST_MEASUREMENT,
@@ -14,7 +15,6 @@ from tegva.vocabulary import (
     Report,
     Tool,
 )
-from tegva.world.bits import has, lowest, size, without_lowest
 from tegva.world.frugality import frugal
 from tegva.world.plans import action_for, append, cite, is_pending, is_valid, new_citation, propose
 from tegva.world.rules import GROUP_CHANNEL_BITS, GROUP_SIZE
@@ -187,20 +187,20 @@ def _use_checks_and_leave_backups(defender: Record, plan: Record) -> None:
 
 @entry_point
 def act_first(defender: Record, plan: Record) -> None:
-    _follow_playbook(defender, plan, np.bool_(False), np.bool_(False))
+    _follow_playbook(defender, plan, False, False)
     _escalate_repeated_deviation(defender, plan)
 
 
 @entry_point
 def investigate_first(defender: Record, plan: Record) -> None:
-    _follow_playbook(defender, plan, np.bool_(True), np.bool_(False))
+    _follow_playbook(defender, plan, True, False)
     _escalate_repeated_deviation(defender, plan)
 
 
 @entry_point
 def informed(defender: Record, plan: Record) -> None:
     """`act_first`, which also takes verdicts from field checks and the operator, and leaves a backup after a repair."""
-    _follow_playbook(defender, plan, np.bool_(False), np.bool_(True))
+    _follow_playbook(defender, plan, False, True)
     _escalate_repeated_deviation(defender, plan)
     _use_checks_and_leave_backups(defender, plan)
 
@@ -208,7 +208,7 @@ def informed(defender: Record, plan: Record) -> None:
 @entry_point
 def vigilant(defender: Record, plan: Record) -> None:
     """`informed` without its escalation, and on the look-out for an attacker."""
-    _follow_playbook(defender, plan, np.bool_(False), np.bool_(True))
+    _follow_playbook(defender, plan, False, True)
     _use_checks_and_leave_backups(defender, plan)
     watch_links(defender, plan)
 

@@ -73,6 +73,9 @@ DEPARTURES = record(rounds="i8", round_ends=("i8", (MOST_ROUNDS,)), rules=(DEPAR
 
 RULES = record(
     one_hots=(ONE_HOTS, (len(v.SOURCES),)),
+    actions="i8",  # how many there are
+    candidate_items="i8",
+    citation_items="i8",
     causes="i8",  # the set of those that exist
     summary_delay=("f8", (len(v.GROUPS),)),
     summary_lifetime=("f8", (len(v.GROUPS),)),
@@ -109,12 +112,12 @@ RULES = record(
     rate_window="f8",
     citation_lead="f8",
     summed_clock="?",
-    guards_follow_up="i8",
     integrator=INTEGRATOR,
     # The addresses of compiled functions.
     follow_up="i8",
     write_ahead="i8",
     advance_lanes="i8",
+    guard="i8",  # or 0, if the follow-up is not a user's own
     amend="i8",  # or 0, if the follow-up is not a learned policy
     departures=DEPARTURES,
 )
@@ -140,6 +143,8 @@ def rules_of(recipe: Recipe, engine: dict[str, Any]) -> np.ndarray:
         **detectors.model_dump(include={"repeat_windows", "deviation_score", "deviation_windows"}),
         "stale_windows": stale_windows,
         "one_hots": [_one_hots(recipe.vocabulary, source) for source in v.SOURCES],
+        "actions": len(recipe.vocabulary.actions),
+        **recipe.decisions.model_dump(include={"candidate_items", "citation_items"}),
         "causes": sum(1 << v.CAUSES.index(cause) for cause in recipe.causes),
         "result_lifetime": [_result_lifetime(recipe, row) for row in v.TOOL_ROWS],
         "verdict_accuracy": [verdict_accuracy(recipe, tool, True) for tool in v.VERDICT_TOOLS],

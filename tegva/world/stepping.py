@@ -1,50 +1,40 @@
-"""The compiled side of an episode: one lane, one desk and an evidence log, stepped together."""
+"""Runs episodes side by side, each with a lane, a desk and an evidence log. Each gets the bits that it gets alone."""
 
 from enum import IntEnum
-from typing import NamedTuple
 
 import numpy as np
 
-from tegva.clock import WINDOW_STEPS
-from tegva.dataset.schema import table_dtypes
-from tegva.jit import Record, by_reference, entry_point, expanded, inlined
-from tegva.jit.blocks import record
+from tegva.clock import NEVER, WARM_UP_STEPS, WINDOW_STEPS
+from tegva.jit import Record, compiled, entry_point, inlined
+from tegva.jit.bits import has, lowest
+from tegva.jit.blocks import load, record, store
+from tegva.jit.lanes import WIDTH
 from tegva.plant.seam import CHANNELS
 from tegva.plant.tape import WRITE_AHEAD
-from tegva.vocabulary import ACTIONS, LINKS, VALVES
+from tegva.vocabulary import ACTIONS, VALVES
 from tegva.world.attacker import has_let_go
-from tegva.world.desk import DeskContext, backup_steps_through
+from tegva.world.desk import DeskContext
 from tegva.world.events import attacker_returns, begin_step, end_step, post_alerts
-from tegva.world.evidence import MOST_ITEMS_PER_WINDOW, Log, log_outbox, log_window
-from tegva.world.executor import submit, wait_out
+from tegva.world.evidence import log_receipts, log_results, log_window
 from tegva.world.following import follow_up
-from tegva.world.injection import loop_ahead, record_loop
-from tegva.world.items import RELEVANT_SOURCE
+from tegva.world.injection import forge, record_loop
 from tegva.world.lanes import ADVANCE_LANES, lost_production_hours
-from tegva.world.permissions import admissible
-from tegva.world.plans import AMENDMENT, POLICY, new_plan
-from tegva.world.rules import is_valid
+from tegva.world.shared_block import leave_lane, take_lane
+from tegva.world.state import NEEDS_ROOM, State, context_of, describe, find_room, log_of, state_at
+from tegva.world.summaries import summarise
 
-write_ahead, advance_lanes, call_policy = WRITE_AHEAD.call, ADVANCE_LANES.call, POLICY.call
-call_amend = AMENDMENT.call
+write_ahead, advance_lanes = WRITE_AHEAD.call, ADVANCE_LANES.call
 
-NEEDS_ROOM = -1
-SPARE_ENTRIES = 2 * len(LINKS) + 1  # a window's link and intrusion reports, and a reminder
-# The hidden state as a window's close found it, which is what the likelihoods read.
-WINDOW_STATE = record(
-    lossy="i2",  # sets of links
-    backup="i2",
-    attacked="i2",
-    let_go="?",
-    returned="?",
-    repaired_step="i4",
-    results_before_repair="i4",
-)
-# A row of the wakeups table for every tool, with bytes for its booleans, which numba cannot hold in a record's array.
-_WAKEUPS = table_dtypes(1, len(ACTIONS))["wakeups"]
-WAKEUP = np.dtype([(name, "u1" if name == "admissible" else kind, *shape) for name, kind, *shape in _WAKEUPS.descr])
-TRAJECTORY = np.dtype(
-    [("field", "f8", (CHANNELS,)), ("delivered", "f8", (CHANNELS,)), ("valves", "f8", (len(VALVES),))]
+ALL_LANES = (1 << WIDTH) - 1
+# One episode's part in a call. The caller fills the first four.
+STRETCH = record(
+    state="i8",  # its address
+    last_step="i8",
+    end_step="i8",  # of the episode
+    rules="i8",  # which of the call's. They differ only in the follow-up
+    reasons="i8",  # to wake where it stopped, or NEEDS_ROOM before a step
+    first_step="i8",
+    waiting="?",
 )
 
 
@@ -54,171 +44,160 @@ class AtWakeup(IntEnum):
     FOLLOW_UP = 2
 
 
-class State(NamedTuple):
-    """Everything about an episode. The first seven hold one record each."""
-
-    rules: np.ndarray
-    lanes: np.ndarray
-    tapes: np.ndarray
-    injection: np.ndarray
-    desk: np.ndarray
-    recorder: np.ndarray
-    plan: np.ndarray
-    agenda: np.ndarray
-    outbox: np.ndarray
-    window_draws: np.ndarray
-    tool_draws: np.ndarray
-    items: np.ndarray
-    submissions: np.ndarray
-    windows: np.ndarray  # WINDOW_STATE rows
-    loop: np.ndarray  # what a replay sends, by step and channel
-    warm_up_means: np.ndarray  # by window and channel
-    trajectory: np.ndarray  # by step; empty unless asked for
-
-
-@expanded
-def _context(state: State) -> DeskContext:
-    desk, rules = state.desk[0], state.rules[0]
-    return by_reference(DeskContext(desk, rules, state.agenda, state.outbox, state.window_draws, state.tool_draws))
-
-
-@expanded
-def _log(state: State) -> Log:
-    return by_reference(Log(state.recorder[0], state.items, state.submissions))
+@inlined
+def _has_room(state: State, at_wakeup: int) -> bool:
+    return find_room(state, len(ACTIONS) if at_wakeup == AtWakeup.FOLLOW_UP.value else 0)
 
 
 @inlined
-def _has_room(state: State, submissions: int) -> bool:
-    """For the most that one step can add: a result and a receipt for each entry, and one window's telemetry."""
-    desk, items = state.desk[0], state.recorder[0].size
-    entries = desk.agenda_size + submissions
-    return (
-        entries + SPARE_ENTRIES <= len(state.agenda)
-        and items + 2 * entries + MOST_ITEMS_PER_WINDOW <= len(state.items)
-        and desk.submissions + submissions <= len(state.tool_draws)
-    )
+def _plan_next_call(shared: Record, lane: int, state: State, last_step: int) -> None:
+    step = state.desk[0].defender.step
+    every_step = len(state.trajectory) or state.injection[0].channels
+    next_close = step - step % WINDOW_STEPS + WINDOW_STEPS
+    due = step + 1 if every_step else max(min(state.desk[0].next_event, last_step, next_close), step + 1)
+    shared.next_call[lane] = shared.clock + due - step
 
 
 @inlined
-def _record_step(state: State, block: Record, step: int) -> None:
-    recorder = state.recorder[0]
-    if step <= recorder.summaries_until:
-        for channel in range(CHANNELS):
-            recorder.samples[channel, (step - 1) % WINDOW_STEPS] = block.network.delivered[channel, 0]
-    record_loop(state.loop, block.network.delivered, step)
+def _fill_lanes(shared: Record, rules: Record, stretches: np.ndarray, first: int) -> int:
+    """With those from `first` on that can join now. Gives the first that still waits."""
+    for index in range(first, len(stretches)):
+        stretch = stretches[index]
+        if stretch.waiting and shared.tapes.mounted != ALL_LANES:
+            if not shared.tapes.mounted:
+                shared.clock, shared.samples_until = stretch.first_step, 0
+            lead = stretch.first_step - shared.clock
+            # The published numerics read the time off the block's clock.
+            if lead == 0 or (lead % WINDOW_STEPS == 0 and not rules.summed_clock):
+                lane, state = lowest(~shared.tapes.mounted), state_at(stretch.state)
+                shared.episode[lane], stretch.waiting = index, False
+                take_lane(shared, lane, state)
+                _plan_next_call(shared, lane, state, stretch.last_step)
+        first += index == first and not stretch.waiting
+    return first
+
+
+@inlined
+def _record_step(state: State, block: Record, lane: int, step: int) -> None:
+    record_loop(state.loop, block.network.delivered, lane, step)
     if len(state.trajectory):
         row = state.trajectory[step]
         for channel in range(CHANNELS):
-            row.field[channel], row.delivered[channel] = (
-                block.plant.field[channel, 0],
-                block.network.delivered[channel, 0],
-            )
+            row.field[channel] = block.plant.field[channel, lane]
+            row.delivered[channel] = block.network.delivered[channel, lane]
         for valve in range(len(VALVES)):
-            row.valves[valve] = block.plant.process.valves[valve, 0]
+            row.valves[valve] = block.plant.process.valves[valve, lane]
 
 
 @inlined
-def _after_window(state: State, context: DeskContext, detectors: Record, step: int) -> None:
-    log_window(_log(state), context, detectors, step)
+def _after_window(state: State, context: DeskContext, shared: Record, lane: int, step: int) -> None:
+    detectors = shared.block.detectors
+    log_window(log_of(state), context, detectors, shared.stats, lane, step)
     desk, found = context.desk, state.windows[step // WINDOW_STEPS - 1]
     found.lossy, found.backup, found.attacked = desk.lossy_links, desk.defender.backup_links, desk.attacker.links
     found.let_go, found.returned = has_let_go(desk), attacker_returns(context, step)
     found.repaired_step, found.results_before_repair = desk.repaired_step, desk.results_before_repair
-    stale, deviant = int(detectors.stale_alerts[0]), int(detectors.deviation_alerts[0])
+    stale, deviant = int(detectors.stale_alerts[lane]), int(detectors.deviation_alerts[lane])
     if stale or deviant:
-        post_alerts(context.desk, context.rules, step, stale, deviant)
-    if step // WINDOW_STEPS <= len(state.warm_up_means):
+        post_alerts(desk, context.rules, step, stale, deviant)
+    if step <= WARM_UP_STEPS:
         for channel in range(CHANNELS):
-            state.warm_up_means[step // WINDOW_STEPS - 1, channel] = detectors.mean[channel, 0]
+            state.warm_up_means[step // WINDOW_STEPS - 1, channel] = detectors.mean[channel, lane]
     # Keeps the desk's link reports current, so that one step never adds more than one window's.
-    context.desk.next_event = step
+    desk.next_event = step
 
 
-@entry_point
-def run(given: State, last_step: int, at_wakeup: int) -> int:
-    """Runs to a wake-up, a trip or `last_step`. Gives the reasons to wake there, or NEEDS_ROOM before a step."""
-    state = by_reference(given)
-    context, block, tapes = _context(state), state.lanes[0], state.tapes[0]
-    desk, rules = context.desk, context.rules
-    while desk.defender.step < last_step and block.meters.trip_code[0] == 0:
-        if not _has_room(state, len(ACTIONS) if at_wakeup == AtWakeup.FOLLOW_UP.value else 0):
-            return NEEDS_ROOM
-        step = desk.defender.step + 1
-        block.schedule[step % WINDOW_STEPS, 0] = begin_step(context, step)
-        write_ahead(rules.write_ahead, tapes, step, step)
-        loop_ahead(state.injection[0], state.loop, step, step)
-        advance_lanes(rules.advance_lanes, block, tapes, state.injection[0], rules, step, step)
-        _record_step(state, block, step)
-        if step % WINDOW_STEPS == 0:
-            _after_window(state, context, block.detectors, step)
-        if step >= desk.next_event:
-            reasons = end_step(context, step)
-            if reasons and at_wakeup == AtWakeup.FOLLOW_UP.value:
+@inlined
+def _note_wakeup(state: State, meters: Record, lane: int) -> None:
+    recorder = state.recorder[0]
+    if not recorder.forgets:
+        row, lost_hours = state.wakeups[recorder.wakeups], lost_production_hours(meters, lane)
+        describe(row, state.desk[0], meters.near_limit_steps[lane], lost_hours, False)
+        recorder.wakeups += 1
+
+
+@compiled
+def _before_step(shared: Record, lane: int, rules: Record, state: State) -> None:
+    step = shared.clock + np.int64(shared.tapes.lead[lane])
+    shared.block.schedule[step % WINDOW_STEPS, lane] = begin_step(context_of(state, rules), step)
+    forge(shared.forged, lane, state.injection[0], state.loop, step)
+
+
+@compiled
+def _after_step(shared: Record, lane: int, rules: Record, stretch: Record, at_wakeup: int) -> None:
+    state, block = state_at(stretch.state), shared.block
+    context = context_of(state, rules)
+    desk, step, tripped = context.desk, context.desk.defender.step, block.meters.trip_code[lane] > 0
+    _record_step(state, block, lane, step)
+    if step % WINDOW_STEPS == 0:
+        _after_window(state, context, shared, lane, step)
+    if step >= desk.next_event:
+        if end_step(context, step) and not tripped and step < stretch.end_step and at_wakeup != AtWakeup.PASS.value:
+            _note_wakeup(state, block.meters, lane)
+            if at_wakeup == AtWakeup.STOP.value:
+                stretch.reasons = desk.wake
+            else:
                 follow_up(context, state.plan[0])
-            log_outbox(_log(state), context, block)
-            if reasons and at_wakeup == AtWakeup.STOP.value:
-                return reasons
-    return 0
+        log_results(log_of(state), context, block, lane, shared.clock)
+        log_receipts(log_of(state), context)
+
+    stops = tripped or step == stretch.last_step or stretch.reasons != 0
+    if not stops and not _has_room(state, at_wakeup):
+        stops, stretch.reasons = True, NEEDS_ROOM
+    if stops:
+        leave_lane(shared, lane, state)
+        shared.next_call[lane] = NEVER
+    else:
+        _plan_next_call(shared, lane, state, stretch.last_step)
+
+
+@inlined
+def _step(shared: Record, all_rules: np.ndarray, stretches: np.ndarray, at_wakeup: int) -> None:
+    shared.clock += 1
+    block, clock, rules = shared.block, shared.clock, all_rules[0]
+    for lane in range(WIDTH):
+        if shared.next_call[lane] == clock:
+            _before_step(shared, lane, rules, state_at(stretches[shared.episode[lane]].state))
+    write_ahead(rules.write_ahead, shared.tapes, clock, clock)
+    advance_lanes(rules.advance_lanes, block, shared.tapes, shared.forged, rules, clock, clock)
+    if clock <= shared.samples_until:
+        place = (clock - 1) % WINDOW_STEPS
+        for channel in range(CHANNELS):
+            store(shared.window.samples, place * CHANNELS + channel, load(block.network.delivered, channel))
+        if clock % WINDOW_STEPS == 0:
+            summarise(shared.window, shared.stats)
+    for lane in range(WIDTH):
+        called = shared.next_call[lane] == clock
+        if called or (block.meters.trip_code[lane] and has(shared.tapes.mounted, lane)):
+            stretch = stretches[shared.episode[lane]]
+            if not called:  # nothing was due, so this only sets the desk's clock
+                _before_step(shared, lane, rules, state_at(stretch.state))
+            _after_step(shared, lane, all_rules[stretch.rules], stretch, at_wakeup)
 
 
 @entry_point
-def submit_logged(
-    state: State, action: int, cited_subjects: int, cited_until: float, escalates: bool, waits: bool
-) -> bool:
-    context = _context(state)
-    accepted = submit(context, action, cited_subjects, cited_until, escalates)
-    if accepted and waits:
-        wait_out(context, action)
-    log_outbox(_log(state), context, state.lanes[0])
-    return accepted
+def run(shared_blocks: np.ndarray, all_rules: np.ndarray, stretches: np.ndarray, at_wakeup: int) -> int:
+    """Runs each to a wake-up, a trip or its last step, and gives the number that need room."""
+    shared = shared_blocks[0]
+    shared.tapes.mounted = 0
+    for lane in range(WIDTH):  # an error may have left the lanes taken
+        shared.next_call[lane] = shared.tapes.begins_after[lane] = NEVER
+        shared.block.plant.process.live[lane] = 0.0
+    for index in range(len(stretches)):
+        stretch = stretches[index]
+        state = state_at(stretch.state)
+        stretch.first_step, stretch.last_step = state.desk[0].defender.step, min(stretch.last_step, stretch.end_step)
+        runs = stretch.first_step < stretch.last_step and state.lane[0].meters.trip_code[0] == 0
+        stretch.waiting = runs and _has_room(state, at_wakeup)
+        stretch.reasons = NEEDS_ROOM if runs and not stretch.waiting else 0
 
-
-@entry_point
-def make_plan(policy: int, defender: np.ndarray, plans: np.ndarray) -> int:
-    new_plan(plans[0])
-    call_policy(policy, defender[0], plans[0])
-    return plans[0].size
-
-
-@entry_point
-def amend_plan(amend: int, departures: np.ndarray, defender: np.ndarray, plans: np.ndarray) -> int:
-    plans[0].trial = 0
-    call_amend(amend, departures[0], defender[0], plans[0])
-    return plans[0].size
-
-
-@entry_point
-def describe(state: State, wakeups: np.ndarray, index: int) -> None:
-    """Fills a WAKEUP row with the step, the admissible actions and the costs so far."""
-    row, desk, meters = wakeups[index], state.desk[0], state.lanes[0].meters
-    row.step, row.reasons = desk.defender.step, desk.wake
-    for action in range(len(ACTIONS)):
-        row.admissible[action] = admissible(desk.defender, action)
-    row.near_limit_steps = meters.near_limit_steps[0]
-    row.lost_production_hours = lost_production_hours(meters, 0)
-    row.backup_steps = backup_steps_through(desk.tally, desk.defender.step - int(meters.trip_code[0] > 0))
-    row.resource_units = desk.tally.resource_units
-
-
-@entry_point
-def find_valid(
-    items: np.ndarray, first: int, now: float, cited_until: float, rows: np.ndarray
-) -> tuple[int, int, bool]:
-    """Lists the valid rows from `first` on, by arrival and then as logged.
-
-    Gives their number, the first row that is or will be valid, and whether a relevant one outlasts `cited_until`.
-    """
-    count, can_cite = 0, False
-    for row in range(first, len(items)):
-        item = items[row]
-        if is_valid(item, now):
-            place = count
-            while place and items[rows[place - 1]].arrival_time > item.arrival_time:
-                rows[place] = rows[place - 1]
-                place -= 1
-            rows[place] = row
-            count += 1
-            can_cite |= RELEVANT_SOURCE[item.source] and cited_until < item.valid_until
-        elif item.arrival_time <= now:
-            first += row == first
-    return count, first, can_cite
+    first = 0
+    while first < len(stretches) or shared.tapes.mounted:
+        if first < len(stretches) and shared.tapes.mounted != ALL_LANES:
+            first = _fill_lanes(shared, all_rules[0], stretches, first)
+        if shared.tapes.mounted:
+            _step(shared, all_rules, stretches, at_wakeup)
+    short = 0
+    for index in range(len(stretches)):
+        short += stretches[index].reasons == NEEDS_ROOM
+    return short

@@ -7,20 +7,22 @@ from typing import NamedTuple
 import numpy as np
 
 from tegva.jit import Record, entry_point, inlined
-from tegva.jit.blocks import floats, load, record, store
+from tegva.jit.blocks import load, record, store
 from tegva.jit.elementary import exp
 from tegva.jit.lanes import WIDTH, broadcast, first_lane
 from tegva.vocabulary import GROUPS, LINKS, TOOLS, VERDICT_TOOLS
 from tegva.world.rules import VERDICT_SLOT
+from tegva.world.streams import padded, streams, words_of
 
 TOOL_STREAMS = tuple(zlib.crc32(tool.encode()) for tool in TOOLS)
 VERDICT_STREAMS = tuple(zlib.crc32(f"{tool}:accuracy".encode()) for tool in VERDICT_TOOLS)
 OPERATOR_IS_RIGHT = -1
-ATTACK_WINDOWS, FORGERY = 3, 4  # the streams that follow the published three
+PUBLISHED_STREAMS, ALL_STREAMS = 3, 5
+LINK_PLACES = -(-len(LINKS) // 8) * 8  # whole vectors
 
 # What happens to the telemetry of one window, whatever the links' modes.
 WINDOW_DRAWS = record(
-    report_delay=floats(2),  # by link, in two rows of eight
+    report_delay=("f8", (LINK_PLACES,)),
     summary_normal=("f8", (len(GROUPS),)),  # sets the delay; NaN in an outage
     outage_left=("i8", (len(GROUPS),)),  # windows after this one
     reports_if_down="i8",  # sets of links
@@ -47,40 +49,34 @@ class DeskTape(NamedTuple):
 
 def draw_tape(rules: np.ndarray, entropy: list[int], outages: np.ndarray, windows: int, starts: int) -> DeskTape:
     """A longer tape with the same entropy begins with the same draws."""
-    words = _words(*map(int, entropy))
-    telemetry, durations, operator = (_stream(words, child) for child in range(3))
+    telemetry, durations, operator, *of_attacks = streams(
+        padded(words_of(*map(int, entropy))), range(ALL_STREAMS if rules["has_attacks"][0] else PUBLISHED_STREAMS)
+    )
     tape = DeskTape(np.zeros(windows, WINDOW_DRAWS), np.zeros(starts, TOOL_DRAWS))
     _draw_telemetry(rules, telemetry, outages.copy(), tape.windows)
-    root = _words(int(durations.integers(2**63 - 1)))
-    normals = tape.tools["duration_normal"]
-    for tool in rules["tool_median"][0].nonzero()[0].tolist():  # those that the recipe has
-        normals[:, tool] = _stream([*root, TOOL_STREAMS[tool]]).standard_normal(starts)
-        if (slot := VERDICT_SLOT[tool]) >= 0:
-            tape.tools["verdict_uniform"][:, slot] = _stream([*root, VERDICT_STREAMS[slot]]).random(starts)
+    tools = rules["tool_median"][0].nonzero()[0].tolist()  # those that the recipe has
+    slots = [slot for slot in VERDICT_SLOT[tools].tolist() if slot >= 0]
+    root = words_of(int(durations.integers(2**63 - 1)))
+    own = streams(root, [TOOL_STREAMS[tool] for tool in tools] + [VERDICT_STREAMS[slot] for slot in slots])
+    normals, uniforms = tape.tools["duration_normal"], tape.tools["verdict_uniform"]
+    for tool, stream in zip(tools, own, strict=False):
+        normals[:, tool] = stream.standard_normal(starts)
+    for slot, stream in zip(slots, own[len(tools) :], strict=True):
+        uniforms[:, slot] = stream.random(starts)
     accuracy, wrong_causes = float(rules["operator_accuracy"][0]), int(rules["causes"][0]).bit_count() - 1
     tape.tools["operator_error"] = [
         OPERATOR_IS_RIGHT if operator.random() < accuracy else operator.integers(wrong_causes) for _ in range(starts)
     ]
-    if rules["has_attacks"][0]:
-        _draw_attack_windows(rules, _stream(words, ATTACK_WINDOWS), tape.windows)
-        forged = _stream(words, FORGERY).random((starts, 1 + len(VERDICT_TOOLS))) < rules["forgery"][0]
+    if of_attacks:
+        attack_windows, forgery = of_attacks
+        _draw_attack_windows(rules, attack_windows, tape.windows)
+        forged = forgery.random((starts, 1 + len(VERDICT_TOOLS))) < rules["forgery"][0]
         tape.tools["report_forged"], tape.tools["verdict_forged"] = forged[:, 0], forged[:, 1:]
     return tape
 
 
 def same_draws(entropy: list[int], other: list[int]) -> bool:
-    """NumPy pads entropy with zeros to four words."""
-    one, two = (words + [0] * (4 - len(words)) for words in (_words(*entropy), _words(*other)))
-    return one == two
-
-
-def _words(*numbers: int) -> list[int]:
-    """Entropy as NumPy splits it. It seeds from an array of words faster than from integers."""
-    return [number >> shift & 0xFFFFFFFF for number in numbers for shift in range(0, number.bit_length() or 1, 32)]
-
-
-def _stream(words: list[int], *child: int) -> np.random.Generator:
-    return np.random.Generator(np.random.PCG64(np.random.SeedSequence(np.array(words, np.uint32), spawn_key=child)))
+    return padded(words_of(*entropy)) == padded(words_of(*other))
 
 
 @partial(entry_point, _nrt=True)  # numba counts references to a Generator
@@ -103,8 +99,8 @@ def _draw_telemetry(
             chance = draws.random()
             window.reports_if_down |= int(chance < rules.report_when_down) << link
             window.reports_if_up |= int(chance < rules.report_when_up) << link
-            window.report_delay[link // WIDTH, link % WIDTH] = draws.standard_normal()
-        for row in range(2):
+            window.report_delay[link] = draws.standard_normal()
+        for row in range(-(-len(LINKS) // WIDTH)):
             store(
                 window.report_delay, row, rules.report_delay * exp(rules.report_spread * load(window.report_delay, row))
             )
@@ -127,7 +123,7 @@ def _draw_attack_windows(rules_array: np.ndarray, draws: np.random.Generator, wi
 
 @inlined
 def report_delay(window: Record, link: int) -> float:
-    return window.report_delay[link // WIDTH, link % WIDTH]
+    return window.report_delay[link]
 
 
 @inlined

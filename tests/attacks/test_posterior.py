@@ -11,7 +11,7 @@ from tegva.dataset.schema import likelihood_terms
 from tegva.labelling.worlds import Worlds
 from tegva.recipe import load_recipe
 from tegva.vocabulary import ACTION_NAMES
-from tegva.world.episode import Episode, Proposal
+from tegva.world.episode import Episode, Proposal, warmed_up
 from tegva.world.items import Citation, kinds_of
 from tegva.world.scenario import look_alikes, sample_scenario
 from tests.simulating import prepare
@@ -49,7 +49,7 @@ def played(before_onset, scenario, draw, story, wrap=lambda episode: episode):
     """With new draws for everything but the plant's noise."""
     episode = before_onset.with_incident(scenario)
     episode.reseed(draw, 1)
-    episode.state.tapes["key"] = before_onset.state.tapes["key"]
+    episode.state.tape["key"] = before_onset.state.tape["key"]
     player = wrap(episode)
     for step, actions in story[1].items():
         episode.run_to(step)
@@ -73,7 +73,7 @@ def frequencies(name, draws):
     recipe, story = load_recipe(load_recipe("attack", SMALL), STORIES[name][0]), STORIES[name]
     first = sample_scenario(recipe, 0)
     scenarios = {each.identity: each for each in (first, *look_alikes(recipe, first))}
-    before_onset = Episode(prepare(recipe), first)
+    (before_onset,) = warmed_up([Episode(prepare(recipe), first)])
     before_onset.defender["ticket_open"] = True
     counts, examples = defaultdict(Counter), {}
     for draw in range(draws):

@@ -9,7 +9,7 @@ import pytest
 
 from tegva.jit.blocks import allocate, floats, record, simd, words
 from tegva.jit.elementary import portable_exp, portable_log
-from tegva.jit.lanes import permute, where
+from tegva.jit.lanes import WIDTH, permute, where
 from tegva.jit.packs import join, reciprocals, total
 
 BLOCK = record(x=floats(5), source=words(), inverses=floats(5), mixed=floats(3))
@@ -33,8 +33,8 @@ def test_packs_compute_what_numpy_does():
 
     draws = np.random.default_rng(1)
     blocks = allocate(BLOCK)
-    blocks["x"] = x = draws.uniform(1, 2, (5, 8))
-    blocks["source"] = source = draws.integers(8, size=8)
+    blocks["x"] = x = draws.uniform(1, 2, (5, WIDTH))
+    blocks["source"] = source = draws.integers(WIDTH, size=WIDTH)
     compute(blocks)
     np.testing.assert_allclose(blocks["inverses"][0], 1 / x, rtol=2e-15)
     np.testing.assert_allclose(blocks["mixed"][0], [x.sum(0), x[1, source], np.where(x[0] < 1.5, 7, x[4])], rtol=1e-15)

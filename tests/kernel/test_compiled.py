@@ -1,5 +1,6 @@
 import ctypes
 import errno
+import gc
 import os
 import socket
 import subprocess
@@ -11,6 +12,7 @@ from tep_studio.simulation.native import NativeTEPKernel
 
 from tegva import cache
 from tegva.cli import main
+from tegva.jit import compiler
 from tegva.kernel import fetch_kernel
 
 STATES, TEMPERATURES, DISTURBED, LIVE = slice(0, 50), slice(50, 54), slice(54, 74), 74
@@ -32,7 +34,7 @@ def block():
 
 def evaluated(kernel, block):
     block = block.copy()
-    ctypes.CFUNCTYPE(None, ctypes.c_void_p)(kernel.address())(block.ctypes.data)
+    ctypes.CFUNCTYPE(None, ctypes.c_void_p)(kernel.address(block.shape[1]))(block.ctypes.data)
     return block
 
 
@@ -54,6 +56,7 @@ def test_each_lane_agrees_with_tep_studios_build_of_the_kernel(kernel, block):
 def test_a_lane_depends_on_no_other_and_an_idle_one_is_left_alone(kernel, block):
     expected = evaluated(kernel, block)
     assert np.array_equal(evaluated(kernel, block[:, ::-1])[:, ::-1], expected)
+    assert np.array_equal(evaluated(kernel, block[:, 4:]), expected[:, 4:])
     block[STATES, 0] = np.nan
     block[LIVE, 2] = 0.0
     result = evaluated(kernel, block)
@@ -117,14 +120,14 @@ def test_without_file_locks_a_holder_is_waited_for_and_one_lost_on_another_node_
 
 
 def test_a_filled_cache_takes_no_lock(tmp_path, kernel_path, monkeypatch):
-    filled = tmp_path / "part" / "filled"
-    with pytest.raises(KeyboardInterrupt), cache.machine_lock("test", filled):
+    monkeypatch.setattr(compiler, "compiled_folder", lambda module: tmp_path / module)
+    with pytest.raises(KeyboardInterrupt), compiler.compiling_once("module", "part"):
         raise KeyboardInterrupt
-    assert not filled.exists()
-    with cache.machine_lock("test", filled):
+    assert not list(tmp_path.rglob("*.complete")) and gc.isenabled()
+    with compiler.compiling_once("module", "part"), compiler.compiling_once("module", "a part within it"):
         pass
     monkeypatch.setattr(cache, "FileLock", None)
-    with cache.machine_lock("test", filled):
+    with compiler.compiling_once("module", "part"):
         assert fetch_kernel() == kernel_path
 
 

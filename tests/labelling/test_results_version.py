@@ -11,6 +11,7 @@ import pytest
 
 import tegva
 from tegva import simulation
+from tegva.jit.lanes import WIDTH
 from tegva.recipe import load_recipe, recipe_options
 from tegva.recipe.fields import NUMERICS
 from tegva.versions import RESULTS_VERSION
@@ -57,10 +58,13 @@ def test_the_content_hash_is_the_same_without_lane_sharing(overrides, expected, 
 
 @pytest.mark.long
 @pytest.mark.parametrize(("overrides", "expected"), BUILDS)
-def test_the_content_hash_is_the_same_when_compiled_for_a_generic_cpu(overrides, expected, tmp_path):
+@pytest.mark.parametrize(
+    "cpu", [{"NUMBA_CPU_NAME": "generic"}, {"TEGVA_LANES": str(12 - WIDTH)}], ids=["generic", "width"]
+)
+def test_the_content_hash_is_the_same_when_compiled_for_another_cpu(overrides, expected, cpu, tmp_path):
     options = recipe_options(load_recipe("stress", overrides))
     command = [sys.executable, "-m", "tegva", "build", str(tmp_path), *options, "--workers=1", "--json"]
-    output = subprocess.check_output(command, env=os.environ | {"NUMBA_CPU_NAME": "generic"})
+    output = subprocess.check_output(command, env=os.environ | cpu)
     assert json.loads(output)["content_hash"] == expected
 
 

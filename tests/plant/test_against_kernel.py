@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tegva
+from tegva.jit.lanes import WIDTH
 from tegva.plant.agreement import compare_models, model_agreement
 from tegva.plant.seam import PROCESS
 from tegva.recipe import load_recipe
@@ -30,9 +31,9 @@ def states_on_the_way_to_a_trip(engine, seed):
     states = []
     for step in [*range(episode.scenario.onset_step, last - 40, 100), *range(last - 39, last + 1)]:
         episode.run_to(step - 1)
-        guesses = episode.state.lanes["plant"]["process"]["temperatures"].copy()
+        guesses = episode.state.lane["plant"]["process"]["temperatures"].copy()
         episode.run_to(step)
-        states.append(episode.state.lanes["plant"]["process"].copy())
+        states.append(episode.state.lane["plant"]["process"].copy())
         states[-1]["temperatures"] = guesses
     return states, rehearsal.trip_code
 
@@ -41,7 +42,8 @@ def test_one_step_agrees_in_real_incidents_up_to_the_trip(kernel):
     engine = prepare(load_recipe("stress"))
     runs = [states_on_the_way_to_a_trip(engine, seed) for seed in range(500000, 500040)]
     assert len({trip_code for _, trip_code in runs} - {0}) >= 3
-    states = np.concatenate([state.view(np.uint8) for states, _ in runs for state in states]).view(PROCESS)
+    lanes = np.concatenate([state.view(np.float64) for states, _ in runs for state in states])
+    states = np.repeat(lanes, WIDTH).view(PROCESS)
     assert_agree(compare_models(states, kernel))
 
 

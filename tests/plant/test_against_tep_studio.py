@@ -10,10 +10,10 @@ from tegva.clock import NEVER, STEP_HOURS
 from tegva.plant.disturbances import condition_at, first_segments
 from tegva.plant.noise import NOISE_LEVELS, noise_key
 from tegva.plant.seam import Condition
-from tegva.plant.tape import new_process_tape, write_ahead
+from tegva.plant.tape import new_tape, process_tapes, write_ahead
 from tegva.recipe import load_recipe
 from tegva.vocabulary import GROUP_CHANNELS, LINKS, Cause
-from tegva.world.episode import Episode
+from tegva.world.episode import Episode, warmed_up
 from tegva.world.scenario import Scenario
 from tests.simulating import prepare
 
@@ -42,6 +42,7 @@ def ours(steps, background, disturbance, held):
         **incident,
     )
     episode = Episode(prepare(load_recipe("natural", {"plant.noise_scale": 0})), scenario, keep_trajectory=True)
+    warmed_up([episode])
     episode.run_to(steps)
     return episode.state.trajectory["field"][: episode.step + 1], episode.trip_code
 
@@ -95,7 +96,7 @@ def test_trajectories_and_trips_agree_without_noise(steps, background, disturban
 
 
 def our_noise(steps):
-    tapes = new_process_tape(noise_key(0), 1.0, (), (), NEVER)
+    tapes = process_tapes(new_tape(noise_key(0), 1.0, (), (), NEVER), np.zeros(1, np.int64))
     noise = []
     for first in range(20, steps + 20, 20):
         write_ahead(tapes[0], first, first + 19)

@@ -17,9 +17,9 @@ BRIEF = {"duration": 1800}
 
 
 def test_a_noiseless_run_with_several_disturbances_follows_tep_studio():
-    run = tegva.simulate(["IDV1", "idv(4)", 5], onset=2, duration=900, noise=0)
+    run = tegva.simulate(["IDV1", "IDV2", "IDV3", "idv(4)", 5], onset=2, duration=900, noise=0)
     onset = next(event.step for event in run.events)
-    switches = np.isin(np.arange(1, 29), [1, 4, 5]).astype(float)
+    switches = np.isin(np.arange(1, 29), [1, 2, 3, 4, 5]).astype(float)
     process = TennesseeEastmanProcess(solver_method="Euler", ms_flag=0x10)
     peer = ClosedLoopSimulation(simulator=process, horizon=run.time[-1] / 3600)
     results = peer.run(disturbance_schedule=lambda hours: switches * (round(hours / 0.0005) >= onset - 1)).results
@@ -113,7 +113,6 @@ def test_the_picture_names_the_trip_and_the_actions(stress_build, tmp_path, caps
         ("a.csv --fault reactor_level", "MEASUREMENT:frozen"),
         ("a.csv --fault reactor_level:bias=nan", "from -1 to 1"),
         ("a.csv --fault sensor:feeds --fault source:feeds", "Keep one"),
-        ("a.csv --fault IDV8,IDV13,IDV4", "Leave some out"),
         ("a.csv --background sensor:feeds", "unknown disturbance"),
         ("a.csv --duration 0", "duration"),
         ("a.csv --seed -1", "seed"),

@@ -3,7 +3,7 @@ import pytest
 from tegva.recipe import load_recipe
 from tegva.vocabulary import ACTION_NAMES, FIRST_MEASUREMENT, FIRST_MODULE, TARGETS, Cause
 from tegva.world.engine import policy_address
-from tegva.world.episode import Episode, Proposal
+from tegva.world.episode import Episode, Proposal, warmed_up
 from tegva.world.items import kinds_of
 from tegva.world.scenario import Scenario
 from tests.simulating import prepare
@@ -46,7 +46,8 @@ def stage():
             incident = {"cause": causes[(index >= FIRST_MODULE) + (index >= FIRST_MEASUREMENT)], "target": index}
         timing = {"onset": (ONSET - 1) * 1.8, "onset_step": ONSET, "end_step": 14000}
         scenario = Scenario(7, background, backup_available=backup, **timing, **incident, **details)
-        return Stage(prepare(load_recipe("natural", CERTAIN | (settings or {}))), scenario, keep_trajectory=True)
+        engine = prepare(load_recipe("natural", CERTAIN | (settings or {})))
+        return warmed_up([Stage(engine, scenario, keep_trajectory=True)])[0]
 
     make.onset = ONSET
     return make

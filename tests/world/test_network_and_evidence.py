@@ -169,5 +169,5 @@ def test_production_ramps_slowly_towards_a_cut(stage):
     episode.run_to(3600)
     start = completion(episode)
     episode.run_to(start + 6000)
-    controller = episode.state.lanes[0]["controller"]
+    controller = episode.state.lane[0]["controller"]
     assert controller["production"][0] / 22.94873 == pytest.approx(1 - 0.0375, abs=1e-5)

@@ -9,6 +9,7 @@ import pytest
 from tegva.recipe import load_recipe
 from tegva.vocabulary import PUBLISHED, TARGETS, Cause
 from tegva.world.scenario import look_alikes, priors, sample_scenario
+from tegva.world.streams import streams
 from tegva.world.tape import draw_tape
 from tests.simulating import prepare
 
@@ -71,3 +72,10 @@ def test_tapes_hold_the_published_draws_in_the_published_order(entropy):
     assert tape.tools["operator_error"].tolist() == [
         operator.integers(4) if operator.random() >= 0.85 else -1 for _ in range(40)
     ]
+
+
+@pytest.mark.parametrize("length", range(8))
+def test_streams_are_seeded_as_numpy_seeds_them(length):
+    *words, first = np.random.default_rng(length).integers(2**32, size=length + 1).tolist()
+    for last, stream in zip(choices := [first, 0, 2**32 - 1], streams(words, choices), strict=True):
+        assert stream.bit_generator.state == np.random.default_rng([*words, last]).bit_generator.state

@@ -13,7 +13,7 @@ VALVE_SPEED = tuple(3600 / lag for lag in VALVE_LAG_SECONDS)  # per hour
 @entry_point
 def integrate(plant: Record, tapes: Record, integrator: Record, step: int) -> None:
     """The kernel keeps its rates while the time is unchanged, so only the valves have a third stage of their own."""
-    process, targets, ahead = simd(plant).process, simd(plant).valve_targets, tapes.ahead[step % WINDOW_STEPS]
+    process, targets = simd(plant).process, simd(plant).valve_targets
     hours = summed_hours(step) - summed_hours(step - 1)
     states, valves, first_rates = process.states, process.valves, process.rates
 
@@ -25,12 +25,12 @@ def integrate(plant: Record, tapes: Record, integrator: Record, step: int) -> No
     fourth_moves = (targets - valves_at_end) * VALVE_SPEED
 
     process.states, process.valves = states + (0.5 * hours) * first_rates, valves_halfway
-    set_conditions(plant, tapes, ahead.moved_halfway)
+    set_conditions(plant, tapes, tapes.halfway[step % WINDOW_STEPS].conditions)
     call_c(integrator.model, plant.process)
     so_far = first_rates + 4.0 * process.rates
 
     process.states, process.valves = states + hours * process.rates, valves_at_end
-    set_conditions(plant, tapes, ahead.moved)
+    set_conditions(plant, tapes, tapes.ahead[step % WINDOW_STEPS].conditions)
     call_c(integrator.model, plant.process)
 
     process.states = states + (hours / 6.0) * (so_far + process.rates)

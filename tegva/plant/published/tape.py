@@ -9,8 +9,9 @@ import numpy as np
 
 from tegva.clock import WINDOW_STEPS
 from tegva.jit import Record, compiled, entry_point, inlined
+from tegva.jit.bits import as_set, has, lowest, without_lowest
 from tegva.jit.blocks import simd, store
-from tegva.jit.lanes import where
+from tegva.jit.lanes import WIDTH, broadcast, where
 from tegva.plant.disturbances import begin_segment, burst_falls, bursts, condition_value
 from tegva.plant.noise import NOISE_LEVELS
 from tegva.plant.published.clock import summed_hours
@@ -29,7 +30,7 @@ def _begin_due_segments(tapes: Record, tape: int, hours: float, disturbances: in
     """Every walk draws, whether or not a disturbance lets it move."""
     state, next_due = tapes.key[tape], np.inf
     for condition in WALK_ORDER:
-        segment, for_length, for_goal = tapes.segments[tape, condition], 0.0, 0.0
+        segment, for_length, for_goal = tapes.walks[tape].segments[condition], 0.0, 0.0
         if hours >= segment.end:
             if not burst_falls(segment, condition):
                 state, for_length = signed_uniform(state)
@@ -42,15 +43,18 @@ def _begin_due_segments(tapes: Record, tape: int, hours: float, disturbances: in
 
 
 @inlined
-def _write_conditions(tapes: Record, moved: np.ndarray, step: int, hours: float) -> None:
-    for tape in range(tapes.in_use):
-        disturbances = active_disturbances(tapes, tape, step)
+def _write_conditions(tapes: Record, conditions: np.ndarray, step: int, hours: float) -> None:
+    for tape in range(WIDTH):
+        if not has(tapes.mounted, tape):
+            continue
+        moved, disturbances = as_set(tapes.moved[tape]), active_disturbances(tapes, tape, step)
         if hours >= tapes.no_segment_before[tape] and step > tapes.begins_after[tape]:
             _begin_due_segments(tapes, tape, hours, disturbances)
-        for slot in range(tapes.moved_count):
-            condition = tapes.moved[slot]
-            moved[slot, tape] = condition_value(hours, condition, tapes.segments[tape, condition], disturbances)
-        write_restored_feed(tapes, moved, tape, hours, disturbances)
+        while moved:
+            segment = tapes.walks[tape].segments[lowest(moved)]
+            conditions[lowest(moved), tape] = condition_value(hours, lowest(moved), segment, disturbances)
+            moved = without_lowest(moved)
+        write_restored_feed(tapes, conditions, tape, hours, disturbances)
 
 
 @compiled
@@ -71,17 +75,17 @@ def _passes_a_multiple(start: float, end: float, period: float) -> bool:
 
 @entry_point
 def write_published(tapes: Record, first_step: int, last_step: int) -> None:
-    """Stands in for `write_ahead`."""
+    """Stands in for `write_ahead`. No tape has a lead."""
     for step in range(first_step, last_step + 1):
         ahead, start, end = tapes.ahead[step % WINDOW_STEPS], summed_hours(step - 1), summed_hours(step)
-        _write_conditions(tapes, ahead.moved_halfway, step, start + 0.5 * (end - start))
-        _write_conditions(tapes, ahead.moved, step, end)
+        _write_conditions(tapes, tapes.halfway[step % WINDOW_STEPS].conditions, step, start + 0.5 * (end - start))
+        _write_conditions(tapes, ahead.conditions, step, end)
         _write_noise(tapes, ahead.noise, step, 0, FIRST_GAS_ANALYSER, UNREAD_INSTRUMENTS)
         if _passes_a_multiple(start, end, GAS_ANALYSER_HOURS):
-            tapes.gas_report_step = step
+            simd(tapes).gas_report_step = broadcast(float(step))
             _write_noise(
                 tapes, tapes.analyser_noise, step, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER, UNREAD_ANALYSERS
             )
         if _passes_a_multiple(start, end, PRODUCT_ANALYSER_HOURS):
-            tapes.product_report_step = step
+            simd(tapes).product_report_step = broadcast(float(step))
             _write_noise(tapes, tapes.analyser_noise, step, FIRST_PRODUCT_ANALYSER, CHANNELS, 0)

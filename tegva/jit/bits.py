@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from tegva.jit import inlined
+from tegva.jit.compiler import inlined
+
+as_set: Any = np.int64  # of a word in a lane, which has no sign
 
 
 @inlined

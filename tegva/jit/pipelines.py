@@ -1,0 +1,74 @@
+"""numba's compiler with less repeated work, which halves the time of the first compilation.
+
+numba would optimise each function and make machine code of it, and then do both again in every caller, all the way
+up. Here a helper stops at LLVM's intermediate form, and an entry point is optimised once with all that it calls.
+"""
+
+from types import SimpleNamespace
+from typing import Any
+
+from llvmlite.binding import Linkage
+from numba import types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.registry import CPUDispatcher
+
+
+class _Library(JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        """What should run in vectors is written in them, so LLVM need not look for more."""
+        passes, builder = self._codegen._module_pass_manager(opt=2, loop_vectorize=False, slp_vectorize=False)
+        passes.run(self._final_module, builder)
+
+
+class _Unfinished(_Library):
+    @property
+    def codegen(self) -> Any:
+        """Without machine code there is nowhere to put the function's Python environment, so it cannot print."""
+        return SimpleNamespace(set_env=lambda name, environment: None)
+
+    def finalize(self) -> None:
+        self._finalized = True
+
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if not function.is_declaration and "alwaysinline" not in function.attributes:
+                function.attributes.add("noinline")
+        super().add_ir_module(module)
+
+    def _get_module_for_linking(self) -> Any:
+        """With all that it calls. Only a function that is compiled in full asks for that."""
+        libraries = [self]
+        for library in libraries:
+            called = library._linking_libraries if isinstance(library, _Unfinished) else ()
+            libraries += [each for each in dict.fromkeys(called) if each not in libraries]
+        module = self._final_module.clone()
+        for library in sorted(libraries[1:], key=lambda each: not isinstance(each, _Unfinished)):
+            own = isinstance(library, _Unfinished)
+            module.link_in(library._final_module if own else library._get_module_for_linking(), preserve=True)
+        for function in module.functions:
+            if not function.is_declaration and function.linkage == Linkage.external:
+                function.linkage = Linkage.linkonce_odr  # another helper may bring it too
+        return module
+
+
+class EntryCompiler(Compiler):
+    library_class: Any = _Library
+
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = self.library_class(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
+class HelperCompiler(EntryCompiler):
+    library_class = _Unfinished
+
+
+class Helper(CPUDispatcher):
+    def get_call_template(self, arguments: Any, keywords: Any) -> Any:
+        """numba would compile it again for each constant that it is called with."""
+        return super().get_call_template(tuple(map(types.unliteral, arguments)), keywords)

@@ -1,0 +1,46 @@
+"""Plans and submissions, as Python asks for them."""
+
+import numpy as np
+
+from tegva.jit import entry_point
+from tegva.jit.blocks import record
+from tegva.world.evidence import log_receipts
+from tegva.world.executor import submit, wait_out
+from tegva.world.plans import AMENDMENT, POLICY, new_plan
+from tegva.world.state import NEEDS_ROOM, context_of, find_room, log_of, state_at
+
+call_policy, call_amend = POLICY.call, AMENDMENT.call
+
+# `accepted` becomes 1, 0 or NEEDS_ROOM. With `waits`, a monitor silences the defender.
+ORDER = record(state="i8", action="i8", cited_subjects="i8", cited_until="f8", escalates="?", waits="?", accepted="i8")
+
+
+@entry_point
+def submit_all(rules: np.ndarray, orders: np.ndarray) -> int:
+    """Gives the number that need room."""
+    short = 0
+    for index in range(len(orders)):
+        order = orders[index]
+        state = state_at(order.state)
+        if not find_room(state, 1):
+            order.accepted = NEEDS_ROOM
+            short += 1
+            continue
+        context = context_of(state, rules[0])
+        order.accepted = submit(context, order.action, order.cited_subjects, order.cited_until, order.escalates)
+        if order.accepted and order.waits:
+            wait_out(context, order.action)
+        log_receipts(log_of(state), context)
+    return short
+
+
+@entry_point
+def make_plan(policy: int, amend: int, departures: np.ndarray, defenders: np.ndarray, plans: np.ndarray) -> int:
+    """The arrays hold one record each. Without departures, `amend` is 0."""
+    plan = plans[0]
+    new_plan(plan)
+    call_policy(policy, defenders[0], plan)
+    if amend:
+        plan.trial = 0
+        call_amend(amend, departures[0], defenders[0], plan)
+    return plan.size

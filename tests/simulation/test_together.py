@@ -1,0 +1,143 @@
+"""Episodes that share a vector get the bits that each gets alone, and the compiled short cuts equal the plain ways."""
+
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from tegva import Simulation
+from tegva.clock import NEVER
+from tegva.dataset.fields import SLOTS
+from tegva.dataset.layouts import ACTION_TARGET, KIND_OF_SOURCE
+from tegva.labelling.branching import Brancher
+from tegva.recipe import load_recipe
+from tegva.simulation import together
+from tegva.simulation.position import sampled_together
+from tegva.simulation.recording import Recording, play_together
+from tegva.simulation.settings import Settings
+from tegva.simulation.tables import tables_of
+from tegva.vocabulary import (
+    FIRST_MEASUREMENT,
+    FIRST_MODULE,
+    MODES,
+    PLANT,
+    RELEVANT_KINDS,
+    TARGET_GROUP,
+    TICKET,
+    WAIT,
+    Kind,
+)
+from tegva.world.episode import run_together
+from tegva.world.items import keys_of
+from tegva.world.stepping import AtWakeup
+from tests.simulating import prepare, recording
+
+SHORT = {"incidents.duration": 5400, "horizon": 1800, "replicates": 1}
+# Sticking valves, random walks, a lost feed and an attacker's own values each take another path through a step.
+INCIDENTS = [
+    *("sensor:reactor:replay", "reactor_level:forced=60", "IDV14", "IDV6", "IDV13", "actuator:reactor"),
+    *("source:analyzers", "reactor_temperature:drift=0.05", "purge_valve:forced=0", "sensor:feeds:attack"),
+]
+
+
+def contents(episode):
+    state = episode.state
+    plant = state.lane["plant"]
+    return [each.tobytes() for each in (episode.items, plant["process"]["states"], plant["field"], state.windows)]
+
+
+@pytest.mark.parametrize("numerics", ["stable", "published"])
+def test_episodes_at_unlike_steps_run_side_by_side_as_they_do_alone(numerics):
+    settings = Settings.of(load_recipe("attack", SHORT | {"numerics": numerics}))
+    runs = [Simulation(settings, seed=1000 + number, incident=name) for number, name in enumerate(INCIDENTS)]
+    ours = [run._position.episode for run in runs]
+    alone, draws = [episode.copy() for episode in ours], np.random.default_rng(0)
+    while not all(episode.over for episode in ours):
+        run_together(ours, [each.step + draws.integers(400) for each in ours], AtWakeup.FOLLOW_UP)
+    for episode in alone:
+        episode.run_to(NEVER, AtWakeup.FOLLOW_UP)
+    assert 0 < sum(episode.trip_code > 0 for episode in alone) < len(alone)
+    for one, other in zip(ours, alone, strict=True):
+        assert (one.step, one.describe().tobytes()) == (other.step, other.describe().tobytes())
+        assert contents(one) == contents(other)
+
+
+def test_a_builds_episodes_are_those_that_python_plays_one_by_one():
+    engine = prepare(load_recipe("attack", SHORT | {"decisions.per_episode": 3}))
+    seeds = list(engine.recipe.seeds[:9])
+    play_together(recordings := list(map(Recording, sampled_together(engine, seeds))))
+    assert len({each.mode for each in recordings}) > 1
+    for seed, played in zip(seeds, recordings, strict=True):
+        ours, theirs = (tables_of(each, Brancher(engine)) for each in (played, recording(engine, seed).play()))
+        assert {name: rows.tobytes() for name, rows in ours.items()} == {n: r.tobytes() for n, r in theirs.items()}
+
+
+def test_points_that_share_a_deserted_run_have_the_deadlines_of_their_own():
+    engine = prepare(load_recipe("stress", {"decisions.per_episode": 12, "decisions.before_onset": 2}))
+    shared, deadlines = [], []
+    for seed in engine.recipe.seeds[:5]:
+        points, brancher = recording(engine, seed).play().points, Brancher(engine)
+        deadlines += (found := brancher.deadlines(points).tolist())
+        assert found == [brancher.deadlines([point])[0] for point in points]
+        shared += [one.drifts_into(other) for one, other in pairwise(points)]
+    assert set(shared) == {True, False} and min(deadlines) == -1 < max(deadlines)
+
+
+def test_forgetting_and_playing_without_python_change_nothing():
+    settings = Settings.of(load_recipe("attack", {"incidents.duration": 9000}))
+    seeds = list(settings.recipe.seeds[:6])
+    runs = together.start_together(settings, seeds, labelled=False, summarised=True)
+    together.play_out(runs, "vigilant")
+    for seed, run in zip(seeds, runs, strict=True):
+        plain = Simulation(settings, seed=seed)
+        while plain.advance():
+            plain.submit(plain.view().playbook("vigilant"))
+        assert len(run._position.episode.items) < len(plain._position.episode.items)
+        assert (run.submissions, run.hidden.cost, run.step) == (plain.submissions, plain.hidden.cost, plain.step)
+        assert run.view().valid_items.tobytes() == plain.view().valid_items.tobytes()
+
+
+def test_what_is_shown_together_is_what_each_view_holds():
+    settings = Settings.of(load_recipe("stress", SHORT))
+    runs = together.start_together(settings, settings.recipe.seeds[:3], labelled=False, summarised=True)
+    draws, sizes = np.random.default_rng(2), set()
+    for _ in range(400):
+        together.advance_together(runs)
+        shown = together.show_together(runs)
+        for number, run in enumerate(runs):
+            view, own = run.view(), shown.items["decision"] == number
+            sizes.add(len(view.valid_items))
+            for name in shown.items.keys() - {"decision"}:
+                assert shown.items[name][own].tobytes() == view.items[name].tobytes()
+            assert shown.cand_action[shown.cand_decision == number].tolist() == view.candidate_indices.tolist()
+            assert [shown.advised[mode][number] for mode in MODES] == [
+                [*view.playbook(mode), WAIT][0] for mode in MODES
+            ]
+            run.submit(draws.choice(view.candidate_indices, 3 * number))
+    assert min(sizes) < SLOTS - 100 and max(sizes) > SLOTS + 100
+
+
+def test_the_survey_finds_the_candidates_and_the_citation_that_numpy_finds():
+    recipe = load_recipe("attack", SHORT | {"decisions.candidate_items": 5, "decisions.citation_items": 3})
+    draws, cut_short = np.random.default_rng(1), 0
+    for seed in recipe.seeds[:4]:
+        run = Simulation(recipe, seed=seed)
+        while run.advance():
+            view, position = run.view(), run._position
+            items = view.valid_items[np.isin(KIND_OF_SOURCE[view.valid_items["source"]], RELEVANT_KINDS)]
+            items = items[np.argsort(-items["arrival_time"], kind="stable")]
+            newest, kinds = items[:5], KIND_OF_SOURCE[items["source"][:5]]
+            groups = newest["subject"][np.isin(kinds, (Kind.ALERT, Kind.FIELD_CHECK))] - FIRST_MODULE
+            targets = [PLANT, TICKET, *newest["subject"], *FIRST_MEASUREMENT + newest["detail"][kinds == Kind.ALERT]]
+            targets += np.flatnonzero(np.isin(TARGET_GROUP[:FIRST_MEASUREMENT], groups)).tolist()
+            expected = np.isin(ACTION_TARGET, targets) & (position.described()["admissible"] > 0)
+            assert view.candidate_indices.tolist() == np.flatnonzero(expected).tolist()
+
+            lead = recipe.executor.latency + recipe.executor.citation_margin
+            cited, citation = np.flatnonzero(run.time + lead < items["valid_until"])[:3], position.standard_citation()
+            assert citation.keys.tolist() == keys_of(items, cited).tolist()
+            assert citation.subjects == sum({1 << subject for subject in items["subject"][cited].tolist()})
+            assert citation.valid_until == items["valid_until"][cited].min(initial=np.inf)
+            cut_short += len(items) > 5
+            run.submit(draws.choice(view.candidate_indices) if draws.random() < 0.3 else ())
+    assert cut_short > 20
