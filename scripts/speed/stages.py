@@ -1,4 +1,4 @@
-"""The simulator's profile by stage, for builds.py.
+"""The simulator's profile by stage, for benchmark.py.
 
 Compiled code reaches the plant and the noise by address, so timing them takes only a timed function in between.
 """
@@ -17,13 +17,15 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from tegva.jit.blocks import allocate
-from tegva.kernel import Kernel
+from tegva.jit.lanes import WIDTH
 from tegva.labelling import branching
+from tegva.pipeline.planning import PART_SIZE
 from tegva.plant.dynamics import PLANT, evaluate_model, start_plant
+from tegva.plant.seam import BASE_CASE
 from tegva.plant.tape import WRITE_AHEAD
 from tegva.recipe import load_recipe
-from tegva.simulation.position import Position
-from tegva.simulation.recording import Recording
+from tegva.simulation.position import sampled_together
+from tegva.simulation.recording import Recording, play_together
 from tegva.simulation.settings import Settings
 from tegva.simulation.tables import tables_of
 from tegva.simulation.warming import start_engine
@@ -48,19 +50,13 @@ def add_ticks(typing: Any, address: Any, sign: Any) -> Any:
 
 def model_step_seconds(address: int) -> float:
     plants = allocate(PLANT)
-    start_plant(plants, address)
+    start_plant(plants, address, BASE_CASE)
     started = time.perf_counter()
     evaluate_model(plants["process"], address, 500_000)
     return (time.perf_counter() - started) / 500_000
 
 
-def kernel_step_seconds(kernel: Kernel) -> float:
-    """At a steady state, where its Newton iterations are shortest."""
-    return model_step_seconds(kernel.address())
-
-
-def print_profile(episodes: int) -> float:
-    """Gives the mean length of a rollout, in steps."""
+def print_profile(episodes: int) -> None:
     engine = start_engine(Settings(load_recipe("stress")))
     ticks = np.zeros(3, np.int64)
     plant_ticks, noise_ticks, all_ticks = (ticks.ctypes.data + 8 * index for index in range(3))
@@ -68,9 +64,9 @@ def print_profile(episodes: int) -> float:
     call_advance, call_write = ADVANCE_LANES.call, WRITE_AHEAD.call
 
     @numba.njit
-    def timed_advance(block, tapes, rules, first, last):
+    def timed_advance(block, tapes, forged, rules, first, last):
         add_ticks(plant_ticks, -1)
-        call_advance(advance, block, tapes, rules, first, last)
+        call_advance(advance, block, tapes, forged, rules, first, last)
         add_ticks(plant_ticks, 1)
 
     @numba.njit
@@ -88,7 +84,7 @@ def print_profile(episodes: int) -> float:
         ADVANCE_LANES.address(timed_advance),
         WRITE_AHEAD.address(timed_write),
     )
-    tables_of(_played(engine, engine.recipe.first_seed + 1), branching.Brancher(engine))  # loads the cached code
+    tables_of(*_played(engine, engine.recipe.seeds[1:2]), branching.Brancher(engine))  # loads the cached code
     timed_engine = replace(engine)
     timed_engine.rules[:] = rules
     brancher = branching.Brancher(timed_engine)
@@ -103,9 +99,13 @@ def print_profile(episodes: int) -> float:
 
         return run
 
+    def label_part(seeds: range) -> list[np.ndarray]:
+        recordings = timed("episodes", _played)(engine, seeds)
+        return [tables_of(recording, brancher)["rollouts"]["steps"] for recording in recordings]
+
     def label_all() -> list[np.ndarray]:
-        seeds = engine.recipe.seeds[:episodes]
-        return [tables_of(timed("episodes", _played)(engine, seed), brancher)["rollouts"]["steps"] for seed in seeds]
+        parts = (engine.recipe.seeds[first : first + PART_SIZE] for first in range(0, episodes, PART_SIZE))
+        return [steps for seeds in parts for steps in label_part(seeds)]
 
     with (
         mock.patch.object(branching, "draw_tape", timed("desk tapes", branching.draw_tape)),
@@ -124,18 +124,18 @@ def print_profile(episodes: int) -> float:
         "executor and forks": spent["batches"] - plant - noise,
         "packing and tables": spent["all"] - spent["episodes"] - spent["desk tapes"] - spent["batches"],
     }
-    print(f"  of the simulator, over {episodes} stress episodes:")
+    print(f"Of the simulator, over {episodes} stress episodes:")
     for stage, seconds in stages.items():
         print(f"    {stage:26} {seconds / episodes * 1e3:6.1f} ms an episode {seconds / spent['all']:5.0%}")
     usage = brancher.usage[0]
     print(
-        f"  a step of eight lanes takes {plant / usage['vector_steps'] * 1e6:.2f} us, and the model alone "
+        f"  a step of {WIDTH} lanes takes {plant / usage['vector_steps'] * 1e6:.2f} us, and the model alone "
         f"{model_step_seconds(model_address(None)) * 1e6:.2f} us\n"
-        f"  lane occupancy {usage['lane_steps'] / (8 * usage['vector_steps']):.0%}; "
+        f"  lane occupancy {usage['lane_steps'] / (WIDTH * usage['vector_steps']):.0%}; "
         f"steps saved by sharing {1 - usage['lane_steps'] / steps.sum():.0%} (no-action runs count against both)"
     )
-    return float(steps.mean())
 
 
-def _played(engine: Any, seed: int) -> Recording:
-    return Recording(Position.sampled(engine, seed)).play()
+def _played(engine: Any, seeds: range) -> list[Recording]:
+    play_together(recordings := list(map(Recording, sampled_together(engine, seeds))))
+    return recordings

@@ -1,0 +1,224 @@
+"""Times tegva against its first release and against tep-studio, in alternating rounds. See docs/results/speed.md.
+
+Usage: python scripts/speed/benchmark.py [SECTION ...] [--rounds N] [--folder DIR]
+"""
+
+import argparse
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+import psutil
+from commands import Version, versions
+from llvmlite import binding
+from stages import print_profile
+from tep_studio import RickerMultiLoopController, TennesseeEastmanProcess
+
+from tegva.jit.lanes import CPU_FEATURES, WIDTH
+from tegva.kernel import fetch_kernel
+
+FRESH_SEED = 2_000_000
+BOOSTED_RULE = "gbm_belief_trained"
+
+
+@dataclass
+class Bench:
+    release: Version
+    today: Version
+    rounds: int
+
+    def compare(self, what: str, unit: str, cost: Callable[[Version], float]) -> float:
+        """Prints and gives today's median cost. Who goes first changes from round to round."""
+        costs: dict[Version, list[float]] = {self.release: [], self.today: []}
+        for number in range(self.rounds):
+            for version in list(costs)[:: -1 if number % 2 else 1]:
+                costs[version].append(cost(version))
+        before, now = map(statistics.median, costs.values())
+        ratios = " ".join(f"{old / new:.2f}" for old, new in zip(*costs.values(), strict=True))
+        print(f"{what}: {before:.4g} {unit} in the release, {now:.4g} now. Ratio {before / now:.2f}; by round {ratios}")
+        return now
+
+    def stress_set(self) -> Path:
+        """Both versions score the same one, which the release builds."""
+        if not (self.release.folder / "stress" / "manifest.json").exists():
+            self.release.build("--workers", 2, name="stress")
+        return self.release.folder / "stress"
+
+
+def peer_seconds() -> float:
+    """Three closed-loop hours of tep-studio with its defaults."""
+    plant, controller = TennesseeEastmanProcess(), RickerMultiLoopController()
+    readings, _ = plant.reset()
+    controller.reset(readings)
+    started = time.process_time()
+    for _ in range(6000):
+        commands, _ = controller.compute_action(readings, time=plant.time)
+        readings = plant.advance(commands, control_interval=0.0005).measurements
+    return time.process_time() - started
+
+
+def per_rollout(bench: Bench, what: str, episodes: int, *options: object, only_today: tuple[object, ...] = ()) -> None:
+    """Where the release lacks an option, its default build is the baseline."""
+    peers = []
+
+    def cost(version: Version) -> float:
+        peers.append(peer_seconds())
+        run = version.build("--episodes", episodes, *options, *(only_today if version is bench.today else ()))
+        return 1e3 * run.cpu / run.count("rollouts")
+
+    bench.release.build("--episodes", 1, *options)  # so that each has compiled what it needs
+    bench.today.build("--episodes", 1, *options, *only_today)
+    now, peer = bench.compare(f"{what}, {episodes} episodes", "ms a rollout", cost), statistics.median(peers)
+    print(f"  tep-studio takes {peer:.3f} s, which is {1e3 * peer / now:,.0f} times as long")
+
+
+def build(bench: Bench) -> None:
+    per_rollout(bench, "Build", 300)
+
+
+def stages(bench: Bench) -> None:
+    print_profile(episodes=96)
+    seconds = bench.today.build("--episodes", 96).report["seconds"]
+    print("Of the command, in ms an episode:", *(f"{name} {1e3 * spent / 96:.1f}" for name, spent in seconds.items()))
+
+
+def published(bench: Bench) -> None:
+    per_rollout(bench, "Build with the published numerics", 48, only_today=("--set", "numerics=published"))
+
+
+def attack(bench: Bench) -> None:
+    per_rollout(bench, "Build of the attack recipe", 48, only_today=("--recipe", "attack"))
+
+
+def kernel(bench: Bench) -> None:
+    per_rollout(bench, "Build with --kernel", 16, "--kernel", fetch_kernel())
+
+
+def environment(bench: Bench) -> None:
+    def cost(version: Version) -> float:
+        name, steps = ("v1", 1500) if version is bench.today else ("v0", 500)
+        report = version.python(Path(__file__).resolve().with_name("vector_steps.py"), name, steps).report
+        return 1e3 * report["seconds"] / report["episodes"]
+
+    print(f"  {1e3 / bench.compare('64 environments, v0 and then v1', 'ms an episode', cost):.0f} episodes a second")
+
+
+def play(bench: Bench) -> None:
+    """The command always plays its baselines too: two in the release, and four now."""
+    saved, baselines = bench.release.folder / "rules", {}
+    if not saved.exists():
+        bench.release.tegva("evaluate", bench.stress_set(), "--save", saved)
+
+    def played(version: Version, *options: object) -> tuple[float, int]:
+        episodes = 1000 if version is bench.today else 200
+        run = version.tegva("play", "stress", "--episodes", episodes, *options)
+        return 1e3 * run.cpu / episodes, len(run.report["scores"])
+
+    def of_a_playbook(version: Version) -> float:
+        spent, policies = played(version, "--rule", "act_first")
+        baselines.setdefault(version, []).append(spent)
+        return spent / policies
+
+    def of_the_rule(version: Version) -> float:
+        return played(version, "--rule", BOOSTED_RULE, "--load", saved)[0] - statistics.median(baselines[version])
+
+    bench.today.tegva("play", "stress", "--episodes", 1, "--rule", BOOSTED_RULE, "--load", saved)
+    bench.compare("Play, for each baseline", "ms an episode", of_a_playbook)
+    before, now = (statistics.median(baselines[version]) for version in (bench.release, bench.today))
+    print(f"  all the baselines: {before:.1f} ms a seed in the release, {now:.1f} now. Ratio {before / now:.2f}")
+    bench.compare("Play, for a boosted rule", "ms an episode", of_the_rule)
+
+
+def evaluate(bench: Bench) -> None:
+    bench.compare("Evaluate", "s", lambda version: version.tegva("evaluate", bench.stress_set()).cpu)
+
+
+def check(bench: Bench) -> None:
+    """With the default sample every one of these episodes is simulated again, which is the worst case."""
+
+    def cost(version: Version) -> float:
+        built = version.build("--episodes", 4, "--set", "decisions.per_episode=200")
+        return version.tegva("check", version.folder / "timed").cpu / built.cpu
+
+    bench.compare("Check with 200 decisions an episode", "times the build", cost)
+
+
+def compilation(bench: Bench) -> None:
+    def cost(version: Version) -> float:
+        with tempfile.TemporaryDirectory() as cache:
+            first, second = (version.build("--episodes", 1, TEGVA_CACHE=cache).cpu for _ in range(2))
+        return first - second
+
+    bench.compare("First compilation", "s", cost)
+
+
+def workers(bench: Bench) -> None:
+    one, two = (bench.today.build("--workers", count) for count in (1, 2))
+    print(f"Stress set: {one.wall:.0f} s on one worker, {two.wall:.0f} s on two. Ratio {one.wall / two.wall:.2f}")
+    disk = sum(path.stat().st_size for path in (bench.today.folder / "timed").rglob("*") if path.is_file())
+    print(f"  {disk / 1e9:.2f} GB; the same content: {one.report['content_hash'] == two.report['content_hash']}")
+    print(f"Natural set: {bench.today.build('--recipe', 'natural', '--workers', 2).wall:.0f} s on two workers")
+
+
+def scale(bench: Bench) -> None:
+    for episodes in (1000, 10_000):
+        run = bench.today.build("--first-seed", FRESH_SEED, "--workers", 2, "--episodes", episodes, name="large")
+        print(f"{episodes:,} episodes: {1e3 * run.cpu / episodes:.0f} ms each; at most {run.peak_bytes / 1e9:.2f} GB")
+    run = bench.today.tegva("evaluate", bench.today.folder / "large")
+    print(f"Fitting and scoring on them: {run.cpu:.0f} s, {run.peak_bytes / 1e9:.2f} GB")
+
+
+def sweep(bench: Bench) -> None:
+    grid = {"results.trace_accuracy": ("0.6", "0.8", "0.97"), "tools.trace_link.median": ("120", "240")}
+    varied = [f"--vary={key}={','.join(values)}" for key, values in grid.items()]
+    swept = bench.today.build("--episodes", 200, *varied, verb="sweep")
+    plain = [
+        bench.today.build("--episodes", 200, *(f"--set={key}={value}" for key, value in zip(grid, cell, strict=True)))
+        for cell in product(*grid.values())
+    ]
+    same = [cell["content_hash"] for cell in swept.report["cells"]] == [each.report["content_hash"] for each in plain]
+    print(f"Six cells against six builds: {swept.cpu / sum(each.cpu for each in plain):.2f}; same content: {same}")
+
+
+SECTIONS = {
+    each.__name__: each
+    for each in (
+        *(build, environment, play, evaluate, check, compilation),
+        *(published, attack, kernel, stages, workers, scale, sweep),
+    )
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"of {', '.join(SECTIONS)}; all by default")
+    parser.add_argument("--rounds", type=int, default=4)
+    parser.add_argument(
+        "--folder", type=Path, help="keeps the builds, in a folder tegva-benchmark there, for the next run"
+    )
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - set(SECTIONS):
+        parser.error(f"no section is called {unknown.pop()}; choose from {', '.join(SECTIONS)}")
+    if arguments.rounds < 1:
+        parser.error("--rounds must be 1 or more")
+    sys.stdout.reconfigure(line_buffering=True)
+    bits = 512 if "+avx512f" in CPU_FEATURES else 256 if "+avx2" in CPU_FEATURES else 128
+    print(f"{binding.get_host_cpu_name()}, {psutil.cpu_count()} cores, {bits}-bit vectors, {WIDTH} lanes")
+    print(f"Times are CPU times, but for the workers'. Load at the start: {psutil.getloadavg()[0]:.1f}")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = (arguments.folder or Path(scratch)).resolve() / "tegva-benchmark"
+        folder.mkdir(parents=True, exist_ok=True)
+        bench = Bench(*versions(folder), arguments.rounds)
+        for version in (bench.release, bench.today):
+            version.build("--episodes", 1)
+        for name in arguments.sections or SECTIONS:
+            SECTIONS[name](bench)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,76 @@
+"""Runs whole commands of this tegva and of the release, and measures them. For benchmark.py."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+RELEASE = "a8d9fc2"
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+@dataclass
+class Run:
+    wall: float
+    cpu: float  # of the process and its workers
+    peak_bytes: int  # of the largest of them
+    report: dict
+
+    def count(self, what: str) -> int:
+        return self.report["counts"][what]
+
+
+@dataclass(frozen=True)
+class Version:
+    name: str
+    source: Path
+    folder: Path  # for what it writes
+
+    def python(self, *arguments: object, **variables: str) -> Run:
+        """Start-up included. It must print one JSON object."""
+        command = [sys.executable, *map(str, arguments)]
+        variables = os.environ | ONE_THREAD | {"PYTHONPATH": str(self.source)} | variables
+        self.folder.mkdir(parents=True, exist_ok=True)
+        log, peak, cpu, started = self.folder / "log", 0, {}, time.perf_counter()
+        with (
+            log.open("wb") as errors,
+            psutil.Popen(command, stdout=subprocess.PIPE, stderr=errors, env=variables, cwd=self.source) as driver,
+        ):
+            while True:
+                with suppress(psutil.Error):
+                    for process in [driver, *driver.children(recursive=True)]:
+                        peak = max(peak, process.memory_info().rss)
+                        cpu[process.pid] = sum(process.cpu_times()[:2])
+                with suppress(subprocess.TimeoutExpired):
+                    output, _ = driver.communicate(timeout=0.05)
+                    break
+        if driver.returncode:
+            sys.exit(f"This failed in {self.name}: {' '.join(command)}\n{log.read_text()[-2000:]}")
+        return Run(time.perf_counter() - started, sum(cpu.values()), peak, json.loads(output))
+
+    def tegva(self, *arguments: object, **variables: str) -> Run:
+        return self.python("-m", "tegva", *arguments, "--json", **variables)
+
+    def build(self, *options: object, name: str = "timed", verb: str = "build", **variables: str) -> Run:
+        """Into an empty folder. Options come later than the stress recipe and one worker, and replace them."""
+        shutil.rmtree(self.folder / name, ignore_errors=True)
+        defaults = {"--recipe": "stress", "--workers": 1}
+        added = [part for option, value in defaults.items() if option not in options for part in (option, value)]
+        return self.tegva(verb, self.folder / name, *added, *options, **variables)
+
+
+def versions(folder: Path) -> tuple[Version, Version]:
+    """The release, unpacked from this repository's history, and the working tree. They share the dependencies."""
+    if not (source := folder / "release-source").exists():
+        archive = folder / "release.zip"
+        subprocess.run(["git", "-C", REPOSITORY, "archive", "--output", archive, RELEASE], check=True)
+        shutil.unpack_archive(archive, source)
+    return Version("the release", source, folder / "release"), Version("this tegva", REPOSITORY, folder / "today")
