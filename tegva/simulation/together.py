@@ -51,11 +51,13 @@ def show_together(runs: Sequence[Simulation]) -> Shown:
     position.survey_together(positions)
     surveys, episodes = [each.survey() for each in positions], [each.episode for each in positions]
     addresses = [each.address for each in episodes]
+    owners, actions = np.nonzero([each["candidates"] for each in surveys])
     return Shown(
         seconds(np.array([each.step for each in episodes])),
         np.array([each.scenario.backup_available for each in episodes]),
         shown_items(addresses, [each["valid"] for each in surveys]),
-        *np.nonzero([each["candidates"] for each in surveys]),
+        owners,
+        actions,
         first_advised(addresses),
     )
 

@@ -113,7 +113,7 @@ def test_what_is_shown_together_is_what_each_view_holds():
             assert [shown.advised[mode][number] for mode in MODES] == [
                 [*view.playbook(mode), WAIT][0] for mode in MODES
             ]
-            run.submit(draws.choice(view.candidate_indices, 3 * number))
+            run.submit([name for name in draws.choice(view.candidates, 2 * number) if not name.startswith("monitor")])
     assert min(sizes) < SLOTS - 100 and max(sizes) > SLOTS + 100
 
 
