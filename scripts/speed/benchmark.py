@@ -23,7 +23,7 @@ from tegva.jit.lanes import CPU_FEATURES, WIDTH
 from tegva.kernel import fetch_kernel
 
 FRESH_SEED = 2_000_000
-BOOSTED_RULE = "gbm_belief_trained"
+HERE = Path(__file__).resolve().parent
 
 
 @dataclass
@@ -102,36 +102,24 @@ def kernel(bench: Bench) -> None:
 def environment(bench: Bench) -> None:
     def cost(version: Version) -> float:
         name, steps = ("v1", 1500) if version is bench.today else ("v0", 500)
-        report = version.python(Path(__file__).resolve().with_name("vector_steps.py"), name, steps).report
+        report = version.python(HERE / "vector_steps.py", name, steps).report
         return 1e3 * report["seconds"] / report["episodes"]
 
     print(f"  {1e3 / bench.compare('64 environments, v0 and then v1', 'ms an episode', cost):.0f} episodes a second")
 
 
 def play(bench: Bench) -> None:
-    """The command always plays its baselines too: two in the release, and four now."""
-    saved, baselines = bench.release.folder / "rules", {}
-    if not saved.exists():
+    if not (saved := bench.release.folder / "rules").exists():
         bench.release.tegva("evaluate", bench.stress_set(), "--save", saved)
 
-    def played(version: Version, *options: object) -> tuple[float, int]:
-        episodes = 1000 if version is bench.today else 200
-        run = version.tegva("play", "stress", "--episodes", episodes, *options)
-        return 1e3 * run.cpu / episodes, len(run.report["scores"])
+    def cost(rule: str, episodes: int, *load: Path) -> Callable[[Version], float]:
+        script = HERE / "played_policy.py"
+        return lambda version: 1e3 * version.python(script, rule, episodes, *load).report["seconds"] / episodes
 
-    def of_a_playbook(version: Version) -> float:
-        spent, policies = played(version, "--rule", "act_first")
-        baselines.setdefault(version, []).append(spent)
-        return spent / policies
-
-    def of_the_rule(version: Version) -> float:
-        return played(version, "--rule", BOOSTED_RULE, "--load", saved)[0] - statistics.median(baselines[version])
-
-    bench.today.tegva("play", "stress", "--episodes", 1, "--rule", BOOSTED_RULE, "--load", saved)
-    bench.compare("Play, for each baseline", "ms an episode", of_a_playbook)
-    before, now = (statistics.median(baselines[version]) for version in (bench.release, bench.today))
-    print(f"  all the baselines: {before:.1f} ms a seed in the release, {now:.1f} now. Ratio {before / now:.2f}")
-    bench.compare("Play, for a boosted rule", "ms an episode", of_the_rule)
+    bench.compare("Play with a playbook", "ms an episode", cost("act_first", 128))
+    bench.compare("Play with a boosted rule", "ms an episode", cost("gbm_belief_trained", 64, saved))
+    # The command plays its baselines too: two in the release, and four now.
+    bench.compare("The whole of tegva play", "s", lambda each: each.tegva("play", "stress", "--rule", "act_first").cpu)
 
 
 def evaluate(bench: Bench) -> None:
@@ -139,22 +127,31 @@ def evaluate(bench: Bench) -> None:
 
 
 def check(bench: Bench) -> None:
-    """With the default sample every one of these episodes is simulated again, which is the worst case."""
+    """Of three more episodes, so without start-up. The default sample simulates each again, which is the worst case."""
 
     def cost(version: Version) -> float:
-        built = version.build("--episodes", 4, "--set", "decisions.per_episode=200")
-        return version.tegva("check", version.folder / "timed").cpu / built.cpu
+        builds, checks = [], []
+        for episodes in (1, 4):
+            builds.append(version.build("--episodes", episodes, "--set", "decisions.per_episode=200").cpu)
+            checks.append(version.tegva("check", version.folder / "timed").cpu)
+        return (checks[1] - checks[0]) / (builds[1] - builds[0])
 
     bench.compare("Check with 200 decisions an episode", "times the build", cost)
 
 
 def compilation(bench: Bench) -> None:
+    later = []
+
     def cost(version: Version) -> float:
         with tempfile.TemporaryDirectory() as cache:
-            first, second = (version.build("--episodes", 1, TEGVA_CACHE=cache).cpu for _ in range(2))
-        return first - second
+            builds = [version.build("--episodes", 1, TEGVA_CACHE=cache).cpu for _ in range(2)]
+            if version is bench.today:
+                first, second = (version.tegva("play", "stress", "--episodes", 1, TEGVA_CACHE=cache) for _ in range(2))
+                later.append(first.cpu - second.cpu)
+        return builds[0] - builds[1]
 
-    bench.compare("First compilation", "s", cost)
+    bench.compare("Compilation in the first build", "s", cost)
+    print(f"  the first play then compiles for {statistics.median(later):.1f} s more")
 
 
 def workers(bench: Bench) -> None:

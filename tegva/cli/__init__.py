@@ -1,5 +1,6 @@
 """The `tegva` command. Each subcommand is a thin module that imports its library code when it runs."""
 
+import gc
 import sys
 
 from cyclopts import App
@@ -42,6 +43,8 @@ for _name, _summary in (COMMANDS | COMMAND_GROUPS).items():
 
 
 def main(arguments: list[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:  # the process is ours
+        arguments = sys.argv[1:]
+        gc.set_threshold(50_000)  # a full collection looks through all of numba, and seldom finds anything
     with clean_ending(AFTER_CTRL_C.get(arguments[0], "") if arguments else ""):
         app(arguments, exit_on_error=False, result_action="return_value")

@@ -98,7 +98,7 @@ class FlatVectorEnv(VectorEnv[np.ndarray, Any, np.ndarray]):
         if not np.iterable(seed):
             first = whole_number("seed", seed, 0, LARGEST_SEED)
             seed = range(first, first + self.num_envs)
-        if len(seed) != self.num_envs:
+        if len(seed := list(seed)) != self.num_envs:
             raise InputError(f"Give one seed, or one for each of the {self.num_envs} environments, not {len(seed)}.")
         return [None if each is None else whole_number("seed", each, 0, LARGEST_SEED) for each in seed]
 

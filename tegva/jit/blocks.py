@@ -7,14 +7,13 @@ from typing import Any, TypeAlias
 
 import numba
 import numpy as np
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import intrinsic, models, register_model
 
-from tegva.jit.lanes import INDEX, VECTORS, WIDTH, LanesType, value_of, vectors_of
+from tegva.jit.lanes import VECTORS, WIDTH, LanesType, value_of, vectors_of
 
 Block: TypeAlias = Any
 
@@ -171,18 +170,3 @@ def store(typing: Any, rows: Any, row: Any, value: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(rows, types.int64, value), emit
-
-
-@intrinsic
-def prefetch(typing: Any, rows: Any, row: Any) -> Any:
-    """Asks for a row to be brought into the nearest cache."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        start = builder.bitcast(_row_start(context, builder, rows, *arguments), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INDEX, INDEX, INDEX])
-        for_reading, keep_close, as_data = INDEX(0), INDEX(3), INDEX(1)
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [start, for_reading, keep_close, as_data])
-        return context.get_dummy_value()
-
-    return types.none(rows, types.int64), emit

@@ -6,6 +6,7 @@ Fast-math and fused multiply-adds stay off, so results are the same on every CPU
 import gc
 import hashlib
 import inspect
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -76,12 +77,12 @@ def compiling_once(module: str, part: str) -> Iterator[None]:
     A part that not everybody needs is compiled when it is first used.
     """
     marker = compiled_folder(module) / f"{part}.complete"
-    if marker.exists():
+    if marker.exists() or _is_read_only(marker.parent):
         yield
         return
-    outermost, collects = not getattr(_held, "lock", False), gc.isenabled()
+    outermost = not getattr(_held, "lock", False)
     with machine_lock("compile") if outermost else nullcontext():
-        _held.lock = True
+        _held.lock, collects = True, gc.isenabled()
         gc.disable()  # numba makes millions of objects, and keeps most of them
         try:
             yield
@@ -91,6 +92,11 @@ def compiling_once(module: str, part: str) -> Iterator[None]:
                 gc.enable()
         marker.parent.mkdir(parents=True, exist_ok=True)
         marker.touch()
+
+
+def _is_read_only(folder: Path) -> bool:
+    """As in a container's image. What such a cache lacks, each process compiles for itself."""
+    return folder.is_dir() and not os.access(folder, os.W_OK)
 
 
 def compiled_folder(module: str) -> Path:
@@ -144,3 +150,7 @@ class _CacheImpl(caching.CompileResultCacheImpl):
 
 class _Cache(caching.FunctionCache):
     _impl_class = _CacheImpl
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if not _is_read_only(Path(self.cache_path)):
+            super().save_overload(signature, result)

@@ -1,5 +1,6 @@
 """Packs an episode's decision points into batches, and collects their rollouts as table rows."""
 
+import threading
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -145,7 +146,9 @@ class Brancher:
             outcomes,
             checkpoints,
             self.usage,
-            _workspace(_round_up(len(rollouts), 512), _round_up(entries + SPARE_ENTRIES * growth, 64)),
+            _workspace(
+                threading.get_ident(), _round_up(len(rollouts), 512), _round_up(entries + SPARE_ENTRIES * growth, 64)
+            ),
         )
 
     def _process_tapes(self, branches: list[Branch]) -> np.ndarray:
@@ -185,7 +188,7 @@ def _list_rollouts(branches: list[Branch], snapshot_ids: list[int], share_lanes:
 
 
 @lru_cache(maxsize=2)
-def _workspace(rollouts: int, entries: int) -> Workspace:
+def _workspace(thread: int, rollouts: int, entries: int) -> Workspace:
     """Fresh memory is slow to touch, so it is kept. Only the part that a batch uses is ever touched."""
     return Workspace(
         blocks=allocate(LANES, rollouts // WIDTH),

@@ -32,7 +32,7 @@ class Cohort:
         for column in actions.T:
             given = places & (column != self._engine.action_count)
             rejected += given
-            if len(rows := np.flatnonzero(given & surveys["mask"][np.arange(len(column)), column])):
+            if len(rows := np.flatnonzero(given & ~surveys["over"] & surveys["mask"][np.arange(len(column)), column])):
                 orders = np.zeros(len(rows), ORDER)
                 orders["action"], orders["waits"] = column[rows], self._silences
                 for name in ("state", "cited_subjects", "cited_until"):

@@ -54,7 +54,8 @@ class Position:
         return not self.episode.over
 
     def submit(self, proposal: Proposal, *, waits: bool = False) -> bool:
-        accepted, self._survey = self.worlds.submit(proposal, waits=waits), None
+        self._survey = None
+        accepted = self.worlds.submit(proposal, waits=waits)
         self.submissions.append(Submission(self.episode.step, proposal.action, accepted))
         return accepted
 
@@ -62,9 +63,6 @@ class Position:
         if self._survey is None:
             self._survey = self.episode.survey()
         return self._survey
-
-    def forget_survey(self) -> None:
-        self._survey = None
 
     def described(self) -> Record:
         return self.survey()["wakeup"]
@@ -108,13 +106,20 @@ def sampled_together(engine: Engine, seeds: Sequence[int], **options: bool) -> l
     return list(map(Position, warmed_up(episodes)))
 
 
+def moving(positions: Sequence[Position]) -> list[Episode]:
+    """Their episodes, to be run. Their surveys go first, since Ctrl-C may come as the run returns."""
+    for position in positions:
+        position._survey = None
+    return [each.episode for each in positions]
+
+
 def advance_together(positions: Sequence[Position], until: int | None = None) -> None:
     """As `Position.advance`."""
     while positions:
-        episodes = [each.episode for each in positions]
+        episodes = moving(positions)
         found = run_together(episodes, [NEVER if until is None else until] * len(episodes), AtWakeup.STOP)
         for position, reasons in zip(positions, found, strict=True):
-            position.reasons, position._survey = reasons, None
+            position.reasons = reasons
             position.wakeup += reasons != 0
         positions = [
             each
@@ -133,11 +138,11 @@ def play_out(positions: Sequence[Position], playbooks: Sequence[str], departures
     """Each follows its playbook to the end. The twins are left behind, so nothing can be labelled afterwards."""
     if not positions:
         return
-    episodes, names = [each.episode for each in positions], sorted(set(playbooks))
+    episodes, names = moving(positions), sorted(set(playbooks))
     stretches = stretches_of(episodes, [NEVER] * len(episodes))
     stretches["rules"] = list(map(names.index, playbooks))
     run_stretches(episodes[0].engine.rules_under(names, departures), episodes, stretches, AtWakeup.FOLLOW_UP)
     for position, episode in zip(positions, episodes, strict=True):
         made = episode.submissions[len(position.submissions) :][["step", "action", "accepted"]]
         position.submissions += map(Submission._make, made.tolist())
-        position.reasons, position._survey = 0, None
+        position.reasons = 0

@@ -64,7 +64,7 @@ def show_together(runs: Sequence[Simulation]) -> Shown:
 
 def sleep_together(runs: Sequence[Simulation], steps: Sequence[int]) -> None:
     """Each to a step, or to its end. Wake-ups on the way are not counted, so these runs cannot be labelled."""
-    run_together([each.episode for each in _moving(runs)], steps, AtWakeup.PASS)
+    run_together(position.moving(_moving(runs)), steps, AtWakeup.PASS)
 
 
 def play_out(runs: Sequence[Simulation], playbook: str, departures: bytes | None = None) -> None:
@@ -88,5 +88,4 @@ def would_trip(runs: Sequence[Simulation]) -> list[bool]:
 def _moving(runs: Sequence[Simulation]) -> list[position.Position]:
     for run in runs:
         run._view = None
-        run._position.forget_survey()
     return [run._position for run in runs]

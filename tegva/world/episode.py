@@ -1,7 +1,7 @@
 """One episode, driven from Python a wake-up at a time."""
 
+import threading
 from collections.abc import Sequence
-from functools import cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -123,13 +123,13 @@ class Episode:
         if "_place" not in vars(self):
             self._place = PINNED.new_place()
             self.address: int = self._place.ctypes.data
+        state.recorder["surveyed"] = state.recorder["live"] = 0
         size = len(state.items)
         self._state = state._replace(live=np.empty(size, LIVE), cited_keys=np.empty(size, np.int64))
         pin(self.address, self._state)
         self.desk: Record = state.desk[0]
         self.defender: Record = self.desk["defender"]
         self.recorder: Record = state.recorder[0]
-        self.recorder["surveyed"] = self.recorder["live"] = 0
         self._defenders = state.desk["defender"]
         self._steps, self._trip_codes = self._defenders["step"], state.lane["meters"]["trip_code"]
 
@@ -204,11 +204,8 @@ class Episode:
         draws["attacker_returns"] = other.state.windows["returned"][int(self.desk["first_window"]) :]
         self.state = self.state._replace(window_draws=draws)
 
-    def next_wakeup(self, last_step: int = NEVER) -> int:
-        """Runs to the next wake-up and gives its reasons, or 0 at the episode's end or at `last_step`."""
-        return self.run_to(last_step, AtWakeup.STOP)
-
     def run_to(self, step: int, at_wakeup: AtWakeup = AtWakeup.PASS) -> int:
+        """Gives the reasons to wake, if it stops for them before the episode's end."""
         return run_together([self], [step], at_wakeup)[0]
 
     def survey(self) -> Record:
@@ -320,21 +317,23 @@ def _doubled(size: int, needed: int) -> int:
     return size
 
 
-@cache
-def _shared_block() -> np.ndarray:
-    """One serves every thread, since compiled code holds the GIL and leaves the block empty."""
-    return allocate(SHARED_BLOCK)
+class _OfThread(threading.local):
+    def __init__(self) -> None:
+        self.block = allocate(SHARED_BLOCK)  # a follow-up that prints lets other threads run meanwhile
+
+
+_thread = _OfThread()
 
 
 def run_stretches(rules: np.ndarray, episodes: Sequence[Episode], stretches: np.ndarray, at_wakeup: AtWakeup) -> None:
     """Runs STRETCH rows, one for each of the episodes, which have the same recipe."""
-    if stepping.run(_shared_block(), rules, stretches, int(at_wakeup)):
+    if stepping.run(_thread.block, rules, stretches, int(at_wakeup)):
         short = np.flatnonzero(stretches["reasons"] == NEEDS_ROOM)
         while len(short):
             for index in short.tolist():
                 episodes[index].make_room(len(ACTIONS) if at_wakeup == AtWakeup.FOLLOW_UP else 0)
             rows = stretches[short]
-            stepping.run(_shared_block(), rules, rows, int(at_wakeup))
+            stepping.run(_thread.block, rules, rows, int(at_wakeup))
             stretches[short] = rows
             short = short[rows["reasons"] == NEEDS_ROOM]
 

@@ -50,6 +50,14 @@ def test_it_gives_what_single_environments_give(options, steps):
     assert ended >= 10 and rejected > 100
 
 
+def test_an_episode_that_ends_before_its_first_wake_up_takes_no_action():
+    quiet = {"executor.tick": 6e5, "incidents.duration": 2}
+    ours, theirs = (gymnasium.make_vec(V1, 2, mode, overrides=quiet) for mode in (None, "sync"))
+    assert_same(ours.reset(seed=1), theirs.reset(seed=1))
+    assert_same(given := ours.step([0, 0]), theirs.step([0, 0]))
+    assert given[4]["rejected"].all()
+
+
 def test_copies_go_their_own_ways():
     envs = gymnasium.make_vec(V1, 3, overrides=SHORT)
     copy.deepcopy(envs).reset(seed=1)

@@ -1,4 +1,5 @@
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -149,3 +150,18 @@ def test_the_documented_policy_undoes_its_cut():
     ended = items[(items["finding"] == Status.SUCCEEDED) & (items["detail"] == Tool.SET_PRODUCTION)]
     assert np.count_nonzero(kinds_of(ended) == Kind.RECEIPT) == 2
     assert PRODUCTION_FRACTIONS[episode.defender["production_level"]] == 1
+
+
+@pytest.mark.long
+def test_threads_do_not_disturb_each_other_when_a_follow_up_prints(tmp_path, capfd):
+    (tmp_path / "loud.py").write_text("def loud(defender, plan):\n    print(defender.step)\n")
+    runs = [tegva.Simulation("stress", {"follow_up": f"{tmp_path}/loud.py:loud"}, seed=seed) for seed in range(4)]
+
+    def costs(run):
+        return [run.hidden.rollout(0, replicate).cost for replicate in range(5)], run.hidden.label()["y_J"].tolist()
+
+    for run in runs:
+        run.advance(7500)
+    runs = [run for run in runs if not run.over]
+    with ThreadPoolExecutor(len(runs)) as pool:
+        assert list(pool.map(costs, runs)) == list(map(costs, runs))

@@ -12,6 +12,7 @@ from tegva.vocabulary import ACTION_NAMES, ACTIONS, Kind, Status, Tool
 from tegva.world.episode import Proposal
 from tegva.world.items import kinds_of
 from tegva.world.memory import forget_expired
+from tegva.world.stepping import AtWakeup
 from tests.simulating import prepare, recording, simulate
 
 SEEDS = range(500000, 500006)
@@ -36,7 +37,11 @@ def plain_rollout(world, point, action, replicate, citation):
     silent_until = point.step + steps_covering(ACTIONS[action].argument) * (ACTIONS[action].tool == Tool.MONITOR)
     while not world.over and world.step < point.end_step:
         stop = silent_until if world.step < silent_until else point.end_step
-        if (world.next_wakeup(stop) or world.step == silent_until) and world.step >= silent_until and not world.over:
+        if (
+            (world.run_to(stop, AtWakeup.STOP) or world.step == silent_until)
+            and world.step >= silent_until
+            and not world.over
+        ):
             forget_expired_now(world)
             for proposal in world.plan(policy):
                 world.submit(proposal)

@@ -141,3 +141,18 @@ def test_the_survey_finds_the_candidates_and_the_citation_that_numpy_finds():
             cut_short += len(items) > 5
             run.submit(draws.choice(view.candidate_indices) if draws.random() < 0.3 else ())
     assert cut_short > 20
+
+
+def test_ctrl_c_at_the_end_of_a_run_leaves_the_view_true(monkeypatch):
+    run, plain = (Simulation("stress", seed=500001) for _ in range(2))
+    run.view()
+    plain.advance()
+
+    def interrupted(*arguments):
+        run_together(*arguments)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("tegva.simulation.position.run_together", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        run.advance()
+    assert (run.hidden.cost, run.view().text()) == (plain.hidden.cost, plain.view().text())

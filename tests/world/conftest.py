@@ -1,11 +1,13 @@
 import pytest
 
+from tegva.clock import NEVER
 from tegva.recipe import load_recipe
 from tegva.vocabulary import ACTION_NAMES, FIRST_MEASUREMENT, FIRST_MODULE, TARGETS, Cause
 from tegva.world.engine import policy_address
 from tegva.world.episode import Episode, Proposal, warmed_up
 from tegva.world.items import kinds_of
 from tegva.world.scenario import Scenario
+from tegva.world.stepping import AtWakeup
 from tests.simulating import prepare
 
 ONSET = 2405
@@ -18,6 +20,9 @@ class Stage(Episode):
 
     def do(self, name, citation=None, waits=False):
         return self.submit(Proposal(ACTION_NAMES.index(name), citation or self.standard_citation()), waits=waits)
+
+    def next_wakeup(self, last_step=NEVER):
+        return self.run_to(last_step, AtWakeup.STOP)
 
     def of_kind(self, kind):
         return self.items[kinds_of(self.items) == kind]
