@@ -15,7 +15,7 @@ from tegva.vocabulary import ACTIONS, MODES
 
 Outcome: TypeAlias = dict[str, Any]  # `measures` and `tools` by name, the `unusable` answers, and `asked_for_hidden`
 
-BEST_PLAYBOOK, SEER = "frugal", "seer"
+BEST_PLAYBOOK, SEER, IDLE = "frugal", "seer", "do_nothing"
 BASELINES = (*MODES, BEST_PLAYBOOK)
 
 
@@ -52,11 +52,12 @@ def scores_of(outcomes: dict[str, list[Outcome]], seeds: list[int]) -> dict[str,
         values = {key: each - (measures[minus][key] if minus else 0) for key, each in own.items()}
         return {key: plain_json(episode_mean(each, seeds)) for key, each in values.items()}
 
+    compared = [name for name in (*BASELINES, IDLE) if name in measures]
     start, goal = measures[BEST_PLAYBOOK]["cost"], measures[SEER]["cost"]
     return {
         "scores": {name: estimates(own) for name, own in measures.items()},
         "difference": {
-            name: {other: estimates(own, other) for other in BASELINES if other != name}
+            name: {other: estimates(own, other) for other in compared if other != name}
             for name, own in measures.items()
         },
         "gap_closed": {name: _gap_closed(start - own["cost"], start - goal) for name, own in measures.items()},

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tegva.environment.outcomes import BASELINES, BEST_PLAYBOOK, SEER
+from tegva.environment.outcomes import BASELINES, BEST_PLAYBOOK, IDLE, SEER
 from tegva.pipeline.progress import counted
 from tegva.statistics.bootstrap import Estimate
 from tegva.statistics.formatting import aligned, measure
@@ -24,7 +24,7 @@ def results_text(results: Mapping[str, Any]) -> str:
         [*_row(results, name, score, signed=False), _gap(results, name)] for name, score in results["scores"].items()
     ]
     tables = [_text(_title(results), header, rows)]
-    for other in BASELINES:
+    for other in (name for name in (*BASELINES, IDLE) if name in results["scores"]):
         differences = {name: minus[other] for name, minus in results["difference"].items() if other in minus}
         rows = [_row(results, name, score, signed=True) for name, score in differences.items()]
         tables.append(_text(f"Each minus {other}, paired by seed", HEADER, rows))

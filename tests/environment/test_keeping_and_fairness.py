@@ -37,6 +37,14 @@ def test_an_unusable_answer_is_doing_nothing_and_is_reported():
         play("stress", policies=policies, strict=True, **QUICK)
 
 
+def test_policies_are_paired_with_doing_nothing_if_that_plays():
+    results = play("stress", **QUICK | {"rules": ["do_nothing"]})
+    costs = {name: np.mean(each) for name, each in results["episode_costs"].items()}
+    difference = results["difference"]["act_first"]["do_nothing"]["cost"]["mean"]
+    assert difference == pytest.approx(costs["act_first"] - costs["do_nothing"])
+    assert "Each minus do_nothing" in results_text(results)
+
+
 def test_only_a_policy_that_asks_for_hidden_state_is_marked():
     def fair(observation, env):
         return env.unwrapped.playbook() if env.action_masks().any() and not hasattr(env, "cause") else "nothing"
