@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from tegva.plant.disturbances import ANY_STICKING as ANY_STICKING
     from tegva.plant.limits import TRIP_READINGS as TRIP_READINGS
     from tegva.simulation.building import raw_tables as raw_tables
-    from tegva.simulation.building import replay_with_other_future as replay_with_other_future
+    from tegva.simulation.building import replays_with_other_futures as replays_with_other_futures
     from tegva.simulation.live import Simulation as Simulation
     from tegva.simulation.warming import warm_up as warm_up
 
@@ -19,7 +19,7 @@ _PLACES = {
     "model_agreement": "tegva.plant.agreement",
     "Simulation": "tegva.simulation.live",
     "raw_tables": "tegva.simulation.building",
-    "replay_with_other_future": "tegva.simulation.building",
+    "replays_with_other_futures": "tegva.simulation.building",
     "warm_up": "tegva.simulation.warming",
 }
 __getattr__, __dir__ = lazy_names(__name__, _PLACES)

@@ -1,6 +1,6 @@
 """What the pipeline calls: seeds in, raw tables out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -62,19 +62,20 @@ def _played(settings: Settings, engine: Engine, seed: int) -> Recording:
     return first
 
 
-def replay_with_other_future(settings: Settings, seed: int, step: int) -> np.ndarray:
-    """An episode's log, as ITEMS rows, with everything after one decision changed.
+def replays_with_other_futures(settings: Settings, seed: int) -> Iterator[tuple[int, np.ndarray]]:
+    """For each decision of an episode: its step, and the log, as ITEMS rows, with everything after it changed.
 
     That is: noise, telemetry, the durations of new and of running tools, and what the defender submits.
     """
-    recording = Recording(Position.sampled(start_engine(settings), seed), own_behaviour(settings, seed)).play(step)
-    episode, point = recording.episode, recording.points[-1]
-    episode.reseed(point.wakeup, settings.recipe.replicates)
-    agenda = episode.state.agenda[: episode.desk["agenda_size"]]
-    running = agenda["phase"] == Phase.COMPLETE
-    agenda["step"][running] += 5
-    agenda["due"][running] += 9.0
-    for action in np.random.default_rng([seed, step]).choice(point.candidates, 2).tolist():
-        episode.submit(Proposal(action, point.snapshots[0].citation))
-    episode.run_to(step + steps_covering(POOL_SECONDS_AFTER))
-    return concatenate([episode.items], episode.items.dtype)
+    recording = Recording(Position.sampled(start_engine(settings), seed), own_behaviour(settings, seed))
+    for point in recording.pauses():
+        episode = recording.episode.copy()
+        episode.reseed(point.wakeup, settings.recipe.replicates)
+        agenda = episode.state.agenda[: episode.desk["agenda_size"]]
+        running = agenda["phase"] == Phase.COMPLETE
+        agenda["step"][running] += 5
+        agenda["due"][running] += 9.0
+        for action in np.random.default_rng([seed, point.step]).choice(point.candidates, 2).tolist():
+            episode.submit(Proposal(action, point.snapshots[0].citation))
+        episode.run_to(point.step + steps_covering(POOL_SECONDS_AFTER))
+        yield point.step, episode.items

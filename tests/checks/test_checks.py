@@ -294,10 +294,22 @@ def test_replay_finds_a_summary_that_knows_the_future(build):
 
 
 def test_a_replay_that_changes_nothing_proves_nothing(clean, monkeypatch):
-    items = read_part(clean)["items"]
-    monkeypatch.setattr(simulation, "replay_with_other_future", lambda _, seed, *rest: items[items["seed"] == seed])
+    tables = read_part(clean)
+
+    def unchanged(_, seed):
+        items, decisions = (tables[name][tables[name]["seed"] == seed] for name in ("items", "decisions"))
+        return ((step, items) for step in decisions["step"])
+
+    monkeypatch.setattr(simulation, "replays_with_other_futures", unchanged)
     (failure,) = outcomes(clean, sample=2)["replay"].failures
     assert "same future" in failure.problem
+
+
+def test_a_decision_that_the_replay_never_reaches(clean, monkeypatch):
+    replays = simulation.replays_with_other_futures
+    monkeypatch.setattr(simulation, "replays_with_other_futures", lambda *given: iter(list(replays(*given))[1:]))
+    (failure,) = outcomes(clean, sample=1)["replay"].failures
+    assert (failure.decision, failure.problem) == (0, "the replayed episode has no decision there")
 
 
 def test_wrong_rollouts_fail_reproduction_and_the_audit_on_the_kernel(build, kernel_path):

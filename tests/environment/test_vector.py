@@ -51,7 +51,7 @@ def test_it_gives_what_single_environments_give(options, steps):
 
 
 def test_an_episode_that_ends_before_its_first_wake_up_takes_no_action():
-    quiet = {"executor.tick": 6e5, "incidents.duration": 2}
+    quiet = {"executor.tick": 6e5, "incidents.duration": 60, "incidents.onset": [2, 4]}
     ours, theirs = (gymnasium.make_vec(V1, 2, mode, overrides=quiet) for mode in (None, "sync"))
     assert_same(ours.reset(seed=1), theirs.reset(seed=1))
     assert_same(given := ours.step([0, 0]), theirs.step([0, 0]))

@@ -87,8 +87,7 @@ class Resimulation:
         first = int(np.searchsorted(self.stored.row_seeds[split], seed))
         rows = range(len(self.stored.row_seeds[split]))[first : first + len(raw["decisions"])]
         arrays = self.stored.arrays(split, EVIDENCE_ARRAYS, rows)
-        for row in range(len(rows)):
-            self._replay(raw["decisions"], row, {name: values[row] for name, values in arrays.items()})
+        self._replay(seed, raw["decisions"], arrays)
         again = self._simulate(seed, self.own_kernel)
         self._reproduce(raw, again, arrays)
         if self.kernel and self.has_rollouts and _has_sticking_valve(raw["episodes"]):
@@ -105,13 +104,24 @@ class Resimulation:
     def _simulate(self, seed: int, kernel: Kernel | None) -> Tables:
         return simulation.raw_tables(replace(self.settings, kernel=kernel), [seed])
 
-    def _replay(self, decisions: np.ndarray, row: int, slots: Arrays) -> None:
-        seed, step = decisions[["seed", "step"]][row].tolist()
-        log = simulation.replay_with_other_future(self.settings, seed, step)
+    def _replay(self, seed: int, decisions: np.ndarray, arrays: Arrays) -> None:
+        """The episode is played once, and each of its decisions branches off."""
+        steps = decisions["step"][: len(arrays["present"])]
+        self.findings.count("replay", len(steps))
+        waiting, replays = np.ones(len(steps), bool), simulation.replays_with_other_futures(self.settings, seed)
+        while waiting.any() and (replay := next(replays, None)):
+            step, log = replay
+            for row in np.flatnonzero(steps == step).tolist():
+                self._compare(decisions, row, {name: values[row] for name, values in arrays.items()}, log)
+                waiting[row] = False
+        for row in np.flatnonzero(waiting).tolist():
+            self.findings.fail("replay", at_decision(decisions, row, "the replayed episode has no decision there"))
+
+    def _compare(self, decisions: np.ndarray, row: int, slots: Arrays, log: np.ndarray) -> None:
+        step = int(decisions["step"][row])
         replayed = _fingerprints(_as_slots(log[known_at(log, step)]))
         valid = is_valid(slots, seconds(step))
         shown = _fingerprints({name: values[valid] for name, values in slots.items()})
-        self.findings.count("replay", 1)
         for item in sorted(
             shown.keys() if valid.all() else shown.keys() | replayed.keys()
         ):  # a full row leaves some out
@@ -121,7 +131,7 @@ class Resimulation:
                 )
                 self.findings.fail("replay", at_decision(decisions, row, f"with another future it {problem}", item))
         later = slots["present"] & (slots["kind"] == Kind.WINDOW_SUMMARY) & (slots["event_start"] >= seconds(step))
-        if later.any():
+        if later.any() and True not in self.futures_changed:  # one changed future settles it
             payloads = {payload.tobytes() for payload in log["payload"]}
             self.futures_changed.add(any(payload.tobytes() not in payloads for payload in slots["payload"][later]))
 
