@@ -174,6 +174,8 @@ def _best_move(rules: np.ndarray, defender: Record, plan: Record, suspects: int,
     for index in range(len(rules)):
         tools |= 1 << rules[index].tool
     for move in range(OWN):
+        if move < TRIM and not (WORTH_ADDING[move] and has(tools, ACTION_TOOL[move])):  # as most are
+            continue
         action = _action_of(defender, plan, move, suspects)
         if action >= 0 and has(tools, ACTION_TOOL[action]):
             _note_move(defender, plan, action, suspects, facts.named)
