@@ -14,11 +14,16 @@ def foresee(runs: list[Simulation]) -> None:
     while busy:
         advance_together(busy)
         busy = [run for run in busy if not run.over]
-        begun = {run: remedy for run in busy if (remedy := _cure(run))}
+        begun = {run: remedy for run in busy if (remedy := begin_cure(run))}
         for (run, remedy), trips in zip(begun.items(), would_trip(list(begun)), strict=True):
-            run.submit([remedy] * (run.recipe.executor.rate_limit - 1) * trips)  # the quickest counts
+            if trips:
+                hurry(run, remedy)
         busy = [run for run in busy if not (is_at_rest(run) and _has_ended(run.hidden.incident))]
     sleep_together(runs, [NEVER] * len(runs))
+
+
+def hurry(run: Simulation, remedy: str) -> None:
+    run.submit([remedy] * (run.recipe.executor.rate_limit - 1))  # the quickest counts
 
 
 def _link_of(incident: Incident) -> str | None:
@@ -29,7 +34,7 @@ def _has_ended(incident: Incident) -> bool:
     return (incident.repaired_step if incident.attack == "none" else incident.secured_step) is not None
 
 
-def _cure(run: Simulation) -> str | None:
+def begin_cure(run: Simulation) -> str | None:
     """It bridges a broken link with the backup, and leaves that afterwards. An attacker is thrown out, and no more.
 
     Gives the remedy, if that has just been accepted.
