@@ -17,6 +17,7 @@ NODE = np.dtype(
         ("value", "<f8"),  # the threshold, at or below which a row goes left; in a leaf, its term of the prediction
     ]
 )
+TREES = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,8 @@ class Forest:
         nodes, roots = self.nodes, self.roots
         if nodes.dtype != NODE or roots.dtype != np.int64 or nodes.ndim != 1 or roots.ndim != 1:
             return False
+        if len(roots) > TREES or not np.isfinite(self.baseline):  # memory grows with the square of the trees
+            return False
         limits = np.append(roots, len(nodes))
         if limits[0] != 0 or np.any(limits[1:] <= limits[:-1]):
             return False
@@ -49,5 +52,6 @@ class Forest:
             np.all((left == np.flatnonzero(is_fork) + 1) & (left < right) & (right < limits[tree[is_fork] + 1]))
             and np.all((missing == left) | (missing == right))
             and np.all((forks["column"] < columns) & ~np.isnan(forks["value"]))
+            and np.all(np.isfinite(nodes["value"][~is_fork]))
             and np.all(np.bincount(tree[~is_fork]) <= MOST_LEAVES)
         )

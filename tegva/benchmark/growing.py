@@ -14,11 +14,9 @@ import numpy as np
 
 from tegva.benchmark.binning import MOST_BINS, Binned, binned
 from tegva.benchmark.features import Features
-from tegva.benchmark.forest import NODE, Forest
+from tegva.benchmark.forest import NODE, TREES, Forest
 from tegva.benchmark.histograms import FEWEST_ROWS, GRADIENT, WORD, best_split, fill_histogram, leaf_value, part_rows
 from tegva.benchmark.leaf_sets import MOST_LEAVES
-
-TREES = 300
 
 
 class Split(NamedTuple):
@@ -46,6 +44,8 @@ class Node:
 def fit_forest(features: Features, targets: np.ndarray, learning_rate: float, leaves: int) -> Forest:
     if not 2 <= leaves <= MOST_LEAVES:
         raise ValueError(f"A tree has 2 to {MOST_LEAVES} leaves, not {leaves}.")
+    if not np.isfinite(targets).all():
+        raise ValueError("A cost to learn is not a finite number.")
     data, targets = binned(features), targets.astype(float)
     baseline = float(targets.mean())
     predicted = np.full(len(targets), baseline)

@@ -188,7 +188,7 @@ def _read_alert(facts: Record, payload: np.ndarray, channel: int, age: float, sc
         facts.since_first_alert = age
     if not age >= facts.since_latest_alert:
         facts.since_latest_alert = age
-    if not score <= facts.alert_score[group]:
+    if not (np.isnan(score) or score <= facts.alert_score[group]):
         facts.alert_score[group] = score
     facts.stale_share[group] += stale > 0 and facts.measurement_stale_alerts[channel] == 0
     facts.stale_alerts[group] += stale

@@ -67,11 +67,9 @@ def play(
     """
     from tegva.environment import scoring, tables
     from tegva.recipe import parse_overrides
-    from tegva.recipe.loading import refuse_unused
     from tegva.tabular import check_table_file
 
     check_table_file(table)
-    refuse_unused(overrides := parse_overrides(assignments), "play")
     with redirect_stdout(sys.stderr):  # what a user's code prints must not spoil the JSON
         results = scoring.play(
             source,
@@ -82,7 +80,7 @@ def play(
             policies=_own_models(policy, ()),
             episodes=episodes,
             first_seed=first_seed,
-            overrides=overrides,
+            overrides=parse_overrides(assignments),
             hand_over=hand_over,
             kernel=kernel,
             workers=workers,

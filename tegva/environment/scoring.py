@@ -26,7 +26,7 @@ from tegva.errors import InputError
 from tegva.kernel import Kernel
 from tegva.learning.policy import LearnedPolicy, load_policy, policy_file
 from tegva.recipe import Recipe, load_recipe, names
-from tegva.recipe.loading import NAMED_RECIPES, RecipeSource
+from tegva.recipe.loading import NAMED_RECIPES, RecipeSource, refuse_unused
 from tegva.simulation.moves import whole_number
 from tegva.simulation.settings import File, without_own_follow_up
 from tegva.simulation.together import start_together
@@ -89,6 +89,10 @@ def play(
     _require_unseen(field, seeds)
     contestants: list[tuple[str, Contestant]] = [(name, partial(_side_by_side, player)) for name, player, _ in field]
     notices = [TOO_FEW] * (len(seeds) < FEWEST_EPISODES)
+    try:
+        refuse_unused(overrides, "play")
+    except InputError as error:  # a build's overrides may be given as they are
+        notices.append(str(error))
     if models or scaler is not None:
         scaling = scaling_of(data, scaler, models or ())
         notices.append(scaling.notice(models or ()))

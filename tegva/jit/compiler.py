@@ -10,7 +10,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -20,6 +20,7 @@ from numba.core import caching
 from numba.core.registry import cpu_target
 
 from tegva.cache import cache_folder, machine_lock
+from tegva.errors import InputError
 from tegva.jit.lanes import WIDTH
 from tegva.jit.pipelines import EntryCompiler, Helper, HelperCompiler
 
@@ -63,7 +64,8 @@ def expanded(function: Callable[..., Any]) -> Any:
 def entry_point(function: Callable[..., Any], **options: Any) -> Any:
     """A function that Python calls. It is compiled on first use and kept in the machine's cache."""
     dispatcher = numba.njit(**{**_OPTIONS, **options}, pipeline_class=EntryCompiler)(function)
-    dispatcher._cache = _Cache(function)
+    with suppress(InputError):  # scoring needs no cache. The simulator says what is wrong with it
+        dispatcher._cache = _Cache(function)
     return dispatcher
 
 
@@ -153,4 +155,5 @@ class _Cache(caching.FunctionCache):
 
     def save_overload(self, signature: Any, result: Any) -> None:
         if not _is_read_only(Path(self.cache_path)):
-            super().save_overload(signature, result)
+            with suppress(OSError, InputError), machine_lock("index"):  # numba reads, extends and rewrites its index
+                super().save_overload(signature, result)

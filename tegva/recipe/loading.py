@@ -77,7 +77,7 @@ def refuse_unused(overrides: Mapping[str, Any] | None, command: str, unused: Ite
     for key in keys_set_by(overrides or {}, load_recipe().model_dump()):
         if key in advice:
             raise InputError(
-                f"{key} would be lost, since `tegva {command}` does not take it from the recipe. {advice[key]}."
+                f"{key} has no effect, since `tegva {command}` does not take it from the recipe. {advice[key]}."
             )
 
 

@@ -124,3 +124,12 @@ def test_a_trees_leaves_must_fit_in_a_word(leaves):
     assert forest.is_sound(1) == (leaves == 64)
     if leaves == 64:
         assert forest.predict(Features.plain(np.arange(64.0)[:, None])).tolist() == list(range(64))
+
+
+def test_too_many_trees_and_costs_that_are_no_numbers_are_refused():
+    stumps = np.array([(-1, 0, 0, 0, 1.0)] * (growing.TREES + 1), NODE)
+    assert Forest(stumps[1:], np.arange(growing.TREES), 0.0).is_sound(1)
+    assert not Forest(stumps, np.arange(growing.TREES + 1), 0.0).is_sound(1)
+    assert not Forest(stumps[:1], np.arange(1), np.nan).is_sound(1)
+    with pytest.raises(ValueError, match="finite"):
+        fit_forest(Features.plain(np.zeros((2, 1))), np.array([1.0, np.nan]), 0.1, 15)

@@ -165,3 +165,8 @@ def test_maskable_ppo_trains_from_the_example(monkeypatch, capsys):
     assert model.num_timesteps >= 2048 and model._n_updates > 0
     assert all(weights.isfinite().all() for weights in model.policy.parameters())
     assert "ppo" in capsys.readouterr().out
+
+
+def test_a_builds_own_seed_keys_are_passed_over_with_a_notice():
+    results = benchmark.play("stress", rules="act_first", episodes=1, overrides={"episodes": 5})
+    assert results["episodes"] == 1 and any("Use --episodes" in notice for notice in results["notices"])

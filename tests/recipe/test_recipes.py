@@ -150,10 +150,10 @@ def test_a_sweep_may_set_an_attack_tool_if_one_cell_has_attacks(tmp_path):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("play stress --set episodes=5", "Use --episodes"),
+        ("learn out --set episodes=5", "Use --episodes"),
         ("learn out --set First-Seed=5", "Use --first-seed"),
-        ("learn out --set behaviour.frugal=2", "behaviour would be lost"),
-        ("learn out --set decisions.per_episode=3", "decisions.per_episode would be lost"),
+        ("learn out --set behaviour.frugal=2", "behaviour has no effect"),
+        ("learn out --set decisions.per_episode=3", "decisions.per_episode has no effect"),
     ],
 )
 def test_a_command_refuses_a_key_that_it_would_pass_over(command, message, tmp_path, monkeypatch, capsys):
