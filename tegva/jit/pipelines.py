@@ -7,11 +7,14 @@ up. Here a helper stops at LLVM's intermediate form, and an entry point is optim
 from types import SimpleNamespace
 from typing import Any
 
-from llvmlite.binding import Linkage
+from llvmlite.binding import Linkage, parse_assembly
 from numba import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
+
+from tegva.jit.constants import with_table_of_constants
+from tegva.jit.lanes import CPU_FEATURES, WIDTH
 
 
 class _Library(JITCodeLibrary):
@@ -22,6 +25,10 @@ class _Library(JITCodeLibrary):
         """What should run in vectors is written in them, so LLVM need not look for more."""
         passes, builder = self._codegen._module_pass_manager(opt=2, loop_vectorize=False, slp_vectorize=False)
         passes.run(self._final_module, builder)
+        if WIDTH == 4 and "+avx2" in CPU_FEATURES:  # the one kind of CPU on which it is known to gain
+            name, text = self._final_module.name, with_table_of_constants(str(self._final_module), WIDTH)
+            self._final_module = parse_assembly(text)
+            self._final_module.name = name
 
 
 class _Unfinished(_Library):

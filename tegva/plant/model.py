@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tegva.jit import Record, entry_point, inlined
-from tegva.jit.blocks import simd
+from tegva.jit.blocks import simd, store
 from tegva.jit.lanes import Lanes, Pack
 from tegva.jit.packs import entries, join, reciprocals, total
 from tegva.plant import mixtures, seam, units
@@ -19,7 +19,7 @@ from tegva.plant.mixtures import (
     enthalpy,
     enthalpy_curve,
 )
-from tegva.plant.seam import Condition, Valve, single, singles
+from tegva.plant.seam import Channel, Condition, Valve, single, singles
 
 REACTOR_VOLUME, SEPARATOR_VOLUME, HEADER_VOLUME = 1300.0, 3500.0, 5000.0
 REACTOR_WATER_HOLDUP, CONDENSER_WATER_HOLDUP = 7060.0, 11138.0
@@ -37,6 +37,7 @@ KG_PER_LB = single(0.454)
 KSCM_PER_MOLE = single(0.359) / FT3_PER_M3
 KG_PER_MOLE_OF_D_FEED = (TRACE * MOLAR_MASS[mixtures.B] + PURITY * MOLAR_MASS[mixtures.D]) * KG_PER_LB
 KG_PER_MOLE_OF_E_FEED = (PURITY * MOLAR_MASS[mixtures.E] + TRACE * MOLAR_MASS[mixtures.F]) * KG_PER_LB
+FEED_UNITS = (KSCM_PER_MOLE, KG_PER_MOLE_OF_D_FEED, KG_PER_MOLE_OF_E_FEED, KSCM_PER_MOLE)
 KPA_PER_MMHG = single(101.325) / ATMOSPHERE
 STEAM_KG_PER_MMBTU, KW_PER_MMBTU = 1040.0 * KG_PER_LB, 293.07
 A_TO_F = tuple(range(6))
@@ -101,6 +102,7 @@ def evaluate(block: Record) -> None:
     """Fills a PROCESS record's rates, readings and trip code.
 
     A flow `per_mmhg` or `per_mole` is multiplied by its source's partial pressures or holdups to give each species.
+    Each result is written as soon as it is known, which frees its registers.
     """
     process = simd(block)
     temperatures = vessel_temperatures(process.states, process.temperatures)
@@ -109,6 +111,7 @@ def evaluate(block: Record) -> None:
     reactor_moles, separator_moles = states[seam.REACTOR_MOLES], states[seam.SEPARATOR_MOLES]
     stripper_moles, header_moles = states[seam.STRIPPER_MOLES], states[seam.HEADER_MOLES]
     reactor_water, condenser_water = states[seam.REACTOR_WATER_OUT], states[seam.CONDENSER_WATER_OUT]
+    rates, readings = block.rates, block.readings
 
     # What is in each vessel.
     reactor_temperature, separator_temperature, stripper_temperature, header_temperature = entries(temperatures)
@@ -117,23 +120,48 @@ def evaluate(block: Record) -> None:
     per_reactor_mole, per_separator_mole, per_stripper_mole, per_header_mole, per_header_pound = entries(
         reciprocals(join(liquids, header_total, total(header_moles * MOLAR_MASS)))
     )
-    reactor = units.two_phase_vessel(reactor_moles, per_reactor_mole, reactor_temperature, REACTOR_VOLUME)
-    separator = units.two_phase_vessel(separator_moles, per_separator_mole, separator_temperature, SEPARATOR_VOLUME)
-    stripper_volume = mixtures.liquid_volume(stripper_moles[CONDENSABLES], stripper_temperature)
-    stripper_volume = stripper_volume + total(stripper_moles[GASES] * mixtures.GAS_MOLAR_MASS)
+    store(readings, Channel.REACTOR_TEMPERATURE, reactor_temperature)
+    store(readings, Channel.SEPARATOR_TEMPERATURE, separator_temperature)
+    store(readings, Channel.STRIPPER_TEMPERATURE, stripper_temperature)
+    store(readings, Channel.REACTOR_WATER_OUT, join(reactor_water, condenser_water))
+    store(readings, Channel.REACTOR_FEED_A, header_moles[A_TO_F] * (100.0 * per_header_mole))
+    store(readings, Channel.PRODUCT_D, stripper_moles[CONDENSABLES] * (100.0 * per_stripper_mole))
     header_mole_kelvins = header_total * (header_temperature + ZERO_CELSIUS)
     header_pressure = header_mole_kelvins * (GAS_CONSTANT / HEADER_VOLUME)
 
     # The stripper: the A and C feed rises through the separator's liquid.
-    feeds = fresh_feeds(valves, conditions)
     underflow_per_mole = valves[Valve.SEPARATOR_UNDERFLOW] * (SEPARATOR_UNDERFLOW_RANGE / 100) * per_separator_mole
-    underflow = underflow_per_mole * separator_moles[CONDENSABLES]
     underflow_heat = underflow_per_mole * states[seam.SEPARATOR_ENERGY]
+    feeds = fresh_feeds(valves, conditions)
+    store(readings, Channel.FEED_A, join(feeds.a, feeds.d, feeds.e, feeds.ac) * FEED_UNITS)
+    underflow = underflow_per_mole * separator_moles[CONDENSABLES]
     shares = units.stripped_shares(feeds.ac, underflow_per_mole * liquids[1], stripper_temperature)
     overhead = join(feeds.to_stripper * units.GAS_STRIPPED, underflow * shares)
     overhead_heat = enthalpy(enthalpy_curve(overhead, mixtures.VAPOUR), stripper_temperature)
     product_per_mole = valves[Valve.STRIPPER_UNDERFLOW] * (STRIPPER_UNDERFLOW_RANGE / 100) * per_stripper_mole
     steam = units.steam_duty(valves[Valve.STRIPPER_STEAM], conditions[Condition.STEAM_GAIN], stripper_temperature)
+    store(readings, Channel.STEAM, steam * STEAM_KG_PER_MMBTU)
+    moles = join(feeds.to_stripper, underflow) - overhead - product_per_mole * stripper_moles
+    heat = feeds.heat_to_stripper + underflow_heat - overhead_heat - product_per_mole * states[seam.STRIPPER_ENERGY]
+    store(rates, seam.STRIPPER_MOLES[0], join(moles, heat + steam))
+
+    # The reactor and the separator, with their levels and pressures.
+    reactor = units.two_phase_vessel(reactor_moles, per_reactor_mole, reactor_temperature, REACTOR_VOLUME)
+    separator = units.two_phase_vessel(separator_moles, per_separator_mole, separator_temperature, SEPARATOR_VOLUME)
+    made, reaction_heat = units.react(reactor, conditions[Condition.G_KINETICS], conditions[Condition.H_KINETICS])
+    stripper_volume = mixtures.liquid_volume(stripper_moles[CONDENSABLES], stripper_temperature)
+    stripper_volume = stripper_volume + total(stripper_moles[GASES] * mixtures.GAS_MOLAR_MASS)
+    volumes = join(reactor.liquid_volume, separator.liquid_volume, stripper_volume)
+    reactor_level, separator_level, stripper_level = entries((volumes - EMPTY_LEVEL_FT3) * LEVEL_PERCENT_PER_FT3)
+    reactor_kpa, separator_kpa, header_kpa = entries(
+        (join(reactor.pressure, separator.pressure, header_pressure) - ATMOSPHERE) * KPA_PER_MMHG
+    )
+    process.trip_code = interlocks(reactor_kpa, reactor_temperature, volumes)
+    underflow_m3 = underflow_per_mole * separator.liquid_volume * (1 / FT3_PER_M3)
+    product_m3 = product_per_mole * stripper_volume * (1 / FT3_PER_M3)
+    store(readings, Channel.REACTOR_PRESSURE, join(reactor_kpa, reactor_level))
+    store(readings, Channel.SEPARATOR_LEVEL, join(separator_level, separator_kpa, underflow_m3))
+    store(readings, Channel.STRIPPER_LEVEL, join(stripper_level, header_kpa, product_m3))
 
     # The gas loop: header, reactor, condenser and separator, then the purge or the compressor.
     per_reactor_mass, per_separator_mass, per_separator_mmhg = entries(
@@ -142,11 +170,9 @@ def evaluate(block: Record) -> None:
     inlet_per_mole = (
         units.root_of_drop(header_pressure, reactor.pressure) * REACTOR_INLET_COEFFICIENT * per_header_pound
     )
-    inlet = inlet_per_mole * header_moles
     inlet_heat = inlet_per_mole * (states[seam.HEADER_ENERGY] + GAS_CONSTANT_AS_HEAT * header_mole_kelvins)
     opening = REACTOR_OUTLET_COEFFICIENT * (1.0 - 0.25 * conditions[Condition.REACTOR_OUTLET_BLOCKAGE])
     outlet_per_mmhg = units.root_of_drop(reactor.pressure, separator.pressure) * opening * per_reactor_mass
-    outlet = outlet_per_mmhg * reactor.partial_pressures
     outlet_heat = outlet_per_mmhg * reactor.molar_enthalpy_times_pressure
     purge_mass = valves[Valve.PURGE] * PURGE_COEFFICIENT * units.root_of_drop(separator.pressure, ATMOSPHERE)
     recycle_mass, work = units.compress(
@@ -154,8 +180,13 @@ def evaluate(block: Record) -> None:
     )
     purge_per_mmhg, recycle_per_mmhg, work = entries(join(purge_mass, recycle_mass, work) * per_separator_mass)
     vapour_per_mmhg = purge_per_mmhg + recycle_per_mmhg
+    store(readings, Channel.RECYCLE, recycle_per_mmhg * separator.pressure * KSCM_PER_MOLE)
+    store(readings, Channel.REACTOR_FEED, inlet_per_mole * header_total * KSCM_PER_MOLE)
+    store(readings, Channel.PURGE, purge_per_mmhg * separator.pressure * KSCM_PER_MOLE)
+    store(readings, Channel.COMPRESSOR_WORK, work * KW_PER_MMBTU)
+    store(readings, Channel.PURGE_A, separator.partial_pressures * (100.0 * per_separator_mmhg))
 
-    made, reaction_heat = units.react(reactor, conditions[Condition.G_KINETICS], conditions[Condition.H_KINETICS])
+    # The two coolers.
     cooling = units.reactor_duty(reactor, reactor_water, valves[Valve.AGITATOR], conditions[Condition.REACTOR_FOULING])
     condensing = units.condenser_duty(
         outlet_per_mmhg * reactor.pressure,
@@ -165,63 +196,20 @@ def evaluate(block: Record) -> None:
     )
     reactor_gpm = valves[Valve.REACTOR_WATER] * conditions[Condition.REACTOR_WATER_RANGE] * 0.01
     condenser_gpm = valves[Valve.CONDENSER_WATER] * conditions[Condition.CONDENSER_WATER_RANGE] * 0.01
+    reactor_warming = units.water_warming(
+        reactor_gpm, conditions[Condition.REACTOR_WATER_IN], reactor_water, cooling, REACTOR_WATER_HOLDUP
+    )
+    condenser_warming = units.water_warming(
+        condenser_gpm, conditions[Condition.CONDENSER_WATER_IN], condenser_water, condensing, CONDENSER_WATER_HOLDUP
+    )
+    store(rates, seam.REACTOR_WATER_OUT, join(reactor_warming, condenser_warming))
 
-    # Moles and energy of the reactor, separator, stripper and header; then the two coolers.
-    process.rates = join(
-        inlet - outlet + made,
-        inlet_heat - outlet_heat + reaction_heat + cooling,
-        outlet - vapour_per_mmhg * separator.partial_pressures - join(0.0, 0.0, 0.0, underflow),
-        outlet_heat - vapour_per_mmhg * separator.molar_enthalpy_times_pressure - work - underflow_heat + condensing,
-        join(feeds.to_stripper, underflow) - overhead - product_per_mole * stripper_moles,
-        feeds.heat_to_stripper
-        + underflow_heat
-        - overhead_heat
-        - product_per_mole * states[seam.STRIPPER_ENERGY]
-        + steam,
-        feeds.to_header + overhead + recycle_per_mmhg * separator.partial_pressures - inlet,
-        feeds.heat_to_header
-        + overhead_heat
-        + recycle_per_mmhg * separator.molar_enthalpy_times_pressure
-        + work
-        - inlet_heat,
-        units.water_warming(
-            reactor_gpm, conditions[Condition.REACTOR_WATER_IN], reactor_water, cooling, REACTOR_WATER_HOLDUP
-        ),
-        units.water_warming(
-            condenser_gpm, conditions[Condition.CONDENSER_WATER_IN], condenser_water, condensing, CONDENSER_WATER_HOLDUP
-        ),
-    )
-
-    volumes = join(reactor.liquid_volume, separator.liquid_volume, stripper_volume)
-    reactor_level, separator_level, stripper_level = entries((volumes - EMPTY_LEVEL_FT3) * LEVEL_PERCENT_PER_FT3)
-    reactor_kpa, separator_kpa, header_kpa = entries(
-        (join(reactor.pressure, separator.pressure, header_pressure) - ATMOSPHERE) * KPA_PER_MMHG
-    )
-    process.trip_code = interlocks(reactor_kpa, reactor_temperature, volumes)
-    process.readings = join(
-        feeds.a * KSCM_PER_MOLE,
-        feeds.d * KG_PER_MOLE_OF_D_FEED,
-        feeds.e * KG_PER_MOLE_OF_E_FEED,
-        feeds.ac * KSCM_PER_MOLE,
-        recycle_per_mmhg * separator.pressure * KSCM_PER_MOLE,
-        inlet_per_mole * header_total * KSCM_PER_MOLE,
-        reactor_kpa,
-        reactor_level,
-        reactor_temperature,
-        purge_per_mmhg * separator.pressure * KSCM_PER_MOLE,
-        separator_temperature,
-        separator_level,
-        separator_kpa,
-        underflow_per_mole * separator.liquid_volume * (1 / FT3_PER_M3),
-        stripper_level,
-        header_kpa,
-        product_per_mole * stripper_volume * (1 / FT3_PER_M3),
-        stripper_temperature,
-        steam * STEAM_KG_PER_MMBTU,
-        work * KW_PER_MMBTU,
-        reactor_water,
-        condenser_water,
-        header_moles[A_TO_F] * (100.0 * per_header_mole),
-        separator.partial_pressures * (100.0 * per_separator_mmhg),
-        stripper_moles[CONDENSABLES] * (100.0 * per_stripper_mole),
-    )
+    # Moles and energy of the reactor, the separator and the header.
+    outlet, inlet = outlet_per_mmhg * reactor.partial_pressures, inlet_per_mole * header_moles
+    store(rates, seam.REACTOR_MOLES[0], join(inlet - outlet + made, inlet_heat - outlet_heat + reaction_heat + cooling))
+    moles = outlet - vapour_per_mmhg * separator.partial_pressures - join(0.0, 0.0, 0.0, underflow)
+    heat = outlet_heat - vapour_per_mmhg * separator.molar_enthalpy_times_pressure - work - underflow_heat + condensing
+    store(rates, seam.SEPARATOR_MOLES[0], join(moles, heat))
+    moles = feeds.to_header + overhead + recycle_per_mmhg * separator.partial_pressures - inlet
+    heat = feeds.heat_to_header + overhead_heat + recycle_per_mmhg * separator.molar_enthalpy_times_pressure
+    store(rates, seam.HEADER_MOLES[0], join(moles, heat + work - inlet_heat))

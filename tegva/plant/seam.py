@@ -42,6 +42,7 @@ class Channel(IntEnum):
     FEED_D = 1
     FEED_E = 2
     FEED_AC = 3
+    RECYCLE = 4
     REACTOR_FEED = 5
     REACTOR_PRESSURE = 6
     REACTOR_LEVEL = 7
@@ -53,8 +54,14 @@ class Channel(IntEnum):
     SEPARATOR_UNDERFLOW = 13
     STRIPPER_LEVEL = 14
     PRODUCTION = 16
+    STRIPPER_TEMPERATURE = 17
+    STEAM = 18
+    COMPRESSOR_WORK = 19
+    REACTOR_WATER_OUT = 20
     REACTOR_FEED_A = 22
     REACTOR_FEED_C = 24
+    PURGE_A = 28
+    PRODUCT_D = 36
     PRODUCT_G = 39
 
 

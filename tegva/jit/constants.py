@@ -1,0 +1,33 @@
+"""Moves a function's vector constants into one table.
+
+LLVM would build each with two instructions, and then spill it. That makes a step of the plant too long for the CPU's
+cache of decoded instructions. An entry of a table costs no instruction of its own, and gives the same bits.
+"""
+
+import re
+
+ARITHMETIC = re.compile(r"  %\S+ = (fadd|fsub|fmul|fdiv|fcmp|select) [^\[]*")
+FIRST_LABEL = re.compile(r"^define .*\{\n(\S+:.*\n)?", re.MULTILINE)
+# The empty assembly hides the table from LLVM, which would put the constants back.
+FIND_TABLE = '  %constants = call ptr asm "", "=r,0"(ptr @tegva.constants)\n'
+
+
+def with_table_of_constants(module: str, width: int) -> str:
+    """Of an optimised module in LLVM's text form."""
+    places: dict[str, int] = {}
+    lines: list[str] = []
+
+    def loaded(constant: re.Match[str]) -> str:
+        name, place = f"%constant.{len(lines)}", places.setdefault(constant[0], len(places))
+        lines.append(f"  {name}.place = getelementptr <{width} x double>, ptr %constants, i64 {place}")
+        lines.append(f"  {name} = load <{width} x double>, ptr {name}.place, !invariant.load !{{}}")
+        return name
+
+    for line in module.splitlines():
+        is_arithmetic = ARITHMETIC.fullmatch(line) and f"<{width} x double>" in line
+        lines.append(re.sub(r"splat \(double [^)]+\)", loaded, line) if is_arithmetic else line)
+    if not places:
+        return module
+    entries = ", ".join(f"<{width} x double> {constant}" for constant in places)
+    lines.append(f"@tegva.constants = internal constant [{len(places)} x <{width} x double>] [{entries}]")
+    return FIRST_LABEL.sub(lambda start: start[0] + FIND_TABLE, "\n".join(lines))
