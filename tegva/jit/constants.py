@@ -8,8 +8,6 @@ import re
 
 ARITHMETIC = re.compile(r"  %\S+ = (fadd|fsub|fmul|fdiv|fcmp|select) [^\[]*")
 FIRST_LABEL = re.compile(r"^define .*\{\n(\S+:.*\n)?", re.MULTILINE)
-# The empty assembly hides the table from LLVM, which would put the constants back.
-FIND_TABLE = '  %constants = call ptr asm "", "=r,0"(ptr @tegva.constants)\n'
 
 
 def with_table_of_constants(module: str, width: int) -> str:
@@ -19,7 +17,7 @@ def with_table_of_constants(module: str, width: int) -> str:
 
     def loaded(constant: re.Match[str]) -> str:
         name, place = f"%constant.{len(lines)}", places.setdefault(constant[0], len(places))
-        lines.append(f"  {name}.place = getelementptr <{width} x double>, ptr %constants, i64 {place}")
+        lines.append(f"  {name}.place = getelementptr inbounds <{width} x double>, ptr %constants, i64 {place}")
         lines.append(f"  {name} = load <{width} x double>, ptr {name}.place, !invariant.load !{{}}")
         return name
 
@@ -29,5 +27,9 @@ def with_table_of_constants(module: str, width: int) -> str:
     if not places:
         return module
     entries = ", ".join(f"<{width} x double> {constant}" for constant in places)
-    lines.append(f"@tegva.constants = internal constant [{len(places)} x <{width} x double>] [{entries}]")
-    return FIRST_LABEL.sub(lambda start: start[0] + FIND_TABLE, "\n".join(lines))
+    lines.append(f"@tegva.constants = internal constant [{len(places)} x <{width} x double>] [{entries}], align 64")
+    # The empty assembly hides the table, or LLVM would put the constants back. Knowing its size, LLVM reads an entry
+    # again where it would have spilled it.
+    known = f"dereferenceable({8 * width * len(places)}) align {8 * width}"
+    table = f'  %constants = call {known} ptr asm "", "=r,0"(ptr @tegva.constants)\n'
+    return FIRST_LABEL.sub(lambda start: start[0] + table, "\n".join(lines))
