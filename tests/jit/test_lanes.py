@@ -6,8 +6,10 @@ import sys
 import numba
 import numpy as np
 import pytest
+from llvmlite.binding import parse_assembly
 
 from tegva.jit.blocks import allocate, floats, record, simd, words
+from tegva.jit.constants import with_table_of_constants
 from tegva.jit.elementary import portable_exp, portable_log
 from tegva.jit.lanes import WIDTH, permute, where
 from tegva.jit.packs import join, reciprocals, total
@@ -66,3 +68,21 @@ def test_the_cache_tells_cpus_and_bounds_checking_apart():
     code = "from tegva.jit.compiler import compiled_folder; print(compiled_folder('tegva.world.lanes'))"
     settings = [{"NUMBA_BOUNDSCHECK": "0"}, {"NUMBA_BOUNDSCHECK": "1"}, {"NUMBA_CPU_NAME": "generic"}]
     assert len({run_python(code, **variables).stdout for variables in settings} - {""}) == 3
+
+
+def test_a_table_takes_the_constants_of_arithmetic_and_leaves_those_that_must_stay():
+    vector = "<4 x double>"
+    module = f"""
+define {vector} @f({vector} %x, ptr %out) {{
+  %y = fmul {vector} %x, splat (double 2.5)
+  store [1 x {vector}] [{vector} splat (double 7.0)], ptr %out
+  br label %end
+end:
+  %z = phi {vector} [ splat (double 3.0), %0 ]
+  %sum = fadd {vector} %z, splat (double 2.5)
+  ret {vector} %sum
+}}"""
+    parsed = parse_assembly(with_table_of_constants(module, 4))
+    parsed.verify()
+    assert [str(parsed).count(f"splat (double {number}") for number in ("2.5", "7.0", "3.0")] == [1, 1, 1]
+    assert str(parsed).count("= load") == 2
