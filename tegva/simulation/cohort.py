@@ -9,8 +9,9 @@ from tegva.simulation.hidden import cost_of
 from tegva.simulation.live import warn_of_short_period
 from tegva.simulation.settings import Settings
 from tegva.simulation.warming import start_engine
-from tegva.world.episode import Episode, run_stretches
+from tegva.world.episode import Episode
 from tegva.world.flat import observations_of
+from tegva.world.running import run_stretches
 from tegva.world.scenario import sample_scenario
 from tegva.world.state import NEEDS_ROOM
 from tegva.world.stepping import STRETCH, AtWakeup

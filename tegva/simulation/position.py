@@ -11,8 +11,9 @@ from tegva.jit import Record
 from tegva.labelling.snapshot import DecisionPoint
 from tegva.labelling.worlds import Worlds
 from tegva.world.engine import Engine
-from tegva.world.episode import Episode, Proposal, run_stretches, run_together, stretches_of, surveys_of, warmed_up
+from tegva.world.episode import Episode, Proposal, warmed_up
 from tegva.world.items import Citation
+from tegva.world.running import run_stretches, run_together, stretches_of, surveys_of
 from tegva.world.scenario import sample_scenario
 from tegva.world.stepping import AtWakeup
 from tegva.world.tape import same_draws

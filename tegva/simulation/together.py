@@ -11,7 +11,7 @@ from tegva.simulation.live import Simulation, warn_of_short_period
 from tegva.simulation.settings import Settings
 from tegva.simulation.view import known_playbook
 from tegva.simulation.warming import start_engine
-from tegva.world.episode import run_together
+from tegva.world.running import run_together
 from tegva.world.showing import first_advised, shown_items
 from tegva.world.stepping import AtWakeup
 

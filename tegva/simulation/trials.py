@@ -18,9 +18,10 @@ from tegva.simulation.warming import start_engine
 from tegva.world.departures import KINDS as KINDS
 from tegva.world.departures import MOVE, MOVE_FACTS, OWN, list_moves
 from tegva.world.engine import Engine, policy_address
-from tegva.world.episode import Episode, run_together, warmed_up
+from tegva.world.episode import Episode, warmed_up
 from tegva.world.flat import names_of
 from tegva.world.rules import DEPARTURES as DEPARTURES
+from tegva.world.running import run_together
 from tegva.world.scenario import sample_scenario
 from tegva.world.stepping import AtWakeup
 

@@ -1,7 +1,5 @@
 """One episode, driven from Python a wake-up at a time."""
 
-import threading
-from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,12 +7,11 @@ import numpy as np
 from tegva.clock import NEVER, WARM_UP_STEPS, WINDOW_STEPS, seconds
 from tegva.dataset.schema import ITEMS
 from tegva.jit import Record
-from tegva.jit.blocks import allocate, duplicate
+from tegva.jit.blocks import duplicate
 from tegva.plant.numerics import tape_key
 from tegva.plant.seam import CHANNELS
 from tegva.plant.tape import new_tape
-from tegva.vocabulary import ACTIONS, GROUPS
-from tegva.world import stepping
+from tegva.vocabulary import GROUPS
 from tegva.world.desk import ENTRY, EVENT, new_desk, set_incident
 from tegva.world.detectors import WARM_UP_WINDOWS, calibrate
 from tegva.world.engine import Engine, amendment_address
@@ -25,12 +22,11 @@ from tegva.world.lanes import start_meters
 from tegva.world.network import set_sensor_fault
 from tegva.world.plans import PLAN
 from tegva.world.rules import DEPARTURES
+from tegva.world.running import run_together, surveys_of
 from tegva.world.scenario import Scenario
-from tegva.world.shared_block import SHARED_BLOCK
-from tegva.world.state import LIVE, NEEDS_ROOM, PINNED, SPARE_ENTRIES, TRAJECTORY, WAKEUP, WINDOW_STATE, State, pin
-from tegva.world.stepping import STRETCH, AtWakeup
+from tegva.world.state import LIVE, PINNED, SPARE_ENTRIES, TRAJECTORY, WAKEUP, WINDOW_STATE, State, pin
+from tegva.world.stepping import AtWakeup
 from tegva.world.submitting import ORDER, make_plan, submit_all
-from tegva.world.survey import SURVEY, take_surveys
 from tegva.world.tape import draw_tape
 
 FIRST_LOG_SIZE, FIRST_AGENDA_SIZE, FIRST_TOOL_DRAWS, FIRST_WAKEUPS = 2048, 64, 32, 256
@@ -315,49 +311,6 @@ def _doubled(size: int, needed: int) -> int:
     while size < needed:
         size *= 2
     return size
-
-
-class _OfThread(threading.local):
-    def __init__(self) -> None:
-        self.block = allocate(SHARED_BLOCK)  # a follow-up that prints lets other threads run meanwhile
-
-
-_thread = _OfThread()
-
-
-def run_stretches(rules: np.ndarray, episodes: Sequence[Episode], stretches: np.ndarray, at_wakeup: AtWakeup) -> None:
-    """Runs STRETCH rows, one for each of the episodes, which have the same recipe."""
-    if stepping.run(_thread.block, rules, stretches, int(at_wakeup)):
-        short = np.flatnonzero(stretches["reasons"] == NEEDS_ROOM)
-        while len(short):
-            for index in short.tolist():
-                episodes[index].make_room(len(ACTIONS) if at_wakeup == AtWakeup.FOLLOW_UP else 0)
-            rows = stretches[short]
-            stepping.run(_thread.block, rules, rows, int(at_wakeup))
-            stretches[short] = rows
-            short = short[rows["reasons"] == NEEDS_ROOM]
-
-
-def stretches_of(episodes: Sequence[Episode], last_steps: Sequence[int]) -> np.ndarray:
-    ends = zip(episodes, last_steps, strict=True)
-    return np.array([(each.address, step, each.scenario.end_step, 0, 0, 0, False) for each, step in ends], STRETCH)
-
-
-def run_together(episodes: Sequence[Episode], last_steps: Sequence[int], at_wakeup: AtWakeup) -> list[int]:
-    """Gives the reasons to wake where each stopped."""
-    stretches = stretches_of(episodes, last_steps)
-    if episodes:
-        run_stretches(episodes[0].engine.rules, episodes, stretches, at_wakeup)
-    return stretches["reasons"].tolist()
-
-
-def surveys_of(episodes: Sequence[Episode]) -> np.ndarray:
-    surveys = np.zeros(len(episodes), SURVEY)
-    surveys["state"] = [each.address for each in episodes]
-    surveys["end_step"] = [each.scenario.end_step for each in episodes]
-    if episodes:
-        take_surveys(episodes[0].engine.rules, surveys)
-    return surveys
 
 
 def warmed_up(episodes: list[Episode]) -> list[Episode]:

@@ -27,8 +27,8 @@ from tegva.vocabulary import (
     WAIT,
     Kind,
 )
-from tegva.world.episode import run_together
 from tegva.world.items import keys_of
+from tegva.world.running import run_together
 from tegva.world.stepping import AtWakeup
 from tests.simulating import prepare, recording
 
