@@ -18,6 +18,8 @@ from tegva.jit.lanes import CPU_FEATURES, WIDTH
 
 
 class _Library(JITCodeLibrary):
+    _final_module: Any
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
