@@ -67,5 +67,4 @@ results = benchmark.play(
     options.recipe, rules=["do_nothing"], policies={"ppo": ppo}, episodes=options.episodes, first_seed=8_000_000
 )
 print(results.table().markdown())
-paired = results["difference"]["ppo"]["do_nothing"]["cost"]
-print("ppo minus do_nothing: {mean:+.2f} [{low:+.2f}, {high:+.2f}]".format(**paired))
+print("ppo minus do_nothing:", results["difference"]["ppo"]["do_nothing"]["cost"])
