@@ -123,6 +123,7 @@ def play(bench: Bench) -> None:
 
 
 def evaluate(bench: Bench) -> None:
+    bench.today.tegva("evaluate", bench.stress_set())  # so that it has compiled what it needs
     bench.compare("Evaluate", "s", lambda version: version.tegva("evaluate", bench.stress_set()).cpu)
 
 
