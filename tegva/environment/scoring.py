@@ -29,7 +29,7 @@ from tegva.recipe import Recipe, load_recipe, names
 from tegva.recipe.loading import NAMED_RECIPES, RecipeSource, refuse_unused
 from tegva.simulation.moves import whole_number
 from tegva.simulation.settings import File, without_own_follow_up
-from tegva.simulation.together import start_together
+from tegva.simulation.together import SIDE_BY_SIDE, start_together
 from tegva.statistics.bootstrap import FEWEST_EPISODES, TOO_FEW
 from tegva.statistics.pool import build_of
 from tegva.tabular import Results
@@ -40,7 +40,6 @@ Entry: TypeAlias = tuple[str, players.Player, Rule | LearnedPolicy | None]
 Notify: TypeAlias = Callable[[str], None]
 
 FITTED = ("action_prior", "threshold_estimated", "gbm_hindsight_trained", "gbm_belief_trained", "gbm_margin")
-SIDE_BY_SIDE = 64  # episodes; each takes up to a few megabytes
 MARGIN = 1.0  # as `tegva evaluate` has it by default
 
 

@@ -30,8 +30,8 @@ PACKAGE = Path(__file__).parent.parent
 COMPILED_LAYERS = ("jit", "plant", "world", "labelling")
 
 # Compiled code allocates nothing, so reference counting would only slow it.
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
-_UNWRAPPED = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_UNWRAPPED = {**_OPTIONS, "no_cpython_wrapper": True}
 
 
 def _helper(function: Callable[..., Any], **options: Any) -> Any:
@@ -40,7 +40,7 @@ def _helper(function: Callable[..., Any], **options: Any) -> Any:
 
 def compiled(function: Callable[..., Any]) -> Any:
     """A function that only compiled code calls."""
-    return _helper(function)
+    return _helper(function, forceinline=False)  # or it would inherit that from its first caller
 
 
 def checked(function: Callable[..., Any]) -> Any:

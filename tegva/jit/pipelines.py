@@ -10,7 +10,7 @@ from typing import Any
 from llvmlite.binding import Linkage, parse_assembly
 from numba import types
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
+from numba.core.compiler import Compiler, Flags
 from numba.core.registry import CPUDispatcher
 
 from tegva.jit.constants import with_table_of_constants
@@ -42,12 +42,6 @@ class _Unfinished(_Library):
     def finalize(self) -> None:
         self._finalized = True
 
-    def add_ir_module(self, module: Any) -> None:
-        for function in module.functions:
-            if not function.is_declaration and "alwaysinline" not in function.attributes:
-                function.attributes.add("noinline")
-        super().add_ir_module(module)
-
     def _get_module_for_linking(self) -> Any:
         """With all that it calls. Only a function that is compiled in full asks for that."""
         libraries = [self]
@@ -64,10 +58,26 @@ class _Unfinished(_Library):
         return module
 
 
+class _Flags(Flags):
+    """numba compares them at each call that it types, and would look up every option by name to do so."""
+
+    _defaults = Flags().values()
+
+    def values(self) -> dict[str, Any]:
+        return self._defaults | self._values
+
+
+class _Arguments(tuple[Any, ...]):
+    def __str__(self) -> str:
+        """numba would write out each nested record before each of its passes, for a log that nobody keeps."""
+        return f"{len(self)} arguments"
+
+
 class EntryCompiler(Compiler):
     library_class: Any = _Library
 
     def compile_extra(self, function: Any) -> Any:
+        self.state.flags, self.state.args = _Flags(self.state.flags), _Arguments(self.state.args)
         self.state.library = self.library_class(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
         return super().compile_extra(function)

@@ -7,7 +7,7 @@ lanes fork where their riders' settings differ; then each block of lanes runs th
 import numpy as np
 
 from tegva.clock import CHECKPOINT_STEPS, NEVER, WINDOW_STEPS
-from tegva.jit import Record, by_reference, compiled, entry_point, inlined
+from tegva.jit import Record, by_reference, entry_point, inlined
 from tegva.jit.blocks import lane_rows
 from tegva.jit.lanes import WIDTH
 from tegva.jit.records import overwrite
@@ -51,7 +51,7 @@ def _admit(batch: Batch, origin: Record) -> None:
         rollout.lane, rollout.next_event = lane, work.desks[index].next_event
 
 
-@compiled
+@inlined
 def _run_ahead(context: DeskContext, notes: Record, plan: Record, last_step: int) -> bool:
     """Runs a desk under the follow-up policy. True if that changed its lane's setting, as noted in its schedule."""
     desk, changed = context.desk, False

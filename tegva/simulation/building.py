@@ -18,7 +18,7 @@ from tegva.world.desk import Phase
 from tegva.world.engine import Engine
 from tegva.world.episode import Proposal
 
-SIDE_BY_SIDE = 8
+RECORDED_AT_ONCE = 8  # episodes, which keep their whole logs
 
 
 def raw_tables(settings: Settings, seeds: Iterable[int], share_lanes: bool = True) -> Tables:
@@ -26,7 +26,7 @@ def raw_tables(settings: Settings, seeds: Iterable[int], share_lanes: bool = Tru
     engine = start_engine(settings)
     brancher = Brancher(engine, share_lanes)
     seeds, episodes = list(map(int, seeds)), []
-    size = 1 if settings.recipe.own_behaviour else SIDE_BY_SIDE  # a user's function may keep a memory
+    size = 1 if settings.recipe.own_behaviour else RECORDED_AT_ONCE  # a user's function may keep a memory
     for first in range(0, len(seeds), size):
         episodes += _tables_of_each(settings, brancher, seeds[first : first + size])
     return {name: concatenate([tables[name] for tables in episodes], dtype) for name, dtype in engine.tables.items()}

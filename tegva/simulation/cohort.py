@@ -11,11 +11,10 @@ from tegva.simulation.settings import Settings
 from tegva.simulation.warming import start_engine
 from tegva.world.episode import Episode
 from tegva.world.flat import observations_of
-from tegva.world.running import run_stretches
+from tegva.world.running import run_stretches, submit_orders
 from tegva.world.scenario import sample_scenario
-from tegva.world.state import NEEDS_ROOM
 from tegva.world.stepping import STRETCH, AtWakeup
-from tegva.world.submitting import ORDER, submit_all
+from tegva.world.submitting import ORDER
 from tegva.world.survey import SURVEY, take_surveys
 
 
@@ -38,16 +37,8 @@ class Cohort:
                 orders["action"], orders["waits"] = column[rows], self._silences
                 for name in ("state", "cited_subjects", "cited_until"):
                     orders[name] = surveys[name][rows]
-                rejected[rows] -= self._submit(rows, orders)
+                rejected[rows] -= submit_orders(self._engine.rules, self._episodes[rows].tolist(), orders)
         return rejected
-
-    def _submit(self, rows: np.ndarray, orders: np.ndarray) -> np.ndarray:
-        if submit_all(self._engine.rules, orders):
-            short = orders["accepted"] == NEEDS_ROOM
-            for episode in self._episodes[rows[short]]:
-                episode.make_room(1)
-            orders["accepted"][short] = self._submit(rows[short], orders[short])
-        return orders["accepted"]
 
     def advance(self, places: np.ndarray, new_seeds: Mapping[int, int]) -> None:
         """Takes these places to their next wake-ups, and those with a new seed to their episodes' first."""
@@ -67,6 +58,7 @@ class Cohort:
         take_surveys(self._engine.rules, self.surveys)
 
     def _run(self, rows: np.ndarray, warming: int = 0) -> None:
+        """Fills whole columns from the surveys, where `run_together` would ask each episode at each step."""
         if len(rows):
             stretches = np.zeros(len(rows), STRETCH)
             stretches["state"], stretches["end_step"] = self.surveys["state"][rows], self.surveys["end_step"][rows]

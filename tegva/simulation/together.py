@@ -15,6 +15,8 @@ from tegva.world.running import run_together
 from tegva.world.showing import first_advised, shown_items
 from tegva.world.stepping import AtWakeup
 
+SIDE_BY_SIDE = 64  # episodes worth running at once; each takes up to a few megabytes
+
 
 def start_together(settings: Settings, seeds: Sequence[int], *, labelled: bool, summarised: bool) -> list[Simulation]:
     """Unless they are `labelled` they have no twins, and unless `summarised` no window summaries. That is quicker."""

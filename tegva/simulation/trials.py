@@ -14,6 +14,7 @@ from tegva.labelling.snapshot import DecisionPoint
 from tegva.simulation.hidden import episode_cost
 from tegva.simulation.position import Position
 from tegva.simulation.settings import Settings
+from tegva.simulation.together import SIDE_BY_SIDE
 from tegva.simulation.warming import start_engine
 from tegva.world.departures import KINDS as KINDS
 from tegva.world.departures import MOVE, MOVE_FACTS, OWN, list_moves
@@ -33,7 +34,6 @@ TRIAL_STREAM = 49979687
 # A wake-up whose situation is new to the episode is labelled if the policy acts there. Others have these chances.
 IF_NEW, IF_SEEN = 0.1, 0.005
 MOST_PER_EPISODE = 16
-SIDE_BY_SIDE = 32
 LEAST_WEIGHT = 0.002  # of a world that is worth its rollouts
 FLEETING = np.array([name.startswith(("hours", "last_deviation", "deviations_in")) for name in FACT_NAMES])
 

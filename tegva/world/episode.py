@@ -22,11 +22,11 @@ from tegva.world.lanes import start_meters
 from tegva.world.network import set_sensor_fault
 from tegva.world.plans import PLAN
 from tegva.world.rules import DEPARTURES
-from tegva.world.running import run_together, surveys_of
+from tegva.world.running import run_together, submit_orders, surveys_of
 from tegva.world.scenario import Scenario
 from tegva.world.state import LIVE, PINNED, SPARE_ENTRIES, TRAJECTORY, WAKEUP, WINDOW_STATE, State, pin
 from tegva.world.stepping import AtWakeup
-from tegva.world.submitting import ORDER, make_plan, submit_all
+from tegva.world.submitting import ORDER, make_plan
 from tegva.world.tape import draw_tape
 
 FIRST_LOG_SIZE, FIRST_AGENDA_SIZE, FIRST_TOOL_DRAWS, FIRST_WAKEUPS = 2048, 64, 32, 256
@@ -231,9 +231,7 @@ class Episode:
         """Whether the policy layer accepted it. With `waits`, a monitor silences the defender."""
         action, citation, escalates = proposal
         orders = np.array([(self.address, action, citation.subjects, citation.valid_until, escalates, waits, 0)], ORDER)
-        while submit_all(self.engine.rules, orders):
-            self.make_room(1)
-        return bool(orders["accepted"].item())
+        return bool(submit_orders(self.engine.rules, [self], orders).item())
 
     def make_room(self, submissions: int) -> None:
         state, entries = self.state, int(self.desk["agenda_size"]) + submissions

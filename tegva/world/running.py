@@ -14,6 +14,7 @@ from tegva.world.scenario import Scenario
 from tegva.world.shared_block import SHARED_BLOCK
 from tegva.world.state import NEEDS_ROOM
 from tegva.world.stepping import STRETCH, AtWakeup
+from tegva.world.submitting import submit_all
 from tegva.world.survey import SURVEY, take_surveys
 
 
@@ -51,6 +52,16 @@ def run_stretches(rules: np.ndarray, episodes: Sequence[Runnable], stretches: np
 def stretches_of(episodes: Sequence[Runnable], last_steps: Sequence[int]) -> np.ndarray:
     ends = zip(episodes, last_steps, strict=True)
     return np.array([(each.address, step, each.scenario.end_step, 0, 0, 0, False) for each, step in ends], STRETCH)
+
+
+def submit_orders(rules: np.ndarray, episodes: Sequence[Runnable], orders: np.ndarray) -> np.ndarray:
+    """Submits ORDER rows, one for each of the episodes. Gives which the policy layer accepted."""
+    if submit_all(rules, orders):
+        short = np.flatnonzero(orders["accepted"] == NEEDS_ROOM)
+        for index in short:
+            episodes[index].make_room(1)
+        orders["accepted"][short] = submit_orders(rules, [episodes[index] for index in short], orders[short])
+    return orders["accepted"]
 
 
 def run_together(episodes: Sequence[Runnable], last_steps: Sequence[int], at_wakeup: AtWakeup) -> list[int]:
