@@ -8,10 +8,11 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
+from typing import TypeVar
 
 import psutil
 from commands import Version, versions
@@ -24,6 +25,7 @@ from tegva.kernel import fetch_kernel
 
 FRESH_SEED = 2_000_000
 HERE = Path(__file__).resolve().parent
+Side = TypeVar("Side")
 
 
 @dataclass
@@ -32,22 +34,31 @@ class Bench:
     today: Version
     rounds: int
 
-    def compare(self, what: str, unit: str, cost: Callable[[Version], float]) -> float:
-        """Prints and gives today's median cost. Who goes first changes from round to round."""
-        costs: dict[Version, list[float]] = {self.release: [], self.today: []}
+    def in_turns(self, sides: Sequence[Side], cost: Callable[[Side], float]) -> list[list[float]]:
+        """Each side's cost in each round. Who goes first changes from round to round."""
+        costs: dict[Side, list[float]] = {side: [] for side in sides}
         for number in range(self.rounds):
-            for version in list(costs)[:: -1 if number % 2 else 1]:
-                costs[version].append(cost(version))
-        before, now = map(statistics.median, costs.values())
-        ratios = " ".join(f"{old / new:.2f}" for old, new in zip(*costs.values(), strict=True))
-        print(f"{what}: {before:.4g} {unit} in the release, {now:.4g} now. Ratio {before / now:.2f}; by round {ratios}")
-        return now
+            for side in sides[:: -1 if number % 2 else 1]:
+                costs[side].append(cost(side))
+        return list(costs.values())
+
+    def compare(self, what: str, unit: str, cost: Callable[[Version], float]) -> tuple[float, float]:
+        """Prints and gives the median costs of the release and of today."""
+        costs = self.in_turns((self.release, self.today), cost)
+        before, now = map(statistics.median, costs)
+        print(f"{what}: {before:.4g} {unit} in the release, {now:.4g} now. {ratios(*costs)}")
+        return before, now
 
     def stress_set(self) -> Path:
         """Both versions score the same one, which the release builds."""
         if not (self.release.folder / "stress" / "manifest.json").exists():
             self.release.build("--workers", 2, name="stress")
         return self.release.folder / "stress"
+
+
+def ratios(first: list[float], second: list[float]) -> str:
+    by_round = " ".join(f"{one / other:.2f}" for one, other in zip(first, second, strict=True))
+    return f"Ratio {statistics.median(first) / statistics.median(second):.2f}; by round {by_round}"
 
 
 def peer_seconds() -> float:
@@ -63,18 +74,23 @@ def peer_seconds() -> float:
 
 
 def per_rollout(bench: Bench, what: str, episodes: int, *options: object, only_today: tuple[object, ...] = ()) -> None:
-    """Where the release lacks an option, its default build is the baseline."""
-    peers = []
+    peers, hashes = [], set()
 
     def cost(version: Version) -> float:
         peers.append(peer_seconds())
         run = version.build("--episodes", episodes, *options, *(only_today if version is bench.today else ()))
+        hashes.add(run.report["content_hash"])
         return 1e3 * run.cpu / run.count("rollouts")
 
     bench.release.build("--episodes", 1, *options)  # so that each has compiled what it needs
     bench.today.build("--episodes", 1, *options, *only_today)
-    now, peer = bench.compare(f"{what}, {episodes} episodes", "ms a rollout", cost), statistics.median(peers)
-    print(f"  tep-studio takes {peer:.3f} s, which is {1e3 * peer / now:,.0f} times as long")
+    costs, peer = bench.compare(f"{what}, {episodes} episodes", "ms a rollout", cost), statistics.median(peers)
+    before, now = (1e3 * peer / each for each in costs)
+    print(f"  tep-studio takes {peer:.3f} s: as long as {before:,.0f} rollouts in the release, and {now:,.0f} now")
+    if only_today:
+        print("  the release has no such option, so it built the stress recipe with its own numerics")
+    else:
+        print(f"  the same content: {len(hashes) == 1}")
 
 
 def build(bench: Bench) -> None:
@@ -105,21 +121,27 @@ def environment(bench: Bench) -> None:
         report = version.python(HERE / "vector_steps.py", name, steps).report
         return 1e3 * report["seconds"] / report["episodes"]
 
-    print(f"  {1e3 / bench.compare('64 environments, v0 and then v1', 'ms an episode', cost):.0f} episodes a second")
+    before, now = bench.compare("64 environments, v0 and then v1", "ms an episode", cost)
+    print(f"  {1e3 / before:.0f} and {1e3 / now:.0f} episodes a second")
 
 
 def play(bench: Bench) -> None:
     if not (saved := bench.release.folder / "rules").exists():
         bench.release.tegva("evaluate", bench.stress_set(), "--save", saved)
 
-    def cost(rule: str, episodes: int, *load: Path) -> Callable[[Version], float]:
-        script = HERE / "played_policy.py"
-        return lambda version: 1e3 * version.python(script, rule, episodes, *load).report["seconds"] / episodes
+    def command(*options: object) -> Callable[[Version], float]:
+        for version in (bench.release, bench.today):
+            version.tegva("play", "stress", *options, "--episodes", 1)  # so that it has compiled what it needs
+        return lambda version: version.tegva("play", "stress", *options).cpu
 
-    bench.compare("Play with a playbook", "ms an episode", cost("act_first", 128))
-    bench.compare("Play with a boosted rule", "ms an episode", cost("gbm_belief_trained", 64, saved))
+    def playbook(version: Version) -> float:
+        return 1e3 * version.python(HERE / "played_policy.py", "act_first", 128).report["seconds"] / 128
+
     # The command plays its baselines too: two in the release, and four now.
-    bench.compare("The whole of tegva play", "s", lambda each: each.tegva("play", "stress", "--rule", "act_first").cpu)
+    bench.compare("The whole of tegva play with a playbook", "s", command("--rule", "act_first"))
+    bench.compare("The playbook's part of it", "ms an episode", playbook)
+    boosted = command("--rule", "gbm_belief_trained", "--load", saved)
+    bench.compare("The whole of tegva play with a boosted rule", "s", boosted)
 
 
 def evaluate(bench: Bench) -> None:
@@ -137,7 +159,7 @@ def check(bench: Bench) -> None:
             checks.append(version.tegva("check", version.folder / "timed").cpu)
         return (checks[1] - checks[0]) / (builds[1] - builds[0])
 
-    bench.compare("Check with 200 decisions an episode", "times the build", cost)
+    bench.compare("Check with up to 200 decisions an episode", "times the build", cost)
 
 
 def compilation(bench: Bench) -> None:
@@ -156,10 +178,17 @@ def compilation(bench: Bench) -> None:
 
 
 def workers(bench: Bench) -> None:
-    one, two = (bench.today.build("--workers", count) for count in (1, 2))
-    print(f"Stress set: {one.wall:.0f} s on one worker, {two.wall:.0f} s on two. Ratio {one.wall / two.wall:.2f}")
+    hashes = set()
+
+    def wall(count: int) -> float:
+        run = bench.today.build("--workers", count)
+        hashes.add(run.report["content_hash"][:8])
+        return run.wall
+
+    walls = bench.in_turns((1, 2), wall)
+    print("Stress set: {:.0f} s on one worker, {:.0f} s on two.".format(*map(statistics.median, walls)), ratios(*walls))
     disk = sum(path.stat().st_size for path in (bench.today.folder / "timed").rglob("*") if path.is_file())
-    print(f"  {disk / 1e9:.2f} GB; the same content: {one.report['content_hash'] == two.report['content_hash']}")
+    print(f"  {disk / 1e9:.2f} GB; content hashes: {', '.join(hashes)}")
     print(f"Natural set: {bench.today.build('--recipe', 'natural', '--workers', 2).wall:.0f} s on two workers")
 
 
@@ -168,7 +197,7 @@ def scale(bench: Bench) -> None:
         run = bench.today.build("--first-seed", FRESH_SEED, "--workers", 2, "--episodes", episodes, name="large")
         print(f"{episodes:,} episodes: {1e3 * run.cpu / episodes:.0f} ms each; at most {run.peak_bytes / 1e9:.2f} GB")
     run = bench.today.tegva("evaluate", bench.today.folder / "large")
-    print(f"Fitting and scoring on them: {run.cpu:.0f} s, {run.peak_bytes / 1e9:.2f} GB")
+    print(f"Evaluate on them: {run.cpu:.0f} s, {run.peak_bytes / 1e9:.2f} GB")
 
 
 def sweep(bench: Bench) -> None:

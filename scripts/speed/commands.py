@@ -8,6 +8,7 @@ import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 import psutil
@@ -40,13 +41,17 @@ class Version:
         variables = os.environ | ONE_THREAD | {"PYTHONPATH": str(self.source)} | variables
         self.folder.mkdir(parents=True, exist_ok=True)
         log, peak, cpu, started = self.folder / "log", 0, {}, time.perf_counter()
+        family: list[psutil.Process] = []
         with (
             log.open("wb") as errors,
             psutil.Popen(command, stdout=subprocess.PIPE, stderr=errors, env=variables, cwd=self.source) as driver,
         ):
-            while True:
+            for look in count():
                 with suppress(psutil.Error):
-                    for process in [driver, *driver.children(recursive=True)]:
+                    if look % 10 == 0:  # the search reads every process, which would take a worker's time
+                        family = [driver, *driver.children(recursive=True)]
+                for process in family:
+                    with suppress(psutil.Error):
                         peak = max(peak, process.memory_info().rss)
                         cpu[process.pid] = sum(process.cpu_times()[:2])
                 with suppress(subprocess.TimeoutExpired):

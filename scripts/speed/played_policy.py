@@ -1,6 +1,6 @@
 """Prints as JSON the CPU time of one policy's episodes in `play`. For benchmark.py, which runs it in either version.
 
-Usage: played_policy.py RULE EPISODES [SAVED_RULES]
+Usage: played_policy.py RULE EPISODES
 """
 
 import json
@@ -11,13 +11,12 @@ from tegva.benchmark import play
 
 
 def main() -> None:
-    rule, episodes, *saved = sys.argv[1:]
-    play("stress", rules=[rule], load=saved, episodes=1, hand_over=1)  # loads the compiled code
+    rule, episodes = sys.argv[1:]
+    play("stress", rules=[rule], episodes=1)  # loads the compiled code
     notices: list[tuple[str, float]] = []
     play(
         "stress",
         rules=[rule],
-        load=saved,
         episodes=int(episodes),
         notify=lambda text: notices.append((text, time.process_time())),
     )
