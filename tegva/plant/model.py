@@ -103,7 +103,8 @@ def evaluate(block: Record) -> None:
     """Fills a PROCESS record's rates, readings and trip code.
 
     A flow `per_mmhg` or `per_mole` is multiplied by its source's partial pressures or holdups to give each species.
-    Each result is written as soon as it is known, which frees its registers.
+    Each result is written as soon as it is known, which frees its registers. A `store` fills a row for each value,
+    from the named one on; a vessel's energy follows its moles.
     """
     process = simd(block)
     temperatures = vessel_temperatures(process.states, process.temperatures)
@@ -142,9 +143,10 @@ def evaluate(block: Record) -> None:
     product_per_mole = valves[Valve.STRIPPER_UNDERFLOW] * (STRIPPER_UNDERFLOW_RANGE / 100) * per_stripper_mole
     steam = units.steam_duty(valves[Valve.STRIPPER_STEAM], conditions[Condition.STEAM_GAIN], stripper_temperature)
     store(readings, Channel.STEAM, steam * STEAM_KG_PER_MMBTU)
-    moles = join(feeds.to_stripper, underflow) - overhead - product_per_mole * stripper_moles
-    heat = feeds.heat_to_stripper + underflow_heat - overhead_heat - product_per_mole * states[seam.STRIPPER_ENERGY]
-    store(rates, seam.STRIPPER_MOLES[0], join(moles, heat + steam))
+    stripper_gain = join(feeds.to_stripper, underflow) - overhead - product_per_mole * stripper_moles
+    product_heat = product_per_mole * states[seam.STRIPPER_ENERGY]
+    stripper_heating = feeds.heat_to_stripper + underflow_heat - overhead_heat - product_heat + steam
+    store(rates, seam.STRIPPER_MOLES[0], join(stripper_gain, stripper_heating))
 
     # The reactor and the separator, with their levels and pressures.
     reactor = units.two_phase_vessel(reactor_moles, per_reactor_mole, reactor_temperature, REACTOR_VOLUME)
@@ -207,10 +209,13 @@ def evaluate(block: Record) -> None:
 
     # Moles and energy of the reactor, the separator and the header.
     outlet, inlet = outlet_per_mmhg * reactor.partial_pressures, inlet_per_mole * header_moles
-    store(rates, seam.REACTOR_MOLES[0], join(inlet - outlet + made, inlet_heat - outlet_heat + reaction_heat + cooling))
-    moles = outlet - vapour_per_mmhg * separator.partial_pressures - join(0.0, 0.0, 0.0, underflow)
-    heat = outlet_heat - vapour_per_mmhg * separator.molar_enthalpy_times_pressure - work - underflow_heat + condensing
-    store(rates, seam.SEPARATOR_MOLES[0], join(moles, heat))
-    moles = feeds.to_header + overhead + recycle_per_mmhg * separator.partial_pressures - inlet
-    heat = feeds.heat_to_header + overhead_heat + recycle_per_mmhg * separator.molar_enthalpy_times_pressure
-    store(rates, seam.HEADER_MOLES[0], join(moles, heat + work - inlet_heat))
+    reactor_heating = inlet_heat - outlet_heat + reaction_heat + cooling
+    store(rates, seam.REACTOR_MOLES[0], join(inlet - outlet + made, reactor_heating))
+    separator_gain = outlet - vapour_per_mmhg * separator.partial_pressures - join(0.0, 0.0, 0.0, underflow)
+    vapour_heat = vapour_per_mmhg * separator.molar_enthalpy_times_pressure
+    separator_heating = outlet_heat - vapour_heat - work - underflow_heat + condensing
+    store(rates, seam.SEPARATOR_MOLES[0], join(separator_gain, separator_heating))
+    header_gain = feeds.to_header + overhead + recycle_per_mmhg * separator.partial_pressures - inlet
+    recycle_heat = recycle_per_mmhg * separator.molar_enthalpy_times_pressure
+    header_heating = feeds.heat_to_header + overhead_heat + recycle_heat + work - inlet_heat
+    store(rates, seam.HEADER_MOLES[0], join(header_gain, header_heating))
