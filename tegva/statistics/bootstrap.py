@@ -49,7 +49,8 @@ def resampled_totals(per_episode: np.ndarray) -> np.ndarray:
         block = max(1, DRAWS_AT_ONCE // episodes)
         for start in range(0, RESAMPLES, block):
             drawn = random.integers(episodes, size=(min(block, RESAMPLES - start), episodes))
-            times_drawn = np.array([np.bincount(row, minlength=episodes) for row in drawn], dtype=float)
+            drawn += episodes * np.arange(len(drawn))[:, None]  # so that one count serves all resamples
+            times_drawn = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(float)
             totals[start : start + block] = times_drawn @ per_episode
     return totals
 
