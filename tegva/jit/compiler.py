@@ -22,7 +22,7 @@ from numba.core.registry import cpu_target
 from tegva.cache import cache_folder, machine_lock
 from tegva.errors import InputError
 from tegva.jit.lanes import WIDTH
-from tegva.jit.pipelines import EntryCompiler, Helper, HelperCompiler
+from tegva.jit.pipelines import EntryCompiler, Helper, HelperCompiler, VectorisingCompiler
 
 Record: TypeAlias = Any  # one element of a structured array; compiled code passes it by reference
 
@@ -63,7 +63,8 @@ def expanded(function: Callable[..., Any]) -> Any:
 
 def entry_point(function: Callable[..., Any], **options: Any) -> Any:
     """A function that Python calls. It is compiled on first use and kept in the machine's cache."""
-    dispatcher = numba.njit(**{**_OPTIONS, **options}, pipeline_class=EntryCompiler)(function)
+    compiler = EntryCompiler if _layer_of(function.__module__) in COMPILED_LAYERS else VectorisingCompiler
+    dispatcher = numba.njit(**{**_OPTIONS, **options}, pipeline_class=compiler)(function)
     with suppress(InputError):  # scoring needs no cache. The simulator says what is wrong with it
         dispatcher._cache = _Cache(function)
     return dispatcher
@@ -106,9 +107,13 @@ def compiled_folder(module: str) -> Path:
 
     numba notices neither a changed callee in another file nor bounds checking, so the folder's name covers both.
     """
-    layer = module.split(".")[1] if module.startswith("tegva.") else ""
+    layer = _layer_of(module)
     depth = COMPILED_LAYERS.index(layer) + 1 if layer in COMPILED_LAYERS else len(COMPILED_LAYERS)
     return cache_folder() / "compiled" / _fingerprint(depth)
+
+
+def _layer_of(module: str) -> str:
+    return module.split(".")[1] if module.startswith("tegva.") else ""
 
 
 @cache

@@ -5,19 +5,21 @@ cache of decoded instructions. An entry of a table costs no instruction of its o
 """
 
 import re
+import zlib
 
-ARITHMETIC = re.compile(r"  %\S+ = (fadd|fsub|fmul|fdiv|fcmp|select) [^\[]*")
+ARITHMETIC = re.compile(r"  %\S+ = (fadd|fsub|fmul|fdiv|fcmp|select) [^\[{]*")
 FIRST_LABEL = re.compile(r"^define .*\{\n(\S+:.*\n)?", re.MULTILINE)
 
 
 def with_table_of_constants(module: str, width: int) -> str:
     """Of an optimised module in LLVM's text form."""
+    label = f"constants.{zlib.crc32(module.encode()):x}"  # one entry point may take in another, with its table
     places: dict[str, int] = {}
     lines: list[str] = []
 
     def loaded(constant: re.Match[str]) -> str:
-        name, place = f"%constant.{len(lines)}", places.setdefault(constant[0], len(places))
-        lines.append(f"  {name}.place = getelementptr inbounds <{width} x double>, ptr %constants, i64 {place}")
+        name, place = f"%{label}.{len(lines)}", places.setdefault(constant[0], len(places))
+        lines.append(f"  {name}.place = getelementptr inbounds <{width} x double>, ptr %{label}, i64 {place}")
         lines.append(f"  {name} = load <{width} x double>, ptr {name}.place, !invariant.load !{{}}")
         return name
 
@@ -27,9 +29,9 @@ def with_table_of_constants(module: str, width: int) -> str:
     if not places:
         return module
     entries = ", ".join(f"<{width} x double> {constant}" for constant in places)
-    lines.append(f"@tegva.constants = internal constant [{len(places)} x <{width} x double>] [{entries}], align 64")
+    lines.append(f"@{label} = internal constant [{len(places)} x <{width} x double>] [{entries}], align 64")
     # The empty assembly hides the table, or LLVM would put the constants back. Knowing its size, LLVM reads an entry
     # again where it would have spilled it.
     known = f"dereferenceable({8 * width * len(places)}) align {8 * width}"
-    table = f'  %constants = call {known} ptr asm "", "=r,0"(ptr @tegva.constants)\n'
+    table = f'  %{label} = call {known} ptr asm "", "=r,0"(ptr @{label})\n'
     return FIRST_LABEL.sub(lambda start: start[0] + table, "\n".join(lines))

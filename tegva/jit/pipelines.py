@@ -19,18 +19,23 @@ from tegva.jit.lanes import CPU_FEATURES, WIDTH
 
 class _Library(JITCodeLibrary):
     _final_module: Any
+    vectorises_loops = False  # the simulator is written in vectors, so LLVM need not look for more
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
-        """What should run in vectors is written in them, so LLVM need not look for more."""
-        passes, builder = self._codegen._module_pass_manager(opt=2, loop_vectorize=False, slp_vectorize=False)
+        options = {"opt": 2, "loop_vectorize": self.vectorises_loops, "slp_vectorize": False}
+        passes, builder = self._codegen._module_pass_manager(**options)
         passes.run(self._final_module, builder)
         if WIDTH == 4 and "+avx2" in CPU_FEATURES:  # the one kind of CPU on which it is known to gain
             name, text = self._final_module.name, with_table_of_constants(str(self._final_module), WIDTH)
             self._final_module = parse_assembly(text)
             self._final_module.name = name
+
+
+class _Vectorising(_Library):
+    vectorises_loops = True
 
 
 class _Unfinished(_Library):
@@ -81,6 +86,12 @@ class EntryCompiler(Compiler):
         self.state.library = self.library_class(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
         return super().compile_extra(function)
+
+
+class VectorisingCompiler(EntryCompiler):
+    """For code with plain loops. LLVM reorders no sum, so the bits stay the same."""
+
+    library_class = _Vectorising
 
 
 class HelperCompiler(EntryCompiler):

@@ -1,5 +1,6 @@
 import math
 import os
+import re
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 from llvmlite.binding import parse_assembly
 
+from tegva.jit import entry_point
 from tegva.jit.blocks import allocate, floats, record, simd, words
 from tegva.jit.constants import with_table_of_constants
 from tegva.jit.elementary import portable_exp, portable_log
@@ -50,6 +52,7 @@ def run_python(code, **variables):
 def test_bounds_checking_catches_an_overrun_of_a_block(access):
     code = f"""
 import numba
+from tegva.jit import entry_point
 from tegva.jit.blocks import allocate, floats, load, record, store
 @numba.njit
 def touch(blocks, row):
@@ -76,6 +79,7 @@ def test_a_table_takes_the_constants_of_arithmetic_and_leaves_those_that_must_st
 define {vector} @f({vector} %x, ptr %out) {{
   %y = fmul {vector} %x, splat (double 2.5)
   store [1 x {vector}] [{vector} splat (double 7.0)], ptr %out
+  %pair = select i1 true, {{{vector}}} {{{vector} splat (double 9.0)}}, {{{vector}}} zeroinitializer
   br label %end
 end:
   %z = phi {vector} [ splat (double 3.0), %0 ]
@@ -84,5 +88,40 @@ end:
 }}"""
     parsed = parse_assembly(with_table_of_constants(module, 4))
     parsed.verify()
-    assert [str(parsed).count(f"splat (double {number}") for number in ("2.5", "7.0", "3.0")] == [1, 1, 1]
+    assert [str(parsed).count(f"splat (double {number}") for number in ("2.5", "7.0", "9.0", "3.0")] == [1, 1, 1, 1]
     assert str(parsed).count("= load") == 2
+
+
+def test_an_entry_point_with_constants_can_call_another(tmp_path, monkeypatch):
+    monkeypatch.setenv("TEGVA_CACHE", str(tmp_path))
+
+    @entry_point
+    def scale(blocks):
+        block = simd(blocks[0])
+        block.x = block.x * 2.5
+
+    @entry_point
+    def scale_and_shift(blocks):
+        scale(blocks)
+        block = simd(blocks[0])
+        block.x = block.x + 3.5
+
+    blocks = allocate(record(x=floats()))
+    blocks["x"] = 1
+    scale_and_shift(blocks)
+    assert blocks["x"].tolist() == [[6.0] * WIDTH]
+
+
+def test_plain_loops_outside_the_simulator_run_in_vectors_and_give_numpys_bits(tmp_path, monkeypatch):
+    monkeypatch.setenv("TEGVA_CACHE", str(tmp_path))
+
+    @entry_point
+    def add_share(totals, values):
+        for place in range(len(totals)):
+            totals[place] += 0.37 * values[place]
+
+    totals, values = np.random.default_rng(0).normal(size=(2, 101))
+    expected = totals + 0.37 * values
+    add_share(totals, values)
+    assert totals.tolist() == expected.tolist()
+    assert re.search(r"fadd <\d+ x double>", add_share.inspect_llvm(add_share.signatures[0]))
