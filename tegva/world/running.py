@@ -57,7 +57,7 @@ def stretches_of(episodes: Sequence[Runnable], last_steps: Sequence[int]) -> np.
 def submit_orders(rules: np.ndarray, episodes: Sequence[Runnable], orders: np.ndarray) -> np.ndarray:
     """Submits ORDER rows, one for each of the episodes. Gives which the policy layer accepted."""
     if submit_all(rules, orders):
-        short = np.flatnonzero(orders["accepted"] == NEEDS_ROOM)
+        short = np.flatnonzero(orders["accepted"] == NEEDS_ROOM).tolist()
         for index in short:
             episodes[index].make_room(1)
         orders["accepted"][short] = submit_orders(rules, [episodes[index] for index in short], orders[short])
