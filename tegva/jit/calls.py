@@ -27,7 +27,7 @@ class Signature:
         return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
 
     def c_address(self, function: Any) -> int:
-        """The same for `call_c`. The entry point needs the option `no_cfunc_wrapper=False`."""
+        """The same for `call_c`."""
         result = self._compile(function)
         return result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name)
 

@@ -30,8 +30,8 @@ PACKAGE = Path(__file__).parent.parent
 COMPILED_LAYERS = ("jit", "plant", "world", "labelling")
 
 # Compiled code allocates nothing, so reference counting would only slow it.
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_UNWRAPPED = {**_OPTIONS, "no_cpython_wrapper": True}
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_UNWRAPPED = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def _helper(function: Callable[..., Any], **options: Any) -> Any:

@@ -1,6 +1,5 @@
 """The built-in process model: the flowsheet that joins the units, its balances and instruments."""
 
-from functools import partial
 from typing import NamedTuple
 
 from tegva.jit import Record, entry_point, inlined
@@ -98,7 +97,7 @@ def vessel_temperatures(states: Pack, guesses: Pack) -> Pack:
     return mixtures.solve_temperatures(curves, heats, guesses)
 
 
-@partial(entry_point, no_cfunc_wrapper=False)  # it is called as the kernel is
+@entry_point
 def evaluate(block: Record) -> None:
     """Fills a PROCESS record's rates, readings and trip code.
 

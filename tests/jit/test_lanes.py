@@ -52,7 +52,6 @@ def run_python(code, **variables):
 def test_bounds_checking_catches_an_overrun_of_a_block(access):
     code = f"""
 import numba
-from tegva.jit import entry_point
 from tegva.jit.blocks import allocate, floats, load, record, store
 @numba.njit
 def touch(blocks, row):

@@ -165,3 +165,13 @@ def test_threads_do_not_disturb_each_other_when_a_follow_up_prints(tmp_path, cap
     runs = [run for run in runs if not run.over]
     with ThreadPoolExecutor(len(runs)) as pool:
         assert list(pool.map(costs, runs)) == list(map(costs, runs))
+
+
+@pytest.mark.long
+def test_a_follow_up_may_hold_a_playbook_in_a_variable(tmp_path):
+    source = """from tegva.world.follow_up import act_first, informed
+def follow_up(defender, plan):
+    playbook = act_first if defender.step >= 0 else informed
+    playbook(defender, plan)
+"""
+    assert run(write(tmp_path, source))["rollouts"].tobytes() == run("act_first")["rollouts"].tobytes()
