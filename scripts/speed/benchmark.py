@@ -74,12 +74,12 @@ def peer_seconds() -> float:
 
 
 def per_rollout(bench: Bench, what: str, episodes: int, *options: object, only_today: tuple[object, ...] = ()) -> None:
-    peers, hashes = [], set()
+    peers, hashes = [], {}
 
     def cost(version: Version) -> float:
         peers.append(peer_seconds())
         run = version.build("--episodes", episodes, *options, *(only_today if version is bench.today else ()))
-        hashes.add(run.report["content_hash"])
+        hashes[version] = run.report["content_hash"]
         return 1e3 * run.cpu / run.count("rollouts")
 
     bench.release.build("--episodes", 1, *options)  # so that each has compiled what it needs
@@ -90,7 +90,8 @@ def per_rollout(bench: Bench, what: str, episodes: int, *options: object, only_t
     if only_today:
         print("  the release has no such option, so it built the stress recipe with its own numerics")
     else:
-        print(f"  the same content: {len(hashes) == 1}")
+        alike = bench.today.build("--episodes", episodes, *options, "--set", "numerics=euler").report["content_hash"]
+        print(f"  with the release's numerics, the content is the release's: {alike == hashes[bench.release]}")
 
 
 def build(bench: Bench) -> None:
@@ -193,9 +194,12 @@ def workers(bench: Bench) -> None:
 
 
 def scale(bench: Bench) -> None:
+    bench.today.tegva("evaluate", bench.stress_set())  # so that it has compiled what it needs
     for episodes in (1000, 10_000):
         run = bench.today.build("--first-seed", FRESH_SEED, "--workers", 2, "--episodes", episodes, name="large")
-        print(f"{episodes:,} episodes: {1e3 * run.cpu / episodes:.0f} ms each; at most {run.peak_bytes / 1e9:.2f} GB")
+        print(
+            f"{episodes:,} episodes: {1e3 * run.cpu / episodes:.0f} CPU ms each; at most {run.peak_bytes / 1e9:.2f} GB"
+        )
     run = bench.today.tegva("evaluate", bench.today.folder / "large")
     print(f"Evaluate on them: {run.cpu:.0f} s, {run.peak_bytes / 1e9:.2f} GB")
 
