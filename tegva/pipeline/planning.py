@@ -19,7 +19,7 @@ from tegva.store import parts
 from tegva.store.manifest import PLAN, Plan, read_manifest, read_plan
 from tegva.store.storage import Storage, StorageError, checksum
 
-PART_SIZE = 8  # episodes: under a second's work, so that little is lost to a kill and no worker idles at the end
+PART_SIZE = 8  # episodes: a second or two of work, so that little is lost to a kill and no worker idles at the end
 PART_CHECKPOINTS = 40_000  # (decision, replicate, checkpoint) triples in a part, at most: bounds time and memory
 # What a file manager drops into any folder that it shows.
 LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", ".keep"}
