@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from wrapt import when_imported
 
-from tegva.lazy import lazy_names
+from tegva.support.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from tegva.dataset.reader import Dataset as Dataset
-    from tegva.dataset.reader import open_dataset as open  # noqa: F401
-    from tegva.dataset.split import Split as Split
+    from tegva.dataset.reading.reader import Dataset as Dataset
+    from tegva.dataset.reading.reader import open_dataset as open  # noqa: F401
+    from tegva.dataset.reading.split import Split as Split
     from tegva.learning.running import learn as learn
     from tegva.pipeline.build import build as build
     from tegva.pipeline.checks.running import check as check
@@ -43,10 +43,10 @@ def _register_environment(gymnasium: ModuleType) -> None:
 
 # Imported on first use, so that `tegva --help` starts at once.
 _PUBLIC = {
-    "open": "tegva.dataset.reader:open_dataset",
+    "open": "tegva.dataset.reading.reader:open_dataset",
     "export": "tegva.release.exports",
-    "Dataset": "tegva.dataset.reader",
-    "Split": "tegva.dataset.split",
+    "Dataset": "tegva.dataset.reading.reader",
+    "Split": "tegva.dataset.reading.split",
     "Simulation": "tegva.simulation.live",
     "build": "tegva.pipeline.build",
     "check": "tegva.pipeline.checks.running",

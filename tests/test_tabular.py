@@ -10,7 +10,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from tegva.errors import InputError
-from tegva.tabular import Measure, Table, check_table_file
+from tegva.store.result_tables import Measure, Table, check_table_file
 
 NAMES = [
     "my_model",

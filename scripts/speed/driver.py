@@ -15,16 +15,16 @@ from functools import partial
 import numpy as np
 
 import tegva
-from tegva.dataset.derived import plan_jobs
 from tegva.dataset.scaler import FITTED_EPISODES
 from tegva.dataset.split_rule import split_codes
+from tegva.dataset.writing.derived import plan_jobs
 from tegva.pipeline import tasks
-from tegva.pipeline.runners import open_runner
 from tegva.pipeline.tasks import AssemblyOrder, BuildContext, PartOrder, PartSummary
 from tegva.recipe import load_recipe
 from tegva.store.manifest import FileRecord, Manifest, content_hash, finished_manifest
 from tegva.store.parts import part_name
 from tegva.store.storage import open_storage
+from tegva.work.runners import open_runner
 
 SAMPLE, FULL, MESSAGES = 96, 100_000, 2000
 

@@ -16,7 +16,7 @@ import psutil
 from cyclopts import run
 
 import tegva
-from tegva.dataset.reader import open_dataset  # here, so that importing is not timed
+from tegva.dataset.reading.reader import open_dataset  # here, so that importing is not timed
 
 BATCH = 64
 EVIDENCE = ("payload", "source", "kind", "event_time", "arrival_time", "valid_until", "retracted_at")

@@ -30,7 +30,7 @@ from tegva.simulation.settings import Settings
 from tegva.simulation.tables import tables_of
 from tegva.simulation.warming import start_engine
 from tegva.world.engine import model_address
-from tegva.world.lanes import ADVANCE_LANES
+from tegva.world.physical.lanes import ADVANCE_LANES
 
 
 @intrinsic

@@ -28,7 +28,7 @@ from tegva.statistics.ambiguity import forecast_figures
 from tegva.statistics.bootstrap import Estimate, episode_mean, resampled_totals
 from tegva.statistics.formatting import with_interval
 from tegva.vocabulary import CAUSE_ROWS, PLAYBOOKS, TOOLS, Kind
-from tegva.world.scenario import sample_scenario
+from tegva.world.incidents.scenario import sample_scenario
 
 COVERS = ("link_fault", "io_module_fault", "sensor_fault", "disturbance")
 DECISION = ["seed", "step"]

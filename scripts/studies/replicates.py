@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 import tegva
 from tegva.dataset.labels import LABEL_TABLES, decision_rows, label_arrays
 from tegva.dataset.menus import Menus
-from tegva.dataset.reader import Dataset
+from tegva.dataset.reading.reader import Dataset
 from tegva.recipe import Recipe, load_recipe
 from tegva.simulation import raw_tables
 from tegva.simulation.settings import Settings
@@ -19,7 +19,7 @@ from tegva.statistics.choices import Choices
 from tegva.statistics.formatting import aligned, with_interval
 from tegva.statistics.replicates import runner_up_not_separated
 from tegva.store.parts import Tables
-from tegva.versions import RESULTS_VERSION
+from tegva.store.versions import RESULTS_VERSION
 
 MOST = 64
 SEEDS_AT_ONCE = 10

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 from tep_studio import RickerMultiLoopController, TennesseeEastmanProcess
 
-from tegva.clock import STEP_HOURS
 from tegva.recipe import load_recipe
 from tegva.vocabulary import GROUP_CHANNELS, GROUPS, MEASUREMENTS
+from tegva.vocabulary.clock import STEP_HOURS
 
 TABLE = Path(__file__).parents[2] / "tests" / "fixtures" / "converged_trips.csv"
 SUBSTEPS, NO_NOISE = 40, 0x10

@@ -8,11 +8,11 @@ import numpy as np
 from tegva import vocabulary as v
 from tegva.behaviour.log import Loaded, Log
 from tegva.behaviour.tree import OTHER, ActionTree, Path
-from tegva.clock import seconds
 from tegva.dataset.layouts import ACTION_TOOL
-from tegva.dataset.reader import Dataset
+from tegva.dataset.reading.reader import Dataset
 from tegva.dataset.split_rule import split_codes
 from tegva.store.parts import Tables
+from tegva.vocabulary.clock import seconds
 
 TABLES = ("episodes", "wakeups", "arrivals", "submissions", "candidates")
 RECENT_SECONDS = 600  # about how long an alert stays valid

@@ -14,7 +14,7 @@ from tegva.behaviour.selection import MODELS, Parts, best_on_validation, candida
 from tegva.behaviour.text import comparison_table
 from tegva.dataset.split_rule import SPLITS
 from tegva.statistics.bootstrap import TOO_FEW, episode_mean
-from tegva.tabular import Results
+from tegva.store.result_tables import Results
 
 PIECES = 3  # a single sequence has too few test blocks to resample, so each is resampled in pieces
 

@@ -17,7 +17,7 @@ from tegva.behaviour.log import Log
 from tegva.behaviour.model import require
 from tegva.behaviour.scoring import with_interval
 from tegva.dataset.menus import Menus
-from tegva.dataset.reader import Dataset
+from tegva.dataset.reading.reader import Dataset
 from tegva.dataset.split_rule import SPLITS
 from tegva.statistics.bootstrap import episode_mean, resampled_totals, summarise
 from tegva.vocabulary import MODES, WAIT

@@ -10,7 +10,7 @@ import pyarrow.parquet
 from tegva.behaviour.log import Log
 from tegva.behaviour.model import Model, require
 from tegva.behaviour.tree import path_name
-from tegva.tabular import spreadsheet_text
+from tegva.store.result_tables import spreadsheet_text
 
 
 def one_episode(log: Log, episode: str) -> Log:

@@ -13,7 +13,7 @@ from tegva.behaviour.predictions import regime_names
 from tegva.behaviour.two_stage import CategoricalHMM, TwoStage
 from tegva.errors import InputError
 from tegva.statistics.formatting import percent, plain_json
-from tegva.tabular import Cell, Measure, Results, Table
+from tegva.store.result_tables import Cell, Measure, Results, Table
 
 COMMONEST_WINDOWS = 30
 FACTS = {"rank": "rank", "share": "share of steps", "stay": "stays", "spell": "steps in a row", "agreement": "named by"}

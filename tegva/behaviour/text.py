@@ -4,7 +4,7 @@ from typing import Any
 
 from tegva.statistics.bootstrap import TOO_FEW
 from tegva.statistics.formatting import MISSING, aligned, json_measure, table_text
-from tegva.tabular import Measure, Table, cell_text
+from tegva.store.result_tables import Measure, Table, cell_text
 
 HEADINGS = {
     "log_loss": "Log loss",

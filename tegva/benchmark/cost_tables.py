@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyarrow import csv, parquet
 
 from tegva.benchmark.sample import no_decisions
-from tegva.dataset.reader import Dataset, Location, open_dataset
+from tegva.dataset.reading.reader import Dataset, Location, open_dataset
 from tegva.dataset.split_rule import SPLITS, split_of
 from tegva.errors import InputError
 from tegva.importer.options import UNSAID, Spelling

@@ -11,7 +11,7 @@ from tegva.benchmark.rules import AlwaysWait, FittedRule, Playbook, Rule
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.scoring import LABEL_SETS, Choices, Scorer
 from tegva.benchmark.threshold import exact_references
-from tegva.dataset.subsets import field_named
+from tegva.dataset.reading.subsets import field_named
 from tegva.statistics.bootstrap import FEWEST_EPISODES, TOO_FEW
 from tegva.statistics.formatting import plain_json
 from tegva.statistics.headlines import Terms, mean_terms

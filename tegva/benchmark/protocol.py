@@ -17,13 +17,13 @@ from tegva.benchmark.saving import File, NeedsTorchError, load_rule, rule_files,
 from tegva.benchmark.tables import results_table
 from tegva.benchmark.threshold import exact_threshold
 from tegva.benchmark.user_models import Model, costs_of_model, scaling_of
-from tegva.dataset.reader import Dataset, Location, open_dataset
+from tegva.dataset.reading.reader import Dataset, Location, open_dataset
+from tegva.dataset.reading.subsets import Where
 from tegva.dataset.scaler import Scaler
-from tegva.dataset.subsets import Where
 from tegva.errors import InputError
 from tegva.importer.options import DecimalMark, Spelling
+from tegva.store.result_tables import Results
 from tegva.store.storage import open_storage
-from tegva.tabular import Results
 
 
 class Evaluation(Results):

@@ -12,7 +12,7 @@ from tegva.benchmark.features import Block, Features
 from tegva.benchmark.items import ITEM_ARRAYS, Items
 from tegva.dataset.layouts import ACTION_FAMILY
 from tegva.dataset.menus import Menus
-from tegva.dataset.reader import Dataset, Location, open_dataset
+from tegva.dataset.reading.reader import Dataset, Location, open_dataset
 from tegva.dataset.split_rule import SPLITS
 from tegva.errors import InputError
 from tegva.vocabulary import PUBLISHED, Cause, Family

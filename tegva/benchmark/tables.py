@@ -6,7 +6,7 @@ from typing import Any
 from tegva.benchmark.comparisons import BELIEF_TRAINED, HINDSIGHT_TRAINED
 from tegva.benchmark.scoring import LABEL_SETS
 from tegva.statistics.formatting import aligned, interval_text, json_measure
-from tegva.tabular import Cell, Table
+from tegva.store.result_tables import Cell, Table
 
 Results = Mapping[str, Any]
 ROLES = ("fixed", "learned", "own", "reference")

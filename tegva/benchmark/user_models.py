@@ -12,7 +12,7 @@ import numpy as np
 from tegva.benchmark.cost_tables import candidate_keys, describe, listed
 from tegva.benchmark.sample import Sample
 from tegva.dataset.fields import ARRAYS
-from tegva.dataset.reader import Dataset, Location, open_dataset
+from tegva.dataset.reading.reader import Dataset, Location, open_dataset
 from tegva.dataset.scaler import Scaler
 from tegva.errors import InputError
 

@@ -56,7 +56,7 @@ def compare(
     from tegva.behaviour import compare_models, read_log
     from tegva.behaviour.text import comparison_text
     from tegva.statistics.formatting import json_text
-    from tegva.tabular import check_table_file
+    from tegva.store.result_tables import check_table_file
 
     check_table_file(table, log)
     names = [name.strip() for name in models.split(",") if name.strip()]
@@ -188,7 +188,7 @@ def show(
     from tegva.behaviour import load_model, show_model
     from tegva.statistics.formatting import json_text, table_text
     from tegva.store.archives import write_file
-    from tegva.tabular import check_table_file
+    from tegva.store.result_tables import check_table_file
 
     check_table_file(table)
     _check_destinations([path for path in (plot, table) if path], [file])

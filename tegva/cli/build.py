@@ -10,7 +10,7 @@ from cyclopts import Parameter
 
 from tegva.cli.options import Flag
 from tegva.errors import InputError, TegvaError
-from tegva.pipeline.progress import command_text, counted, duration_text, size_text
+from tegva.work.progress import command_text, counted, duration_text, size_text
 
 if TYPE_CHECKING:
     from tegva.pipeline.build import BuildResult

@@ -16,7 +16,7 @@ def compare(a: str, b: str, /, *, where: Where = (), table: TableFile = None, as
     import tegva
     from tegva.statistics import comparison
     from tegva.statistics.formatting import json_text
-    from tegva.tabular import check_table_file
+    from tegva.store.result_tables import check_table_file
 
     check_table_file(table)
     result = comparison.compare(tegva.open(a, where=where), tegva.open(b, where=where))

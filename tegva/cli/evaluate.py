@@ -81,7 +81,7 @@ def evaluate(
     import tegva
     from tegva import benchmark
     from tegva.benchmark.tables import results_text
-    from tegva.tabular import check_table_file
+    from tegva.store.result_tables import check_table_file
 
     if template is not None:
         if model or scaler or predictions or save or load or grid or sensitivity or network or plot or table or by:

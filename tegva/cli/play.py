@@ -67,7 +67,7 @@ def play(
     """
     from tegva.environment import scoring, tables
     from tegva.recipe import parse_overrides
-    from tegva.tabular import check_table_file
+    from tegva.store.result_tables import check_table_file
 
     check_table_file(table)
     with redirect_stdout(sys.stderr):  # what a user's code prints must not spoil the JSON

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from tegva.cli.options import Repeated, TrainWhere, Where
 
 if TYPE_CHECKING:
-    from tegva.dataset.reader import Dataset
+    from tegva.dataset.reading.reader import Dataset
 
 
 @dataclass(frozen=True)

@@ -71,11 +71,11 @@ def simulate(
     as_json
         Print one JSON object.
     """
-    from tegva.clock import seconds
     from tegva.report import trajectories
     from tegva.report.plant_plots import PICTURE_SUFFIXES, checked_file
     from tegva.report.trajectory_table import TABLE_SUFFIXES
     from tegva.simulation.fault_names import catalogue
+    from tegva.vocabulary.clock import seconds
 
     if show_list:
         print(catalogue())

@@ -39,7 +39,7 @@ def stats(
     from tegva.statistics.agreement_report import verdicts, verdicts_text
     from tegva.statistics.formatting import aligned, json_text, number
     from tegva.statistics.overview import overview, overview_text
-    from tegva.tabular import check_table_file
+    from tegva.store.result_tables import check_table_file
 
     if published and (where or train_where or by):
         raise InputError("The published figures are of whole sets. Drop --published, or --where and --by.")

@@ -11,7 +11,7 @@ from cyclopts import Parameter
 
 from tegva.cli.build import Flag, contents_text
 from tegva.errors import TegvaError
-from tegva.pipeline.progress import command_text, counted
+from tegva.work.progress import command_text, counted
 
 if TYPE_CHECKING:
     from tegva.pipeline.status import Status

@@ -11,7 +11,7 @@ from cyclopts import Parameter
 
 from tegva.cli.evaluate import _own_models
 from tegva.cli.options import Flag, Json, Repeated, TableFile, TrainWhere, Where
-from tegva.pipeline.progress import counted, duration_text, size_text
+from tegva.work.progress import counted, duration_text, size_text
 
 
 def sweep(
@@ -94,9 +94,9 @@ def sweep(
         Print the time and disk that the builds would take, and write nothing.
     """
     from tegva.recipe import parse_overrides
+    from tegva.store.result_tables import check_table_file
     from tegva.sweeps import running
     from tegva.sweeps.grid import parse_grid
-    from tegva.tabular import check_table_file
 
     check_table_file(table, *(Path(out, name) for name in running.RESULTS))
     if plot and not dry_run:

@@ -7,13 +7,13 @@ import math
 
 import numpy as np
 
-from tegva.clock import CHECKPOINT_STEPS, STEP_HOURS, seconds
 from tegva.dataset.layouts import ACTION_FAMILY, DISTURBS, action_features
 from tegva.dataset.schema import SAMPLED_WORLD, covers_of
 from tegva.recipe import Recipe
 from tegva.recipe.model import Costs
 from tegva.store.parts import Tables
 from tegva.vocabulary import ACTIONS, Cause, Family
+from tegva.vocabulary.clock import CHECKPOINT_STEPS, STEP_HOURS, seconds
 
 Arrays = dict[str, np.ndarray]
 LABEL_TABLES = ("episodes", "decisions", "candidates", "worlds", "rollouts")

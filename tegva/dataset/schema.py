@@ -1,7 +1,7 @@
 """The raw tables that the simulator makes and a part stores. Everything else in a build is derived from them.
 
 Each is a NumPy structured array, sorted by its leading key columns. Codes index the lists of `tegva.vocabulary`.
-A `step` is a time on the episode clock (`tegva.clock.seconds`); a decision's id is (seed, step).
+A `step` is a time on the episode clock (`tegva.vocabulary.clock.seconds`); a decision's id is (seed, step).
 """
 
 from functools import cache

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 
 from tegva.dataset.labels import Arrays
-from tegva.dataset.reader import Dataset, Location, open_dataset
+from tegva.dataset.reading.reader import Dataset, Location, open_dataset
 from tegva.dataset.scaler import Scaler
 from tegva.environment.observations import observation_space, observe
 from tegva.errors import InputError

@@ -6,12 +6,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tegva.clock import seconds
 from tegva.dataset.labels import Arrays
 from tegva.simulation import Simulation
 from tegva.statistics.bootstrap import FEWEST_EPISODES, episode_mean, resampled_totals, summarise
 from tegva.statistics.formatting import plain_json
 from tegva.vocabulary import ACTIONS, MODES
+from tegva.vocabulary.clock import seconds
 
 Outcome: TypeAlias = dict[str, Any]  # `measures` and `tools` by name, the `unusable` answers, and `asked_for_hidden`
 

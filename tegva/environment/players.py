@@ -12,7 +12,6 @@ from tegva.benchmark.decisions import Decisions
 from tegva.benchmark.items import ITEM_ARRAYS, Items
 from tegva.benchmark.rules import AlwaysWait, Rule
 from tegva.benchmark.user_models import Model, offered_costs
-from tegva.clock import NEVER
 from tegva.dataset.labels import Arrays
 from tegva.dataset.layouts import KIND_OF_SOURCE, action_features
 from tegva.dataset.scaler import Scaler
@@ -23,6 +22,7 @@ from tegva.recipe.fields import FOLLOW_UPS
 from tegva.simulation import Simulation
 from tegva.simulation.together import Shown, advance_together, are_decisions, play_out, show_together, sleep_together
 from tegva.vocabulary import WAIT
+from tegva.vocabulary.clock import NEVER
 
 # Each is given several episodes at once, since the simulator and a model are far quicker on a batch.
 Chooser: TypeAlias = Callable[[list[Simulation]], Sequence[int]]  # one action for each episode at a decision, or -1

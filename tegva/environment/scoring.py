@@ -14,7 +14,7 @@ from tegva.benchmark.rules import FittedRule, Rule
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.saving import load_rule, rule_files
 from tegva.benchmark.user_models import Model, scaling_of
-from tegva.dataset.reader import Dataset, Location, open_dataset
+from tegva.dataset.reading.reader import Dataset, Location, open_dataset
 from tegva.dataset.scaler import Scaler
 from tegva.environment import players
 from tegva.environment.incident_response import IncidentResponseEnv
@@ -32,8 +32,8 @@ from tegva.simulation.settings import File, without_own_follow_up
 from tegva.simulation.together import SIDE_BY_SIDE, start_together
 from tegva.statistics.bootstrap import FEWEST_EPISODES, TOO_FEW
 from tegva.statistics.pool import build_of
-from tegva.tabular import Results
-from tegva.versions import RESULTS_VERSION
+from tegva.store.result_tables import Results
+from tegva.store.versions import RESULTS_VERSION
 
 Contestant: TypeAlias = Callable[[IncidentResponseEnv, list[int]], Iterator[tuple[int, Outcome]]]
 Entry: TypeAlias = tuple[str, players.Player, Rule | LearnedPolicy | None]

@@ -1,10 +1,10 @@
 """`seer`, a reference that knows the incident and cures it at the first wake-up at which that is allowed."""
 
-from tegva.clock import NEVER
 from tegva.simulation import Simulation
 from tegva.simulation.incidents import Incident
 from tegva.simulation.together import advance_together, is_at_rest, sleep_together, would_trip
 from tegva.vocabulary import CAUSE_ROWS, CAUSES
+from tegva.vocabulary.clock import NEVER
 
 
 def foresee(runs: list[Simulation]) -> None:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from tegva.environment.outcomes import BASELINES, BEST_PLAYBOOK, IDLE, SEER
-from tegva.pipeline.progress import counted
 from tegva.statistics.bootstrap import Estimate
 from tegva.statistics.formatting import aligned, measure
-from tegva.tabular import Cell, Measure, Table, cell_text
+from tegva.store.result_tables import Cell, Measure, Table, cell_text
+from tegva.work.progress import counted
 
 HEADER = ("policy", "cost", "trip rate", "repaired", "minutes to repair", "actions")
 GAP, MARK = "gap closed", "* reads hidden state: a reference, not a policy"

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
-from tegva.decoding import decoded
 from tegva.errors import InputError
+from tegva.support.decoding import decoded
 
 Cell: TypeAlias = str | int | float | Decimal  # a number only if the file says that it is one
 Rows: TypeAlias = dict[int, list[Cell]]  # by line

@@ -19,10 +19,10 @@ import numba
 from numba.core import caching
 from numba.core.registry import cpu_target
 
-from tegva.cache import cache_folder, machine_lock
 from tegva.errors import InputError
 from tegva.jit.lanes import WIDTH
 from tegva.jit.pipelines import EntryCompiler, Helper, HelperCompiler, VectorisingCompiler
+from tegva.support.cache import cache_folder, machine_lock
 
 Record: TypeAlias = Any  # one element of a structured array; compiled code passes it by reference
 
@@ -118,7 +118,7 @@ def _layer_of(module: str) -> str:
 
 @cache
 def _fingerprint(depth: int) -> str:
-    sources = [PACKAGE / "clock.py", PACKAGE / "dataset" / "schema.py", PACKAGE / "dataset" / "layouts.py"]
+    sources = [PACKAGE / "dataset" / "schema.py", PACKAGE / "dataset" / "layouts.py"]
     sources += sorted(
         path for layer in ("vocabulary", *COMPILED_LAYERS[:depth]) for path in (PACKAGE / layer).rglob("*.py")
     )

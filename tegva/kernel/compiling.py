@@ -13,9 +13,9 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from tegva.cache import cache_folder, machine_lock
 from tegva.errors import InputError
 from tegva.kernel.identity import HEADER, SOURCE, checked
+from tegva.support.cache import cache_folder, machine_lock
 
 MODULE = "_tegva_kernel"
 DECLARATIONS = (

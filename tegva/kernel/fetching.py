@@ -9,11 +9,11 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from tegva.cache import cache_folder
 from tegva.errors import InputError, TegvaError
 from tegva.kernel.identity import HEADER, SOURCE
 from tegva.kernel.indexes import Settings, index_settings
 from tegva.kernel.source import load_kernel
+from tegva.support.cache import cache_folder
 
 PACKAGE = "tep-studio"
 REQUIREMENT = f"{PACKAGE}==0.2.0"

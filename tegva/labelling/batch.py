@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tegva.clock import WINDOW_STEPS
 from tegva.dataset.schema import COST_QUANTITIES
 from tegva.jit import Record, by_reference, expanded
 from tegva.jit.blocks import record
 from tegva.jit.lanes import WIDTH
-from tegva.world.desk import TALLY, DeskContext
+from tegva.vocabulary.clock import WINDOW_STEPS
+from tegva.world.desk.records import TALLY, DeskContext
 
 NO_LANE = -1
 NO_ACTION = -1  # the rollout in which the desk does nothing at all

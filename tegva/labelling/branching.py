@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tegva.clock import CHECKPOINT_STEPS, NEVER, WINDOW_STEPS
 from tegva.jit.blocks import allocate, duplicate
 from tegva.jit.lanes import WIDTH
 from tegva.labelling.batch import (
@@ -26,12 +25,13 @@ from tegva.labelling.rollouts import run_batch
 from tegva.labelling.snapshot import DecisionPoint, Snapshot
 from tegva.plant.numerics import tape_key
 from tegva.plant.tape import TAPE, process_tapes
-from tegva.world.desk import DESK, ENTRY, EVENT, BufferFull
+from tegva.vocabulary.clock import CHECKPOINT_STEPS, NEVER, WINDOW_STEPS
+from tegva.world.desk.records import DESK, ENTRY, EVENT, BufferFull
+from tegva.world.desk.tape import TOOL_DRAWS, WINDOW_DRAWS, draw_tape
 from tegva.world.engine import Engine
-from tegva.world.injection import FORGED
-from tegva.world.lanes import LANES
-from tegva.world.plans import PLAN
-from tegva.world.tape import TOOL_DRAWS, WINDOW_DRAWS, draw_tape
+from tegva.world.physical.injection import FORGED
+from tegva.world.physical.lanes import LANES
+from tegva.world.policies.plans import PLAN
 
 DEADLINE_STEPS = 6000
 SPARE_ENTRIES, TOOL_STARTS = 32, 16  # enough for the published recipes; a batch that needs more runs again

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tegva.clock import WINDOW_STEPS, seconds
 from tegva.jit.elementary import portable_exp, portable_log
 from tegva.recipe import Recipe
-from tegva.versions import EXACT_VERDICT_TIMES
+from tegva.store.versions import EXACT_VERDICT_TIMES
 from tegva.vocabulary import CAUSE_ROWS, LINK_REPORT_KINDS, TOOLS, VERDICT_KINDS, Kind, Report
-from tegva.world.effects import right_diagnosis, would_find
+from tegva.vocabulary.clock import WINDOW_STEPS, seconds
+from tegva.world.defender.items import keys_of, kinds_of
+from tegva.world.desk.effects import right_diagnosis, would_find
+from tegva.world.desk.evidence import HEALTHY
 from tegva.world.episode import Episode
-from tegva.world.evidence import HEALTHY
-from tegva.world.items import keys_of, kinds_of
 from tegva.world.rules import FINDS_ATTACKER, verdict_accuracy
 
 UP, DOWN, BACKUP = range(3)

@@ -6,7 +6,6 @@ lanes fork where their riders' settings differ; then each block of lanes runs th
 
 import numpy as np
 
-from tegva.clock import CHECKPOINT_STEPS, NEVER, WINDOW_STEPS
 from tegva.jit import Record, by_reference, entry_point, inlined
 from tegva.jit.blocks import lane_rows
 from tegva.jit.lanes import WIDTH
@@ -14,12 +13,13 @@ from tegva.jit.records import overwrite
 from tegva.labelling.batch import FIRST_TRIAL, NO_ACTION, NO_LANE, Batch, context_of, place_of
 from tegva.labelling.sharing import close_empty_lanes, fork_lanes, leave_lane, open_lane
 from tegva.plant.tape import WRITE_AHEAD
-from tegva.world.desk import DeskContext, backup_steps_through
-from tegva.world.events import begin_step, end_step, post_alerts
-from tegva.world.executor import submit, wait_out
-from tegva.world.following import follow_up
-from tegva.world.injection import forge
-from tegva.world.lanes import ADVANCE_LANES, lost_production_hours
+from tegva.vocabulary.clock import CHECKPOINT_STEPS, NEVER, WINDOW_STEPS
+from tegva.world.desk.events import begin_step, end_step, post_alerts
+from tegva.world.desk.executor import submit, wait_out
+from tegva.world.desk.follow_up_turn import follow_up
+from tegva.world.desk.records import DeskContext, backup_steps_through
+from tegva.world.physical.injection import forge
+from tegva.world.physical.lanes import ADVANCE_LANES, lost_production_hours
 
 write_ahead, advance_lanes = WRITE_AHEAD.call, ADVANCE_LANES.call
 

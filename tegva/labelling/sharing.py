@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from tegva.clock import WINDOW_STEPS
 from tegva.jit import Record, compiled, inlined
 from tegva.jit.blocks import lane_rows
 from tegva.jit.lanes import WIDTH
 from tegva.labelling.batch import NO_LANE, Workspace, place_of
+from tegva.vocabulary.clock import WINDOW_STEPS
 
 
 @inlined

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tegva.clock import NEVER
 from tegva.jit.blocks import duplicate
+from tegva.vocabulary.clock import NEVER
+from tegva.world.defender.items import Citation
 from tegva.world.episode import Episode, rewind
-from tegva.world.items import Citation
 
 
 @dataclass(frozen=True)

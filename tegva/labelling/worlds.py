@@ -6,7 +6,6 @@ from collections.abc import Collection
 
 import numpy as np
 
-from tegva.clock import seconds
 from tegva.dataset.layouts import ACTION_TARGET, KIND_OF_SOURCE
 from tegva.errors import TegvaError
 from tegva.jit import Record
@@ -14,14 +13,15 @@ from tegva.jit.blocks import duplicate
 from tegva.jit.elementary import portable_log
 from tegva.labelling.posterior import LogLikelihood, evidence_differs, finds_fault, log_likelihoods, normalised
 from tegva.labelling.snapshot import DecisionPoint, take_snapshot
-from tegva.versions import EXACT_VERDICT_TIMES
+from tegva.store.versions import EXACT_VERDICT_TIMES
 from tegva.vocabulary import LINKS, Kind, Tool
+from tegva.vocabulary.clock import seconds
+from tegva.world.candidates import GROUP_OF_TARGET
+from tegva.world.defender.items import NO_CITATION, Citation, citation_of, keys_of, newest_first
+from tegva.world.defender.memory import serial_of
 from tegva.world.episode import Episode, Proposal
-from tegva.world.items import NO_CITATION, Citation, citation_of, keys_of, newest_first
-from tegva.world.memory import serial_of
-from tegva.world.scenario import look_alikes, priors
-from tegva.world.survey import GROUP_OF_TARGET
-from tegva.world.ties import rollout_steps
+from tegva.world.incidents.scenario import look_alikes, priors
+from tegva.world.published_clock import rollout_steps
 
 Identity = tuple[int, int]  # of a scenario
 

@@ -11,13 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from joblib import Parallel, delayed
 
-from tegva.clock import CHECKPOINT_SECONDS
 from tegva.errors import InputError
 from tegva.kernel import Kernel
 from tegva.learning.fitting import clear_departures
 from tegva.learning.policy import MOST_ROUNDS, MOST_RULES, POLICY_FILE, LearnedPolicy
 from tegva.pipeline.planning import first_file
-from tegva.pipeline.progress import Progress, counted
 from tegva.recipe import differences, load_recipe
 from tegva.recipe.loading import RecipeSource, refuse_unused
 from tegva.simulation import warm_up
@@ -27,7 +25,9 @@ from tegva.simulation.trials import episode_costs, trials
 from tegva.statistics.bootstrap import episode_mean
 from tegva.statistics.formatting import with_interval
 from tegva.store.storage import Storage, open_storage
-from tegva.versions import RESULTS_VERSION
+from tegva.store.versions import RESULTS_VERSION
+from tegva.vocabulary.clock import CHECKPOINT_SECONDS
+from tegva.work.progress import Progress, counted
 
 PLAN_FILE = "learning.json"
 FIRST_SEED = 2**40 + 2**39  # beyond the seeds of any build, and of `play` by default

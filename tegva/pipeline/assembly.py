@@ -12,17 +12,17 @@ from itertools import islice
 import numpy as np
 
 from tegva import __version__
-from tegva.dataset.chunks import coordinate_files
-from tegva.dataset.derived import Job, plan_jobs
+from tegva.dataset.files.chunks import coordinate_files
+from tegva.dataset.writing.derived import Job, plan_jobs
 from tegva.errors import TegvaError
 from tegva.pipeline import planning, receipts, tasks
-from tegva.pipeline.progress import counted
 from tegva.pipeline.receipts import Receipt, Records
 from tegva.pipeline.status import in_batches, read_records
 from tegva.pipeline.tasks import AssemblyOrder, PartSummary
 from tegva.pipeline.work import Work
 from tegva.store import parts
 from tegva.store.manifest import FOLDERS, MANIFEST, Manifest, Plan, content_hash, read_manifest
+from tegva.work.progress import counted
 
 NUMBERED_FILE = re.compile(r"c(\.[0-9]+)+|(train|val|test)-[0-9]{13}\.parquet")  # a chunk, or a block of a table
 RECEIPT_EVERY_SECONDS = 2.0

@@ -13,15 +13,15 @@ from tegva.errors import InputError
 from tegva.pipeline import assembly, episodes, planning
 from tegva.pipeline.canary import identify
 from tegva.pipeline.planning import Request
-from tegva.pipeline.progress import Progress
-from tegva.pipeline.runners import Runner, open_runner
 from tegva.pipeline.status import Status, describe
 from tegva.pipeline.tasks import BuildContext, Stopwatch
 from tegva.pipeline.work import Work
 from tegva.recipe.loading import RecipeSource
 from tegva.store.manifest import Plan
 from tegva.store.storage import Storage, open_storage
-from tegva.versions import notices_for
+from tegva.store.versions import notices_for
+from tegva.work.progress import Progress
+from tegva.work.runners import Runner, open_runner
 
 MAX_WORKERS = 10_000
 MAX_POOL_WORKERS = 1024

@@ -5,13 +5,14 @@ import socket
 from dataclasses import replace
 from typing import NamedTuple
 
-from tegva import simulation, versions
+from tegva import simulation
 from tegva.errors import InputError
-from tegva.pipeline.progress import Progress
-from tegva.pipeline.runners import QUIET_WORKER
 from tegva.recipe import load_recipe
 from tegva.simulation.settings import Settings
+from tegva.store import versions
 from tegva.store.parts import episode_digests
+from tegva.work.progress import Progress
+from tegva.work.runners import QUIET_WORKER
 
 # One short episode with a twin and a random disturbance. Changing it changes the results version.
 CANARY = {

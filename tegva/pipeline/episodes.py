@@ -5,14 +5,14 @@ from functools import partial
 
 from tegva.errors import TegvaError
 from tegva.pipeline import tasks
-from tegva.pipeline.progress import command_text, counted
-from tegva.pipeline.runners import WorkerLostError
 from tegva.pipeline.tasks import Failure, PartOrder, PartSummary
 from tegva.pipeline.work import Work
 from tegva.recipe import load_recipe, recipe_options
 from tegva.simulation.settings import Settings
 from tegva.store import parts
 from tegva.store.manifest import Plan, read_manifest
+from tegva.work.progress import command_text, counted
+from tegva.work.runners import WorkerLostError
 
 MAX_FAILURES = 20  # by then the cause is not in any one episode
 

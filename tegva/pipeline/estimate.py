@@ -8,19 +8,19 @@ from functools import partial
 from typing import Any
 
 from tegva import simulation
-from tegva.dataset.derived import plan_jobs
-from tegva.dataset.index import index_episodes
+from tegva.dataset.writing.derived import plan_jobs
+from tegva.dataset.writing.index import index_episodes
 from tegva.pipeline import planning
 from tegva.pipeline.build import check_workers, parse_shard, with_flags
 from tegva.pipeline.canary import identify
-from tegva.pipeline.runners import open_runner, usable_cores
 from tegva.pipeline.status import stored_lengths
 from tegva.recipe import load_recipe
 from tegva.recipe.loading import RecipeSource
 from tegva.simulation.settings import Settings
 from tegva.store import parts
 from tegva.store.storage import Storage, open_storage
-from tegva.versions import notices_for
+from tegva.store.versions import notices_for
+from tegva.work.runners import open_runner, usable_cores
 
 SAMPLE_PARTS = 3
 

@@ -9,13 +9,12 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from tegva import versions
 from tegva.errors import InputError, TegvaError
 from tegva.pipeline.superseding import set_aside
 from tegva.recipe import Recipe, changed_settings, differences, load_recipe
 from tegva.recipe.loading import BEFORE_THEIR_KEYS, RecipeSource, load_as_before
 from tegva.simulation.settings import Settings, behaviour_source, follow_up_source
-from tegva.store import parts
+from tegva.store import parts, versions
 from tegva.store.manifest import PLAN, Plan, read_manifest, read_plan
 from tegva.store.storage import Storage, StorageError, checksum
 

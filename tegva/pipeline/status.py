@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from tegva.errors import InputError
-from tegva.pipeline.progress import Progress
 from tegva.store import parts
 from tegva.store.manifest import (
     FORMAT,
@@ -21,6 +20,7 @@ from tegva.store.manifest import (
     read_plan,
 )
 from tegva.store.storage import Storage, open_storage
+from tegva.work.progress import Progress
 
 BATCH_BYTES = 32 << 20
 BATCH_FILES = 100

@@ -2,9 +2,9 @@
 
 import dataclasses
 
-from tegva.pipeline.progress import Progress
 from tegva.store.manifest import FOLDERS, MANIFEST, PLAN, Plan, read_manifest
 from tegva.store.storage import Storage
+from tegva.work.progress import Progress
 
 
 def set_aside(storage: Storage, old: Plan, new: Plan) -> None:

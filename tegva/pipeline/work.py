@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from tegva.pipeline.progress import Progress
-from tegva.pipeline.runners import Runner
 from tegva.pipeline.tasks import BuildContext, Stopwatch
 from tegva.store.storage import Storage
+from tegva.work.progress import Progress
+from tegva.work.runners import Runner
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from tegva.clock import NEVER
 from tegva.jit import Record, entry_point
 from tegva.jit.blocks import allocate, duplicate, simd
 from tegva.jit.calls import Signature
@@ -18,6 +17,7 @@ from tegva.plant.seam import BASE_CASE, PROCESS
 from tegva.plant.tape import WRITE_AHEAD, new_tape, process_tapes, write_ahead
 from tegva.recipe import load_recipe
 from tegva.vocabulary import DISTURBANCES
+from tegva.vocabulary.clock import NEVER
 
 call_write_ahead = WRITE_AHEAD.call
 

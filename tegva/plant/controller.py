@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tegva.clock import STEP_HOURS
 from tegva.jit import Record, inlined
 from tegva.jit.blocks import Block, floats, record
 from tegva.jit.elementary import clip
 from tegva.jit.lanes import Lanes, Pack, any_lane, where
 from tegva.jit.packs import entries, join
 from tegva.plant.seam import Channel
+from tegva.vocabulary.clock import STEP_HOURS
 
 MINUTE = 1 / 60
 

@@ -7,12 +7,12 @@ from functools import cache
 
 import numpy as np
 
-from tegva.clock import STEP_HOURS
 from tegva.jit import Record, compiled, inlined
 from tegva.jit.blocks import record
 from tegva.jit.lanes import broadcast, first_lane
 from tegva.plant.noise import centred_uniform, random_word
 from tegva.plant.seam import Condition, Valve
+from tegva.vocabulary.clock import STEP_HOURS
 
 # For each condition: its base value, the IDV that makes it wander, how far, and the mean and half-range of
 # a segment's length in hours.

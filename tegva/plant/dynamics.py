@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from tegva.clock import STEP_HOURS, STEP_SECONDS, WINDOW_STEPS
 from tegva.jit import Record, entry_point, inlined
 from tegva.jit.bits import lowest, without_lowest
 from tegva.jit.blocks import Block, floats, load, record, simd, store, words
@@ -13,6 +12,7 @@ from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSE
 from tegva.plant.stiffness import stiffness
 from tegva.plant.tape import PROCESS_TAPES, RESTORED_A_FEED
 from tegva.vocabulary import VALVES
+from tegva.vocabulary.clock import STEP_HOURS, STEP_SECONDS, WINDOW_STEPS
 
 VALVE_LAG_SECONDS = (8, 8, 6, 9, 7, 5, 5, 5, 120, 5, 5, 5)
 VALVE_RESPONSE = tuple(STEP_SECONDS / lag for lag in VALVE_LAG_SECONDS)

@@ -1,6 +1,5 @@
 """How fast the plant's fastest modes decay, from what either process model gives through the seam."""
 
-from tegva.clock import STEP_HOURS
 from tegva.jit import inlined
 from tegva.jit.blocks import Block
 from tegva.jit.lanes import Lanes, maximum
@@ -8,6 +7,7 @@ from tegva.jit.packs import join, reciprocals, total
 from tegva.plant.mixtures import A, B, C, D, E
 from tegva.plant.model import KSCM_PER_MOLE
 from tegva.plant.seam import REACTOR_MOLES, Channel
+from tegva.vocabulary.clock import STEP_HOURS
 
 SPECIES, REACTANTS = (A, B, C, D, E), (A, C, D, E)
 HELD = tuple(REACTOR_MOLES[species] for species in SPECIES)

@@ -1,6 +1,5 @@
 """The stable integrator: Euler's method, in as many sub-steps as each lane's reactor needs."""
 
-from tegva.clock import STEP_HOURS, WINDOW_STEPS
 from tegva.jit import Record, entry_point
 from tegva.jit.blocks import simd
 from tegva.jit.calls import call_c
@@ -8,6 +7,7 @@ from tegva.jit.elementary import clip
 from tegva.jit.lanes import any_lane, ceil, where
 from tegva.plant.dynamics import VALVE_RESPONSE, set_conditions
 from tegva.plant.stiffness import stiffness
+from tegva.vocabulary.clock import STEP_HOURS, WINDOW_STEPS
 
 STIFFNESS_LIMIT = 1.6  # of a sub-step. It leaves room below 2 for the estimate's error, and for warming within a step
 MOST_SUBSTEPS = 1000.0

@@ -4,7 +4,6 @@ from collections.abc import Collection
 
 import numpy as np
 
-from tegva.clock import NEVER, STEP_HOURS, WINDOW_STEPS
 from tegva.jit import Record, compiled, entry_point, inlined
 from tegva.jit.bits import as_set, lowest, without_lowest
 from tegva.jit.blocks import allocate, floats, record, simd, store, words
@@ -21,6 +20,7 @@ from tegva.plant.disturbances import (
 )
 from tegva.plant.noise import keys_ahead, measurement_noise
 from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER, Condition
+from tegva.vocabulary.clock import NEVER, STEP_HOURS, WINDOW_STEPS
 
 RESTORED_A_FEED = len(Condition)  # one more row: what the A feed would supply had the incident not shut it
 GAS_ANALYSER_STEPS, PRODUCT_ANALYSER_STEPS = 200, 500

@@ -10,12 +10,12 @@ from typing import Any, TypeAlias
 
 from pydantic import ValidationError
 
-from tegva.decoding import decoded
 from tegva.errors import InputError
 from tegva.recipe import names
 from tegva.recipe.fields import CODE_KEYS, describe, split_follow_up
 from tegva.recipe.layers import Table, keys_set_by, merged, with_value
 from tegva.recipe.model import Recipe
+from tegva.support.decoding import decoded
 from tegva.vocabulary import ATTACK_TOOLS
 
 NAMED_RECIPES = ("natural", "stress", "attack")

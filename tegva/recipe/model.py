@@ -5,7 +5,6 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, model_serializer, model_validator
 
-from tegva.clock import CHECKPOINT_SECONDS, STEP_SECONDS, WARM_UP_STEPS, WINDOW_STEPS
 from tegva.recipe import fields
 from tegva.recipe.fields import Amount, Count, Duration, Integer, Number, Probability, Spread, describe
 from tegva.recipe.layers import leaves, merged, picked
@@ -19,6 +18,7 @@ from tegva.vocabulary import (
     Vocabulary,
     first_rows,
 )
+from tegva.vocabulary.clock import CHECKPOINT_SECONDS, STEP_SECONDS, WARM_UP_STEPS, WINDOW_STEPS
 
 # Bounds on products of sizes. The first limits a decision's random draws, the second an episode's stored rollouts.
 MAX_REPLICATE_HOURS = 3072

@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any
 
 from tegva import vocabulary as v
-from tegva.dataset.reader import Dataset, Location
+from tegva.dataset.reading.reader import Dataset, Location
 from tegva.dataset.split_rule import split_of
 from tegva.errors import InputError, TegvaError
 from tegva.kernel import Kernel

@@ -4,11 +4,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from tegva.clock import seconds
 from tegva.report import plant_plots as plots
 from tegva.report.trajectory_table import TrajectoryTable
 from tegva.simulation import TRIP_READINGS
 from tegva.vocabulary import TRIP_REASONS
+from tegva.vocabulary.clock import seconds
 
 MOST_WRONG_CHANNELS, MOST_LEGEND_EVENTS = 3, 12
 EVENT_STYLES = {

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from tegva import vocabulary as v
-from tegva.clock import seconds
-from tegva.dataset.arrow import from_numpy
+from tegva.dataset.files.arrow import from_numpy
 from tegva.errors import InputError
 from tegva.report.plant_plots import checked_file, write_whole
 from tegva.simulation.settings import File
+from tegva.vocabulary.clock import seconds
 
 TABLE_SUFFIXES = (".parquet", ".csv")
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from tegva.lazy import lazy_names
+from tegva.support.lazy import lazy_names
 
 if TYPE_CHECKING:
     from tegva.plant.agreement import model_agreement as model_agreement

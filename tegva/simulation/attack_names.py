@@ -6,7 +6,7 @@ from dataclasses import replace
 from tegva import vocabulary as v
 from tegva.errors import InputError
 from tegva.recipe import names
-from tegva.world.scenario import Scenario, with_forced_valve
+from tegva.world.incidents.scenario import Scenario, with_forced_valve
 
 ATTACK_FORMS = "FAULT:attack, SENSOR_LINK:replay, MEASUREMENT:forced=VALUE or VALVE:forced=PERCENT"
 VALVE_POSITIONS = {"shut": 0.0, "open": 100.0}

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from tegva.clock import steps_covering
 from tegva.errors import InputError
 from tegva.labelling.branching import Brancher
 from tegva.simulation.behaviour import own_behaviour
@@ -14,7 +13,8 @@ from tegva.simulation.settings import EpisodeError, Settings
 from tegva.simulation.tables import concatenate, tables_of
 from tegva.simulation.warming import start_engine
 from tegva.store.parts import Tables
-from tegva.world.desk import Phase
+from tegva.vocabulary.clock import steps_covering
+from tegva.world.desk.records import Phase
 from tegva.world.engine import Engine
 from tegva.world.episode import Proposal
 

@@ -4,18 +4,18 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tegva.clock import NEVER, WARM_UP_STEPS
 from tegva.simulation.hidden import cost_of
 from tegva.simulation.live import warn_of_short_period
 from tegva.simulation.settings import Settings
 from tegva.simulation.warming import start_engine
+from tegva.vocabulary.clock import NEVER, WARM_UP_STEPS
+from tegva.world.candidates import SURVEY, take_surveys
 from tegva.world.episode import Episode
-from tegva.world.flat import observations_of
+from tegva.world.flat_observation import observations_of
+from tegva.world.incidents.scenario import sample_scenario
 from tegva.world.running import run_stretches, submit_orders
-from tegva.world.scenario import sample_scenario
 from tegva.world.stepping import STRETCH, AtWakeup
 from tegva.world.submitting import ORDER
-from tegva.world.survey import SURVEY, take_surveys
 
 
 class Cohort:

@@ -10,7 +10,7 @@ from tegva import vocabulary as v
 from tegva.errors import InputError
 from tegva.recipe import names
 from tegva.simulation.attack_names import ATTACK_FORMS, split_attack, with_uncovered_attack
-from tegva.world.scenario import Scenario, idv_numbers
+from tegva.world.incidents.scenario import Scenario, idv_numbers
 
 Names: TypeAlias = Iterable[str | int] | str | int
 SENSOR_FORMS = "MEASUREMENT:frozen, MEASUREMENT:bias=SHARE or MEASUREMENT:drift=SHARE_PER_HOUR"

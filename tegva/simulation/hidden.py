@@ -6,7 +6,6 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from tegva.clock import WINDOW_STEPS
 from tegva.dataset.labels import Arrays, label_arrays, rollout_cost
 from tegva.dataset.schema import COST_QUANTITIES, likelihood_terms, rollout_dtype, table_dtypes
 from tegva.errors import InputError
@@ -19,9 +18,10 @@ from tegva.simulation.incidents import Incident, incident_of
 from tegva.simulation.moves import LARGEST_SEED, Move, action_indices, whole_number
 from tegva.simulation.position import Position
 from tegva.vocabulary import LINKS, Kind, Report
+from tegva.vocabulary.clock import WINDOW_STEPS
+from tegva.world.defender.items import kinds_of
 from tegva.world.episode import Episode, Proposal
-from tegva.world.items import kinds_of
-from tegva.world.scenario import sample_scenario
+from tegva.world.incidents.scenario import sample_scenario
 from tegva.world.stepping import AtWakeup
 
 WORLD_STREAM = 7919

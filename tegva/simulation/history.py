@@ -5,10 +5,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from tegva.clock import WARM_UP_STEPS, first_step_from, seconds
 from tegva.labelling.posterior import clues, deterministic_evidence
 from tegva.labelling.worlds import Worlds
 from tegva.vocabulary import CAUSES
+from tegva.vocabulary.clock import WARM_UP_STEPS, first_step_from, seconds
 from tegva.world.episode import Episode
 
 LEAST_MOVE = 1e-12

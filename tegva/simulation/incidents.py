@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from tegva import vocabulary as v
-from tegva.clock import seconds
+from tegva.vocabulary.clock import seconds
 from tegva.world.episode import Episode
-from tegva.world.scenario import Scenario, idv_numbers
+from tegva.world.incidents.scenario import Scenario, idv_numbers
 
 
 class Incident(NamedTuple):

@@ -6,7 +6,6 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
-from tegva.clock import NEVER, first_step_from, seconds, steps_covering
 from tegva.errors import InputError
 from tegva.kernel import Kernel
 from tegva.recipe import Recipe, load_recipe
@@ -20,11 +19,12 @@ from tegva.simulation.recording import Recording
 from tegva.simulation.settings import File, Settings
 from tegva.simulation.view import View, known_playbook
 from tegva.simulation.warming import start_engine, warm_up
-from tegva.versions import SHORT_PERIOD, strays_from_published
+from tegva.store.versions import SHORT_PERIOD, strays_from_published
 from tegva.vocabulary import ACTIONS, TRIP_REASONS, Tool
+from tegva.vocabulary.clock import NEVER, first_step_from, seconds, steps_covering
 from tegva.world.engine import policy_address
 from tegva.world.episode import Episode, Proposal, warmed_up
-from tegva.world.scenario import Scenario, sample_scenario
+from tegva.world.incidents.scenario import Scenario, sample_scenario
 
 ESCALATIONS = frozenset(index for index, action in enumerate(ACTIONS) if action.tool == Tool.ESCALATE)
 

@@ -6,17 +6,17 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tegva.clock import NEVER
 from tegva.jit import Record
 from tegva.labelling.snapshot import DecisionPoint
 from tegva.labelling.worlds import Worlds
+from tegva.vocabulary.clock import NEVER
+from tegva.world.defender.items import Citation
+from tegva.world.desk.tape import same_draws
 from tegva.world.engine import Engine
 from tegva.world.episode import Episode, Proposal, warmed_up
-from tegva.world.items import Citation
+from tegva.world.incidents.scenario import sample_scenario
 from tegva.world.running import run_stretches, run_together, stretches_of, surveys_of
-from tegva.world.scenario import sample_scenario
 from tegva.world.stepping import AtWakeup
-from tegva.world.tape import same_draws
 
 
 class Submission(NamedTuple):

@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from tegva.clock import steps_covering
 from tegva.errors import InputError
 from tegva.labelling.snapshot import DecisionPoint
 from tegva.simulation.behaviour import Answer, Behaviour, by_playbook
 from tegva.simulation.position import Position, advance_together, play_out
 from tegva.vocabulary import MODES, OWN_BEHAVIOUR, WAIT, Wake
+from tegva.vocabulary.clock import steps_covering
 from tegva.world.engine import policy_address
 from tegva.world.episode import Proposal
 

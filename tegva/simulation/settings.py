@@ -10,7 +10,7 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
-from tegva.dataset.sources import BuildSource
+from tegva.dataset.reading.sources import BuildSource
 from tegva.dataset.split_rule import split_of
 from tegva.errors import InputError, TegvaError
 from tegva.kernel import Kernel, load_kernel
@@ -18,7 +18,7 @@ from tegva.recipe import Recipe, load_recipe
 from tegva.recipe.fields import FOLLOW_UPS, split_follow_up
 from tegva.store.manifest import Plan, read_plan
 from tegva.store.storage import checksum
-from tegva.versions import RESULTS_VERSION
+from tegva.store.versions import RESULTS_VERSION
 
 File: TypeAlias = str | os.PathLike[str]
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from tegva.clock import seconds
 from tegva.dataset import schema
 from tegva.labelling.branching import Brancher
 from tegva.simulation.recording import POOL_SECONDS_AFTER, Recording
 from tegva.store.parts import Tables
 from tegva.vocabulary import BEHAVIOURS
-from tegva.world.items import RELEVANT_SOURCE
+from tegva.vocabulary.clock import seconds
+from tegva.world.defender.items import RELEVANT_SOURCE
 
 POOL_SECONDS_BEFORE = 1800  # the first decision
 

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tegva.clock import NEVER, seconds
 from tegva.simulation import position
 from tegva.simulation.live import Simulation, warn_of_short_period
 from tegva.simulation.settings import Settings
 from tegva.simulation.view import known_playbook
 from tegva.simulation.warming import start_engine
+from tegva.vocabulary.clock import NEVER, seconds
+from tegva.world.batch_inputs import first_advised, shown_items
 from tegva.world.running import run_together
-from tegva.world.showing import first_advised, shown_items
 from tegva.world.stepping import AtWakeup
 
 SIDE_BY_SIDE = 64  # episodes worth running at once; each takes up to a few megabytes

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from tegva.clock import NEVER
 from tegva.dataset.labels import rollout_cost
 from tegva.dataset.schema import table_dtypes
 from tegva.labelling.batch import FIRST_TRIAL
@@ -16,14 +15,15 @@ from tegva.simulation.position import Position
 from tegva.simulation.settings import Settings
 from tegva.simulation.together import SIDE_BY_SIDE
 from tegva.simulation.warming import start_engine
-from tegva.world.departures import KINDS as KINDS
-from tegva.world.departures import MOVE, MOVE_FACTS, OWN, list_moves
+from tegva.vocabulary.clock import NEVER
 from tegva.world.engine import Engine, policy_address
 from tegva.world.episode import Episode, warmed_up
-from tegva.world.flat import names_of
+from tegva.world.flat_observation import names_of
+from tegva.world.incidents.scenario import sample_scenario
+from tegva.world.policies.learned_rules import KINDS as KINDS
+from tegva.world.policies.learned_rules import MOVE, MOVE_FACTS, OWN, list_moves
 from tegva.world.rules import DEPARTURES as DEPARTURES
 from tegva.world.running import run_together
-from tegva.world.scenario import sample_scenario
 from tegva.world.stepping import AtWakeup
 
 FACT_NAMES = tuple(names_of(MOVE_FACTS))

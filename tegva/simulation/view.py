@@ -4,23 +4,23 @@ from functools import cached_property
 
 import numpy as np
 
-from tegva.clock import seconds
-from tegva.dataset.decision import Item, describe_item
 from tegva.dataset.evidence import evidence_row, identifier
 from tegva.dataset.fields import SLOTS
-from tegva.dataset.text import account
+from tegva.dataset.reading.decision import Item, describe_item
+from tegva.dataset.reading.text import account
 from tegva.errors import InputError
 from tegva.recipe import names
 from tegva.simulation.moves import Plan
 from tegva.simulation.position import Position
 from tegva.vocabulary import Vocabulary, Wake
+from tegva.vocabulary.clock import seconds
+from tegva.world.defender.memory import DEFENDER
 from tegva.world.engine import policy_address
 from tegva.world.episode import plan_of
-from tegva.world.flat import LARGEST as LARGEST
-from tegva.world.flat import flat_columns, observation_of
-from tegva.world.memory import DEFENDER
-from tegva.world.plans import PLAN
-from tegva.world.playbook import BUILT_IN_POLICIES
+from tegva.world.flat_observation import LARGEST as LARGEST
+from tegva.world.flat_observation import flat_columns, observation_of
+from tegva.world.policies.plans import PLAN
+from tegva.world.policies.playbooks import BUILT_IN_POLICIES
 from tegva.world.rules import ACTION_PAIR
 
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tegva.dataset.reader import Dataset
+from tegva.dataset.reading.reader import Dataset
 from tegva.statistics.agreement import GROUPS, Agreement, Tally, agreement, nearest_set, tallies
 from tegva.statistics.formatting import aligned, number
 from tegva.statistics.pool import build_of

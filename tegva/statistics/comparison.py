@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tegva.dataset.reader import Dataset, Location
-from tegva.dataset.sources import BuildSource
+from tegva.dataset.reading.reader import Dataset, Location
+from tegva.dataset.reading.sources import BuildSource
 from tegva.recipe import differences
 from tegva.statistics.bootstrap import TOO_FEW, Estimate
 from tegva.statistics.formatting import aligned, measure
 from tegva.statistics.headlines import HEADLINES, headlines, resample_headlines
 from tegva.statistics.pool import build_of, development_pool, open_for_statistics
-from tegva.tabular import Table, cell_text
+from tegva.store.result_tables import Table, cell_text
 
 
 class Change(NamedTuple):

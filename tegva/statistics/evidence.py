@@ -4,9 +4,9 @@ import numpy as np
 
 from tegva.dataset.evidence import VALIDITY_ARRAYS
 from tegva.dataset.labels import Arrays
+from tegva.dataset.reading.split import Split
 from tegva.dataset.scaler import Scaler
 from tegva.dataset.schema import is_valid
-from tegva.dataset.split import Split
 from tegva.statistics.summaries import Figures, count, mean, prefixed, ratio
 from tegva.vocabulary import GROUP_CHANNELS, GROUPS, MEASUREMENTS, Vocabulary
 

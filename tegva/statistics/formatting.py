@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tegva.statistics.bootstrap import Estimate
-from tegva.tabular import Measure, Table, cell_text
+from tegva.store.result_tables import Measure, Table, cell_text
 
 MISSING = "n/a"
 

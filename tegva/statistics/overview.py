@@ -3,13 +3,13 @@
 import math
 from collections.abc import Mapping
 
-from tegva.dataset.reader import Dataset
+from tegva.dataset.reading.reader import Dataset
 from tegva.statistics.bootstrap import Estimate
 from tegva.statistics.figures import stats
 from tegva.statistics.formatting import aligned, measure, number, percent
 from tegva.statistics.headlines import HEADLINES, headlines
 from tegva.statistics.pool import development_pool, open_for_statistics
-from tegva.tabular import Cell, Measure, Table, cell_text
+from tegva.store.result_tables import Cell, Measure, Table, cell_text
 
 SIZES = ("Episodes with decisions", "Decisions")
 

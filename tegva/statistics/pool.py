@@ -9,9 +9,9 @@ import numpy as np
 from tegva.dataset.labels import LABEL_TABLES, Arrays
 from tegva.dataset.layouts import actions_of
 from tegva.dataset.menus import Menus
-from tegva.dataset.reader import Dataset, Location, open_dataset
-from tegva.dataset.sources import BuildSource
-from tegva.dataset.split import Split
+from tegva.dataset.reading.reader import Dataset, Location, open_dataset
+from tegva.dataset.reading.sources import BuildSource
+from tegva.dataset.reading.split import Split
 from tegva.recipe import Recipe
 from tegva.statistics.choices import Choices
 from tegva.statistics.records import record_columns

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from tegva.clock import CHECKPOINT_STEPS, seconds
 from tegva.dataset.labels import (
     Arrays,
     beyond_belief,
@@ -19,6 +18,7 @@ from tegva.statistics import replicates
 from tegva.statistics.choices import Choices
 from tegva.store.parts import Tables
 from tegva.vocabulary import FIRST_ACTUATOR_LINK, FIRST_MODULE, SABOTAGED_LINK, TARGET_GROUP, Cause
+from tegva.vocabulary.clock import CHECKPOINT_STEPS, seconds
 
 HOUR = 3600
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from tegva.errors import InputError
 from tegva.store.base import Storage, StorageError
-from tegva.waiting import notice_if_slow
+from tegva.support.waiting import notice_if_slow
 
 if TYPE_CHECKING:
     from obstore.store import S3Store

@@ -9,10 +9,10 @@ import numpy as np
 
 from tegva import __version__
 from tegva.benchmark.saving import File, rule_files
-from tegva.dataset.reader import Dataset, Location, open_dataset
+from tegva.dataset.reading.reader import Dataset, Location, open_dataset
+from tegva.dataset.reading.subsets import Where
 from tegva.dataset.relabelling import relabel_arguments, relabelled_values
 from tegva.dataset.scaler import Scaler
-from tegva.dataset.subsets import Where
 from tegva.errors import InputError
 from tegva.recipe import Recipe, names
 from tegva.statistics.bootstrap import Estimate, summarise

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tegva.dataset.reader import Dataset
+from tegva.dataset.reading.reader import Dataset
 from tegva.errors import InputError
 from tegva.recipe import Recipe, names
 from tegva.statistics.bootstrap import Estimate
 from tegva.statistics.formatting import aligned, measure, plain_json
+from tegva.store.result_tables import Cell, Table, cell_text
 from tegva.sweeps.figures import about, open_cell
 from tegva.sweeps.grid import value_text
-from tegva.tabular import Cell, Table, cell_text
 
 INTERVALS = "95 % intervals from resampling episodes. Differences are from the first cell, paired by seed."
 

@@ -9,24 +9,24 @@ from typing import Any
 
 from tegva.benchmark.comparisons import BELIEF_TRAINED
 from tegva.benchmark.saving import File
-from tegva.dataset.reader import Dataset, Location
+from tegva.dataset.reading.reader import Dataset, Location
+from tegva.dataset.reading.subsets import Where, conditions
 from tegva.dataset.relabelling import relabelled_values
 from tegva.dataset.scaler import Scaler
-from tegva.dataset.subsets import Where, conditions
 from tegva.errors import InputError
 from tegva.pipeline.build import check_workers, run_build, with_flags
 from tegva.pipeline.estimate import SAMPLE_PARTS, estimate_request
-from tegva.pipeline.progress import Progress
-from tegva.pipeline.runners import open_runner, usable_cores
 from tegva.recipe import names
 from tegva.recipe.loading import RecipeSource
+from tegva.store.result_tables import Table
 from tegva.store.storage import StorageError
+from tegva.store.versions import notices_for
 from tegva.sweeps.figures import BUILD_FIGURES, Scoring, Totals, build_totals, estimates, open_cell
 from tegva.sweeps.grid import MAX_CELLS
 from tegva.sweeps.planning import CELLS, DIFFERENCES, FIGURES, PLAN, PLOT, RESULTS, SweepPlan, plan_sweep
 from tegva.sweeps.results import Sweep, SweepCell
-from tegva.tabular import Table
-from tegva.versions import notices_for
+from tegva.work.progress import Progress
+from tegva.work.runners import open_runner, usable_cores
 
 USUAL_FIGURES = (
     "dev.amb.belief.value_of_gathering",

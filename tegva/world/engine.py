@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from numba.core.errors import NumbaError
 
-from tegva.cache import cache_folder
 from tegva.dataset.schema import table_dtypes
 from tegva.errors import InputError
 from tegva.jit import entry_point
@@ -23,13 +22,14 @@ from tegva.plant import model
 from tegva.plant.numerics import integrator_of, tape_writer
 from tegva.plant.seam import PROCESS
 from tegva.recipe import Recipe
-from tegva.versions import GUARDED_FOLLOW_UPS, RESULTS_VERSION
+from tegva.store.versions import GUARDED_FOLLOW_UPS, RESULTS_VERSION
+from tegva.support.cache import cache_folder
 from tegva.vocabulary import Vocabulary
-from tegva.world.departures import amend
-from tegva.world.following import GUARD, plan_under_guard
-from tegva.world.lanes import ADVANCE_LANES, LANE, advance_lanes, lanes_at_rest
-from tegva.world.plans import AMENDMENT, POLICY
-from tegva.world.playbook import BUILT_IN_POLICIES
+from tegva.world.desk.follow_up_turn import GUARD, plan_under_guard
+from tegva.world.physical.lanes import ADVANCE_LANES, LANE, advance_lanes, lanes_at_rest
+from tegva.world.policies.learned_rules import amend
+from tegva.world.policies.plans import AMENDMENT, POLICY
+from tegva.world.policies.playbooks import BUILT_IN_POLICIES
 from tegva.world.rules import DEPARTURES, rules_of
 
 

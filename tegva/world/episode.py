@@ -4,7 +4,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tegva.clock import NEVER, WARM_UP_STEPS, WINDOW_STEPS, seconds
 from tegva.dataset.schema import ITEMS
 from tegva.jit import Record
 from tegva.jit.blocks import duplicate
@@ -12,22 +11,23 @@ from tegva.plant.numerics import tape_key
 from tegva.plant.seam import CHANNELS
 from tegva.plant.tape import new_tape
 from tegva.vocabulary import GROUPS
-from tegva.world.desk import ENTRY, EVENT, new_desk, set_incident
-from tegva.world.detectors import WARM_UP_WINDOWS, calibrate
+from tegva.vocabulary.clock import NEVER, WARM_UP_STEPS, WINDOW_STEPS, seconds
+from tegva.world.defender.items import NO_CITATION, Citation
+from tegva.world.desk.evidence import MOST_ITEMS_PER_WINDOW, RECORDER, SUBMISSION
+from tegva.world.desk.records import ENTRY, EVENT, new_desk, set_incident
+from tegva.world.desk.tape import draw_tape
 from tegva.world.engine import Engine, amendment_address
-from tegva.world.evidence import MOST_ITEMS_PER_WINDOW, RECORDER, SUBMISSION
-from tegva.world.injection import new_injection
-from tegva.world.items import NO_CITATION, Citation
-from tegva.world.lanes import start_meters
-from tegva.world.network import set_sensor_fault
-from tegva.world.plans import PLAN
+from tegva.world.incidents.scenario import Scenario
+from tegva.world.physical.detectors import WARM_UP_WINDOWS, calibrate
+from tegva.world.physical.injection import new_injection
+from tegva.world.physical.lanes import start_meters
+from tegva.world.physical.network import set_sensor_fault
+from tegva.world.policies.plans import PLAN
 from tegva.world.rules import DEPARTURES
 from tegva.world.running import run_together, submit_orders, surveys_of
-from tegva.world.scenario import Scenario
 from tegva.world.state import LIVE, PINNED, SPARE_ENTRIES, TRAJECTORY, WAKEUP, WINDOW_STATE, State, pin
 from tegva.world.stepping import AtWakeup
 from tegva.world.submitting import ORDER, make_plan
-from tegva.world.tape import draw_tape
 
 FIRST_LOG_SIZE, FIRST_AGENDA_SIZE, FIRST_TOOL_DRAWS, FIRST_WAKEUPS = 2048, 64, 32, 256
 SHORT_LOG_SIZE = 512  # of one that forgets

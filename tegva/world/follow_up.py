@@ -3,8 +3,9 @@
 from tegva.jit.bits import has
 from tegva.jit.compiler import checked as compiled
 from tegva.vocabulary import ACTION_NAMES, FIRST_MEASUREMENT, FIRST_MODULE, TARGETS, Cause, Report, Tool
-from tegva.world.plans import action_for, cite, is_pending, is_valid, new_citation, propose, repeat
-from tegva.world.playbook import act_first, frugal, informed, investigate_first, vigilant
+from tegva.world.defender.memory import is_valid
+from tegva.world.policies.plans import action_for, cite, is_pending, new_citation, propose, repeat
+from tegva.world.policies.playbooks import act_first, frugal, informed, investigate_first, vigilant
 
 __all__ = [
     "ACTION_NAMES",

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from tegva import clock
 from tegva import vocabulary as v
 from tegva.dataset import schema
 from tegva.dataset.layouts import ACTION_FAMILY, ACTION_TARGET, ACTION_TOOL
@@ -13,6 +12,7 @@ from tegva.jit.blocks import record
 from tegva.plant.dynamics import INTEGRATOR
 from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER
 from tegva.recipe import Recipe
+from tegva.vocabulary import clock
 
 seconds = inlined(clock.seconds)
 steps_covering = inlined(clock.steps_covering)

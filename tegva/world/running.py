@@ -9,13 +9,13 @@ import numpy as np
 from tegva.jit.blocks import allocate
 from tegva.vocabulary import ACTIONS
 from tegva.world import stepping
+from tegva.world.candidates import SURVEY, take_surveys
 from tegva.world.engine import Engine
-from tegva.world.scenario import Scenario
+from tegva.world.incidents.scenario import Scenario
 from tegva.world.shared_block import SHARED_BLOCK
 from tegva.world.state import NEEDS_ROOM
 from tegva.world.stepping import STRETCH, AtWakeup
 from tegva.world.submitting import submit_all
-from tegva.world.survey import SURVEY, take_surveys
 
 
 class Runnable(Protocol):

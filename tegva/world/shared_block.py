@@ -5,18 +5,18 @@ The block has a clock of its own. An episode can join when that is at the same p
 
 import numpy as np
 
-from tegva.clock import WINDOW_STEPS
 from tegva.jit import Record, compiled, inlined
 from tegva.jit.blocks import floats, lane_rows, record
 from tegva.jit.lanes import WIDTH
 from tegva.plant.seam import CHANNELS
 from tegva.plant.tape import PROCESS_TAPES, mount, unmount
 from tegva.vocabulary import STATS
-from tegva.world.injection import FORGED
-from tegva.world.lanes import LANES
-from tegva.world.network import LINE_LENGTH, NETWORK
+from tegva.vocabulary.clock import WINDOW_STEPS
+from tegva.world.physical.injection import FORGED
+from tegva.world.physical.lanes import LANES
+from tegva.world.physical.network import LINE_LENGTH, NETWORK
+from tegva.world.physical.window_statistics import WINDOW
 from tegva.world.state import State
-from tegva.world.summaries import WINDOW
 
 LINE_ROWS = LINE_LENGTH * CHANNELS
 FIRST_LINE_ROW = (LANES.fields["network"][1] + NETWORK.fields["line"][1]) // (8 * WIDTH)  # type: ignore[index]

@@ -11,13 +11,13 @@ from tegva.jit.references import Pinning
 from tegva.plant.seam import CHANNELS
 from tegva.plant.tape import TAPE
 from tegva.vocabulary import ACTIONS, LINKS, VALVES
-from tegva.world.desk import DESK, ENTRY, EVENT, DeskContext, backup_steps_through
-from tegva.world.evidence import MOST_ITEMS_PER_WINDOW, RECORDER, SUBMISSION, Log, forget_past
-from tegva.world.injection import INJECTION
-from tegva.world.lanes import LANE
-from tegva.world.permissions import admissible
-from tegva.world.plans import PLAN
-from tegva.world.tape import TOOL_DRAWS, WINDOW_DRAWS
+from tegva.world.defender.permissions import admissible
+from tegva.world.desk.evidence import MOST_ITEMS_PER_WINDOW, RECORDER, SUBMISSION, Log, forget_past
+from tegva.world.desk.records import DESK, ENTRY, EVENT, DeskContext, backup_steps_through
+from tegva.world.desk.tape import TOOL_DRAWS, WINDOW_DRAWS
+from tegva.world.physical.injection import INJECTION
+from tegva.world.physical.lanes import LANE
+from tegva.world.policies.plans import PLAN
 
 NEEDS_ROOM = -1
 SPARE_ENTRIES = 2 * len(LINKS) + 1  # a window's link and intrusion reports, and a reminder

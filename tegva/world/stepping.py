@@ -4,7 +4,6 @@ from enum import IntEnum
 
 import numpy as np
 
-from tegva.clock import NEVER, WARM_UP_STEPS, WINDOW_STEPS
 from tegva.jit import Record, compiled, entry_point, inlined
 from tegva.jit.bits import has, lowest
 from tegva.jit.blocks import load, record, store
@@ -12,16 +11,17 @@ from tegva.jit.lanes import WIDTH
 from tegva.plant.seam import CHANNELS
 from tegva.plant.tape import WRITE_AHEAD
 from tegva.vocabulary import ACTIONS, VALVES
-from tegva.world.attacker import has_let_go
-from tegva.world.desk import DeskContext
-from tegva.world.events import attacker_returns, begin_step, end_step, post_alerts
-from tegva.world.evidence import log_receipts, log_results, log_window
-from tegva.world.following import follow_up
-from tegva.world.injection import forge, record_loop
-from tegva.world.lanes import ADVANCE_LANES, lost_production_hours
+from tegva.vocabulary.clock import NEVER, WARM_UP_STEPS, WINDOW_STEPS
+from tegva.world.desk.events import attacker_returns, begin_step, end_step, post_alerts
+from tegva.world.desk.evidence import log_receipts, log_results, log_window
+from tegva.world.desk.follow_up_turn import follow_up
+from tegva.world.desk.records import DeskContext
+from tegva.world.incidents.attacker import has_let_go
+from tegva.world.physical.injection import forge, record_loop
+from tegva.world.physical.lanes import ADVANCE_LANES, lost_production_hours
+from tegva.world.physical.window_statistics import summarise
 from tegva.world.shared_block import leave_lane, take_lane
 from tegva.world.state import NEEDS_ROOM, State, context_of, describe, find_room, log_of, state_at
-from tegva.world.summaries import summarise
 
 write_ahead, advance_lanes = WRITE_AHEAD.call, ADVANCE_LANES.call
 

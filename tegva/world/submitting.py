@@ -4,9 +4,9 @@ import numpy as np
 
 from tegva.jit import entry_point
 from tegva.jit.blocks import record
-from tegva.world.evidence import log_receipts
-from tegva.world.executor import submit, wait_out
-from tegva.world.plans import AMENDMENT, POLICY, new_plan
+from tegva.world.desk.evidence import log_receipts
+from tegva.world.desk.executor import submit, wait_out
+from tegva.world.policies.plans import AMENDMENT, POLICY, new_plan
 from tegva.world.state import NEEDS_ROOM, context_of, find_room, log_of, state_at
 
 call_policy, call_amend = POLICY.call, AMENDMENT.call

@@ -5,8 +5,8 @@ import pytest
 from tep_studio import RickerMultiLoopController, TennesseeEastmanProcess
 
 import tegva
-from tegva.clock import STEP_HOURS, WARM_UP_STEPS
 from tegva.vocabulary import GROUP_CHANNELS, GROUPS, MEASUREMENTS, TRIP_REASONS, VALVES
+from tegva.vocabulary.clock import STEP_HOURS, WARM_UP_STEPS
 from tests.plant.test_against_tep_studio import NO_NOISE, SHORT_STEP, long, switched_on
 
 LOOP_STEPS = 300

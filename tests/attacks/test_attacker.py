@@ -9,7 +9,7 @@ import tegva
 from tegva.errors import InputError
 from tegva.recipe import load_recipe
 from tegva.vocabulary import GROUP_CHANNELS, MEASUREMENTS, PUBLISHED, VALVES
-from tegva.world.scenario import look_alikes, priors, sample_scenario
+from tegva.world.incidents.scenario import look_alikes, priors, sample_scenario
 
 QUICK = {
     f"tools.{tool}.median": 60 for tool in ("repair_link", "replace_io_module", "recalibrate_sensor", "secure_link")

@@ -11,9 +11,9 @@ from tegva.dataset.schema import likelihood_terms
 from tegva.labelling.worlds import Worlds
 from tegva.recipe import load_recipe
 from tegva.vocabulary import ACTION_NAMES
+from tegva.world.defender.items import Citation, kinds_of
 from tegva.world.episode import Episode, Proposal, warmed_up
-from tegva.world.items import Citation, kinds_of
-from tegva.world.scenario import look_alikes, sample_scenario
+from tegva.world.incidents.scenario import look_alikes, sample_scenario
 from tests.simulating import prepare
 
 TOOLS = ("trace_link", "inspect_traffic", "escalate", "switch_to_backup", "repair_link", "replace_io_module")

@@ -12,12 +12,13 @@ import tegva
 from tegva import check, simulation
 from tegva import vocabulary as v
 from tegva.cli import main
-from tegva.clock import seconds
-from tegva.dataset import derived, evidence, fields
+from tegva.dataset import evidence, fields
 from tegva.dataset.evidence import EMPTY_SLOT
 from tegva.dataset.scaler import fit_scaler
+from tegva.dataset.writing import derived
 from tegva.errors import InputError, TegvaError
 from tegva.recipe import load_recipe
+from tegva.vocabulary.clock import seconds
 from tests.checks.planting import edit_table, group, read_part, rebuild_from, replan, reseal, set_values, write_part
 
 EPISODES = 8

@@ -3,14 +3,14 @@
 import numpy as np
 
 from tegva import vocabulary as v
-from tegva.clock import CHECKPOINT_STEPS, seconds
 from tegva.dataset import schema
-from tegva.dataset.derived import plan_jobs
-from tegva.dataset.index import index_episodes
+from tegva.dataset.writing.derived import plan_jobs
+from tegva.dataset.writing.index import index_episodes
 from tegva.store.manifest import MANIFEST, PLAN, FileRecord, Manifest, Plan
 from tegva.store.parts import join_tables, select_seeds
 from tegva.store.storage import open_storage
 from tegva.vocabulary import PUBLISHED
+from tegva.vocabulary.clock import CHECKPOINT_STEPS, seconds
 
 ALERT, RECEIPT = v.SOURCES.index("alert"), v.SOURCES.index("receipt")
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import tegva
-from tegva.dataset import batches as batches_module
 from tegva.dataset.fields import ARRAYS
+from tegva.dataset.reading import batches as batches_module
 
 
 @pytest.mark.parametrize(("size", "shuffle"), [(7, True), (32, True), (50, False), (1000, True)])

@@ -14,12 +14,13 @@ import zarr
 
 import tegva
 from tegva import vocabulary as v
-from tegva.dataset import chunks, derived
 from tegva.dataset.columns import COLUMNS
 from tegva.dataset.evidence import evidence_rows
 from tegva.dataset.fields import ARRAYS
+from tegva.dataset.files import chunks
 from tegva.dataset.labels import candidate_arrays, decision_arrays, label_arrays
 from tegva.dataset.split_rule import SPLITS, rows_of_split
+from tegva.dataset.writing import derived
 from tegva.recipe import load_recipe
 from tests.dataset.random_tables import derived_files, random_tables, write_build
 

@@ -5,12 +5,12 @@ import pytest
 
 import tegva
 from tegva import vocabulary as v
-from tegva.clock import seconds
 from tegva.dataset import schema
 from tegva.dataset.evidence import evidence_row, evidence_rows, exclusion_counts
 from tegva.dataset.schema import is_valid
 from tegva.recipe import load_recipe
 from tegva.store.parts import select_seeds
+from tegva.vocabulary.clock import seconds
 from tests.dataset.random_tables import RECEIPT, random_tables, table
 
 

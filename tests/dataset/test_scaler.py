@@ -5,9 +5,10 @@ import pytest
 from sklearn.preprocessing import RobustScaler
 
 from tegva import vocabulary as v
-from tegva.dataset import derived, schema
+from tegva.dataset import schema
 from tegva.dataset.scaler import Scaler, fit_scaler
 from tegva.dataset.split_rule import split_codes
+from tegva.dataset.writing import derived
 from tests.dataset.random_tables import ALERT, derived_files, table
 
 

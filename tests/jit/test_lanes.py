@@ -67,7 +67,7 @@ touch(blocks, 2)
 
 
 def test_the_cache_tells_cpus_and_bounds_checking_apart():
-    code = "from tegva.jit.compiler import compiled_folder; print(compiled_folder('tegva.world.lanes'))"
+    code = "from tegva.jit.compiler import compiled_folder; print(compiled_folder('tegva.world.physical.lanes'))"
     settings = [{"NUMBA_BOUNDSCHECK": "0"}, {"NUMBA_BOUNDSCHECK": "1"}, {"NUMBA_CPU_NAME": "generic"}]
     assert len({run_python(code, **variables).stdout for variables in settings} - {""}) == 3
 

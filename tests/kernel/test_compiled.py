@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 from tep_studio.simulation.native import NativeTEPKernel
 
-from tegva import cache
 from tegva.cli import main
 from tegva.jit import compiler
 from tegva.kernel import fetch_kernel
+from tegva.support import cache
 
 STATES, TEMPERATURES, DISTURBED, LIVE = slice(0, 50), slice(50, 54), slice(54, 74), 74
 RATES, READINGS, TRIP = slice(75, 113), slice(113, 154), 154
@@ -113,7 +113,7 @@ def test_without_file_locks_a_holder_is_waited_for_and_one_lost_on_another_node_
     assert socket.gethostname() in record
     without_locks.write_text(record.replace(socket.gethostname(), "another-node"))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("tegva.waiting.SILENT_SECONDS", 0)
+        patch.setattr("tegva.support.waiting.SILENT_SECONDS", 0)
         with cache.machine_lock("test"):
             assert "another-node" not in without_locks.read_text()
     assert str(without_locks) in capsys.readouterr().err

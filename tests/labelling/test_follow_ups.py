@@ -10,10 +10,10 @@ from tegva.errors import InputError
 from tegva.recipe import load_recipe
 from tegva.simulation import raw_tables
 from tegva.simulation.settings import EpisodeError, Settings
-from tegva.versions import RESULTS_VERSION
+from tegva.store.versions import RESULTS_VERSION
 from tegva.vocabulary import PRODUCTION_FRACTIONS, Kind, Status, Tool
-from tegva.world.items import kinds_of
-from tegva.world.memory import DEFENDER
+from tegva.world.defender.items import kinds_of
+from tegva.world.defender.memory import DEFENDER
 from tegva.world.stepping import AtWakeup
 from tests.simulating import simulate
 
@@ -44,7 +44,7 @@ def test_a_follow_up_changes_the_rollouts_and_nothing_else(name, default):
 def test_the_documented_policy_runs_from_a_file_or_from_its_text(tmp_path, default, monkeypatch):
     (source,) = re.findall(r"```python\n(.*?)```", DOCS.read_text(encoding="utf-8"), re.DOTALL)
     from_file = run(write(tmp_path, source))["rollouts"]
-    monkeypatch.setattr("tegva.cache.FileLock", None)  # it is compiled now, so it needs no lock
+    monkeypatch.setattr("tegva.support.cache.FileLock", None)  # it is compiled now, so it needs no lock
     elsewhere = Settings(load_recipe("stress", {"follow_up": "elsewhere.py:follow_up"}), follow_up_source=source)
     assert from_file.tobytes() == raw_tables(elsewhere, SEEDS)["rollouts"].tobytes()
     survived = (from_file["trip_code"] == 0) & (default["rollouts"]["trip_code"] == 0)

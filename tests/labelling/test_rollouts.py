@@ -4,14 +4,14 @@ import numba
 import numpy as np
 import pytest
 
-from tegva.clock import steps_covering
 from tegva.labelling import branching
 from tegva.labelling.worlds import citation_in_twin, inherit_memory
 from tegva.recipe import load_recipe
 from tegva.vocabulary import ACTION_NAMES, ACTIONS, Kind, Status, Tool
+from tegva.vocabulary.clock import steps_covering
+from tegva.world.defender.items import kinds_of
+from tegva.world.defender.memory import forget_expired
 from tegva.world.episode import Proposal
-from tegva.world.items import kinds_of
-from tegva.world.memory import forget_expired
 from tegva.world.stepping import AtWakeup
 from tests.simulating import prepare, recording, simulate
 

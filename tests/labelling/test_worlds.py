@@ -8,9 +8,9 @@ from tegva.labelling.posterior import BACKUP, DOWN, UP, normal_cdf, normalised, 
 from tegva.recipe import load_recipe
 from tegva.simulation.position import Position
 from tegva.vocabulary import ACTION_NAMES, GROUPS, TARGET_GROUP, Cause, Kind, Report
+from tegva.world.defender.items import kinds_of
 from tegva.world.episode import Proposal
-from tegva.world.items import kinds_of
-from tegva.world.scenario import look_alikes, sample_scenario
+from tegva.world.incidents.scenario import look_alikes, sample_scenario
 from tests.simulating import prepare, recording
 
 NATURAL = load_recipe("natural")

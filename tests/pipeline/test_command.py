@@ -101,7 +101,7 @@ def test_a_dead_ray_address_is_refused(out, cli):
 
 
 def test_a_port_of_something_other_than_ray_is_refused(out, cli, monkeypatch):
-    monkeypatch.setattr("tegva.pipeline.runners.ray_cluster.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("tegva.work.runners.ray_cluster.CONNECT_SECONDS", 0.2)
     with reserved_port() as holder:
         holder.listen()
         assert cli("build", out, "--ray", f"127.0.0.1:{holder.getsockname()[1]}")[0] == 2

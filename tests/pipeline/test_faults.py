@@ -17,8 +17,8 @@ import pytest
 
 import tegva
 from tegva.errors import TegvaError
-from tegva.pipeline.runners import WorkerLostError
-from tegva.pipeline.runners.pool import Pool
+from tegva.work.runners import WorkerLostError
+from tegva.work.runners.pool import Pool
 from tests.pipeline.helpers import (
     LONGER,
     LONGER_OPTIONS,
@@ -145,7 +145,7 @@ def test_a_killed_worker_is_replaced(out, longer_build):
 
 
 def test_a_task_that_kills_every_worker_is_given_up(monkeypatch):
-    monkeypatch.setattr("tegva.pipeline.runners.pool.ATTEMPTS", 2)
+    monkeypatch.setattr("tegva.work.runners.pool.ATTEMPTS", 2)
     with Pool(2) as pool, pytest.raises(WorkerLostError) as lost:
         list(pool.map(os._exit, [7]))
     assert lost.value.item == 7

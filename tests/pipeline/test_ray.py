@@ -11,9 +11,9 @@ import psutil
 import pytest
 
 from tegva.errors import InputError
-from tegva.pipeline.runners import ray_cluster, ray_tasks
 from tegva.store.manifest import PLAN, read_plan
 from tegva.store.storage import LocalStorage, open_storage
+from tegva.work.runners import ray_cluster, ray_tasks
 from tests.pipeline.helpers import (
     LONGER_OPTIONS,
     QUICK,

@@ -82,7 +82,7 @@ def stand_in(monkeypatch):
 
 def test_the_timeout_is_the_users(server, monkeypatch, capsys):
     monkeypatch.setenv("AWS_TIMEOUT", "300ms")
-    monkeypatch.setattr("tegva.waiting.SILENT_SECONDS", 0)
+    monkeypatch.setattr("tegva.support.waiting.SILENT_SECONDS", 0)
     monkeypatch.setattr(s3, "PATIENCE", timedelta(seconds=20))  # less than the client's own timeout
     server.script = [SILENCE, 200]
     open_storage("s3://bucket/set").write("a", b"slow")

@@ -11,10 +11,10 @@ import pytest
 import tegva
 from tegva.errors import InputError, TegvaError
 from tegva.pipeline import assembly, planning, status
-from tegva.pipeline.runners import Runner
 from tegva.store import parts
 from tegva.store.manifest import MANIFEST, read_plan
 from tegva.store.storage import open_storage
+from tegva.work.runners import Runner
 from tests.pipeline.helpers import (
     QUICK,
     QUICK_OPTIONS,

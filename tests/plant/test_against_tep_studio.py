@@ -6,15 +6,15 @@ import pytest
 from scipy import stats
 from tep_studio import RickerMultiLoopController, TennesseeEastmanProcess
 
-from tegva.clock import NEVER, STEP_HOURS
 from tegva.plant.disturbances import condition_at, first_segments
 from tegva.plant.noise import NOISE_LEVELS, noise_key
 from tegva.plant.seam import Condition
 from tegva.plant.tape import new_tape, process_tapes, write_ahead
 from tegva.recipe import load_recipe
 from tegva.vocabulary import GROUP_CHANNELS, LINKS, Cause
+from tegva.vocabulary.clock import NEVER, STEP_HOURS
 from tegva.world.episode import Episode, warmed_up
-from tegva.world.scenario import Scenario
+from tegva.world.incidents.scenario import Scenario
 from tests.simulating import prepare
 
 ONSET = 2400

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from tegva import Simulation
-from tegva.clock import NEVER
 from tegva.dataset.fields import SLOTS
 from tegva.dataset.layouts import ACTION_TARGET, KIND_OF_SOURCE
 from tegva.labelling.branching import Brancher
@@ -27,7 +26,8 @@ from tegva.vocabulary import (
     WAIT,
     Kind,
 )
-from tegva.world.items import keys_of
+from tegva.vocabulary.clock import NEVER
+from tegva.world.defender.items import keys_of
 from tegva.world.running import run_together
 from tegva.world.stepping import AtWakeup
 from tests.simulating import prepare, recording

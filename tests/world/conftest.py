@@ -1,12 +1,12 @@
 import pytest
 
-from tegva.clock import NEVER
 from tegva.recipe import load_recipe
 from tegva.vocabulary import ACTION_NAMES, FIRST_MEASUREMENT, FIRST_MODULE, TARGETS, Cause
+from tegva.vocabulary.clock import NEVER
+from tegva.world.defender.items import kinds_of
 from tegva.world.engine import policy_address
 from tegva.world.episode import Episode, Proposal, warmed_up
-from tegva.world.items import kinds_of
-from tegva.world.scenario import Scenario
+from tegva.world.incidents.scenario import Scenario
 from tegva.world.stepping import AtWakeup
 from tests.simulating import prepare
 

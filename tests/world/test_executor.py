@@ -1,7 +1,7 @@
 import numpy as np
 
 from tegva.vocabulary import ACTION_NAMES, Kind, Status, Wake
-from tegva.world.items import NO_CITATION
+from tegva.world.defender.items import NO_CITATION
 
 ALERTED = 2600
 FIXED_TIMES = {"tools.switch_to_backup.spread": 0, "detectors.deviation_score": 1000}

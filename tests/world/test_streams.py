@@ -8,9 +8,9 @@ import pytest
 
 from tegva.recipe import load_recipe
 from tegva.vocabulary import PUBLISHED, TARGETS, Cause
-from tegva.world.scenario import look_alikes, priors, sample_scenario
+from tegva.world.desk.tape import draw_tape
+from tegva.world.incidents.scenario import look_alikes, priors, sample_scenario
 from tegva.world.streams import streams
-from tegva.world.tape import draw_tape
 from tests.simulating import prepare
 
 

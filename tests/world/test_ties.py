@@ -6,10 +6,10 @@ import numba
 import numpy as np
 import pytest
 
-from tegva.clock import seconds
 from tegva.plant.published.clock import summed_hours
 from tegva.vocabulary import Kind, Wake
-from tegva.world.ties import rollout_steps, step_after_warm_up
+from tegva.vocabulary.clock import seconds
+from tegva.world.published_clock import rollout_steps, step_after_warm_up
 
 HOURS = np.array([0.0, *accumulate([0.0005] * 300_000)])
 SECONDS = HOURS * 3600

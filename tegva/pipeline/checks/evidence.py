@@ -6,11 +6,11 @@ from typing import TypeAlias
 import numpy as np
 
 from tegva import vocabulary as v
-from tegva.clock import seconds
 from tegva.dataset.layouts import KIND_OF_SOURCE
 from tegva.dataset.schema import is_valid
 from tegva.pipeline.checks.findings import Failure, Findings, at_decision
 from tegva.store.parts import Tables
+from tegva.vocabulary.clock import seconds
 
 Arrays: TypeAlias = dict[str, np.ndarray]
 

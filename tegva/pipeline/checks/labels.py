@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tegva import vocabulary as v
-from tegva.clock import STEP_HOURS, STEP_SECONDS
 from tegva.dataset.layouts import DISTURBS, action_features
 from tegva.dataset.schema import SAMPLED_WORLD, covers_of, likelihood_terms
 from tegva.pipeline.checks.evidence import Arrays
 from tegva.pipeline.checks.findings import Failure, Findings, at_decision, at_row, differs
 from tegva.recipe import Recipe
 from tegva.store.parts import Tables
+from tegva.vocabulary.clock import STEP_HOURS, STEP_SECONDS
 
 TOLERANCE = 1e-9
 # These are differences of costs, so they carry the rounding of the costs, however small they are themselves.

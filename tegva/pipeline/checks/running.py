@@ -10,13 +10,13 @@ from tegva.pipeline.checks.separation import check_hidden_fields
 from tegva.pipeline.checks.simulating import Resimulation
 from tegva.pipeline.checks.stored import Stored, UnreadableError
 from tegva.pipeline.checks.sweep import Sweep
-from tegva.pipeline.progress import Progress
 from tegva.pipeline.status import damaged_files
 from tegva.simulation.settings import named_behaviour, named_follow_up
 from tegva.store.manifest import Manifest, finished_manifest
 from tegva.store.parts import FOLDER, part_seeds
 from tegva.store.storage import Storage, open_storage
-from tegva.versions import notices_for
+from tegva.store.versions import notices_for
+from tegva.work.progress import Progress
 
 SAMPLE = 16
 

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from tegva import simulation
-from tegva.clock import seconds
 from tegva.dataset.fields import EVIDENCE_ARRAYS
 from tegva.dataset.layouts import KIND_OF_SOURCE
 from tegva.dataset.schema import is_valid
@@ -16,11 +15,12 @@ from tegva.pipeline.checks.findings import Failure, Findings, at_decision
 from tegva.pipeline.checks.labels import expected_arrays, mismatch
 from tegva.pipeline.checks.stored import Stored, of_seeds, split_by_hash
 from tegva.pipeline.checks.tables import table_differences
-from tegva.pipeline.progress import Progress
 from tegva.simulation.settings import Settings, without_own_follow_up
 from tegva.store.parts import Tables
-from tegva.versions import RESULTS_VERSION
+from tegva.store.versions import RESULTS_VERSION
 from tegva.vocabulary import Kind
+from tegva.vocabulary.clock import seconds
+from tegva.work.progress import Progress
 
 SIMULATING_CHECKS = ("replay", "reproduction", "kernel_labels")
 BEHAVIOURS_OWN = {

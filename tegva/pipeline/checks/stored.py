@@ -8,8 +8,8 @@ import numpy as np
 
 from tegva.dataset.columns import STORED_NAMES, columns_of
 from tegva.dataset.fields import EVIDENCE_ARRAYS
+from tegva.dataset.reading.sources import BuildSource
 from tegva.dataset.schema import table_dtypes
-from tegva.dataset.sources import BuildSource
 from tegva.pipeline.checks.evidence import Arrays
 from tegva.store import parts
 from tegva.store.manifest import Manifest
@@ -78,7 +78,7 @@ class Stored:
         import pyarrow as pa
         import pyarrow.parquet as pq
 
-        from tegva.dataset.tables import coded_table
+        from tegva.dataset.files.tables import coded_table
 
         dtypes = table_dtypes(self.recipe.checkpoints, len(self.vocabulary.actions))
         rows, added = {}, {}

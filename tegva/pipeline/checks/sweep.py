@@ -14,10 +14,10 @@ from tegva.pipeline.checks.scaler import TrainingPools
 from tegva.pipeline.checks.separation import check_splits
 from tegva.pipeline.checks.stored import SPLITS, Stored, of_seeds, of_split
 from tegva.pipeline.checks.tables import check_added_columns, table_differences
-from tegva.pipeline.progress import Advance
 from tegva.store import parts
 from tegva.store.manifest import content_hash
 from tegva.store.parts import Tables
+from tegva.work.progress import Advance
 
 EPISODES_AT_ONCE = 32  # whose evidence is in memory
 NEED_PARTS = ("content_hash", "evidence", "own_actions", "valid_items", "candidates", "scaler")

@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 
 from tegva import vocabulary as v
-from tegva.clock import STEP_SECONDS
 from tegva.pipeline.checks.evidence import Arrays
 from tegva.pipeline.checks.findings import Failure, Findings, at_row, differs
 from tegva.pipeline.checks.labels import Expected, disagrees, mismatch
 from tegva.store.parts import Tables
+from tegva.vocabulary.clock import STEP_SECONDS
 
 _ACTION_PARTS = {
     "tool": np.array([v.TOOLS[action.tool] for action in v.ACTIONS], object),

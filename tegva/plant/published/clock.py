@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tegva.clock import STEP_HOURS
 from tegva.jit import compiled, inlined
+from tegva.vocabulary.clock import STEP_HOURS
 
 
 def _stretches() -> tuple[np.ndarray, np.ndarray, np.ndarray]:

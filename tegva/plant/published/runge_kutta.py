@@ -1,11 +1,11 @@
 """The published integrator: one Runge-Kutta step of fourth order, but for a stage that the kernel leaves out."""
 
-from tegva.clock import WINDOW_STEPS
 from tegva.jit import Record, entry_point
 from tegva.jit.blocks import simd
 from tegva.jit.calls import call_c
 from tegva.plant.dynamics import VALVE_LAG_SECONDS, set_conditions
 from tegva.plant.published.clock import summed_hours
+from tegva.vocabulary.clock import WINDOW_STEPS
 
 VALVE_SPEED = tuple(3600 / lag for lag in VALVE_LAG_SECONDS)  # per hour
 

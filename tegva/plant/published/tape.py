@@ -7,7 +7,6 @@ import math
 
 import numpy as np
 
-from tegva.clock import WINDOW_STEPS
 from tegva.jit import Record, compiled, entry_point, inlined
 from tegva.jit.bits import as_set, has, lowest, without_lowest
 from tegva.jit.blocks import simd, store
@@ -18,6 +17,7 @@ from tegva.plant.published.clock import summed_hours
 from tegva.plant.published.generator import DRAWS_PER_NOISE, signed_uniform, states_after, unit_noise
 from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER, Condition, single
 from tegva.plant.tape import active_disturbances, write_restored_feed
+from tegva.vocabulary.clock import WINDOW_STEPS
 
 GAS_ANALYSER_HOURS, PRODUCT_ANALYSER_HOURS = single(0.1), 0.25
 # The kernel's additional outputs, which nobody reads, take their noise after the instruments and the gas analysers.

@@ -6,7 +6,7 @@ from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
-from tegva.dataset.reader import Dataset, Location
+from tegva.dataset.reading.reader import Dataset, Location
 from tegva.pipeline.checks.findings import CheckReport
 from tegva.pipeline.checks.running import check
 from tegva.release.about import About

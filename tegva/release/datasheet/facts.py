@@ -6,9 +6,9 @@ from typing import Any
 
 from tegva import __version__, vocabulary
 from tegva.dataset import columns, fields, split_rule
-from tegva.dataset.reader import Dataset
-from tegva.dataset.sources import BuildSource
-from tegva.dataset.subsets import selection_text
+from tegva.dataset.reading.reader import Dataset
+from tegva.dataset.reading.sources import BuildSource
+from tegva.dataset.reading.subsets import selection_text
 from tegva.recipe import Recipe, differences, load_recipe, recipe_options, recipe_text
 from tegva.release.credit import CREDIT
 from tegva.statistics.agreement import GROUPS
@@ -19,7 +19,7 @@ from tegva.statistics.headlines import HEADLINES, headlines
 from tegva.statistics.pool import Pool
 from tegva.statistics.summaries import mean
 from tegva.store.manifest import Manifest
-from tegva.versions import notices_for
+from tegva.store.versions import notices_for
 
 ROLE_ORDER = ("input", "label", "hidden", "record")
 

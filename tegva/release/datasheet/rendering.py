@@ -10,7 +10,7 @@ import jinja2
 from markdown_it import MarkdownIt
 
 from tegva.statistics.formatting import number, percent
-from tegva.tabular import markdown_text
+from tegva.store.result_tables import markdown_text
 
 
 class Markdown(str):

@@ -7,8 +7,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Literal, get_args
 
-from tegva.dataset.exported import WITHHELD
-from tegva.dataset.reader import Dataset, Location, open_dataset
+from tegva.dataset.reading.exported import WITHHELD
+from tegva.dataset.reading.reader import Dataset, Location, open_dataset
 from tegva.errors import InputError
 from tegva.release.about import About
 from tegva.release.exports import citation

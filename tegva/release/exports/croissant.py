@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tegva.dataset.columns import Column
-from tegva.dataset.parquet_folder import table_file
+from tegva.dataset.reading.parquet_folder import table_file
 from tegva.dataset.split_rule import RULE, SPLITS
 from tegva.release.credit import CREDIT, SUMMARY
 from tegva.release.exports.release import Release, file_checksum

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from tegva.dataset.fields import ARRAYS, SLOTS
-from tegva.dataset.split import Split
+from tegva.dataset.reading.split import Split
 from tegva.release.exports.release import Release, array_blocks, numbered_items, published_arrays
 
 FILES = ("dataset.h5",)

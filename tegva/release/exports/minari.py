@@ -9,8 +9,8 @@ import h5py
 import numpy as np
 
 from tegva.dataset.labels import Arrays, rollout_cost
+from tegva.dataset.reading.split import Split
 from tegva.dataset.schema import COST_QUANTITIES, rollout_dtype
-from tegva.dataset.split import Split
 from tegva.dataset.split_rule import SPLITS
 from tegva.errors import InputError, TegvaError
 from tegva.recipe import Recipe, load_recipe

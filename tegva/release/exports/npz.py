@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from tegva.dataset.exported import META
 from tegva.dataset.fields import ARRAYS, SLOTS, array_shape
-from tegva.dataset.npz_folder import ids_file
-from tegva.dataset.split import Split
+from tegva.dataset.reading.exported import META
+from tegva.dataset.reading.npz_folder import ids_file
+from tegva.dataset.reading.split import Split
 from tegva.dataset.split_rule import SPLITS
 from tegva.errors import InputError
 from tegva.release.exports.release import Release, array_blocks, numbered_items, published_arrays

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from tegva.dataset.parquet_folder import table_file
-from tegva.dataset.split import Split
+from tegva.dataset.files.tables import parquet_writer
+from tegva.dataset.reading.parquet_folder import table_file
+from tegva.dataset.reading.split import Split
 from tegva.dataset.split_rule import SPLITS
-from tegva.dataset.tables import parquet_writer
 from tegva.release.exports.card import dataset_card
 from tegva.release.exports.croissant import croissant
 from tegva.release.exports.release import Release

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tegva.dataset.exported import WITHHELD
 from tegva.dataset.fields import ARRAYS, PUBLISHED_ARRAYS
 from tegva.dataset.labels import Arrays
-from tegva.dataset.reader import Dataset
-from tegva.dataset.split import Split
+from tegva.dataset.reading.exported import WITHHELD
+from tegva.dataset.reading.reader import Dataset
+from tegva.dataset.reading.split import Split
 from tegva.dataset.split_rule import FRACTIONS
 from tegva.release.about import About
 from tegva.release.credit import CREDIT

@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from tegva import vocabulary as v
-from tegva.dataset import arrow
 from tegva.dataset.columns import COLUMNS, TABLE_ROLES, Column, columns_of
 from tegva.dataset.evidence import is_valid
 from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS
-from tegva.dataset.parquet_folder import EVIDENCE_TABLES
-from tegva.dataset.split import Split
+from tegva.dataset.files import arrow
+from tegva.dataset.reading.parquet_folder import EVIDENCE_TABLES
+from tegva.dataset.reading.split import Split
 from tegva.release.exports.release import NumberedItems, numbered_items
 
 _TIMES = ("event_start", "event_time", "arrival_time", "valid_until", "retracted_at")

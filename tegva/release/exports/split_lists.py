@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from tegva.dataset.split import Split
+from tegva.dataset.reading.split import Split
 from tegva.dataset.split_rule import FRACTIONS, RULE, SPLITS
 from tegva.release.exports.release import Release, file_checksum
 

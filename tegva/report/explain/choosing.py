@@ -3,7 +3,7 @@
 import numpy as np
 
 from tegva.dataset.menus import Menus
-from tegva.dataset.reader import Dataset, Location
+from tegva.dataset.reading.reader import Dataset, Location
 from tegva.dataset.split_rule import split_of
 from tegva.errors import InputError, TegvaError
 from tegva.report.explain.story import Story, story_of

@@ -3,11 +3,11 @@
 import numpy as np
 
 from tegva import vocabulary as v
-from tegva.clock import WINDOW_STEPS
 from tegva.dataset.evidence import identifier
-from tegva.dataset.text import finding_words
-from tegva.pipeline.progress import counted
+from tegva.dataset.reading.text import finding_words
 from tegva.simulation.history import BeliefMove, Exclusion
+from tegva.vocabulary.clock import WINDOW_STEPS
+from tegva.work.progress import counted
 
 
 def world_words(cause: str, cover: str) -> str:

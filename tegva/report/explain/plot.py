@@ -8,12 +8,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tegva.clock import seconds
 from tegva.report import plant_plots as plots
 from tegva.report.explain.story import Story, best_of
 from tegva.report.explain.text import heading, verdict
 from tegva.simulation import TRIP_READINGS, Simulation
 from tegva.vocabulary import TRIP_REASONS
+from tegva.vocabulary.clock import seconds
 
 FEWEST_CANDIDATES, MOST_CANDIDATES, MOST_REPLICATES = 3, 4, 8
 LEAD_IN_STEPS, LONGEST_PAST_STEPS = 150, 3000

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from tegva import vocabulary as v
-from tegva.clock import seconds
-from tegva.dataset.decision import Decision
 from tegva.dataset.labels import rollout_cost
-from tegva.dataset.reader import Dataset
+from tegva.dataset.reading.decision import Decision
+from tegva.dataset.reading.reader import Dataset
 from tegva.dataset.split_rule import split_of
 from tegva.recipe import Recipe
 from tegva.report.explain.findings import finding_words, move_words, name_of, telling_items
@@ -17,7 +16,8 @@ from tegva.simulation import Simulation
 from tegva.statistics.choices import TOLERANCE
 from tegva.statistics.pool import build_of
 from tegva.store.parts import Tables
-from tegva.versions import notices_for
+from tegva.store.versions import notices_for
+from tegva.vocabulary.clock import seconds
 
 Story = dict[str, Any]
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from tegva.pipeline.progress import counted
 from tegva.report.explain.findings import world_words
 from tegva.report.explain.story import Story, best_of
 from tegva.statistics.choices import TOLERANCE
 from tegva.statistics.formatting import aligned
+from tegva.work.progress import counted
 
 
 def story_text(story: Story) -> str:

@@ -1,0 +1,1 @@
+"""How arrays and tables are laid out in Zarr chunks and Parquet files. Writing and reading both use this."""

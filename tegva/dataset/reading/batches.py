@@ -1,0 +1,129 @@
+"""Padded batches of decisions, shuffled without holding the split in memory."""
+
+import operator
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS
+from tegva.dataset.files.chunks import EVIDENCE_CHUNK_ROWS
+from tegva.dataset.files.spans import offsets
+from tegva.dataset.labels import Arrays
+from tegva.errors import InputError
+
+_WINDOW_ROWS = 512
+_OPEN_WINDOWS = 4
+
+
+class Rows(Protocol):
+    """What batches need of a split."""
+
+    def arrays(self, names: Iterable[str]) -> Arrays: ...
+
+    def evidence(self, rows: np.ndarray, names: Iterable[str]) -> Arrays: ...
+
+
+class Batches:
+    """A sequence of batches, each a dict of NumPy arrays with one row per decision.
+
+    Evidence arrays are [batch, items, ...] and candidate arrays [batch, candidates, ...], both as long as the batch's
+    longest and padded with zeros. `present` and `cand_mask` mark the real entries; `row` gives each decision's row.
+
+    Shuffling puts the stored chunks in random order, and mixes the rows within windows of about eight chunks.
+    Consecutive batches come from four windows in turn, so that the workers of a `DataLoader`, which also take batches
+    in turn, do not all decode the same chunks.
+    """
+
+    def __init__(
+        self,
+        split: Rows,
+        rows: np.ndarray,
+        names: tuple[str, ...],
+        features: np.ndarray,
+        size: int,
+        shuffle: bool,
+        seed: int,
+    ) -> None:
+        if size < 1 or seed < 0:
+            raise InputError(f"A batch needs a size of 1 or more and a seed of 0 or more, not {size} and {seed}.")
+        self._split, self._features, self._size = split, features, size
+        self._evidence = [name for name in names if name in EVIDENCE_ARRAYS]
+        self._others = [name for name in names if name not in (*EVIDENCE_ARRAYS, "payload_dim", "cand_decision")]
+        self._rows = rows
+        self._per_window = max(1, (_WINDOW_ROWS if shuffle else EVIDENCE_CHUNK_ROWS) // size)
+        self._order = np.arange(len(self))  # of the batches, numbered window by window
+        if shuffle:
+            self._shuffle(np.random.default_rng(seed))
+        self._windows: dict[int, Arrays] = {}
+
+    def _shuffle(self, random: np.random.Generator) -> None:
+        chunk = self._rows // EVIDENCE_CHUNK_ROWS
+        by_chunk = np.argsort(random.permutation(chunk.max(initial=0) + 1)[chunk], kind="stable")
+        window = np.arange(len(chunk)) // (self._per_window * self._size)
+        self._rows = self._rows[by_chunk[np.lexsort((random.random(len(window)), window))]]
+        window, turn = np.divmod(self._order, self._per_window)
+        self._order = np.lexsort((window, turn, window // _OPEN_WINDOWS))
+
+    def __len__(self) -> int:
+        return -(-len(self._rows) // self._size)
+
+    def __iter__(self) -> Iterator[Arrays]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, index: int) -> Arrays:
+        number = int(self._order[operator.index(index)])
+        rows = self._rows[number * self._size : (number + 1) * self._size]
+        batch = {"row": rows.copy()} | self._candidates_and_decisions(rows)
+        if self._evidence:
+            items = self._window(number // self._per_window)
+            starts, stops = (np.searchsorted(items["row"], rows, side) for side in ("left", "right"))
+            chosen, present = _runs(starts, stops)
+            batch |= {name: _padded(items[name], chosen, present) for name in self._evidence} | {"present": present}
+        return batch
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "_whole"} | {"_windows": {}}
+
+    @cached_property
+    def _whole(self) -> Arrays:
+        """All but the evidence and the features takes about 250 bytes a candidate."""
+        arrays = self._split.arrays({*self._others, "cand_action", "dec_n_candidates"} - {"cand_features"})
+        return arrays | {"first_candidate": offsets(arrays["dec_n_candidates"])}
+
+    def _candidates_and_decisions(self, rows: np.ndarray) -> Arrays:
+        whole = self._whole
+        chosen, mask = _runs(whole["first_candidate"][rows], whole["first_candidate"][rows + 1])
+        batch = {"cand_mask": mask}
+        for name in self._others:
+            if name == "cand_features":
+                batch[name] = _padded(self._features, whole["cand_action"][chosen], mask)
+            else:
+                batch[name] = (
+                    whole[name][rows] if ARRAYS[name].dims == ("decision",) else _padded(whole[name], chosen, mask)
+                )
+        return batch
+
+    def _window(self, window: int) -> Arrays:
+        """The flat evidence of a window's rows, in row order."""
+        if window not in self._windows:
+            if len(self._windows) == _OPEN_WINDOWS:
+                del self._windows[next(iter(self._windows))]
+            length = self._per_window * self._size
+            rows = np.unique(self._rows[window * length : (window + 1) * length])
+            self._windows[window] = self._split.evidence(rows, self._evidence)
+        return self._windows[window]
+
+
+def _runs(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The indices of some runs, joined; and the mask of their places when each run is a padded row."""
+    indices = starts[:, None] + np.arange(max(1, (stops - starts).max()))
+    mask = indices < stops[:, None]
+    return indices[mask], mask
+
+
+def _padded(values: np.ndarray, chosen: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    padded = np.zeros((*mask.shape, *values.shape[1:]), values.dtype)
+    padded[mask] = values[chosen]
+    return padded

@@ -1,0 +1,119 @@
+"""One decision with readable names."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tegva import vocabulary as v
+from tegva.dataset.evidence import one_hot_values
+from tegva.dataset.fields import ARRAYS
+from tegva.dataset.labels import Arrays
+from tegva.dataset.reading.display import decision_tables
+from tegva.dataset.schema import is_valid
+
+
+@dataclass(frozen=True)
+class Item:
+    """A piece of evidence. Times are seconds on the episode clock."""
+
+    identifier: str  # such as "alert:stale:reactor_pressure:204"
+    kind: str
+    source: str
+    subject: str
+    event_start: float
+    event_time: float
+    arrival_time: float
+    valid_until: float
+    valid: bool  # at the decision; always, unless look-ahead slots were asked for
+    values: dict[str, float | str] = field(repr=False)  # the payload by column, with each one-hot block as a name
+
+
+@dataclass(frozen=True)
+class Candidate:
+    action: str  # such as "trace_link(sensor:reactor)"
+    tool: str
+    family: str
+    target: str
+    labels: dict[str, Any] = field(repr=False)  # the `y_` arrays without their prefix; empty if they are withheld
+
+
+@dataclass(frozen=True)
+class Decision:
+    split: str
+    row: int
+    seed: int
+    step: int  # with the seed, the decision's id
+    time: float
+    backup_available: bool
+    explored: bool
+    baselines: dict[str, str | None] = field(repr=False)  # the action that each playbook picks, if a candidate
+    evidence: tuple[Item, ...] = field(repr=False)  # in order of arrival
+    candidates: tuple[Candidate, ...] = field(repr=False)
+    hidden: dict[str, Any] = field(repr=False)  # the hidden `dec_` arrays without their prefix; empty if withheld
+    _account: Callable[[], str] = field(default=str, repr=False, compare=False)
+
+    def text(self) -> str:
+        """The valid evidence and the candidates in plain words, as the environment renders them."""
+        return self._account()
+
+    def _repr_html_(self) -> str:
+        return "".join(table._repr_html_() for table in decision_tables(self))
+
+
+def describe(
+    vocabulary: v.Vocabulary, split: str, row: int, arrays: Arrays, items: Arrays, identifiers: list[str]
+) -> Decision:
+    """From the arrays of that one row, and its flat evidence."""
+    own = {name: values[0].item() for name, values in arrays.items() if ARRAYS[name].dims == ("decision",)}
+    candidates = tuple(_candidate(arrays, index) for index in range(own["dec_n_candidates"]))
+    picks = {mode: own[f"dec_baseline_{mode}"] for mode in v.MODES}
+    hidden = {name.removeprefix("dec_"): value for name, value in own.items() if ARRAYS[name].role == "hidden"}
+    valid = is_valid(items, own["decision_time"]).tolist()
+    return Decision(
+        split=split,
+        row=row,
+        seed=own["dec_episode_seed"],
+        step=own["dec_step"],
+        time=own["decision_time"],
+        backup_available=own["dec_backup_available"],
+        explored=own["dec_explored"],
+        baselines={mode: candidates[index].action if index >= 0 else None for mode, index in picks.items()},
+        evidence=tuple(
+            describe_item(vocabulary, items, index, name, valid[index]) for index, name in enumerate(identifiers)
+        ),
+        candidates=candidates,
+        hidden=hidden | {"kind": vocabulary.causes[hidden["kind"]]} if hidden else {},
+    )
+
+
+def _candidate(arrays: Arrays, index: int) -> Candidate:
+    action = v.ACTIONS[arrays["cand_action"][index]]
+    labels = {name.removeprefix("y_"): values[index].tolist() for name, values in arrays.items() if name[:2] == "y_"}
+    family = v.FAMILIES[v.TOOL_FAMILY[action.tool]]
+    return Candidate(action.name, v.TOOLS[action.tool], family, v.TARGETS[action.target], labels)
+
+
+def describe_item(
+    vocabulary: v.Vocabulary, items: Arrays | np.ndarray, index: int, identifier: str, valid: bool
+) -> Item:
+    source, payload = int(items["source"][index]), items["payload"][index]
+    kind = v.SOURCE_KIND[source]
+    numbers = {
+        name: value
+        for name, value in zip(vocabulary.payload_columns[source], payload.tolist(), strict=False)
+        if "=" not in name
+    }
+    names = {} if kind < v.Kind.ALERT else one_hot_values(vocabulary, source, payload)
+    subject = names.pop("subject", v.MODULES[source % len(v.GROUPS)] if kind < v.Kind.ALERT else v.TARGETS[v.TICKET])
+    times = {name: float(items[name][index]) for name in ("event_start", "event_time", "arrival_time", "valid_until")}
+    return Item(
+        identifier,
+        vocabulary.kinds[kind],
+        vocabulary.sources[source],
+        subject,
+        **times,
+        valid=valid,
+        values=numbers | names,
+    )

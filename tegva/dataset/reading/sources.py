@@ -1,0 +1,253 @@
+"""Where a dataset's stored values come from: a build, perhaps relabelled, or an export."""
+
+from __future__ import annotations
+
+import json
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tegva.dataset.columns import STORED_NAMES
+from tegva.dataset.evidence import identifier
+from tegva.dataset.fields import ARRAYS
+from tegva.dataset.files import chunks
+from tegva.dataset.labels import (
+    LABEL_TABLES,
+    Arrays,
+    decision_arrays,
+    label_arrays,
+    perturbed,
+    shortened,
+    with_attack_share,
+)
+from tegva.dataset.layouts import action_features
+from tegva.dataset.scaler import FITTED_EPISODES, Scaler, fit_scaler
+from tegva.dataset.schema import table_dtypes
+from tegva.dataset.split_rule import take_rows
+from tegva.dataset.writing.derived import table_prefix
+from tegva.errors import InputError
+from tegva.recipe import Recipe, load_recipe, recipe_options
+from tegva.store.manifest import Manifest
+from tegva.store.parts import Tables, read_part
+from tegva.store.storage import Storage
+from tegva.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+class Source(ABC):
+    """Gives whatever it is asked for. `reader` decides what a user may see."""
+
+    storage: Storage
+    attributes: dict[str, Any]  # `vocab`, `scaler` and `splits`, as in meta.json
+    vocabulary: Vocabulary
+    manifest: Manifest | None = None
+    recipe: Recipe | None = None
+    scaled = False  # whether the stored payloads are
+    withholds_test_labels = False
+
+    @abstractmethod
+    def read(self, split: str, name: str, rows: range) -> np.ndarray:
+        """Consecutive rows of an array. The result may be shared: copy it before changing it."""
+
+    @abstractmethod
+    def features(self, split: str) -> np.ndarray:
+        """[actions, columns]: the `cand_features` of each action that the split offers."""
+
+    @abstractmethod
+    def identifiers(self, split: str, items: Arrays) -> list[str]:
+        """The published names of items, given as flat evidence arrays."""
+
+    @abstractmethod
+    def provenance(self) -> dict[str, Any]: ...
+
+    @property
+    def scaler(self) -> Scaler:
+        return Scaler.from_json(self.attributes["scaler"])
+
+    def stored_vocabulary(self) -> Vocabulary:
+        try:
+            return Vocabulary.stored(self.attributes["vocab"])
+        except ValueError as error:
+            raise InputError(
+                f"Cannot read {self.storage}: {error}, which this tegva lacks. Use the tegva that made it."
+            ) from None
+
+    def has(self, name: str) -> bool:
+        return name in ARRAYS
+
+    def build(self, purpose: str) -> BuildSource:
+        """This source if it is a build, which the purpose needs."""
+        if not isinstance(self, BuildSource):
+            raise InputError(f"{self.storage} is an export, and {purpose} needs a build. Make one with `tegva build`.")
+        return self
+
+    def tables(self) -> TableSource:
+        if not isinstance(self, TableSource):
+            raise InputError(
+                f"{self.storage} holds only the published arrays, and a table needs a build or its Parquet export. "
+                "Make one with `tegva build`."
+            )
+        return self
+
+    def fit_scaler(self, seeds: np.ndarray) -> Scaler | None:
+        """On these training episodes. None if the pools of evidence that it takes are not here."""
+        return None
+
+
+class TableSource(Source):
+    """One that has the tables too."""
+
+    recipe: Recipe
+    built_recipe: Recipe  # that of the stored rollouts
+
+    @abstractmethod
+    def _blocks(self, split: str) -> Sequence[Any]:
+        """Whole episodes of the split, which are the same for every table."""
+
+    @abstractmethod
+    def _parquet(self, split: str, name: str, block: Any, columns: Sequence[str]) -> pa.Table: ...
+
+    def table_blocks(self, split: str, name: str, columns: Sequence[str]) -> Iterator[pa.Table]:
+        for block in self._blocks(split):
+            yield self._parquet(split, name, block, columns)
+
+    def record_blocks(self, split: str, names: Sequence[str]) -> Iterator[Tables]:
+        """Raw tables with the dtypes of `schema`, in blocks of whole episodes."""
+        from tegva.dataset.files.tables import coded_table
+
+        dtypes = table_dtypes(self.built_recipe.checkpoints, len(self.vocabulary.actions))
+        columns = {name: [STORED_NAMES.get(field, field) for field in dtypes[name].names or ()] for name in names}
+        for block in self._blocks(split):
+            stored = {name: self._parquet(split, name, block, columns[name]) for name in names}
+            yield {name: coded_table(stored[name], dtypes[name], self.vocabulary) for name in names}
+
+    def features(self, split: str) -> np.ndarray:
+        return action_features(self.recipe)
+
+
+class BuildSource(TableSource):
+    manifest: Manifest
+    temperature, shift = 1.0, 0.0  # the posterior as it was built
+    attack_share: float | None = None
+
+    def __init__(self, storage: Storage, manifest: Manifest) -> None:
+        self.storage, self.manifest = storage, manifest
+        root = json.loads(manifest.read_file(storage, chunks.ROOT_METADATA))
+        self.attributes, self._nodes = root["attributes"], root["consolidated_metadata"]["metadata"]
+        self.vocabulary = self.stored_vocabulary()
+        self.recipe = self.built_recipe = load_recipe(manifest.plan.recipe)
+        self._latest: dict[str, tuple[str, np.ndarray]] = {}  # each array's last chunk
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_latest": {}}
+
+    def read(self, split: str, name: str, rows: range) -> np.ndarray:
+        shape = self._nodes[chunks.array_path(split, name)]["chunk_grid"]["configuration"]["chunk_shape"]
+        starts = range(rows.start - rows.start % shape[0], rows.stop, shape[0]) if rows else range(0)
+
+        def piece(start: int) -> np.ndarray:
+            chunk = self._chunk(chunks.chunk_file(split, name, start // shape[0]), name, shape)
+            return chunk[max(rows.start - start, 0) : rows.stop - start]
+
+        if len(starts) == 1:
+            return piece(starts[0])
+        values = np.empty((len(rows), *shape[1:]), ARRAYS[name].dtype)
+        for start in starts:
+            values[max(start - rows.start, 0) : start + shape[0] - rows.start] = piece(start)
+        return values
+
+    def _chunk(self, file: str, name: str, shape: list[int]) -> np.ndarray:
+        latest = self._latest.get(name)
+        if latest is None or latest[0] != file:
+            chunk = chunks.decode_chunk(name, self.manifest.read_file(self.storage, file), shape)
+            latest = self._latest[name] = (file, chunk)
+        return latest[1]
+
+    def fit_scaler(self, seeds: np.ndarray) -> Scaler:
+        seeds, plan = seeds[:FITTED_EPISODES], self.manifest.plan
+        holding = (part for part in plan.parts(range(seeds[0], seeds[-1] + 1)) if np.isin(part, seeds).any())
+        pools = (read_part(self.storage, part, plan.settings_digest, ["items"])["items"] for part in holding)
+        return fit_scaler((take_rows(items, np.isin(items["seed"], seeds)) for items in pools), self.vocabulary)
+
+    def identifiers(self, split: str, items: Arrays) -> list[str]:
+        columns = (items[name].tolist() for name in ("source", "item_serial"))
+        return [identifier(self.vocabulary, *item) for item in zip(*columns, items["payload"], strict=True)]
+
+    def provenance(self) -> dict[str, Any]:
+        plan = self.manifest.plan
+        return {
+            "content_hash": self.manifest.content_hash,
+            "process_model": plan.process_model,
+            "kernel_sha256": plan.kernel_sha256,
+            "results_version": plan.results_version,
+            "versions": self.manifest.versions,
+            "build_options": recipe_options(self.built_recipe),
+            "recipe": plan.recipe,
+        }
+
+    def _blocks(self, split: str) -> list[str]:
+        """What ends the names of the split's files, which is the same for every table."""
+        prefix = table_prefix("episodes", split)
+        return sorted(name.removeprefix(prefix) for name in self.manifest.files if name.startswith(prefix))
+
+    def _parquet(self, split: str, name: str, block: str, columns: Sequence[str]) -> pa.Table:
+        from tegva.dataset.files.tables import from_parquet
+
+        return from_parquet(self.manifest.read_file(self.storage, table_prefix(name, split) + block), columns)
+
+
+class RelabelledSource(BuildSource):
+    """A build under other cost weights, a shorter horizon or a perturbed posterior."""
+
+    _CHANGED_TABLES = ("decisions", "candidates", "worlds", "rollouts")
+
+    def __init__(
+        self, built: BuildSource, recipe: Recipe, temperature: float, shift: float, attack_share: float | None
+    ) -> None:
+        super().__init__(built.storage, built.manifest)
+        self.recipe, self.temperature, self.shift = recipe, temperature, shift
+        self.attack_share = attack_share
+        self._labels: dict[str, Arrays] = {}  # of each split, made when first read
+
+    def read(self, split: str, name: str, rows: range) -> np.ndarray:
+        if ARRAYS[name].role != "label" and name not in ("dec_posterior", "dec_belief_fallback"):
+            return super().read(split, name, rows)
+        if split not in self._labels:
+            blocks = [
+                decision_arrays(tables) | label_arrays(tables, self.recipe)
+                for tables in self.record_blocks(split, LABEL_TABLES)
+            ]
+            self._labels[split] = {key: np.concatenate([block[key] for block in blocks]) for key in blocks[0]}
+        return self._labels[split][name][rows.start : rows.stop]
+
+    def provenance(self) -> dict[str, Any]:
+        temperature = self.temperature if math.isfinite(self.temperature) else "inf"  # JSON has no infinity
+        posterior = {"temperature": temperature, "shift": self.shift}
+        posterior |= {} if self.attack_share is None else {"attack_share": self.attack_share}
+        labels = {"costs": self.recipe.costs.model_dump(), "horizon": self.recipe.horizon, **posterior}
+        return super().provenance() | {"relabelled": labels}
+
+    def record_blocks(self, split: str, names: Sequence[str]) -> Iterator[Tables]:
+        for tables in super().record_blocks(split, names):
+            if "rollouts" in tables and self.recipe.horizon != self.built_recipe.horizon:
+                tables["rollouts"] = shortened(tables["rollouts"], self.recipe.checkpoints)
+            if "worlds" in tables and self.attack_share is not None:
+                tables["worlds"] = with_attack_share(tables["worlds"], self.attack_share)
+            if "worlds" in tables and (self.temperature, self.shift, self.attack_share) != (1, 0, None):
+                tables["worlds"] = perturbed(tables["worlds"], self.temperature, self.shift)
+            yield tables
+
+    def table_blocks(self, split: str, name: str, columns: Sequence[str]) -> Iterator[pa.Table]:
+        from tegva.dataset.files.tables import from_parquet, readable_table, to_parquet
+
+        if name not in self._CHANGED_TABLES:
+            yield from super().table_blocks(split, name, columns)
+            return
+        for tables in self.record_blocks(split, LABEL_TABLES):
+            # Through Parquet, so that the columns have the very types of a stored table.
+            yield from_parquet(to_parquet(readable_table(name, tables, self.recipe)), columns)

@@ -1,0 +1,207 @@
+"""The jobs that turn a build's parts into dataset.zarr and tables/. They do no I/O, and none waits for another.
+
+Every file belongs to one job, and its bytes depend on the raw tables and the recipe alone.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import ClassVar
+
+import numpy as np
+
+from tegva.dataset.columns import COLUMNS
+from tegva.dataset.evidence import evidence_rows
+from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS
+from tegva.dataset.files import chunks
+from tegva.dataset.files.spans import Span, SpanWriter, SplitRows
+from tegva.dataset.labels import LABEL_TABLES, Arrays, candidate_arrays, decision_arrays, label_arrays
+from tegva.dataset.layouts import published_vocabulary
+from tegva.dataset.scaler import FITTED_EPISODES, fit_scaler
+from tegva.dataset.split_rule import RULE, SPLITS, rows_of_split, split_codes, take_rows
+from tegva.dataset.writing.index import split_counts
+from tegva.recipe import Recipe
+from tegva.store.parts import Tables, join_tables
+
+Files = Iterator[tuple[str, bytes]]
+Inspect = Callable[[Tables, Arrays], None]
+
+_EVIDENCE_JOB_DECISIONS = 1024
+_LABEL_JOB_CHUNKS = 16
+_TABLE_JOB_ROWS = 150_000  # of wake-ups, and of rollouts with six checkpoints
+_BLOCK_BYTES = 8 << 20  # parts are joined up to this size, so that NumPy works on long arrays
+
+
+@dataclass(frozen=True)
+class Job(ABC):
+    seeds: range  # the episodes that it reads
+    tables: ClassVar[tuple[str, ...]]  # the raw tables that it reads
+
+    @property
+    @abstractmethod
+    def files(self) -> tuple[str, ...]:
+        """The names of its files, relative to the build."""
+
+    @abstractmethod
+    def render(self, parts: Iterable[Tables], recipe: Recipe, inspect: Inspect | None = None) -> Files:
+        """Each file's name and bytes. `parts` gives the tables of `seeds`, in order and in pieces of whole episodes.
+
+        `inspect(tables, arrays)` sees each block of arrays before it is encoded, with the raw rows it was made from.
+        """
+
+
+def plan_jobs(index: np.ndarray, recipe: Recipe) -> list[Job]:
+    """All the jobs of a build, the longest first. `index` joins the `index_episodes` of every part."""
+    fitted = index["seed"][index["split"] == SPLITS.index("train")][:FITTED_EPISODES]
+    rows = [SplitRows(index, split) for split in SPLITS]
+    label_rows = _LABEL_JOB_CHUNKS * chunks.chunk_rows("decision_time", recipe.replicates)
+    table_rows = index["wakeups"] + index["rollouts"].astype(np.int64) * (recipe.checkpoints + 2) // 8
+    return [
+        MetadataJob(range(int(fitted[0]), int(fitted[-1]) + 1) if len(fitted) else range(0), split_counts(index)),
+        *LabelJob.covering(_blocks(index, index["decisions"], label_rows), rows, recipe),
+        *EvidenceJob.covering(_blocks(index, index["decisions"], _EVIDENCE_JOB_DECISIONS), rows, recipe),
+        *(TableJob(seeds) for seeds in _blocks(index, table_rows, _TABLE_JOB_ROWS)),
+    ]
+
+
+def _blocks(index: np.ndarray, sizes: np.ndarray, budget: int) -> list[range]:
+    """Runs of seeds whose sizes add up to about `budget`. Growing a build changes only the last."""
+    block = (np.cumsum(sizes, dtype=np.int64) - sizes) // budget
+    starts = index["seed"][np.flatnonzero(np.diff(block, prepend=-1))].tolist()
+    return [range(start, stop) for start, stop in pairwise([*starts, int(index["seed"][-1]) + 1])]
+
+
+def _joined(parts: Iterable[Tables]) -> Iterator[Tables]:
+    held: list[Tables] = []
+    size = 0
+    for part in parts:
+        held.append(part)
+        size += sum(table.nbytes for table in part.values())
+        if size >= _BLOCK_BYTES:
+            yield join_tables(held)
+            held, size = [], 0
+    if held:
+        yield join_tables(held)
+
+
+@dataclass(frozen=True)
+class MetadataJob(Job):
+    """Fits the scaler, and writes all that describes the arrays."""
+
+    counts: dict[str, dict[str, int]]
+    tables = ("items",)
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        widths = (chunks.chunk_file(split, "payload_dim", 0) for split in SPLITS)
+        return (*widths, *chunks.metadata_files(), *chunks.coordinate_files())
+
+    def render(self, parts: Iterable[Tables], recipe: Recipe, inspect: Inspect | None = None) -> Files:
+        pools = (part["items"] for part in parts)
+        training = (take_rows(items, split_codes(items["seed"]) == SPLITS.index("train")) for items in pools)
+        vocabulary = recipe.vocabulary
+        scaler = fit_scaler(training, vocabulary)
+        widths = chunks.encode_chunk(
+            "payload_dim", [np.array(vocabulary.payload_dim, np.int64)], len(vocabulary.sources)
+        )
+        yield from ((chunks.chunk_file(split, "payload_dim", 0), widths) for split in SPLITS)
+        attributes = {
+            "vocab": published_vocabulary(recipe),
+            "actions": vocabulary.actions,
+            "scaler": scaler.to_json(),
+            "split_rule": RULE,
+            "splits": self.counts,
+        }
+        yield from chunks.metadata(attributes, recipe.replicates)
+
+
+@dataclass(frozen=True)
+class _ArrayJob(Job):
+    """Writes the chunks that begin in a block of seeds, and reads on beyond the block to fill them."""
+
+    spans: tuple[Span, ...]
+    groups: ClassVar[tuple[tuple[str, ...], ...]]  # of arrays that share their first axis and chunk length
+
+    @classmethod
+    def covering(cls, blocks: list[range], splits: list[SplitRows], recipe: Recipe) -> Iterator[Job]:
+        for block in blocks:
+            found = (
+                rows.span(block, names, chunks.chunk_rows(names[0], recipe.replicates))
+                for rows in splits
+                for names in cls.groups
+            )
+            if spans := tuple(span for span in found if span):
+                yield cls(_hull(spans), spans)
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return tuple(name for span in self.spans for name in span.files)
+
+    def render(self, parts: Iterable[Tables], recipe: Recipe, inspect: Inspect | None = None) -> Files:
+        writers = [SpanWriter(span) for span in self.spans]
+        for block in _joined(parts):
+            for split in SPLITS:
+                own = [writer for writer in writers if writer.span.split == split]
+                tables = rows_of_split(block, split, _hull(writer.span for writer in own))
+                if len(tables["decisions"]):
+                    arrays = self.arrays(tables, recipe)
+                    if inspect:
+                        inspect(tables, arrays)
+                    for writer in own:
+                        yield from writer.add(tables["decisions"], arrays)
+
+    @abstractmethod
+    def arrays(self, tables: Tables, recipe: Recipe) -> Arrays: ...
+
+
+def _hull(spans: Iterable[Span]) -> range:
+    ends = [end for span in spans for end in (span.seeds.start, span.seeds.stop)]
+    return range(min(ends, default=0), max(ends, default=0))
+
+
+class EvidenceJob(_ArrayJob):
+    tables = ("items", "submissions", "decisions")  # the submissions are for `inspect`
+    groups = (EVIDENCE_ARRAYS,)
+
+    def arrays(self, tables: Tables, recipe: Recipe) -> Arrays:
+        return evidence_rows(tables["items"], tables["decisions"])
+
+
+class LabelJob(_ArrayJob):
+    """All the arrays with a row per decision or candidate, other than the evidence."""
+
+    tables = LABEL_TABLES
+    groups = tuple(
+        tuple(name for name, field in ARRAYS.items() if field.dims[0] == axis and name not in EVIDENCE_ARRAYS)
+        for axis in ("decision", "candidate")
+    )
+
+    def arrays(self, tables: Tables, recipe: Recipe) -> Arrays:
+        return decision_arrays(tables) | candidate_arrays(tables, recipe) | label_arrays(tables, recipe)
+
+
+def table_prefix(table: str, split: str) -> str:
+    return f"tables/{table}/{split}-"
+
+
+class TableJob(Job):
+    """One Parquet file per table and split, even if it has no rows."""
+
+    tables = tuple(COLUMNS)
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return tuple(self._file(table, split) for split in SPLITS for table in COLUMNS)
+
+    def _file(self, table: str, split: str) -> str:
+        return f"{table_prefix(table, split)}{self.seeds.start:013d}.parquet"  # names sort as their seeds do
+
+    def render(self, parts: Iterable[Tables], recipe: Recipe, inspect: Inspect | None = None) -> Files:
+        from tegva.dataset.files.tables import readable_table, to_parquet
+
+        block = join_tables(list(parts))
+        for split in SPLITS:
+            tables = rows_of_split(block, split, self.seeds)
+            for name in COLUMNS:
+                yield self._file(name, split), to_parquet(readable_table(name, tables, recipe))

@@ -1,0 +1,123 @@
+"""What a defender can do at this moment: its valid items, what it would cite, and the actions on offer."""
+
+import numpy as np
+
+from tegva.dataset.layouts import ACTION_TARGET, KIND_OF_SOURCE
+from tegva.jit import Record, entry_point, inlined
+from tegva.jit.bits import has
+from tegva.jit.blocks import record
+from tegva.jit.records import overwrite
+from tegva.vocabulary import ACTIONS, FIRST_MEASUREMENT, FIRST_MODULE, PLANT, TARGET_GROUP, TICKET, Kind, Wake
+from tegva.world.defender.items import RELEVANT_SOURCE, key_of
+from tegva.world.physical.lanes import lost_production_hours
+from tegva.world.rules import ACTION_PAIR, ACTION_RESPONDS, is_valid
+from tegva.world.state import WAKEUP, State, describe, state_at
+
+ALERT = Wake.ALERT.value
+GROUP_OF_TARGET = np.array(TARGET_GROUP)
+# By group: the set of its links and its module.
+GROUP_TARGETS = np.bincount(GROUP_OF_TARGET[:FIRST_MEASUREMENT], 1 << np.arange(FIRST_MEASUREMENT)).astype(np.int64)
+
+_BY_ACTION = ("u1", (len(ACTIONS) + 1,))  # `nothing` follows the world's own actions
+SURVEY = record(
+    state="i8",  # its address, and the episode's last step
+    end_step="i8",
+    valid="i8",  # so many of the state's `live` items
+    cited="i8",  # and of its `cited_keys`
+    cited_subjects="i8",
+    cited_until="f8",
+    trip_code="i8",
+    reasons="i8",
+    over="?",
+    is_decision="?",  # the kind of wake-up that the dataset labels, but the hidden onset has no part in it
+    mask=_BY_ACTION,  # the admissible actions, without the responses if there is nothing to cite
+    candidates=_BY_ACTION,  # those that the newest evidence points at, and those on no particular target
+    candidate_mask=_BY_ACTION,  # those that are in both, and whose tool is not at work on their target
+    wakeup=WAKEUP,
+)
+
+
+@inlined
+def _list_valid(state: State, now: float) -> int:
+    """Brings the live items up to date, and gives the number that have arrived."""
+    recorder, live, count = state.recorder[0], state.live, 0
+    for index in range(recorder.live):
+        entry = live[index]
+        if now < entry.valid_until and (entry.valid_until < np.inf or now < state.items[entry.row].retracted_at):
+            overwrite(live[count], entry)
+            count += 1
+    for row in range(recorder.surveyed, recorder.size):
+        item, place = state.items[row], count
+        if is_valid(item, now) or now < item.arrival_time:
+            while place and live[place - 1].arrival_time > item.arrival_time:
+                overwrite(live[place], live[place - 1])
+                place -= 1
+            entry = live[place]
+            entry.arrival_time, entry.valid_until, entry.row, entry.source = (
+                item.arrival_time,
+                item.valid_until,
+                row,
+                item.source,
+            )
+            count += 1
+    recorder.surveyed, recorder.live = recorder.size, count
+    while count and now < live[count - 1].arrival_time:
+        count -= 1
+    return count
+
+
+@inlined
+def _points_at(item: Record) -> int:
+    kind, targets = KIND_OF_SOURCE[item.source], 1 << item.subject
+    if kind == Kind.ALERT.value or kind == Kind.FIELD_CHECK.value:
+        targets |= GROUP_TARGETS[item.subject - FIRST_MODULE]
+    return targets | 1 << FIRST_MEASUREMENT + item.detail if kind == Kind.ALERT.value else targets
+
+
+@inlined
+def _read_newest(state: State, rules: Record, survey: Record) -> int:
+    """Cites the newest relevant items that will stay valid, and gives the set of targets that the newest point at."""
+    live, defender = state.live, state.desk[0].defender
+    targets, suggesting, end = 1 << PLANT | 1 << TICKET, 0, survey.valid
+    survey.cited, survey.cited_subjects, survey.cited_until = 0, 0, np.inf
+    while end:
+        start = end - 1  # those that arrived together are taken as logged
+        while start and live[start - 1].arrival_time == live[start].arrival_time:
+            start -= 1
+        for place in range(start, end):
+            if RELEVANT_SOURCE[live[place].source]:
+                item = state.items[live[place].row]
+                suggesting += 1
+                targets |= _points_at(item) if suggesting <= rules.candidate_items else 0
+                if survey.cited < rules.citation_items and defender.now + defender.citation_lead < item.valid_until:
+                    state.cited_keys[survey.cited] = key_of(item)
+                    survey.cited += 1
+                    survey.cited_subjects |= 1 << item.subject
+                    survey.cited_until = min(survey.cited_until, item.valid_until)
+        end = start
+    return targets
+
+
+@entry_point
+def take_surveys(all_rules: np.ndarray, surveys: np.ndarray) -> None:
+    """Fills SURVEY rows that have their first two fields."""
+    rules = all_rules[0]
+    for index in range(len(surveys)):
+        survey = surveys[index]
+        state = state_at(survey.state)
+        desk, meters = state.desk[0], state.lane[0].meters
+        survey.trip_code = meters.trip_code[0]
+        survey.over = survey.trip_code > 0 or desk.defender.step >= survey.end_step
+        survey.reasons = 0 if survey.over else desk.wake
+        lost_hours = lost_production_hours(meters, 0)
+        describe(survey.wakeup, desk, meters.near_limit_steps[0], lost_hours, survey.trip_code > 0)
+        survey.valid = _list_valid(state, desk.defender.now)
+        targets = _read_newest(state, rules, survey)
+        survey.is_decision = not survey.over and (survey.cited > 0 or desk.wake & ALERT != 0)
+        for action in range(rules.actions):
+            admissible = survey.wakeup.admissible[action] != 0
+            allowed = admissible and (survey.cited > 0 or not ACTION_RESPONDS[action])
+            suggested = admissible and has(targets, ACTION_TARGET[action])
+            survey.mask[action], survey.candidates[action] = allowed, suggested
+            survey.candidate_mask[action] = allowed and suggested and not desk.defender.pending[ACTION_PAIR[action]]
+        survey.mask[rules.actions] = survey.candidate_mask[rules.actions] = True

@@ -1,0 +1,247 @@
+"""The evidence log of an episode: telemetry, tool results and receipts, with payloads in the build's layout."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
+from tegva.jit import Record, compiled, inlined
+from tegva.jit.bits import has, lowest, without_lowest
+from tegva.jit.blocks import one_lane, record
+from tegva.jit.records import erase, overwrite
+from tegva.plant.seam import CHANNELS
+from tegva.vocabulary import (
+    FIRST_MODULE,
+    GROUPS,
+    KINDS,
+    LINKS,
+    PUBLISHED,
+    SOURCE_KIND,
+    STATS,
+    Alert,
+    Attack,
+    Kind,
+    Result,
+    Status,
+)
+from tegva.vocabulary.clock import WINDOW_STEPS
+from tegva.world.desk.events import intruded_links, report_finding, reporting_links, window_draws
+from tegva.world.desk.records import BufferFull, DeskContext
+from tegva.world.desk.tape import log_normal, report_delay
+from tegva.world.physical.network import published_at
+from tegva.world.physical.window_statistics import WINDOW
+from tegva.world.published_clock import expiry
+from tegva.world.rules import ACTION_RESULT, GROUP_CHANNEL_BITS, GROUP_SIZE, RESULT_KIND, UNMARKED, is_valid, seconds
+
+FIRST_SOURCE = np.array([SOURCE_KIND.index(kind) for kind in range(len(KINDS))])
+SCORE = PUBLISHED.columns_of("alert").index("score")
+HEALTHY, ON_BACKUP = map(PUBLISHED.columns_of("trace_link").index, ("healthy", "backup"))  # in every verdict
+MOST_ITEMS_PER_WINDOW = len(GROUPS) + 2 * len(LINKS) + len(Alert) * CHANNELS
+
+RECORDER = record(
+    size="i8",
+    surveyed="i8",  # so many items have been looked at,
+    live="i8",  # and so many of them are valid or on their way
+    forgets="?",  # a full log drops what will never be valid again
+    receipts="i8",
+    seed="i8",
+    summaries_until="i8",  # the step after which nobody will read summaries
+    wakeups="i8",
+    window=one_lane(WINDOW),  # its delivered values so far
+)
+# `running_receipt` is a row of the log.
+SUBMISSION = record(step="i8", action="i8", running_receipt="i8", accepted="?", result_forged="?")
+
+
+class Log(NamedTuple):
+    recorder: Record
+    items: np.ndarray  # ITEMS rows, zero beyond the recorder's size
+    submissions: np.ndarray  # SUBMISSION rows
+
+
+@compiled
+def _add_item(
+    log: Log, rules: Record, source: int, subject: int, serial: int, step: int, delay: float, lifetime: float
+) -> Record:
+    if log.recorder.size == len(log.items):
+        raise BufferFull("the evidence log is full")
+    item = log.items[log.recorder.size]
+    item.seed, item.item = log.recorder.seed, log.recorder.size
+    log.recorder.size += 1
+    item.source, item.subject, item.serial, item.issued_step = source, subject, serial, step
+    item.detail = item.finding = item.submission = item.submitted_step = -1
+    item.event_start = item.event_time = seconds(step)
+    item.arrival_time, item.valid_until = seconds(step, delay), expiry(rules, step, delay, lifetime)
+    item.retracted_at = np.inf
+    return item
+
+
+@compiled
+def _mark_codes(item: Record, rules: Record) -> None:
+    """Repeats the item's codes in its payload's one-hot columns."""
+    first = rules.one_hots[item.source]
+    for column, code in ((first.subject, item.subject), (first.detail, item.detail), (first.finding, item.finding)):
+        if column != UNMARKED:
+            item.payload[column + code] = 1
+
+
+@inlined
+def _add_telemetry(
+    log: Log, rules: Record, source: int, subject: int, step: int, delay: float, lifetime: float
+) -> Record:
+    item = _add_item(log, rules, source, subject, step // WINDOW_STEPS - 1, step, delay, lifetime)
+    item.event_start = seconds(step - WINDOW_STEPS)
+    return item
+
+
+@compiled
+def _log_summary(log: Log, rules: Record, stats: np.ndarray, lane: int, step: int, group: int, normal: float) -> None:
+    delay = log_normal(rules.summary_delay[group], rules.summary_spread, normal)
+    source = FIRST_SOURCE[Kind.WINDOW_SUMMARY.value] + group
+    item = _add_telemetry(log, rules, source, FIRST_MODULE + group, step, delay, rules.summary_lifetime[group])
+    channels = GROUP_CHANNEL_BITS[group]
+    for position in range(GROUP_SIZE[group]):
+        for stat in range(len(STATS)):
+            item.payload[position * len(STATS) + stat] = stats[lowest(channels) * len(STATS) + stat, lane]
+        channels = without_lowest(channels)
+
+
+@compiled
+def _log_alert(log: Log, rules: Record, step: int, group: int, channel: int, finding: int, score: float) -> None:
+    source = FIRST_SOURCE[Kind.ALERT.value]
+    item = _add_telemetry(log, rules, source, FIRST_MODULE + group, step, rules.alert_delay, rules.alert_lifetime)
+    item.detail, item.finding = channel, finding
+    item.payload[SCORE] = score
+    _mark_codes(item, rules)
+
+
+@compiled
+def log_window(log: Log, context: DeskContext, detectors: Record, stats: np.ndarray, lane: int, step: int) -> None:
+    """The items of the window that closes at this step."""
+    rules, draws = context.rules, window_draws(context, step // WINDOW_STEPS - 1)
+    if step <= log.recorder.summaries_until:
+        for group in range(len(GROUPS)):
+            if not math.isnan(draws.summary_normal[group]):
+                _log_summary(log, rules, stats, lane, step, group, draws.summary_normal[group])
+
+    for link in range(len(LINKS)):
+        if has(reporting_links(context.desk, draws), link):
+            source = FIRST_SOURCE[Kind.LINK_HEALTH.value]
+            item = _add_telemetry(log, rules, source, link, step, report_delay(draws, link), rules.report_lifetime)
+            item.finding = report_finding(context.desk, link)
+            _mark_codes(item, rules)
+
+    links = intruded_links(context.desk, draws)
+    while links:
+        source, delay = FIRST_SOURCE[Kind.INTRUSION_REPORT.value], np.float64(draws.intrusion_delay[lowest(links)])
+        _mark_codes(_add_telemetry(log, rules, source, lowest(links), step, delay, rules.report_lifetime), rules)
+        links = without_lowest(links)
+
+    stale, deviant = int(detectors.stale_alerts[lane]), int(detectors.deviation_alerts[lane])
+    for group in range(len(GROUPS)):
+        channels = (stale | deviant) & GROUP_CHANNEL_BITS[group]
+        while channels:
+            channel = lowest(channels)
+            if has(stale, channel):
+                _log_alert(
+                    log, rules, step, group, channel, Alert.STALE.value, detectors.unchanged_windows[channel, lane]
+                )
+            if has(deviant, channel):
+                distance = abs(detectors.mean[channel, lane] - detectors.normal_mean[channel, lane])
+                score = distance / detectors.normal_deviation[channel, lane]
+                _log_alert(log, rules, step, group, channel, Alert.DEVIATION.value, score)
+            channels = without_lowest(channels)
+
+
+@inlined
+def _add_owned(log: Log, rules: Record, event: Record, source: int, serial: int, step: int, lifetime: float) -> Record:
+    item = _add_item(log, rules, source, ACTION_TARGET[event.action], serial, step, 0.0, lifetime)
+    item.submission, item.submitted_step, item.finding = event.submission, event.submitted_step, event.finding
+    return item
+
+
+@inlined
+def _copy_readings(
+    payload: np.ndarray, block: Record, lane: int, clock: int, group: int, in_field: bool, sound: bool
+) -> None:
+    channels, width = GROUP_CHANNEL_BITS[group], GROUP_SIZE[group]
+    for column in range(width):
+        if in_field:
+            payload[column] = block.plant.field[lowest(channels), lane]
+            published = published_at(block.network, clock).values[lowest(channels), lane]
+            payload[width + column] = payload[column] if sound else published
+            payload[2 * width + column] = payload[width + column] - payload[column]
+        else:
+            payload[column] = block.network.delivered[lowest(channels), lane]
+        channels = without_lowest(channels)
+
+
+@compiled
+def _log_result(log: Log, context: DeskContext, event: Record, block: Record, lane: int, clock: int) -> None:
+    rules, step = context.rules, context.desk.defender.step
+    tool, result = ACTION_TOOL[event.action], ACTION_RESULT[event.action]
+    of_a_group = result == Result.READINGS.value or result == Result.FIELD_CHECK.value
+    group = ACTION_TARGET[event.action] - FIRST_MODULE if of_a_group else 0
+    source = FIRST_SOURCE[RESULT_KIND[tool]] + group
+    item = _add_owned(log, rules, event, source, event.serial, step, rules.result_lifetime[tool])
+    _mark_codes(item, rules)
+    if result == Result.VERDICT.value:
+        item.payload[HEALTHY], item.payload[ON_BACKUP] = event.finding, event.detail
+    elif of_a_group:
+        sound = context.desk.attacker.attack != Attack.NONE.value  # whatever the lane imitates
+        _copy_readings(item.payload, block, lane, clock, group, result == Result.FIELD_CHECK.value, sound)
+
+
+@compiled
+def _log_receipt(log: Log, rules: Record, event: Record, step: int) -> None:
+    if event.submission >= len(log.submissions):
+        raise BufferFull("the list of submissions is full")
+    running = event.status == Status.RUNNING.value
+    log.recorder.receipts += 1
+    lifetime = np.inf if running else rules.receipt_lifetime
+    item = _add_owned(log, rules, event, FIRST_SOURCE[Kind.RECEIPT.value], log.recorder.receipts, step, lifetime)
+    item.detail, item.finding = ACTION_TOOL[event.action], event.status
+    _mark_codes(item, rules)
+    submission = log.submissions[event.submission]
+    if step == event.submitted_step:
+        submission.step, submission.action = step, event.action
+        submission.accepted = event.status == Status.ACCEPTED.value
+    elif running:
+        submission.running_receipt = item.item
+    elif event.status == Status.SUCCEEDED.value:
+        log.items[submission.running_receipt].retracted_at = seconds(step)
+        submission.result_forged = event.forged
+
+
+@inlined
+def log_results(log: Log, context: DeskContext, block: Record, lane: int, clock: int) -> None:
+    """Of the executor's outbox. `clock` is the block's."""
+    for index in range(context.desk.outbox_size):
+        if context.outbox[index].serial:
+            _log_result(log, context, context.outbox[index], block, lane, clock)
+
+
+@compiled
+def log_receipts(log: Log, context: DeskContext) -> None:
+    """Empties the executor's outbox."""
+    for index in range(context.desk.outbox_size):
+        _log_receipt(log, context.rules, context.outbox[index], context.desk.defender.step)
+    context.desk.outbox_size = 0
+
+
+@compiled
+def forget_past(log: Log, now: float) -> None:
+    """Drops the items that will never be valid again."""
+    kept = 0
+    for row in range(log.recorder.size):
+        if is_valid(log.items[row], now) or log.items[row].arrival_time > now:
+            item = log.items[kept]
+            overwrite(item, log.items[row])
+            item.item = kept
+            if item.source == FIRST_SOURCE[Kind.RECEIPT.value] and item.finding == Status.RUNNING.value:
+                log.submissions[item.submission].running_receipt = kept
+            kept += 1
+    for row in range(kept, log.recorder.size):
+        erase(log.items[row])
+    log.recorder.size, log.recorder.surveyed, log.recorder.live = kept, 0, 0

@@ -1,0 +1,144 @@
+"""The flat observation: the defender's facts, and each channel's alerts and newest reading."""
+
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+
+from tegva.dataset.layouts import KIND_OF_SOURCE
+from tegva.dataset.schema import ITEMS
+from tegva.jit import Record, compiled, entry_point, inlined
+from tegva.jit.bits import has, lowest, without_lowest
+from tegva.jit.blocks import record
+from tegva.jit.compiler import compiling_once
+from tegva.jit.records import erase
+from tegva.plant.seam import CHANNELS
+from tegva.vocabulary import CAUSES, FIRST_MODULE, GROUPS, LINKS, MEASUREMENTS, STATS, Alert, Kind, Vocabulary
+from tegva.world.candidates import SURVEY
+from tegva.world.defender.facts import (
+    ATTACK_FACTS,
+    GROUP_FACTS,
+    HOUR,
+    LINK_FACTS,
+    OVERALL_FACTS,
+    note_group,
+    note_link,
+    note_overall,
+    numbers,
+)
+from tegva.world.defender.memory import DEFENDER
+from tegva.world.rules import GROUP_CHANNEL_BITS, GROUP_SIZE
+from tegva.world.state import LIVE, state_at
+
+LARGEST = 10.0
+READING_UNIT = 0.1  # of the base reading
+MEAN = STATS.index("mean")
+FLAT = record(
+    hours="f4",
+    overall=OVERALL_FACTS,
+    groups=(GROUP_FACTS, (len(GROUPS),)),
+    links=(LINK_FACTS, (len(LINKS),)),
+    channels=(numbers("reading", "stale", "deviates"), (CHANNELS,)),
+)
+_MEMBERS = {"links": LINKS, "channels": MEASUREMENTS, "operator_says": CAUSES}
+_MEMBERS |= dict.fromkeys(("groups", "in_group", "deviations_in"), GROUPS)
+
+
+def names_of(dtype: np.dtype, prefix: str = "") -> Iterator[str]:
+    """Of each number in a record of facts, such as `sensor:reactor.tracing`."""
+    for name in dtype.names or ():
+        field = dtype[name]
+        if field.names:
+            yield from names_of(field, prefix)
+        elif not field.shape:
+            yield prefix + name
+        else:
+            for member in _MEMBERS[name]:
+                yield from names_of(field.base, f"{member}.") if field.base.names else [f"{name}.{member}"]
+
+
+@cache
+def flat_columns(vocabulary: Vocabulary) -> tuple[tuple[str, ...], np.ndarray]:
+    """The names of those that a world has, and their places among all."""
+    absent = {*(() if vocabulary.has_attack_rows else ATTACK_FACTS), *CAUSES[len(vocabulary.causes) :]}
+    kept = {name: place for place, name in enumerate(names_of(FLAT)) if name.rpartition(".")[2] not in absent}
+    return tuple(kept), np.array(list(kept.values()))
+
+
+@inlined
+def _note_readings(summary: Record, base: np.ndarray, channels: np.ndarray) -> None:
+    group = summary.subject - FIRST_MODULE
+    members = GROUP_CHANNEL_BITS[group]
+    for position in range(GROUP_SIZE[group]):
+        channel = lowest(members)
+        channels[channel].reading = (summary.payload[position * len(STATS) + MEAN] / base[channel] - 1) / READING_UNIT
+        members = without_lowest(members)
+
+
+@compiled
+def _flatten(defender: Record, items: np.ndarray, valid: np.ndarray, base: np.ndarray, flat: Record) -> None:
+    """`valid` holds the LIVE records of the valid items."""
+    erase(flat)
+    flat.hours = defender.now / HOUR
+    note_overall(defender, flat.overall)
+    for group in range(len(GROUPS)):
+        note_group(defender, group, flat.groups[group])
+    for link in range(len(LINKS)):
+        note_link(defender, link, flat.links[link])
+    summarised = 0
+    for index in range(len(valid) - 1, -1, -1):
+        source, item = valid[index].source, items[valid[index].row]
+        if KIND_OF_SOURCE[source] == Kind.WINDOW_SUMMARY.value and not has(summarised, source):
+            _note_readings(item, base, flat.channels)
+            summarised |= 1 << source
+        elif KIND_OF_SOURCE[source] == Kind.ALERT.value and item.finding == Alert.STALE.value:
+            flat.channels[item.detail].stale = 1
+        elif KIND_OF_SOURCE[source] == Kind.ALERT.value:
+            flat.channels[item.detail].deviates = 1
+
+
+@entry_point
+def _flatten_one(
+    defenders: np.ndarray, items: np.ndarray, valid: np.ndarray, base: np.ndarray, flats: np.ndarray
+) -> None:
+    _flatten(defenders[0], items, valid, base, flats[0])
+
+
+@entry_point
+def _flatten_surveyed(surveys: np.ndarray, base: np.ndarray, flats: np.ndarray) -> None:
+    for index in range(len(surveys)):
+        state = state_at(surveys[index].state)
+        _flatten(state.desk[0].defender, state.items, state.live[: surveys[index].valid], base, flats[index])
+
+
+def observation_of(
+    vocabulary: Vocabulary, defenders: np.ndarray, valid_items: np.ndarray, base: np.ndarray
+) -> np.ndarray:
+    """`defenders` holds one record."""
+    _compile()
+    flats = np.empty(1, FLAT)
+    valid = np.zeros(len(valid_items), LIVE)
+    valid["row"], valid["source"] = np.arange(len(valid)), valid_items["source"]
+    _flatten_one(defenders, valid_items, valid, base, flats)
+    return _columns(vocabulary, flats)[0]
+
+
+def observations_of(vocabulary: Vocabulary, surveys: np.ndarray, base: np.ndarray) -> np.ndarray:
+    """A row for each episode that has just been surveyed."""
+    _compile()
+    flats = np.empty(len(surveys), FLAT)
+    _flatten_surveyed(surveys, base, flats)
+    return _columns(vocabulary, flats)
+
+
+def _columns(vocabulary: Vocabulary, flats: np.ndarray) -> np.ndarray:
+    values = flats.view(np.float32).reshape(len(flats), -1).take(flat_columns(vocabulary)[1], axis=1)
+    return values.clip(-LARGEST, LARGEST, out=values)
+
+
+@cache
+def _compile() -> None:
+    base, flats = np.ones(CHANNELS), np.empty(1, FLAT)
+    with compiling_once(__name__, "flat"):
+        _flatten_one(np.zeros(1, DEFENDER), np.zeros(0, ITEMS), np.zeros(0, LIVE), base, flats)
+        _flatten_surveyed(np.zeros(0, SURVEY), base, flats)

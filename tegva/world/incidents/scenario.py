@@ -1,0 +1,226 @@
+"""The incident sampler, its priors and its look-alikes. Its streams and the order of its draws are the published."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tegva.recipe import Recipe
+from tegva.recipe.model import Incidents
+from tegva.vocabulary import (
+    CAUSE_ROWS,
+    CAUSES,
+    FIRST_ACTUATOR_LINK,
+    FIRST_MODULE,
+    GROUPS,
+    LINKS,
+    MOVED_VALVES,
+    SABOTAGE,
+    SABOTAGED_LINK,
+    TARGET_GROUP,
+    TARGETS,
+    UNCOVERED_ATTACKS,
+    VALVE_GROUPS,
+    VALVES,
+    Attack,
+    Cause,
+    Fault,
+    SensorFault,
+)
+from tegva.vocabulary.clock import STEP_SECONDS, WARM_UP_STEPS, seconds, steps_covering
+
+SCENARIO_STREAM = 104729
+BACKUP_DRAW, ATTACK_DRAW = 1, 2  # its children
+
+
+@dataclass(frozen=True)
+class Scenario:
+    seed: int
+    background: tuple[int, ...]  # IDV numbers; the sampler draws one at most
+    cause: int
+    onset: float
+    onset_step: int  # the step that applies the incident
+    end_step: int
+    backup_available: bool
+    target: int = -1
+    sensor_fault: SensorFault = SensorFault.NONE
+    magnitude: float = 0.0
+    disturbances: tuple[int, ...] = ()  # those that begin at the onset
+    attack: Attack = Attack.NONE
+    imitates: int = Cause.NONE
+    forced_valve: int = -1
+    forced_value: float | None = None  # without it, a forced reading is `magnitude` times the base reading
+    attack_end_step: int | None = None  # a sampled attacker never leaves by itself
+
+    @property
+    def cover(self) -> int:
+        """The cause whose effect the incident has."""
+        return self.imitates if self.attack else self.cause
+
+    @property
+    def identity(self) -> tuple[int, int]:
+        """What sets a world apart from its look-alikes."""
+        return int(self.cause), int(self.cover)
+
+    @property
+    def fault(self) -> Fault:
+        return CAUSE_ROWS[self.cover].fault
+
+    @property
+    def link(self) -> int:
+        """Where an attacker would sit to bring this about, or -1."""
+        if self.target < 0:
+            return SABOTAGED_LINK if idv_numbers(SABOTAGE)[0] in self.disturbances else -1
+        return self.target if self.target < len(LINKS) else TARGET_GROUP[self.target]
+
+    @property
+    def attacked_link(self) -> int:
+        return self.link if self.attack else -1
+
+    def imitated(self) -> "Scenario | None":
+        """The attack that has this fault as its cover, if there can be one."""
+        if self.link < 0:
+            return None
+        return replace(self, cause=Cause.LINK_ATTACK, attack=Attack.IMITATION, imitates=self.cover)
+
+    def under(self, cause: int) -> "Scenario | None":
+        """The fault of that cause which delivers the very same readings, if it has one."""
+        if self.attack == Attack.IMITATION:
+            fault = replace(self, cause=self.cover, attack=Attack.NONE, imitates=Cause.NONE, attack_end_step=None)
+            return fault.under(cause)
+        if self.attack or cause == Cause.LINK_ATTACK:
+            return None
+        faults = (self.fault, CAUSE_ROWS[cause].fault)
+        if faults[0] == faults[1]:
+            return replace(self, cause=cause)
+        # A module freezes one step before its sensor link is held, and both then deliver the same values.
+        if faults == (Fault.HOLDS_LINK, Fault.FREEZES_MODULE) and self.target < FIRST_ACTUATOR_LINK:
+            target, shift = self.target + FIRST_MODULE, -1
+        elif faults == (Fault.FREEZES_MODULE, Fault.HOLDS_LINK):
+            target, shift = self.target - FIRST_MODULE, 1
+        else:
+            return None
+        onset = self.onset + shift * STEP_SECONDS
+        return replace(self, cause=cause, target=target, onset=onset, onset_step=self.onset_step + shift)
+
+
+def look_alikes(recipe: Recipe, scenario: Scenario) -> list[Scenario]:
+    """The faults, and then the attacks that imitate them."""
+    faults = [fault for name in recipe.causes if (fault := scenario.under(CAUSES.index(name)))]
+    attacks = [attack for fault in faults if recipe.has_attacks and (attack := fault.imitated())]
+    return [other for other in (*faults, *attacks) if other.identity != scenario.identity]
+
+
+def sample_scenario(recipe: Recipe, seed: int) -> Scenario:
+    incidents = recipe.incidents
+    draws = np.random.default_rng([seed, SCENARIO_STREAM])
+    background = idv_numbers(_weighted(draws, incidents.background))
+    kind = _weighted(draws, incidents.kind)
+    onset = seconds(WARM_UP_STEPS) + draws.uniform(*incidents.onset)
+    backup_draw = np.random.default_rng([seed, SCENARIO_STREAM, BACKUP_DRAW]).random()
+    scenario = Scenario(
+        seed=seed,
+        background=background,
+        cause=Cause.LINK_ATTACK if kind in UNCOVERED_ATTACKS else CAUSES.index(kind),
+        onset=onset,
+        onset_step=max(steps_covering(onset), WARM_UP_STEPS + 1) + 1,  # a twin's onset follows the warm-up too
+        end_step=max(steps_covering(onset + incidents.duration), WARM_UP_STEPS + 1),
+        backup_available=backup_draw >= incidents.backup_missing,
+    )
+    if kind in UNCOVERED_ATTACKS:
+        return _with_uncovered_attack(replace(scenario, attack=Attack[kind.upper()]), recipe, draws)
+    fault, share = _DETAILS[scenario.fault](scenario, incidents, draws), recipe.attacks.share
+    imitated = share and np.random.default_rng([seed, SCENARIO_STREAM, ATTACK_DRAW]).random() < share
+    return (fault.imitated() if imitated else None) or fault
+
+
+def _with_uncovered_attack(scenario: Scenario, recipe: Recipe, draws: np.random.Generator) -> Scenario:
+    if scenario.attack == Attack.REPLAY:
+        return replace(scenario, target=TARGETS.index(_weighted(draws, recipe.incidents.sensor_links)))
+    if scenario.attack == Attack.FORCED_READING:
+        target = TARGETS.index(_uniform(draws, recipe.incidents.sensors))
+        return replace(scenario, target=target, magnitude=draws.uniform(*recipe.attacks.forced_reading))
+    return with_forced_valve(scenario, _uniform(draws, MOVED_VALVES), 100.0 * (draws.random() < 0.5))
+
+
+def with_forced_valve(scenario: Scenario, valve: str, percent: float) -> Scenario:
+    link = LINKS.index(f"actuator:{VALVE_GROUPS[valve]}")
+    return replace(scenario, target=link, forced_valve=VALVES.index(valve), forced_value=percent)
+
+
+def _with_link(scenario: Scenario, incidents: Incidents, draws: np.random.Generator) -> Scenario:
+    return replace(scenario, target=TARGETS.index(_weighted(draws, incidents.link)))
+
+
+def _with_module(scenario: Scenario, incidents: Incidents, draws: np.random.Generator) -> Scenario:
+    return replace(scenario, target=FIRST_MODULE + GROUPS.index(_weighted(draws, incidents.module)))
+
+
+def _with_disturbance(scenario: Scenario, incidents: Incidents, draws: np.random.Generator) -> Scenario:
+    disturbances = scenario.background
+    while disturbances == scenario.background:
+        disturbances = idv_numbers(_uniform(draws, incidents.disturbances))
+    return replace(scenario, disturbances=disturbances)
+
+
+def _with_sensor(scenario: Scenario, incidents: Incidents, draws: np.random.Generator) -> Scenario:
+    target = TARGETS.index(_uniform(draws, incidents.sensors))
+    fault = SensorFault[_weighted(draws, incidents.sensor_fault).upper()]
+    sign = 1.0 if draws.random() < 0.5 else -1.0
+    span = incidents.drift if fault == SensorFault.DRIFT else incidents.bias
+    magnitude = 0.0 if fault == SensorFault.FROZEN else sign * draws.uniform(*span)
+    return replace(scenario, target=target, sensor_fault=fault, magnitude=magnitude)
+
+
+_DETAILS = {
+    Fault.HOLDS_LINK: _with_link,
+    Fault.FREEZES_MODULE: _with_module,
+    Fault.CORRUPTS_SENSOR: _with_sensor,
+    Fault.DISTURBS_PROCESS: _with_disturbance,
+}
+
+
+def priors(recipe: Recipe, scenarios: list[Scenario]) -> list[float]:
+    """The sampler's chance of each of some look-alikes, given that one of them happened.
+
+    They are equal if it draws none of them, as can be with an incident that the user chose.
+    """
+    in_order = sorted(scenarios, key=lambda scenario: scenario.cover)
+    chances = {CAUSES[each.cover]: _chance(recipe.incidents, each) for each in in_order}
+    chances = {name: chance for name, chance in chances.items() if chance} or dict.fromkeys(chances, 1.0)
+    *others, last = chances
+    shares = {name: _share(chances, name) for name in others}
+    shares[last] = 1 - _total(shares) if shares else 1.0
+    both_ways = len({bool(each.attack) for each in scenarios}) > 1
+    of_attacks = (1 - recipe.attacks.share, recipe.attacks.share) if both_ways else (1.0, 1.0)
+    return [shares.get(CAUSES[each.cover], 0.0) * of_attacks[bool(each.attack)] for each in scenarios]
+
+
+def _chance(incidents: Incidents, scenario: Scenario) -> float:
+    """But for the details that all its look-alikes share."""
+    of_cause = _share(incidents.kind, CAUSES[scenario.cover])
+    if scenario.fault == Fault.HOLDS_LINK:
+        return of_cause * _share(incidents.link, TARGETS[scenario.target])
+    if scenario.fault == Fault.FREEZES_MODULE:
+        return of_cause * _share(incidents.module, GROUPS[scenario.target - FIRST_MODULE])
+    return of_cause
+
+
+def idv_numbers(name: str) -> tuple[int, ...]:
+    return () if name == "none" else (int(name.removeprefix("IDV")),)
+
+
+def _share(weights: dict[str, float], name: str) -> float:
+    return weights.get(name, 0.0) / _total(weights)
+
+
+def _total(weights: dict[str, float]) -> float:
+    # Python's own sum rounds differently from version 3.12 on.
+    return float(np.cumsum(list(weights.values()))[-1])
+
+
+def _weighted(draws: np.random.Generator, weights: dict[str, float]) -> str:
+    return list(weights)[draws.choice(len(weights), p=np.array(list(weights.values())) / _total(weights))]
+
+
+def _uniform(draws: np.random.Generator, options: tuple[str, ...]) -> str:
+    return options[draws.choice(len(options))]

@@ -1,0 +1,96 @@
+"""The stale and deviation detectors, which watch each channel's delivered values a window at a time."""
+
+import numpy as np
+
+from tegva.jit import Record, inlined
+from tegva.jit.blocks import floats, load, record, simd, store, words
+from tegva.jit.lanes import Lanes, any_lane, broadcast, where
+from tegva.plant.seam import CHANNELS
+from tegva.vocabulary.clock import WARM_UP_STEPS, WINDOW_STEPS
+from tegva.world.rules import CHANNEL_BIT
+
+FIRST_CALIBRATION_WINDOW = 16  # the first to end after 600 s
+WARM_UP_WINDOWS = WARM_UP_STEPS // WINDOW_STEPS
+
+DETECTORS = record(
+    # Samples are summed as distances from the window's first, so a channel that does not move needs no work.
+    first=floats(CHANNELS),
+    distance_sum=floats(CHANNELS),
+    moved=words(),  # the set of channels with a sample unlike the first
+    mean=floats(CHANNELS),  # of the window that closed last
+    normal_mean=floats(CHANNELS),
+    normal_deviation=floats(CHANNELS),  # infinite until calibrated, and for a channel that never moves
+    unchanged_windows=floats(CHANNELS),
+    deviant_windows=floats(CHANNELS),
+    stale_repeats_in=floats(CHANNELS),
+    deviation_repeats_in=floats(CHANNELS),
+    # The sets of channels that the last window raised an alert for.
+    stale_alerts=floats(),
+    deviation_alerts=floats(),
+)
+
+
+def start_detectors(detectors: Record, readings: np.ndarray) -> None:
+    detectors["first"][:] = readings
+    detectors["normal_deviation"][:] = np.inf
+
+
+def calibrate(detectors: Record, warm_up_means: np.ndarray, floor: float) -> None:
+    means = warm_up_means[FIRST_CALIBRATION_WINDOW:]
+    # A running sum adds in the same order on every machine.
+    mean = np.cumsum(means, axis=0)[-1] / len(means)
+    variance = np.cumsum((means - mean) * (means - mean), axis=0)[-1] / len(means)
+    deviation = np.maximum(np.sqrt(variance), floor * np.abs(mean))
+    detectors["normal_mean"][:] = mean[:, None]
+    detectors["normal_deviation"][:] = np.where(deviation > 0, deviation, np.inf)[:, None]
+
+
+@inlined
+def observe(detectors: Record, channel: int, sample: Lanes, opens_window: bool) -> Lanes:
+    """Gives the channel as a set where it has moved."""
+    if opens_window:
+        store(detectors.first, channel, sample)
+    first = load(detectors.first, channel)
+    store(detectors.distance_sum, channel, load(detectors.distance_sum, channel) + (sample - first))
+    return where(sample == first, 0, broadcast(CHANNEL_BIT[channel]))
+
+
+@inlined
+def _count_run(runs: np.ndarray, channel: int, continues: Lanes) -> Lanes:
+    run = where(continues, load(runs, channel) + 1.0, 0.0)
+    store(runs, channel, run)
+    return run
+
+
+@inlined
+def _alert(repeats_in: np.ndarray, channel: int, condition: Lanes, repeat_windows: float) -> Lanes:
+    """The channel's bit where the condition has just begun, or is due to be reported again."""
+    wait = load(repeats_in, channel)
+    due = wait <= 1.0
+    store(repeats_in, channel, where(condition, where(due, repeat_windows, wait - 1.0), 0.0))
+    return where(condition & due, float(1 << channel), 0.0)
+
+
+@inlined
+def close_window(detectors: Record, delivered: np.ndarray, rules: Record, step: Lanes) -> None:
+    watching = step > WARM_UP_STEPS  # until then nothing is calibrated, so nothing deviates
+    stale_alerts = deviation_alerts = broadcast(0.0)
+    still = simd(detectors).moved ^ -1
+    simd(detectors).moved = broadcast(0)
+    for channel in range(CHANNELS):
+        mean = load(detectors.first, channel) + load(detectors.distance_sum, channel) * (1 / WINDOW_STEPS)
+        unchanged = _count_run(detectors.unchanged_windows, channel, still & CHANNEL_BIT[channel] != 0)
+        store(detectors.mean, channel, mean)
+        store(detectors.first, channel, load(delivered, channel))
+        store(detectors.distance_sum, channel, 0.0)
+        if any_lane(watching):
+            tolerance = rules.deviation_score * load(detectors.normal_deviation, channel)
+            far = abs(mean - load(detectors.normal_mean, channel)) > tolerance
+            deviant = _count_run(detectors.deviant_windows, channel, far) >= rules.deviation_windows
+            stale = watching & (unchanged >= rules.stale_windows[channel])
+            stale_alerts = stale_alerts + _alert(detectors.stale_repeats_in, channel, stale, rules.repeat_windows)
+            deviation_alerts = deviation_alerts + _alert(
+                detectors.deviation_repeats_in, channel, deviant, rules.repeat_windows
+            )
+    simd(detectors).stale_alerts = stale_alerts
+    simd(detectors).deviation_alerts = deviation_alerts

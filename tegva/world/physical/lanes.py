@@ -1,0 +1,177 @@
+"""The physical half of the world: lanes of plant, controller, network, detectors and running costs."""
+
+import numpy as np
+
+from tegva.jit import Record, compiled, entry_point, inlined
+from tegva.jit.bits import has, lowest, without_lowest
+from tegva.jit.blocks import allocate, floats, load, one_lane, record, simd, store, words
+from tegva.jit.calls import Signature
+from tegva.jit.lanes import WIDTH, any_lane, maximum, where
+from tegva.jit.packs import join, total
+from tegva.plant.controller import CONTROLLER, command_valves, start_controller
+from tegva.plant.dynamics import PLANT, read_instruments, start_plant, step_plant
+from tegva.plant.limits import LEVELS, MOST_PRESSURE_KPA, MOST_TEMPERATURE
+from tegva.plant.numerics import base_case
+from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, Channel
+from tegva.plant.tape import PROCESS_TAPES
+from tegva.recipe import Recipe
+from tegva.vocabulary import PRODUCTION_FRACTIONS
+from tegva.vocabulary.clock import STEP_HOURS, WINDOW_STEPS
+from tegva.world.physical.detectors import DETECTORS, close_window, observe, start_detectors
+from tegva.world.physical.injection import FORGED, inject_commands, inject_readings
+from tegva.world.physical.network import (
+    FEED_RESTORED,
+    NETWORK,
+    PRODUCTION_LEVEL,
+    analysers_settled_by,
+    apply_setting,
+    corrupted_reading,
+    pass_commands,
+    published_at,
+    rerouted_reading,
+    start_network,
+    unusual_channels,
+)
+from tegva.world.rules import RULES
+
+# The eight margins: how far these channels are below their upper limits, and the three levels above zero.
+CAPPED = (Channel.REACTOR_PRESSURE.value, Channel.REACTOR_TEMPERATURE.value, *LEVELS)
+UPPER_LIMITS = (MOST_PRESSURE_KPA, MOST_TEMPERATURE, 100.0, 100.0, 100.0)
+
+METERS = record(
+    least_margins=floats(len(CAPPED) + len(LEVELS)),
+    nominal_production=floats(),
+    near_limit_steps=floats(),
+    lost_production=floats(),  # m³/h below nominal, summed over steps
+    trip_code=floats(),
+    trip_step=floats(),
+)
+LANES = record(
+    plant=PLANT,
+    controller=CONTROLLER,
+    meters=METERS,
+    schedule=words(WINDOW_STEPS),  # the new setting at each coming step, by step modulo the window; else 0
+    detectors=DETECTORS,
+    network=NETWORK,
+)
+LANE = one_lane(LANES)
+
+
+def lanes_at_rest(recipe: Recipe, model: int) -> np.ndarray:
+    """One block at time 0, whose first lane is live."""
+    blocks = allocate(LANES)
+    start_plant(blocks["plant"], model, base_case(recipe))
+    block = blocks[0]
+    readings = block["plant"]["field"][:, :1]
+    start_controller(block["controller"], readings)
+    start_network(block["network"], readings)
+    start_detectors(block["detectors"], readings)
+    block["meters"]["nominal_production"][:] = readings[Channel.PRODUCTION]
+    return blocks
+
+
+def start_meters(block: Record, near_limit_share: float) -> None:
+    """Takes the present margins as the reference, and starts the costs from zero."""
+    field, meters = block["plant"]["field"], block["meters"]
+    margins = np.vstack([np.array(UPPER_LIMITS)[:, None] - field[list(CAPPED)], field[list(LEVELS)]])
+    meters["least_margins"][:] = np.where(margins > 0, near_limit_share * margins, -np.inf)
+    meters["near_limit_steps"][:] = meters["lost_production"][:] = 0
+
+
+@inlined
+def lost_production_hours(meters: Record, lane: int) -> float:
+    return meters.lost_production[lane] / meters.nominal_production[lane] * STEP_HOURS
+
+
+@compiled
+def _apply_schedule(block: Record, step: int) -> None:
+    for lane in range(WIDTH):
+        setting = np.int64(block.schedule[step % WINDOW_STEPS, lane])
+        if setting:
+            apply_setting(block.network, lane, setting, int(block.plant.step[lane]) + 1)
+            block.plant.feed_restored[lane] = has(setting, FEED_RESTORED)
+            fraction = PRODUCTION_FRACTIONS[(setting >> PRODUCTION_LEVEL) - 1]
+            block.controller.production_target[lane] = fraction * block.meters.nominal_production[lane]
+    store(block.schedule, step % WINDOW_STEPS, 0)
+
+
+@inlined
+def _meter(block: Record) -> None:
+    """A lane that trips stops being live; its numbers go on changing but count for nothing."""
+    lanes = simd(block)
+    process, meters, field = lanes.plant.process, lanes.meters, lanes.plant.field
+    trips = (process.live > 0.0) & (process.trip_code > 0.0)
+    if any_lane(trips):
+        meters.trip_code = where(trips, process.trip_code, meters.trip_code)
+        meters.trip_step = where(trips, lanes.plant.step, meters.trip_step)
+        process.live = where(trips, 0.0, process.live)
+    live = process.live > 0.0
+    margins = join(UPPER_LIMITS - field[CAPPED], field[LEVELS])
+    near = total(where(margins < meters.least_margins, 1.0, 0.0)) > 0.0
+    meters.near_limit_steps = meters.near_limit_steps + where(live & near, 1.0, 0.0)
+    shortfall = maximum(meters.nominal_production - field[Channel.PRODUCTION], 0.0)
+    meters.lost_production = meters.lost_production + where(live, shortfall, 0.0)
+
+
+@inlined
+def _channels_in_use(block: Record, steps_ahead: float) -> int:
+    lanes = simd(block)
+    busy = (lanes.plant.process.live > 0.0) & (lanes.network.analysers_busy_until >= lanes.plant.step + steps_ahead)
+    return CHANNELS if any_lane(busy) else FIRST_GAS_ANALYSER
+
+
+@inlined
+def _deliver(block: Record, step: int, rerouted: int) -> None:
+    network, newest, moved = block.network, published_at(block.network, step - 1).values, simd(block).detectors.moved
+    opens_window = step % WINDOW_STEPS == 1
+    for channel in range(_channels_in_use(block, 1.0)):
+        reading = load(newest, channel)
+        if has(rerouted, channel):
+            reading = rerouted_reading(network, step, channel, reading)
+        store(network.delivered, channel, reading)
+        moved = moved | observe(block.detectors, channel, reading, opens_window)
+    simd(block).detectors.moved = moved
+
+
+@inlined
+def _publish(block: Record, tapes: Record, step: int, corrupted: int) -> None:
+    network, field, channels = block.network, block.plant.field, _channels_in_use(block, 0.0)
+    published, previous = published_at(network, step).values, published_at(network, step - 1).values
+    read_instruments(block.plant, tapes, step, published)
+    for channel in range(FIRST_GAS_ANALYSER, channels):
+        store(published, channel, load(field, channel))
+    corrupted &= (1 << channels) - 1
+    while corrupted:
+        channel, own_step = lowest(corrupted), simd(block).plant.step
+        store(
+            published,
+            channel,
+            corrupted_reading(network, channel, load(field, channel), load(previous, channel), own_step),
+        )
+        corrupted = without_lowest(corrupted)
+
+
+@entry_point
+def advance_lanes(block: Record, tapes: Record, forged: Record, rules: Record, first_step: int, last_step: int) -> None:
+    """Runs these steps of the tapes' common clock, which lie in one window and have been written."""
+    lanes, plant, network, detectors = simd(block), block.plant, block.network, block.detectors
+    injected, rerouted, corrupted = unusual_channels(network, plant.process.live)
+    for step in range(max(first_step, 1), last_step + 1):
+        if any_lane(load(block.schedule, step % WINDOW_STEPS) != 0):
+            _apply_schedule(block, step)
+            injected, rerouted, corrupted = unusual_channels(network, plant.process.live)
+        inject_readings(network, plant, forged, step, injected)
+        _deliver(block, step, rerouted)
+        commands = pass_commands(network, command_valves(lanes.controller, lanes.network.delivered))
+        analysed = step_plant(plant, inject_commands(network, commands), tapes, step, rules.integrator)
+        own_step, busy_until = lanes.plant.step, lanes.network.analysers_busy_until
+        if any_lane(analysed):
+            settled = own_step + (analysers_settled_by(step) - step)
+            lanes.network.analysers_busy_until = where(analysed, maximum(busy_until, settled), busy_until)
+        _publish(block, tapes, step, corrupted)
+        _meter(block)
+    if last_step % WINDOW_STEPS == 0:
+        close_window(detectors, network.delivered, rules, lanes.plant.step)
+
+
+ADVANCE_LANES = Signature(LANES, PROCESS_TAPES, FORGED, RULES, int, int)

@@ -1,0 +1,1 @@
+"""The compiled policies: the built-in playbooks, and the learned rules that amend one."""
