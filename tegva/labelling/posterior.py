@@ -9,7 +9,6 @@ import numpy as np
 
 from tegva.jit.elementary import portable_exp, portable_log
 from tegva.recipe import Recipe
-from tegva.store.versions import EXACT_VERDICT_TIMES
 from tegva.vocabulary import CAUSE_ROWS, LINK_REPORT_KINDS, TOOLS, VERDICT_KINDS, Kind, Report
 from tegva.vocabulary.clock import WINDOW_STEPS, seconds
 from tegva.world.defender.items import keys_of, kinds_of
@@ -85,9 +84,7 @@ def finds_fault(world: Episode, tool: int, target: int, step: int, serial: int) 
 
 def _moment(world: Episode, step: int, serial: int) -> tuple[int, int]:
     """A world that has tripped stays as it was in its last step."""
-    if step > world.step or world.engine.results_version < EXACT_VERDICT_TIMES:
-        return min(step, world.step), 0
-    return step, serial
+    return (world.step, 0) if step > world.step else (step, serial)
 
 
 def clues(worlds: Sequence[Episode]) -> np.ndarray:

@@ -13,7 +13,6 @@ from tegva.jit.blocks import duplicate
 from tegva.jit.elementary import portable_log
 from tegva.labelling.posterior import LogLikelihood, evidence_differs, finds_fault, log_likelihoods, normalised
 from tegva.labelling.snapshot import DecisionPoint, take_snapshot
-from tegva.store.versions import EXACT_VERDICT_TIMES
 from tegva.vocabulary import LINKS, Kind, Tool
 from tegva.vocabulary.clock import seconds
 from tegva.world.candidates import GROUP_OF_TARGET
@@ -97,12 +96,10 @@ class Worlds:
             for world, prior, likelihood in zip(self._worlds, self.priors(), likelihoods, strict=True)
         ]
         if math.isinf(likelihoods[0].total) and not self.sampled.engine.recipe.belief:
-            if self.sampled.engine.results_version >= EXACT_VERDICT_TIMES:
-                raise TegvaError(
-                    f"The evidence at step {step} of seed {self.sampled.scenario.seed} is impossible under its true "
-                    "cause. This is a fault in tegva. Please report it with the recipe."
-                )
-            log_weights[1:] = [-math.inf] * (len(self) - 1)
+            raise TegvaError(
+                f"The evidence at step {step} of seed {self.sampled.scenario.seed} is impossible under its true "
+                "cause. This is a fault in tegva. Please report it with the recipe."
+            )
         return likelihoods, normalised(log_weights)
 
     def table(self) -> np.ndarray:

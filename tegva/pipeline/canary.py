@@ -53,7 +53,7 @@ _identities: dict[tuple[object, ...], Identity] = {}
 def identify(settings: Settings, _: object = None) -> Identity:
     """Compiles if this machine has not yet, and runs the canary once in each process."""
     own = settings.recipe.model_dump(include={"follow_up", "numerics"})
-    version = min(settings.results_version, versions.RESULTS_VERSION)
+    version = versions.RESULTS_VERSION
     key = (settings.kernel and settings.kernel.sha256, settings.follow_up_source, version, *own.values())
     if key not in _identities:
         simulation.warm_up(Progress(shown=not os.environ.get(QUIET_WORKER)).say)

@@ -39,6 +39,7 @@ class Request:
         return any(self.plan.code_hashes.values())
 
     def settings(self) -> Settings:
+        versions.require_current_rules(self.plan, "This build")
         kernel = None
         if self.plan.kernel_sha256:
             from tegva.kernel import load_kernel
@@ -46,7 +47,7 @@ class Request:
             if self.plan.kernel_path is None or not Path(self.plan.kernel_path).exists():
                 raise InputError("This build uses the kernel, which is no longer where it was. Add --kernel PATH.")
             kernel = load_kernel(self.plan.kernel_path)
-        return Settings(self.recipe, kernel, self.follow_up_source, self.plan.results_version, self.behaviour_source)
+        return Settings(self.recipe, kernel, self.follow_up_source, self.behaviour_source)
 
 
 def resolve(

@@ -9,7 +9,7 @@ from tegva.jit.calls import Signature, call_c
 from tegva.jit.lanes import Lanes, Pack, any_lane, permute, where
 from tegva.plant.disturbances import A_FEED_LOST, ANY_STICKING, BASE_CONDITIONS, STICTION_PERCENT, VALVE_STUCK_BY
 from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER, PROCESS, STATES, Condition
-from tegva.plant.stiffness import stiffness
+from tegva.plant.stiffness import STIFFNESS_LIMIT, stiffness
 from tegva.plant.tape import PROCESS_TAPES, RESTORED_A_FEED
 from tegva.vocabulary import VALVES
 from tegva.vocabulary.clock import STEP_HOURS, STEP_SECONDS, WINDOW_STEPS
@@ -28,7 +28,7 @@ PLANT = record(
     feed_restored=words(),  # the incident's loss of the A feed, which is on the tape, is over for this lane
 )
 # A step is one of Euler's unless a lane needs more stages. Then a function moves the states and valves instead.
-INTEGRATOR = record(model="i8", in_stages="i8", always_in_stages="?", least_substeps="f8", stiffness_limit="f8")
+INTEGRATOR = record(model="i8", in_stages="i8", always_in_stages="?", least_substeps="f8")
 IN_STAGES = Signature(PLANT, PROCESS_TAPES, INTEGRATOR, int)
 integrate_in_stages = IN_STAGES.call
 
@@ -92,8 +92,7 @@ def set_conditions(plant: Record, tapes: Record, written: np.ndarray) -> None:
 def _one_euler_step_will_do(process: Block, integrator: Record) -> bool:
     if integrator.always_in_stages:
         return False
-    limit = integrator.stiffness_limit
-    return limit == np.inf or not any_lane((process.live > 0.0) & (stiffness(process) > limit))
+    return not any_lane((process.live > 0.0) & (stiffness(process) > STIFFNESS_LIMIT))
 
 
 @inlined

@@ -27,12 +27,11 @@ def base_case(recipe: Recipe) -> tuple[float, ...]:
 def integrator_of(recipe: Recipe, model: int) -> Record:
     """`model` is the address of a process model."""
     least = recipe.plant.substeps
-    limit = substeps.STIFFNESS_LIMIT if recipe.numerics == "stable" else np.inf
     if recipe.numerics == "published":
         in_stages, always = _published_addresses()["integrator"], True
     else:
         in_stages, always = IN_STAGES.address(substeps.integrate), least > 1
-    return np.array([(model, in_stages, always, least, limit)], INTEGRATOR)[0]
+    return np.array([(model, in_stages, always, least)], INTEGRATOR)[0]
 
 
 def tape_writer(recipe: Recipe) -> int:

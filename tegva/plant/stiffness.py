@@ -16,6 +16,7 @@ PRESSURE_DROP = len(SPECIES)
 # The outflow goes as the root of the pressure drop, which gives a half. The separator's pressure and the reactor's
 # temperature answer too, and raise that to between 0.6 and 0.95.
 PRESSURE_FEEDBACK = 0.8
+STIFFNESS_LIMIT = 1.6  # of a sub-step. It leaves room below 2 for the estimate's error, and for warming within a step
 
 
 @inlined

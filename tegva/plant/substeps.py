@@ -6,10 +6,9 @@ from tegva.jit.calls import call_c
 from tegva.jit.elementary import clip
 from tegva.jit.lanes import any_lane, ceil, where
 from tegva.plant.dynamics import VALVE_RESPONSE, set_conditions
-from tegva.plant.stiffness import stiffness
+from tegva.plant.stiffness import STIFFNESS_LIMIT, stiffness
 from tegva.vocabulary.clock import STEP_HOURS, WINDOW_STEPS
 
-STIFFNESS_LIMIT = 1.6  # of a sub-step. It leaves room below 2 for the estimate's error, and for warming within a step
 MOST_SUBSTEPS = 1000.0
 
 
@@ -18,7 +17,7 @@ def integrate(plant: Record, tapes: Record, integrator: Record, step: int) -> No
     """A lane that has taken its own sub-steps waits unchanged, so its bits do not depend on its neighbours."""
     process, targets = simd(plant).process, simd(plant).valve_targets
     live = process.live
-    needed = ceil(stiffness(process) / integrator.stiffness_limit)
+    needed = ceil(stiffness(process) / STIFFNESS_LIMIT)
     left = where(live > 0.0, clip(needed, integrator.least_substeps, MOST_SUBSTEPS), 1.0)
     share = 1.0 / left
     set_conditions(plant, tapes, tapes.ahead[step % WINDOW_STEPS].conditions)

@@ -18,7 +18,7 @@ from tegva.recipe import Recipe, load_recipe
 from tegva.recipe.fields import FOLLOW_UPS, split_follow_up
 from tegva.store.manifest import Plan, read_plan
 from tegva.store.storage import checksum
-from tegva.store.versions import RESULTS_VERSION
+from tegva.store.versions import require_current_rules, require_runnable
 
 File: TypeAlias = str | os.PathLike[str]
 
@@ -38,11 +38,13 @@ class Settings:
     recipe: Recipe
     kernel: Kernel | None = None
     follow_up_source: str | None = None  # the text of the recipe's follow-up file, if it names one
-    results_version: int = RESULTS_VERSION
     # A build's episodes under a user's behaviour need its file's text, or each seed's stored submissions.
     behaviour_source: str | None = None
     logged: Callable[[int], np.ndarray] | None = None
     departures: bytes | None = None  # of a learned policy from the follow-up
+
+    def __post_init__(self) -> None:
+        require_runnable(self.recipe)
 
     @classmethod
     def of(cls, recipe: Recipe, kernel: Kernel | File | None = None) -> Self:
@@ -54,11 +56,7 @@ class Settings:
     ) -> Self:
         """The world that made a build. Its follow-up file runs only if `rollouts` need it and the user names it."""
         plan, recipe = read_plan(build.storage) or build.manifest.plan, build.built_recipe
-        if plan.results_version > RESULTS_VERSION:
-            raise InputError(
-                f"{build.storage} has results version {plan.results_version} and this tegva has {RESULTS_VERSION}, so "
-                "a replay would differ. Upgrade tegva."
-            )
+        require_current_rules(plan, build.storage)
         if kernel is None and plan.kernel_sha256 and not (plan.kernel_path and Path(plan.kernel_path).exists()):
             raise InputError("This build uses the kernel. Add --kernel PATH; `tegva kernel fetch` prints one.")
         source = named_follow_up(plan, recipe, follow_up)
@@ -68,7 +66,7 @@ class Settings:
                 "To run that code again, name the file with --follow-up FILE.py."
             )
         recipe, source = (recipe, source) if rollouts else (without_own_follow_up(recipe), None)
-        return cls(recipe, _loaded(kernel or plan.kernel_path), source, plan.results_version, logged=_logged(build))
+        return cls(recipe, _loaded(kernel or plan.kernel_path), source, logged=_logged(build))
 
 
 def _logged(build: BuildSource) -> Callable[[int], np.ndarray]:

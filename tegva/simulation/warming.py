@@ -38,9 +38,7 @@ def start_engine(settings: Settings) -> Engine:
     if id(settings) in _engines:
         return _engines[id(settings)]
     warm_up()
-    engine = Engine(
-        settings.recipe, settings.kernel, settings.follow_up_source, settings.results_version, settings.departures
-    )
+    engine = Engine(settings.recipe, settings.kernel, settings.follow_up_source, settings.departures)
     _ = engine.rules  # so that a faulty follow-up file is refused before any episode
     if (own := settings.recipe.own_behaviour) and settings.behaviour_source is not None:
         load_behaviour(*own, settings.behaviour_source)

@@ -1,5 +1,9 @@
 """Results versions. A build keeps the rules of its own, so that it can be checked, resumed and grown for ever."""
 
+import shlex
+
+from tegva.errors import InputError
+from tegva.recipe import Recipe, load_recipe, recipe_options
 from tegva.store.manifest import Plan
 
 RESULTS_VERSION = 2  # rises whenever any bit of any result changes
@@ -36,6 +40,30 @@ def notices_for(plan: Plan) -> list[str]:
     return (
         notices + [HOT_REACTOR] * (numerics == "euler") + [SHORT_PERIOD] * strays_from_published(numerics, plan.seeds)
     )
+
+
+def require_runnable(recipe: Recipe) -> None:
+    """Refuse to simulate a recipe whose numerics only stored builds may have."""
+    if recipe.numerics == "euler":
+        raise InputError(
+            "numerics = euler cannot be simulated: it misses or invents trips in a hot reactor. "
+            "Add --set numerics=stable."
+        )
+
+
+def require_current_rules(plan: Plan, name: object) -> None:
+    """Refuse to simulate for a stored build unless today's rules give its results."""
+    if plan.results_version > RESULTS_VERSION:
+        raise InputError(
+            f"{name} has results version {plan.results_version} and this tegva has {RESULTS_VERSION}, so "
+            "a replay would differ. Upgrade tegva."
+        )
+    if plan.results_version < RESULTS_VERSION or plan.recipe["numerics"] == "euler":
+        options = shlex.join(recipe_options(load_recipe(plan.recipe, {"numerics": "stable"})))
+        raise InputError(
+            f"{name} was made under rules that gave wrong labels, so it can be read but not simulated. "
+            f"To build the same recipe anew, run:\n  tegva build NEW {options}"
+        )
 
 
 def strays_from_published(numerics: str, seeds: range) -> bool:

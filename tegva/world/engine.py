@@ -22,7 +22,6 @@ from tegva.plant import model
 from tegva.plant.numerics import integrator_of, tape_writer
 from tegva.plant.seam import PROCESS
 from tegva.recipe import Recipe
-from tegva.store.versions import GUARDED_FOLLOW_UPS, RESULTS_VERSION
 from tegva.support.cache import cache_folder
 from tegva.vocabulary import Vocabulary
 from tegva.world.desk.follow_up_turn import GUARD, plan_under_guard
@@ -40,7 +39,6 @@ class Engine:
     recipe: Recipe
     kernel: Kernel | None = None
     follow_up_source: str | None = None  # the text of the recipe's follow-up file, if it names one
-    results_version: int = RESULTS_VERSION
     departures: bytes | None = None  # a DEPARTURES record, which makes the follow-up a learned policy
 
     @cached_property
@@ -49,7 +47,7 @@ class Engine:
         own = {
             "integrator": integrator_of(self.recipe, model_address(self.kernel)),
             "follow_up": policy_address(name) if source is None else _own_policy(name, source),
-            "guard": _guard_address() if source is not None and self.results_version >= GUARDED_FOLLOW_UPS else 0,
+            "guard": 0 if source is None else _guard_address(),
             "write_ahead": tape_writer(self.recipe),
             "advance_lanes": ADVANCE_LANES.address(advance_lanes),
             "amend": 0 if self.departures is None else amendment_address(),
@@ -88,7 +86,7 @@ class Engine:
         return len(self.vocabulary.actions)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Engine, (self.recipe, self.kernel, self.follow_up_source, self.results_version, self.departures)
+        return Engine, (self.recipe, self.kernel, self.follow_up_source, self.departures)
 
 
 def model_address(kernel: Kernel | None) -> int:

@@ -47,7 +47,7 @@ class Resimulation:
         self.has_rollouts = stored.plan.follow_up_sha256 is None or follow_up is not None
         # The follow-up policy acts in rollouts only, so all else can be reproduced without it.
         self.recipe = stored.recipe if self.has_rollouts else without_own_follow_up(stored.recipe)
-        self.settings = Settings(self.recipe, self.own_kernel, follow_up, stored.plan.results_version, behaviour)
+        self.settings = Settings(self.recipe, self.own_kernel, follow_up, behaviour)
         self.replays_log = bool(stored.plan.behaviour_sha256) and behaviour is None
         self.audit = Findings()
         self.chaotic = 0
