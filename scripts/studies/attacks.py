@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 
 import tegva
-from tegva.benchmark.boosted import BoostedRule, fit_boosted
+from tegva.benchmark.rules.boosted import BoostedRule, fit_boosted
 from tegva.benchmark.sample import Sample
-from tegva.benchmark.scoring import Scorer
+from tegva.benchmark.scoring.metrics import Scorer
 from tegva.dataset.layouts import ACTION_TOOL
 from tegva.dataset.split_rule import SPLITS
 from tegva.errors import TegvaError

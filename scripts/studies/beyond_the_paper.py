@@ -20,11 +20,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import tegva
-from tegva.benchmark.boosted import Boosting, paper_settings
 from tegva.benchmark.growing import fit_forest
-from tegva.benchmark.plot import draw_intervals
+from tegva.benchmark.rules.boosted import Boosting, paper_settings
 from tegva.benchmark.sample import Sample
-from tegva.benchmark.scoring import LABEL_SETS, Scorer
+from tegva.benchmark.scoring.metrics import LABEL_SETS, Scorer
+from tegva.benchmark.scoring.plot import draw_intervals
 from tegva.errors import InputError, TegvaError
 from tegva.statistics.bootstrap import Estimate, resampled_totals, summarise
 from tegva.statistics.formatting import aligned

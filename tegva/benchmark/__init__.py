@@ -5,24 +5,24 @@ from typing import TYPE_CHECKING
 from tegva.support.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from tegva.benchmark.cost_tables import write_template as write_template
     from tegva.benchmark.decisions import Decisions as Decisions
-    from tegva.benchmark.plot import plot_results as plot_results
-    from tegva.benchmark.protocol import evaluate as evaluate
-    from tegva.benchmark.rules import Rule as Rule
-    from tegva.benchmark.saving import load_rule as load_rule
-    from tegva.benchmark.summary import SUMMARY_COLUMNS as SUMMARY_COLUMNS
+    from tegva.benchmark.evaluation import evaluate as evaluate
+    from tegva.benchmark.features.paper_summary import SUMMARY_COLUMNS as SUMMARY_COLUMNS
+    from tegva.benchmark.rules.base import Rule as Rule
+    from tegva.benchmark.rules.saving import load_rule as load_rule
+    from tegva.benchmark.scoring.cost_tables import write_template as write_template
+    from tegva.benchmark.scoring.plot import plot_results as plot_results
 
 # Imported on first use, since they load scikit-learn, matplotlib and more.
 _PUBLIC = {
-    "evaluate": "tegva.benchmark.protocol",
+    "evaluate": "tegva.benchmark.evaluation",
     "play": "tegva.environment.scoring",
     "load_policy": "tegva.learning.policy",
-    "write_template": "tegva.benchmark.cost_tables",
-    "plot_results": "tegva.benchmark.plot",
-    "load_rule": "tegva.benchmark.saving",
-    "Rule": "tegva.benchmark.rules",
+    "write_template": "tegva.benchmark.scoring.cost_tables",
+    "plot_results": "tegva.benchmark.scoring.plot",
+    "load_rule": "tegva.benchmark.rules.saving",
+    "Rule": "tegva.benchmark.rules.base",
     "Decisions": "tegva.benchmark.decisions",
-    "SUMMARY_COLUMNS": "tegva.benchmark.summary",
+    "SUMMARY_COLUMNS": "tegva.benchmark.features.paper_summary",
 }
 __getattr__, __dir__ = lazy_names(__name__, _PUBLIC)

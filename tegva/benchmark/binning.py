@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tegva.benchmark.features import Features
+from tegva.benchmark.features.matrix import Features
 from tegva.benchmark.histograms import WORD, Cells
 
 MOST_BINS = 255  # and one more, the column's last, for NaN

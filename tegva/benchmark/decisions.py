@@ -9,10 +9,10 @@ from functools import cache, cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tegva.benchmark.attack_summary import attack_summary, attack_tools
-from tegva.benchmark.features import Block, Features
-from tegva.benchmark.items import ITEM_ARRAYS, Items
-from tegva.benchmark.summary import evidence_summary
+from tegva.benchmark.features.attack_features import attack_summary, attack_tools
+from tegva.benchmark.features.items import ITEM_ARRAYS, Items
+from tegva.benchmark.features.matrix import Block, Features
+from tegva.benchmark.features.paper_summary import evidence_summary
 from tegva.dataset.menus import Menus
 from tegva.dataset.scaler import Scaler
 from tegva.dataset.schema import is_valid

@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tegva.benchmark.binning import MOST_BINS, Binned, binned
-from tegva.benchmark.features import Features
-from tegva.benchmark.forest import NODE, TREES, Forest
+from tegva.benchmark.features.matrix import Features
 from tegva.benchmark.histograms import FEWEST_ROWS, GRADIENT, WORD, best_split, fill_histogram, leaf_value, part_rows
-from tegva.benchmark.leaf_sets import MOST_LEAVES
+from tegva.benchmark.rules.forest import NODE, TREES, Forest
+from tegva.benchmark.rules.leaf_sets import MOST_LEAVES
 
 
 class Split(NamedTuple):

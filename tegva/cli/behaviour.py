@@ -259,7 +259,7 @@ def off_policy(
     from tegva.behaviour import estimate_from_log, estimate_off_policy
     from tegva.behaviour.reading import is_build
     from tegva.behaviour.text import logged_costs_text, off_policy_text
-    from tegva.benchmark.cost_tables import SPLIT_GROUPS, CostTable
+    from tegva.benchmark.scoring.cost_tables import SPLIT_GROUPS, CostTable
     from tegva.statistics.formatting import json_text
 
     columns = {"action": action, "episode": episode, "time": time, "context": context, "categories": categories}

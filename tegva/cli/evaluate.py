@@ -80,7 +80,7 @@ def evaluate(
     """
     import tegva
     from tegva import benchmark
-    from tegva.benchmark.tables import results_text
+    from tegva.benchmark.scoring.tables import results_text
     from tegva.store.result_tables import check_table_file
 
     if template is not None:
@@ -94,7 +94,7 @@ def evaluate(
         return
     check_table_file(table, *predictions)
     if plot is not None:
-        from tegva.benchmark.plot import check_plot_file
+        from tegva.benchmark.scoring.plot import check_plot_file
 
         check_plot_file(plot)
     with redirect_stdout(sys.stderr):  # what a user's model prints must not spoil the JSON
@@ -132,7 +132,7 @@ def evaluate(
 
 def _own_models(addresses: tuple[str, ...], files: tuple[str, ...]) -> dict[str, Any]:
     """Each is named by its function or file, or as it was typed if another has that name."""
-    from tegva.benchmark.user_models import import_model
+    from tegva.benchmark.scoring.user_models import import_model
 
     models: dict[str, Any] = {address: import_model(address) for address in addresses} | {file: file for file in files}
     short = {address: address.rpartition(":")[2] for address in addresses} | {file: Path(file).stem for file in files}

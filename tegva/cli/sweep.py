@@ -100,7 +100,7 @@ def sweep(
 
     check_table_file(table, *(Path(out, name) for name in running.RESULTS))
     if plot and not dry_run:
-        from tegva.benchmark.plot import check_plot_file
+        from tegva.benchmark.scoring.plot import check_plot_file
 
         check_plot_file(plot)
     with redirect_stdout(sys.stderr):  # what a user's code prints must not spoil the JSON

@@ -9,9 +9,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from tegva.benchmark.decisions import Decisions
-from tegva.benchmark.items import ITEM_ARRAYS, Items
-from tegva.benchmark.rules import AlwaysWait, Rule
-from tegva.benchmark.user_models import Model, offered_costs
+from tegva.benchmark.features.items import ITEM_ARRAYS, Items
+from tegva.benchmark.rules.base import AlwaysWait, Rule
+from tegva.benchmark.scoring.user_models import Model, offered_costs
 from tegva.dataset.labels import Arrays
 from tegva.dataset.layouts import KIND_OF_SOURCE, action_features
 from tegva.dataset.scaler import Scaler

@@ -9,11 +9,11 @@ import joblib
 import numpy as np
 from joblib import Parallel, delayed
 
-from tegva.benchmark.fitting import fit_baselines
-from tegva.benchmark.rules import FittedRule, Rule
+from tegva.benchmark.rules.base import FittedRule, Rule
+from tegva.benchmark.rules.fitting import fit_baselines
+from tegva.benchmark.rules.saving import load_rule, rule_files
 from tegva.benchmark.sample import Sample
-from tegva.benchmark.saving import load_rule, rule_files
-from tegva.benchmark.user_models import Model, scaling_of
+from tegva.benchmark.scoring.user_models import Model, scaling_of
 from tegva.dataset.reading.reader import Dataset, Location, open_dataset
 from tegva.dataset.scaler import Scaler
 from tegva.environment import players

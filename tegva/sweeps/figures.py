@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tegva import __version__
-from tegva.benchmark.saving import File, rule_files
+from tegva.benchmark.rules.saving import File, rule_files
 from tegva.dataset.reading.reader import Dataset, Location, open_dataset
 from tegva.dataset.reading.subsets import Where
 from tegva.dataset.relabelling import relabel_arguments, relabelled_values
@@ -140,7 +140,7 @@ class Scoring:
         notices = []
         common: dict[str, Any] = {"models": self.models, "load": self.load, "scaler": self.scaler, "notify": notify}
         if self.evaluate:
-            from tegva.benchmark.protocol import evaluate
+            from tegva.benchmark.evaluation import evaluate
 
             scores = evaluate(data, where=self.where, train_where=self.train_where, **common)
             totals |= {f"val.{rule}.{labels}_regret": terms for (rule, labels), terms in scores.regrets.items()}

@@ -83,7 +83,7 @@ class Sweep:
 
     def plot(self, path: str | os.PathLike[str] | None = None, figures: str | Sequence[str] = ()) -> Any:
         """The matplotlib figure, which is also saved if a .png, .svg or .pdf file is named."""
-        from tegva.benchmark.plot import save_plot
+        from tegva.benchmark.scoring.plot import save_plot
         from tegva.sweeps.plot import draw
 
         values, estimates = [cell.values for cell in self.cells], [cell.figures for cell in self.cells]

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from tegva.benchmark.comparisons import BELIEF_TRAINED
-from tegva.benchmark.saving import File
+from tegva.benchmark.rules.saving import File
+from tegva.benchmark.scoring.comparisons import BELIEF_TRAINED
 from tegva.dataset.reading.reader import Dataset, Location
 from tegva.dataset.reading.subsets import Where, conditions
 from tegva.dataset.relabelling import relabelled_values

@@ -5,9 +5,9 @@ import pytest
 
 from scripts.studies import beyond_the_paper as script
 from tegva.benchmark import evaluate
-from tegva.benchmark.boosted import Boosting
+from tegva.benchmark.rules.boosted import Boosting
 from tegva.benchmark.sample import Sample
-from tegva.benchmark.scoring import LABEL_SETS
+from tegva.benchmark.scoring.metrics import LABEL_SETS
 from tegva.errors import InputError
 from tegva.statistics.bootstrap import episode_mean
 

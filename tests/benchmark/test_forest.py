@@ -6,9 +6,9 @@ import sklearn
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from tegva.benchmark import binning, growing
-from tegva.benchmark.features import Block, Features
-from tegva.benchmark.forest import NODE, Forest
+from tegva.benchmark.features.matrix import Block, Features
 from tegva.benchmark.growing import fit_forest
+from tegva.benchmark.rules.forest import NODE, Forest
 from tegva.benchmark.sample import Sample
 
 bins_as_ours = pytest.mark.skipif(

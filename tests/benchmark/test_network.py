@@ -6,11 +6,11 @@ torch = pytest.importorskip("torch")
 
 import tegva  # noqa: E402
 from tegva.benchmark import Decisions, evaluate, load_rule  # noqa: E402
-from tegva.benchmark.network import VARIANTS, losses, training  # noqa: E402
-from tegva.benchmark.network.inputs import Standardiser  # noqa: E402
-from tegva.benchmark.network.rule import fit_network  # noqa: E402
+from tegva.benchmark.rules.network import VARIANTS, losses, training  # noqa: E402
+from tegva.benchmark.rules.network.inputs import Standardiser  # noqa: E402
+from tegva.benchmark.rules.network.rule import fit_network  # noqa: E402
+from tegva.benchmark.rules.saving import save_rule  # noqa: E402
 from tegva.benchmark.sample import Sample  # noqa: E402
-from tegva.benchmark.saving import save_rule  # noqa: E402
 from tegva.dataset.fields import EVIDENCE_ARRAYS  # noqa: E402
 from tegva.dataset.schema import is_valid  # noqa: E402
 
@@ -104,7 +104,7 @@ def test_training_stops_early_and_keeps_the_best_epoch(random_build, monkeypatch
         return training.train(inputs, targets, error, *rest)
 
     monkeypatch.setattr(training, "PATIENCE", 2)
-    monkeypatch.setattr("tegva.benchmark.network.rule.train", scripted)
+    monkeypatch.setattr("tegva.benchmark.rules.network.rule.train", scripted)
     rule = fit(random_build, "summary_only", epochs=9)
     assert rule.settings["runs"] == [{"seed": 0, "epochs": 4, "best_epoch": 2, "stopped_early": True}]
     assert [torch.equal(each, rule.models[0].norm.bias) for each in weights] == [False, True, False, False]

@@ -9,11 +9,12 @@ import pytest
 import tegva
 from scripts.studies import published_regrets
 from tegva import vocabulary as v
-from tegva.benchmark import Decisions, boosted, evaluate, fitting, load_rule
-from tegva.benchmark.features import Features
-from tegva.benchmark.rules import AlwaysWait, Playbook, RandomChoice
+from tegva.benchmark import Decisions, evaluate, load_rule
+from tegva.benchmark.features.matrix import Features
+from tegva.benchmark.rules import boosted, fitting
+from tegva.benchmark.rules.base import AlwaysWait, Playbook, RandomChoice
+from tegva.benchmark.rules.saving import rule_files
 from tegva.benchmark.sample import Sample
-from tegva.benchmark.saving import rule_files
 from tegva.cli import main
 from tegva.dataset.layouts import action_features
 from tegva.dataset.split_rule import split_of
@@ -157,7 +158,7 @@ def test_a_published_npz_folder_scores_as_its_build(stress_build, results, saved
 
 def test_without_torch_the_rest_runs_and_says_so(natural_build, quick_fits, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    monkeypatch.setattr("tegva.benchmark.network.find_spec", lambda name: None)
+    monkeypatch.setattr("tegva.benchmark.rules.network.find_spec", lambda name: None)
     found = evaluate(natural_build, networks="summary_only")
     assert "Skipped the direct model (summary_only): PyTorch is not installed" in found["notices"][0]
     assert found["rules"]["gbm_hindsight_trained"]["settings"]["learning_rate"] == 0.1  # the natural set's choice

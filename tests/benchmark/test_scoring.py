@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import pearsonr, spearmanr
 
-from tegva.benchmark.scoring import Choices, Scorer, holm
+from tegva.benchmark.scoring.metrics import Choices, Scorer, holm
 from tegva.dataset.menus import Menus
 from tegva.statistics.bootstrap import episode_mean
 

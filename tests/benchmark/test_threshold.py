@@ -3,8 +3,8 @@ import pytest
 
 from tegva import vocabulary as v
 from tegva.benchmark import SUMMARY_COLUMNS
-from tegva.benchmark.features import Features
-from tegva.benchmark.threshold import HeldGroups
+from tegva.benchmark.features.matrix import Features
+from tegva.benchmark.rules.threshold import HeldGroups
 from tegva.dataset.menus import Menus
 
 TRACE, SWITCH, REPAIR = (f"{tool}(sensor:reactor)" for tool in ("trace_link", "switch_to_backup", "repair_link"))

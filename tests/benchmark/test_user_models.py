@@ -11,9 +11,9 @@ import pytest
 
 import tegva
 from tegva.benchmark import evaluate, write_template
-from tegva.benchmark.cost_tables import CostTable
 from tegva.benchmark.sample import Sample
-from tegva.benchmark.user_models import costs_of_model, import_model
+from tegva.benchmark.scoring.cost_tables import CostTable
+from tegva.benchmark.scoring.user_models import costs_of_model, import_model
 from tegva.cli import main
 from tegva.dataset.fields import ARRAYS
 from tegva.errors import InputError

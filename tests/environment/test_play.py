@@ -8,10 +8,10 @@ import pytest
 
 import tegva
 from tegva import benchmark
-from tegva.benchmark.rules import Rule
+from tegva.benchmark.rules.base import Rule
+from tegva.benchmark.rules.saving import save_rule
+from tegva.benchmark.rules.threshold import fit_threshold_rule
 from tegva.benchmark.sample import Sample
-from tegva.benchmark.saving import save_rule
-from tegva.benchmark.threshold import fit_threshold_rule
 from tegva.cli import main
 from tegva.dataset.fields import ARRAYS
 from tegva.environment.scoring import FITTED

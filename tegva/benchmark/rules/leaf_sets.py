@@ -7,7 +7,7 @@ tree, whatever the other columns hold, and what a decision's candidates share is
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from tegva.benchmark.features import Features, as_compiled
+from tegva.benchmark.features.matrix import Features, as_compiled
 from tegva.jit import entry_point
 
 MOST_LEAVES = 64

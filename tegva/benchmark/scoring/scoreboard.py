@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tegva.benchmark.comparisons import BELIEF_TRAINED, HINDSIGHT_TRAINED, prespecified_tests
-from tegva.benchmark.rules import AlwaysWait, FittedRule, Playbook, Rule
+from tegva.benchmark.rules.base import AlwaysWait, FittedRule, Playbook, Rule
+from tegva.benchmark.rules.threshold import exact_references
 from tegva.benchmark.sample import Sample
-from tegva.benchmark.scoring import LABEL_SETS, Choices, Scorer
-from tegva.benchmark.threshold import exact_references
+from tegva.benchmark.scoring.comparisons import BELIEF_TRAINED, HINDSIGHT_TRAINED, prespecified_tests
+from tegva.benchmark.scoring.metrics import LABEL_SETS, Choices, Scorer
 from tegva.dataset.reading.subsets import field_named
 from tegva.statistics.bootstrap import FEWEST_EPISODES, TOO_FEW
 from tegva.statistics.formatting import plain_json
@@ -18,7 +18,7 @@ from tegva.statistics.headlines import Terms, mean_terms
 from tegva.vocabulary import MODES
 
 
-class Field:
+class Scoreboard:
     """A rule's `role` is fixed, learned, own (the user's), or reference: one that reads hidden fields or labels."""
 
     def __init__(self, sample: Sample, by: str | None = None) -> None:

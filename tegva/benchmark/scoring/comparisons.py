@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from tegva.benchmark.scoring import LABEL_SETS, Choices, Scorer, holm
+from tegva.benchmark.scoring.metrics import LABEL_SETS, Choices, Scorer, holm
 
 BELIEF_TRAINED, HINDSIGHT_TRAINED = "gbm_belief_trained", "gbm_hindsight_trained"
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tegva.benchmark.cost_tables import candidate_keys, describe, listed
 from tegva.benchmark.sample import Sample
+from tegva.benchmark.scoring.cost_tables import candidate_keys, describe, listed
 from tegva.dataset.fields import ARRAYS
 from tegva.dataset.reading.reader import Dataset, Location, open_dataset
 from tegva.dataset.scaler import Scaler

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 
-from tegva.benchmark.boosted import BoostedRule, Boosting, fit_action_prior, fit_boosted, tune_boosted
-from tegva.benchmark.rules import FittedRule
+from tegva.benchmark.rules.base import FittedRule
+from tegva.benchmark.rules.boosted import BoostedRule, Boosting, fit_action_prior, fit_boosted, tune_boosted
+from tegva.benchmark.rules.threshold import fit_threshold_rule
 from tegva.benchmark.sample import Sample
-from tegva.benchmark.threshold import fit_threshold_rule
 
 Notify = Callable[[str], None]
 FIRST_NETWORK_SEED = 3  # the paper's five are 3 to 7
@@ -32,7 +32,7 @@ def fit_baselines(train: Sample, tune_on: Sample | None, margin: float, notify: 
 def fit_networks(
     variants: Sequence[str], train: Sample, val: Sample, seeds: int, epochs: int, notify: Notify
 ) -> Iterator[FittedRule]:
-    from tegva.benchmark.network.rule import fit_network
+    from tegva.benchmark.rules.network.rule import fit_network
 
     for variant in variants:
         yield fit_network(variant, train, val, range(FIRST_NETWORK_SEED, FIRST_NETWORK_SEED + seeds), epochs, notify)

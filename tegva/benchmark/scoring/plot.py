@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
-from tegva.benchmark.tables import Results, heading, rules_in_order
+from tegva.benchmark.scoring.tables import Results, heading, rules_in_order
 from tegva.errors import InputError
 from tegva.report.colours import LABEL_COLOURS
 from tegva.store.archives import write_file

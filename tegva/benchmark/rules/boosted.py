@@ -9,14 +9,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tegva.benchmark.attack_summary import ATTACK_COLUMNS
 from tegva.benchmark.decisions import Decisions
-from tegva.benchmark.features import Features
-from tegva.benchmark.forest import Forest
+from tegva.benchmark.features.attack_features import ATTACK_COLUMNS
+from tegva.benchmark.features.matrix import Features
+from tegva.benchmark.features.paper_summary import SUMMARY_COLUMNS
 from tegva.benchmark.growing import fit_forest
-from tegva.benchmark.rules import NO_EPISODES, FittedRule
+from tegva.benchmark.rules.base import NO_EPISODES, FittedRule
+from tegva.benchmark.rules.forest import Forest
 from tegva.benchmark.sample import Sample
-from tegva.benchmark.summary import SUMMARY_COLUMNS
 from tegva.dataset.layouts import ACTION_FAMILY
 from tegva.vocabulary import ATTACK_TOOLS, PUBLISHED, Family
 

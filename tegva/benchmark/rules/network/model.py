@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from tegva.benchmark.network.inputs import TIME_FEATURES, Inputs, source_shapes
-from tegva.benchmark.summary import SUMMARY_COLUMNS
+from tegva.benchmark.features.paper_summary import SUMMARY_COLUMNS
+from tegva.benchmark.rules.network.inputs import TIME_FEATURES, Inputs, source_shapes
 from tegva.vocabulary import PUBLISHED, Vocabulary
 
 WIDTH = 128

@@ -10,16 +10,16 @@ import numpy as np
 from scipy.special import expit
 
 from tegva.benchmark.decisions import PLAYBOOK_ARRAYS, Decisions
-from tegva.benchmark.features import Features
-from tegva.benchmark.rules import NO_EPISODES, FittedRule, Playbook
-from tegva.benchmark.sample import Sample
-from tegva.benchmark.summary import (
+from tegva.benchmark.features.matrix import Features
+from tegva.benchmark.features.paper_summary import (
     GROUP_FACTS,
     LINK_FACTS,
     SUMMARY_COLUMNS,
     TARGET_GROUP,
     TARGET_LINK,
 )
+from tegva.benchmark.rules.base import NO_EPISODES, FittedRule, Playbook
+from tegva.benchmark.sample import Sample
 from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
 from tegva.dataset.menus import Menus
 from tegva.vocabulary import GROUPS, LINKS, WAIT, Status, Tool

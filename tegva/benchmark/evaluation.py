@@ -4,19 +4,19 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from tegva.benchmark import fitting
-from tegva.benchmark.boosted import BoostedRule
-from tegva.benchmark.comparisons import BELIEF_TRAINED
-from tegva.benchmark.cost_tables import CostTable
-from tegva.benchmark.field import Field
-from tegva.benchmark.fitting import Notify
-from tegva.benchmark.network import INSTALL_ADVICE, VARIANTS, torch_is_installed
-from tegva.benchmark.rules import FittedRule
+from tegva.benchmark.rules import fitting
+from tegva.benchmark.rules.base import FittedRule
+from tegva.benchmark.rules.boosted import BoostedRule
+from tegva.benchmark.rules.fitting import Notify
+from tegva.benchmark.rules.network import INSTALL_ADVICE, VARIANTS, torch_is_installed
+from tegva.benchmark.rules.saving import File, NeedsTorchError, load_rule, rule_files, save_rule
+from tegva.benchmark.rules.threshold import exact_threshold
 from tegva.benchmark.sample import Sample
-from tegva.benchmark.saving import File, NeedsTorchError, load_rule, rule_files, save_rule
-from tegva.benchmark.tables import results_table
-from tegva.benchmark.threshold import exact_threshold
-from tegva.benchmark.user_models import Model, costs_of_model, scaling_of
+from tegva.benchmark.scoring.comparisons import BELIEF_TRAINED
+from tegva.benchmark.scoring.cost_tables import CostTable
+from tegva.benchmark.scoring.scoreboard import Scoreboard
+from tegva.benchmark.scoring.tables import results_table
+from tegva.benchmark.scoring.user_models import Model, costs_of_model, scaling_of
 from tegva.dataset.reading.reader import Dataset, Location, open_dataset
 from tegva.dataset.reading.subsets import Where
 from tegva.dataset.scaler import Scaler
@@ -27,7 +27,7 @@ from tegva.store.storage import open_storage
 
 
 class Evaluation(Results):
-    def __init__(self, field: Field) -> None:
+    def __init__(self, field: Scoreboard) -> None:
         super().__init__(field.results(), results_table)
         self.regrets = field.episode_regrets()  # for a sweep, which pairs its cells by seed
 
@@ -76,7 +76,7 @@ def evaluate(
     whole = data if isinstance(data, Dataset) else open_dataset(data)
     data = whole.where(train_where)
     sample = Sample(whole.where(where, refit_scaler=False).reopen(scaler=data), split)
-    field = Field(sample, by)
+    field = Scoreboard(sample, by)
     if train_where:
         scaler_of = "its scaler is fitted there" if data.manifest else "an export keeps the scaler of the whole set"
         field.notices.append(f"The training set is {data.title}; {scaler_of}.")

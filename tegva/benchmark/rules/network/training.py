@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from tegva.benchmark.network.inputs import Inputs, rows_of
-from tegva.benchmark.network.losses import Targets, total_loss
-from tegva.benchmark.network.model import DirectModel, Heads
+from tegva.benchmark.rules.network.inputs import Inputs, rows_of
+from tegva.benchmark.rules.network.losses import Targets, total_loss
+from tegva.benchmark.rules.network.model import DirectModel, Heads
 from tegva.vocabulary import PUBLISHED, Vocabulary
 
 BATCH = 32

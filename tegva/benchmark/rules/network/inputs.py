@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from tegva.benchmark.decisions import Decisions
-from tegva.benchmark.items import Items
-from tegva.benchmark.network import Variant
+from tegva.benchmark.features.items import Items
+from tegva.benchmark.rules.network import Variant
 from tegva.dataset.scaler import Scaler
 from tegva.vocabulary import Vocabulary
 

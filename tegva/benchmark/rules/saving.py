@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tegva.benchmark.network import INSTALL_ADVICE, torch_is_installed
-from tegva.benchmark.rules import FittedRule
+from tegva.benchmark.rules.base import FittedRule
+from tegva.benchmark.rules.network import INSTALL_ADVICE, torch_is_installed
 from tegva.dataset.scaler import Scaler
 from tegva.errors import InputError
 from tegva.store.archives import read_archive, write_archive
@@ -18,9 +18,9 @@ File = str | os.PathLike[str]
 FORMAT = "tegva-rule/1"
 SUFFIX = ".rule.npz"
 MODULE_OF = {
-    "BoostedRule": "tegva.benchmark.boosted",
-    "ThresholdRule": "tegva.benchmark.threshold",
-    "NetworkRule": "tegva.benchmark.network.rule",
+    "BoostedRule": "tegva.benchmark.rules.boosted",
+    "ThresholdRule": "tegva.benchmark.rules.threshold",
+    "NetworkRule": "tegva.benchmark.rules.network.rule",
 }
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from tegva.benchmark.comparisons import BELIEF_TRAINED, HINDSIGHT_TRAINED
-from tegva.benchmark.scoring import LABEL_SETS
+from tegva.benchmark.scoring.comparisons import BELIEF_TRAINED, HINDSIGHT_TRAINED
+from tegva.benchmark.scoring.metrics import LABEL_SETS
 from tegva.statistics.formatting import aligned, interval_text, json_measure
 from tegva.store.result_tables import Cell, Table
 

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from tegva.benchmark.features import Features
-from tegva.benchmark.leaf_sets import MOST_LEAVES, LeafSets
+from tegva.benchmark.features.matrix import Features
+from tegva.benchmark.rules.leaf_sets import MOST_LEAVES, LeafSets
 
 NODE = np.dtype(
     [

@@ -5,9 +5,9 @@ from functools import cache, partial
 import numpy as np
 
 from tegva import vocabulary as v
-from tegva.benchmark.features import Block
-from tegva.benchmark.items import Items
-from tegva.benchmark.summary import TARGET_LINK
+from tegva.benchmark.features.items import Items
+from tegva.benchmark.features.matrix import Block
+from tegva.benchmark.features.paper_summary import TARGET_LINK
 from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
 from tegva.vocabulary import Kind, Status, Tool
 from tegva.vocabulary.layouts import block

@@ -10,14 +10,14 @@ import numpy as np
 import torch
 
 from tegva.benchmark.decisions import Decisions
-from tegva.benchmark.network import VARIANTS
-from tegva.benchmark.network.inputs import Inputs, Standardiser, encode
-from tegva.benchmark.network.losses import Targets
-from tegva.benchmark.network.model import DirectModel, Heads
-from tegva.benchmark.network.training import best_device, predict, train
-from tegva.benchmark.rules import FittedRule
+from tegva.benchmark.features.paper_summary import SUMMARY_COLUMNS
+from tegva.benchmark.rules.base import FittedRule
+from tegva.benchmark.rules.network import VARIANTS
+from tegva.benchmark.rules.network.inputs import Inputs, Standardiser, encode
+from tegva.benchmark.rules.network.losses import Targets
+from tegva.benchmark.rules.network.model import DirectModel, Heads
+from tegva.benchmark.rules.network.training import best_device, predict, train
 from tegva.benchmark.sample import Sample
-from tegva.benchmark.summary import SUMMARY_COLUMNS
 from tegva.errors import InputError
 from tegva.vocabulary import PUBLISHED, Vocabulary, first_rows
 

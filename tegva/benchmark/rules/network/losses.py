@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, huber_loss
 
-from tegva.benchmark.network.model import COST_SCALE, HAZARD_BINS, Heads
+from tegva.benchmark.rules.network.model import COST_SCALE, HAZARD_BINS, Heads
 from tegva.benchmark.sample import Sample
 
 WEIGHTS = {"cost": 1.0, "centred": 1.0, "trip": 1.0, "hazard": 0.5, "resolved": 0.5, "duration": 0.2, "summary": 0.3}

@@ -1,0 +1,1 @@
+"""The features that decision rules compute from the evidence and the candidates."""

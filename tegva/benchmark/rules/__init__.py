@@ -1,0 +1,1 @@
+"""The decision rules: the fixed ones, the learned baselines, and how they are fitted and saved."""
