@@ -12,7 +12,7 @@ import pytest
 
 import tegva
 from tegva.behaviour import load_model
-from tegva.behaviour.loading import CLASSES
+from tegva.behaviour.models.loading import CLASSES
 from tegva.benchmark import Decisions, load_rule
 from tegva.cli import main
 from tegva.errors import InputError

@@ -14,8 +14,8 @@ import numpy as np
 
 from scripts.studies.chains import print_row
 from tegva.behaviour import HMPM, ActionTree, Log, MarkovChain, TwoStage
-from tegva.behaviour.model import Model
-from tegva.behaviour.scoring import score_predictions
+from tegva.behaviour.models.base import Model
+from tegva.behaviour.models.scoring import score_predictions
 from tegva.importer.user_tables import read_table
 
 HOSTS = (

@@ -13,8 +13,8 @@ import numpy as np
 from cyclopts import App
 
 from tegva.behaviour import ActionTree, Log, MarkovChain, MaxMarkovChain, MixtureTransition
-from tegva.behaviour.chains import WindowModel
-from tegva.behaviour.scoring import top1_hits
+from tegva.behaviour.models.markov_chains import WindowModel
+from tegva.behaviour.models.scoring import top1_hits
 from tegva.importer.user_tables import read_table
 
 app = App(help=__doc__)

@@ -8,7 +8,8 @@ from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
-from tegva.behaviour.options import Columns, Settings
+from tegva.behaviour.logs.columns import Columns
+from tegva.behaviour.models.settings import Settings
 from tegva.cli.options import Flag, Json, Repeated, TableFile
 from tegva.errors import InputError
 from tegva.importer.options import UNSAID, Spelling
@@ -54,7 +55,7 @@ def compare(
         Print one JSON object.
     """
     from tegva.behaviour import compare_models, read_log
-    from tegva.behaviour.text import comparison_text
+    from tegva.behaviour.reports.text import comparison_text
     from tegva.statistics.formatting import json_text
     from tegva.store.result_tables import check_table_file
 
@@ -93,8 +94,8 @@ def fit(
         Print one JSON object.
     """
     from tegva.behaviour import read_log
-    from tegva.behaviour.selection import describe, fit_named
-    from tegva.behaviour.text import settings_text
+    from tegva.behaviour.models.selection import describe, fit_named
+    from tegva.behaviour.reports.text import settings_text
     from tegva.statistics.formatting import json_text
 
     _check_destinations([file], [log])
@@ -145,20 +146,20 @@ def predict(
     as_json
         Print the table as one JSON object of columns.
     """
-    from tegva.behaviour import predictions
-    from tegva.behaviour.loading import load_with_source
-    from tegva.behaviour.reading import read_log_for
+    from tegva.behaviour.logs.reading import read_log_for
+    from tegva.behaviour.models.loading import load_with_source
+    from tegva.behaviour.reports import predictions
     from tegva.statistics.formatting import json_text
     from tegva.store.archives import write_file
 
     _check_destinations([path for path in (to, plot) if path], [file, log])
     model, source = load_with_source(file)
-    loaded = read_log_for(model, source, log, spelling)
+    loaded = read_log_for(model.tree_, source, log, spelling)
     _say(*(f"Note: {note}" for note in loaded.notes))
     steps = loaded.log if episode is None else predictions.one_episode(loaded.log, episode)
     table = predictions.prediction_table(model, steps, following, every_action)
     if plot:
-        from tegva.behaviour.plot import plot_bytes
+        from tegva.behaviour.reports.plots import plot_bytes
 
         write_file(plot, plot_bytes(model, steps[: steps.bounds[1]], plot.suffix))
     if to:
@@ -194,7 +195,7 @@ def show(
     _check_destinations([path for path in (plot, table) if path], [file])
     shown = show_model(load_model(file), top)
     if plot:
-        from tegva.behaviour.plot import preferences_bytes
+        from tegva.behaviour.reports.plots import preferences_bytes
 
         write_file(plot, preferences_bytes(shown, plot.suffix))
     if table:
@@ -257,8 +258,8 @@ def off_policy(
     """
     import tegva
     from tegva.behaviour import estimate_from_log, estimate_off_policy
-    from tegva.behaviour.reading import is_build
-    from tegva.behaviour.text import logged_costs_text, off_policy_text
+    from tegva.behaviour.logs.reading import is_build
+    from tegva.behaviour.reports.text import logged_costs_text, off_policy_text
     from tegva.benchmark.scoring.cost_tables import SPLIT_GROUPS, CostTable
     from tegva.statistics.formatting import json_text
 

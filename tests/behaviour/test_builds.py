@@ -8,9 +8,10 @@ import pandas as pd
 import pytest
 
 import tegva
-from tegva.behaviour import builds, read_log
-from tegva.behaviour.off_policy import Bandit, evaluate_rule, true_propensities
-from tegva.behaviour.text import off_policy_text
+from tegva.behaviour import read_log
+from tegva.behaviour.logs import from_build as builds
+from tegva.behaviour.off_policy.from_build import Bandit, evaluate_rule, true_propensities
+from tegva.behaviour.reports.text import off_policy_text
 from tegva.cli import main
 from tegva.dataset.menus import Menus
 from tegva.vocabulary import ACTION_NAMES, PUBLISHED, WAIT

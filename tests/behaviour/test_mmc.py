@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy.optimize import LinearConstraint, minimize
 
-from tegva.behaviour import Log, MaxMarkovChain, mmc_rows
+from tegva.behaviour import Log, MaxMarkovChain
+from tegva.behaviour.models import max_markov_rows as mmc_rows
 from tegva.errors import InputError
 
 EXAMPLE = "3333331231231"

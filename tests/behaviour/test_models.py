@@ -19,7 +19,7 @@ from tegva.behaviour import (
     Uniform,
     load_model,
 )
-from tegva.behaviour.scoring import score_predictions
+from tegva.behaviour.models.scoring import score_predictions
 from tegva.errors import InputError
 
 TREE = ActionTree(["wait", ("scan", "a"), ("scan", "b"), "never"])

@@ -8,7 +8,7 @@ import pytest
 from scripts.studies.cage2 import NOOP, active_loss, read_log
 from scripts.studies.chains import UNSMOOTHED, series_log_likelihood
 from tegva.behaviour import HMPM, MarkovChain, TwoStage
-from tegva.behaviour.scoring import score_predictions
+from tegva.behaviour.models.scoring import score_predictions
 
 FOLDER = Path(__file__).parents[3] / "shared" / "sequences"
 pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason="needs the outside sequences")

@@ -6,8 +6,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from tegva.behaviour.log import Log
-from tegva.behaviour.model import Past, require
+from tegva.behaviour.logs.log import Log
+from tegva.behaviour.models.base import Past
+from tegva.errors import require
 
 Parameters = TypeVar("Parameters")
 
@@ -29,7 +30,9 @@ class Filtered(NamedTuple):
 
 
 def run_filter(log: Log, likelihood: np.ndarray, dynamics: Dynamics, past: Past | None = None) -> Filtered:
-    from tegva.behaviour.passes import forward  # numba takes a second to load, and the chains do not need it
+    from tegva.behaviour.models.forward_backward import (
+        forward,  # numba takes a second to load, and the chains do not need it
+    )
 
     if past is None or past.belief is None:
         start = np.tile(dynamics.start, (log.n_episodes, 1))
@@ -43,7 +46,7 @@ def run_filter(log: Log, likelihood: np.ndarray, dynamics: Dynamics, past: Past 
 
 def smooth(log: Log, filtered: Filtered, dynamics: Dynamics) -> tuple[np.ndarray, np.ndarray]:
     """The beliefs given the whole episode, and the expected moves as [matrices, from, to]."""
-    from tegva.behaviour.passes import backward
+    from tegva.behaviour.models.forward_backward import backward
 
     arriving = np.ascontiguousarray(dynamics.transitions.transpose(0, 2, 1))
     smoothed, moves = np.zeros(filtered.before.shape), np.zeros(arriving.shape)

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from tegva.behaviour.chains import MarkovChain, MixtureTransition, Uniform
-from tegva.behaviour.hmpm import HMPM
-from tegva.behaviour.mmc import MaxMarkovChain
-from tegva.behaviour.model import FORMAT, Model
-from tegva.behaviour.tree import ActionTree
-from tegva.behaviour.two_stage import CategoricalHMM, TwoStage
+from tegva.behaviour.logs.action_tree import ActionTree
+from tegva.behaviour.models.base import FORMAT, Model
+from tegva.behaviour.models.markov_chains import MarkovChain, MixtureTransition, Uniform
+from tegva.behaviour.models.max_markov_chain import MaxMarkovChain
+from tegva.behaviour.models.preference_model import HMPM
+from tegva.behaviour.models.two_stage import CategoricalHMM, TwoStage
 from tegva.store.archives import read_archive
 
 CLASSES: dict[str, type[Model]] = {

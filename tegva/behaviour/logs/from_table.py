@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tegva.behaviour.features import describe_feature, encode_feature, labels
-from tegva.behaviour.log import Loaded, Log
-from tegva.behaviour.model import require
-from tegva.behaviour.options import Columns
-from tegva.behaviour.tree import OTHER, ActionTree, Path, path_name
+from tegva.behaviour.logs.action_tree import OTHER, ActionTree, Path, path_name
+from tegva.behaviour.logs.columns import Columns
+from tegva.behaviour.logs.context_columns import describe_feature, encode_feature, labels
+from tegva.behaviour.logs.log import Loaded, Log
 from tegva.dataset.split_rule import SPLITS
-from tegva.errors import InputError
+from tegva.errors import InputError, require
 from tegva.importer.numbers import MISSING
 from tegva.importer.options import Spelling
 from tegva.importer.times import time_order

@@ -7,15 +7,16 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
-from tegva.behaviour.chains import MarkovChain, MixtureTransition, Uniform
-from tegva.behaviour.hmpm import HMPM
-from tegva.behaviour.log import Loaded, Log
-from tegva.behaviour.mmc import MaxMarkovChain
-from tegva.behaviour.model import Model, require
-from tegva.behaviour.options import Settings
-from tegva.behaviour.tree import OTHER, ActionTree
-from tegva.behaviour.two_stage import TwoStage
+from tegva.behaviour.logs.action_tree import OTHER, ActionTree
+from tegva.behaviour.logs.log import Loaded, Log
+from tegva.behaviour.models.base import Model
+from tegva.behaviour.models.markov_chains import MarkovChain, MixtureTransition, Uniform
+from tegva.behaviour.models.max_markov_chain import MaxMarkovChain
+from tegva.behaviour.models.preference_model import HMPM
+from tegva.behaviour.models.settings import Settings
+from tegva.behaviour.models.two_stage import TwoStage
 from tegva.dataset.split_rule import SPLITS
+from tegva.errors import require
 
 SMOOTHINGS = [0.1, 0.01, 1.0]
 LAGS = [3, 2, 5]

@@ -5,13 +5,14 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from tegva.behaviour import sticky
-from tegva.behaviour.choice import Choices, Ridge, Situations, mixed_law
-from tegva.behaviour.hidden import Dynamics, Filtered, best_climb, per_likelihood, run_filter, smooth
-from tegva.behaviour.log import Log, distinct_rows
-from tegva.behaviour.logistic import compact
-from tegva.behaviour.model import Forecast, LogLike, Model, Past, lagged, normalised, require
-from tegva.behaviour.scoring import given_names
+from tegva.behaviour.logs.log import Log, distinct_rows
+from tegva.behaviour.models import regime_transitions as sticky
+from tegva.behaviour.models.action_choice import Choices, Ridge, Situations, mixed_law
+from tegva.behaviour.models.base import Forecast, LogLike, Model, Past, lagged, normalised
+from tegva.behaviour.models.baum_welch import Dynamics, Filtered, best_climb, per_likelihood, run_filter, smooth
+from tegva.behaviour.models.scoring import given_names
+from tegva.behaviour.models.softmax_regression import compact
+from tegva.errors import require
 
 KERNELS = ("context", "homogeneous", "memoryless")
 FIRST_STAY = 0.9

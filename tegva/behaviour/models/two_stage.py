@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import xlogy
 
-from tegva.behaviour.hidden import Dynamics, Filtered, best_climb, per_likelihood, run_filter, smooth
-from tegva.behaviour.hmpm import HMPM
-from tegva.behaviour.log import Log
-from tegva.behaviour.model import Forecast, Model, Past, normalised, require
-from tegva.behaviour.scoring import given_names
+from tegva.behaviour.logs.log import Log
+from tegva.behaviour.models.base import Forecast, Model, Past, normalised
+from tegva.behaviour.models.baum_welch import Dynamics, Filtered, best_climb, per_likelihood, run_filter, smooth
+from tegva.behaviour.models.preference_model import HMPM
+from tegva.behaviour.models.scoring import given_names
+from tegva.errors import require
 
 
 class Tables(NamedTuple):

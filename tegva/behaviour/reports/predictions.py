@@ -7,9 +7,10 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from tegva.behaviour.log import Log
-from tegva.behaviour.model import Model, require
-from tegva.behaviour.tree import path_name
+from tegva.behaviour.logs.action_tree import path_name
+from tegva.behaviour.logs.log import Log
+from tegva.behaviour.models.base import Model
+from tegva.errors import require
 from tegva.store.result_tables import spreadsheet_text
 
 

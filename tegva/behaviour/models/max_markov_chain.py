@@ -7,10 +7,11 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
-from tegva.behaviour import mmc_rows
-from tegva.behaviour.chains import WindowModel
-from tegva.behaviour.mmc_rows import Block, Row
-from tegva.behaviour.model import LogLike, normalised, require
+from tegva.behaviour.models import max_markov_rows as mmc_rows
+from tegva.behaviour.models.base import LogLike, normalised
+from tegva.behaviour.models.markov_chains import WindowModel
+from tegva.behaviour.models.max_markov_rows import Block, Row
+from tegva.errors import require
 
 MAX_EXACT_STATES = 9
 RULES = {"corrected": mmc_rows.corrected_blocks, "paper": mmc_rows.paper_blocks}

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from tegva.behaviour.log import Log
-from tegva.behaviour.model import normalised, require
+from tegva.behaviour.logs.log import Log
+from tegva.behaviour.models.base import normalised
+from tegva.errors import require
 from tegva.statistics.bootstrap import Estimate, absolute_ratio, episode_mean, resampled_totals, summarise
 
 CALIBRATION_BINS = 10

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from tegva.behaviour.containers import are_lengths
-from tegva.behaviour.log import Log, distinct_rows
-from tegva.behaviour.model import Forecast, LogLike, Model, Past, lagged, normalised, require
-from tegva.errors import InputError
+from tegva.behaviour.logs.log import Log, distinct_rows
+from tegva.behaviour.logs.python_values import are_lengths
+from tegva.behaviour.models.base import Forecast, LogLike, Model, Past, lagged, normalised
+from tegva.errors import InputError, require
 
 
 class Uniform(Model):

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from tegva.behaviour.log import Loaded, Log
-from tegva.behaviour.model import Model, require
-from tegva.behaviour.options import Settings
-from tegva.behaviour.scoring import name_regimes, regime_hits, score_predictions, with_interval
-from tegva.behaviour.selection import MODELS, Parts, best_on_validation, candidates, describe, split_episodes
-from tegva.behaviour.text import comparison_table
+from tegva.behaviour.logs.log import Loaded, Log
+from tegva.behaviour.models.base import Model
+from tegva.behaviour.models.scoring import name_regimes, regime_hits, score_predictions, with_interval
+from tegva.behaviour.models.selection import MODELS, Parts, best_on_validation, candidates, describe, split_episodes
+from tegva.behaviour.models.settings import Settings
+from tegva.behaviour.reports.text import comparison_table
 from tegva.dataset.split_rule import SPLITS
+from tegva.errors import require
 from tegva.statistics.bootstrap import TOO_FEW, episode_mean
 from tegva.store.result_tables import Results
 

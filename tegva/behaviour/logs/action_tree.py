@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import helmert
 
-from tegva.behaviour.containers import as_list, is_missing
+from tegva.behaviour.logs.python_values import as_list, is_missing
 from tegva.errors import InputError
 
 Path: TypeAlias = tuple[str, ...]

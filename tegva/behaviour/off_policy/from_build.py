@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from tegva.behaviour.builds import idle_leaf, read_steps, rows_at, steps_log
-from tegva.behaviour.hmpm import HMPM
-from tegva.behaviour.log import Log
-from tegva.behaviour.model import require
-from tegva.behaviour.scoring import with_interval
+from tegva.behaviour.logs.from_build import idle_leaf, read_steps, rows_at, steps_log
+from tegva.behaviour.logs.log import Log
+from tegva.behaviour.models.preference_model import HMPM
+from tegva.behaviour.models.scoring import with_interval
 from tegva.dataset.menus import Menus
 from tegva.dataset.reading.reader import Dataset
 from tegva.dataset.split_rule import SPLITS
+from tegva.errors import require
 from tegva.statistics.bootstrap import episode_mean, resampled_totals, summarise
 from tegva.vocabulary import MODES, WAIT
 

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from tegva.behaviour.chains import MarkovChain, MixtureTransition
-from tegva.behaviour.hmpm import HMPM
-from tegva.behaviour.mmc import MaxMarkovChain
-from tegva.behaviour.model import Model, normalised, require
-from tegva.behaviour.predictions import regime_names
-from tegva.behaviour.two_stage import CategoricalHMM, TwoStage
-from tegva.errors import InputError
+from tegva.behaviour.models.base import Model, normalised
+from tegva.behaviour.models.markov_chains import MarkovChain, MixtureTransition
+from tegva.behaviour.models.max_markov_chain import MaxMarkovChain
+from tegva.behaviour.models.preference_model import HMPM
+from tegva.behaviour.models.two_stage import CategoricalHMM, TwoStage
+from tegva.behaviour.reports.predictions import regime_names
+from tegva.errors import InputError, require
 from tegva.statistics.formatting import percent, plain_json
 from tegva.store.result_tables import Cell, Measure, Results, Table
 

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from tegva.behaviour.log import Loaded, Log
-from tegva.behaviour.model import require
-from tegva.behaviour.off_policy import FOLDS, weighted_estimates
-from tegva.behaviour.options import Columns, Settings
-from tegva.behaviour.scoring import with_interval
-from tegva.behaviour.selection import fit_named, with_episodes
-from tegva.behaviour.tables import action_paths, column_names, read_log_table, table_log
-from tegva.behaviour.tree import path_name
-from tegva.errors import InputError
+from tegva.behaviour.logs.action_tree import path_name
+from tegva.behaviour.logs.columns import Columns
+from tegva.behaviour.logs.from_table import action_paths, column_names, read_log_table, table_log
+from tegva.behaviour.logs.log import Loaded, Log
+from tegva.behaviour.models.scoring import with_interval
+from tegva.behaviour.models.selection import fit_named, with_episodes
+from tegva.behaviour.models.settings import Settings
+from tegva.behaviour.off_policy.from_build import FOLDS, weighted_estimates
+from tegva.errors import InputError, require
 from tegva.importer.options import Spelling
 from tegva.importer.user_tables import UserTable
 from tegva.statistics.bootstrap import episode_mean

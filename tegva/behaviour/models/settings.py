@@ -1,38 +1,7 @@
-"""What the user may say about a log and a model. The command line takes its options and their help from here."""
+"""The settings of the named models. The command line takes its options and their help from here."""
 
 from dataclasses import dataclass
 from typing import Literal
-
-
-@dataclass(frozen=True)
-class Columns:
-    """Which columns of a log mean what.
-
-    Parameters
-    ----------
-    action
-        The action's columns, separated by commas: the operation, then its arguments. By default `action`.
-    episode
-        The column that tells episodes apart. By default `episode`, or else the log is one sequence.
-    time
-        A column of numbers, dates or times of day that orders the steps. By default they keep the file's order.
-    context
-        Columns that are known before each action, separated by commas.
-    categories
-        Those of the context's columns whose numbers are names, such as codes.
-    regime
-        A column with the true regime, where it is known.
-    split
-        A column that says train, val or test. By default the episodes are split at random.
-    """
-
-    action: str | None = None
-    episode: str | None = None
-    time: str | None = None
-    context: str | None = None
-    regime: str | None = None
-    split: str | None = None
-    categories: str | None = None
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tegva.behaviour.logistic import Design, descend, log_softmax
+from tegva.behaviour.models.softmax_regression import Design, descend, log_softmax
 
 
 def persistence(stay: float, regimes: int) -> float:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from tegva.behaviour.log import Log, distinct_rows
-from tegva.behaviour.logistic import Design, compact, descend, log_softmax
-from tegva.behaviour.tree import Fork
+from tegva.behaviour.logs.action_tree import Fork
+from tegva.behaviour.logs.log import Log, distinct_rows
+from tegva.behaviour.models.softmax_regression import Design, compact, descend, log_softmax
 
 CELLS_AT_ONCE = 2_000_000  # bounds the memory of a forecast
 INFEASIBLE = -1e9  # a score whose exponential is 0, and which unlike -inf can be multiplied by a count of 0

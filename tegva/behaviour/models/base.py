@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from tegva.behaviour.log import Log
-from tegva.behaviour.tree import ActionTree, Path
-from tegva.errors import InputError
+from tegva.behaviour.logs.action_tree import ActionTree, Path
+from tegva.behaviour.logs.log import Log
+from tegva.errors import require
 from tegva.store.archives import write_archive
 
 LogLike: TypeAlias = Log | Iterable[Any]  # a plain sequence of actions is a log of one episode
@@ -49,11 +49,6 @@ def normalised(weights: np.ndarray, feasible: np.ndarray | bool = True) -> np.nd
     weights = weights * feasible
     weights = np.where(weights.any(axis=-1, keepdims=True), weights, feasible)
     return weights / weights.sum(axis=-1, keepdims=True)
-
-
-def require(condition: bool, message: str) -> None:
-    if not condition:
-        raise InputError(message)
 
 
 def _as_log(log: LogLike, lengths: ArrayLike | None, tree: ActionTree | None) -> Log:

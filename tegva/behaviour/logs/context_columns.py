@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tegva.behaviour.model import require
-from tegva.errors import InputError
+from tegva.errors import InputError, require
 from tegva.importer.layout import QUANTITY
 from tegva.importer.numbers import MISSING
 from tegva.importer.user_tables import UserTable

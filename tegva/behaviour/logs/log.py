@@ -10,8 +10,8 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from tegva.behaviour.containers import as_list, episode_names, per_action, refuse_nested_episodes
-from tegva.behaviour.tree import ActionTree, Path, as_path, path_name
+from tegva.behaviour.logs.action_tree import ActionTree, Path, as_path, path_name
+from tegva.behaviour.logs.python_values import as_list, episode_names, per_action, refuse_nested_episodes
 from tegva.errors import InputError
 
 ROW_FIELDS = ("actions", "episodes", "context", "mask", "evidence", "exploration", "regimes")

@@ -10,10 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
-from tegva.behaviour.log import Log
-from tegva.behaviour.model import Model, require
-from tegva.behaviour.predictions import regime_names
-from tegva.behaviour.tree import path_name
+from tegva.behaviour.logs.action_tree import path_name
+from tegva.behaviour.logs.log import Log
+from tegva.behaviour.models.base import Model
+from tegva.behaviour.reports.predictions import regime_names
+from tegva.errors import require
 
 PLOT_FORMATS = ("png", "svg", "pdf")
 PLOTTED_REGIMES = 9

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import tegva
-from tegva.behaviour.log import Loaded
-from tegva.behaviour.model import Model, require
-from tegva.behaviour.options import Columns
-from tegva.behaviour.tables import read_table_log, reread_table_log
+from tegva.behaviour.logs.action_tree import ActionTree
+from tegva.behaviour.logs.columns import Columns
+from tegva.behaviour.logs.from_table import read_table_log, reread_table_log
+from tegva.behaviour.logs.log import Loaded
+from tegva.errors import require
 from tegva.importer.options import Spelling
 
 
@@ -20,13 +21,13 @@ def read_log(path: str | os.PathLike[str], **options: Any) -> Loaded:
         spelling = Spelling(**{field.name: options.pop(field.name, None) for field in fields(Spelling)})
         return read_table_log(path, Columns(**options), spelling)
     require(not given, f"{path} is a build, which has no columns to name. Leave out --{', --'.join(given)}.")
-    from tegva.behaviour.builds import read_build_log  # a file needs no Zarr
+    from tegva.behaviour.logs.from_build import read_build_log  # a file needs no Zarr
 
     return read_build_log(tegva.open(path))
 
 
 def read_log_for(
-    model: Model, source: dict[str, Any] | None, path: str | os.PathLike[str], spelling: Spelling
+    tree: ActionTree, source: dict[str, Any] | None, path: str | os.PathLike[str], spelling: Spelling
 ) -> Loaded:
     """Read a log in the way that a saved model's own log was read."""
     require(source is not None, "This model was saved from Python, so its log's columns are unknown. Use it there.")
@@ -35,7 +36,7 @@ def read_log_for(
         require(is_build(path), f"The model was fitted on a build, and {path} is not one. Name a build's folder.")
         return read_log(path)
     require(not is_build(path), f"The model was fitted on a table, and {path} is not one. Name a file.")
-    return reread_table_log(path, source, model.tree_, spelling)
+    return reread_table_log(path, source, tree, spelling)
 
 
 def is_build(path: str | os.PathLike[str]) -> bool:

@@ -1,0 +1,1 @@
+"""What the commands print or write: comparisons of models, predictions, summaries and plots."""
