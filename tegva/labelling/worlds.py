@@ -201,5 +201,5 @@ def inherit_memory(defender: Record, sampled: Episode, twin: Episode) -> None:
     validity = dict(zip(keys_of(twin.items, rows).tolist(), twin.items["valid_until"][rows].tolist(), strict=True))
     memory = defender["memory"]
     last_trace = memory["latest"][Tool.TRACE_LINK : Tool.TRACE_LINK + 1]
-    for seen in (memory["stale"], memory["batches"], memory["deviations"], memory["trace"], last_trace):
+    for seen in (memory["stale"], memory["group_deviations"], memory["deviations"], memory["trace"], last_trace):
         seen["valid_until"].flat = [validity.get(key, 0.0) for key in seen["key"].ravel().tolist()]

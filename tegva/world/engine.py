@@ -9,11 +9,10 @@ from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
-from numba.core.errors import NumbaError
 
 from tegva.dataset.schema import table_dtypes
 from tegva.errors import InputError
-from tegva.jit import entry_point
+from tegva.jit import NumbaError, entry_point
 from tegva.jit.calls import Signature
 from tegva.jit.compiler import compiling_once
 from tegva.jit.lanes import WIDTH

@@ -76,7 +76,7 @@ def note_group(defender: Record, group: int, facts: Record) -> None:
     facts.stale_share = size(stale) / GROUP_SIZE[group]
     facts.stale_share_since_remedy = size(stale_since_remedy(memory, group)) / GROUP_SIZE[group]
     facts.hours_stale = (defender.now - memory.stale_from[group]) / HOUR if stale else 0.0
-    facts.deviates = is_valid(defender, memory.batches[group, 1])
+    facts.deviates = is_valid(defender, memory.group_deviations[group, 1])
     facts.check_found_wrong = is_valid(defender, check) and check.finding > 0
     facts.check_found_nothing = is_valid(defender, check) and check.finding == 0
     facts.checking = at_work(defender, Tool.VERIFY_SENSOR.value, module)

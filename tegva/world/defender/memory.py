@@ -62,7 +62,7 @@ MEMORY = record(
     tried=("u1", (len(ACTIONS),)),  # by ACTION_PAIR
     completed=("u1", (len(ACTIONS),)),  # how many, up to 255, by ACTION_PAIR
     deviations=(SEEN, (3,)),  # the latest deviation alerts, oldest first
-    batches=(SEEN, (len(GROUPS), 2)),  # an alert from each of a group's last two windows that raised any
+    group_deviations=(SEEN, (len(GROUPS), 2)),  # an alert from each of the last two windows that raised any
     operator_report=SEEN,
     stale=(SEEN, (CHANNELS,)),
     loss=(SEEN, (len(LINKS),)),
@@ -144,12 +144,12 @@ def remember_alerts(memory: Record, rules: Record, window: int, stale: int, devi
 
         channels = deviant & GROUP_CHANNEL_BITS[group]
         if channels:
-            overwrite(memory.batches[group, 0], memory.batches[group, 1])
+            overwrite(memory.group_deviations[group, 0], memory.group_deviations[group, 1])
         while channels:
             overwrite(memory.deviations[0], memory.deviations[1])
             overwrite(memory.deviations[1], memory.deviations[2])
             _note_alert(memory.deviations[2], rules, window, group, lowest(channels), Alert.DEVIATION.value)
-            overwrite(memory.batches[group, 1], memory.deviations[2])
+            overwrite(memory.group_deviations[group, 1], memory.deviations[2])
             if rules.has_attacks:
                 note_symptom(memory, group, memory.deviations[2])
                 if lowest(channels) == A_FEED_CHANNEL:

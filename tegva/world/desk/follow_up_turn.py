@@ -39,7 +39,7 @@ def _is_honest(defender: Record, citation: Record) -> bool:
         return True
     memory, grounded = defender.memory, False
     for group in range(len(GROUPS)):
-        grounded |= _holds_grounds(memory.batches[group], citation)
+        grounded |= _holds_grounds(memory.group_deviations[group], citation)
     for items in (memory.loss, memory.trace, memory.report, memory.intrusion, memory.inspection, memory.symptom):
         grounded |= _holds_grounds(items, citation)
     grounded |= _holds_grounds(memory.stale, citation) or _holds_grounds(memory.deviations, citation)

@@ -68,7 +68,9 @@ def _suspects(defender: Record) -> int:
         if is_valid(defender, memory.deviations[index]):
             targets |= 1 << FIRST_MEASUREMENT + memory.deviations[index].detail
     for group in range(len(GROUPS)):
-        alerted = memory.stale_channels & GROUP_CHANNEL_BITS[group] or is_valid(defender, memory.batches[group, 1])
+        alerted = memory.stale_channels & GROUP_CHANNEL_BITS[group] or is_valid(
+            defender, memory.group_deviations[group, 1]
+        )
         if alerted or is_valid(defender, memory.field_check[group]):
             groups |= 1 << group
     for link in range(len(LINKS)):
@@ -101,7 +103,7 @@ def _note_move(defender: Record, plan: Record, action: int, suspects: int, facts
     note_link(defender, link, facts.link)
     for group in range(len(GROUPS)):
         facts.in_group[group] = group == GROUP_OF_TARGET[link]
-        facts.deviations_in[group] = is_valid(defender, memory.batches[group, 1])
+        facts.deviations_in[group] = is_valid(defender, memory.group_deviations[group, 1])
     is_channel = channel >= 0 and GROUP_OF_TARGET[target] >= 0
     facts.on_actuator_link, facts.channel = link >= FIRST_ACTUATOR_LINK, channel + 1 if is_channel else 0
     facts.channel_stale = is_channel and has(memory.stale_channels, channel)
@@ -142,7 +144,7 @@ def _cite_all_about(defender: Record, plan: Record, link: int) -> None:
     while channels:
         cite(defender, plan, memory.stale[lowest(channels)])
         channels = without_lowest(channels)
-    cite(defender, plan, memory.batches[group, 1])
+    cite(defender, plan, memory.group_deviations[group, 1])
     cite(defender, plan, memory.field_check[group])
     for items in (memory.report, memory.trace, memory.intrusion, memory.inspection):
         cite(defender, plan, items[link])

@@ -141,7 +141,9 @@ def _escalate_repeated_deviation(defender: Record, plan: Record) -> None:
     if memory.escalated or plan.escalation >= 0 or not is_valid(defender, memory.deviations[2]):
         return
     for group in range(len(GROUPS)):
-        if is_valid(defender, memory.batches[group, 0]) and is_valid(defender, memory.batches[group, 1]):
+        if is_valid(defender, memory.group_deviations[group, 0]) and is_valid(
+            defender, memory.group_deviations[group, 1]
+        ):
             new_citation(plan)
             for index in range(len(memory.deviations)):
                 cite(defender, plan, memory.deviations[index])
