@@ -17,7 +17,7 @@ import numpy as np
 import tegva
 from tegva.dataset.scaler import FITTED_EPISODES
 from tegva.dataset.split_rule import split_codes
-from tegva.dataset.writing.derived import plan_jobs
+from tegva.dataset.writing.jobs import plan_jobs
 from tegva.pipeline import tasks
 from tegva.pipeline.tasks import AssemblyOrder, BuildContext, PartOrder, PartSummary
 from tegva.recipe import load_recipe

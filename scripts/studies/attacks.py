@@ -18,7 +18,7 @@ import tegva
 from tegva.benchmark.rules.boosted import BoostedRule, fit_boosted
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.scoring.metrics import Scorer
-from tegva.dataset.layouts import ACTION_TOOL
+from tegva.dataset.lookups import ACTION_TOOL
 from tegva.dataset.split_rule import SPLITS
 from tegva.errors import TegvaError
 from tegva.recipe import load_recipe

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tegva import Simulation
-from tegva.dataset.layouts import KIND_OF_SOURCE
+from tegva.dataset.lookups import KIND_OF_SOURCE
 from tegva.environment.seer import begin_cure, hurry
 from tegva.recipe import load_recipe
 from tegva.simulation.settings import Settings

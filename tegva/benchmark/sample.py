@@ -10,7 +10,7 @@ import numpy as np
 from tegva.benchmark.decisions import PLAYBOOK_ARRAYS, Decisions, playbook_of
 from tegva.benchmark.features.items import ITEM_ARRAYS, Items
 from tegva.benchmark.features.matrix import Block, Features
-from tegva.dataset.layouts import ACTION_FAMILY
+from tegva.dataset.lookups import ACTION_FAMILY
 from tegva.dataset.menus import Menus
 from tegva.dataset.reading.reader import Dataset, Location, open_dataset
 from tegva.dataset.split_rule import SPLITS

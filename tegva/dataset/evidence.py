@@ -5,7 +5,7 @@ import numpy as np
 from tegva import vocabulary as v
 from tegva.dataset.fields import ARRAYS, SLOTS
 from tegva.dataset.labels import Arrays
-from tegva.dataset.layouts import KIND_OF_SOURCE
+from tegva.dataset.lookups import KIND_OF_SOURCE
 from tegva.dataset.schema import is_valid
 from tegva.vocabulary.clock import seconds
 

@@ -7,7 +7,8 @@ import math
 
 import numpy as np
 
-from tegva.dataset.layouts import ACTION_FAMILY, DISTURBS, action_features
+from tegva.dataset.action_features import action_features
+from tegva.dataset.lookups import ACTION_FAMILY, DISTURBS
 from tegva.dataset.schema import SAMPLED_WORLD, covers_of
 from tegva.recipe import Recipe
 from tegva.recipe.model import Costs

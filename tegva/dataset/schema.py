@@ -1,7 +1,10 @@
-"""The raw tables that the simulator makes and a part stores. Everything else in a build is derived from them.
+"""The record types of the raw tables, which the simulator makes and a build stores in its parts.
 
-Each is a NumPy structured array, sorted by its leading key columns. Codes index the lists of `tegva.vocabulary`.
-A `step` is a time on the episode clock (`tegva.vocabulary.clock.seconds`); a decision's id is (seed, step).
+Everything else in a build is derived from these tables. Each is a NumPy structured array, sorted by its leading key
+columns. A code is an index into one of the lists of `tegva.vocabulary`. A `step` is a time on the episode clock, which
+`tegva.vocabulary.clock.seconds` turns into seconds. A decision's id is (seed, step).
+
+`tegva.dataset.columns` gives the meaning and unit of each column as users see it.
 """
 
 from functools import cache
@@ -11,9 +14,9 @@ import numpy as np
 
 from tegva.vocabulary import PAYLOAD_WIDTH, PUBLISHED
 
-SAMPLED_WORLD = 0  # its twins follow, in the order of their causes and then of their covers
+SAMPLED_WORLD = 0  # the world that really happened; its twins follow, ordered by cause and then by cover
 
-# With the trip, these are the terms of the cost before their weights.
+# The cost is a weighted sum of these quantities and of whether the plant tripped.
 COST_QUANTITIES = [
     ("near_limit_steps", "<i4"),
     ("lost_production_hours", "<f8"),  # hours of nominal production
@@ -21,6 +24,7 @@ COST_QUANTITIES = [
     ("resource_units", "<f8"),
 ]
 
+# One row per seed: the incident that was drawn, and how the episode ended.
 EPISODES = np.dtype(
     [
         ("seed", "<i8"),
@@ -33,24 +37,27 @@ EPISODES = np.dtype(
         ("onset", "<f8"),  # seconds
         ("backup_available", "?"),
         ("ambiguous", "?"),  # another cause looks alike: the episode has a twin
-        ("mode", "i1"),
+        ("mode", "i1"),  # the behaviour policy that played the episode
         ("last_step", "<i4"),
-        ("trip_code", "i1"),
+        ("trip_code", "i1"),  # the interlock that ended the episode; 0 for none
         ("repaired_step", "<i4"),  # when the fault was removed; -1 if it never was
         *COST_QUANTITIES,
     ]
 )
 
-# The evidence pool: items that arrive by the last decision + 300 s, and are valid at a decision or have an event
-# time no earlier than the first decision - 1800 s. In log order.
+# One row per item of evidence in the episode's pool, in the order of its log. An item is in the pool if it arrives no
+# later than 300 s after the last decision, and either is valid at some decision or has an event time no earlier than
+# 1800 s before the first.
 ITEMS = np.dtype(
     [
         ("seed", "<i8"),
         ("item", "<i4"),  # position in the episode's whole log
         ("source", "i1"),
-        ("subject", "i1"),  # a target
-        ("detail", "i1"),  # an alert's channel, a receipt's tool; else -1
-        ("finding", "i1"),  # Alert, Report, healthy or clean (1) or not (0), Cause, Status, wrong channels; else -1
+        ("subject", "i1"),  # the target that the item is about
+        ("detail", "i1"),  # an alert's channel or a receipt's tool; else -1
+        # What the item says. By its kind, that is an `Alert`, a `Report`, a `Cause`, a `Status`, a tool's verdict (1
+        # for healthy or clean), or the number of wrong channels that a field check found; else -1.
+        ("finding", "i1"),
         ("serial", "<i4"),  # the last part of the identifier: the window, or the count of results or receipts
         ("issued_step", "<i4"),
         ("submission", "<i4"),  # the submission that a receipt or result belongs to; else -1
@@ -59,36 +66,37 @@ ITEMS = np.dtype(
         ("event_time", "<f8"),
         ("arrival_time", "<f8"),
         ("valid_until", "<f8"),
-        ("retracted_at", "<f8"),  # as it turned out: a row must hide one that follows its decision
-        ("payload", "<f4", (PAYLOAD_WIDTH,)),  # unscaled, in the published layout with its one-hots
+        ("retracted_at", "<f8"),  # may lie after a decision, whose row must then hide it
+        ("payload", "<f4", (PAYLOAD_WIDTH,)),  # unscaled, in the published layout
     ]
 )
 
 
 def is_valid(items: Any, time: Any) -> Any:
-    """Whether each item has arrived by `time`, and has neither expired nor been retracted. Empty slots are not.
+    """Return whether each item has arrived by `time`, and has neither expired nor been retracted.
 
-    It takes ITEMS rows or evidence arrays, and the compiled world applies it to single items.
+    `items` may be ITEMS rows, evidence arrays or, in compiled code, a single item. An empty slot is never valid.
     """
     return (items["arrival_time"] <= time) & (time < items["valid_until"]) & (time < items["retracted_at"])
 
 
+# One row for each time that the defender was woken, whether or not that became a decision.
 WAKEUPS = np.dtype(
     [
         ("seed", "<i8"),
         ("wakeup", "<i4"),
         ("step", "<i4"),
         ("reasons", "u1"),  # Wake flags
-        ("labelled", "?"),
+        ("labelled", "?"),  # the wake-up is a decision
         ("explored", "?"),
         ("admissible", "?", (len(PUBLISHED.actions),)),
         ("plan_size", "<i2"),  # actions in the playbook's plan, whether or not that was submitted
-        ("idle_propensity", "<f8"),  # of submitting nothing
+        ("idle_propensity", "<f8"),  # the behaviour policy's chance of submitting nothing
         *COST_QUANTITIES,  # since the warm-up
     ]
 )
 
-# The relevant items that arrived since the wake-up before. Columns as in ITEMS.
+# One row per relevant item that arrived since the previous wake-up. The columns mean the same as in ITEMS.
 ARRIVALS = np.dtype(
     [
         ("seed", "<i8"),
@@ -101,6 +109,7 @@ ARRIVALS = np.dtype(
     ]
 )
 
+# One row per action that the behaviour policy submitted.
 SUBMISSIONS = np.dtype(
     [
         ("seed", "<i8"),
@@ -113,6 +122,7 @@ SUBMISSIONS = np.dtype(
     ]
 )
 
+# One row per labelled wake-up.
 DECISIONS = np.dtype(
     [
         ("seed", "<i8"),
@@ -123,18 +133,19 @@ DECISIONS = np.dtype(
         ("baseline_act_first", "<i2"),  # index among the decision's candidates, or -1
         ("baseline_investigate_first", "<i2"),
         ("onset_applied", "?"),
-        ("deadline_steps", "<i4"),  # from the decision to the no-action run's trip; -1 for none in 3 h
-        ("trace_separates_worlds", "?"),  # a remembered trace was taken while the pair's primary paths differed
+        ("deadline_steps", "<i4"),  # from the decision to the trip if nobody acts; -1 if none comes in 3 h
+        ("trace_separates_worlds", "?"),  # a remembered trace was taken while the worlds' links differed
     ]
 )
 
+# One row per action that is offered at a decision.
 CANDIDATES = np.dtype(
     [
         ("seed", "<i8"),
         ("step", "<i4"),
         ("action", "i1"),
         ("plan_position", "i1"),  # in the behaviour playbook's plan at this decision; -1 if not in it
-        ("propensity", "<f8"),  # of being among the submitted actions
+        ("propensity", "<f8"),  # the behaviour policy's chance of submitting it
     ]
 )
 
@@ -148,25 +159,25 @@ WORLDS = np.dtype(
         ("log_prior", "<f8"),
         ("log_likelihood", "<f8"),  # the sum of its terms, whether or not the world is excluded
         ("log_likelihood_reports", "<f8"),
-        ("log_likelihood_traces", "<f8"),  # and the verdicts of any other tool
+        ("log_likelihood_traces", "<f8"),  # also holds the verdicts of any tool without a term of its own
         ("log_likelihood_operator", "<f8"),
         ("report_windows", "<i4"),  # the number of link-report terms
-        ("excluded", "?"),  # by deterministic evidence
+        ("excluded", "?"),  # deterministic evidence rules the world out
         ("reached", "?"),  # it had not tripped by the decision, so it has rollouts
         ("weight", "<f8"),  # the posterior
     ]
 )
 
 
-# What a build with the rows of attacks adds at the end of these tables.
+# The columns that a build with attacks appends to these tables.
 ATTACK_FIELDS = {
     "episodes": [
         ("cover", "i1"),  # the cause that the incident is, or imitates; none for an attack with no look-alike
         ("attack", "i1"),
         ("attacked_link", "i1"),  # a target; -1 without an attack
-        ("forced_valve", "i1"),  # -1 if none is
+        ("forced_valve", "i1"),  # -1 if no valve is forced
         ("forced_value", "<f8"),  # of a forced reading or valve, in its own unit; else 0
-        ("returns", "<i4"),
+        ("returns", "<i4"),  # how often the attacker came back
         ("secured_step", "<i4"),  # when the attacker was thrown out; else -1
     ],
     "worlds": [
@@ -179,20 +190,22 @@ ATTACK_FIELDS = {
 
 
 def likelihood_terms(worlds: np.ndarray) -> list[str]:
-    """The names of the terms that a worlds table has."""
+    """Return the names of the log-likelihood's terms in a worlds table, such as `reports` and `traces`."""
     prefix = "log_likelihood_"
     return [name.removeprefix(prefix) for name in worlds.dtype.names or () if name.startswith(prefix)]
 
 
 def covers_of(rows: np.ndarray) -> np.ndarray:
-    """Of episodes or worlds. Without attacks, each cause is its own."""
+    """Return the cause that each episode or world is or imitates. In a build without attacks, that is its cause."""
     return rows["cover" if "cover" in (rows.dtype.names or ()) else "cause"]
 
 
 def rollout_dtype(checkpoints: int) -> np.dtype:
-    """A full (candidate, replicate) grid for each world that was reached. Steps count from the decision.
+    """Return the record type of the rollouts table, for a horizon of `checkpoints` half hours.
 
-    Entry c of a checkpoint column is the value after c + 1 half hours, or at the stop if that came first.
+    Each world that reached the decision has one row for every candidate and replicate. Apart from `step`, steps count
+    from the decision. Entry c of a checkpoint column is the value after c + 1 half hours, or at the stop if that came
+    first.
     """
     return np.dtype(
         [
@@ -216,7 +229,10 @@ def rollout_dtype(checkpoints: int) -> np.dtype:
 
 @cache
 def table_dtypes(checkpoints: int, actions: int = len(PUBLISHED.actions)) -> dict[str, np.dtype]:
-    """The tables above have the published actions. A build with more has wider columns, and `ATTACK_FIELDS`."""
+    """Return the record type of every raw table, by its name.
+
+    A build with more `actions` than the published sets gets wider action columns, and the `ATTACK_FIELDS`.
+    """
     published = {
         "episodes": EPISODES,
         "items": ITEMS,

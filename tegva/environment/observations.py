@@ -5,7 +5,7 @@ from gymnasium import spaces
 
 from tegva.dataset.fields import SLOTS
 from tegva.dataset.labels import Arrays
-from tegva.dataset.layouts import KIND_OF_SOURCE
+from tegva.dataset.lookups import KIND_OF_SOURCE
 from tegva.dataset.scaler import Scaler
 from tegva.simulation.view import View
 from tegva.vocabulary import PAYLOAD_WIDTH, Vocabulary

@@ -12,13 +12,14 @@ from tegva.benchmark.decisions import Decisions
 from tegva.benchmark.features.items import ITEM_ARRAYS, Items
 from tegva.benchmark.rules.base import AlwaysWait, Rule
 from tegva.benchmark.scoring.user_models import Model, offered_costs
+from tegva.dataset.action_features import action_features
 from tegva.dataset.labels import Arrays
-from tegva.dataset.layouts import KIND_OF_SOURCE, action_features
+from tegva.dataset.lookups import KIND_OF_SOURCE
 from tegva.dataset.scaler import Scaler
 from tegva.environment.seer import foresee
 from tegva.errors import InputError
 from tegva.recipe import Recipe
-from tegva.recipe.fields import FOLLOW_UPS
+from tegva.recipe.value_types import FOLLOW_UPS
 from tegva.simulation import Simulation
 from tegva.simulation.together import Shown, advance_together, are_decisions, play_out, show_together, sleep_together
 from tegva.vocabulary import WAIT

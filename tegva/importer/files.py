@@ -73,7 +73,7 @@ def sheet_rows(path: str, data: bytes, expect: set[str], wanted: str | None) -> 
     return sheets[best[0]]
 
 
-def parquet_columns(data: bytes) -> tuple[tuple[str, ...], tuple[list[Cell], ...]]:
+def parquet_contents(data: bytes) -> tuple[tuple[str, ...], tuple[list[Cell], ...]]:
     table = pq.ParquetFile(pa.BufferReader(data)).read()
     columns = tuple(list(map(_cell, _exact(column).to_pylist())) for column in table.columns)
     return tuple(str(_cell(name)) for name in table.column_names), columns

@@ -203,7 +203,7 @@ def read_table(
 
 def _table(path: str, data: bytes, expect: set[str], spelling: Spelling, actions: str) -> UserTable:
     if data.startswith(b"PAR1"):
-        names, columns = files.parquet_columns(data)
+        names, columns = files.parquet_contents(data)
         return UserTable(path, names, columns, range(1, 1 + max(map(len, columns), default=0)), "row", spelling)
     if data.startswith(files.WORKBOOK_STARTS):
         rows, separator, unit = files.sheet_rows(path, data, expect, spelling.sheet), "", "row"

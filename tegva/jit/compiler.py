@@ -118,7 +118,7 @@ def _layer_of(module: str) -> str:
 
 @cache
 def _fingerprint(depth: int) -> str:
-    sources = [PACKAGE / "dataset" / "schema.py", PACKAGE / "dataset" / "layouts.py"]
+    sources = [PACKAGE / "dataset" / "schema.py", PACKAGE / "dataset" / "lookups.py"]
     sources += sorted(
         path for layer in ("vocabulary", *COMPILED_LAYERS[:depth]) for path in (PACKAGE / layer).rglob("*.py")
     )

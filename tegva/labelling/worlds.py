@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from tegva.dataset.layouts import ACTION_TARGET, KIND_OF_SOURCE
+from tegva.dataset.lookups import ACTION_TARGET, KIND_OF_SOURCE
 from tegva.errors import TegvaError
 from tegva.jit import Record
 from tegva.jit.blocks import duplicate

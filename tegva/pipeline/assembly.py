@@ -12,8 +12,8 @@ from itertools import islice
 import numpy as np
 
 from tegva import __version__
-from tegva.dataset.files.chunks import coordinate_files
-from tegva.dataset.writing.derived import Job, plan_jobs
+from tegva.dataset.files.zarr_chunks import coordinate_files
+from tegva.dataset.writing.jobs import Job, plan_jobs
 from tegva.errors import TegvaError
 from tegva.pipeline import planning, receipts, tasks
 from tegva.pipeline.receipts import Receipt, Records

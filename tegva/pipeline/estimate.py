@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any
 
 from tegva import simulation
-from tegva.dataset.writing.derived import plan_jobs
 from tegva.dataset.writing.index import index_episodes
+from tegva.dataset.writing.jobs import plan_jobs
 from tegva.pipeline import planning
 from tegva.pipeline.build import check_workers, parse_shard, with_flags
 from tegva.pipeline.canary import identify

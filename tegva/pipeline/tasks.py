@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tegva import simulation
-from tegva.dataset.writing.derived import Job
 from tegva.dataset.writing.index import index_episodes
+from tegva.dataset.writing.jobs import Job
 from tegva.pipeline.canary import identify
 from tegva.pipeline.checks.blocks import check_block
 from tegva.recipe import Recipe

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tegva.recipe.layers import leaves
 from tegva.recipe.loading import load_recipe
+from tegva.recipe.merging import leaves
 from tegva.recipe.model import Recipe
 from tegva.recipe.writing import toml_value
 

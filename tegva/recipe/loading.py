@@ -12,9 +12,9 @@ from pydantic import ValidationError
 
 from tegva.errors import InputError
 from tegva.recipe import names
-from tegva.recipe.fields import CODE_KEYS, describe, split_follow_up
-from tegva.recipe.layers import Table, keys_set_by, merged, with_value
+from tegva.recipe.merging import Table, keys_set_by, merged, with_value
 from tegva.recipe.model import Recipe
+from tegva.recipe.value_types import CODE_KEYS, describe, split_follow_up
 from tegva.support.decoding import decoded
 from tegva.vocabulary import ATTACK_TOOLS
 

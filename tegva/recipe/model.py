@@ -5,9 +5,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, model_serializer, model_validator
 
-from tegva.recipe import fields
-from tegva.recipe.fields import Amount, Count, Duration, Integer, Number, Probability, Spread, describe
-from tegva.recipe.layers import leaves, merged, picked
+from tegva.recipe import value_types
+from tegva.recipe.merging import leaves, merged, picked
+from tegva.recipe.value_types import Amount, Count, Duration, Integer, Number, Probability, Spread, describe
 from tegva.vocabulary import (
     ATTACK_TOOLS,
     CAUSES,
@@ -23,13 +23,19 @@ from tegva.vocabulary.clock import CHECKPOINT_SECONDS, STEP_SECONDS, WARM_UP_STE
 # Bounds on products of sizes. The first limits a decision's random draws, the second an episode's stored rollouts.
 MAX_REPLICATE_HOURS = 3072
 MAX_DECISION_REPLICATE_HOURS = 20_000
-# What the priors and the likelihoods read, and so what [belief] can set.
+_ERROR_RATES = ("accuracy", "false_alarm")
+# The keys that the priors and the likelihoods read. Only these can be set under [belief].
 BELIEVED_KEYS = (
     *(f"incidents.{table}" for table in ("kind", "link", "module")),
     *(f"attacks.{key}" for key in ("share", "forgery", "returns_after", "report_when_present", "report_when_absent")),
     *(f"link_reports.{key}" for key in ("when_down", "when_up", "delay", "spread")),
     *(f"results.{key}" for key in ("trace_accuracy", "operator_accuracy")),
-    *(f"tools.{tool}.{key}" for tool in TOOLS for key in ("accuracy", "false_alarm") if key in fields.tool_keys(tool)),
+    *(
+        f"tools.{tool}.{key}"
+        for tool in TOOLS
+        for key in ("accuracy", "false_alarm")
+        if key in value_types.tool_keys(tool)
+    ),
 )
 
 
@@ -57,18 +63,18 @@ class Decisions(Section):
 
 
 class Incidents(Section):
-    onset: fields.OnsetRange
+    onset: value_types.OnsetRange
     duration: Number = Field(ge=60, le=172_800)
     backup_missing: Probability
-    background: fields.BackgroundWeights
-    kind: fields.KindWeights
-    link: fields.LinkWeights
-    module: fields.ModuleWeights
-    sensor_fault: fields.SensorFaultWeights
-    bias: fields.ShareRange
-    drift: fields.ShareRange
-    sensors: fields.Sensors
-    disturbances: fields.Disturbances
+    background: value_types.BackgroundWeights
+    kind: value_types.KindWeights
+    link: value_types.LinkWeights
+    module: value_types.ModuleWeights
+    sensor_fault: value_types.SensorFaultWeights
+    bias: value_types.ShareRange
+    drift: value_types.ShareRange
+    sensors: value_types.Sensors
+    disturbances: value_types.Disturbances
 
     @model_validator(mode="after")
     def _a_disturbance_can_differ_from_the_background(self) -> Self:
@@ -98,7 +104,7 @@ class Attacks(Section):
     report_when_present: Probability
     report_when_absent: Probability
     replay_seconds: Number = Field(gt=0, le=WARM_UP_STEPS * STEP_SECONDS)
-    forced_reading: fields.MultipleRange
+    forced_reading: value_types.MultipleRange
 
     @property
     def return_chance(self) -> float:
@@ -113,9 +119,9 @@ class Plant(Section):
 
 
 class Summaries(Section):
-    delay: fields.SecondsByGroup
+    delay: value_types.SecondsByGroup
     spread: Spread
-    lifetime: fields.SecondsByGroup
+    lifetime: value_types.SecondsByGroup
     outage_probability: Probability
     outage_windows: Number = Field(ge=1, le=10_000)
 
@@ -187,9 +193,9 @@ class Recipe(Section):
     replicates: Integer = Field(ge=1, le=1024)
     horizon: Integer = Field(ge=CHECKPOINT_SECONDS, le=172_800, multiple_of=CHECKPOINT_SECONDS)
     noise_seed: Integer = Field(ge=0, le=2**40)
-    follow_up: fields.FollowUp
-    behaviour: fields.Behaviour
-    numerics: fields.Numerics
+    follow_up: value_types.FollowUp
+    behaviour: value_types.Behaviour
+    numerics: value_types.Numerics
     decisions: Decisions
     incidents: Incidents
     attacks: Attacks
@@ -197,7 +203,7 @@ class Recipe(Section):
     summaries: Summaries
     link_reports: LinkReports
     detectors: Detectors
-    tools: Annotated[dict[str, ToolSettings], fields.one_for_each("tool", PUBLISHED.tools, optional=TOOLS)]
+    tools: Annotated[dict[str, ToolSettings], value_types.one_for_each("tool", PUBLISHED.tools, optional=TOOLS)]
     results: Results
     executor: Executor
     costs: Costs
@@ -226,7 +232,7 @@ class Recipe(Section):
     @model_validator(mode="after")
     def _tools_have_their_own_settings(self) -> Self:
         for name, settings in self.tools.items():
-            if settings.model_dump().keys() != set(keys := fields.tool_keys(name)):
+            if settings.model_dump().keys() != set(keys := value_types.tool_keys(name)):
                 raise ValueError(f"tools.{name} needs {', '.join(keys)}, and nothing else")
         return self
 
@@ -260,7 +266,7 @@ class Recipe(Section):
     @property
     def own_behaviour(self) -> tuple[str, str] | None:
         """The file and the function, if a user's plays the episodes."""
-        return fields.split_follow_up(self.behaviour) if isinstance(self.behaviour, str) else None
+        return value_types.split_follow_up(self.behaviour) if isinstance(self.behaviour, str) else None
 
     @property
     def behaviours(self) -> tuple[str, ...]:
@@ -269,7 +275,7 @@ class Recipe(Section):
 
     def without_folders(self) -> "Recipe":
         """The folder of a user's file changes no result, and means nothing on a stranger's machine."""
-        files = {key: fields.split_follow_up(str(getattr(self, key))) for key in fields.CODE_KEYS}
+        files = {key: value_types.split_follow_up(str(getattr(self, key))) for key in value_types.CODE_KEYS}
         # Windows paths split at either slash.
         return self.model_copy(
             update={key: f"{PureWindowsPath(own[0]).name}:{own[1]}" for key, own in files.items() if own}

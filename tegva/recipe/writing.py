@@ -5,8 +5,8 @@ from typing import Any
 
 import tomlkit
 
-from tegva.recipe.layers import leaves
 from tegva.recipe.loading import NAMED_RECIPES, load_recipe, packaged_text
+from tegva.recipe.merging import leaves
 from tegva.recipe.model import Recipe
 
 LINE_WIDTH = 100

@@ -15,7 +15,7 @@ from tegva.dataset.split_rule import split_of
 from tegva.errors import InputError, TegvaError
 from tegva.kernel import Kernel, load_kernel
 from tegva.recipe import Recipe, load_recipe
-from tegva.recipe.fields import FOLLOW_UPS, split_follow_up
+from tegva.recipe.value_types import FOLLOW_UPS, split_follow_up
 from tegva.store.manifest import Plan, read_plan
 from tegva.store.storage import checksum
 from tegva.store.versions import require_current_rules, require_runnable

@@ -7,7 +7,7 @@ import numpy as np
 from tegva.dataset.evidence import evidence_row, identifier
 from tegva.dataset.fields import SLOTS
 from tegva.dataset.reading.decision import Item, describe_item
-from tegva.dataset.reading.text import account
+from tegva.dataset.reading.evidence_text import account
 from tegva.errors import InputError
 from tegva.recipe import names
 from tegva.simulation.moves import Plan

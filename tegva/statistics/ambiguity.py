@@ -3,7 +3,7 @@
 import numpy as np
 
 from tegva.dataset.labels import Arrays
-from tegva.dataset.layouts import ACTION_FAMILY, ACTION_TARGET, ACTION_TOOL
+from tegva.dataset.lookups import ACTION_FAMILY, ACTION_TARGET, ACTION_TOOL
 from tegva.statistics.choices import TOLERANCE
 from tegva.statistics.outcomes import gathering_figures
 from tegva.statistics.pool import Pool

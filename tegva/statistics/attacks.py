@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tegva.dataset.layouts import ACTION_TOOL
+from tegva.dataset.lookups import ACTION_TOOL
 from tegva.statistics.ambiguity import forecast_figures
 from tegva.statistics.choices import Choices
 from tegva.statistics.pool import Pool

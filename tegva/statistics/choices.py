@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tegva.dataset.layouts import ACTION_FAMILY
+from tegva.dataset.lookups import ACTION_FAMILY
 from tegva.dataset.menus import Menus
 from tegva.vocabulary import Family
 

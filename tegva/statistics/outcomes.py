@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tegva.dataset.layouts import ACTION_TOOL
+from tegva.dataset.lookups import ACTION_TOOL
 from tegva.statistics.pool import Pool
 from tegva.statistics.records import HOUR
 from tegva.statistics.summaries import Figures, count, mean, median, prefixed, quantile, ratio

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from tegva.dataset.action_features import actions_of
 from tegva.dataset.labels import LABEL_TABLES, Arrays
-from tegva.dataset.layouts import actions_of
 from tegva.dataset.menus import Menus
 from tegva.dataset.reading.reader import Dataset, Location, open_dataset
 from tegva.dataset.reading.sources import BuildSource

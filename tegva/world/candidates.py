@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tegva.dataset.layouts import ACTION_TARGET, KIND_OF_SOURCE
+from tegva.dataset.lookups import ACTION_TARGET, KIND_OF_SOURCE
 from tegva.jit import Record, entry_point, inlined
 from tegva.jit.bits import has
 from tegva.jit.blocks import record

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from tegva.dataset.layouts import KIND_OF_SOURCE
+from tegva.dataset.lookups import KIND_OF_SOURCE
 from tegva.dataset.schema import ITEMS
 from tegva.jit import Record, compiled, entry_point, inlined
 from tegva.jit.bits import has, lowest, without_lowest

@@ -6,7 +6,7 @@ import numpy as np
 
 from tegva import vocabulary as v
 from tegva.dataset import schema
-from tegva.dataset.layouts import ACTION_FAMILY, ACTION_TARGET, ACTION_TOOL
+from tegva.dataset.lookups import ACTION_FAMILY, ACTION_TARGET, ACTION_TOOL
 from tegva.jit import inlined
 from tegva.jit.blocks import record
 from tegva.plant.dynamics import INTEGRATOR

@@ -16,7 +16,7 @@ from tegva.benchmark.rules.base import AlwaysWait, Playbook, RandomChoice
 from tegva.benchmark.rules.saving import rule_files
 from tegva.benchmark.sample import Sample
 from tegva.cli import main
-from tegva.dataset.layouts import action_features
+from tegva.dataset.action_features import action_features
 from tegva.dataset.split_rule import split_of
 from tegva.errors import InputError
 

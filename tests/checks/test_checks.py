@@ -15,7 +15,7 @@ from tegva.cli import main
 from tegva.dataset import evidence, fields
 from tegva.dataset.evidence import EMPTY_SLOT
 from tegva.dataset.scaler import fit_scaler
-from tegva.dataset.writing import derived
+from tegva.dataset.writing import jobs
 from tegva.errors import InputError, TegvaError
 from tegva.recipe import load_recipe
 from tegva.vocabulary.clock import seconds
@@ -359,12 +359,12 @@ def test_a_build_with_a_faulty_builder_writes_no_manifest(build, monkeypatch, fa
         items["submitted_step"] = -1
         return evidence.evidence_rows(items, decisions)
 
-    def forgets_the_twin(tables, recipe, label_arrays=derived.label_arrays):
+    def forgets_the_twin(tables, recipe, label_arrays=jobs.label_arrays):
         labels = label_arrays(tables, recipe)
         return labels | {"y_J_belief": labels["y_J"]}
 
     patch = ("evidence_rows", keeps_own_actions) if fault == "own_actions" else ("label_arrays", forgets_the_twin)
-    monkeypatch.setattr(derived, *patch)
+    monkeypatch.setattr(jobs, *patch)
     (build / "manifest.json").unlink()
     with pytest.raises(TegvaError, match=f"{fault}: seed 5000"):
         tegva.build(build, workers=1, progress=False)

@@ -4,8 +4,8 @@ import numpy as np
 
 from tegva import vocabulary as v
 from tegva.dataset import schema
-from tegva.dataset.writing.derived import plan_jobs
 from tegva.dataset.writing.index import index_episodes
+from tegva.dataset.writing.jobs import plan_jobs
 from tegva.store.manifest import MANIFEST, PLAN, FileRecord, Manifest, Plan
 from tegva.store.parts import join_tables, select_seeds
 from tegva.store.storage import open_storage

@@ -17,10 +17,10 @@ from tegva import vocabulary as v
 from tegva.dataset.columns import COLUMNS
 from tegva.dataset.evidence import evidence_rows
 from tegva.dataset.fields import ARRAYS
-from tegva.dataset.files import chunks
+from tegva.dataset.files import zarr_chunks
 from tegva.dataset.labels import candidate_arrays, decision_arrays, label_arrays
 from tegva.dataset.split_rule import SPLITS, rows_of_split
-from tegva.dataset.writing import derived
+from tegva.dataset.writing import jobs
 from tegva.recipe import load_recipe
 from tests.dataset.random_tables import derived_files, random_tables, write_build
 
@@ -81,16 +81,16 @@ def test_xarray_names_sources_and_columns(random_build, everything):
 def test_chunks_do_not_depend_on_where_jobs_and_parts_end(tmp_path, monkeypatch):
     recipe = load_recipe("natural", {"episodes": 40, "replicates": 2})
     raw = random_tables(recipe, items=30)
-    monkeypatch.setattr(chunks, "chunk_rows", lambda name, _: 23 if name == "payload_dim" else 7)
+    monkeypatch.setattr(zarr_chunks, "chunk_rows", lambda name, _: 23 if name == "payload_dim" else 7)
     whole = derived_files(raw, recipe, part_size=40)
     for name, small in {"_EVIDENCE_JOB_DECISIONS": 5, "_LABEL_JOB_CHUNKS": 2, "_BLOCK_BYTES": 1}.items():
-        monkeypatch.setattr(derived, name, small)
+        monkeypatch.setattr(jobs, name, small)
     assert derived_files(raw, recipe, part_size=3) == whole
     assert_zarr_holds(write_build(tmp_path, raw, recipe), raw, recipe)
 
 
 def test_tables_give_back_the_raw_rows_bit_for_bit(tmp_path, raw, random_recipe, monkeypatch):
-    monkeypatch.setattr(derived, "_TABLE_JOB_ROWS", 6000)
+    monkeypatch.setattr(jobs, "_TABLE_JOB_ROWS", 6000)
     data = tegva.open(write_build(tmp_path, raw, random_recipe), hidden=True, test_labels=True)
     assert len(list(data.val.record_blocks("episodes"))) > 2
     for name, split in data.items():

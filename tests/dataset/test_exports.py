@@ -20,7 +20,7 @@ from tegva.dataset.split_rule import SPLITS
 from tegva.errors import InputError, TegvaError
 from tegva.recipe import load_recipe
 from tegva.release.exports import npz as npz_format
-from tegva.release.exports.release_tables import release_columns
+from tegva.release.exports.parquet_contents import release_columns
 from tegva.vocabulary import PUBLISHED
 from tests.dataset.random_tables import random_tables, write_build
 

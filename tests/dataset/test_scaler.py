@@ -8,7 +8,7 @@ from tegva import vocabulary as v
 from tegva.dataset import schema
 from tegva.dataset.scaler import Scaler, fit_scaler
 from tegva.dataset.split_rule import split_codes
-from tegva.dataset.writing import derived
+from tegva.dataset.writing import jobs
 from tests.dataset.random_tables import ALERT, derived_files, table
 
 
@@ -61,7 +61,7 @@ def test_apply_scales_clips_and_leaves_the_rest(everything):
 def test_a_build_fits_on_its_first_training_episodes_only(raw, random_recipe, everything, monkeypatch):
     training = raw["episodes"]["seed"][split_codes(raw["episodes"]["seed"]) == 0]
     assert everything.scaler == fit_scaler([raw["items"][np.isin(raw["items"]["seed"], training)]])
-    monkeypatch.setattr(derived, "FITTED_EPISODES", 10)
+    monkeypatch.setattr(jobs, "FITTED_EPISODES", 10)
     root = json.loads(derived_files(raw, random_recipe)["dataset.zarr/zarr.json"])
     first = fit_scaler([raw["items"][np.isin(raw["items"]["seed"], training[:10])]])
     assert Scaler.from_json(root["attributes"]["scaler"]) == first != everything.scaler

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from tegva import vocabulary as v
-from tegva.dataset.layouts import action_features, actions_of, published_vocabulary
+from tegva.dataset.action_features import action_features, actions_of
 from tegva.dataset.split_rule import split_codes, split_of
+from tegva.dataset.stored_vocabulary import published_vocabulary
 from tegva.recipe import load_recipe
 from tegva.vocabulary import PUBLISHED
 

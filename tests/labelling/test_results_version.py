@@ -13,7 +13,7 @@ import tegva
 from tegva import simulation
 from tegva.jit.lanes import WIDTH
 from tegva.recipe import load_recipe, recipe_options
-from tegva.recipe.fields import NUMERICS
+from tegva.recipe.value_types import NUMERICS
 from tegva.store.versions import RESULTS_VERSION
 
 # When a change alters this hash, raise RESULTS_VERSION and add a line. Never edit a line that has been released.

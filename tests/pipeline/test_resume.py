@@ -115,7 +115,7 @@ def test_growth_simulates_only_the_new_episodes(out, quick_build):
 def test_growth_keeps_the_derived_files_that_it_does_not_change(out, tmp_path, monkeypatch):
     for name, value in [("chunks.EVIDENCE_CHUNK_ROWS", 2), ("derived._EVIDENCE_JOB_DECISIONS", 6)]:
         monkeypatch.setattr(f"tegva.dataset.{name}", value)  # many jobs, as in a large build
-    monkeypatch.setattr("tegva.dataset.writing.derived._TABLE_JOB_ROWS", 100)
+    monkeypatch.setattr("tegva.dataset.writing.jobs._TABLE_JOB_ROWS", 100)
     build(out, "stress", overrides=QUICK | {"episodes": 15})
     before = snapshot(out)
     build(out, episodes=20)

@@ -14,8 +14,8 @@ import pytest
 import tegva
 from tegva.errors import InputError
 from tegva.recipe import load_recipe, recipe_options
-from tegva.recipe.fields import FOLLOW_UPS, NUMERICS, WEIGHT_TABLES
-from tegva.recipe.layers import leaves
+from tegva.recipe.merging import leaves
+from tegva.recipe.value_types import FOLLOW_UPS, NUMERICS, WEIGHT_TABLES
 from tegva.vocabulary import DISTURBANCES, MEASUREMENTS
 
 # The ends of the documented ranges, and a few values between. One that a key does not accept is passed over.

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tegva.cli import main
 from tegva.errors import InputError
 from tegva.recipe import changed_settings, differences, load_recipe, parse_overrides, recipe_options, recipe_text
-from tegva.recipe.layers import leaves
+from tegva.recipe.merging import leaves
 from tegva.sweeps.planning import plan_sweep
 from tegva.vocabulary import ATTACK_TOOLS, MEASUREMENTS
 

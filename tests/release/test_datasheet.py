@@ -17,8 +17,8 @@ from tegva.dataset.fields import ARRAYS
 from tegva.errors import InputError
 from tegva.recipe import load_recipe, parse_overrides
 from tegva.release.datasheet import FILES
-from tegva.release.datasheet.facts import rebuild_command
 from tegva.release.datasheet.rendering import escaped
+from tegva.release.datasheet.variables import rebuild_command
 from tests.dataset.random_tables import random_tables, write_build
 from tests.release.test_publishing import CREDITED
 

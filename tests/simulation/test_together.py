@@ -7,7 +7,7 @@ import pytest
 
 from tegva import Simulation
 from tegva.dataset.fields import SLOTS
-from tegva.dataset.layouts import ACTION_TARGET, KIND_OF_SOURCE
+from tegva.dataset.lookups import ACTION_TARGET, KIND_OF_SOURCE
 from tegva.labelling.branching import Brancher
 from tegva.recipe import load_recipe
 from tegva.simulation import together

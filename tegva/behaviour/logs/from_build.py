@@ -8,7 +8,7 @@ import numpy as np
 from tegva import vocabulary as v
 from tegva.behaviour.logs.action_tree import OTHER, ActionTree, Path
 from tegva.behaviour.logs.log import Loaded, Log
-from tegva.dataset.layouts import ACTION_TOOL
+from tegva.dataset.lookups import ACTION_TOOL
 from tegva.dataset.reading.reader import Dataset
 from tegva.dataset.split_rule import split_codes
 from tegva.store.parts import Tables

@@ -8,7 +8,7 @@ from tegva import vocabulary as v
 from tegva.benchmark.features.items import Items
 from tegva.benchmark.features.matrix import Block
 from tegva.benchmark.features.paper_summary import TARGET_LINK
-from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
+from tegva.dataset.lookups import ACTION_TARGET, ACTION_TOOL
 from tegva.vocabulary import Kind, Status, Tool
 from tegva.vocabulary.layouts import block
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tegva.dataset.layouts import KIND_OF_SOURCE
+from tegva.dataset.lookups import KIND_OF_SOURCE
 
 
 class Items(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from tegva import vocabulary as v
 from tegva.benchmark.features.items import Items
 from tegva.benchmark.features.matrix import Block, Features, as_compiled
-from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL, KIND_OF_SOURCE
+from tegva.dataset.lookups import ACTION_TARGET, ACTION_TOOL, KIND_OF_SOURCE
 from tegva.dataset.scaler import Scaler
 from tegva.errors import InputError
 from tegva.jit import Record, compiled, entry_point

@@ -17,7 +17,7 @@ from tegva.benchmark.growing import fit_forest
 from tegva.benchmark.rules.base import NO_EPISODES, FittedRule
 from tegva.benchmark.rules.forest import Forest
 from tegva.benchmark.sample import Sample
-from tegva.dataset.layouts import ACTION_FAMILY
+from tegva.dataset.lookups import ACTION_FAMILY
 from tegva.vocabulary import ATTACK_TOOLS, PUBLISHED, Family
 
 

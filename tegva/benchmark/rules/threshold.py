@@ -20,7 +20,7 @@ from tegva.benchmark.features.paper_summary import (
 )
 from tegva.benchmark.rules.base import NO_EPISODES, FittedRule, Playbook
 from tegva.benchmark.sample import Sample
-from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
+from tegva.dataset.lookups import ACTION_TARGET, ACTION_TOOL
 from tegva.dataset.menus import Menus
 from tegva.vocabulary import GROUPS, LINKS, WAIT, Status, Tool
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tegva.dataset.fields import ARRAYS
-from tegva.dataset.files.chunks import chunk_file, encode_chunk
+from tegva.dataset.files.zarr_chunks import chunk_file, encode_chunk
 from tegva.dataset.labels import Arrays
 from tegva.dataset.split_rule import SPLITS
 

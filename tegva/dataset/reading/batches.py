@@ -8,8 +8,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS
-from tegva.dataset.files.chunks import EVIDENCE_CHUNK_ROWS
 from tegva.dataset.files.spans import offsets
+from tegva.dataset.files.zarr_chunks import EVIDENCE_CHUNK_ROWS
 from tegva.dataset.labels import Arrays
 from tegva.errors import InputError
 

@@ -10,7 +10,7 @@ from tegva import vocabulary as v
 from tegva.dataset.evidence import one_hot_values
 from tegva.dataset.fields import ARRAYS
 from tegva.dataset.labels import Arrays
-from tegva.dataset.reading.display import decision_tables
+from tegva.dataset.reading.notebook_tables import decision_tables
 from tegva.dataset.schema import is_valid
 
 

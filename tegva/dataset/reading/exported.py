@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from tegva.dataset.action_features import actions_of
 from tegva.dataset.fields import ARRAYS, array_shape
-from tegva.dataset.layouts import TENSOR_FORMAT, actions_of
 from tegva.dataset.reading.sources import Source
 from tegva.dataset.split_rule import SPLITS
+from tegva.dataset.stored_vocabulary import TENSOR_FORMAT
 from tegva.errors import InputError
 from tegva.store.storage import LocalStorage, Storage
 from tegva.vocabulary import PUBLISHED

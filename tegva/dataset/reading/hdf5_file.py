@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tegva.dataset.fields import EVIDENCE_ARRAYS
-from tegva.dataset.files.chunks import EVIDENCE_CHUNK_ROWS
+from tegva.dataset.files.zarr_chunks import EVIDENCE_CHUNK_ROWS
 from tegva.dataset.labels import Arrays
 from tegva.dataset.reading.exported import ExportedSource
 from tegva.store.storage import Storage

@@ -11,7 +11,7 @@ from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS, SLOTS
 from tegva.dataset.files import arrow
 from tegva.dataset.labels import Arrays, decision_arrays
 from tegva.dataset.reading.exported import PARQUET_META, ExportedSource, read_json
-from tegva.dataset.reading.rows import members
+from tegva.dataset.reading.row_indices import members
 from tegva.dataset.reading.sources import TableSource
 from tegva.errors import InputError
 from tegva.recipe.loading import load_as_before

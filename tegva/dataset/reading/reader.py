@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tegva.dataset.reading.decision import Decision
-from tegva.dataset.reading.display import sizes_table
 from tegva.dataset.reading.exported import HDF5_FILE, META, PARQUET_META, holds_file
 from tegva.dataset.reading.hdf5_file import Hdf5Source
+from tegva.dataset.reading.notebook_tables import sizes_table
 from tegva.dataset.reading.npz_folder import PublishedSource
 from tegva.dataset.reading.sources import BuildSource, RelabelledSource, Source
 from tegva.dataset.reading.split import Access, Split

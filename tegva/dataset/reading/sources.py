@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tegva.dataset.action_features import action_features
 from tegva.dataset.columns import STORED_NAMES
 from tegva.dataset.evidence import identifier
 from tegva.dataset.fields import ARRAYS
-from tegva.dataset.files import chunks
+from tegva.dataset.files import zarr_chunks
 from tegva.dataset.labels import (
     LABEL_TABLES,
     Arrays,
@@ -23,11 +24,10 @@ from tegva.dataset.labels import (
     shortened,
     with_attack_share,
 )
-from tegva.dataset.layouts import action_features
 from tegva.dataset.scaler import FITTED_EPISODES, Scaler, fit_scaler
 from tegva.dataset.schema import table_dtypes
 from tegva.dataset.split_rule import take_rows
-from tegva.dataset.writing.derived import table_prefix
+from tegva.dataset.writing.jobs import table_prefix
 from tegva.errors import InputError
 from tegva.recipe import Recipe, load_recipe, recipe_options
 from tegva.store.manifest import Manifest
@@ -118,7 +118,7 @@ class TableSource(Source):
 
     def record_blocks(self, split: str, names: Sequence[str]) -> Iterator[Tables]:
         """Raw tables with the dtypes of `schema`, in blocks of whole episodes."""
-        from tegva.dataset.files.tables import coded_table
+        from tegva.dataset.files.parquet_tables import coded_table
 
         dtypes = table_dtypes(self.built_recipe.checkpoints, len(self.vocabulary.actions))
         columns = {name: [STORED_NAMES.get(field, field) for field in dtypes[name].names or ()] for name in names}
@@ -137,7 +137,7 @@ class BuildSource(TableSource):
 
     def __init__(self, storage: Storage, manifest: Manifest) -> None:
         self.storage, self.manifest = storage, manifest
-        root = json.loads(manifest.read_file(storage, chunks.ROOT_METADATA))
+        root = json.loads(manifest.read_file(storage, zarr_chunks.ROOT_METADATA))
         self.attributes, self._nodes = root["attributes"], root["consolidated_metadata"]["metadata"]
         self.vocabulary = self.stored_vocabulary()
         self.recipe = self.built_recipe = load_recipe(manifest.plan.recipe)
@@ -147,11 +147,11 @@ class BuildSource(TableSource):
         return {**self.__dict__, "_latest": {}}
 
     def read(self, split: str, name: str, rows: range) -> np.ndarray:
-        shape = self._nodes[chunks.array_path(split, name)]["chunk_grid"]["configuration"]["chunk_shape"]
+        shape = self._nodes[zarr_chunks.array_path(split, name)]["chunk_grid"]["configuration"]["chunk_shape"]
         starts = range(rows.start - rows.start % shape[0], rows.stop, shape[0]) if rows else range(0)
 
         def piece(start: int) -> np.ndarray:
-            chunk = self._chunk(chunks.chunk_file(split, name, start // shape[0]), name, shape)
+            chunk = self._chunk(zarr_chunks.chunk_file(split, name, start // shape[0]), name, shape)
             return chunk[max(rows.start - start, 0) : rows.stop - start]
 
         if len(starts) == 1:
@@ -164,7 +164,7 @@ class BuildSource(TableSource):
     def _chunk(self, file: str, name: str, shape: list[int]) -> np.ndarray:
         latest = self._latest.get(name)
         if latest is None or latest[0] != file:
-            chunk = chunks.decode_chunk(name, self.manifest.read_file(self.storage, file), shape)
+            chunk = zarr_chunks.decode_chunk(name, self.manifest.read_file(self.storage, file), shape)
             latest = self._latest[name] = (file, chunk)
         return latest[1]
 
@@ -196,7 +196,7 @@ class BuildSource(TableSource):
         return sorted(name.removeprefix(prefix) for name in self.manifest.files if name.startswith(prefix))
 
     def _parquet(self, split: str, name: str, block: str, columns: Sequence[str]) -> pa.Table:
-        from tegva.dataset.files.tables import from_parquet
+        from tegva.dataset.files.parquet_tables import from_parquet
 
         return from_parquet(self.manifest.read_file(self.storage, table_prefix(name, split) + block), columns)
 
@@ -243,7 +243,7 @@ class RelabelledSource(BuildSource):
             yield tables
 
     def table_blocks(self, split: str, name: str, columns: Sequence[str]) -> Iterator[pa.Table]:
-        from tegva.dataset.files.tables import from_parquet, readable_table, to_parquet
+        from tegva.dataset.files.parquet_tables import from_parquet, readable_table, to_parquet
 
         if name not in self._CHANGED_TABLES:
             yield from super().table_blocks(split, name, columns)

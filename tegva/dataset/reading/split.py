@@ -15,15 +15,15 @@ from numpy.lib.recfunctions import repack_fields
 from tegva.dataset.columns import COLUMNS, STORED_NAMES, TABLE_ROLES, columns_of
 from tegva.dataset.evidence import EMPTY_SLOT, VALIDITY_ARRAYS
 from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS, SLOTS, Role
-from tegva.dataset.files.chunks import EVIDENCE_CHUNK_ROWS
 from tegva.dataset.files.spans import offsets
+from tegva.dataset.files.zarr_chunks import EVIDENCE_CHUNK_ROWS
 from tegva.dataset.labels import Arrays, total_weights
 from tegva.dataset.reading.batches import Batches
 from tegva.dataset.reading.decision import Decision, describe
-from tegva.dataset.reading.display import sizes_table
-from tegva.dataset.reading.rows import RowIndex, members, row_numbers, runs_of
+from tegva.dataset.reading.evidence_text import account
+from tegva.dataset.reading.notebook_tables import sizes_table
+from tegva.dataset.reading.row_indices import RowIndex, members, row_numbers, runs_of
 from tegva.dataset.reading.sources import Source
-from tegva.dataset.reading.text import account
 from tegva.dataset.scaler import Scaler
 from tegva.dataset.schema import SAMPLED_WORLD, covers_of, is_valid
 from tegva.dataset.split_rule import take_rows

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tegva import vocabulary as v
-from tegva.dataset.layouts import ACTION_TARGET, KIND_OF_SOURCE
+from tegva.dataset.lookups import ACTION_TARGET, KIND_OF_SOURCE
 from tegva.pipeline.checks.evidence import known_at
 from tegva.pipeline.checks.findings import Findings, at_decision
 from tegva.recipe import Recipe

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tegva import vocabulary as v
-from tegva.dataset.layouts import KIND_OF_SOURCE
+from tegva.dataset.lookups import KIND_OF_SOURCE
 from tegva.dataset.schema import is_valid
 from tegva.pipeline.checks.findings import Failure, Findings, at_decision
 from tegva.store.parts import Tables

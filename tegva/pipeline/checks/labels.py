@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tegva import vocabulary as v
-from tegva.dataset.layouts import DISTURBS, action_features
+from tegva.dataset.action_features import action_features
+from tegva.dataset.lookups import DISTURBS
 from tegva.dataset.schema import SAMPLED_WORLD, covers_of, likelihood_terms
 from tegva.pipeline.checks.evidence import Arrays
 from tegva.pipeline.checks.findings import Failure, Findings, at_decision, at_row, differs

@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 
 from tegva.dataset.fields import ARRAYS
-from tegva.dataset.files.chunks import COORDINATES, ROOT_METADATA, STORE
+from tegva.dataset.files.zarr_chunks import COORDINATES, ROOT_METADATA, STORE
 from tegva.dataset.reading.reader import open_dataset
 from tegva.pipeline.checks.findings import Failure, Findings
 from tegva.pipeline.checks.stored import SPLITS, Stored, split_by_hash

@@ -7,7 +7,7 @@ import numpy as np
 
 from tegva import simulation
 from tegva.dataset.fields import EVIDENCE_ARRAYS
-from tegva.dataset.layouts import KIND_OF_SOURCE
+from tegva.dataset.lookups import KIND_OF_SOURCE
 from tegva.dataset.schema import is_valid
 from tegva.kernel import Kernel
 from tegva.pipeline.checks.evidence import COPIED, Arrays, check_evidence, known_at

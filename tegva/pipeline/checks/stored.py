@@ -78,7 +78,7 @@ class Stored:
         import pyarrow as pa
         import pyarrow.parquet as pq
 
-        from tegva.dataset.files.tables import coded_table
+        from tegva.dataset.files.parquet_tables import coded_table
 
         dtypes = table_dtypes(self.recipe.checkpoints, len(self.vocabulary.actions))
         rows, added = {}, {}

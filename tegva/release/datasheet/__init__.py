@@ -10,7 +10,7 @@ from tegva.dataset.reading.reader import Dataset, Location
 from tegva.pipeline.checks.findings import CheckReport
 from tegva.pipeline.checks.running import check
 from tegva.release.about import About
-from tegva.release.datasheet import facts, plots, rendering
+from tegva.release.datasheet import plots, rendering, variables
 from tegva.release.exports.destination import staged
 from tegva.statistics.pool import build_of, development_pool, open_for_statistics
 
@@ -55,7 +55,7 @@ def datasheet(
     with staged(dest, "datasheet", FILES, overwrite) as folder:
         checks = check(build.storage.location, kernel=kernel, follow_up=follow_up, sample=sample, progress=progress)
         pool = development_pool(data)
-        markdown = rendering.markdown(about=about, checks=checks, **facts.measured(data, build, pool))
+        markdown = rendering.markdown(about=about, checks=checks, **variables.measured(data, build, pool))
         pictures = plots.draw_all(pool)
         for name, text in {**pictures, MARKDOWN: markdown, PAGE: rendering.page(markdown, pictures)}.items():
             (folder / name).write_text(text, encoding="utf-8", errors="replace", newline="\n")

@@ -12,8 +12,8 @@ from tegva.dataset.reading.reader import Dataset, Location, open_dataset
 from tegva.errors import InputError
 from tegva.release.about import About
 from tegva.release.exports import citation
+from tegva.release.exports.contents import Release
 from tegva.release.exports.destination import staged
-from tegva.release.exports.release import Release
 
 Format = Literal["npz", "parquet", "hdf5", "splits", "minari"]
 WRITERS = {"npz": "npz", "parquet": "parquet", "hdf5": "hdf5", "splits": "split_lists", "minari": "minari"}

@@ -9,8 +9,8 @@ from typing import Any
 import yaml
 
 from tegva.release.credit import AUTHOR, CREDIT, DATASET_DOI, PAPER, PAPER_ID, SUMMARY
+from tegva.release.exports.contents import Release
 from tegva.release.exports.licences import is_link, spdx_licence
-from tegva.release.exports.release import Release
 
 FILES = CITATION, ZENODO = "CITATION.cff", ".zenodo.json"
 _PAPER_PAGE = f"https://arxiv.org/abs/{PAPER_ID}"

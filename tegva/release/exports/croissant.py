@@ -10,8 +10,8 @@ from tegva.dataset.columns import Column
 from tegva.dataset.reading.parquet_folder import table_file
 from tegva.dataset.split_rule import RULE, SPLITS
 from tegva.release.credit import CREDIT, SUMMARY
-from tegva.release.exports.release import Release, file_checksum
-from tegva.release.exports.release_tables import DESCRIPTIONS, release_columns
+from tegva.release.exports.contents import Release, file_checksum
+from tegva.release.exports.parquet_contents import DESCRIPTIONS, release_columns
 
 _PARQUET = "application/x-parquet"
 _TERMS = (

@@ -11,7 +11,7 @@ import numpy as np
 
 from tegva.dataset.fields import ARRAYS, SLOTS
 from tegva.dataset.reading.split import Split
-from tegva.release.exports.release import Release, array_blocks, numbered_items, published_arrays
+from tegva.release.exports.contents import Release, array_blocks, numbered_items, published_arrays
 
 FILES = ("dataset.h5",)
 _CHUNK_BYTES = 1 << 19  # within a reader's default cache

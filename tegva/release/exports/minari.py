@@ -14,7 +14,7 @@ from tegva.dataset.schema import COST_QUANTITIES, rollout_dtype
 from tegva.dataset.split_rule import SPLITS
 from tegva.errors import InputError, TegvaError
 from tegva.recipe import Recipe, load_recipe
-from tegva.release.exports.release import Release
+from tegva.release.exports.contents import Release
 from tegva.simulation.settings import Settings, without_own_follow_up
 from tegva.simulation.transitions import transitions
 from tegva.simulation.view import LARGEST, observation_names

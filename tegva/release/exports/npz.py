@@ -14,7 +14,7 @@ from tegva.dataset.reading.npz_folder import ids_file
 from tegva.dataset.reading.split import Split
 from tegva.dataset.split_rule import SPLITS
 from tegva.errors import InputError
-from tegva.release.exports.release import Release, array_blocks, numbered_items, published_arrays
+from tegva.release.exports.contents import Release, array_blocks, numbered_items, published_arrays
 
 FILES = (*(name for split in SPLITS for name in (f"{split}.npz", ids_file(split))), META)
 

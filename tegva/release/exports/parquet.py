@@ -6,14 +6,14 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from tegva.dataset.files.tables import parquet_writer
+from tegva.dataset.files.parquet_tables import parquet_writer
 from tegva.dataset.reading.parquet_folder import table_file
 from tegva.dataset.reading.split import Split
 from tegva.dataset.split_rule import SPLITS
-from tegva.release.exports.card import dataset_card
+from tegva.release.exports.contents import Release
 from tegva.release.exports.croissant import croissant
-from tegva.release.exports.release import Release
-from tegva.release.exports.release_tables import DESCRIPTIONS, release_blocks
+from tegva.release.exports.dataset_card import dataset_card
+from tegva.release.exports.parquet_contents import DESCRIPTIONS, release_blocks
 
 FILES = (
     *(table_file(table, split) for table in DESCRIPTIONS for split in SPLITS),

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tegva.dataset.reading.split import Split
 from tegva.dataset.split_rule import FRACTIONS, RULE, SPLITS
-from tegva.release.exports.release import Release, file_checksum
+from tegva.release.exports.contents import Release, file_checksum
 
 _LISTS = tuple(f"{split}_{kind}.csv" for split in SPLITS for kind in ("seeds", "decisions"))
 FILES = (*_LISTS, "splits.json")

@@ -11,7 +11,7 @@ from tegva.dataset.reading.decision import Decision
 from tegva.dataset.reading.reader import Dataset
 from tegva.dataset.split_rule import split_of
 from tegva.recipe import Recipe
-from tegva.report.explain.findings import finding_words, move_words, name_of, telling_items
+from tegva.report.explain.wording import finding_words, move_words, name_of, telling_items
 from tegva.simulation import Simulation
 from tegva.statistics.choices import TOLERANCE
 from tegva.statistics.pool import build_of

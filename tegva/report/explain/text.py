@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from tegva.report.explain.findings import world_words
 from tegva.report.explain.story import Story, best_of
+from tegva.report.explain.wording import world_words
 from tegva.statistics.choices import TOLERANCE
 from tegva.statistics.formatting import aligned
 from tegva.work.progress import counted

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tegva.dataset.layouts import KIND_OF_SOURCE
+from tegva.dataset.lookups import KIND_OF_SOURCE
 from tegva.jit import Record, entry_point, inlined
 from tegva.vocabulary import KINDS, RELEVANT_KINDS, Kind
 from tegva.world.defender.memory import alert_part, item_key

@@ -1,6 +1,6 @@
 """What the defender knows: its memory of the evidence, and the state of its own actions. Nothing here is hidden."""
 
-from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
+from tegva.dataset.lookups import ACTION_TARGET, ACTION_TOOL
 from tegva.jit import Record, compiled, inlined
 from tegva.jit.bits import has, lowest, without_lowest
 from tegva.jit.blocks import record

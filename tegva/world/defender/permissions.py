@@ -1,6 +1,6 @@
 """The policy layer and the tools' preconditions: what the defender may do now."""
 
-from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
+from tegva.dataset.lookups import ACTION_TARGET, ACTION_TOOL
 from tegva.jit import Record, inlined
 from tegva.jit.bits import has
 from tegva.vocabulary import FIRST_ACTUATOR_LINK, PRODUCTION_FRACTIONS, Effect, Needs

@@ -6,7 +6,7 @@ the feeds' actuator link.
 
 import numpy as np
 
-from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
+from tegva.dataset.lookups import ACTION_TARGET, ACTION_TOOL
 from tegva.jit import Record, compiled, inlined
 from tegva.jit.records import overwrite
 from tegva.vocabulary import LINKS, TARGET_GROUP, Alert, Tool

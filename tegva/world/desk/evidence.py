@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
+from tegva.dataset.lookups import ACTION_TARGET, ACTION_TOOL
 from tegva.jit import Record, compiled, inlined
 from tegva.jit.bits import has, lowest, without_lowest
 from tegva.jit.blocks import one_lane, record

@@ -1,6 +1,6 @@
 """An action's life: accepted or rejected, started or rejected, completed."""
 
-from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
+from tegva.dataset.lookups import ACTION_TARGET, ACTION_TOOL
 from tegva.jit import Record, compiled, inlined
 from tegva.jit.bits import lowest, without_lowest
 from tegva.jit.records import overwrite

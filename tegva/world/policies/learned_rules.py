@@ -5,7 +5,7 @@ It is compiled so that rollouts can follow it, and reads only the defender's rec
 
 import numpy as np
 
-from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
+from tegva.dataset.lookups import ACTION_TARGET, ACTION_TOOL
 from tegva.jit import Record, compiled, entry_point, inlined
 from tegva.jit.bits import has, lowest, without_lowest
 from tegva.jit.blocks import record

@@ -1,6 +1,6 @@
 """What the `vigilant` playbook adds to `informed`: it inspects, secures, and repairs again."""
 
-from tegva.dataset.layouts import ACTION_TARGET, ACTION_TOOL
+from tegva.dataset.lookups import ACTION_TARGET, ACTION_TOOL
 from tegva.jit import Record, compiled, inlined
 from tegva.vocabulary import ACTIONS, FIRST_ACTUATOR_LINK, LINKS, Tool
 from tegva.world.defender.memory import is_valid

@@ -11,7 +11,7 @@ from tegva import vocabulary as v
 from tegva.dataset.columns import COLUMNS, STORED_NAMES, columns_of
 from tegva.dataset.files import arrow
 from tegva.dataset.labels import Arrays, label_arrays, rollout_cost
-from tegva.dataset.layouts import ACTION_FAMILY, ACTION_TARGET, ACTION_TOOL
+from tegva.dataset.lookups import ACTION_FAMILY, ACTION_TARGET, ACTION_TOOL
 from tegva.dataset.schema import SAMPLED_WORLD
 from tegva.dataset.split_rule import SPLITS, split_codes
 from tegva.recipe import Recipe

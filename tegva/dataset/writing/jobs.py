@@ -14,12 +14,12 @@ import numpy as np
 from tegva.dataset.columns import COLUMNS
 from tegva.dataset.evidence import evidence_rows
 from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS
-from tegva.dataset.files import chunks
+from tegva.dataset.files import zarr_chunks
 from tegva.dataset.files.spans import Span, SpanWriter, SplitRows
 from tegva.dataset.labels import LABEL_TABLES, Arrays, candidate_arrays, decision_arrays, label_arrays
-from tegva.dataset.layouts import published_vocabulary
 from tegva.dataset.scaler import FITTED_EPISODES, fit_scaler
 from tegva.dataset.split_rule import RULE, SPLITS, rows_of_split, split_codes, take_rows
+from tegva.dataset.stored_vocabulary import published_vocabulary
 from tegva.dataset.writing.index import split_counts
 from tegva.recipe import Recipe
 from tegva.store.parts import Tables, join_tables
@@ -55,7 +55,7 @@ def plan_jobs(index: np.ndarray, recipe: Recipe) -> list[Job]:
     """All the jobs of a build, the longest first. `index` joins the `index_episodes` of every part."""
     fitted = index["seed"][index["split"] == SPLITS.index("train")][:FITTED_EPISODES]
     rows = [SplitRows(index, split) for split in SPLITS]
-    label_rows = _LABEL_JOB_CHUNKS * chunks.chunk_rows("decision_time", recipe.replicates)
+    label_rows = _LABEL_JOB_CHUNKS * zarr_chunks.chunk_rows("decision_time", recipe.replicates)
     table_rows = index["wakeups"] + index["rollouts"].astype(np.int64) * (recipe.checkpoints + 2) // 8
     return [
         MetadataJob(range(int(fitted[0]), int(fitted[-1]) + 1) if len(fitted) else range(0), split_counts(index)),
@@ -94,18 +94,18 @@ class MetadataJob(Job):
 
     @property
     def files(self) -> tuple[str, ...]:
-        widths = (chunks.chunk_file(split, "payload_dim", 0) for split in SPLITS)
-        return (*widths, *chunks.metadata_files(), *chunks.coordinate_files())
+        widths = (zarr_chunks.chunk_file(split, "payload_dim", 0) for split in SPLITS)
+        return (*widths, *zarr_chunks.metadata_files(), *zarr_chunks.coordinate_files())
 
     def render(self, parts: Iterable[Tables], recipe: Recipe, inspect: Inspect | None = None) -> Files:
         pools = (part["items"] for part in parts)
         training = (take_rows(items, split_codes(items["seed"]) == SPLITS.index("train")) for items in pools)
         vocabulary = recipe.vocabulary
         scaler = fit_scaler(training, vocabulary)
-        widths = chunks.encode_chunk(
+        widths = zarr_chunks.encode_chunk(
             "payload_dim", [np.array(vocabulary.payload_dim, np.int64)], len(vocabulary.sources)
         )
-        yield from ((chunks.chunk_file(split, "payload_dim", 0), widths) for split in SPLITS)
+        yield from ((zarr_chunks.chunk_file(split, "payload_dim", 0), widths) for split in SPLITS)
         attributes = {
             "vocab": published_vocabulary(recipe),
             "actions": vocabulary.actions,
@@ -113,7 +113,7 @@ class MetadataJob(Job):
             "split_rule": RULE,
             "splits": self.counts,
         }
-        yield from chunks.metadata(attributes, recipe.replicates)
+        yield from zarr_chunks.metadata(attributes, recipe.replicates)
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ class _ArrayJob(Job):
     def covering(cls, blocks: list[range], splits: list[SplitRows], recipe: Recipe) -> Iterator[Job]:
         for block in blocks:
             found = (
-                rows.span(block, names, chunks.chunk_rows(names[0], recipe.replicates))
+                rows.span(block, names, zarr_chunks.chunk_rows(names[0], recipe.replicates))
                 for rows in splits
                 for names in cls.groups
             )
@@ -198,7 +198,7 @@ class TableJob(Job):
         return f"{table_prefix(table, split)}{self.seeds.start:013d}.parquet"  # names sort as their seeds do
 
     def render(self, parts: Iterable[Tables], recipe: Recipe, inspect: Inspect | None = None) -> Files:
-        from tegva.dataset.files.tables import readable_table, to_parquet
+        from tegva.dataset.files.parquet_tables import readable_table, to_parquet
 
         block = join_tables(list(parts))
         for split in SPLITS:

@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Any, TypeAlias
 
 from tegva.recipe import names
-from tegva.recipe.fields import WEIGHT_TABLES, tool_keys
+from tegva.recipe.value_types import WEIGHT_TABLES, tool_keys
 from tegva.vocabulary import PLAYBOOKS, TOOLS
 
 Table: TypeAlias = dict[str, Any]

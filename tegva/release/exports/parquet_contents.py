@@ -12,7 +12,7 @@ from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS
 from tegva.dataset.files import arrow
 from tegva.dataset.reading.parquet_folder import EVIDENCE_TABLES
 from tegva.dataset.reading.split import Split
-from tegva.release.exports.release import NumberedItems, numbered_items
+from tegva.release.exports.contents import NumberedItems, numbered_items
 
 _TIMES = ("event_start", "event_time", "arrival_time", "valid_until", "retracted_at")
 _ADDED_ARRAYS = {

@@ -11,9 +11,9 @@ from tegva.dataset.columns import Column
 from tegva.dataset.reading.parquet_folder import table_file
 from tegva.dataset.split_rule import RULE, SPLITS
 from tegva.release.credit import CREDIT, SUMMARY
+from tegva.release.exports.contents import Release
 from tegva.release.exports.licences import hub_licence
-from tegva.release.exports.release import Release
-from tegva.release.exports.release_tables import DESCRIPTIONS, release_columns
+from tegva.release.exports.parquet_contents import DESCRIPTIONS, release_columns
 from tegva.store.result_tables import markdown_text
 
 _USE = """\
