@@ -8,7 +8,7 @@ import zipfile
 from pathlib import Path
 
 import tegva
-from tegva.store.manifest import FORMAT
+from tegva.store.sealed import FORMAT
 
 FIXTURE = Path(__file__).parents[2] / "tests" / "fixtures" / f"format-{FORMAT}.zip"
 SMALL = {"episodes": 3, "replicates": 2, "horizon": 3600, "decisions.per_episode": 2}

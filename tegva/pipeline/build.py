@@ -21,10 +21,7 @@ from tegva.store.manifest import Plan
 from tegva.store.storage import Storage, open_storage
 from tegva.store.versions import notices_for
 from tegva.work.progress import Progress
-from tegva.work.runners import Runner, open_runner
-
-MAX_WORKERS = 10_000
-MAX_POOL_WORKERS = 1024
+from tegva.work.runners import Runner, check_workers, open_runner
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,9 +116,3 @@ def parse_shard(shard: str | tuple[int, int] | None) -> slice | None:
     if match is None or int(match[1]) >= int(match[2]):
         raise InputError(f"--shard takes I/N with I from 0 to N - 1, such as 0/4 to 3/4, not {text!r}.")
     return slice(int(match[1]), None, int(match[2]))
-
-
-def check_workers(workers: int | None, ray: str | None) -> None:
-    most = MAX_POOL_WORKERS if ray is None or ray.lower() == "local" else MAX_WORKERS
-    if workers is not None and not (isinstance(workers, int) and 1 <= workers <= most):
-        raise InputError(f"--workers takes a whole number from 1 to {most:,}, not {workers}. Omit it to use all cores.")

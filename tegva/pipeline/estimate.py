@@ -11,7 +11,7 @@ from tegva import simulation
 from tegva.dataset.writing.index import index_episodes
 from tegva.dataset.writing.jobs import plan_jobs
 from tegva.pipeline import planning
-from tegva.pipeline.build import check_workers, parse_shard, with_flags
+from tegva.pipeline.build import parse_shard, with_flags
 from tegva.pipeline.canary import identify
 from tegva.pipeline.status import stored_lengths
 from tegva.recipe import load_recipe
@@ -20,7 +20,7 @@ from tegva.simulation.settings import Settings
 from tegva.store import parts
 from tegva.store.storage import Storage, open_storage
 from tegva.store.versions import notices_for
-from tegva.work.runners import open_runner, usable_cores
+from tegva.work.runners import check_workers, open_runner, usable_cores
 
 SAMPLE_PARTS = 3
 

@@ -5,7 +5,8 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Self, TypeAlias
 
-from tegva.store.manifest import FileRecord, Manifest, seal, unseal
+from tegva.store.manifest import FileRecord, Manifest
+from tegva.store.sealed import seal, unseal
 from tegva.store.storage import Storage
 
 Records: TypeAlias = dict[str, FileRecord]

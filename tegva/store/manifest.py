@@ -2,17 +2,15 @@
 
 import dataclasses
 import hashlib
-import io
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from tegva.errors import InputError, TegvaError
 from tegva.recipe.loading import BEFORE_THEIR_KEYS
+from tegva.store.sealed import seal, unseal
 from tegva.store.storage import Storage, checksum
 
-FORMAT = 1
 PLAN = "plan.json"
 MANIFEST = "manifest.json"
 FOLDERS = ("episodes", "dataset.zarr", "tables", "progress")  # all the rest of a build is in these
@@ -134,31 +132,6 @@ def content_hash(episode_digests: Iterable[bytes], cost_weights: dict[str, float
     for episode in episode_digests:
         digest.update(episode)
     return digest.hexdigest()
-
-
-def seal(fields: dict[str, Any]) -> bytes:
-    """JSON that carries its own checksum, since no other file vouches for it."""
-    record = {"format": FORMAT, **fields}
-    text = io.StringIO()  # with an indent, `dumps` would hold every token of a large manifest at once
-    json.dump({**record, "sha256": _fields_checksum(record)}, text, indent=1)
-    return text.getvalue().encode() + b"\n"
-
-
-def unseal(data: bytes | None) -> dict[str, Any] | None:
-    """None unless the record is as `seal` left it. Changed white space or line ends do not matter."""
-    try:
-        record = json.loads(data or b"")
-    except ValueError:
-        return None
-    if not isinstance(record, dict) or record.pop("sha256", None) != _fields_checksum(record):
-        return None
-    if record["format"] > FORMAT:
-        raise InputError(f"This build has format {record['format']}, and this tegva reads {FORMAT}. Upgrade tegva.")
-    return record
-
-
-def _fields_checksum(record: dict[str, Any]) -> str:
-    return checksum(json.dumps(record).encode())
 
 
 def read_plan(storage: Storage) -> Plan | None:

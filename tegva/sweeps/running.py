@@ -14,7 +14,7 @@ from tegva.dataset.reading.subsets import Where, conditions
 from tegva.dataset.relabelling import relabelled_values
 from tegva.dataset.scaler import Scaler
 from tegva.errors import InputError
-from tegva.pipeline.build import check_workers, run_build, with_flags
+from tegva.pipeline.build import run_build, with_flags
 from tegva.pipeline.estimate import SAMPLE_PARTS, estimate_request
 from tegva.recipe import names
 from tegva.recipe.loading import RecipeSource
@@ -26,7 +26,7 @@ from tegva.sweeps.grid import MAX_CELLS
 from tegva.sweeps.planning import CELLS, DIFFERENCES, FIGURES, PLAN, PLOT, RESULTS, SweepPlan, plan_sweep
 from tegva.sweeps.results import Sweep, SweepCell
 from tegva.work.progress import Progress
-from tegva.work.runners import open_runner, usable_cores
+from tegva.work.runners import check_workers, open_runner, usable_cores
 
 USUAL_FIGURES = (
     "dev.amb.belief.value_of_gathering",

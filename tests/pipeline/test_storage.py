@@ -10,7 +10,8 @@ import pytest
 from tegva.errors import InputError
 from tegva.recipe import load_recipe
 from tegva.store import parts
-from tegva.store.manifest import Plan, seal, unseal
+from tegva.store.manifest import Plan
+from tegva.store.sealed import seal, unseal
 from tegva.store.storage import open_storage
 from tests.dataset.random_tables import random_tables
 

@@ -1,7 +1,7 @@
-"""A pool of worker processes, each behind its own pipe and served by its own thread.
+"""A pool of worker processes, each with its own pipe and served by its own thread of the driver.
 
-The pools of the standard library and of joblib share one queue among their workers. One that is killed takes the
-others' tasks with it, or in mid-reply hangs the pool for ever; and all of them outlive a killed driver.
+The pools of the standard library and of joblib share one queue among their workers. There, a killed worker takes the
+other workers' tasks with it, or hangs the pool if it dies in mid-reply; and the workers outlive a killed driver.
 """
 
 import os
@@ -9,7 +9,6 @@ import pickle
 import subprocess
 import sys
 import threading
-import traceback
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -18,7 +17,8 @@ from typing import Any, Self
 
 from tegva.errors import TegvaError
 from tegva.work.runners import ATTEMPTS, QUIET_WORKER, Item, Result, Runner, WorkerLostError
-from tegva.work.runners.undertaker import Undertaker
+from tegva.work.runners.messages import pack, run_packed, unpack_reply
+from tegva.work.runners.process_guard import ProcessGuard
 
 # Ctrl-C reaches the whole process group; only the driver should answer it.
 _WORKER_PROGRAM = (
@@ -29,13 +29,13 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 
 
 class Pool(Runner):
-    """Workers start when first needed, and one that dies is replaced."""
+    """Runs tasks in other processes of this machine. A worker starts when first needed, and is replaced if it dies."""
 
     def __init__(self, workers: int) -> None:
         self.workers = workers
         self._threads = ThreadPoolExecutor(workers)
-        self._processes: dict[int, subprocess.Popen[bytes]] = {}  # by the thread that serves each
-        self._undertaker = Undertaker()
+        self._processes: dict[int, subprocess.Popen[bytes]] = {}  # by the id of the thread that serves each
+        self._guard = ProcessGuard()
         self._starting = threading.Lock()
         self._closed = False
 
@@ -48,40 +48,42 @@ class Pool(Runner):
             for process in self._processes.values():
                 process.kill()
         self._threads.shutdown(cancel_futures=True)
-        self._undertaker.close()
+        self._guard.close()
         for process in self._processes.values():
-            _reap(process)
+            _kill_and_wait(process)
 
-    def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    def completed(self, task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[tuple[Item, Result]]:
+        packed_task = pack(task)
         waiting = iter(items)
-        running: set[Future[Result]] = set()
+        running: dict[Future[Result], Item] = {}
         while True:
-            room = 2 * self.workers - len(running)
-            running |= {self._threads.submit(self._call, task, item) for item in islice(waiting, room)}
+            for item in islice(waiting, 2 * self.workers - len(running)):
+                running[self._threads.submit(self._call, packed_task, item)] = item
             if not running:
                 return
-            done, running = wait(running, 0.5, FIRST_COMPLETED)  # Windows sees Ctrl-C only between waits
-            yield from (future.result() for future in done)
+            done, _ = wait(running, 0.5, FIRST_COMPLETED)  # Windows sees Ctrl-C only between waits
+            for future in done:
+                yield running.pop(future), future.result()
 
-    def _call(self, task: Callable[[Any], Any], item: Any) -> Any:
-        request = pickle.dumps(pickle.dumps((task, item)))  # the outer layer can be read without importing anything
+    def _call(self, packed_task: bytes, item: Any) -> Any:
+        """Send one item to this thread's worker and wait for the reply. If the worker dies, try a new one."""
+        request = pickle.dumps((packed_task, pack(item)))
         for _ in range(ATTEMPTS):
-            process = self._own_process()
+            process = self._worker_of_this_thread()
             assert process.stdin and process.stdout
             try:
                 process.stdin.write(request)
                 process.stdin.flush()
-                result, error = pickle.load(process.stdout)
+                reply = pickle.load(process.stdout)
             except (OSError, EOFError, pickle.UnpicklingError):
-                self._undertaker.toggle(process.pid)
-                _reap(process)
-                continue
-            if error is not None:
-                raise error
-            return result
+                self._guard.forget(process.pid)
+                _kill_and_wait(process)
+            else:
+                return unpack_reply(reply)
         raise WorkerLostError(item)
 
-    def _own_process(self) -> subprocess.Popen[bytes]:
+    def _worker_of_this_thread(self) -> subprocess.Popen[bytes]:
+        """Return the worker that the calling thread serves. Start one if it has none that is alive."""
         thread = threading.get_ident()
         with self._starting:
             if self._closed:
@@ -93,30 +95,25 @@ class Pool(Runner):
                     stdout=subprocess.PIPE,
                     env=os.environ | _ONE_THREAD | {QUIET_WORKER: "1" if self._processes else ""},
                 )
-                self._undertaker.toggle(self._processes[thread].pid)
+                self._guard.watch(self._processes[thread].pid)
             return self._processes[thread]
 
 
-def _reap(process: subprocess.Popen[bytes]) -> None:
+def _kill_and_wait(process: subprocess.Popen[bytes]) -> None:
     with suppress(OSError), process:  # closes its pipes and waits
         process.kill()
 
 
 def serve() -> None:
-    """A worker's life. It ends when its pipes close."""
+    """Answer the driver's requests until the pipes close. This is the main function of a worker."""
+    requests = os.fdopen(os.dup(sys.stdin.fileno()), "rb")
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # so that a print in a user's follow-up cannot garble a reply
-    with suppress(OSError, EOFError, pickle.UnpicklingError), replies:
+    # A user's code may print or ask for input, which must not disturb those two pipes.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    with suppress(OSError, EOFError, pickle.UnpicklingError), requests, replies:
         while True:
-            replies.write(_answer(pickle.load(sys.stdin.buffer)))
+            reply = run_packed(*pickle.load(requests))
+            sys.stdout.flush()  # the worker is killed when the work ends, which would lose what it has printed
+            pickle.dump(reply, replies)
             replies.flush()
-
-
-def _answer(request: bytes) -> bytes:
-    try:
-        task, item = pickle.loads(request)
-        return pickle.dumps((task(item), None))
-    except TegvaError as error:
-        return pickle.dumps((None, error))
-    except Exception:  # it may not survive pickling
-        return pickle.dumps((None, RuntimeError(f"A worker failed:\n{traceback.format_exc()}")))

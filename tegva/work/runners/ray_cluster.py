@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 
 from tegva.errors import InputError, TegvaError
 from tegva.work.runners import Runner, usable_cores
+from tegva.work.runners.process_guard import ProcessGuard
 from tegva.work.runners.ray_tasks import RayRunner
-from tegva.work.runners.undertaker import Undertaker
 
 CONNECT_SECONDS = 4
 OBJECT_STORE_BYTES = 200 << 20  # tasks pass little data; Ray's default is 30 % of the memory
@@ -92,11 +92,11 @@ def _agents_tied_to_driver() -> Iterator[None]:
 
     assert _global_node is not None
     raylet = psutil.Process(_global_node.all_processes["raylet"][0].process.pid)
-    with closing(Undertaker()) as undertaker:
+    with closing(ProcessGuard()) as guard:
         for child in raylet.children():
             with suppress(psutil.Error):
                 if "agent" in " ".join(child.cmdline()[:3]).lower():
-                    undertaker.toggle(child.pid)
+                    guard.watch(child.pid)
         yield
 
 
@@ -110,7 +110,7 @@ def _connect(address: str) -> None:
         host, port = _host_and_port(address)
         if _is_loopback(host):
             stay_on_loopback()
-        _knock(host, port)
+        _require_ray_head(host, port)
         ray.init(address=address, logging_level=logging.ERROR)
     except (OSError, RuntimeError) as error:
         cause = str(getattr(error, "strerror", None) or error).partition(". To connect")[0].rstrip(".")
@@ -138,7 +138,7 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _knock(host: str, port: int) -> None:
+def _require_ray_head(host: str, port: int) -> None:
     """`ray.init` would try a dead address, or a port of something else, for minutes."""
     with socket.create_connection((host, port), CONNECT_SECONDS) as connection:
         if os.environ.get("RAY_USE_TLS", "0").lower() in ("1", "true"):

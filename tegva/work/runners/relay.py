@@ -1,4 +1,4 @@
-"""A folder on the driver's machine, for Ray workers that have no disk in common with it."""
+"""Give Ray workers access to a folder on the driver's machine, when they share no disk with it."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,6 +11,8 @@ from tegva.store.storage import Storage
 
 
 class _StorageActor:
+    """Runs on the driver's node, and calls a storage's methods for workers on other nodes."""
+
     def call(self, storage: Storage, method: str, *arguments: Any) -> tuple[Any, Exception | None]:
         try:
             return getattr(storage, method)(*arguments), None
@@ -26,7 +28,7 @@ class RelayedStorage(Storage):
         self._storage = storage
         self._node = ray.get_runtime_context().get_node_id()
         actor: Any = ray.remote(_StorageActor)
-        self._doorman = actor.options(
+        self._actor = actor.options(
             num_cpus=0,
             max_concurrency=8,
             max_restarts=-1,
@@ -37,7 +39,7 @@ class RelayedStorage(Storage):
     def _call(self, method: str, *arguments: Any) -> Any:
         if ray.get_runtime_context().get_node_id() == self._node:
             return getattr(self._storage, method)(*arguments)
-        result, error = ray.get(self._doorman.call.remote(self._storage, method, *arguments))
+        result, error = ray.get(self._actor.call.remote(self._storage, method, *arguments))
         if error is not None:
             raise error
         return result

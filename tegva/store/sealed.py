@@ -1,0 +1,41 @@
+"""Sealed JSON: a record that carries its own checksum. Plans and manifests use it, since no other file lists them."""
+
+import io
+import json
+from typing import Any
+
+from tegva.errors import InputError
+from tegva.store.storage import checksum
+
+FORMAT = 1  # the version of the stored layout
+CHECKSUM_FIELD = "sha256"
+
+
+def seal(fields: dict[str, Any]) -> bytes:
+    """Return the fields as JSON, with the format and a checksum added."""
+    record = {"format": FORMAT, **fields}
+    text = io.StringIO()  # with an indent, `dumps` would hold every token of a large manifest at once
+    json.dump({**record, CHECKSUM_FIELD: _checksum_of(record)}, text, indent=1)
+    return text.getvalue().encode() + b"\n"
+
+
+def unseal(data: bytes | None, *, checksum_required: bool = True) -> dict[str, Any] | None:
+    """Return the record, or None if it is missing or damaged. Changed white space or line ends do not matter.
+
+    checksum_required: False also accepts a record that was stored without a checksum.
+    """
+    try:
+        record = json.loads(data or b"")
+    except ValueError:
+        return None
+    if not isinstance(record, dict):
+        return None
+    if (checksum_required or CHECKSUM_FIELD in record) and record.pop(CHECKSUM_FIELD, None) != _checksum_of(record):
+        return None
+    if (stored_format := record.get("format", FORMAT)) != FORMAT:
+        raise InputError(f"This folder has format {stored_format}, and this tegva reads {FORMAT}. Upgrade tegva.")
+    return record
+
+
+def _checksum_of(record: dict[str, Any]) -> str:
+    return checksum(json.dumps(record).encode())
