@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from tegva.report.trajectories import replay as replay
     from tegva.report.trajectories import simulate as simulate
     from tegva.simulation.live import Simulation as Simulation
+    from tegva.statistics.all_figures import stats as stats
     from tegva.statistics.comparison import compare as compare
-    from tegva.statistics.figures import stats as stats
     from tegva.sweeps.running import sweep as sweep
 
 __version__ = "0.1.0"
@@ -52,7 +52,7 @@ _PUBLIC = {
     "check": "tegva.pipeline.checks.running",
     "estimate": "tegva.pipeline.estimate",
     "status": "tegva.pipeline.status",
-    "stats": "tegva.statistics.figures",
+    "stats": "tegva.statistics.all_figures",
     "compare": "tegva.statistics.comparison",
     "sweep": "tegva.sweeps.running",
     "learn": "tegva.learning.running",

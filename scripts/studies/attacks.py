@@ -24,8 +24,8 @@ from tegva.errors import TegvaError
 from tegva.recipe import load_recipe
 from tegva.simulation.settings import Settings
 from tegva.simulation.trials import episode_costs
-from tegva.statistics.ambiguity import forecast_figures
 from tegva.statistics.bootstrap import Estimate, episode_mean, resampled_totals
+from tegva.statistics.figures.ambiguity import forecast_figures
 from tegva.statistics.formatting import with_interval
 from tegva.vocabulary import CAUSE_ROWS, PLAYBOOKS, TOOLS, Kind
 from tegva.world.incidents.scenario import sample_scenario

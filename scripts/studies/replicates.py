@@ -17,7 +17,7 @@ from tegva.simulation.settings import Settings
 from tegva.statistics.bootstrap import episode_mean
 from tegva.statistics.choices import Choices
 from tegva.statistics.formatting import aligned, with_interval
-from tegva.statistics.replicates import runner_up_not_separated
+from tegva.statistics.label_noise import runner_up_not_separated
 from tegva.store.parts import Tables
 from tegva.store.versions import RESULTS_VERSION
 

@@ -6,7 +6,7 @@ from tegva.dataset.reading.reader import Dataset
 from tegva.statistics.agreement import GROUPS, Agreement, Tally, agreement, nearest_set, tallies
 from tegva.statistics.formatting import aligned, number
 from tegva.statistics.pool import build_of
-from tegva.statistics.summaries import Figures
+from tegva.statistics.reductions import Figures
 
 
 class Verdicts(NamedTuple):

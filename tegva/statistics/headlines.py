@@ -6,9 +6,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from tegva.statistics.ambiguity import BINS, link_forecasts
 from tegva.statistics.bootstrap import Estimate, absolute_ratio, resampled_totals, summarise
-from tegva.statistics.outcomes import INQUIRIES, best_cost, high_stakes, tool_optimal, waiting_co_optimal
+from tegva.statistics.figures.ambiguity import BINS, link_forecasts
+from tegva.statistics.figures.outcomes import INQUIRIES, best_cost, high_stakes, tool_optimal, waiting_co_optimal
 from tegva.statistics.pool import Pool
 
 Key = TypeVar("Key")

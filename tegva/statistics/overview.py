@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping
 
 from tegva.dataset.reading.reader import Dataset
+from tegva.statistics.all_figures import stats
 from tegva.statistics.bootstrap import Estimate
-from tegva.statistics.figures import stats
 from tegva.statistics.formatting import aligned, measure, number, percent
 from tegva.statistics.headlines import HEADLINES, headlines
 from tegva.statistics.pool import development_pool, open_for_statistics

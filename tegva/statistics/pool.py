@@ -13,8 +13,8 @@ from tegva.dataset.reading.reader import Dataset, Location, open_dataset
 from tegva.dataset.reading.sources import BuildSource
 from tegva.dataset.reading.split import Split
 from tegva.recipe import Recipe
+from tegva.statistics.build_columns import record_columns
 from tegva.statistics.choices import Choices
-from tegva.statistics.records import record_columns
 
 DEVELOPMENT = ("train", "val")
 

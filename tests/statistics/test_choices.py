@@ -5,7 +5,7 @@ import pytest
 import scipy.stats
 
 from tegva.dataset.menus import Menus
-from tegva.statistics import replicates
+from tegva.statistics import label_noise
 from tegva.statistics.choices import Choices
 from tegva.vocabulary import ACTION_NAMES
 
@@ -49,7 +49,7 @@ def test_pair_variances_equal_a_loop_over_pairs(seed):
         for a, b in itertools.combinations(costs[rows], 2):
             if (a != b).any() and a.var() + b.var() > 0:
                 expected[:, number] += np.var(a - b, ddof=1), a.var(ddof=1) + b.var(ddof=1)
-    np.testing.assert_allclose(replicates.pair_variances(menus, costs), expected)
+    np.testing.assert_allclose(label_noise.pair_variances(menus, costs), expected)
 
 
 @pytest.mark.parametrize("replicate_count", [2, 4, 16])
@@ -62,7 +62,7 @@ def test_runner_up_is_separated_when_scipys_paired_t_test_says_so(replicate_coun
     ranked = [costs[rows][np.argsort(costs[rows].mean(axis=1))] for rows in decisions]
     expected = [scipy.stats.ttest_rel(each[1], each[0]).pvalue >= 0.05 for each in ranked]
     assert 0 < sum(expected) < len(expected)
-    found = replicates.runner_up_not_separated(Choices(menus, actions, costs.mean(axis=1)), costs)
+    found = label_noise.runner_up_not_separated(Choices(menus, actions, costs.mean(axis=1)), costs)
     np.testing.assert_array_equal(found, expected)
 
 
@@ -71,7 +71,7 @@ def test_instability_equals_resampling_one_decision_at_a_time(replicate_count, t
     menus, actions, costs, decisions = random_menus(5, replicate_count)
     every_draw = list(itertools.product(range(4), repeat=4))
     draws = np.array(every_draw) if replicate_count == 4 else np.random.default_rng(9).integers(8, size=(5000, 8))
-    disjoint, flip = replicates.instability(menus, actions, costs)
+    disjoint, flip = label_noise.instability(menus, actions, costs)
     for number, rows in enumerate(decisions):
         means = np.column_stack([costs[rows].mean(axis=1), costs[rows][:, draws].mean(axis=2)])
         best, observe = means == means.min(axis=0), actions[rows] <= TRACE + 1

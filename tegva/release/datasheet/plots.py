@@ -13,8 +13,8 @@ from matplotlib.ticker import PercentFormatter
 
 from tegva.recipe.model import Costs
 from tegva.report.colours import LABEL_COLOURS
-from tegva.statistics.ambiguity import link_forecasts
 from tegva.statistics.bootstrap import Estimate, episode_mean
+from tegva.statistics.figures.ambiguity import link_forecasts
 from tegva.statistics.pool import Pool
 from tegva.vocabulary import ACTIONS, TOOLS, TRIP_REASONS
 

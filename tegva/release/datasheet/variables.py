@@ -13,11 +13,11 @@ from tegva.recipe import Recipe, differences, load_recipe, recipe_options, recip
 from tegva.release.credit import CREDIT
 from tegva.statistics.agreement import GROUPS
 from tegva.statistics.agreement_report import verdicts
-from tegva.statistics.figures import stats
+from tegva.statistics.all_figures import stats
 from tegva.statistics.formatting import with_interval
 from tegva.statistics.headlines import HEADLINES, headlines
 from tegva.statistics.pool import Pool
-from tegva.statistics.summaries import mean
+from tegva.statistics.reductions import mean
 from tegva.store.manifest import Manifest
 from tegva.store.versions import notices_for
 

@@ -9,11 +9,11 @@ from tegva.dataset.reading.reader import Dataset, Location
 from tegva.dataset.reading.split import Split
 from tegva.dataset.schema import SAMPLED_WORLD
 from tegva.dataset.split_rule import SPLITS
-from tegva.statistics import ambiguity, evidence, outcomes
-from tegva.statistics.attacks import attack_figures
+from tegva.statistics.figures import ambiguity, evidence, outcomes
+from tegva.statistics.figures.attacks import attack_figures
 from tegva.statistics.headlines import HEADLINES
 from tegva.statistics.pool import DEVELOPMENT, Pool, join_pools, open_for_statistics, read_pool
-from tegva.statistics.summaries import Figures, count, prefixed, ratio
+from tegva.statistics.reductions import Figures, count, prefixed, ratio
 from tegva.store.result_tables import Results, Table
 
 _SCOPES = {"all": SPLITS, **{name: (name,) for name in SPLITS}, "dev": DEVELOPMENT}

@@ -5,9 +5,9 @@ import numpy as np
 from tegva.dataset.labels import Arrays
 from tegva.dataset.lookups import ACTION_FAMILY, ACTION_TARGET, ACTION_TOOL
 from tegva.statistics.choices import TOLERANCE
-from tegva.statistics.outcomes import gathering_figures
+from tegva.statistics.figures.outcomes import gathering_figures
 from tegva.statistics.pool import Pool
-from tegva.statistics.summaries import Figures, count, mean, median, prefixed, quantile, ratio
+from tegva.statistics.reductions import Figures, count, mean, median, prefixed, quantile, ratio
 from tegva.vocabulary import FIRST_MODULE, Cause, Family, Tool
 
 BINS = 10

@@ -14,7 +14,7 @@ from tegva.dataset.labels import (
 from tegva.dataset.menus import Menus
 from tegva.dataset.schema import SAMPLED_WORLD, covers_of
 from tegva.recipe import Recipe
-from tegva.statistics import replicates
+from tegva.statistics import label_noise
 from tegva.statistics.choices import Choices
 from tegva.store.parts import Tables
 from tegva.vocabulary import FIRST_ACTUATOR_LINK, FIRST_MODULE, SABOTAGED_LINK, TARGET_GROUP, Cause
@@ -92,9 +92,9 @@ def _rollout_columns(tables: Tables, recipe: Recipe) -> tuple[Arrays, Arrays]:
     np.add.at(belief_costs, twin_rows, weights[:, None] * (twin_costs - costs[twin_rows]))
     twin_tripped = twins["trip_code"] > 0
     candidates = {
-        "deviation": replicates.sample_deviation(costs),
+        "deviation": label_noise.sample_deviation(costs),
         "trip_code": sampled["trip_code"],
-        "twin_deviation": per_candidate(replicates.sample_deviation(twin_costs) / twin_counts[twin_rows]),
+        "twin_deviation": per_candidate(label_noise.sample_deviation(twin_costs) / twin_counts[twin_rows]),
         "twin_trips": per_candidate(twin_tripped.sum(axis=1)),
         "twin_early_trips": per_candidate((twin_tripped & (seconds(twins["steps"]) <= HOUR)).sum(axis=1)),
         **{f"{name}_cost": term.mean(axis=1) for name, term in cost_terms(sampled, recipe.costs).items()},
@@ -104,13 +104,13 @@ def _rollout_columns(tables: Tables, recipe: Recipe) -> tuple[Arrays, Arrays]:
 
 
 def _noise_columns(menus: Menus, actions: np.ndarray, costs: np.ndarray, belief_costs: np.ndarray) -> Arrays:
-    paired, independent = replicates.pair_variances(menus, costs)
-    disjoint, flip = replicates.instability(menus, actions, costs)
-    belief_disjoint, belief_flip = replicates.instability(menus, actions, belief_costs)
+    paired, independent = label_noise.pair_variances(menus, costs)
+    disjoint, flip = label_noise.instability(menus, actions, costs)
+    belief_disjoint, belief_flip = label_noise.instability(menus, actions, belief_costs)
     return {
         "paired_variance": paired,
         "independent_variance": independent,
-        "not_separated": replicates.runner_up_not_separated(Choices(menus, actions, costs.mean(axis=1)), costs),
+        "not_separated": label_noise.runner_up_not_separated(Choices(menus, actions, costs.mean(axis=1)), costs),
         "best_set_disjoint": disjoint,
         "gather_flip": flip,
         "belief_best_set_disjoint": belief_disjoint,

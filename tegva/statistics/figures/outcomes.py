@@ -3,9 +3,9 @@
 import numpy as np
 
 from tegva.dataset.lookups import ACTION_TOOL
+from tegva.statistics.build_columns import HOUR
 from tegva.statistics.pool import Pool
-from tegva.statistics.records import HOUR
-from tegva.statistics.summaries import Figures, count, mean, median, prefixed, quantile, ratio
+from tegva.statistics.reductions import Figures, count, mean, median, prefixed, quantile, ratio
 from tegva.vocabulary import SENSOR_FAULTS, Cause, Family, Tool
 
 COSTLY_GAP = 10  # acting is better than gathering by at least so many points

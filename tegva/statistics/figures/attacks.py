@@ -3,10 +3,10 @@
 import numpy as np
 
 from tegva.dataset.lookups import ACTION_TOOL
-from tegva.statistics.ambiguity import forecast_figures
 from tegva.statistics.choices import Choices
+from tegva.statistics.figures.ambiguity import forecast_figures
 from tegva.statistics.pool import Pool
-from tegva.statistics.summaries import Figures, count, mean, prefixed
+from tegva.statistics.reductions import Figures, count, mean, prefixed
 from tegva.vocabulary import ATTACK_TOOLS, TOOLS, Cause
 
 

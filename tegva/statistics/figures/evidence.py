@@ -7,7 +7,7 @@ from tegva.dataset.labels import Arrays
 from tegva.dataset.reading.split import Split
 from tegva.dataset.scaler import Scaler
 from tegva.dataset.schema import is_valid
-from tegva.statistics.summaries import Figures, count, mean, prefixed, ratio
+from tegva.statistics.reductions import Figures, count, mean, prefixed, ratio
 from tegva.vocabulary import GROUP_CHANNELS, GROUPS, MEASUREMENTS, Vocabulary
 
 BLOCK = 256  # decisions read at a time

@@ -1,0 +1,1 @@
+"""The figures of `tegva.stats`, in one module for each subject."""
