@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tegva.recipe.loading import load_recipe
-from tegva.recipe.merging import leaves
+from tegva.recipe.merging import dotted
 from tegva.recipe.model import Recipe
 from tegva.recipe.writing import toml_value
 
@@ -39,7 +39,7 @@ def _shown(value: Any) -> str:
 
 
 def _values(recipe: Recipe) -> dict[str, Any]:
-    return {".".join(path): value for path, value in leaves(recipe.without_folders().model_dump(mode="json"))}
+    return dotted(recipe.without_folders().model_dump(mode="json"))
 
 
 def _ordered(value: Any) -> Any:

@@ -2,87 +2,153 @@
 
 import os
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from importlib import resources
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from pydantic import ValidationError
 
 from tegva.errors import InputError
 from tegva.recipe import names
-from tegva.recipe.merging import Table, keys_set_by, merged, with_value
+from tegva.recipe.effects import IdleKey, is_within, why_idle
+from tegva.recipe.merging import Table, dotted, keys_set_by, merged, with_value
 from tegva.recipe.model import Recipe
 from tegva.recipe.value_types import CODE_KEYS, describe, split_follow_up
 from tegva.support.decoding import decoded
-from tegva.vocabulary import ATTACK_TOOLS
 
 NAMED_RECIPES = ("natural", "stress", "attack")
 MAX_FILE_BYTES = 1_000_000
-BEFORE_THEIR_KEYS = {"numerics": "euler"}  # what a stored recipe means by leaving a key out, where not the default
+# What an old stored recipe means by leaving a key out, where that is not today's default.
+BEFORE_THEIR_KEYS = {"numerics": "euler"}
+
+# Every release has stored a recipe with all of these keys.
+_ALWAYS_STORED = Recipe.model_fields.keys() - {"behaviour", "numerics", "attacks", "belief"}
 
 RecipeSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Recipe
 
 
-def load_recipe(source: RecipeSource = "natural", overrides: Mapping[str, Any] | None = None) -> Recipe:
-    """The recipe `natural`, `stress` or `attack`, or that of a TOML file, a nested table or a `Recipe`.
+class _Layer(NamedTuple):
+    """One link in a recipe's chain of bases."""
 
-    What a file or a table leaves out comes from its `base`, by default `natural`. `overrides` maps dotted keys, such
-    as `costs.trip`, to values.
+    whole: Table  # every value, after this layer is merged over its base
+    written: Mapping[str, Any]  # what a user wrote in it; empty for a named or stored recipe
+
+
+def load_recipe(
+    source: RecipeSource = "natural", overrides: Mapping[str, Any] | None = None, *, incident_is_chosen: bool = False
+) -> Recipe:
+    """Load and validate a recipe. Raise `InputError` for a bad value, and for a setting that would have no effect.
+
+    source: `natural`, `stress` or `attack`; a TOML file; a nested dict; or a `Recipe`. Whatever a file or a dict
+        leaves out comes from its `base`, which is `natural` by default.
+    overrides: values by dotted key, such as `{"costs.trip": 200}`. They are applied after the source.
+    incident_is_chosen: accept the settings of incidents that the recipe never draws, since the caller names one.
     """
-    return _load(source, overrides, {})
+    recipe = load_variant(source, overrides)
+    require_effect(source, overrides, [recipe], incident_is_chosen=incident_is_chosen)
+    return recipe
 
 
 def load_as_before(source: RecipeSource, overrides: Mapping[str, Any] | None = None) -> Recipe:
     """As a release without the key `numerics` read it: that is `euler`, unless the source or an override names it."""
     if isinstance(source, Recipe) and source.numerics == load_recipe().numerics:
         source = source.model_dump(exclude={"numerics"})
-    return _load(source, overrides, BEFORE_THEIR_KEYS)
+    named = any(names.find(str(key), ["numerics"]) for layer in _layers(source) for key in layer.written)
+    stored = isinstance(source, Mapping) and "numerics" in source
+    return load_recipe(source, {**({} if named or stored else BEFORE_THEIR_KEYS), **(overrides or {})})
 
 
-def load_variant(source: RecipeSource, overrides: Mapping[str, Any]) -> Recipe:
-    """One of several recipes, of which only some may have a use for an override."""
-    return _load(source, overrides, {}, all_needed=False)
+def load_variant(source: RecipeSource, overrides: Mapping[str, Any] | None) -> Recipe:
+    """Load one of several related recipes, such as a sweep's cells. Give them all to `require_effect` afterwards.
+
+    This is `load_recipe` without its refusal of settings that have no effect, since only some of the recipes may use
+    a setting.
+    """
+    with _explained(source):
+        table = _layers(source)[-1].whole
+    with _explained(source, overrides):
+        return Recipe.model_validate(_overridden(table, overrides))
 
 
-def _load(
-    source: RecipeSource, overrides: Mapping[str, Any] | None, defaults: Table, *, all_needed: bool = True
-) -> Recipe:
-    label = "the recipe" if isinstance(source, Mapping | Recipe) else f"the recipe {os.fspath(source)}"
-    with _explained(label):
-        table = _whole_table(source, Path(), (), defaults)
-    with _explained(f"{label} with its overrides" if overrides else label):
-        for key, value in (overrides or {}).items():
-            table = with_value(table, key, value)
-        recipe = Recipe.model_validate(table)
-        if overrides and all_needed:
-            _require_kept(overrides, table, recipe)
-        return recipe
+def require_effect(
+    source: RecipeSource,
+    overrides: Mapping[str, Any] | None,
+    recipes: Sequence[Recipe],
+    *,
+    incident_is_chosen: bool = False,
+) -> None:
+    """Refuse a setting of the source or the overrides that has no effect in any of the `recipes` made from them.
+
+    Every override counts. A file may hold a named recipe's value, as a printed recipe does, and it may hold a value
+    that has an effect until a later file or an override takes that away. A stored recipe is never refused.
+    """
+
+    def idle_in_all(key: str) -> IdleKey | None:
+        reasons = [why_idle(key, recipe, incident_is_chosen=incident_is_chosen) for recipe in recipes]
+        return reasons[0] if all(reasons) else None
+
+    with _explained(source):
+        layers = _layers(source)
+        for whole, written in layers:
+            values = dotted(whole)
+            for key in keys_set_by(written, whole):
+                if not is_usual(key, values[key]) and (idle := idle_in_all(key)) and not _has_effect(key, whole):
+                    raise ValueError(_no_effect(key, idle))
+    with _explained(source, overrides):
+        for key in keys_set_by(overrides or {}, _overridden(layers[-1].whole, overrides)):
+            if idle := idle_in_all(key):
+                raise ValueError(_no_effect(key, idle))
 
 
-def _require_kept(overrides: Mapping[str, Any], table: Table, recipe: Recipe) -> None:
-    """A recipe sheds the tools that it has no use for, and nothing else."""
-    for key in keys_set_by(overrides, {"tools": {name: table["tools"][name] for name in ATTACK_TOOLS}}):
-        if (tool := key.split(".")[1]) not in recipe.tools:
-            raise ValueError(
-                f"{key} would be lost, since only a recipe with attacks has {tool}. "
-                "Use the recipe attack, set attacks.share above 0, or leave the key out"
-            )
+def is_usual(key: str, value: Any) -> bool:
+    """Return whether one of the named recipes has this value for the dotted key."""
+    return any(_named_values(name).get(key) == value for name in NAMED_RECIPES)
+
+
+@cache
+def _named_values(name: str) -> dict[str, Any]:
+    return dotted(_layers(name)[-1].whole)
+
+
+def _has_effect(key: str, whole: Table) -> bool:
+    try:
+        return why_idle(key, Recipe.model_validate(whole)) is None
+    except ValidationError:  # the file is valid only together with its overrides
+        return False
+
+
+def _no_effect(key: str, idle: IdleKey) -> str:
+    return f"{key} has no effect, since {idle.reason}. {idle.remedy}, or leave the key out"
 
 
 def refuse_unused(overrides: Mapping[str, Any] | None, command: str, unused: Iterable[str] = ()) -> None:
-    """For a command that chooses its own seeds, and perhaps other keys."""
+    """Refuse an override that `tegva COMMAND` would not read.
+
+    These are `episodes` and `first_seed`, since the command chooses its own seeds, and the dotted keys or whole tables
+    in `unused`.
+    """
     advice = {"episodes": "Use --episodes", "first_seed": "Use --first-seed"} | dict.fromkeys(unused, "Leave it out")
-    for key in keys_set_by(overrides or {}, load_recipe().model_dump()):
-        if key in advice:
-            raise InputError(
-                f"{key} has no effect, since `tegva {command}` does not take it from the recipe. {advice[key]}."
-            )
+    with _explained("natural", overrides):
+        keys = keys_set_by(overrides or {}, _overridden(_layers("natural")[-1].whole, overrides))
+    for key in keys:
+        for outer, remedy in advice.items():
+            if is_within(key, outer):
+                raise InputError(
+                    f"{key} has no effect, since `tegva {command}` does not take it from the recipe. {remedy}."
+                )
+
+
+def _overridden(table: Table, overrides: Mapping[str, Any] | None) -> Table:
+    for key, value in (overrides or {}).items():
+        table = with_value(table, key, value)
+    return table
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
-    """The overrides of `--set KEY=VALUE` options. A value is TOML; anything else is a string."""
+    """Parse `--set KEY=VALUE` options into overrides. A value is read as TOML, or as a string if it is not TOML."""
     overrides: dict[str, Any] = {}
     for assignment in assignments:
         key, _, text = (part.strip() for part in assignment.partition("="))
@@ -108,25 +174,30 @@ def _parse_value(key: str, text: str) -> Any:
 
 
 def packaged_text(name: str) -> str:
+    """Return the TOML text of a named recipe."""
     return resources.files(__package__).joinpath(f"{name}.toml").read_text(encoding="utf-8")
 
 
-def _whole_table(source: RecipeSource, folder: Path, descendants: tuple[Path, ...], defaults: Table) -> Table:
-    """`folder` is where relative paths start; `descendants` are the files that have this one as their base."""
+def _layers(source: RecipeSource, folder: Path = Path(), descendants: tuple[Path, ...] = ()) -> list[_Layer]:
+    """Return the source's chain of bases, from `natural` to the source itself.
+
+    Relative paths start from `folder`. `descendants` are the files that have this one as their base.
+    """
     if isinstance(source, Recipe):
-        source = source.model_dump()  # over its base, which has the tools that it may come to need
+        source = source.model_dump()  # its base supplies the attack tools, which an override may come to need
     if isinstance(source, Mapping):
-        return _over_base(source, folder, descendants, defaults)
+        return _over_base(source, folder, descendants, by_user=not source.keys() >= _ALWAYS_STORED)
     if isinstance(source, str) and (name := names.find(source, NAMED_RECIPES)):
         table = tomllib.loads(packaged_text(name))
-        return table | defaults if name == "natural" else _over_base(table, folder, descendants, defaults)
+        return [_Layer(table, {})] if name == "natural" else _over_base(table, folder, descendants, by_user=False)
     path = folder / os.path.expanduser(source)  # noqa: PTH111 (Path.expanduser raises for an unknown user)
     if path.resolve() in descendants:
         raise ValueError(f'{path} is its own base. Give it base = "natural" or base = "stress"')
-    return _over_base(_read_table(path), path.parent, (*descendants, path.resolve()), defaults)
+    return _over_base(_read_table(path), path.parent, (*descendants, path.resolve()), by_user=True)
 
 
-def _over_base(partial: Mapping[str, Any], folder: Path, descendants: tuple[Path, ...], defaults: Table) -> Table:
+def _over_base(partial: Mapping[str, Any], folder: Path, descendants: tuple[Path, ...], by_user: bool) -> list[_Layer]:
+    """Return the layers of the base that `partial` names, followed by its own."""
     partial = dict(partial)
     base_key = next((key for key in partial if names.find(str(key), ["base"])), "base")
     base = partial.pop(base_key, "natural")
@@ -135,7 +206,8 @@ def _over_base(partial: Mapping[str, Any], folder: Path, descendants: tuple[Path
     for key, value in partial.items():
         if folder != Path() and names.find(key, CODE_KEYS) and (own := split_follow_up(str(value))):
             partial[key] = f"{(folder / own[0]).as_posix()}:{own[1]}"
-    return merged(_whole_table(base, folder, descendants, defaults), partial)
+    bases = _layers(base, folder, descendants)
+    return [*bases, _Layer(merged(bases[-1].whole, partial), partial if by_user else {})]
 
 
 def _read_table(path: Path) -> Table:
@@ -163,7 +235,11 @@ def _read_table(path: Path) -> Table:
 
 
 @contextmanager
-def _explained(label: str) -> Iterator[None]:
+def _explained(source: RecipeSource, overrides: Mapping[str, Any] | None = None) -> Iterator[None]:
+    """Turn a `ValueError` into an `InputError` that names the recipe and lists its problems."""
+    label = "the recipe" if isinstance(source, Mapping | Recipe) else f"the recipe {os.fspath(source)}"
+    if overrides:
+        label += " with its overrides"
     try:
         yield
     except ValueError as error:

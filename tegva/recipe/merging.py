@@ -26,6 +26,11 @@ def leaves(table: Mapping[str, Any], path: KeyPath = ()) -> Iterator[tuple[KeyPa
             yield (*path, key), value
 
 
+def dotted(table: Mapping[str, Any]) -> dict[str, Any]:
+    """Return every value of a nested table by its dotted key. A table of weights is one value."""
+    return {".".join(path): value for path, value in leaves(table)}
+
+
 def merged(whole: Table, partial: Mapping[str, Any], *, edit_weights: bool = False) -> Table:
     """A table of weights in `partial` replaces that of `whole`, or with `edit_weights` changes the entries it names."""
 

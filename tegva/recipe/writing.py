@@ -5,17 +5,25 @@ from typing import Any
 
 import tomlkit
 
-from tegva.recipe.loading import NAMED_RECIPES, load_recipe, packaged_text
-from tegva.recipe.merging import leaves
+from tegva.recipe.effects import why_idle
+from tegva.recipe.loading import NAMED_RECIPES, is_usual, load_recipe, packaged_text
+from tegva.recipe.merging import dotted
 from tegva.recipe.model import Recipe
 
 LINE_WIDTH = 100
 
 
 def recipe_text(recipe: Recipe) -> str:
-    """Every value of `recipe` in the layout of the natural one, with its comments. Loading it gives `recipe` again."""
+    """Return `recipe` as a TOML file with every key, in the layout of natural.toml and with its comments.
+
+    Loading the text gives `recipe` again. A value that has no effect, and that a file may not set, is written as the
+    default.
+    """
     document = tomlkit.parse(packaged_text("natural"))
-    for (*parents, key), value in _changes(load_recipe(), recipe).items():
+    for dotted_key, value in _changes(load_recipe(), recipe).items():
+        if why_idle(dotted_key, recipe) and not is_usual(dotted_key, value):
+            continue
+        *parents, key = dotted_key.split(".")
         table: Any = document
         for parent in parents:
             table = table.setdefault(parent, tomlkit.inline_table())
@@ -32,20 +40,23 @@ def _item(value: Any) -> Any:
     return tomlkit.array(text).multiline(len(text) > LINE_WIDTH) if isinstance(value, list) else tomlkit.value(text)
 
 
-def _changes(base: Recipe, recipe: Recipe) -> dict[tuple[str, ...], Any]:
-    before = dict(leaves(base.model_dump(mode="json")))
-    after = leaves(recipe.model_dump(mode="json"))
-    return {path: value for path, value in after if toml_value(value) != toml_value(before.get(path, ""))}
+def _changes(base: Recipe, recipe: Recipe) -> dict[str, Any]:
+    before, after = dotted(base.model_dump(mode="json")), dotted(recipe.model_dump(mode="json"))
+    return {key: value for key, value in after.items() if toml_value(value) != toml_value(before.get(key, ""))}
 
 
 def recipe_options(recipe: Recipe) -> list[str]:
-    """The fewest `tegva build` options that give `recipe`, as separate arguments, not yet quoted for a shell."""
-    options = []
-    for name in NAMED_RECIPES:
-        changes = _changes(load_recipe(name), recipe)
-        assignments = [f"{'.'.join(path)}={toml_value(value)}" for path, value in changes.items()]
-        options.append(["--recipe", name, *(word for assignment in assignments for word in ("--set", assignment))])
-    return min(options, key=len)
+    """Return the fewest `tegva build` options that give the data of `recipe`, as arguments not yet quoted for a shell.
+
+    Values that have no effect are left out, since `--set` refuses them.
+    """
+    changes = {name: _changes(load_recipe(name), recipe) for name in NAMED_RECIPES}
+    nearest = min(changes, key=lambda name: len(changes[name]))
+    options = ["--recipe", nearest]
+    for key, value in changes[nearest].items():
+        if not why_idle(key, recipe):
+            options += ["--set", f"{key}={toml_value(value)}"]
+    return options
 
 
 def toml_value(value: Any) -> str:

@@ -56,7 +56,10 @@ class Simulation:
     ) -> None:
         if not isinstance(overrides, Mapping | None):
             raise InputError(f"The overrides are a dict of dotted keys, not {overrides!r}. A seed is given as seed=.")
-        settings = recipe if isinstance(recipe, Settings) else Settings.of(load_recipe(recipe, overrides), kernel)
+        if isinstance(recipe, Settings):
+            settings = recipe
+        else:
+            settings = Settings.of(load_recipe(recipe, overrides, incident_is_chosen=incident is not None), kernel)
         seed = settings.recipe.first_seed if seed is None else whole_number("seed", seed, 0, LARGEST_SEED)
         warn_of_short_period(settings, seed)
         scenario = with_chosen(sample_scenario(settings.recipe, seed), incident, background)

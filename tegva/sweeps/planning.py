@@ -10,7 +10,7 @@ from tegva.dataset.relabelling import relabelled_values
 from tegva.errors import InputError
 from tegva.pipeline import planning
 from tegva.recipe import Recipe, load_recipe
-from tegva.recipe.loading import RecipeSource
+from tegva.recipe.loading import RecipeSource, load_variant, require_effect
 from tegva.simulation.settings import behaviour_source, follow_up_source
 from tegva.store.storage import Storage, checksum, open_storage
 from tegva.sweeps.grid import Cell, cells_of, plain_grid, sharing_builds, simulated_settings
@@ -64,13 +64,14 @@ def plan_sweep(
     stored = _stored(storage)
     if stored and recipe is None:
         recipe, kernel = stored["recipe"], kernel or stored["kernel"]
-    base = load_recipe("natural" if recipe is None else recipe, overrides)
+    source = "natural" if recipe is None else recipe
+    base = load_variant(source, overrides)
     grid = plain_grid(vary or stored.get("vary", {}))
     if twice := grid.keys() & overrides.keys():
         raise InputError(f"{min(twice)} is both set and varied. Keep one.")
     cells = cells_of(base, grid, max_cells if vary else 2**31)
-    if vary and not any(cell.recipe.has_attacks for cell in cells):
-        load_recipe(base, cells[0].values)  # it refuses a key that no cell has a use for
+    varied = cells[0].values if vary else {}  # a stored grid is taken as it is
+    require_effect(source, {**overrides, **varied}, [cell.recipe for cell in cells])
     kernel = None if kernel is None else os.path.abspath(os.path.expanduser(kernel))  # noqa: PTH100, PTH111
     builds = [_build(storage, built, numbers, kernel) for built, numbers in sharing_builds(cells)]
     return SweepPlan(storage, base, grid, kernel, cells, builds, {} if vary else stored.get("measuring", {}))

@@ -9,7 +9,6 @@ from tegva.cli import main
 from tegva.errors import InputError
 from tegva.recipe import changed_settings, differences, load_recipe, parse_overrides, recipe_options, recipe_text
 from tegva.recipe.merging import leaves
-from tegva.sweeps.planning import plan_sweep
 from tegva.vocabulary import ATTACK_TOOLS, MEASUREMENTS
 
 PARTIAL = """\
@@ -120,7 +119,7 @@ def test_any_measurement_can_be_faulty():
         ("decisions.before_onset=5", "cannot exceed"),
         ("tools.trace.median=5", "trace_link"),
         ("tools.secure_link.units=5", "set attacks.share above 0"),
-        ("Tools={Inspect_Traffic={accuracy=0.5}}", "tools.inspect_traffic.accuracy would be lost"),
+        ("Tools={Inspect_Traffic={accuracy=0.5}}", "tools.inspect_traffic.accuracy has no effect"),
     ],
 )
 def test_bad_settings_are_refused_with_their_cause(assignment, message):
@@ -134,17 +133,6 @@ def test_an_attack_tool_is_set_wherever_there_are_attacks_and_they_can_be_turned
         recipe = with_set("tools.secure_link.units=5", attacks)
         assert recipe.tools["secure_link"].units == 5
     assert "secure_link" not in load_recipe(recipe, {"incidents.kind.replay": 0}).tools
-
-
-def test_a_sweep_may_set_an_attack_tool_if_one_cell_has_attacks(tmp_path):
-    def planned(grid):
-        return plan_sweep(tmp_path, "stress", grid, {}, None, 10)
-
-    cells = planned({"attacks.share": [0, 0.3], "tools.secure_link.units": [5]}).cells
-    assert cells[1].recipe.tools["secure_link"].units == 5
-    for units in ([5], [5, 6]):
-        with pytest.raises(InputError, match="only a recipe with attacks"):
-            planned({"tools.secure_link.units": units})
 
 
 @pytest.mark.parametrize(

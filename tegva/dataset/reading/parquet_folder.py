@@ -14,7 +14,7 @@ from tegva.dataset.reading.exported import PARQUET_META, ExportedSource, read_js
 from tegva.dataset.reading.row_indices import members
 from tegva.dataset.reading.sources import TableSource
 from tegva.errors import InputError
-from tegva.recipe.loading import load_as_before
+from tegva.recipe.loading import BEFORE_THEIR_KEYS, load_recipe
 from tegva.store.storage import Storage
 from tegva.vocabulary import PAYLOAD_WIDTH
 
@@ -36,7 +36,7 @@ class ParquetSource(TableSource, ExportedSource):
         relabelled = {
             key: value for key, value in labels.items() if key not in ("temperature", "shift", "attack_share")
         }
-        self.recipe = self.built_recipe = load_as_before(provenance["recipe"], relabelled)
+        self.recipe = self.built_recipe = load_recipe(BEFORE_THEIR_KEYS | provenance["recipe"], relabelled)
 
     def _table(self, split: str, name: str, columns: Sequence[str], groups: Sequence[int] | None = None) -> pa.Table:
         file = table_file(name, split)
