@@ -9,7 +9,6 @@ from typing import Literal
 from tegva.errors import InputError
 from tegva.store import parts
 from tegva.store.manifest import (
-    FORMAT,
     MANIFEST,
     PLAN,
     ChangedError,
@@ -19,6 +18,7 @@ from tegva.store.manifest import (
     read_manifest,
     read_plan,
 )
+from tegva.store.sealed import FORMAT
 from tegva.store.storage import Storage, open_storage
 from tegva.work.progress import Progress
 
