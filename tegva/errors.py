@@ -1,14 +1,14 @@
-"""Errors whose message is meant for the user: it names the cause and the next step."""
+"""The errors whose message is meant for the user. Each message names the cause and the next step."""
 
 
 class TegvaError(Exception):
-    """A failed check or an unfinished build."""
+    """Work failed or is unfinished, such as a failed check or a build that stopped. The command exits with 1."""
 
     exit_code = 1
 
 
 class InputError(TegvaError, ValueError):
-    """Something the user gave cannot be used. Nothing was written."""
+    """Something that the user gave cannot be used, and nothing was written. The command exits with 2."""
 
     exit_code = 2
 

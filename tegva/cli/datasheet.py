@@ -29,11 +29,11 @@ def datasheet(
     dest
         The folder to write into.
     kernel
-        As for `tegva check`: the kernel, to audit labels on.
+        The authors' kernel, on which the checks audit the labels.
     follow_up
-        As for `tegva check`: the build's follow-up file, which is run.
+        The build's follow-up file, which the checks run.
     sample
-        As for `tegva check`: how many episodes to simulate again.
+        How many episodes the checks simulate again.
     overwrite
         Replace a datasheet that is in DEST.
     """

@@ -1,11 +1,8 @@
 """`tegva explain`."""
 
 import sys
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from tegva.cli.build import Flag
+from tegva.cli.options import Json
 
 
 def explain(
@@ -17,7 +14,7 @@ def explain(
     plot: str | None = None,
     kernel: str | None = None,
     follow_up: str | None = None,
-    as_json: Annotated[Flag, Parameter(name="--json")] = False,
+    as_json: Json = False,
 ) -> None:
     """Tell one decision as a story: the incident, the evidence, the posterior and the candidates.
 
@@ -35,8 +32,6 @@ def explain(
         The kernel's file, for a build that used it and no longer finds it.
     follow_up
         The build's own follow-up file, which --plot has to run.
-    as_json
-        Print one JSON object.
     """
     from tegva.report.explain import choosing, text
     from tegva.statistics.formatting import json_text

@@ -30,7 +30,7 @@ def export(
         The folder to write into.
     format
         npz is the published layout. parquet comes with Croissant metadata and a dataset card.
-        minari has whole episodes.
+        minari has whole episodes, for offline learning. splits lists each split's seeds and decisions.
     withhold_test_labels
         Leave out the labels of the test split.
     scaler
@@ -63,5 +63,8 @@ def export(
     console.print(Text(f"Exported {sum(map(len, data.values())):,} decisions ({megabytes:,.1f} MB) as {format}."))
     if kept:
         console.print(Text(f"Kept the folder's own {' and '.join(kept)}, which --overwrite would replace."))
-    credits.remind(*["url"] * (format == "parquet"))  # Croissant requires it
+    if format == "parquet":
+        credits.remind("url")  # Croissant requires it
+    else:
+        credits.remind()
     print(dest)

@@ -14,14 +14,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Content:
-    """The episodes and labels of a release.
+    """The options that choose which episodes and labels are exported or described.
 
     Parameters
     ----------
     assignments
         Relabel first, with horizon=SECONDS or costs.NAME=WEIGHT. May be repeated.
     temperature
-        Relabel first, with the posterior's log-likelihood ratio times this.
+        Relabel first, multiplying the posterior's log-likelihoods by this.
     shift
         Relabel first, with this added to the log-odds of the link cause.
     attack_share
@@ -36,6 +36,7 @@ class Content:
     train_where: TrainWhere = ()
 
     def open(self, path: str, **options: Any) -> "Dataset":
+        """Open the dataset at `path` with this subset and these labels. `options` are those of `tegva.open`."""
         import tegva
         from tegva.dataset.relabelling import relabel_arguments
         from tegva.recipe import parse_overrides
@@ -49,7 +50,7 @@ class Content:
 
 @dataclass(frozen=True)
 class Credits:
-    """What its makers say of a release.
+    """The options by which a dataset's makers name, credit and license it.
 
     Parameters
     ----------
@@ -84,6 +85,7 @@ class Credits:
     published: str | None = None
 
     def remind(self, *also_needed: str) -> None:
+        """Tell the user which options a publication still needs: an author, a licence and those in `also_needed`."""
         needed = {"author": self.authors, **{name: getattr(self, name) for name in ("license", *also_needed)}}
         if missing := ", ".join(f"--{name}" for name, given in needed.items() if not given):
             print(f"Before publishing, write it again with --overwrite and {missing}.", file=sys.stderr)

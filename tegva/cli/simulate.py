@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from tegva.cli.evaluate import Flag, Repeated
+from tegva.cli.options import Flag, Json, Repeated
 from tegva.errors import InputError
 
 
@@ -28,7 +28,7 @@ def simulate(
     plot: str | None = None,
     channel: Repeated = (),
     show_list: Annotated[Flag, Parameter(name="--list")] = False,
-    as_json: Annotated[Flag, Parameter(name="--json")] = False,
+    as_json: Json = False,
 ) -> None:
     """Run the plant alone with chosen faults, or replay an episode of a build, and write its trajectories.
 
@@ -49,27 +49,25 @@ def simulate(
     end
         Seconds from the end of the warm-up to the end of an attack. By default it goes on.
     noise
-        Times the usual measurement noise, from 0 to 3.
+        A factor on the usual measurement noise, from 0 to 3.
     numerics
-        As in a recipe. stable by default.
+        The integrator and noise: stable (the default), or published for those of the paper.
     substeps
-        The least number in a step, to audit the integrator.
+        The fewest integrator sub-steps in a step of 1.8 s. Raise it to audit the integrator.
     seed
-        Of the noise; or, with --build, of the episode.
+        The seed of the noise. With --build, the seed of the episode to replay.
     build
         Replay an episode of this build.
     kernel
         Run the process on the authors' kernel, in this file.
     every
-        Write one step of 1.8 s in so many. 100 gives the customary three minutes.
+        Write only every Nth step of 1.8 s. 100 gives the customary sample every three minutes.
     plot
         Also draw the readings to this .png, .svg or .pdf file.
     channel
         A measurement to draw, by name or as XMEAS7. May be repeated.
     show_list
         List the faults, attacks, measurements and valves, and stop.
-    as_json
-        Print one JSON object.
     """
     from tegva.report import trajectories
     from tegva.report.plant_plots import PICTURE_SUFFIXES, checked_file
@@ -110,7 +108,9 @@ def simulate(
     if as_json:
         print(json.dumps({"end": run.time[-1], "trip": run.trip and run.trip._asdict(), "events": events}))
         return
-    for event in [*events, *([] if run.trip else [{"time": run.time[-1], "kind": "end", "what": "no trip"}])]:
+    if not run.trip:
+        events.append({"time": run.time[-1], "kind": "end", "what": "no trip"})
+    for event in events:
         print(f"{event['time']:9.1f} s {event['time'] / 3600:6.2f} h  {event['kind']}: {event['what']}")
     for path in filter(None, (dest, plot)):
         print(f"Wrote {path}")

@@ -1,1 +1,1 @@
-"""The stored dataset: its schema, labels and reader. Nothing here needs a compiler."""
+"""The stored dataset: its schema and label arithmetic, and how it is written and read. None of it needs numba."""

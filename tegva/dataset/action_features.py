@@ -15,7 +15,7 @@ _NORMAL_Q90 = Decimal("1.2816")  # the standard normal distribution's 90th perce
 
 
 def action_features(recipe: Recipe) -> np.ndarray:
-    """float32 [109, 90] for the published tools: row a is the `cand_features` row of action a."""
+    """Return the features of every action under the recipe's tools, as float32 [actions, action columns]."""
     return _action_features(recipe.vocabulary, tuple(recipe.tools.items())).copy()
 
 
@@ -55,7 +55,7 @@ def _target_features(action: v.Action) -> dict[str, float]:
 
 
 def actions_of(features: np.ndarray, vocabulary: Vocabulary) -> np.ndarray:
-    """The action of each row of `cand_features`, read from its tool, target and argument."""
+    """Return the action's code for each row of `cand_features`, read from its tool, target and argument columns."""
     columns = vocabulary.action_columns
     tools, targets = (features[:, block(columns, key)].argmax(axis=1) for key in ("tool:", "target:"))
     arguments = np.zeros(len(features))
@@ -68,4 +68,5 @@ def actions_of(features: np.ndarray, vocabulary: Vocabulary) -> np.ndarray:
 
 
 def tools_with_argument(vocabulary: Vocabulary) -> list[tuple[int, v.ToolRow]]:
+    """Return the code and row of each tool that takes a number, such as `monitor`."""
     return [(tool, row) for tool, row in enumerate(v.TOOL_ROWS[: len(vocabulary.tools)]) if row.argument]

@@ -1,4 +1,4 @@
-"""The dictionary of the Parquet tables' columns, in their stored order."""
+"""The role, unit and meaning of every column of the Parquet tables, in stored order. `fields` has the arrays'."""
 
 from typing import NamedTuple
 
@@ -85,9 +85,11 @@ COLUMNS: dict[str, dict[str, Column]] = {
         **_STEP,
         **_ACTION,
         **_ACTION_PARTS,
-        "accepted": Column("record", "", "The policy layer accepted it"),
+        "accepted": Column("record", "", "The executor accepted the action"),
         "propensity": Column(
-            "record", "", "The behaviour policy's chance of submitting this action; a user's, of its whole move"
+            "record",
+            "",
+            "The behaviour policy's chance of submitting this action or, for a user's policy, the whole move",
         ),
     },
     "decisions": {
@@ -120,14 +122,14 @@ COLUMNS: dict[str, dict[str, Column]] = {
         **_WORLD,
         "cause": Column("hidden", "", "Kind of the incident in this world"),
         "log_prior": Column("hidden", "", "Natural logarithm of the cause's prior"),
-        "log_likelihood": Column("hidden", "", "The sum of its terms, even if the world is excluded"),
-        "log_likelihood_reports": Column("hidden", "", "The term of the link reports"),
-        "log_likelihood_traces": Column("hidden", "", "The term of the traces"),
-        "log_likelihood_operator": Column("hidden", "", "The term of the operator reports"),
-        "report_windows": Column("hidden", "", "Number of windows in the link reports' term"),
+        "log_likelihood": Column("hidden", "", "Sum of the log-likelihood's terms, even if the world is excluded"),
+        "log_likelihood_reports": Column("hidden", "", "Log-likelihood of the link reports"),
+        "log_likelihood_traces": Column("hidden", "", "Log-likelihood of the traces"),
+        "log_likelihood_operator": Column("hidden", "", "Log-likelihood of the operator reports"),
+        "report_windows": Column("hidden", "", "Number of windows that the link reports' log-likelihood covers"),
         "excluded": Column("hidden", "", "Deterministic evidence rules the world out"),
-        "reached": Column("hidden", "", "It had not tripped by the decision, so it has rollouts"),
-        "weight": Column("hidden", "", "Its posterior"),
+        "reached": Column("hidden", "", "The world had not tripped by the decision, so it has rollouts"),
+        "weight": Column("hidden", "", "The world's posterior probability"),
     },
     "rollouts": {
         **_DECISION,
@@ -143,7 +145,7 @@ COLUMNS: dict[str, dict[str, Column]] = {
         "first_completed": Column("label", "steps", "From the decision to the action's completion, or -1"),
         **_cost_quantities("label", "by the end of each half hour"),
         "resolved": Column("label", "", "No fault is left, at the end of each half hour"),
-        "mitigated": Column("label", "", "The same, counting a broken link that is on backup as no fault"),
+        "mitigated": Column("label", "", "Like resolved, but a broken link that is on backup counts as no fault"),
     },
 }
 
@@ -154,21 +156,25 @@ _ATTACK_COLUMNS = {
         "attack": Column("hidden", "", "imitation, replay, forced_reading, forced_valve or none"),
         "attacked_link": Column("hidden", "", "The link that the attacker sits on; otherwise null"),
         "forced_valve": Column("hidden", "", "The valve whose command is replaced; otherwise null"),
-        "forced_value": Column("hidden", "", "Of a forced reading or valve, in its own unit; otherwise 0"),
+        "forced_value": Column("hidden", "", "The value of a forced reading or valve, in its own unit; otherwise 0"),
         "returns": Column("hidden", "", "How often the attacker came back"),
         "secured_step": Column("hidden", "steps", "When the attacker was thrown out; -1 if none was"),
     },
     "worlds": {
         **_COVER,
-        "log_likelihood_intrusions": Column("hidden", "", "The term of the intrusion reports, issued or not"),
-        "log_likelihood_inspections": Column("hidden", "", "The term of the inspections"),
-        "log_likelihood_returns": Column("hidden", "", "The term of the attacker's returns, and of their absence"),
+        "log_likelihood_intrusions": Column(
+            "hidden", "", "Log-likelihood of the intrusion reports, and of their absence"
+        ),
+        "log_likelihood_inspections": Column("hidden", "", "Log-likelihood of the inspections"),
+        "log_likelihood_returns": Column(
+            "hidden", "", "Log-likelihood of the attacker's returns, and of their absence"
+        ),
     },
 }
 
 
 def columns_of(vocabulary: Vocabulary) -> dict[str, dict[str, Column]]:
-    """`COLUMNS`, and those that a build with attacks adds."""
+    """Return the columns of every table for a build with this vocabulary: `COLUMNS`, and any that attacks add."""
     added = _ATTACK_COLUMNS if vocabulary.has_attack_rows else {}
     return {table: columns | added.get(table, {}) for table, columns in COLUMNS.items()}
 

@@ -1,4 +1,4 @@
-"""Which items of an episode's pool a decision's row holds, and the row's arrays."""
+"""Choosing the items of an episode's evidence that a decision's row holds, and making the row's arrays."""
 
 import numpy as np
 
@@ -9,8 +9,8 @@ from tegva.dataset.lookups import KIND_OF_SOURCE
 from tegva.dataset.schema import is_valid
 from tegva.vocabulary.clock import seconds
 
-LOOK_BACK = 1800
-LOOK_AHEAD = 120
+LOOK_BACK = 1800  # a row keeps an item that is not valid if its event is at most this many seconds old
+LOOK_AHEAD = 120  # a row keeps an item that arrives at most this many seconds after the decision
 EXCLUSION_COUNTERS = (
     "own_action_receipts_excluded",
     "own_action_tool_results_excluded",
@@ -36,7 +36,10 @@ _RECEIPT = v.SOURCES.index("receipt")
 
 
 def evidence_rows(items: np.ndarray, decisions: np.ndarray) -> Arrays:
-    """The evidence arrays of some decisions, unscaled and with look-ahead slots, from their episodes' pools."""
+    """Return the evidence arrays of `decisions` as a build stores them: unscaled, and with look-ahead slots.
+
+    `items` holds the ITEMS rows of their episodes.
+    """
     slots = np.full((len(decisions), SLOTS), -1)
     for seed in np.unique(decisions["seed"]):
         start, stop = np.searchsorted(items["seed"], (seed, seed + 1))
@@ -48,9 +51,10 @@ def evidence_rows(items: np.ndarray, decisions: np.ndarray) -> Arrays:
 
 
 def evidence_row(items: np.ndarray, step: int) -> Arrays:
-    """One row as `tegva.open` gives it by default, but unscaled: the ITEMS rows that are valid at a step, then padding.
+    """Return the evidence arrays at one step, as `tegva.open` gives a row by default but unscaled.
 
-    `items` is in log order. Its other items, and those of actions submitted at that step, are left out.
+    `items` holds an episode's ITEMS rows in log order. The row has those that are valid at the step, followed by empty
+    slots. It leaves out the receipts and results of actions submitted at that step.
     """
     valid = np.flatnonzero(is_valid(items, seconds(step)))
     chosen = valid[_Pool(items[valid]).slots_at(step)]
@@ -60,7 +64,7 @@ def evidence_row(items: np.ndarray, step: int) -> Arrays:
 
 
 class _Pool:
-    """One episode's items, ordered as slots are: by arrival, then as logged."""
+    """One episode's items in the order of a row's slots, which is by arrival and then as they were logged."""
 
     def __init__(self, items: np.ndarray) -> None:
         self.order = np.argsort(items["arrival_time"], kind="stable")
@@ -70,7 +74,7 @@ class _Pool:
         self.newest_by_source = np.lexsort(tuple(keys))[::-1]
 
     def slots_at(self, step: int) -> np.ndarray:
-        """The row's items, as indices into the pool."""
+        """Return the indices of the items that the row of a decision at this step holds."""
         columns = self.columns
         valid = is_valid(columns, seconds(step))
         recent = columns["event_time"] >= seconds(step, -LOOK_BACK)
@@ -82,7 +86,11 @@ class _Pool:
         return self.order[self._round_robin(kept, valid)]
 
     def _round_robin(self, kept: np.ndarray, valid: np.ndarray) -> np.ndarray:
-        """Valid items first; then each source's newest, each one's second newest, and so on."""
+        """Choose at most `SLOTS` of the `kept` items, and return their positions in order.
+
+        Valid items go first. Within the valid and the other items, each source's newest goes first, then each source's
+        second newest, and so on.
+        """
         ranked = self.newest_by_source[kept[self.newest_by_source]]
         descending = -self.columns["source"][ranked]
         rank = np.arange(len(ranked)) - np.searchsorted(descending, descending)
@@ -90,7 +98,7 @@ class _Pool:
 
 
 def _gather(items: np.ndarray, slots: np.ndarray, times: np.ndarray) -> Arrays:
-    """`slots` holds indices into `items`, and -1 for an empty slot."""
+    """Return the evidence arrays of rows at these times. `slots` holds indices into `items`, and -1 if empty."""
     computed = {"present": True, "kind": KIND_OF_SOURCE[items["source"]]}
     arrays = {}
     for name, empty in EMPTY_SLOT.items():
@@ -103,7 +111,7 @@ def _gather(items: np.ndarray, slots: np.ndarray, times: np.ndarray) -> Arrays:
 
 
 def exclusion_counts(items: np.ndarray, decisions: np.ndarray) -> np.ndarray:
-    """[decisions, 3]: how many items of the pool each row has to leave out, by `EXCLUSION_COUNTERS`."""
+    """Count the items that each decision's row must leave out, as [decisions, `EXCLUSION_COUNTERS`]."""
     owned = np.flatnonzero(items["submitted_step"] >= 0)
     same_episode = decisions["seed"][:, None] == items["seed"][owned]
     delay = items["submitted_step"][owned] - decisions["step"][:, None]
@@ -112,7 +120,7 @@ def exclusion_counts(items: np.ndarray, decisions: np.ndarray) -> np.ndarray:
 
 
 def identifier(vocabulary: v.Vocabulary, source: int, serial: int, payload: np.ndarray) -> str:
-    """An item's published name, such as `win:reactor:204` or `receipt:3`. The payload may be scaled."""
+    """Return an item's published name, such as `win:reactor:204` or `receipt:3`. The payload may be scaled."""
     kind = v.SOURCE_KIND[source]
     match kind:
         case v.Kind.WINDOW_SUMMARY:
@@ -130,6 +138,6 @@ def identifier(vocabulary: v.Vocabulary, source: int, serial: int, payload: np.n
 
 
 def one_hot_values(vocabulary: v.Vocabulary, source: int, payload: np.ndarray) -> dict[str, str]:
-    """What each one-hot block of a payload names, such as {"subject": "sensor:reactor"}."""
+    """Return the name that each one-hot block of a payload stands for, such as `{"subject": "sensor:reactor"}`."""
     columns = (vocabulary.payload_columns[source][index].partition("=") for index in np.flatnonzero(payload))
     return {key: value for key, _, value in columns if value}

@@ -1,10 +1,13 @@
-"""The dictionary of a split's arrays. That of the tables' columns is in `columns`."""
+"""The shape, type, role, unit and meaning of every array of a split. `columns` has those of the tables' columns.
+
+Builds store these texts in their Zarr metadata, so changing one changes the checksums of those files.
+"""
 
 from typing import Literal, NamedTuple
 
 from tegva.vocabulary import PAYLOAD_WIDTH, Vocabulary
 
-SLOTS = 256
+SLOTS = 256  # the most items of evidence that a decision's row holds
 
 # input: known to the defender at the decision. record: bookkeeping, and what the behaviour policy did.
 # label: an outcome. hidden: true of the simulated world but unknown to the defender, so for scoring only.
@@ -20,6 +23,7 @@ class Field(NamedTuple):
     published: bool = True  # whether the npz layout has it
 
 
+# Short names for the dimensions and types in the table below.
 _N = ("decision",)
 _S = ("decision", "slot")
 _K = ("candidate",)
@@ -52,7 +56,7 @@ ARRAYS = {
     "y_trip_time": Field(_R, _F, "label", "s", "From the decision to the trip, or to the horizon"),
     "y_horizon": Field(_R, _F, "label", "s", "The horizon, or the time to the episode's end if that is shorter"),
     "y_p_resolved": Field(_K, _F, "label", "", "Share of replicates that end with no fault; NaN for a disturbance"),
-    "y_p_mitigated": Field(_K, _F, "label", "", "The same, counting a broken link that is on backup as no fault"),
+    "y_p_mitigated": Field(_K, _F, "label", "", "Like y_p_resolved, but a broken link on backup counts as no fault"),
     "y_p_success": Field(_K, _F, "label", "", "Share of uncensored replicates in which the action succeeded, or NaN"),
     "y_first_censored": Field(_R, _F, "label", "", "1 if the action was still queued or running at the stop"),
     "y_duration": Field(_K, _F, "label", "s", "Mean duration of the action where it completed, or NaN"),
@@ -71,7 +75,7 @@ ARRAYS = {
     "dec_explored": Field(_N, _B, "record", "", "The behaviour policy then submitted a random candidate"),
     "dec_backup_available": Field(_N, _B, "input", "", "The episode has a backup channel"),
     "dec_baseline_act_first": Field(_N, _I, "record", "", "The candidate that the act_first playbook picks, or -1"),
-    "dec_baseline_investigate_first": Field(_N, _I, "record", "", "The same for the investigate_first playbook"),
+    "dec_baseline_investigate_first": Field(_N, _I, "record", "", "The candidate that investigate_first picks, or -1"),
     "dec_onset": Field(_N, _B, "hidden", "", "The incident has begun"),
     "dec_kind": Field(_N, _I, "hidden", "", "Index into the causes; 0 before the onset"),
     "dec_oracle_tts": Field(_N, _F, "hidden", "s", "Time to a trip if nobody acts; NaN if none comes in 3 h"),
@@ -79,7 +83,7 @@ ARRAYS = {
     "dec_posterior": Field(_N, _F, "hidden", "", "Posterior of the sampled world; 1 if it is not ambiguous"),
     "dec_twin_ok": Field(_N, _B, "hidden", "", "A twin had not tripped by the decision"),
     "dec_belief_fallback": Field(
-        _N, _B, "hidden", "", "Belief labels copy hindsight labels for want of a believed twin"
+        _N, _B, "hidden", "", "Belief labels copy the hindsight labels, since no twin can be weighed"
     ),
 }
 
@@ -88,6 +92,7 @@ PUBLISHED_ARRAYS = tuple(name for name, field in ARRAYS.items() if field.publish
 
 
 def array_shape(name: str, decisions: int, candidates: int, replicates: int, vocabulary: Vocabulary) -> tuple[int, ...]:
+    """Return the shape of the array `name` in a split of this size."""
     sizes = {
         "decision": decisions,
         "candidate": candidates,

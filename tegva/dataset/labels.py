@@ -1,4 +1,4 @@
-"""From the rollouts' unweighted quantities and the worlds' weights to labels, for a build and a relabelling alike.
+"""The arithmetic that turns rollouts and the worlds' weights into labels. Building and relabelling both use it.
 
 Stored labels use only + - * / and sqrt, in a fixed order, so they are the same on every CPU.
 """
@@ -22,7 +22,7 @@ _FIRST_ACTION_EVENTS = ("first_rejected", "first_started", "first_completed")
 
 
 def cost_terms(rollouts: np.ndarray, costs: Costs) -> Arrays:
-    """The five weighted terms of each rollout's cost at its horizon, named as their weights."""
+    """Return the five weighted terms of each rollout's cost at its horizon, by the names of their weights."""
     return {
         "trip": costs.trip * (rollouts["trip_code"] > 0),
         "near_limit": costs.near_limit * (rollouts["near_limit_steps"][..., -1] * STEP_HOURS),
@@ -33,12 +33,12 @@ def cost_terms(rollouts: np.ndarray, costs: Costs) -> Arrays:
 
 
 def rollout_cost(rollouts: np.ndarray, costs: Costs) -> np.ndarray:
-    """J of each rollout."""
+    """Return the cost J of each rollout, which is the sum of its `cost_terms`."""
     return sum(cost_terms(rollouts, costs).values(), np.zeros(rollouts.shape))
 
 
 def decision_rows(decisions: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """For each row that has a seed and a step, the index of its decision."""
+    """Return the index into `decisions` for each of `rows`, which have a seed and a step."""
     first_seed = decisions["seed"][0] if len(decisions) else 0
 
     def key(table: np.ndarray) -> np.ndarray:
@@ -48,7 +48,7 @@ def decision_rows(decisions: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def candidate_rows(tables: Tables, rows: np.ndarray) -> np.ndarray:
-    """For each row that has a seed, a step and an action, the index of its candidate."""
+    """Return the index into the candidates table for each of `rows`, which have a seed, a step and an action."""
 
     def key(table: np.ndarray) -> np.ndarray:
         return decision_rows(tables["decisions"], table) * len(ACTIONS) + table["action"]
@@ -57,7 +57,7 @@ def candidate_rows(tables: Tables, rows: np.ndarray) -> np.ndarray:
 
 
 def decision_arrays(tables: Tables) -> Arrays:
-    """`decision_time`, `segment` and the `dec_` arrays. Segments count from 0 within the tables."""
+    """Return `decision_time`, `segment` and the `dec_` arrays. Segments count from 0 within these tables."""
     decisions, worlds = tables["decisions"], tables["worlds"]
     episodes = tables["episodes"][np.searchsorted(tables["episodes"]["seed"], decisions["seed"])]
     twins = worlds[worlds["world"] != SAMPLED_WORLD]
@@ -88,13 +88,13 @@ def decision_arrays(tables: Tables) -> Arrays:
 
 
 def beyond_belief(worlds: np.ndarray) -> np.ndarray:
-    """For each decision, whether the evidence rules out every world that the defender believes in."""
+    """Return, for each decision, whether the evidence rules out every world that the defender believes in."""
     possible = ~worlds["excluded"] & np.isfinite(worlds["log_prior"] + worlds["log_likelihood"])
     return ~np.logical_or.reduceat(possible, np.flatnonzero(worlds["world"] == SAMPLED_WORLD))
 
 
 def candidate_arrays(tables: Tables, recipe: Recipe) -> Arrays:
-    """The `cand_` arrays. `cand_decision` counts from 0 within the tables."""
+    """Return the `cand_` arrays. `cand_decision` counts from 0 within these tables."""
     actions = tables["candidates"]["action"].astype(np.int64)
     return {
         "cand_features": action_features(recipe)[actions],
@@ -104,7 +104,7 @@ def candidate_arrays(tables: Tables, recipe: Recipe) -> Arrays:
 
 
 def label_arrays(tables: Tables, recipe: Recipe) -> Arrays:
-    """Every `y_` array, one row per candidate, from the `LABEL_TABLES` of whole episodes."""
+    """Return every `y_` array, with one row per candidate. `tables` holds the `LABEL_TABLES` of whole episodes."""
     candidates = tables["candidates"]
     grid = tables["rollouts"].reshape(-1, recipe.replicates)  # one row per (decision, world, candidate)
     sampled = grid["world"][:, 0] == SAMPLED_WORLD
@@ -114,7 +114,7 @@ def label_arrays(tables: Tables, recipe: Recipe) -> Arrays:
     observe = ACTION_FAMILY[candidates["action"]] == Family.OBSERVE
     hindsight = mean_costs[sampled]
     deviations = costs[sampled] - hindsight[:, None]
-    belief, belief_trips = _over_worlds(tables, grid[:, 0], mean_costs, trip_shares)
+    belief, belief_trips = _posterior_means(tables, grid[:, 0], mean_costs, trip_shares)
     own = grid[sampled]
     horizon, stop = _horizon_and_stop(tables["episodes"], own, recipe)
     return {
@@ -136,7 +136,10 @@ def label_arrays(tables: Tables, recipe: Recipe) -> Arrays:
 
 
 def _horizon_and_stop(episodes: np.ndarray, rollouts: np.ndarray, recipe: Recipe) -> tuple[np.ndarray, np.ndarray]:
-    """In seconds from the decision. The published rows do not round a horizon to the step that reaches it."""
+    """Return the seconds from the decision to each rollout's horizon, and to its stop.
+
+    Under the published numerics a horizon is not rounded to the step that reaches it.
+    """
     if not recipe.summed_clock:
         return seconds(rollouts["horizon_steps"]), seconds(rollouts["steps"])
     end = episodes["onset"][np.searchsorted(episodes["seed"], rollouts["seed"])] + recipe.incidents.duration
@@ -145,7 +148,7 @@ def _horizon_and_stop(episodes: np.ndarray, rollouts: np.ndarray, recipe: Recipe
 
 
 def ordered_sum(values: np.ndarray) -> np.ndarray:
-    """Along the last axis, from left to right: `sum` leaves the order to NumPy."""
+    """Sum along the last axis from left to right. `np.sum` would choose its own order, and so its own rounding."""
     return np.add.accumulate(values, axis=-1, dtype=np.float64)[..., -1]
 
 
@@ -160,18 +163,22 @@ def _mean_where(values: np.ndarray, counted: np.ndarray) -> np.ndarray:
 
 
 def _lowest(values: np.ndarray, decision: np.ndarray) -> np.ndarray:
-    """For each candidate, the lowest value among those of its decision."""
+    """Return, for each candidate, the lowest value among the candidates of its decision."""
     lowest = np.full(decision.max(initial=0) + 1, np.inf)
     np.minimum.at(lowest, decision, values)
     return lowest[decision]
 
 
 def _value_of_information(costs: np.ndarray, observe: np.ndarray, decision: np.ndarray) -> np.ndarray:
+    """Return how much less each observation costs than the best other candidate, and NaN for those others."""
     return np.where(observe, _lowest(np.where(observe, np.inf, costs), decision) - costs, np.nan)
 
 
-def _over_worlds(tables: Tables, heads: np.ndarray, *quantities: np.ndarray) -> list[np.ndarray]:
-    """Weigh each world's means by the posterior. `heads` holds one rollout of each (decision, world, candidate)."""
+def _posterior_means(tables: Tables, first_rollouts: np.ndarray, *quantities: np.ndarray) -> list[np.ndarray]:
+    """Return each quantity's mean over worlds for each candidate, weighted by the posterior.
+
+    `first_rollouts` has one rollout of each (decision, world, candidate), and each quantity has one value for each.
+    """
     worlds, decisions = tables["worlds"], tables["decisions"]
     world_decision = decision_rows(decisions, worlds)
     weights = np.zeros((len(decisions), int(worlds["world"].max(initial=0)) + 1))
@@ -180,7 +187,8 @@ def _over_worlds(tables: Tables, heads: np.ndarray, *quantities: np.ndarray) -> 
     copied = np.count_nonzero(np.delete(weights, SAMPLED_WORLD, axis=1), axis=1) == 0
     copied[world_decision[~worlds["reached"] & (worlds["weight"] > 0)]] = True
     weights[copied] = np.arange(weights.shape[1]) == SAMPLED_WORLD
-    weight, candidate = weights[decision_rows(decisions, heads), heads["world"]], candidate_rows(tables, heads)
+    weight = weights[decision_rows(decisions, first_rollouts), first_rollouts["world"]]
+    candidate = candidate_rows(tables, first_rollouts)
     mixed = [np.zeros(len(tables["candidates"])) for _ in quantities]
     for total, values in zip(mixed, quantities, strict=True):
         np.add.at(total, candidate, weight * values)
@@ -197,6 +205,7 @@ def _resolution(tables: Tables, resolved: np.ndarray, mitigated: np.ndarray) -> 
 
 
 def _first_action(rollouts: np.ndarray, stop: np.ndarray) -> Arrays:
+    """Return the labels that tell whether a rollout's first action succeeded, and how long it ran."""
     rejected, started, completed, steps = (rollouts[name] for name in (*_FIRST_ACTION_EVENTS, "steps"))
     refused, done = rejected >= 0, completed >= 0
     censored = ~refused & ~done
@@ -212,7 +221,7 @@ def _first_action(rollouts: np.ndarray, stop: np.ndarray) -> Arrays:
 
 
 def shortened(rollouts: np.ndarray, checkpoints: int) -> np.ndarray:
-    """The rollouts as a build with a horizon of that many half hours would have recorded them."""
+    """Return the rollouts as a build with a horizon of `checkpoints` half hours would have recorded them."""
     horizon = checkpoints * CHECKPOINT_STEPS
     fields = [(name, kind, *[(checkpoints,) for _ in shape]) for name, kind, *shape in rollouts.dtype.descr]
     short = np.empty(len(rollouts), fields)
@@ -227,17 +236,17 @@ def shortened(rollouts: np.ndarray, checkpoints: int) -> np.ndarray:
 
 
 def perturbed(worlds: np.ndarray, temperature: float, shift: float) -> np.ndarray:
-    """The worlds, weighted by prior × likelihood ** temperature, and the link cause by exp(shift) too.
+    """Return the worlds with weights proportional to prior × likelihood ** temperature, times exp(shift) for a link.
 
-    At infinite temperature the likeliest world takes all; among equals, the one with the largest shifted prior.
-    An excluded world stays excluded, and a cause that the recipe never draws stays impossible.
+    At infinite temperature the likeliest world takes all the weight; among equals, the one with the largest shifted
+    prior does. An excluded world stays excluded, and a cause that the recipe never draws stays impossible.
     """
     first = worlds["world"] == SAMPLED_WORLD
     starts, decision = np.flatnonzero(first), np.cumsum(first) - 1
     prior = np.where(worlds["excluded"], -np.inf, worlds["log_prior"] + shift * (covers_of(worlds) == Cause.LINK_FAULT))
 
     def relative(scores: np.ndarray) -> np.ndarray:
-        """To the best of each decision."""
+        """Return each score minus the best score of its decision."""
         best = np.maximum.reduceat(scores, starts)[decision]
         return np.subtract(scores, best, out=np.zeros(len(scores)), where=scores != best)
 
@@ -253,7 +262,10 @@ def perturbed(worlds: np.ndarray, temperature: float, shift: float) -> np.ndarra
 
 
 def with_attack_share(worlds: np.ndarray, share: float) -> np.ndarray:
-    """The worlds with the priors of a defender who believes in another share of attacks. `perturbed` weighs them."""
+    """Return the worlds with the priors of a defender who believes in this share of attacks.
+
+    Their weights stay as they were until `perturbed` computes them again.
+    """
     decision = np.cumsum(worlds["world"] == SAMPLED_WORLD)
     _, pair, sizes = np.unique(decision << 8 | worlds["cover"], return_inverse=True, return_counts=True)
     of_cover = np.bincount(pair, np.exp(worlds["log_prior"]))[pair]
@@ -265,5 +277,5 @@ def with_attack_share(worlds: np.ndarray, share: float) -> np.ndarray:
 
 
 def total_weights(worlds: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """For each decision, the posterior of the chosen worlds."""
+    """Return, for each decision, the total posterior of the worlds that the mask `chosen` marks."""
     return np.add.reduceat(np.where(chosen, worlds["weight"], 0.0), np.flatnonzero(worlds["world"] == SAMPLED_WORLD))

@@ -1,4 +1,4 @@
-"""The recipe keys that a finished build can take other values of, without simulating."""
+"""The recipe keys whose values can be changed on a finished build, without simulating again."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,16 +6,17 @@ from typing import Any
 from tegva.errors import InputError
 from tegva.recipe import Recipe
 
-# Each key, or table of keys, with its argument of `Dataset.relabel`. A horizon can only be shortened.
+# Maps each such key, or table of keys, to its argument of `Dataset.relabel`. A horizon can only be shortened.
 RELABELLED = {"costs": "costs", "horizon": "horizon"}
 
 
 def can_relabel(key: str) -> bool:
+    """Return whether relabelling can change this dotted key."""
     return key in RELABELLED or key.rpartition(".")[0] in RELABELLED
 
 
 def relabel_arguments(overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of `Dataset.relabel`, from values by their dotted keys."""
+    """Turn overrides by dotted key into arguments of `Dataset.relabel`. Refuse a key that needs a new build."""
     arguments: dict[str, Any] = {}
     for key, value in overrides.items():
         table, _, name = key.rpartition(".")
@@ -29,7 +30,7 @@ def relabel_arguments(overrides: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def relabelled_values(recipe: Recipe) -> dict[str, Any]:
-    """A recipe's values of those keys, where it has them."""
+    """Return a recipe's values of the keys that relabelling can change, as overrides."""
     values = {}
     for key in RELABELLED:
         value: Any = recipe.model_dump(mode="json")

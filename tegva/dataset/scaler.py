@@ -1,4 +1,4 @@
-"""The robust scaler of payloads, fitted per source and column on the pools of training episodes."""
+"""The robust scaler of payloads. It is fitted for each source and column on the evidence of training episodes."""
 
 import math
 from collections.abc import Iterable
@@ -13,20 +13,27 @@ from tegva.dataset.stored_vocabulary import TENSOR_FORMAT
 from tegva.vocabulary import GROUPS, PAYLOAD_WIDTH, PUBLISHED, SOURCE_KIND, SOURCES, Kind, Vocabulary
 
 CLIP = 10
-FITTED_EPISODES = 2000  # the first so many of the training split
-FEWEST_ITEMS = 20
+FITTED_EPISODES = 2000  # only this many of the first training episodes are used
+FEWEST_ITEMS = 20  # a source with fewer items is not fitted
 NORMAL_INTERQUARTILE_RANGE = 1.349
 
 
 @dataclass(frozen=True)
 class Scaler:
-    """`sources[name]` has the `count` of items seen, and lists of each column's `center`, `scale` and `origin`."""
+    """Scales each payload column by subtracting its centre and dividing by its scale, and clips it to ±`clip`.
+
+    `sources[name]` has the `count` of items that were seen, and lists with each column's `center`, `scale` and
+    `origin`. The origin says whether those were fitted, are fixed, or were taken from another source.
+    """
 
     sources: dict[str, dict[str, Any]]
     clip: float = CLIP
 
     def apply(self, source: np.ndarray, payload: np.ndarray) -> np.ndarray:
-        """Scale `payload` [..., 95] by `source` [...], and clip it. Mask empty slots, which look like source 0."""
+        """Return `payload` [..., 95] scaled and clipped. `source` [...] gives each item's source.
+
+        An empty slot is scaled as if it held an item of source 0, so mask empty slots afterwards.
+        """
         scaled = np.array(payload, np.float32, order="C")
         rows, source = scaled.reshape(-1, scaled.shape[-1]), np.ravel(source)
         for code, (center, scale) in self._parameters.items():
@@ -52,11 +59,12 @@ class Scaler:
         return centers, scales
 
     def to_json(self) -> dict[str, Any]:
-        """The `scaler` of meta.json."""
+        """Return the scaler in the form that meta.json stores."""
         return {"format": TENSOR_FORMAT, "clip": self.clip, "sources": self.sources}
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
+        """Return the scaler that `to_json` wrote."""
         return cls(fields["sources"], fields["clip"])
 
     def __repr__(self) -> str:
@@ -64,7 +72,7 @@ class Scaler:
 
 
 def fit_scaler(pools: Iterable[np.ndarray], vocabulary: Vocabulary = PUBLISHED) -> Scaler:
-    """Fit on blocks of ITEMS rows, keeping only their scaled columns in memory."""
+    """Fit a scaler on blocks of ITEMS rows. Only the columns that are scaled stay in memory."""
     scaled_columns = [np.flatnonzero(flags) for flags in vocabulary.payload_scaled]
     seen = [[np.empty((len(columns), 0), np.float32)] for columns in scaled_columns]
     for items in pools:
@@ -110,7 +118,10 @@ def _quantile(ordered: np.ndarray, share: float) -> float:
 
 
 def _borrowed(code: int, column: str, earlier: dict[str, dict[str, Any]]) -> tuple[float, float, str]:
-    """A rare tool's readings take the scale of the same channel in its group's summaries."""
+    """Return the centre, scale and origin of a column whose source has too few items to be fitted.
+
+    A tool's reading borrows them from the same channel in its group's summaries. Any other column stays unscaled.
+    """
     group = code % len(GROUPS)
     if SOURCE_KIND[code] not in (Kind.HISTORIAN, Kind.FIELD_CHECK) or earlier[SOURCES[group]]["count"] < FEWEST_ITEMS:
         return 0.0, 1.0, "unfitted"

@@ -1,4 +1,4 @@
-"""Which split an episode belongs to: a hash of its seed, so that growing a build moves no episode."""
+"""Assigning episodes to splits. A hash of the seed decides, so growing a build moves no episode."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,19 +16,19 @@ RULE = (
 
 
 def split_codes(seeds: ArrayLike) -> np.ndarray:
-    """Each seed's index into `SPLITS`."""
+    """Return the split of each seed, as an index into `SPLITS`."""
     # A product that wraps at 2^64 keeps its low 32 bits.
     hashed = np.multiply(np.asarray(seeds).astype(np.uint64), np.uint64(MULTIPLIER)) % np.uint64(2**32)
     return np.searchsorted(THRESHOLDS, hashed / 2**32, side="right")
 
 
 def split_of(seed: int) -> str:
-    """`train`, `val` or `test`."""
+    """Return the split of the episode with this seed: `train`, `val` or `test`."""
     return SPLITS[int(split_codes(seed))]
 
 
 def rows_of_split(tables: Tables, split: str, seeds: range) -> Tables:
-    """The rows of those `seeds` that belong to a split."""
+    """Return the rows of each table whose seed is in `seeds` and belongs to `split`."""
     code, chosen = SPLITS.index(split), {}
     for name, table in tables.items():
         rows = table[slice(*np.searchsorted(table["seed"], (seeds.start, seeds.stop)))]
@@ -37,5 +37,5 @@ def rows_of_split(tables: Tables, split: str, seeds: range) -> Tables:
 
 
 def take_rows(table: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """`table[mask]`, copied as plain bytes: NumPy would copy each record field by field."""
+    """Return `table[mask]`, copied as plain bytes. That is faster than NumPy's own copy, field by field."""
     return np.ascontiguousarray(table).view(f"V{table.itemsize}")[mask].view(table.dtype)

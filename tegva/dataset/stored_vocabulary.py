@@ -14,7 +14,7 @@ _ACTION_BLOCKS = ("tool", "family", "target_kind", "target", "side_effect")
 
 
 def published_vocabulary(recipe: Recipe) -> dict[str, Any]:
-    """The `vocab` of meta.json."""
+    """Return a recipe's vocabulary in the published form, which is the `vocab` of meta.json."""
     own = recipe.vocabulary
     blocks = {key: block(own.action_columns, f"{key}:") for key in _ACTION_BLOCKS}
     registry = [own.actions, action_features(recipe).tolist()]
@@ -69,6 +69,7 @@ def _source_vocabulary(own: Vocabulary) -> dict[str, Any]:
 
 
 def _subject_blocks(columns: tuple[str, ...]) -> list[dict[str, Any]]:
+    """Return where a payload's one-hot blocks for its subject and its measurement start, and what they name."""
     return [
         {"key": key, "offset": found.start, "ids": [column.partition("=")[2] for column in columns[found]]}
         for key in ("subject", "measurement")

@@ -1,4 +1,4 @@
-"""Every parameter of a build, validated."""
+"""Recipes, which hold every parameter of a build: loading, validating, comparing and writing them."""
 
 from tegva.recipe.comparing import changed_settings, differences
 from tegva.recipe.loading import load_recipe, parse_overrides

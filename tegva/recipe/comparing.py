@@ -1,4 +1,4 @@
-"""What sets one recipe apart from another."""
+"""Finding the values in which two recipes differ."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,9 +12,10 @@ SEED_RANGE_KEYS = ("episodes", "first_seed")
 
 
 def changed_settings(recipe: Recipe) -> dict[str, Any]:
-    """The values that differ from the defaults, by dotted key, as JSON values. The seed range is not among them.
+    """Return the values that differ from the natural recipe's, as JSON values by dotted key.
 
-    A table of weights is given as a list of pairs, so that its order, the order of the draw, survives sorted JSON.
+    `episodes` and `first_seed` are left out. A table of weights becomes a list of pairs, because its order decides the
+    draw and sorted JSON would lose that order.
     """
     defaults = _values(load_recipe())
     return {
@@ -25,7 +26,11 @@ def changed_settings(recipe: Recipe) -> dict[str, Any]:
 
 
 def differences(old: Recipe, new: Recipe, *, seed_range: bool = True) -> list[str]:
-    """One line for each value that differs, such as `costs.trip: 100 -> 200`."""
+    """Return one line for each value that differs, such as `costs.trip: 100 -> 200`.
+
+    Unlike `==`, this sees the order of weights and ignores the folders of users' files. Without `seed_range`, it
+    ignores `episodes` and `first_seed` too.
+    """
     before, after = _values(old), _values(new)
     return [
         f"{key}: {_shown(before.get(key))} -> {_shown(after.get(key))}"

@@ -1,4 +1,4 @@
-"""Read a recipe from its name, a file or a table, and apply overrides."""
+"""Loading a recipe from its name, a file or a dict, and applying overrides to it."""
 
 import os
 import tomllib

@@ -1,4 +1,4 @@
-"""Lay a partial recipe, or one dotted key, over a whole recipe. Both are nested tables as TOML gives them."""
+"""Merging a partial recipe, or one dotted key, into a whole recipe. Both are nested dicts, as TOML gives them."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -14,11 +14,12 @@ KeyPath: TypeAlias = tuple[str, ...]
 
 
 def is_weight_table(path: KeyPath) -> bool:
+    """Return whether these keys lead to a table of weights, which is replaced whole where other tables are merged."""
     return path == ("behaviour",) or (path[-2:-1] == ("incidents",) and path[-1] in WEIGHT_TABLES)
 
 
 def leaves(table: Mapping[str, Any], path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
-    """Every value with its keys. A table of weights is one value."""
+    """Yield every value of a nested table with its path of keys. A table of weights is one value."""
     for key, value in table.items():
         if isinstance(value, Mapping) and not is_weight_table((*path, key)):
             yield from leaves(value, (*path, key))
@@ -32,25 +33,18 @@ def dotted(table: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def merged(whole: Table, partial: Mapping[str, Any], *, edit_weights: bool = False) -> Table:
-    """A table of weights in `partial` replaces that of `whole`, or with `edit_weights` changes the entries it names."""
+    """Return `whole` with the values of `partial`. Raise `ValueError` for a key that a recipe does not have.
+
+    A table of weights in `partial` replaces that of `whole`. With `edit_weights` it changes only the entries that it
+    names.
+    """
 
     def merge(old: Any, new: Any, path: KeyPath) -> Any:
         if path == ("belief",):
             return _merged_belief(whole, new, edit_weights)
-        if (
-            path == ("incidents", "kind")
-            and isinstance(new, Mapping)
-            and names.find("link_attack", list(map(str, new)))
-        ):
-            raise ValueError("incidents.kind gives link_attack no weight, since it imitates a fault. Set attacks.share")
-        if path == ("behaviour",) and edit_weights and isinstance(new, Mapping) and not isinstance(old, str):
-            return names.canonical_keys("playbook", Counter(old), PLAYBOOKS) | names.canonical_keys(
-                "playbook", new, PLAYBOOKS
-            )
-        if path != ("behaviour",) and is_weight_table(path) and edit_weights and isinstance(old, Mapping):
-            noun, choices = WEIGHT_TABLES[path[1]]
-            return names.canonical_keys(noun, old, choices) | names.canonical_keys(noun, new, choices)
-        if not isinstance(old, Mapping) or is_weight_table(path):
+        if is_weight_table(path):
+            return _merged_weights(old, new, path[-1], edit_weights)
+        if not isinstance(old, Mapping):
             return new
         if not isinstance(new, Mapping):
             example = ".".join(next(leaves(old, path))[0])
@@ -67,8 +61,21 @@ def merged(whole: Table, partial: Mapping[str, Any], *, edit_weights: bool = Fal
     return dict(merge(whole, partial, ()))
 
 
+def _merged_weights(old: Any, new: Any, table: str, edit: bool) -> Any:
+    """Return the new table of weights, or with `edit` the old one with the new one's entries."""
+    if table == "kind" and isinstance(new, Mapping) and names.find("link_attack", list(map(str, new))):
+        raise ValueError(
+            "incidents.kind cannot give link_attack a weight, since it imitates a fault. Set attacks.share"
+        )
+    if not (edit and isinstance(new, Mapping) and isinstance(old, Mapping | list | tuple)):
+        return new
+    noun, choices = ("playbook", PLAYBOOKS) if table == "behaviour" else WEIGHT_TABLES[table]
+    weights = Counter(old)  # a list of playbooks gives each the weight 1
+    return names.canonical_keys(noun, weights, choices) | names.canonical_keys(noun, new, choices)
+
+
 def _merged_belief(whole: Table, partial: Any, edit_weights: bool) -> Table:
-    """The [belief] table has the keys of a recipe, and holds only those that were named."""
+    """Return the new [belief] table. It takes the keys of a recipe, and holds only those that were named."""
     if not isinstance(partial, Mapping):
         raise ValueError("belief is a table, not one value. Set a key in it, such as belief.attacks.share")
     true = {key: value for key, value in whole.items() if key != "belief"}
@@ -82,7 +89,7 @@ def _merged_belief(whole: Table, partial: Any, edit_weights: bool) -> Table:
 
 
 def picked(whole: Table, typed: list[KeyPath]) -> Table:
-    """The part of a recipe that has these keys, however they are spelt."""
+    """Return the part of `whole` that lies under these paths of keys, however the user spelt them."""
     part: Table = {}
     for path, value in leaves(whole):
         if any(all(names.find(str(one), [key]) for one, key in zip(each, path, strict=False)) for each in typed):
@@ -91,6 +98,7 @@ def picked(whole: Table, typed: list[KeyPath]) -> Table:
 
 
 def _nested(dotted_key: str, value: Any) -> tuple[KeyPath, Table]:
+    """Return the path of a dotted key, and a partial recipe that holds only this value."""
     path = tuple(part.strip().strip("\"'") for part in dotted_key.split("."))
     for key in reversed(path):
         value = {key: value}
@@ -98,19 +106,23 @@ def _nested(dotted_key: str, value: Any) -> tuple[KeyPath, Table]:
 
 
 def keys_set_by(overrides: Mapping[str, Any], whole: Table) -> list[str]:
-    """The dotted keys of `whole` that these overrides name, in their one spelling."""
+    """Return the dotted keys of `whole` that these overrides set, in their canonical spelling."""
     typed = [path for key, value in overrides.items() for path, _ in leaves(_nested(key, value)[1])]
     return [".".join(path) for path, _ in leaves(picked(whole, typed))]
 
 
 def with_value(whole: Table, dotted_key: str, value: Any) -> Table:
+    """Return `whole` with one override applied. A key that ends inside a table of weights changes only that entry."""
     path, value = _nested(dotted_key, value)
-    depth = {"belief": 3, "behaviour": 1}.get(names.find(path[0], whole) or "", 2)  # of the tables of weights
-    return merged(whole, value, edit_weights=len(path) > depth)
+    weight_table_depth = {"belief": 3, "behaviour": 1}.get(names.find(path[0], whole) or "", 2)
+    return merged(whole, value, edit_weights=len(path) > weight_table_depth)
 
 
 def _unknown_key(key: str, path: KeyPath, table: Mapping[str, Any], whole: Table) -> str:
-    """A right key in the wrong table is as common as a misspelt one: a line added to a file joins its last table."""
+    """Return the message for an unknown key, with a guess at what was meant.
+
+    The key may be right and its table wrong, because a line added at the end of a file joins the file's last table.
+    """
     elsewhere = [other for other, _ in leaves(whole) if other[0] != "belief" and names.find(key, other[-1:])]
     if len(elsewhere) == 1:
         *parents, name = elsewhere[0]

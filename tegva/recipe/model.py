@@ -1,4 +1,4 @@
-"""The shape and limits of a recipe. The values and their meaning are in natural.toml."""
+"""The `Recipe` model: its sections, and the limits of each value. natural.toml explains what each key means."""
 
 from pathlib import PureWindowsPath
 from typing import Annotated, Any, Self
@@ -20,10 +20,9 @@ from tegva.vocabulary import (
 )
 from tegva.vocabulary.clock import CHECKPOINT_SECONDS, STEP_SECONDS, WARM_UP_STEPS, WINDOW_STEPS
 
-# Bounds on products of sizes. The first limits a decision's random draws, the second an episode's stored rollouts.
+# Limits that keep an episode in memory: the first on a decision's random draws, the second on the stored rollouts.
 MAX_REPLICATE_HOURS = 3072
 MAX_DECISION_REPLICATE_HOURS = 20_000
-_ERROR_RATES = ("accuracy", "false_alarm")
 # The keys that the priors and the likelihoods read. Only these can be set under [belief].
 BELIEVED_KEYS = (
     *(f"incidents.{table}" for table in ("kind", "link", "module")),
@@ -40,6 +39,8 @@ BELIEVED_KEYS = (
 
 
 class Section(BaseModel):
+    """A table of a recipe. It is frozen, and refuses unknown keys, NaN and infinity."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
@@ -94,6 +95,7 @@ class Incidents(Section):
 
     @property
     def sensor_links(self) -> dict[str, float]:
+        """The weights of `link`, without the actuator links."""
         return {name: weight for name, weight in self.link.items() if name.startswith("sensor:")}
 
 
@@ -108,7 +110,7 @@ class Attacks(Section):
 
     @property
     def return_chance(self) -> float:
-        """In one window."""
+        """The chance, in each window, that an attacker who has let go comes back."""
         return WINDOW_STEPS * STEP_SECONDS / self.returns_after
 
 
@@ -150,10 +152,10 @@ class ToolSettings(Section):
     median: Duration
     spread: Spread
     units: Amount
-    # Of the verdicts of a tool that the published sets lack. Those of trace_link are under [results].
+    # The rest describe the verdicts of a tool that the published sets lack. [results] describes those of trace_link.
     accuracy: Probability | None = None
     lifetime: Duration | None = None
-    false_alarm: Probability | None = None  # then `accuracy` is only the chance of finding what is there
+    false_alarm: Probability | None = None  # if set, `accuracy` is only the chance of finding what is there
 
     @model_serializer(mode="wrap")
     def _only_what_is_set(self, dump: Any) -> Any:
@@ -188,6 +190,8 @@ class Costs(Section):
 
 
 class Recipe(Section):
+    """Every parameter of a build, validated and frozen. `load_recipe` makes one; `tegva recipe` explains the keys."""
+
     episodes: Integer = Field(ge=1, le=10_000_000)
     first_seed: Integer = Field(ge=0, le=2**40)
     replicates: Integer = Field(ge=1, le=1024)
@@ -238,6 +242,7 @@ class Recipe(Section):
 
     @model_validator(mode="after")
     def _settle_belief_and_tools(self, info: ValidationInfo) -> Self:
+        """Validate [belief] and spell it canonically, and drop the attack tools from a recipe without attacks."""
         if info.context == "believed":
             return self
         paths = [path for path, _ in leaves(self.belief)]
@@ -252,7 +257,7 @@ class Recipe(Section):
         return self
 
     def believed(self) -> "Recipe":
-        """The recipe with the values of its [belief] table, for the posterior."""
+        """Return the recipe that the defender believes in, which has the values of [belief]. The posterior uses it."""
         if not self.belief:
             return self
         true = self.model_dump(exclude={"belief"})
@@ -265,7 +270,7 @@ class Recipe(Section):
 
     @property
     def own_behaviour(self) -> tuple[str, str] | None:
-        """The file and the function, if a user's plays the episodes."""
+        """The file and function of a user's behaviour policy, or None if playbooks play the episodes."""
         return value_types.split_follow_up(self.behaviour) if isinstance(self.behaviour, str) else None
 
     @property
@@ -274,7 +279,7 @@ class Recipe(Section):
         return (OWN_BEHAVIOUR,) if self.own_behaviour else tuple(self.behaviour)
 
     def without_folders(self) -> "Recipe":
-        """The folder of a user's file changes no result, and means nothing on a stranger's machine."""
+        """Return the recipe without the folders of users' files, which change no result and may be private."""
         files = {key: value_types.split_follow_up(str(getattr(self, key))) for key in value_types.CODE_KEYS}
         # Windows paths split at either slash.
         return self.model_copy(
@@ -283,28 +288,32 @@ class Recipe(Section):
 
     @property
     def has_attacks(self) -> bool:
+        """Whether attacks can happen in this world, or the defender believes that they can."""
         shares = (self.attacks.share, self.belief.get("attacks", {}).get("share"))
         return any(shares) or any(map(self.incidents.kind.get, UNCOVERED_ATTACKS))
 
     @property
     def causes(self) -> tuple[str, ...]:
-        """Those that exist in this world."""
+        """The names of the causes that exist in this world."""
         drawn = {**self.incidents.kind, "link_attack": self.has_attacks}
         return tuple(name for name in CAUSES if name in PUBLISHED.causes or drawn.get(name))
 
     @property
     def vocabulary(self) -> Vocabulary:
-        """The rows up to the last that this world has, so later ones change nothing in its builds."""
+        """The causes and tools up to the last that this world has. Adding later ones changes nothing in its builds."""
         return first_rows(CAUSES.index(self.causes[-1]) + 1, max(map(TOOLS.index, self.tools)) + 1)
 
     @property
     def summed_clock(self) -> bool:
+        """Whether time is a running sum of floating-point steps, as in the published sets, and not a count of steps."""
         return self.numerics == "published"
 
     @property
     def seeds(self) -> range:
+        """The seeds of the episodes."""
         return range(self.first_seed, self.first_seed + self.episodes)
 
     @property
     def checkpoints(self) -> int:
+        """The number of half hours in the horizon. A rollout records its costs at the end of each."""
         return self.horizon // CHECKPOINT_SECONDS

@@ -1,4 +1,4 @@
-"""The kinds of value that a recipe holds, each with its limits."""
+"""The types of a recipe's values, each with the pydantic validators that enforce its limits."""
 
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any
@@ -24,10 +24,11 @@ from tegva.vocabulary import (
 
 FOLLOW_UPS = PLAYBOOKS
 CODE_KEYS = ("follow_up", "behaviour")  # these may name a user's file
-NUMERICS = ("stable", "euler", "published")
+NUMERICS = ("stable", "published")
+RETIRED_NUMERICS = ("euler",)  # stored builds and exports may name it, but it can no longer be simulated
 MAX_LIST_LENGTH = 1000
 
-# The tables of weights under [incidents]: what their keys are called, and which there are.
+# For each table of weights under [incidents]: what messages call one of its keys, and the keys that it may have.
 WEIGHT_TABLES = {
     "background": ("background", ("none", *DISTURBANCES)),
     "kind": ("incident kind", (*(name for name in CAUSES[1:] if name != "link_attack"), *UNCOVERED_ATTACKS)),
@@ -88,7 +89,7 @@ def _list_of(noun: str, choices: Collection[str]) -> BeforeValidator:
 
 
 def one_for_each(noun: str, required: Collection[str], optional: Collection[str] = ()) -> AfterValidator:
-    """A table with every one of `required`, put in their order."""
+    """Return a validator for a table that must have every `required` key. It puts the keys in the order given."""
     choices = dict.fromkeys((*required, *optional))
 
     def complete(table: dict[str, Any]) -> dict[str, Any]:
@@ -101,13 +102,17 @@ def one_for_each(noun: str, required: Collection[str], optional: Collection[str]
 
 
 def tool_keys(tool: str) -> tuple[str, ...]:
-    own_results = tool in VERDICT_TOOLS and tool not in PUBLISHED.tools
-    two_errors = TOOL_ROWS[TOOLS.index(tool)].finds_attacker
-    return ("median", "spread", "units", *["accuracy", "lifetime"] * own_results, *["false_alarm"] * two_errors)
+    """Return the keys that a tool's entry under [tools] must have."""
+    keys = ["median", "spread", "units"]
+    if tool in VERDICT_TOOLS and tool not in PUBLISHED.tools:
+        keys += ["accuracy", "lifetime"]
+    if TOOL_ROWS[TOOLS.index(tool)].finds_attacker:
+        keys.append("false_alarm")
+    return tuple(keys)
 
 
 def split_follow_up(follow_up: str) -> tuple[str, str] | None:
-    """The file and the function of a user's follow-up or behaviour, or None if it is not written as one."""
+    """Split a user's follow-up or behaviour, `FILE.py:FUNCTION`, into its two parts. Return None for other text."""
     file, _, function = follow_up.rpartition(":")
     return (file, function) if file.lower().endswith(".py") and function.isidentifier() else None
 
@@ -117,7 +122,7 @@ def _follow_up(value: str) -> str:
 
 
 def _behaviour(value: Any) -> Any:
-    """A playbook, a list or a table of weights of them, or a user's function."""
+    """Validate `behaviour`: a playbook, a list of playbooks, a table of their weights, or a user's function."""
     if isinstance(value, str) and split_follow_up(value):
         return value
     if isinstance(value, Mapping):
@@ -127,7 +132,12 @@ def _behaviour(value: Any) -> Any:
     return TypeAdapter(Annotated[tuple[str, ...], _list_of("playbook", PLAYBOOKS)]).validate_python(value)
 
 
+def _numerics(name: str) -> str:
+    return names.find(name, RETIRED_NUMERICS) or names.canonical("numerics", name, NUMERICS)
+
+
 def describe(problem: ErrorDetails) -> str:
+    """Return one of pydantic's validation errors as a short line that starts with the dotted key."""
     where = ".".join(part for part in problem["loc"] if isinstance(part, str))
     if problem["type"] == "value_error":
         message = str(problem["ctx"]["error"])
@@ -162,4 +172,4 @@ Disturbances = Annotated[tuple[str, ...], _list_of("disturbance", DISTURBANCES)]
 Behaviour = Annotated[str | tuple[str, ...] | dict[str, float], BeforeValidator(_behaviour)]
 SecondsByGroup = Annotated[dict[str, Duration], one_for_each("group", GROUPS)]
 FollowUp = Annotated[str, AfterValidator(_follow_up)]
-Numerics = Annotated[str, AfterValidator(lambda name: names.canonical("numerics", name, NUMERICS))]
+Numerics = Annotated[str, AfterValidator(_numerics)]

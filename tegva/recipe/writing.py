@@ -1,4 +1,4 @@
-"""Write a recipe as commented TOML, or as the options that rebuild it."""
+"""Writing a recipe as commented TOML, or as the options of `tegva build` that give it."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -60,7 +60,7 @@ def recipe_options(recipe: Recipe) -> list[str]:
 
 
 def toml_value(value: Any) -> str:
-    """A value on one line, with whole numbers written as integers."""
+    """Return a value as one line of TOML, with whole numbers written as integers."""
     if isinstance(value, Mapping):
         entries = (f"{tomlkit.key(key).as_string()} = {toml_value(entry)}" for key, entry in value.items())
         return f"{{ {', '.join(entries)} }}"

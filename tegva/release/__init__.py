@@ -1,1 +1,1 @@
-"""What leaves with a dataset: its exports, dataset card and datasheet."""
+"""What is published with a dataset: its exports, with their metadata, and its datasheet."""

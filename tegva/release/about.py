@@ -1,4 +1,4 @@
-"""What its makers say of a release. Exports and datasheets take the same answers."""
+"""The title, authors, licence and other statements of a dataset's makers, which exports and datasheets both take."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from tegva.errors import InputError
 
 
 class About(NamedTuple):
-    """Plain text; None where nothing was stated."""
+    """The makers' statements as plain text. A field is None where nothing was stated."""
 
     title: str | None
     authors: tuple[str, ...]
@@ -23,6 +23,7 @@ class About(NamedTuple):
 
     @classmethod
     def checked(cls, authors: Sequence[str], published: date | str | None, **texts: str | None) -> "About":
+        """Return the statements without stray spaces. Refuse a version, URL or date that Croissant would reject."""
         stated = {name: (text or "").strip() or None for name, text in texts.items()}
         version, url = stated["data_version"], stated["url"]
         if version and not re.fullmatch(r"\d+\.\d+\.\d+([-+][0-9A-Za-z.+-]+)?", version):
@@ -40,6 +41,6 @@ class About(NamedTuple):
 
     @property
     def answers(self) -> dict[str, str]:
-        """Those for which most metadata have no field, by their headings."""
+        """The statements for which most metadata formats have no field, by the headings to show them under."""
         texts = {"Purpose": self.purpose, "Funding": self.funding, "Contact": self.contact, "Licence": self.license}
         return {heading: text for heading, text in texts.items() if text}

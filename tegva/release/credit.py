@@ -1,4 +1,4 @@
-"""What every datasheet and export says of TE-GvA, and the credit that it gives to the work that defines it."""
+"""The summary of TE-GvA, and the credit to the work that defines it. Every datasheet and export carries both."""
 
 SUMMARY = (
     "Counterfactual gather-or-act decisions on the Tennessee Eastman process. At each decision a defender holds "

@@ -1,1 +1,1 @@
-"""What people read about a build: its datasheet, a comparison with another, the story of a decision."""
+"""Reports that run the simulator again: the plant's trajectories, and the story of one decision."""

@@ -1,4 +1,4 @@
-"""What the pictures of the plant share: its shutdown limits, the mark of a trip, and saving."""
+"""What the plots of the plant share: drawing shutdown limits and trips, and saving to a file."""
 
 from __future__ import annotations
 
@@ -24,21 +24,26 @@ LIMIT_COLOUR = "#B00020"
 
 
 def nearest_limit(fields: list[np.ndarray]) -> int:
-    """The trip code of the limit toward which any of these [steps, channels] paths made the most headway."""
+    """Return the trip code of the limit toward which a path went furthest, as a share of its distance at the start.
 
-    def headway(code: int) -> float:
+    Each of `fields` is a path of readings, [steps, channels].
+    """
+
+    def share_of_distance(code: int) -> float:
         channel, reading = simulation.TRIP_READINGS[code]
         return max(((path[:, channel] - path[0, channel]) / (reading - path[0, channel])).max() for path in fields)
 
-    return max(simulation.TRIP_READINGS, key=headway)
+    return max(simulation.TRIP_READINGS, key=share_of_distance)
 
 
 def channel_words(channel: int) -> str:
+    """Return a measurement's name and unit, as an axis label."""
     name = MEASUREMENTS[channel]
     return f"{name.replace('_', ' ')} ({MEASUREMENT_UNITS[name]})"
 
 
 def draw_limit(axes: Axes, code: int) -> None:
+    """Draw and label the shutdown limit that has this trip code."""
     reading, beyond = simulation.TRIP_READINGS[code].reading, 1 if TRIP_REASONS[code].startswith("high") else -1
     axes.axhline(reading, color=LIMIT_COLOUR, linestyle="--", linewidth=0.9)
     place: dict[str, Any] = {
@@ -55,7 +60,7 @@ def mark_trip(axes: Axes, time: float, reading: float) -> None:
 
 
 def name_trip(axes: Axes, reason: str, when: str, place: tuple[float, float]) -> None:
-    """Beside the mark, on the side with more room and within the limit."""
+    """Write a trip's reason and time beside its mark at `place`, on the side with more room and inside the limit."""
     is_late, is_high = place[0] > sum(axes.get_xlim()) / 2, reason.startswith("high")
     axes.annotate(
         f"trip: {reason}\nat {when}",
@@ -71,13 +76,14 @@ def name_trip(axes: Axes, reason: str, when: str, place: tuple[float, float]) ->
 
 
 def tidy(axes: Axes) -> None:
+    """Give a panel the light grid and open frame that all these plots have."""
     axes.grid(color="0.93")
     axes.set_axisbelow(True)
     axes.spines[["top", "right"]].set_visible(False)
 
 
 def checked_file(path: str | os.PathLike[str], suffixes: tuple[str, ...]) -> Path:
-    """So that a mistyped name is found before anything is simulated or written."""
+    """Return `path` as a `Path`. Refuse a wrong suffix or an unusable place, before anything is simulated."""
     file = Path(path).expanduser()
     if file.suffix.lower() not in suffixes or file.is_dir():
         raise InputError(f"Cannot write {path}. Name a file that ends in {' or '.join(suffixes)}.")
@@ -87,6 +93,7 @@ def checked_file(path: str | os.PathLike[str], suffixes: tuple[str, ...]) -> Pat
 
 
 def write_whole(file: Path, data: bytes) -> None:
+    """Write a file so that it appears whole or not at all."""
     open_storage(file.absolute().parent).write(file.name, data)
 
 

@@ -1,4 +1,4 @@
-"""The plant's readings step by step: run alone with chosen faults, or replayed from a build."""
+"""`tegva.simulate` and `tegva.replay`: the plant's readings at every step, under chosen faults or from a build."""
 
 import math
 from collections.abc import Sequence
@@ -21,14 +21,21 @@ from tegva.statistics.pool import build_of, open_for_statistics
 
 
 class Trajectory(TrajectoryTable):
+    """The plant's readings at every step of one run, which can be written as a table or plotted."""
+
     def plot(self, path: File, channels: Names = ()) -> None:
-        """To a .png, .svg or .pdf file. By default, the readings that can trip the plant and those that went wrong."""
+        """Draw the field and delivered readings to a .png, .svg or .pdf file.
+
+        `channels` names the measurements. By default they are those with a shutdown limit, and up to three whose
+        delivered readings were wrong.
+        """
         from tegva.report.trajectory_plot import trajectory_figure
 
         save_figure(trajectory_figure(self, channel_indices(channels)), checked_file(path, PICTURE_SUFFIXES))
 
 
 def channel_indices(typed: Names) -> list[int]:
+    """Return the indices of the measurements that a user named, without repeats."""
     try:
         found = [names.canonical("channel", name, v.MEASUREMENTS) for name in split_names(typed)]
     except ValueError as error:
@@ -49,15 +56,19 @@ def simulate(
     substeps: int = 1,
     kernel: Kernel | File | None = None,
 ) -> Trajectory:
-    """Runs the plant under its controller, with no defender: an hour's warm-up, `onset` seconds, and then `duration`.
+    """Run the plant under its controller with no defender, and return its trajectory.
 
-    faults: begin at the onset. Disturbances such as "IDV6", and at most one of: a link such as "sensor:reactor", a
-        module such as "source:reactor", or a sensor such as "reactor_level:bias=0.05", or an attack such as
-        "sensor:reactor:replay".
-    end: when an attack stops, in seconds from the end of the warm-up, as `onset`.
+    The run has an hour's warm-up, then `onset` seconds before the faults, and then `duration` seconds unless it trips.
+
+    faults: what begins at the onset. Any number of disturbances such as "IDV6", and at most one of: a link such as
+        "sensor:reactor", a module such as "source:reactor", a sensor such as "reactor_level:bias=0.05", or an attack
+        such as "sensor:reactor:replay".
     background: disturbances that are there from the start.
-    noise: times the kernel's measurement noise.
-    numerics, substeps: a recipe's `numerics` and `plant.substeps`.
+    end: when an attack stops, in seconds from the end of the warm-up. By default it goes on.
+    seed: decides the noise and the random disturbances.
+    noise: a factor on the usual measurement noise, from 0 to 3.
+    numerics, substeps: the same as a recipe's `numerics` and `plant.substeps`.
+    kernel: the file of the authors' kernel, to run the process on it in place of the built-in model.
     """
     faults = split_names(faults)
     if end is not None and not (isinstance(end, Real) and end > onset):
@@ -85,7 +96,7 @@ def simulate(
 
 
 def _setting(argument: str, given: Any, key: str, value: Any) -> dict[str, Any]:
-    """The recipe has the limits, but the user gave no recipe, so the error names the argument."""
+    """Return the override `{key: value}` if a recipe accepts it. If not, the error names the argument, not the key."""
     try:
         load_recipe("natural", {key: value})
     except InputError as error:
@@ -95,7 +106,11 @@ def _setting(argument: str, given: Any, key: str, value: Any) -> dict[str, Any]:
 
 
 def replay(data: Dataset | Location, seed: int, *, kernel: File | None = None) -> Trajectory:
-    """One episode of a build, as its behaviour policy played it."""
+    """Play the episode with this seed again, as the build's behaviour policy did, and return its trajectory.
+
+    `data` is a build or an open dataset. `kernel` is the kernel's file, for a build that used it and no longer finds
+    it.
+    """
     data = open_for_statistics(data)
     build = build_of(data, "a replay")
     if seed not in (seeds := build.recipe.seeds):
@@ -129,7 +144,7 @@ def _trajectory(run: Simulation, faults: Sequence[str]) -> Trajectory:
 
 
 def _spells(incident: Incident, faults: Sequence[str], never: int) -> tuple[Spell, ...]:
-    """A disturbance lasts for good, a fault to its repair, and an attack for as long as the attacker is there."""
+    """Return when each fault is active: a disturbance for good, a fault until its repair, an attack until it ends."""
     ending = incident.repaired_step if incident.attack == "none" else incident.secured_step
     spells = [Spell(what, 0, never) for what in incident.background]
     for index, what in enumerate(faults):

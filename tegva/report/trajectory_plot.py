@@ -1,4 +1,4 @@
-"""A trajectory as a picture: a panel for each channel, with its field and delivered readings."""
+"""Plotting a trajectory, with a panel for each channel that shows its field and delivered readings."""
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -21,7 +21,7 @@ EVENT_STYLES = {
 
 def trajectory_figure(trajectory: TrajectoryTable, channels: list[int]) -> Figure:
     code = TRIP_REASONS.index(trajectory.trip.reason) if trajectory.trip else 0
-    channels = channels or _telling_channels(trajectory)
+    channels = channels or _default_channels(trajectory)
     events = [event for event in trajectory.events if event.kind in EVENT_STYLES]
     figure = Figure(figsize=(11, 1.8 + 1.8 * len(channels)), layout="constrained")
     panels, hours = figure.subplots(len(channels), sharex=True, squeeze=False)[:, 0], trajectory.time / 3600
@@ -53,8 +53,8 @@ def _style(kind: str) -> dict:
     return {"color": colour, "linestyle": dashes, "linewidth": 1}
 
 
-def _telling_channels(trajectory: TrajectoryTable) -> list[int]:
-    """Those with a shutdown limit, and those whose delivered readings were furthest from the field's."""
+def _default_channels(trajectory: TrajectoryTable) -> list[int]:
+    """Return the channels with a shutdown limit, and those whose delivered readings were furthest from the field's."""
     field, delivered = trajectory.field[:-1], trajectory.delivered[1:]  # delivery takes a step
     errors = np.abs(delivered - field).mean(axis=0) / np.maximum(field.std(axis=0), 1e-9)
     wrong = [channel for channel in np.argsort(-errors)[:MOST_WRONG_CHANNELS].tolist() if errors[channel] > 0]

@@ -1,4 +1,4 @@
-"""The plant's readings step by step, as arrays and as a table."""
+"""A trajectory's arrays, and writing them as a table."""
 
 import io
 import json
@@ -19,13 +19,15 @@ TABLE_SUFFIXES = (".parquet", ".csv")
 
 
 class Event(NamedTuple):
+    """Something that happened at one step of a run."""
+
     step: int
     kind: str  # background, fault, attack, action, repair or trip
     what: str
 
 
 class Spell(NamedTuple):
-    """Something that is active in the steps from `start` up to `stop`, which is not among them."""
+    """A period in which a fault is active. It includes the step `start` and excludes `stop`."""
 
     what: str
     start: int
@@ -33,13 +35,15 @@ class Spell(NamedTuple):
 
 
 class Trip(NamedTuple):
+    """The shutdown that ended a run."""
+
     time: float  # seconds on the episode clock, which starts with the warm-up
     reason: str
 
 
 @dataclass(frozen=True, eq=False)
 class TrajectoryTable:
-    """One row for each step of 1.8 s, from the start of the warm-up to the end or the trip."""
+    """A run's readings, with one row for each step of 1.8 s from the start of the warm-up to the end or the trip."""
 
     field: np.ndarray  # [steps, 41]: what the instruments read
     delivered: np.ndarray  # [steps, 41]: what reaches the controller and the defender
@@ -53,10 +57,14 @@ class TrajectoryTable:
 
     @property
     def time(self) -> np.ndarray:
+        """The time of each step, in seconds from the start of the warm-up."""
         return seconds(np.arange(len(self.field)))
 
     def table(self, every: int = 1) -> pa.Table:
-        """Each column has its unit in its name. With `every`, one step in so many, and those that have an event."""
+        """Return the run as an Arrow table, whose column names include their units.
+
+        It has one step in `every`, and also the last step and each step that has an event.
+        """
         if every < 1:
             raise InputError(f"--every must be 1 or more, not {every}.")
         events: dict[int, list[str]] = {}
@@ -75,7 +83,7 @@ class TrajectoryTable:
         return pa.table(columns, metadata={"trip": json.dumps(self.trip and self.trip._asdict())})
 
     def write(self, path: File, every: int = 1) -> None:
-        """To a .parquet or .csv file, whole or not at all."""
+        """Write `table(every)` to a .parquet or .csv file, which appears whole or not at all."""
         from pyarrow import csv, parquet
 
         file, data = checked_file(path, TABLE_SUFFIXES), io.BytesIO()

@@ -1,4 +1,4 @@
-"""A table of results as CSV, Markdown, LaTeX or HTML. In each, a user's name stays text."""
+"""Tables of results as CSV, Markdown, LaTeX or HTML. Each format escapes the names that users gave."""
 
 import csv
 import html
@@ -15,7 +15,7 @@ from tegva.errors import InputError
 from tegva.store.archives import write_file
 
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}  # not every Markdown dialect lets a backslash escape these
-# An underscore inside a word means nothing, and most names here have one.
+# The characters that Markdown would interpret. An underscore inside a word is not among them.
 _MARKUP = re.compile(r"[\\`*\[\]|#~$!{}&<>]|(?<![^\W_])_|_(?![^\W_])|^[-+=:]")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -28,7 +28,7 @@ _LATEX = str.maketrans(
 
 
 class Measure(NamedTuple):
-    """A figure with its interval. CSV gets the numbers in full, and the other formats get the text."""
+    """A cell that holds a mean and its interval. CSV gets the three numbers in full, and the other formats `text`."""
 
     text: str
     mean: float | None
@@ -40,55 +40,62 @@ Cell: TypeAlias = str | int | float | Measure | None
 
 
 def cell_text(cell: Cell) -> str:
+    """Return a cell as people read it. A float gets six significant digits, and never an exponent if it is large."""
     if isinstance(cell, Measure):
         return cell.text
     if isinstance(cell, float):
-        return "n/a" if math.isnan(cell) else f"{cell:.6g}" if abs(cell) < 1e6 else f"{cell:.0f}"
+        if math.isnan(cell):
+            return "n/a"
+        return f"{cell:.6g}" if abs(cell) < 1e6 else f"{cell:.0f}"
     return "" if cell is None else str(cell)
 
 
 def markdown_text(text: str) -> str:
-    """One line of Markdown that shows this text and does nothing else."""
+    """Return `text` as one line of Markdown, with every character that Markdown would interpret escaped."""
     text = _MARKUP.sub(lambda found: _ENTITIES.get(found[0], "\\" + found[0]), " ".join(text.split()))
     return _LIST_NUMBER.sub(r"\1\\\2", text)
 
 
 def spreadsheet_text(text: str) -> str:
-    """An apostrophe keeps a spreadsheet from running a name as a formula."""
+    """Return `text` with a leading apostrophe if a spreadsheet would otherwise run it as a formula."""
     return f"'{text}" if text.startswith(_FORMULA_STARTS) and not text[1:].isdigit() else text
 
 
 @dataclass(frozen=True)
 class Table:
+    """A table of results with a caption. A notebook shows it as HTML, and `write` saves it to a file."""
+
     caption: str
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell]]
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        """As its name's ending says: .csv, .md or .tex."""
+        """Write the table to a .csv, .md or .tex file, in the format that the suffix names."""
         check_table_file(path)
         write_file(path, _FORMATS[Path(path).suffix.lower()](self).encode(errors="replace"))
 
     def records(self) -> list[dict[str, Any]]:
-        """The rows of the CSV file, as `pandas.DataFrame` takes them."""
-        return [dict(zip(self._plain[0], row, strict=True)) for row in self._plain[1:]]
+        """Return the rows of the CSV file as dicts, which `pandas.DataFrame` takes."""
+        return [dict(zip(self._csv_rows[0], row, strict=True)) for row in self._csv_rows[1:]]
 
     def csv(self) -> str:
+        """Return the table as CSV. A column with intervals becomes three: `NAME`, `NAME low` and `NAME high`."""
         content = io.StringIO()
-        rows = ([spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row] for row in self._plain)
+        rows = ([spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row] for row in self._csv_rows)
         csv.writer(content, lineterminator="\n").writerows(rows)
         return content.getvalue()
 
     def markdown(self) -> str:
+        """Return the table as Markdown, with its caption below it."""
         header, *rows = self._texts(markdown_text, str)
-        rule = ["---:" if right else "---" for right in self._set_right]
+        rule = ["---:" if right else "---" for right in self._right_aligned]
         lines = [f"| {' | '.join(row)} |" for row in (header, rule, *rows)]
         return "\n".join([*lines, "", markdown_text(self.caption), ""])
 
     def latex(self) -> str:
-        """A `tabular` to put in a table of your own. It needs the package booktabs."""
+        """Return a LaTeX `tabular` to put in a table of your own. It needs the package booktabs."""
         header, *rows = (f"{' & '.join(row)} \\\\" for row in self._texts(_latex_text, _latex_number))
-        sides = "".join("r" if right else "l" for right in self._set_right)
+        sides = "".join("r" if right else "l" for right in self._right_aligned)
         start = [f"% {' '.join(self.caption.split())}", rf"\begin{{tabular}}{{{sides}}}", r"\toprule"]
         return "\n".join([*start, header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""])
 
@@ -106,45 +113,54 @@ class Table:
         printer.text(self.markdown())
 
     def _texts(self, words: Callable[[str], str], numbers: Callable[[str], str]) -> list[list[str]]:
+        """Return the header and the rows as text, with strings escaped by `words` and other cells by `numbers`."""
         rows = (self.columns, *self.rows)
         return [[words(cell) if isinstance(cell, str) else numbers(cell_text(cell)) for cell in row] for row in rows]
 
-    def _holding(self, *kinds: type) -> list[bool]:
+    def _columns_holding(self, *kinds: type) -> list[bool]:
+        """Return, for each column, whether any of its cells has one of these types."""
         return [any(isinstance(row[index], kinds) for row in self.rows) for index in range(len(self.columns))]
 
     @property
-    def _set_right(self) -> list[bool]:
-        return self._holding(int, float, Measure)
+    def _right_aligned(self) -> list[bool]:
+        return self._columns_holding(int, float, Measure)
 
     @property
-    def _plain(self) -> list[list[Any]]:
-        """The header and the rows, with three columns for each measure."""
-        measured = self._holding(Measure)
+    def _csv_rows(self) -> list[list[Any]]:
+        """The header and the rows as plain values, with three columns for each column that has intervals."""
+        has_intervals = self._columns_holding(Measure)
+        header = []
+        for name, has_interval in zip(self.columns, has_intervals, strict=True):
+            header += [name, f"{name} low", f"{name} high"] if has_interval else [name]
+        rows = [[value for values in map(_csv_values, row, has_intervals) for value in values] for row in self.rows]
+        return [header, *rows]
 
-        def spread(cell: Cell, wide: bool) -> Sequence[Any]:
-            values = cell[1:] if isinstance(cell, Measure) else (cell, None, None)[: 3 if wide else 1]
-            return [None if isinstance(value, float) and math.isnan(value) else value for value in values]
 
-        endings = [("", " low", " high") if wide else ("",) for wide in measured]
-        header = [name + ending for name, each in zip(self.columns, endings, strict=True) for ending in each]
-        return [header, *([value for each in map(spread, row, measured) for value in each] for row in self.rows)]
+def _csv_values(cell: Cell, has_interval: bool) -> list[Any]:
+    values: list[Any] = [cell]
+    if isinstance(cell, Measure):
+        values = [cell.mean, cell.low, cell.high]
+    elif has_interval:
+        values = [cell, None, None]
+    return [None if isinstance(value, float) and math.isnan(value) else value for value in values]
 
 
 class Results(dict[str, Any]):
-    """Plain JSON that also has a `table()`, as which a notebook shows it."""
+    """A command's results as a dict of plain JSON values. A notebook shows them as their `table()`."""
 
     def __init__(self, values: dict[str, Any], tabulate: Callable[[Any], Table]) -> None:
         super().__init__(values)
         self._tabulate = tabulate
 
     def table(self) -> Table:
+        """Return the main figures as a `Table`."""
         return self._tabulate(self)
 
     def _repr_html_(self) -> str:
         return self.table()._repr_html_()
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        """Else a notebook would also store thousands of lines of JSON."""
+        """Print the table, so that a notebook does not store thousands of lines of JSON beside the HTML."""
         self.table()._repr_pretty_(printer, cycle)
 
 
@@ -160,7 +176,7 @@ _FORMATS: dict[str, Callable[[Table], str]] = {".csv": Table.csv, ".md": Table.m
 
 
 def check_table_file(path: str | os.PathLike[str] | None, *inputs: str | os.PathLike[str]) -> None:
-    """So that a mistyped name is found before the work, and costs none of the command's `inputs`."""
+    """Refuse, before the work starts, a `path` that cannot take a table or would replace one of the `inputs`."""
     if path is None:
         return
     file = Path(path).expanduser().resolve()

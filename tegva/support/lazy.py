@@ -1,4 +1,4 @@
-"""A package's public names, each imported when it is first used."""
+"""Importing each of a package's public names only when it is first used."""
 
 import sys
 from collections.abc import Callable, Mapping
@@ -7,7 +7,10 @@ from typing import Any
 
 
 def lazy_names(package: str, places: Mapping[str, str]) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
-    """The package's `__getattr__` and `__dir__`. A place is a module, or `module:name` for another name there."""
+    """Return the functions `__getattr__` and `__dir__` for a package with lazily imported names.
+
+    `places` maps each public name to the module that defines it, or to `module:name` if it has another name there.
+    """
 
     def attribute(name: str) -> Any:
         if name not in places:

@@ -1,4 +1,4 @@
-"""No long wait is silent."""
+"""Telling the user why a command is waiting."""
 
 import sys
 import threading
@@ -10,6 +10,7 @@ SILENT_SECONDS = 5.0
 
 @contextmanager
 def notice_if_slow(text: str) -> Iterator[None]:
+    """Print `text` to stderr if the block is still running after `SILENT_SECONDS`."""
     timer = threading.Timer(SILENT_SECONDS, print, [text], {"file": sys.stderr, "flush": True})
     timer.start()
     try:

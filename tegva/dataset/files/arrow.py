@@ -1,4 +1,7 @@
-"""NumPy columns to and from Arrow, through buffers: `pyarrow.array` and `to_numpy` import pandas, which is slow."""
+"""Converting columns between NumPy and Arrow.
+
+This works on raw buffers, because `pyarrow.array` and `to_numpy` import pandas, which is slow.
+"""
 
 from collections.abc import Sequence
 from functools import cache
@@ -10,7 +13,10 @@ from tegva.dataset.files.spans import offsets
 
 
 def from_numpy(values: np.ndarray, known: np.ndarray | None = None) -> pa.Array:
-    """One entry per row: a list if `values` has more axes. Entries that are not `known` are null."""
+    """Return an Arrow array with one entry per row, which is a list if `values` has further axes.
+
+    Entries are null where the mask `known` is False.
+    """
     if values.ndim > 1:
         flat = values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
         return lists(from_numpy(flat), np.full(len(values), values.shape[1]))
@@ -24,26 +30,28 @@ def _bits(flags: np.ndarray) -> pa.Buffer:
 
 
 def lists(values: pa.Array, lengths: np.ndarray) -> pa.Array:
+    """Cut `values` into consecutive lists of these lengths."""
     return pa.ListArray.from_arrays(from_numpy(offsets(lengths).astype(np.int32)), values)
 
 
 def named(codes: np.ndarray, names: tuple[str, ...]) -> pa.Array:
-    """The name of each code; null for -1."""
+    """Return the name of each code as a dictionary array, with null for the code -1."""
     codes = codes.astype(np.int16)
-    return pa.DictionaryArray.from_arrays(from_numpy(np.maximum(codes, 0), codes >= 0), _vocabulary(names))
+    return pa.DictionaryArray.from_arrays(from_numpy(np.maximum(codes, 0), codes >= 0), _cached_strings(names))
 
 
 def strings(names: Sequence[str]) -> pa.Array:
+    """Return an Arrow array of these strings."""
     encoded = [name.encode() for name in names]
     starts = offsets([len(name) for name in encoded]).astype(np.int32)
     return pa.Array.from_buffers(pa.string(), len(names), [None, pa.py_buffer(starts), pa.py_buffer(b"".join(encoded))])
 
 
-_vocabulary = cache(strings)
+_cached_strings = cache(strings)
 
 
 def to_numpy(column: pa.Array) -> np.ndarray:
-    """A column of numbers or flags without nulls. Lists come flattened."""
+    """Return a column of numbers or flags, which has no nulls, as a NumPy array. Lists are flattened."""
     if pa.types.is_list(column.type):
         return to_numpy(column.flatten())
     if pa.types.is_boolean(column.type):
@@ -52,7 +60,7 @@ def to_numpy(column: pa.Array) -> np.ndarray:
 
 
 def codes_of(column: pa.Array, codes: dict[str, int]) -> np.ndarray:
-    """The code of each name; -1 for null."""
+    """Return the code of each name in a column, with -1 for null."""
     encoded = column.dictionary_encode(null_encoding="encode")
     table = np.array([-1 if name is None else codes[name] for name in encoded.dictionary.to_pylist()], np.int16)
     return table[to_numpy(encoded.indices)]

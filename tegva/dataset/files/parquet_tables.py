@@ -1,4 +1,4 @@
-"""The raw tables as Parquet with readable names, and back again without loss."""
+"""Converting the raw tables to Parquet, with names in place of codes, and back again without loss."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -24,7 +24,7 @@ _ACTION_PARTS = {"tool": ACTION_TOOL, "family": ACTION_FAMILY, "target": ACTION_
 
 
 def _names(vocabulary: v.Vocabulary) -> dict[str, tuple[str, ...]]:
-    """Of the codes in each column that holds names."""
+    """Return, for each column that stores names, the name of each code."""
     return {
         "split": SPLITS,
         "background": _IDVS,
@@ -50,7 +50,7 @@ def _names(vocabulary: v.Vocabulary) -> dict[str, tuple[str, ...]]:
 
 
 def _findings(vocabulary: v.Vocabulary) -> dict[int, tuple[str, ...]]:
-    """A finding's code means something else for each kind of item."""
+    """Return the names of the findings for each kind of item, since a finding's code depends on that kind."""
     return {
         v.Kind.ALERT: v.names(v.Alert),
         v.Kind.LINK_HEALTH: v.names(v.Report),
@@ -61,7 +61,10 @@ def _findings(vocabulary: v.Vocabulary) -> dict[int, tuple[str, ...]]:
 
 
 def readable_table(name: str, tables: Tables, recipe: Recipe) -> pa.Table:
-    """One table with its stored columns. Decisions and candidates need all of `LABEL_TABLES`."""
+    """Return the raw table `name` as Arrow, with the columns that a build stores and with names in place of codes.
+
+    For `decisions` and `candidates`, `tables` must hold all the `LABEL_TABLES`.
+    """
     rows = tables[name]
     values = {STORED_NAMES.get(field, field): rows[field] for field in rows.dtype.names or ()}
     values |= _added_columns(name, tables, recipe)
@@ -89,7 +92,8 @@ def _added_columns(name: str, tables: Tables, recipe: Recipe) -> Arrays:
 def _encode(column: str, values: Arrays, recipe: Recipe) -> pa.Array:
     vocabulary = recipe.vocabulary
     own, names = values[column], _names(vocabulary)
-    if column == "mode" and set(recipe.behaviours) <= set(v.MODES):  # a file's dictionary holds unused names too
+    # A file stores its whole dictionary, so a build with the published playbooks lists only their names.
+    if column == "mode" and set(recipe.behaviours) <= set(v.MODES):
         return arrow.named(own, v.MODES)
     if column == "inadmissible":
         barred = ~own
@@ -105,7 +109,7 @@ def _encode(column: str, values: Arrays, recipe: Recipe) -> pa.Array:
 
 
 def coded_table(table: pa.Table, dtype: np.dtype, vocabulary: v.Vocabulary) -> np.ndarray:
-    """The inverse of `readable_table`: the fields of `dtype`, as in `schema`."""
+    """Undo `readable_table`: return the raw table, whose record type is `dtype`."""
     rows = np.empty(len(table), dtype)
     if len(table):
         for field in dtype.names or ():
@@ -136,6 +140,7 @@ def _admissible(actions: tuple[str, ...], barred: pa.Array) -> np.ndarray:
 
 
 def parquet_writer(where: object, schema: pa.Schema) -> pq.ParquetWriter:
+    """Return a writer with the settings that all of tegva's tables use."""
     named = [*_names(v.PUBLISHED), "finding", "kind", "identifier", "inadmissible.list.element"]
     return pq.ParquetWriter(
         where,
@@ -149,6 +154,7 @@ def parquet_writer(where: object, schema: pa.Schema) -> pq.ParquetWriter:
 
 
 def to_parquet(table: pa.Table) -> bytes:
+    """Return the bytes of a Parquet file that holds `table`."""
     sink = pa.BufferOutputStream()
     with parquet_writer(sink, table.schema) as writer:
         writer.write_table(table)
@@ -156,5 +162,6 @@ def to_parquet(table: pa.Table) -> bytes:
 
 
 def from_parquet(data: bytes, columns: Iterable[str]) -> pa.Table:
-    # Without threads, it is safe in a forked DataLoader worker.
+    """Read these columns from the bytes of a Parquet file."""
+    # Reading without threads is safe in a forked DataLoader worker.
     return pq.ParquetFile(pa.BufferReader(data)).read(list(columns), use_threads=False)

@@ -1,4 +1,7 @@
-"""Cutting a split's rows, which come episode by episode, into chunks of equal length."""
+"""Cutting a split's rows, which come episode by episode, into chunks of equal length.
+
+A span is a run of whole chunks that one job writes. Its first and last chunk may begin or end inside an episode.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,20 +13,20 @@ from tegva.dataset.files.zarr_chunks import chunk_file, encode_chunk
 from tegva.dataset.labels import Arrays
 from tegva.dataset.split_rule import SPLITS
 
-# Arrays that count rows of the whole split, and what each counts.
+# The arrays whose values are positions in the whole split, and the axis that each counts along.
 _POSITIONS = {"segment": "episode", "dec_segment": "episode", "cand_decision": "decision"}
 
 
 @dataclass(frozen=True)
 class Span:
-    """Whole chunks of some arrays of a split."""
+    """A run of whole chunks in some arrays of one split. The arrays share their first axis and their chunk length."""
 
     split: str
     names: tuple[str, ...]
     rows: range
     chunk_rows: int
     seeds: range  # the episodes that hold those rows
-    before: dict[str, int]  # the split's episodes, decisions and candidates before those seeds
+    before: dict[str, int]  # how many of the split's episodes, decisions and candidates precede those seeds
 
     @property
     def axis(self) -> str:
@@ -36,7 +39,7 @@ class Span:
 
 
 class SplitRows:
-    """Where the rows of each episode lie in its split's arrays."""
+    """Knows the row at which each episode starts in the arrays of one split."""
 
     def __init__(self, index: np.ndarray, split: str) -> None:
         episodes = index[(index["split"] == SPLITS.index(split)) & (index["decisions"] > 0)]
@@ -48,7 +51,7 @@ class SplitRows:
         }
 
     def span(self, block: range, names: tuple[str, ...], chunk_rows: int) -> Span | None:
-        """The chunks that begin in a block of seeds, if any does."""
+        """Return the span of the chunks that begin within a block of seeds, or None if no chunk does."""
         starts = self.starts[ARRAYS[names[0]].dims[0]]
         bounds = starts[np.searchsorted(self.seeds, (block.start, block.stop))]
         rows = range(*np.minimum(-(-bounds // chunk_rows) * chunk_rows, starts[-1]).tolist())
@@ -60,12 +63,12 @@ class SplitRows:
 
 
 def offsets(lengths: np.ndarray | list[int]) -> np.ndarray:
-    """Where each of some consecutive runs starts, and where the last one ends."""
+    """Return where each of some consecutive runs with these lengths starts, and then where the last one ends."""
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 
 class SpanWriter:
-    """Takes the arrays of a split's episodes in order, and gives each chunk of a span once it is full."""
+    """Collects the arrays of a split's episodes in order, and encodes each chunk of a span as soon as it is full."""
 
     def __init__(self, span: Span) -> None:
         self.span = span
@@ -73,10 +76,13 @@ class SpanWriter:
         self.held: list[Arrays] = []
 
     def add(self, decisions: np.ndarray, arrays: Arrays) -> Iterator[tuple[str, bytes]]:
-        """`arrays` holds the rows of `decisions` and their candidates, with positions counted from 0."""
+        """Take the next episodes, and yield the name and bytes of each chunk that they complete.
+
+        `arrays` holds the rows of `decisions` and of their candidates, with positions counted from 0.
+        """
         span, early = self.span, decisions["seed"] < self.span.seeds.start
         skipped, added = _counts(decisions[early]), _counts(decisions[~early])
-        origin = {axis: self.seen[axis] - skipped[axis] for axis in self.seen}  # of the arrays, in the split
+        origin = {axis: self.seen[axis] - skipped[axis] for axis in self.seen}  # where `arrays` starts in the split
         row = max(self.seen[span.axis], span.rows.start)
         self.seen = {axis: self.seen[axis] + added[axis] for axis in self.seen}
         while row < (stop := min(self.seen[span.axis], span.rows.stop)):

@@ -1,6 +1,7 @@
-"""The layout of dataset.zarr: Zarr 3 arrays, chunked along their first axis, each chunk one checksummed Zstandard file.
+"""The files of dataset.zarr: Zarr 3 arrays cut along their first axis into checksummed Zstandard chunks.
 
-Chunks are coded here rather than by the zarr package, which reads a missing chunk as fill values and is slow to import.
+This module encodes and decodes the chunks itself, because the zarr package reads a missing chunk as fill values and is
+slow to import.
 """
 
 import json
@@ -18,7 +19,7 @@ ROOT_METADATA = f"{STORE}/zarr.json"
 EVIDENCE_CHUNK_ROWS = 64
 _LEVEL = 1
 _UTF8 = {"name": "vlen-utf8", "configuration": {}}
-# Arrays of text, with their dimensions, that xarray attaches to each split. Builds by 0.1 lack them.
+# The arrays of names that xarray attaches to each split, with their dimensions. The oldest builds lack them.
 COORDINATES = {
     "source_name": ("source_code",),
     "payload_column_name": ("source_code", "payload_column"),
@@ -27,16 +28,21 @@ COORDINATES = {
 
 
 def array_path(split: str, name: str) -> str:
-    """Within the store."""
+    """Return an array's path within the store. Hidden arrays lie in a subgroup."""
     return f"{split}/hidden/{name}" if ARRAYS[name].role == "hidden" else f"{split}/{name}"
 
 
 def chunk_file(split: str, name: str, chunk: int) -> str:
+    """Return the name of an array's chunk number `chunk`, relative to the build."""
     return f"{STORE}/{array_path(split, name)}/c.{chunk}" + ".0" * (len(ARRAYS[name].dims) - 1)
 
 
 def chunk_rows(name: str, replicates: int) -> int:
-    """Evidence comes in short chunks, for shuffling. With many replicates the others shrink, to bound memory."""
+    """Return the number of rows in each of an array's chunks.
+
+    Evidence has short chunks, so that it can be shuffled. The other arrays' chunks shrink with many replicates, to
+    bound memory.
+    """
     if name in EVIDENCE_ARRAYS:
         return EVIDENCE_CHUNK_ROWS
     decisions = 16384 // max(replicates, 16)
@@ -44,7 +50,7 @@ def chunk_rows(name: str, replicates: int) -> int:
 
 
 def encode_chunk(name: str, pieces: list[np.ndarray], rows: int) -> bytes:
-    """Consecutive pieces of an array, padded to a whole chunk."""
+    """Join consecutive pieces of an array, pad them with zeros to `rows` rows, and return the chunk's bytes."""
     from numcodecs import Zstd
 
     padding = np.zeros((rows - sum(map(len, pieces)), *pieces[0].shape[1:]), pieces[0].dtype)
@@ -53,6 +59,7 @@ def encode_chunk(name: str, pieces: list[np.ndarray], rows: int) -> bytes:
 
 
 def decode_chunk(name: str, data: bytes, shape: list[int]) -> np.ndarray:
+    """Return the whole chunk, with its padding, that `encode_chunk` wrote."""
     from numcodecs import Zstd
 
     chunk = np.empty(shape, _stored_dtype(name))
@@ -65,6 +72,7 @@ def _stored_dtype(name: str) -> np.dtype:
 
 
 def coordinate_files() -> list[str]:
+    """Return the names of the files that hold the `COORDINATES`."""
     return [
         file
         for split in SPLITS
@@ -84,12 +92,13 @@ def _coordinates(vocabulary: Vocabulary) -> dict[str, np.ndarray]:
 
 
 def metadata_files() -> list[str]:
+    """Return the names of the zarr.json files, apart from those of the coordinates."""
     paths = [path for split in SPLITS for path in (split, f"{split}/hidden", *(array_path(split, n) for n in ARRAYS))]
     return [*(f"{STORE}/{path}/zarr.json" for path in paths), ROOT_METADATA]
 
 
 def metadata(attributes: dict[str, Any], replicates: int) -> Iterator[tuple[str, bytes]]:
-    """Every zarr.json, and the coordinates. The sizes come from the root's `attributes["splits"]`."""
+    """Yield the name and bytes of every zarr.json and of the coordinates. `attributes` are those of the root group."""
     from numcodecs import VLenUTF8
 
     nodes: dict[str, dict[str, Any]] = {}
@@ -113,7 +122,7 @@ def _group(attributes: dict[str, Any]) -> dict[str, Any]:
 
 
 def _consolidated(node: dict[str, Any], prefix: str, nodes: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    """A group repeats its members' metadata, so that one request opens it."""
+    """Return a node with a copy of its members' metadata, so that one request opens a whole group."""
     members = {path.removeprefix(prefix): member for path, member in nodes.items() if path.startswith(prefix)}
     if not members:
         return node
@@ -122,7 +131,7 @@ def _consolidated(node: dict[str, Any], prefix: str, nodes: dict[str, dict[str, 
 
 def _array(name: str, shape: tuple[int, ...], rows: int) -> dict[str, Any]:
     field = ARRAYS[name]
-    # Every chunk is stored, so other readers meet these only where a file was lost: not zeros, which look real.
+    # Every chunk is stored, so other readers see the fill value only where a file was lost. Zeros would look real.
     fill = {"f": "NaN", "i": -1, "b": False}[np.dtype(field.dtype).kind]
     codecs = [
         {"name": "bytes", "configuration": {"endian": "little"}},

@@ -13,12 +13,12 @@ from tegva.dataset.files.zarr_chunks import EVIDENCE_CHUNK_ROWS
 from tegva.dataset.labels import Arrays
 from tegva.errors import InputError
 
-_WINDOW_ROWS = 512
+_WINDOW_ROWS = 512  # a window is a run of rows whose evidence is decoded together, and within which rows are mixed
 _OPEN_WINDOWS = 4
 
 
 class Rows(Protocol):
-    """What batches need of a split."""
+    """The methods of a `Split` that batches read from."""
 
     def arrays(self, names: Iterable[str]) -> Arrays: ...
 
@@ -53,7 +53,7 @@ class Batches:
         self._others = [name for name in names if name not in (*EVIDENCE_ARRAYS, "payload_dim", "cand_decision")]
         self._rows = rows
         self._per_window = max(1, (_WINDOW_ROWS if shuffle else EVIDENCE_CHUNK_ROWS) // size)
-        self._order = np.arange(len(self))  # of the batches, numbered window by window
+        self._order = np.arange(len(self))  # the order in which the batches are given
         if shuffle:
             self._shuffle(np.random.default_rng(seed))
         self._windows: dict[int, Arrays] = {}
@@ -84,16 +84,19 @@ class Batches:
         return batch
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name != "_whole"} | {"_windows": {}}
+        """Leave out the decoded arrays, so that sending the batches to a worker is cheap."""
+        state = self.__dict__ | {"_windows": {}}
+        state.pop("_labels_and_decisions", None)
+        return state
 
     @cached_property
-    def _whole(self) -> Arrays:
-        """All but the evidence and the features takes about 250 bytes a candidate."""
+    def _labels_and_decisions(self) -> Arrays:
+        """The whole split's arrays, without evidence and features. They take about 250 bytes per candidate."""
         arrays = self._split.arrays({*self._others, "cand_action", "dec_n_candidates"} - {"cand_features"})
         return arrays | {"first_candidate": offsets(arrays["dec_n_candidates"])}
 
     def _candidates_and_decisions(self, rows: np.ndarray) -> Arrays:
-        whole = self._whole
+        whole = self._labels_and_decisions
         chosen, mask = _runs(whole["first_candidate"][rows], whole["first_candidate"][rows + 1])
         batch = {"cand_mask": mask}
         for name in self._others:
@@ -106,7 +109,7 @@ class Batches:
         return batch
 
     def _window(self, window: int) -> Arrays:
-        """The flat evidence of a window's rows, in row order."""
+        """Return the flat evidence of a window's rows, in row order. The last few windows are kept."""
         if window not in self._windows:
             if len(self._windows) == _OPEN_WINDOWS:
                 del self._windows[next(iter(self._windows))]
@@ -117,7 +120,7 @@ class Batches:
 
 
 def _runs(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The indices of some runs, joined; and the mask of their places when each run is a padded row."""
+    """Return the indices of some runs, joined, and the mask of where they go when each run is one padded row."""
     indices = starts[:, None] + np.arange(max(1, (stops - starts).max()))
     mask = indices < stops[:, None]
     return indices[mask], mask

@@ -1,4 +1,4 @@
-"""One decision with readable names."""
+"""One decision as Python objects with readable names, which is what `split[row]` gives."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -32,6 +32,8 @@ class Item:
 
 @dataclass(frozen=True)
 class Candidate:
+    """An action that is offered at a decision, with its labels."""
+
     action: str  # such as "trace_link(sensor:reactor)"
     tool: str
     family: str
@@ -41,6 +43,8 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Decision:
+    """One row of a split: the evidence that the defender holds, and the candidates that it can choose from."""
+
     split: str
     row: int
     seed: int
@@ -55,7 +59,7 @@ class Decision:
     _account: Callable[[], str] = field(default=str, repr=False, compare=False)
 
     def text(self) -> str:
-        """The valid evidence and the candidates in plain words, as the environment renders them."""
+        """Return the valid evidence and the candidates in plain words, as the environment renders them."""
         return self._account()
 
     def _repr_html_(self) -> str:
@@ -65,7 +69,7 @@ class Decision:
 def describe(
     vocabulary: v.Vocabulary, split: str, row: int, arrays: Arrays, items: Arrays, identifiers: list[str]
 ) -> Decision:
-    """From the arrays of that one row, and its flat evidence."""
+    """Return the `Decision` of one row, given that row's arrays and its flat evidence."""
     own = {name: values[0].item() for name, values in arrays.items() if ARRAYS[name].dims == ("decision",)}
     candidates = tuple(_candidate(arrays, index) for index in range(own["dec_n_candidates"]))
     picks = {mode: own[f"dec_baseline_{mode}"] for mode in v.MODES}
@@ -98,6 +102,7 @@ def _candidate(arrays: Arrays, index: int) -> Candidate:
 def describe_item(
     vocabulary: v.Vocabulary, items: Arrays | np.ndarray, index: int, identifier: str, valid: bool
 ) -> Item:
+    """Return the `Item` at `index` of `items`, which are flat evidence arrays or ITEMS rows."""
     source, payload = int(items["source"][index]), items["payload"][index]
     kind = v.SOURCE_KIND[source]
     numbers = {

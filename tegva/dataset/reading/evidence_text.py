@@ -8,7 +8,7 @@ from tegva.dataset.reading.decision import Item
 
 
 def finding_words(item: Any) -> str:
-    """What an ITEMS row says."""
+    """Return what an ITEMS row says, as a short phrase."""
     subject, finding, detail = v.TARGETS[item["subject"]], int(item["finding"]), int(item["detail"])
     match v.SOURCE_KIND[item["source"]]:
         case v.Kind.ALERT:
@@ -21,7 +21,7 @@ def finding_words(item: Any) -> str:
             row = v.TOOL_ROWS[v.VERDICT_KINDS[kind]]
             return row.words.format(target=subject, verdict=row.verdicts[finding])
         case v.Kind.FIELD_CHECK:
-            return f"a field check of {subject} finds {finding} wrong channel{'s' * (finding != 1)}"
+            return f"a field check of {subject} finds {finding} wrong {'channel' if finding == 1 else 'channels'}"
         case v.Kind.OPERATOR_REPORT:
             return f"the operator says: {v.CAUSE_ROWS[finding].words}"
         case v.Kind.RECEIPT:
@@ -32,7 +32,10 @@ def finding_words(item: Any) -> str:
 
 
 def account(time: float, backup_available: bool, evidence: Sequence[Item], candidates: Sequence[str]) -> str:
-    """From the valid items in order of arrival, with payloads in the plant's units."""
+    """Return the text of a decision: the newest readings, the other evidence, the defender's actions and candidates.
+
+    `evidence` holds the valid items in order of arrival, with their payloads in the plant's units.
+    """
     summaries = {item.subject: item for item in evidence if item.kind == "window_summary"}
     receipts = [item for item in evidence if item.kind == "receipt"]
     others = [item for item in evidence if item.kind not in ("window_summary", "receipt")]
@@ -58,14 +61,16 @@ def _age(item: Item, time: float) -> str:
 
 def _readings(item: Item, ending: str) -> str:
     values = {name.removesuffix(ending): value for name, value in item.values.items() if name.endswith(ending)}
-    return ", ".join(
-        f"{name} {value:.5g} {v.MEASUREMENT_UNITS[name]}"
-        + " (unchanged)" * (item.values.get(f"{name}:frac_unchanged") == 1 and item.subject != v.MODULES[-1])
-        for name, value in values.items()
-    )
+    is_analyser = item.subject == v.MODULES[-1]  # an analyser's reading stands still between its samples
+    readings = []
+    for name, value in values.items():
+        stuck = item.values.get(f"{name}:frac_unchanged") == 1 and not is_analyser
+        readings.append(f"{name} {value:.5g} {v.MEASUREMENT_UNITS[name]}{' (unchanged)' if stuck else ''}")
+    return ", ".join(readings)
 
 
 def _newest_of_each(items: Sequence[Item], time: float) -> Iterator[str]:
+    """Yield one line for each group of items that say the same, with their number and the age of the newest."""
     alike: dict[str, list[Item]] = {}
     for item in items:
         words = _words(item)
@@ -77,7 +82,7 @@ def _newest_of_each(items: Sequence[Item], time: float) -> Iterator[str]:
 
 
 def _words(item: Item) -> str:
-    """An item's codes are all in its payload, which is what a dataset keeps."""
+    """Return what an `Item` says. Its finding is read back from its payload, since a dataset keeps nothing else."""
     values, source = item.values, v.SOURCES.index(item.source)
     wrong = [name.partition(":")[0] for name, gap in values.items() if name.endswith(":published_minus_field") and gap]
     finding, detail, more = 0, 0, ""
@@ -89,7 +94,7 @@ def _words(item: Item) -> str:
         case kind if kind in v.VERDICT_KINDS:
             finding = int(next(iter(values.values())))
         case v.Kind.FIELD_CHECK:
-            finding, more = len(wrong), f": {', '.join(wrong)}" * bool(wrong)
+            finding, more = len(wrong), f": {', '.join(wrong)}" if wrong else ""
         case v.Kind.OPERATOR_REPORT:
             finding = v.CAUSES.index(values["cause"])
         case v.Kind.RECEIPT:

@@ -1,4 +1,4 @@
-"""What the readers of the three exports share: the contents of meta.json, and arrays that are loaded whole."""
+"""The base class that the readers of npz, HDF5 and Parquet exports share."""
 
 import io
 import json
@@ -25,6 +25,7 @@ WITHHELD = "test_labels_withheld"  # a key of the provenance
 
 
 def read_json(storage: Storage, file: str) -> dict[str, Any]:
+    """Read one of an export's JSON files. Raise `InputError` if it is missing or damaged."""
     try:
         return json.loads(storage.read(file))
     except (FileNotFoundError, ValueError) as error:
@@ -36,6 +37,8 @@ def holds_file(storage: Storage, file: str) -> bool:
 
 
 class ExportedSource(Source):
+    """A source whose metadata is that of meta.json. It loads an array whole when first asked, and keeps it."""
+
     def __init__(self, storage: Storage, meta_file: str, meta: dict[str, Any]) -> None:
         self.storage, self.attributes = storage, meta
         self._loaded: dict[Any, Any] = {}
@@ -76,13 +79,14 @@ class ExportedSource(Source):
 
     @abstractmethod
     def _member(self, split: str, name: str) -> np.ndarray:
-        """A whole array of the published layout."""
+        """Read one whole array of the published layout."""
 
     def _counts(self, split: str) -> tuple[int, int]:
         counts = self.attributes["splits"][split]
         return counts["decisions"], counts["candidates"]
 
     def _whole(self, split: str, name: str) -> np.ndarray:
+        """Return a whole array. The two that the published layout lacks are derived from others."""
         if (split, name) not in self._loaded:
             if name == "cand_action":
                 values = actions_of(self._whole(split, "cand_features"), self.vocabulary)
@@ -94,7 +98,7 @@ class ExportedSource(Source):
         return self._loaded[split, name]
 
     def _file(self, file: str) -> Path | io.BytesIO:
-        """One on S3 is fetched whole, and kept."""
+        """Return a file of the export for a library to open. A file on S3 is fetched whole, and kept in memory."""
         if isinstance(self.storage, LocalStorage):
             return self.storage.root / file
         if file not in self._loaded:
@@ -103,6 +107,7 @@ class ExportedSource(Source):
 
     @contextmanager
     def _reading(self, name: str, file: str, *damage: type[Exception]) -> Iterator[None]:
+        """Turn the errors of a missing or damaged file into an `InputError`. `damage` adds a library's own errors."""
         failures: tuple[type[Exception], ...] = (OSError, KeyError, ValueError, EOFError, *damage)
         try:
             yield

@@ -15,6 +15,8 @@ from tegva.store.storage import Storage
 
 
 class Hdf5Source(ExportedSource):
+    """An HDF5 export."""
+
     def __init__(self, storage: Storage, file: str) -> None:
         self.storage, self._name, self._loaded = storage, file, {}
         with self._open("the metadata") as root:
@@ -25,7 +27,7 @@ class Hdf5Source(ExportedSource):
 
     @contextmanager
     def _open(self, name: str) -> Iterator[Any]:
-        """Anew for each read, since an open file survives neither a fork nor pickling."""
+        """Open the file. Each read does this anew, since an open file survives neither a fork nor pickling."""
         import h5py
 
         with self._reading(name, self._name), h5py.File(self._file(self._name), "r", locking=False) as root:

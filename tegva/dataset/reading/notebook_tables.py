@@ -1,4 +1,4 @@
-"""Splits and decisions as tables, for a notebook."""
+"""The tables by which a notebook shows a dataset, a split or a decision."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,14 +11,16 @@ _LABELS = {"J_belief": "belief cost", "J": "hindsight cost", "p_trip_belief": "b
 
 
 def sizes_table(caption: str, counts: Mapping[str, Mapping[str, int]]) -> Table:
+    """Return a table of each split's numbers of episodes, decisions and candidates."""
     return Table(caption, ("split", *_COUNTS), [(name, *map(each.get, _COUNTS)) for name, each in counts.items()])
 
 
 def decision_tables(decision: Any) -> tuple[Table, Table]:
-    """Of a `Decision`, which has only what the set was opened to show."""
+    """Return tables of a `Decision`'s candidates and newest evidence. Withheld labels and fields stay withheld."""
     labels = _LABELS if decision.candidates[0].labels else {}
     facts = {"backup": "yes" if decision.backup_available else "no"}
-    facts |= {"cause": decision.hidden["kind"]} if decision.hidden else {}
+    if decision.hidden:
+        facts["cause"] = decision.hidden["kind"]
     candidates = Table(
         f"Seed {decision.seed} at {decision.time:.0f} s; {'; '.join(f'{key}: {text}' for key, text in facts.items())}",
         ("action", "family", *labels.values()),

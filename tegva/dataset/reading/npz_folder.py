@@ -15,7 +15,7 @@ def ids_file(split: str) -> str:
 
 
 class PublishedSource(ExportedSource):
-    """An npz member cannot be read in pieces, so each array is loaded whole when first needed, and kept."""
+    """An npz export or a published set. An npz member cannot be read in pieces, so even evidence is loaded whole."""
 
     def __init__(self, storage: Storage) -> None:
         super().__init__(storage, META, read_json(storage, META))

@@ -1,4 +1,4 @@
-"""Reading the Parquet export: its tables as they are, and the arrays that they hold."""
+"""Reading the Parquet export: its tables, and the published arrays that can be rebuilt from them."""
 
 from collections.abc import Sequence
 
@@ -27,6 +27,8 @@ def table_file(table: str, split: str) -> str:
 
 
 class ParquetSource(TableSource, ExportedSource):
+    """A Parquet export."""
+
     def __init__(self, storage: Storage) -> None:
         super().__init__(storage, PARQUET_META, read_json(storage, PARQUET_META))
         provenance = self.provenance()
@@ -43,11 +45,11 @@ class ParquetSource(TableSource, ExportedSource):
         with self._reading("a table", file, pa.ArrowException):
             stored = pq.ParquetFile(self._file(file), page_checksum_verification=True)
             groups = range(stored.num_row_groups) if groups is None else groups
-            # Without threads, it is safe in a forked DataLoader worker.
+            # Reading without threads is safe in a forked DataLoader worker.
             return stored.read_row_groups(groups, columns, use_threads=False).select(list(columns))
 
     def _groups(self, split: str, name: str, first: int, last: int) -> list[int]:
-        """The row groups that may hold these seeds."""
+        """Return the row groups of a table that may hold seeds from `first` to `last`."""
         if (split, name, "groups") not in self._loaded:
             file = table_file(name, split)
             with self._reading("a table", file, pa.ArrowException):
@@ -100,7 +102,7 @@ class ParquetSource(TableSource, ExportedSource):
         return values
 
     def _items(self, split: str, name: str, group: int) -> Arrays:
-        """The flat evidence of a row group. Each table's last two are kept, since a read may straddle them."""
+        """Return the flat evidence of a row group. Each table's last two are kept, since one read may need both."""
         kept = self._loaded.setdefault((name, "items"), {})
         if (split, group) not in kept:
             if len(kept) == 2:
@@ -116,9 +118,8 @@ class ParquetSource(TableSource, ExportedSource):
         source = arrow.codes_of(table["source"].combine_chunks(), codes)
         payload = np.zeros((len(table), PAYLOAD_WIDTH), np.float32)
         starts = np.arange(len(table)) * PAYLOAD_WIDTH
-        payload.ravel()[members(starts, starts + np.take(self.vocabulary.payload_dim, source))] = _flat(
-            table, "payload"
-        )
+        filled = members(starts, starts + np.take(self.vocabulary.payload_dim, source))
+        payload.ravel()[filled] = _flat(table, "payload")
         seeds, steps = self._whole(split, "dec_episode_seed"), self._whole(split, "dec_step")
         row = np.searchsorted((seeds - seeds[0]) << 32 | steps, (items["seed"] - seeds[0]) << 32 | items["step"])
         kind = np.take(self.vocabulary.source_kind, source)

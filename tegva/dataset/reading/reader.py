@@ -1,4 +1,4 @@
-"""`tegva.open`: a build or an export, read lazily and safe by default."""
+"""`tegva.open` and the `Dataset` that it returns, which reads a build or an export lazily."""
 
 import math
 import os
@@ -41,13 +41,19 @@ Location = str | os.PathLike[str] | Storage
 
 
 class Subset(NamedTuple):
-    selection: Selection  # like the next, without the splits that are whole
+    """The episodes that a dataset is narrowed to. A split that is whole has no entry in `selection` or `seeds`."""
+
+    selection: Selection
     seeds: dict[str, np.ndarray]
-    scaler: Scaler  # its own, which it has unless it is opened with another
+    scaler: Scaler  # the subset's own scaler, which applies unless the user names another
 
 
 class Dataset(Mapping[str, Split]):
-    """The three splits of one set, as `data.train` or `data["train"]`. Made by `tegva.open`."""
+    """A dataset that `tegva.open` has opened. Its splits are `data.train`, `data.val` and `data.test`.
+
+    It is also a mapping from those names to the splits. `where`, `relabel` and `reopen` return new datasets and leave
+    this one as it is.
+    """
 
     def __init__(self, source: Source, access: Access, subset: Subset | None = None) -> None:
         self._source, self._access, self._subset = source, access, subset or Subset({}, {}, source.scaler)
@@ -73,7 +79,7 @@ class Dataset(Mapping[str, Split]):
 
     @property
     def title(self) -> str:
-        """The path, with the conditions of a subset."""
+        """The dataset's path, followed by the conditions of a subset."""
         return f"{self.path} ({selection_text(self._subset.selection)})" if self._subset.selection else self.path
 
     @property
@@ -83,31 +89,32 @@ class Dataset(Mapping[str, Split]):
 
     @property
     def path(self) -> str:
+        """The folder or address that the dataset was opened from."""
         return str(self._source.storage)
 
     @property
     def recipe(self) -> Recipe | None:
-        """With the weights and horizon of the labels, if relabelled. None for an npz or HDF5 export."""
+        """The recipe, with any cost weights and horizon that `relabel` set. It is None for an npz or HDF5 export."""
         return self._source.recipe
 
     @property
     def manifest(self) -> Manifest | None:
-        """The build's `content_hash`, `plan`, `versions` and `files`. None for an export."""
+        """The build's manifest, with its `content_hash`, `plan`, `versions` and `files`. It is None for an export."""
         return self._source.manifest
 
     @property
     def scaler(self) -> Scaler:
-        """The scaler that payloads get, unless the set was opened with `scaled=False`."""
+        """The scaler that is applied to payloads, unless the dataset was opened with `scaled=False`."""
         return self._access.scaler
 
     @property
     def vocab(self) -> dict[str, Any]:
-        """The names behind every index and column, as in meta.json."""
+        """The names behind every index and column, as the plain JSON that meta.json has."""
         return self._source.attributes["vocab"]
 
     @property
     def vocabulary(self) -> Vocabulary:
-        """The causes, tools and layouts of `vocab`, which the arrays and tables are decoded by."""
+        """The causes, tools, actions, sources and payload layouts by which the arrays and tables are decoded."""
         return self._source.vocabulary
 
     @property
@@ -124,11 +131,13 @@ class Dataset(Mapping[str, Split]):
     def where(
         self, where: Where = (), train_where: Where | None = None, *, refit_scaler: bool = True, **values: Any
     ) -> "Dataset":
-        """The episodes that meet every condition, as a set of their own: `where("group!=stripper", backup=False)`.
+        """Return the episodes that meet every condition, as a dataset: `where("group!=stripper", backup=False)`.
 
-        The fields are cause, cover, group, background, backup and seed. `train_where` takes the place of the other
-        conditions in the training split. With `refit_scaler`, a build's scaler is fitted on the selected training
-        episodes, if there are any.
+        where: conditions as texts, or as a dict of values by field. The fields are cause, cover, group, background,
+            backup and seed.
+        train_where: conditions that take the place of all the others in the training split.
+        refit_scaler: fit a build's scaler again on the selected training episodes, if there are any.
+        values: further conditions, as keywords.
         """
         common = conditions(where, self.vocabulary) + conditions(values, self.vocabulary)
         training = common if train_where is None else conditions(train_where, self.vocabulary)
@@ -147,7 +156,10 @@ class Dataset(Mapping[str, Split]):
         return Dataset(self._source, access, subset)
 
     def by(self, field: str) -> dict[str, "Dataset"]:
-        """A subset for each value that the field takes. All keep this set's scaler, so that one model suits them."""
+        """Return a subset for each value that `field` takes, by that value.
+
+        All of them keep this dataset's scaler, so that one model can be run on each.
+        """
         if (field := field_named(field)) == "seed":
             raise InputError(f"One episode gives no interval. Break down by one of: {', '.join(FIELDS[:-1])}.")
         subsets = {
@@ -167,7 +179,7 @@ class Dataset(Mapping[str, Split]):
         return Subset(selection, seeds, self._subset.scaler)
 
     def decision(self, seed: int, number: int = 0) -> Decision:
-        """An episode's first decision, or its second for `number=1`, and so on."""
+        """Return a decision of the episode with this seed, in whichever split. `number` counts its decisions from 0."""
         for split in self.values():
             if len(rows := np.flatnonzero(split.array("dec_episode_seed") == seed)):
                 break
@@ -188,12 +200,14 @@ class Dataset(Mapping[str, Split]):
         shift: float | None = None,
         attack_share: float | None = None,
     ) -> "Dataset":
-        """The same decisions with other labels. Nothing is simulated or written; what is omitted stays as it is.
+        """Return the same decisions with other labels. Nothing is simulated or written.
+
+        An argument that is omitted keeps its present value.
 
         costs: new values for any of the weights `trip`, `near_limit`, `lost_production`, `backup` and `effort`.
         horizon: seconds; a multiple of 1800, up to the built horizon.
-        temperature, shift: the paper's T and δ. Each world weighs as its prior × its likelihood to the power T, and
-            the link cause e^δ times as much. `math.inf` gives hard labels.
+        temperature, shift: the paper's T and δ. A world's weight becomes proportional to its prior × its likelihood to
+            the power T, times e^δ for the link cause. With T = `math.inf` the likeliest world takes all the weight.
         attack_share: the share of attacks that the defender believes in, as with `belief.attacks.share` in a recipe.
         """
         source = self._source.build("relabelling")
@@ -214,14 +228,17 @@ class Dataset(Mapping[str, Split]):
         if not isinstance(costs or {}, Mapping):
             raise InputError(f"The costs are weights by name, such as costs.trip=200, not {costs!r}.")
         share = source.attack_share if attack_share is None else _attack_share(attack_share, source)
-        changes = {f"costs.{name}": _plain(weight) for name, weight in (costs or {}).items()}
+        changes = {f"costs.{name}": _python_number(weight) for name, weight in (costs or {}).items()}
         recipe = load_recipe(source.recipe, {**changes, "horizon": int(horizon or source.recipe.horizon)})
         return Dataset(
             RelabelledSource(source, recipe, float(temperature), float(shift), share), self._access, self._subset
         )
 
     def reopen(self, **options: Any) -> "Dataset":
-        """The same data and labels, with other values for some options of `tegva.open`."""
+        """Return the same episodes and labels under other options of `tegva.open`.
+
+        The options are `hidden`, `look_ahead`, `test_labels`, `scaled` and `scaler`.
+        """
         if "scaler" in options:
             options["scaler"] = _scaler_of(options["scaler"]) or self._subset.scaler
         return Dataset(self._source, _checked(self._source, replace(self._access, **options)), self._subset)
@@ -301,5 +318,5 @@ def _checked(source: Source, access: Access) -> Access:
     return access
 
 
-def _plain(number: Any) -> Any:
+def _python_number(number: Any) -> Any:
     return number.item() if isinstance(number, np.generic) else number

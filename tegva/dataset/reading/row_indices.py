@@ -1,4 +1,4 @@
-"""Rows of a split as a user names them, and as consecutive runs that a source can read."""
+"""Turning the rows that a user asks for into row numbers, and those into consecutive runs for a source to read."""
 
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -11,7 +11,7 @@ RowIndex: TypeAlias = slice | Sequence[int] | np.ndarray
 
 
 def row_numbers(rows: RowIndex, length: int) -> np.ndarray:
-    """The rows that a slice, an index array or a mask picks, as NumPy would."""
+    """Return the row numbers that a slice, an index array or a mask picks from `length` rows, as NumPy would."""
     if isinstance(rows, slice):
         chosen = range(length)[rows]
         return np.arange(chosen.start, chosen.stop, chosen.step)
@@ -28,7 +28,7 @@ def row_numbers(rows: RowIndex, length: int) -> np.ndarray:
 
 
 def runs_of(rows: np.ndarray) -> list[range]:
-    """At least one, which is empty if there are no rows."""
+    """Cut row numbers into runs of consecutive ones. No rows give one empty run."""
     if not len(rows):
         return [range(0)]
     breaks = np.flatnonzero(np.diff(rows) != 1) + 1
@@ -36,6 +36,6 @@ def runs_of(rows: np.ndarray) -> list[range]:
 
 
 def members(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
-    """The indices of some runs, joined."""
+    """Return all the indices of the runs from each start up to its stop, as one array."""
     sizes = stops - starts
     return np.arange(sizes.sum()) + np.repeat(stops - np.cumsum(sizes), sizes)

@@ -1,4 +1,4 @@
-"""Where a dataset's stored values come from: a build, perhaps relabelled, or an export."""
+"""The sources of a dataset's stored values: their base classes, a build, and a relabelled build."""
 
 from __future__ import annotations
 
@@ -40,30 +40,31 @@ if TYPE_CHECKING:
 
 
 class Source(ABC):
-    """Gives whatever it is asked for. `reader` decides what a user may see."""
+    """Reads stored values and withholds nothing. `Split` decides what a user may see."""
 
     storage: Storage
     attributes: dict[str, Any]  # `vocab`, `scaler` and `splits`, as in meta.json
     vocabulary: Vocabulary
     manifest: Manifest | None = None
     recipe: Recipe | None = None
-    scaled = False  # whether the stored payloads are
+    scaled = False  # whether the stored payloads are already scaled
     withholds_test_labels = False
 
     @abstractmethod
     def read(self, split: str, name: str, rows: range) -> np.ndarray:
-        """Consecutive rows of an array. The result may be shared: copy it before changing it."""
+        """Return consecutive rows of an array. The result may be shared, so copy it before changing it."""
 
     @abstractmethod
     def features(self, split: str) -> np.ndarray:
-        """[actions, columns]: the `cand_features` of each action that the split offers."""
+        """Return the `cand_features` of each action that the split offers, as [actions, action columns]."""
 
     @abstractmethod
     def identifiers(self, split: str, items: Arrays) -> list[str]:
-        """The published names of items, given as flat evidence arrays."""
+        """Return the published names of some items, which are given as flat evidence arrays."""
 
     @abstractmethod
-    def provenance(self) -> dict[str, Any]: ...
+    def provenance(self) -> dict[str, Any]:
+        """Return where the data came from, as plain JSON."""
 
     @property
     def scaler(self) -> Scaler:
@@ -78,15 +79,17 @@ class Source(ABC):
             ) from None
 
     def has(self, name: str) -> bool:
+        """Return whether this source has the array `name`."""
         return name in ARRAYS
 
     def build(self, purpose: str) -> BuildSource:
-        """This source if it is a build, which the purpose needs."""
+        """Return this source if it is a build. Otherwise raise `InputError`, saying that `purpose` needs one."""
         if not isinstance(self, BuildSource):
             raise InputError(f"{self.storage} is an export, and {purpose} needs a build. Make one with `tegva build`.")
         return self
 
     def tables(self) -> TableSource:
+        """Return this source if it has tables. Otherwise raise `InputError`."""
         if not isinstance(self, TableSource):
             raise InputError(
                 f"{self.storage} holds only the published arrays, and a table needs a build or its Parquet export. "
@@ -95,29 +98,31 @@ class Source(ABC):
         return self
 
     def fit_scaler(self, seeds: np.ndarray) -> Scaler | None:
-        """On these training episodes. None if the pools of evidence that it takes are not here."""
+        """Fit a scaler on these training episodes. Return None if the source lacks their full evidence."""
         return None
 
 
 class TableSource(Source):
-    """One that has the tables too."""
+    """A source that has tables as well as arrays: a build or a Parquet export."""
 
     recipe: Recipe
-    built_recipe: Recipe  # that of the stored rollouts
+    built_recipe: Recipe  # the recipe of the stored rollouts, before any relabelling
 
     @abstractmethod
     def _blocks(self, split: str) -> Sequence[Any]:
-        """Whole episodes of the split, which are the same for every table."""
+        """Return a key for each block of the split's episodes. Every table is cut into the same blocks."""
 
     @abstractmethod
-    def _parquet(self, split: str, name: str, block: Any, columns: Sequence[str]) -> pa.Table: ...
+    def _parquet(self, split: str, name: str, block: Any, columns: Sequence[str]) -> pa.Table:
+        """Read these columns of one block of a table."""
 
     def table_blocks(self, split: str, name: str, columns: Sequence[str]) -> Iterator[pa.Table]:
+        """Yield these columns of a table as Arrow, in blocks of whole episodes."""
         for block in self._blocks(split):
             yield self._parquet(split, name, block, columns)
 
     def record_blocks(self, split: str, names: Sequence[str]) -> Iterator[Tables]:
-        """Raw tables with the dtypes of `schema`, in blocks of whole episodes."""
+        """Yield raw tables with the record types of `schema`, in blocks of whole episodes."""
         from tegva.dataset.files.parquet_tables import coded_table
 
         dtypes = table_dtypes(self.built_recipe.checkpoints, len(self.vocabulary.actions))
@@ -131,6 +136,8 @@ class TableSource(Source):
 
 
 class BuildSource(TableSource):
+    """A finished build. Each file is checked against the manifest as it is read."""
+
     manifest: Manifest
     temperature, shift = 1.0, 0.0  # the posterior as it was built
     attack_share: float | None = None
@@ -191,7 +198,7 @@ class BuildSource(TableSource):
         }
 
     def _blocks(self, split: str) -> list[str]:
-        """What ends the names of the split's files, which is the same for every table."""
+        """Return the endings of the split's file names, which are the same for every table."""
         prefix = table_prefix("episodes", split)
         return sorted(name.removeprefix(prefix) for name in self.manifest.files if name.startswith(prefix))
 
@@ -212,7 +219,7 @@ class RelabelledSource(BuildSource):
         super().__init__(built.storage, built.manifest)
         self.recipe, self.temperature, self.shift = recipe, temperature, shift
         self.attack_share = attack_share
-        self._labels: dict[str, Arrays] = {}  # of each split, made when first read
+        self._labels: dict[str, Arrays] = {}  # by split; computed when first read
 
     def read(self, split: str, name: str, rows: range) -> np.ndarray:
         if ARRAYS[name].role != "label" and name not in ("dec_posterior", "dec_belief_fallback"):
@@ -228,7 +235,8 @@ class RelabelledSource(BuildSource):
     def provenance(self) -> dict[str, Any]:
         temperature = self.temperature if math.isfinite(self.temperature) else "inf"  # JSON has no infinity
         posterior = {"temperature": temperature, "shift": self.shift}
-        posterior |= {} if self.attack_share is None else {"attack_share": self.attack_share}
+        if self.attack_share is not None:
+            posterior["attack_share"] = self.attack_share
         labels = {"costs": self.recipe.costs.model_dump(), "horizon": self.recipe.horizon, **posterior}
         return super().provenance() | {"relabelled": labels}
 
@@ -249,5 +257,5 @@ class RelabelledSource(BuildSource):
             yield from super().table_blocks(split, name, columns)
             return
         for tables in self.record_blocks(split, LABEL_TABLES):
-            # Through Parquet, so that the columns have the very types of a stored table.
+            # The round trip through Parquet gives the columns exactly the types of a stored table.
             yield from_parquet(to_parquet(readable_table(name, tables, self.recipe)), columns)

@@ -1,4 +1,4 @@
-"""One split of an open dataset: its arrays, decisions, batches and tables, less what the user did not ask to see."""
+"""One split of an open dataset. This is where hidden fields, test labels and look-ahead slots are withheld."""
 
 from __future__ import annotations
 
@@ -49,10 +49,14 @@ class Access:
 
 
 class Split:
-    """Rows are decisions, ordered by seed and then time. `len(split)` counts them and `split[row]` gives one."""
+    """The train, val or test split of a dataset. Its rows are decisions, ordered by seed and then by time.
+
+    `len(split)` counts them and `split[row]` gives one as a `Decision`. `array`, `batches` and `table` read many at
+    once.
+    """
 
     def __init__(self, source: Source, name: str, access: Access, seeds: np.ndarray | None = None) -> None:
-        """With `seeds` it holds only those episodes, and numbers its rows as if there had been no others."""
+        """With `seeds`, hold only those episodes, and number the rows as if there were no others."""
         self._source, self.name, self._access, self._seeds = source, name, access, seeds
         self.vocabulary = source.vocabulary
 
@@ -98,36 +102,45 @@ class Split:
 
     @property
     def counts(self) -> dict[str, int]:
-        """The numbers of `episodes` (with decisions), `decisions` and `candidates`; if whole, meta.json's others."""
+        """The numbers of `episodes` that have decisions, of `decisions` and of `candidates`.
+
+        A split that is not a subset also has the other counts of meta.json.
+        """
         return dict(self._counts)
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The arrays that may be read."""
+        """The names of the arrays that may be read under the options of `tegva.open`."""
         return tuple(name for name, field in ARRAYS.items() if self._source.has(name) and self._allows(field.role))
 
     def array(self, name: str, rows: RowIndex = ALL) -> np.ndarray:
-        """An array, for the decisions that a slice, an index array or a mask picks.
+        """Return the array `name` for the decisions that `rows` picks: a slice, an index array or a mask.
 
-        One with a row per candidate has those decisions' rows.
+        An array that has a row per candidate gives the candidates of those decisions.
         """
         return self.arrays([name], rows)[name]
 
     def arrays(self, names: Iterable[str] | None = None, rows: RowIndex = ALL) -> Arrays:
-        """Several arrays at once, or all that may be read. A decision's payload takes 97 kB: see `blocks`."""
+        """Return several arrays by name, as `array` gives each. By default, return all that may be read.
+
+        One decision's payload takes 97 kB, so read that of a large split with `blocks`.
+        """
         names, chosen = self._requested(names), row_numbers(rows, len(self))
         evidence = self._slots([name for name in names if name in EVIDENCE_ARRAYS], chosen)
         return {name: evidence[name] if name in evidence else self._stored(name, chosen).copy() for name in names}
 
     def blocks(self, names: Iterable[str] | None = None, size: int = 256) -> Iterator[Arrays]:
-        """`arrays` for `size` decisions at a time. `cand_decision` still counts rows of the whole split."""
+        """Yield `arrays` for `size` decisions at a time. `cand_decision` still counts rows of the whole split."""
         names = self._requested(names)
         if size < 1:
             raise InputError(f"A block needs at least one decision, not {size}.")
         return (self.arrays(names, slice(start, start + size)) for start in range(0, len(self), size))
 
     def evidence(self, rows: RowIndex = ALL, names: Iterable[str] | None = None) -> Arrays:
-        """The evidence arrays without empty slots: one entry per item of each row, with that row's number in `row`."""
+        """Return the evidence arrays of `rows` without empty slots, so with one entry per item of each row.
+
+        The added array `row` gives each entry's row. `names` chooses among the evidence arrays.
+        """
         names = [name for name in self._requested(names) if name in EVIDENCE_ARRAYS]
         chosen = row_numbers(rows, len(self))
         places, pieces = zip(*self._pieces(names, chosen), strict=True)
@@ -138,7 +151,7 @@ class Split:
         return items
 
     def identifiers(self, items: Arrays) -> list[str]:
-        """The name of each item that `evidence` gave, such as `win:reactor:204`. It is unique within an episode."""
+        """Return the name of each item that `evidence` gave, such as `win:reactor:204`. It is unique in its episode."""
         return self._source.identifiers(self.name, items)
 
     def batches(
@@ -150,21 +163,26 @@ class Split:
         names: Iterable[str] | None = None,
         rows: RowIndex = ALL,
     ) -> Batches:
-        """One epoch of padded batches, of all decisions or some. Give each epoch its own `seed`.
+        """Return one epoch of padded batches, as a sequence of dicts of NumPy arrays.
 
         Iterate over it, or give it to PyTorch as `DataLoader(batches, batch_size=None, num_workers=2)`.
+
+        size: the number of decisions in a batch.
+        shuffle, seed: whether to shuffle, and in which order. Give each epoch its own seed.
+        names: the arrays to include. By default, all that may be read.
+        rows: the decisions to include, as for `array`.
         """
         features, chosen = self._source.features(self.name), row_numbers(rows, len(self))
         return Batches(self, chosen, self._requested(names), features, size, shuffle, seed)
 
     def table(self, name: str) -> pa.Table:
-        """A table with readable names, as Arrow: `.to_pandas()` makes a data frame of it."""
+        """Return a table, such as `episodes` or `rollouts`, as Arrow. Its `.to_pandas()` gives a data frame."""
         import pyarrow as pa
 
         return pa.concat_tables(self.table_blocks(name))
 
     def table_blocks(self, name: str) -> Iterator[pa.Table]:
-        """`table`, in blocks of whole episodes."""
+        """Yield the rows of `table` in blocks of whole episodes."""
         blocks = self._source.tables().table_blocks(self.name, name, self._columns(name))
         if (seeds := self._seeds) is None:
             return blocks
@@ -173,17 +191,17 @@ class Split:
         return (block.filter(from_numpy(np.isin(to_numpy(block["seed"].combine_chunks()), seeds))) for block in blocks)
 
     def records(self, name: str) -> np.ndarray:
-        """A table as the simulator made it: a structured array of `schema`, whose codes index `tegva.vocabulary`."""
+        """Return a table as the simulator made it: a NumPy structured array whose codes index `tegva.vocabulary`."""
         return np.concatenate([block[name] for block in self.record_blocks(name)])
 
     def record_blocks(self, *names: str) -> Iterator[Tables]:
-        """The `records` of several tables, in blocks of whole episodes. A block can be empty."""
+        """Yield the `records` of several tables by name, in blocks of whole episodes. A block can be empty."""
         allowed = {name: self._columns(name) for name in names}
         blocks = self._source.tables().record_blocks(self.name, names)
-        return ({name: _only(self._selected(block[name]), allowed[name]) for name in names} for block in blocks)
+        return ({name: _with_columns(self._selected(block[name]), allowed[name]) for name in names} for block in blocks)
 
     def _link_beliefs(self) -> Arrays:
-        """For each decision: `p_link`, the posterior of a link fault, real or imitated; and the incident's `cover`."""
+        """Return each decision's `cover`, and `p_link`: the posterior of a link fault, real or imitated."""
         if self._source.recipe:
             worlds = self.records("worlds")
             covers = covers_of(worlds)
@@ -197,7 +215,7 @@ class Split:
         return {"p_link": np.where(causes == Cause.LINK_FAULT, posterior, 1 - posterior), "cover": causes}
 
     def _causes(self) -> np.ndarray:
-        """`dec_kind` is blank before the onset, so take that of the episode's last decision."""
+        """Return each decision's cause, from its episode's last decision: `dec_kind` is blank before the onset."""
         seeds = self.array("dec_episode_seed")
         return self.array("dec_kind")[np.searchsorted(seeds, seeds, side="right") - 1]
 
@@ -242,12 +260,12 @@ class Split:
         return [name for name, column in columns_of(self.vocabulary)[table].items() if self._allows(column.role)]
 
     def _whole(self, name: str) -> np.ndarray:
-        """An array with a row for each stored decision, selected or not."""
+        """Return a per-decision array for every stored decision, including those that a subset leaves out."""
         return self._source.read(self.name, name, range(self._source.attributes["splits"][self.name]["decisions"]))
 
     @cached_property
     def _kept(self) -> np.ndarray:
-        """The stored row of each row."""
+        """The stored row number of each of this split's rows."""
         if self._seeds is None:
             return np.arange(len(self))
         return np.flatnonzero(np.isin(self._whole("dec_episode_seed"), self._seeds))
@@ -261,10 +279,11 @@ class Split:
         return offsets(self._whole("dec_n_candidates"))
 
     def _stored(self, name: str, rows: np.ndarray) -> np.ndarray:
+        """Return an array's values for these rows as they are stored, without masking or scaling."""
         stored = self._kept[rows]
         if name == "payload_dim":
             return self._source.read(self.name, name, range(len(self.vocabulary.sources)))
-        if self._seeds is not None and name in ("segment", "dec_segment"):  # a gap would tell of the selection
+        if self._seeds is not None and name in ("segment", "dec_segment"):  # gaps would reveal the selection
             return self._segments[rows]
         if ARRAYS[name].dims[0] == "candidate":
             starts, stops = self._first_candidate[stored], self._first_candidate[stored + 1]
@@ -281,7 +300,10 @@ class Split:
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
     def _pieces(self, names: list[str], rows: np.ndarray) -> Iterator[tuple[np.ndarray, Arrays]]:
-        """The items of one stored chunk after another, each with its row's place among `rows`. At least one piece."""
+        """Yield the items of one stored chunk after another, with each item's position among `rows`.
+
+        There is always at least one piece, which may be empty.
+        """
         order = np.argsort(rows, kind="stable")
         for places in np.split(order, np.flatnonzero(np.diff(self._kept[rows[order]] // EVIDENCE_CHUNK_ROWS)) + 1):
             items = self._items(names, rows[places])
@@ -289,7 +311,7 @@ class Split:
             yield places, items | {"row": rows[places]}
 
     def _items(self, names: list[str], rows: np.ndarray) -> Arrays:
-        """The items that the user may see, flat and scaled. Here `row` indexes `rows`."""
+        """Return the items of these rows that the user may see, flat and scaled. Here `row` indexes `rows`."""
         times = self._stored("decision_time", rows)
         shown = self._stored("present", rows)
         if not self._access.look_ahead:
@@ -302,7 +324,10 @@ class Split:
         return items
 
     def _slots(self, names: list[str], rows: np.ndarray) -> Arrays:
-        """Items fill each row from its first slot: where a valid item lay among the others would tell of them."""
+        """Return evidence arrays in which the visible items fill each row from its first slot.
+
+        Leaving them in their stored slots would reveal where the withheld items lie.
+        """
         arrays = {}
         for name in names:
             shape = (len(rows), SLOTS, *self._stored(name, rows[:0]).shape[2:])
@@ -315,6 +340,6 @@ class Split:
         return arrays
 
 
-def _only(records: np.ndarray, columns: list[str]) -> np.ndarray:
+def _with_columns(records: np.ndarray, columns: list[str]) -> np.ndarray:
     fields = [field for field in records.dtype.names or () if STORED_NAMES.get(field, field) in columns]
     return repack_fields(records[fields])

@@ -1,4 +1,4 @@
-"""The one way to select decisions: conditions on their episodes, such as `group!=stripper`."""
+"""Selecting episodes by conditions such as `group!=stripper`. Every `--where` option comes here."""
 
 import operator
 import re
@@ -25,6 +25,8 @@ _SPELLINGS = {"backup": {"true": "yes", "1": "yes", "false": "no", "0": "no"}}
 
 
 class Condition(NamedTuple):
+    """One parsed condition, such as `group!=stripper,reactor`."""
+
     field: str
     sign: str
     values: tuple[str, ...]  # names, or for seeds numbers and ranges such as 1000..1099
@@ -37,7 +39,7 @@ Selection: TypeAlias = dict[str, tuple[Condition, ...]]  # by split; all of a sp
 
 
 def value_names(field: str, vocabulary: v.Vocabulary) -> tuple[str, ...]:
-    """By their codes in `episode_fields`."""
+    """Return the values that a field can take, in the order of their codes in `episode_fields`."""
     return {
         "cause": vocabulary.causes,
         "cover": vocabulary.causes,
@@ -48,10 +50,12 @@ def value_names(field: str, vocabulary: v.Vocabulary) -> tuple[str, ...]:
 
 
 def field_named(name: str) -> str:
+    """Return the canonical spelling of a field. Raise `InputError` for an unknown one."""
     return _known("field", name, FIELDS)
 
 
 def conditions(where: Where, vocabulary: v.Vocabulary) -> tuple[Condition, ...]:
+    """Parse one condition, a list of them, or a dict of values by field."""
     if isinstance(where, Mapping):
         where = [f"{field}={_listed(values)}" for field, values in where.items()]
     return tuple(_condition(text, vocabulary) for text in ([where] if isinstance(where, str) else where))
@@ -89,7 +93,7 @@ def _known(noun: str, name: str, choices: tuple[str, ...]) -> str:
 
 
 def episode_fields(source: Source, split: str) -> Arrays:
-    """The code of each field, for each episode. Arrays alone tell less than the table of episodes."""
+    """Return the code of each field for each episode. A source without tables has only seed, cause and backup."""
     if not isinstance(source, TableSource):
         rows = range(source.attributes["splits"][split]["decisions"])
         seeds, causes, backup = (
@@ -110,6 +114,7 @@ def episode_fields(source: Source, split: str) -> Arrays:
 
 
 def field_of(source: Source, fields: Arrays, name: str) -> np.ndarray:
+    """Return one of the `episode_fields`. Raise `InputError` if the source lacks it."""
     if name not in fields:
         raise InputError(
             f"{source.storage} holds only the published arrays, which do not tell an episode's {name}. "
@@ -119,6 +124,7 @@ def field_of(source: Source, fields: Arrays, name: str) -> np.ndarray:
 
 
 def selected_seeds(source: Source, split: str, wanted: Iterable[Condition]) -> np.ndarray:
+    """Return the seeds of the split's episodes that meet every condition."""
     fields = episode_fields(source, split)
     chosen = np.ones(len(fields["seed"]), bool)
     for condition in wanted:
@@ -135,11 +141,11 @@ def _holds(condition: Condition, codes: np.ndarray, vocabulary: v.Vocabulary) ->
         equal = np.any([(each[0] <= codes) & (codes <= each[-1]) for each in ends], axis=0)
     else:
         equal = np.isin(codes, list(map(value_names(field, vocabulary).index, values)))
-    return equal ^ (sign == "!=")
+    return ~equal if sign == "!=" else equal
 
 
 def selection_text(selection: Mapping[str, Iterable[object]]) -> str:
-    """Such as `backup=no`, or `train: group!=stripper; val and test: group=stripper`."""
+    """Return a selection in words, such as `backup=no` or `train: group!=stripper; val and test: group=stripper`."""
     splits: dict[str, list[str]] = {}
     for split in SPLITS:
         splits.setdefault(" and ".join(map(str, selection.get(split, ()))) or "all", []).append(split)

@@ -1,4 +1,4 @@
-"""One small row per episode: all that is needed to lay out a build's derived files before any is written."""
+"""The index of a build, with one small row per episode. It is enough to lay out the derived files in advance."""
 
 import numpy as np
 
@@ -24,7 +24,7 @@ INDEX = np.dtype(
 
 
 def index_episodes(tables: Tables) -> np.ndarray:
-    """From all the raw tables of a part."""
+    """Return the index rows of a part, given all its raw tables."""
     seeds, decisions = tables["episodes"]["seed"], tables["decisions"]
     index = np.zeros(len(seeds), INDEX)
     index["seed"], index["split"] = seeds, split_codes(seeds)
@@ -39,7 +39,7 @@ def index_episodes(tables: Tables) -> np.ndarray:
 
 
 def split_counts(index: np.ndarray) -> dict[str, dict[str, int]]:
-    """The numbers of meta.json's `splits`. Its `episodes` are those that have decisions."""
+    """Return each split's counts, as meta.json has them under `splits`. `episodes` counts those with decisions."""
     by_split = {split: index[index["split"] == code] for code, split in enumerate(SPLITS)}
     return {
         split: {"episodes": int(np.count_nonzero(rows["decisions"]))}

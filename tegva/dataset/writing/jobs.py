@@ -1,6 +1,6 @@
 """The jobs that turn a build's parts into dataset.zarr and tables/. They do no I/O, and none waits for another.
 
-Every file belongs to one job, and its bytes depend on the raw tables and the recipe alone.
+Every file belongs to one job, and its bytes depend only on the raw tables and the recipe.
 """
 
 from abc import ABC, abstractmethod
@@ -27,14 +27,17 @@ from tegva.store.parts import Tables, join_tables
 Files = Iterator[tuple[str, bytes]]
 Inspect = Callable[[Tables, Arrays], None]
 
+# About how much one job of each kind takes on.
 _EVIDENCE_JOB_DECISIONS = 1024
 _LABEL_JOB_CHUNKS = 16
-_TABLE_JOB_ROWS = 150_000  # of wake-ups, and of rollouts with six checkpoints
+_TABLE_JOB_ROWS = 150_000  # a wake-up counts as one row, and so does a rollout with six checkpoints
 _BLOCK_BYTES = 8 << 20  # parts are joined up to this size, so that NumPy works on long arrays
 
 
 @dataclass(frozen=True)
 class Job(ABC):
+    """A unit of work that reads some episodes' raw tables and makes some of the derived files."""
+
     seeds: range  # the episodes that it reads
     tables: ClassVar[tuple[str, ...]]  # the raw tables that it reads
 
@@ -45,14 +48,15 @@ class Job(ABC):
 
     @abstractmethod
     def render(self, parts: Iterable[Tables], recipe: Recipe, inspect: Inspect | None = None) -> Files:
-        """Each file's name and bytes. `parts` gives the tables of `seeds`, in order and in pieces of whole episodes.
+        """Yield the name and bytes of each of the job's files.
 
-        `inspect(tables, arrays)` sees each block of arrays before it is encoded, with the raw rows it was made from.
+        parts: the tables of `seeds`, in order and in pieces of whole episodes.
+        inspect: is called with each block of raw tables and the arrays made from it, before those are encoded.
         """
 
 
 def plan_jobs(index: np.ndarray, recipe: Recipe) -> list[Job]:
-    """All the jobs of a build, the longest first. `index` joins the `index_episodes` of every part."""
+    """Return all the jobs of a build, the longest first. `index` joins the `index_episodes` of every part."""
     fitted = index["seed"][index["split"] == SPLITS.index("train")][:FITTED_EPISODES]
     rows = [SplitRows(index, split) for split in SPLITS]
     label_rows = _LABEL_JOB_CHUNKS * zarr_chunks.chunk_rows("decision_time", recipe.replicates)
@@ -66,13 +70,14 @@ def plan_jobs(index: np.ndarray, recipe: Recipe) -> list[Job]:
 
 
 def _blocks(index: np.ndarray, sizes: np.ndarray, budget: int) -> list[range]:
-    """Runs of seeds whose sizes add up to about `budget`. Growing a build changes only the last."""
+    """Cut the seeds into runs whose `sizes` add up to about `budget`. Growing a build changes only the last run."""
     block = (np.cumsum(sizes, dtype=np.int64) - sizes) // budget
     starts = index["seed"][np.flatnonzero(np.diff(block, prepend=-1))].tolist()
     return [range(start, stop) for start, stop in pairwise([*starts, int(index["seed"][-1]) + 1])]
 
 
 def _joined(parts: Iterable[Tables]) -> Iterator[Tables]:
+    """Join consecutive parts into blocks of about `_BLOCK_BYTES`."""
     held: list[Tables] = []
     size = 0
     for part in parts:
@@ -87,7 +92,7 @@ def _joined(parts: Iterable[Tables]) -> Iterator[Tables]:
 
 @dataclass(frozen=True)
 class MetadataJob(Job):
-    """Fits the scaler, and writes all that describes the arrays."""
+    """Fits the scaler, and writes the Zarr metadata and the small arrays that describe the others."""
 
     counts: dict[str, dict[str, int]]
     tables = ("items",)
@@ -118,13 +123,14 @@ class MetadataJob(Job):
 
 @dataclass(frozen=True)
 class _ArrayJob(Job):
-    """Writes the chunks that begin in a block of seeds, and reads on beyond the block to fill them."""
+    """Writes the chunks that begin in a block of seeds. It reads past the block's end to fill the last of them."""
 
     spans: tuple[Span, ...]
-    groups: ClassVar[tuple[tuple[str, ...], ...]]  # of arrays that share their first axis and chunk length
+    groups: ClassVar[tuple[tuple[str, ...], ...]]  # the arrays of a group share their first axis and chunk length
 
     @classmethod
     def covering(cls, blocks: list[range], splits: list[SplitRows], recipe: Recipe) -> Iterator[Job]:
+        """Yield a job for each block of seeds in which a chunk begins."""
         for block in blocks:
             found = (
                 rows.span(block, names, zarr_chunks.chunk_rows(names[0], recipe.replicates))
@@ -132,7 +138,7 @@ class _ArrayJob(Job):
                 for names in cls.groups
             )
             if spans := tuple(span for span in found if span):
-                yield cls(_hull(spans), spans)
+                yield cls(_seeds_of(spans), spans)
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -143,7 +149,7 @@ class _ArrayJob(Job):
         for block in _joined(parts):
             for split in SPLITS:
                 own = [writer for writer in writers if writer.span.split == split]
-                tables = rows_of_split(block, split, _hull(writer.span for writer in own))
+                tables = rows_of_split(block, split, _seeds_of(writer.span for writer in own))
                 if len(tables["decisions"]):
                     arrays = self.arrays(tables, recipe)
                     if inspect:
@@ -155,12 +161,15 @@ class _ArrayJob(Job):
     def arrays(self, tables: Tables, recipe: Recipe) -> Arrays: ...
 
 
-def _hull(spans: Iterable[Span]) -> range:
+def _seeds_of(spans: Iterable[Span]) -> range:
+    """Return the shortest range of seeds that covers all these spans."""
     ends = [end for span in spans for end in (span.seeds.start, span.seeds.stop)]
     return range(min(ends, default=0), max(ends, default=0))
 
 
 class EvidenceJob(_ArrayJob):
+    """Writes the evidence arrays."""
+
     tables = ("items", "submissions", "decisions")  # the submissions are for `inspect`
     groups = (EVIDENCE_ARRAYS,)
 
@@ -169,7 +178,7 @@ class EvidenceJob(_ArrayJob):
 
 
 class LabelJob(_ArrayJob):
-    """All the arrays with a row per decision or candidate, other than the evidence."""
+    """Writes all the arrays that have a row per decision or per candidate, other than the evidence."""
 
     tables = LABEL_TABLES
     groups = tuple(
@@ -182,11 +191,12 @@ class LabelJob(_ArrayJob):
 
 
 def table_prefix(table: str, split: str) -> str:
+    """Return how the names of a table's files begin for one split."""
     return f"tables/{table}/{split}-"
 
 
 class TableJob(Job):
-    """One Parquet file per table and split, even if it has no rows."""
+    """Writes a block of seeds as one Parquet file per table and split, even where that has no rows."""
 
     tables = tuple(COLUMNS)
 

@@ -19,6 +19,8 @@ FILES = (*plots.PLOTS, PAGE, MARKDOWN)
 
 
 class Datasheet(NamedTuple):
+    """The paths of a written datasheet, and the report of the checks that it shows."""
+
     markdown: Path
     page: Path
     checks: CheckReport
@@ -43,10 +45,13 @@ def datasheet(
     overwrite: bool = False,
     progress: bool = False,
 ) -> Datasheet:
-    """Check a build, and write its datasheet into the folder `dest`. A failed check is reported in it.
+    """Check a build, and write its datasheet into the folder `dest`. A failed check is reported in the datasheet.
 
-    An open dataset is described with its episodes and labels. The options from `title` to `published` are plain
-    text, as for `tegva.export`. `kernel`, `follow_up` and `sample` are those of `tegva.check`.
+    path: a build, or an open dataset, which is described with its subset and labels.
+    title, authors, license, purpose, funding, contact, url, data_version, published: plain text, as for `tegva.export`.
+    kernel, follow_up, sample: are passed to `tegva.check`.
+    overwrite: replace a datasheet that is already in `dest`.
+    progress: show the checks' progress on stderr.
     """
     texts = {"title": title, "license": license, "purpose": purpose, "funding": funding, "contact": contact}
     about = About.checked(authors, published, url=url, data_version=data_version, **texts)

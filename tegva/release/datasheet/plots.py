@@ -18,7 +18,7 @@ from tegva.statistics.figures.ambiguity import link_forecasts
 from tegva.statistics.pool import Pool
 from tegva.vocabulary import ACTIONS, TOOLS, TRIP_REASONS
 
-# Okabe and Ito's, which colour-blind readers can tell apart.
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#F0E442", "#555555")
 STYLE = {
     "axes.prop_cycle": cycler(color=COLOURS),
@@ -109,7 +109,10 @@ def _costs(figure: Figure, pool: Pool) -> None:
 
 
 def _mean(values: np.ndarray, part: Pool, episodes: np.ndarray) -> Estimate:
-    """Resampling every episode, as the table of headline figures does, so that both give the same interval."""
+    """Return the mean of a part's values, with an interval that resamples all the `episodes`.
+
+    The table of headline figures resamples the same episodes, so both give the same interval.
+    """
     padded = np.concatenate([values, np.full(len(episodes), np.nan)])
     return episode_mean(padded, np.concatenate([part.decisions["seed"], episodes]))
 
@@ -133,6 +136,7 @@ PLOTS: dict[str, tuple[Callable[[Figure, Pool], None], tuple[float, float]]] = {
 
 
 def draw_all(pool: Pool) -> dict[str, str]:
+    """Return the SVG text of every plot, by its file name."""
     pictures = {}
     with matplotlib.style.context(STYLE, after_reset=True):  # whatever the user's own style is
         for name, (draw, size) in PLOTS.items():

@@ -1,4 +1,4 @@
-"""The datasheet's Markdown from its template, and the page from that Markdown, so that both say the same."""
+"""Rendering the datasheet's Markdown from its template, and its HTML page from that Markdown."""
 
 import base64
 import re
@@ -18,7 +18,7 @@ class Markdown(str):
 
 
 def escaped(value: Any) -> str:
-    """One line of Markdown that shows a value's text and does nothing else."""
+    """Return a value as one line of escaped Markdown, unless it is `Markdown` already."""
     return value if isinstance(value, Markdown) else markdown_text(str(value))
 
 
@@ -42,6 +42,7 @@ def _templates(**options: Any) -> jinja2.Environment:
 
 
 def markdown(**variables: Any) -> str:
+    """Return the text of DATASHEET.md, given the variables of its template."""
     templates = _templates(finalize=escaped)
     templates.filters |= {
         "n": number,
@@ -55,7 +56,7 @@ def markdown(**variables: Any) -> str:
 
 
 def page(source: str, pictures: dict[str, str]) -> str:
-    """HTML with the pictures, given as SVG by file name, inside it."""
+    """Return the Markdown `source` as an HTML page that embeds `pictures`, which maps file names to SVG text."""
     parser = MarkdownIt("commonmark", {"html": False}).enable("table")
     tokens, headings = parser.parse(source), []
     for opening, token in pairwise(tokens):

@@ -1,4 +1,4 @@
-"""What a datasheet says of a build, as the variables of its template."""
+"""The variables of the datasheet's template, computed from a build."""
 
 import shlex
 from collections import Counter
@@ -25,6 +25,7 @@ ROLE_ORDER = ("input", "label", "hidden", "record")
 
 
 def measured(data: Dataset, build: BuildSource, pool: Pool) -> dict[str, Any]:
+    """Return every variable of the template but `about` and `checks`. `pool` holds the train and val splits."""
     figures, recipe = stats(data), build.recipe.without_folders()
     return {
         "figures": figures,
@@ -58,11 +59,15 @@ def measured(data: Dataset, build: BuildSource, pool: Pool) -> dict[str, Any]:
 
 
 def _departures(data: Dataset, build: BuildSource) -> list[str]:
-    """How the described set differs from the stored build."""
+    """Return sentences that say how the described dataset differs from the stored build."""
     provenance, built = data.provenance, _labelling(BuildSource(build.storage, build.manifest))
     changes = ", ".join(f"{key} = {value:g}" for key, value in _labelling(build).items() if value != built.get(key))
-    subset = [f"It has only these episodes: {selection_text(provenance['where'])}."] if "where" in provenance else []
-    return [*subset, *[f"It is relabelled with {changes}."] * bool(changes)]
+    sentences = []
+    if "where" in provenance:
+        sentences.append(f"It has only these episodes: {selection_text(provenance['where'])}.")
+    if changes:
+        sentences.append(f"It is relabelled with {changes}.")
+    return sentences
 
 
 def _labelling(source: BuildSource) -> dict[str, float]:
@@ -72,6 +77,7 @@ def _labelling(source: BuildSource) -> dict[str, float]:
 
 
 def rebuild_command(recipe: Recipe, on_kernel: bool) -> str:
+    """Return the shell command that builds this recipe, with OUT and KERNEL standing for the reader's paths."""
     return shlex.join(
         ["tegva", "build", "OUT", *recipe_options(recipe), *(["--kernel", "KERNEL"] if on_kernel else [])]
     )

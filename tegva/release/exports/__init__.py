@@ -1,4 +1,7 @@
-"""Copies of a dataset that a stranger can read without tegva."""
+"""`tegva.export`: copies of a dataset that can be read without tegva.
+
+Each format has a module with `FILES`, the names of its files, and `write(release, folder)`.
+"""
 
 import os
 from collections.abc import Callable, Sequence
@@ -37,12 +40,18 @@ def export(
     published: date | str | None = None,
     notify: Callable[[str], None] = lambda name: None,
 ) -> list[Path]:
-    """Write all three splits into the folder `dest`, with labels, hidden fields and look-ahead slots.
+    """Write all three splits into the folder `dest`, with their labels, hidden fields and look-ahead slots.
 
-    An open dataset is written with its episodes, labels and scaling. The files appear only once all are complete.
-    The options from `title` to `published` are plain text for the metadata, the citation file and Zenodo. Without
-    `overwrite`, the folder's own citation file and Zenodo metadata are kept.
-    `notify` is told what is being written. Returns the paths of the format's own files.
+    The files appear only once all of them are complete. Return the paths of the format's own files.
+
+    source: a build, an export, or an open dataset, which keeps its subset, labels and scaling.
+    format: `npz` (the published layout), `parquet`, `hdf5`, `splits` (lists of seeds) or `minari` (whole episodes).
+    overwrite: replace files of the same names. Without it they are refused, but the folder's own citation file and
+        Zenodo metadata are kept.
+    withhold_test_labels: leave out the labels of the test split.
+    title, authors, license, purpose, funding, contact, url, data_version, published: plain text for the metadata, the
+        citation file and Zenodo.
+    notify: is called with the name of each piece as it is written.
     """
     if format not in get_args(Format):
         raise InputError(f"There is no format {format!r}. The formats are: {', '.join(get_args(Format))}.")

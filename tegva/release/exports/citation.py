@@ -1,4 +1,4 @@
-"""How to cite an export, as a Citation File Format 1.2.0 file and as Zenodo's deposit metadata."""
+"""An export's citation file (Citation File Format 1.2.0) and its metadata for a deposit on Zenodo."""
 
 import html
 import json
@@ -19,14 +19,17 @@ _KEYWORDS = ["Tennessee Eastman process", "incident response", "counterfactual l
 
 
 class _QuotedValues(yaml.SafeDumper):
-    """The format is YAML 1.2, in which PyYAML's bare `1e3` is a number. Its validator needs the keys bare."""
+    """Quotes every value and no key.
+
+    The citation file is YAML 1.2, which reads PyYAML's bare `1e3` as a number. Its validator needs the keys bare.
+    """
 
     def choose_scalar_style(self) -> str:
         return "" if self.simple_key_context else '"'
 
 
 def citation_files(release: Release) -> dict[str, str]:
-    """They are the same for every format, so several formats can share a folder."""
+    """Return the text of each file by its name. They are the same for every format, so formats can share a folder."""
     return {
         CITATION: yaml.dump(_stated(_citation(release)), Dumper=_QuotedValues, sort_keys=False, allow_unicode=True),
         ZENODO: json.dumps(_stated(_zenodo(release)), indent=1) + "\n",
@@ -34,6 +37,7 @@ def citation_files(release: Release) -> dict[str, str]:
 
 
 def already_in(folder: str | os.PathLike[str]) -> list[str]:
+    """Return the names of the citation and Zenodo files that `folder` already holds."""
     return [name for name in FILES if os.path.lexists(Path(folder, name).expanduser())]
 
 
@@ -83,12 +87,12 @@ def _paragraphs(release: Release) -> list[str]:
 
 
 def _authors(release: Release) -> list[str]:
-    """Both formats need one, and neither takes the same twice."""
+    """Return the authors without repeats, or `anonymous`. Both formats need one author, and refuse a repeated one."""
     return list(dict.fromkeys(release.about.authors)) or ["anonymous"]
 
 
 def _author(name: str) -> dict[str, str]:
-    """Only `Family, Given` says which part is which."""
+    """Return an author's entry. A name is split into its parts only if it is written as `Family, Given`."""
     parts = [part.strip() for part in name.split(",")]
     return {"family-names": parts[0], "given-names": parts[1]} if len(parts) == 2 and all(parts) else {"name": name}
 

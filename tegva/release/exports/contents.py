@@ -1,4 +1,4 @@
-"""What every format shares: the published item numbers and the contents of meta.json."""
+"""What the export formats share: the `Release` that they write, its meta.json, and the published item numbers."""
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
@@ -25,7 +25,9 @@ _BLOCK_ROWS = 128
 
 @dataclass(frozen=True)
 class Release:
-    data: Dataset  # with all that is to be written
+    """A dataset that is being exported, together with what its makers say of it."""
+
+    data: Dataset  # opened so that it shows everything that is to be written
     about: About
     withholds_test_labels: bool
     notify: Callable[[str], None]
@@ -40,12 +42,13 @@ class Release:
 
     @property
     def provenance(self) -> dict[str, Any]:
-        """Without the day, so that the same data give the same files."""
+        """The data's provenance and the makers' statements. The day is left out, so equal data give equal files."""
         stated = self.about._replace(published=None)._asdict() | {"authors": list(self.about.authors)}
         added = stated | {"credit": CREDIT, WITHHELD: self.withholds_test_labels}
         return self.data.provenance | {key: value for key, value in added.items() if value}
 
     def meta(self) -> dict[str, Any]:
+        """Return the contents of meta.json."""
         labels = [name.removeprefix("y_") for name, field in ARRAYS.items() if field.role == "label"]
         return {
             "root": ".",
@@ -66,24 +69,24 @@ def _split_meta(split: Split) -> dict[str, Any]:
     meta = split.counts | {"seeds": seeds, "action_columns": split.vocabulary.action_columns}
     if split.vocabulary.causes == PUBLISHED.causes:
         return meta
-    # With more than two look-alikes, these do not follow from the published arrays.
+    # With more than two look-alike causes, the posterior of a link fault does not follow from the published arrays.
     return meta | {"link_beliefs": {name: values.tolist() for name, values in split._link_beliefs().items()}}
 
 
 def published_arrays(split: Split) -> list[str]:
-    """Withheld labels are left out, since a NaN in their place could pass for a label."""
+    """Return the names of the arrays to write. Withheld labels are left out, since NaN could pass for a label."""
     return [name for name in PUBLISHED_ARRAYS if name in split.names]
 
 
 def array_blocks(split: Split, name: str) -> Iterator[np.ndarray]:
-    """A published array in consecutive pieces, at least one. `item_id` comes from `numbered_items`."""
+    """Return a published array in consecutive pieces, at least one. For `item_id`, use `numbered_items`."""
     if name == "payload_dim" or not len(split):
         return iter([split.array(name)])
     return (block[name] for block in split.blocks([name], _BLOCK_ROWS))
 
 
 class NumberedItems(NamedTuple):
-    """The evidence of some whole episodes, flat."""
+    """The flat evidence of some whole episodes, with the items numbered as in the published files."""
 
     rows: range
     items: Arrays  # with `row`, `slot`, and an `item_id` that indexes the split's id file
@@ -91,13 +94,17 @@ class NumberedItems(NamedTuple):
     keys: list[tuple[int, str]]  # (segment, identifier) from that id on
 
     def dense_ids(self, slots: int) -> np.ndarray:
+        """Return the `item_id` array of these rows, with -1 in empty slots."""
         ids = np.full((len(self.rows), slots), -1, np.int64)
         ids[self.items["row"] - self.rows.start, self.items["slot"]] = self.items["item_id"]
         return ids
 
 
 def numbered_items(split: Split, names: Sequence[str] = ()) -> Iterator[NumberedItems]:
-    """Numbers a split's items in order of first appearance, as published. Gives at least one block."""
+    """Yield a split's evidence in at least one block, with items numbered in order of first appearance, as published.
+
+    `names` are the evidence arrays that the caller needs.
+    """
     needed = {*names, "item_id", "item_serial", "source", "payload"} & set(split.names)
     segments, first_id = split.array("segment"), 0
     starts = np.unique(np.searchsorted(segments, segments[::_BLOCK_ROWS])).tolist() or [0]

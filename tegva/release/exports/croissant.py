@@ -36,7 +36,7 @@ _CONTEXT = {
 
 
 def croissant(release: Release, folder: Path) -> dict[str, Any]:
-    """Describes the Parquet files that are in `folder`."""
+    """Return the Croissant metadata that describes the Parquet files in `folder`."""
     credits = {
         "url": release.about.url,
         "license": release.about.license,
@@ -87,7 +87,10 @@ def _file_set(table: str) -> dict[str, Any]:
 
 
 def _record_set(folder: Path, table: str, split: str | None, columns: dict[str, Column]) -> dict[str, Any]:
-    """A split's records come from one checksummed file. A whole table needs a file set, which has no checksum."""
+    """Return the record set of one split of a table or, if `split` is None, of the whole table.
+
+    A split's records come from one file, which has a checksum. A whole table needs a file set, which has none.
+    """
     name = f"{table}_{split}" if split else table
     source = {"fileObject": {"@id": table_file(table, split)}} if split else {"fileSet": {"@id": f"{table}-files"}}
     scope = f"The {split} split" if split else f"All splits, unverified; {table}_train and the like have checksums"

@@ -35,7 +35,7 @@ _WITHHELD = "The test split's labels are withheld: its label columns are null, a
 
 
 def dataset_card(release: Release, folder: Path) -> str:
-    """Describes the Parquet files that are in `folder`."""
+    """Return the card that describes the Parquet files in `folder`."""
     rows = {
         table: {split: pq.read_metadata(folder / table_file(table, split)).num_rows for split in SPLITS}
         for table in DESCRIPTIONS
@@ -70,7 +70,7 @@ def _header(release: Release, rows: dict[str, dict[str, int]]) -> dict[str, Any]
 
 
 def _provenance(release: Release) -> str:
-    """As an indented code block, in which a user's text can mean nothing to Markdown."""
+    """Return the provenance as an indented code block, in which Markdown interprets none of the user's text."""
     shown = {key: value for key, value in release.provenance.items() if key not in ("recipe", "credit")}
     return "\n".join(f"    {key}: {json.dumps(value, ensure_ascii=False)}" for key, value in shown.items())
 

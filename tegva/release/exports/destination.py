@@ -1,4 +1,4 @@
-"""Writing an export out of sight, so that a failed or killed one leaves nothing that looks finished."""
+"""Writing an export into a hidden folder first, so that a failed or killed one leaves nothing that looks finished."""
 
 import os
 import shutil
@@ -16,12 +16,16 @@ _BUILD_FOLDERS = ((), *((name,) for name in FOLDERS))
 
 @contextmanager
 def staged(dest: str | os.PathLike[str], format: str, files: Sequence[str], overwrite: bool) -> Iterator[Path]:
-    """A hidden folder, whose `files` go to `dest` if all goes well. The last of them marks a finished export."""
+    """Yield a hidden folder to write `files` into, and move them to `dest` if the block ends without an error.
+
+    The last of `files` is moved last, so its presence marks a finished export.
+    """
     target = _folder(dest)
     try:
         _check_free(target, files, overwrite)
         prefix = f".{target.name}.{format}.partial-"
-        # Beside a new folder, which then appears whole; inside an existing one, whose parent may be another disk.
+        # For a new folder the stage lies beside it, and is renamed whole. For an existing one it lies inside, since
+        # that folder's parent may be on another disk.
         stage = (target if target.is_dir() else target.parent) / f"{prefix}{uuid.uuid4().hex}"
         stage.parent.mkdir(parents=True, exist_ok=True)
         _clear_killed_exports((target, target.parent), prefix)
@@ -37,6 +41,7 @@ def staged(dest: str | os.PathLike[str], format: str, files: Sequence[str], over
 
 
 def _folder(dest: str | os.PathLike[str]) -> Path:
+    """Return `dest` as an absolute path. Refuse a file, an S3 address, and the folders of a build."""
     if Path(dest).expanduser().is_file():
         raise InputError(f"{dest} is a file. An export needs a folder.")
     storage = open_storage(dest)
@@ -58,10 +63,11 @@ def _check_free(target: Path, files: Sequence[str], overwrite: bool) -> None:
 
 
 def _clear_killed_exports(folders: Sequence[Path], prefix: str) -> None:
+    """Delete the hidden folders that earlier exports of this format left behind."""
     for folder in folders:
         with suppress(OSError):
             for stale in [path for path in folder.iterdir() if path.name.startswith(prefix)]:
-                # Renamed first: if its export is still running, that fails rather than publishing what is left.
+                # Rename it first, so that an export which is still running fails rather than publish what is left.
                 shutil.rmtree(stale.rename(folder / f"{prefix}{uuid.uuid4().hex}"))
 
 

@@ -1,4 +1,4 @@
-"""One HDF5 file with a group per split. Its arrays are those of the npz layout, and can be read in slices."""
+"""The HDF5 export: one file with a group per split. It has the npz layout's arrays, which can be read in slices."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from tegva.dataset.reading.split import Split
 from tegva.release.exports.contents import Release, array_blocks, numbered_items, published_arrays
 
 FILES = ("dataset.h5",)
-_CHUNK_BYTES = 1 << 19  # within a reader's default cache
+_CHUNK_BYTES = 1 << 19  # fits in a reader's default chunk cache
 _KEY = np.dtype([("segment", "<i8"), ("identifier", "S72")])
 
 
@@ -41,7 +41,7 @@ def _write_file(release: Release, path: Path) -> None:
 
 
 def _item_ids(split: Split, group: h5py.Group) -> Iterator[np.ndarray]:
-    """Writes `item_keys`, the id file's counterpart, along the way."""
+    """Yield the blocks of `item_id`, and meanwhile write `item_keys`, which stands for the npz layout's id file."""
     for block in numbered_items(split):
         _append(group, "item_keys", np.array(block.keys, _KEY))
         yield block.dense_ids(SLOTS)

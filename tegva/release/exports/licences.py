@@ -1,4 +1,4 @@
-"""A user's licence text, as the Hugging Face Hub takes it and as an SPDX id."""
+"""Turning the licence that a user typed into the id that each publishing system takes."""
 
 import re
 
@@ -15,7 +15,7 @@ _SPDX_SPELLINGS = {hub: other for other, hub in OTHER_SPELLINGS.items() if other
 
 
 def hub_licence(text: str) -> dict[str, str]:
-    """One of its lower-case ids, or `other` with a name."""
+    """Return the licence fields of a Hugging Face dataset card: one of the Hub's ids, or `other` with a name."""
     name = "-".join(re.findall(r"[a-z0-9.]+", text.lower()))
     known = re.sub(r"-licen[cs]e\b", "", name)
     known = OTHER_SPELLINGS.get(known, known)
@@ -27,7 +27,7 @@ def hub_licence(text: str) -> dict[str, str]:
 
 
 def spdx_licence(text: str) -> str | None:
-    """Of the licences that the Hub knows, which are those that data usually have."""
+    """Return the licence's SPDX id, or None. Only the Hub's licences are recognised, which are those usual for data."""
     known = hub_licence(text)["license"]
     try:
         return canonicalize_license_expression(_SPDX_SPELLINGS.get(known, known))

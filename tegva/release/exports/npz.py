@@ -1,4 +1,4 @@
-"""The published layout: an npz file and an id file per split, and meta.json."""
+"""The npz export, which is the published layout: an npz file and an id file for each split, and meta.json."""
 
 import json
 import zipfile
@@ -41,7 +41,7 @@ def _write_member(archive: zipfile.ZipFile, split: Split, name: str, blocks: Ite
 
 
 def _item_ids(split: Split, path: Path) -> Iterator[np.ndarray]:
-    """Writes the id file along the way."""
+    """Yield the blocks of `item_id`, and meanwhile write the id file that they index to `path`."""
     with path.open("w", encoding="utf-8", newline="") as file:
         file.write('{"keys": [')
         for block in numbered_items(split):

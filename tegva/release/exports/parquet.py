@@ -1,4 +1,4 @@
-"""A Parquet file per table and split, with Croissant metadata and a dataset card for Hugging Face."""
+"""The Parquet export: a file for each table and split, with Croissant metadata and a Hugging Face dataset card."""
 
 import json
 from contextlib import ExitStack
@@ -39,7 +39,10 @@ def write(release: Release, folder: Path) -> None:
 
 
 def _write_tables(release: Release, split: Split, folder: Path, schemas: dict[str, pa.Schema]) -> None:
-    """Every split has the first one's columns, as `datasets` requires. Those that it withholds are null."""
+    """Write one split's tables, with the columns of the first split that was written, as `datasets` requires.
+
+    `schemas` remembers those columns. A column that this split withholds is null.
+    """
     writers = {}
     with ExitStack() as files:
         for table, block in release_blocks(split):

@@ -37,7 +37,7 @@ def _array_columns(names: tuple[str, ...]) -> dict[str, Column]:
 
 
 def _without_empty(meaning: str) -> str:
-    """These tables have no empty slots."""
+    """Return an array's meaning without its remark on empty slots, which these tables do not have."""
     return meaning.rpartition(";")[0] if meaning.endswith("if empty") else meaning
 
 
@@ -65,6 +65,7 @@ DESCRIPTIONS = {
 
 
 def release_columns(vocabulary: v.Vocabulary) -> dict[str, dict[str, Column]]:
+    """Return the columns of every exported table, by the table's name."""
     stored = columns_of(vocabulary)
     return {
         **{name: columns | _array_columns(_ADDED_ARRAYS.get(name, ())) for name, columns in stored.items()},
@@ -77,7 +78,7 @@ def release_columns(vocabulary: v.Vocabulary) -> dict[str, dict[str, Column]]:
 
 
 def release_blocks(split: Split) -> Iterator[tuple[str, pa.Table]]:
-    """Pieces of every table of a split, each table's in order. What the split withholds is left out."""
+    """Yield (table name, piece) for every table of a split, in row order. What the split withholds is left out."""
     for name in COLUMNS:
         if TABLE_ROLES.get(name) == "label" and "y_J" not in split.names:
             yield name, pa.table({})

@@ -1,4 +1,4 @@
-"""The seeds and decision ids of each split, with the rule that made them and checksums."""
+"""The `splits` export: the seeds and decision ids of each split, with the rule that made them and their checksums."""
 
 import csv
 import json

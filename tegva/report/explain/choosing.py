@@ -1,4 +1,4 @@
-"""`tegva.explain`: picks a decision of a build, plays its episode again, and tells it."""
+"""`tegva.explain`, which picks a decision of a build, plays its episode again, and tells its story."""
 
 import numpy as np
 
@@ -22,7 +22,7 @@ def explain(
     kernel: File | None = None,
     follow_up: File | None = None,
 ) -> Story:
-    """One decision of a build, as plain JSON: its incident, evidence, posterior and candidates.
+    """Return one decision of a build as plain JSON: its incident, evidence, posterior and candidates.
 
     seed: the episode. Without it, the training or validation decision at which gathering gains the most.
     decision: which of that episode's decisions, from 0. Without it, the one at which gathering gains the most.
@@ -50,6 +50,7 @@ def explain(
 
 
 def _chosen(data: Dataset, seed: int | None, number: int | None) -> tuple[int, int]:
+    """Return the seed and number of the decision to explain. What the user left open is chosen by interest."""
     if seed is None and number is not None:
         raise InputError("--decision counts within one episode. Name that episode with --seed.")
     if seed is not None:
@@ -64,15 +65,16 @@ def _chosen(data: Dataset, seed: int | None, number: int | None) -> tuple[int, i
 
 
 def _by_interest(data: Dataset, name: str) -> list[tuple[tuple[float, bool, float], int, int]]:
-    """Each decision's (interest, seed, number): what gathering gains; else whether it has a twin, and the stakes."""
+    """Return (interest, seed, number) for each decision of a split.
+
+    Interest is a tuple to sort by: what gathering gains, then whether the decision has a twin, then the range of its
+    costs.
+    """
     split = data[name]
     if not len(split):
         return []
-    seeds, costs, menus = (
-        split.array("dec_episode_seed"),
-        split.array("y_J_belief"),
-        Menus(split.array("cand_decision")),
-    )
+    seeds, costs = split.array("dec_episode_seed"), split.array("y_J_belief")
+    menus = Menus(split.array("cand_decision"))
     gain = -menus.lowest(-np.nan_to_num(split.array("y_voi_belief")))
     stakes = -menus.lowest(-costs) - menus.lowest(costs)
     interest = zip(np.maximum(gain, 0).tolist(), split.array("dec_family").tolist(), stakes.tolist(), strict=True)

@@ -1,5 +1,4 @@
-"""A decision as a picture: the plant's path toward its limit, with a row for each world and a column for each of the
-leading candidates."""
+"""Plotting a decision: the plant's path toward its limit, in each world (rows) under each leading candidate."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -25,7 +24,11 @@ class Rollout(NamedTuple):
 
 
 def leading_candidates(story: Story) -> list[Story]:
-    """The best way to gather and the best other action, the best in each world, and then the playbook's choices."""
+    """Return the candidates to plot, cheapest under belief first.
+
+    They are the best observation, the best other action and the best in each world. If those are too few, the
+    playbooks' choices and then the cheapest others are added.
+    """
     candidates = story["candidates"]
     bests = [best_of(story, "belief", gathers) for gathers in (True, False)]
     bests += [min(candidates, key=lambda each: each["worlds"][w]["cost"]) for w in range(len(candidates[0]["worlds"]))]
@@ -37,6 +40,7 @@ def leading_candidates(story: Story) -> list[Story]:
 
 
 def story_figure(story: Story, run: Simulation) -> Figure:
+    """Return the figure of a story. `run` stands at the decision, and the rollouts are run again from it."""
     leaders, numbers = leading_candidates(story), [each["world"] for each in story["candidates"][0]["worlds"]]
     worlds = len(numbers)
     grid = [[_rollouts(story, run, number, leader) for leader in leaders] for number in numbers]
@@ -71,7 +75,7 @@ def _rollouts(story: Story, run: Simulation, world: int, candidate: Story) -> li
 
 
 def _limit_to_show(row: list[list[Rollout]], grid: list[list[list[Rollout]]]) -> int:
-    """The commonest trip in this world, or else in any, or else the limit that the plant comes nearest to."""
+    """Return the trip code to plot in a row: its commonest trip, or else any row's, or else the nearest limit."""
     everywhere = [rollout for world in grid for panel in world for rollout in panel]
     for rollouts in ([rollout for panel in row for rollout in panel], everywhere):
         if trips := Counter(rollout.trip_code for rollout in rollouts if rollout.trip_code):

@@ -23,7 +23,7 @@ Story = dict[str, Any]
 
 
 def story_of(data: Dataset, stored: Decision, number: int, run: Simulation) -> Story:
-    """`run` stands at the decision, which has that number in its episode."""
+    """Return the story of the `stored` decision, which has this `number` in its episode and at which `run` stands."""
     build, seed = build_of(data, "an explanation"), stored.seed
     records = _records(data, seed, stored.step)
     outcomes = _outcomes(records["rollouts"], build.recipe, len(stored.candidates))
@@ -60,6 +60,7 @@ def story_of(data: Dataset, stored: Decision, number: int, run: Simulation) -> S
 
 
 def _records(data: Dataset, seed: int, step: int) -> Tables:
+    """Return the decision's worlds and rollouts, and all the submissions of its episode."""
     blocks = data[split_of(seed)].record_blocks("worlds", "rollouts", "submissions")
     block = next(block for block in blocks if seed in block["worlds"]["seed"])
     own = {name: table[table["seed"] == seed] for name, table in block.items()}
@@ -115,7 +116,7 @@ def _posterior(run: Simulation, vocabulary: v.Vocabulary) -> list[Story]:
 
 
 def _outcomes(rollouts: np.ndarray, recipe: Recipe, candidates: int) -> list[list[Story]]:
-    """By candidate, and by world for those that have rollouts."""
+    """Return the mean cost and the trips of each candidate, in each world that has rollouts."""
     grid = rollouts.reshape(-1, candidates, recipe.replicates).swapaxes(0, 1)
     return [
         [
@@ -135,7 +136,7 @@ def _outcomes(rollouts: np.ndarray, recipe: Recipe, candidates: int) -> list[lis
 
 
 def _ranked(candidates: list[Story]) -> list[Story]:
-    """Cheapest under belief first. Equal costs share a rank."""
+    """Give each candidate its ranks, and return them cheapest under belief first. Equal costs share a rank."""
     for labels in ("belief", "hindsight"):
         for candidate in candidates:
             cheaper = sum(other[labels] < candidate[labels] - TOLERANCE for other in candidates)
@@ -144,6 +145,9 @@ def _ranked(candidates: list[Story]) -> list[Story]:
 
 
 def best_of(story: Story, labels: str, gathers: bool) -> Story | None:
-    """The cheapest observation, or the cheapest other candidate."""
+    """Return the cheapest observation if `gathers`, else the cheapest other candidate, or None if there is none.
+
+    `labels` is `belief` or `hindsight`.
+    """
     offered = [each for each in story["candidates"] if (each["family"] == "observe") == gathers]
     return min(offered, key=lambda candidate: candidate[labels], default=None)

@@ -1,4 +1,4 @@
-"""A decision's story for a terminal."""
+"""Writing a decision's story as text for a terminal."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -26,11 +26,13 @@ def _span(duration: float) -> str:
 
 def _relative(time: float, story: Story) -> str:
     ahead = time - story["time"]
-    return "now" if abs(ahead) < 0.5 else f"in {_span(ahead)}" if ahead > 0 else f"{_span(-ahead)} ago"
+    if abs(ahead) < 0.5:
+        return "now"
+    return f"in {_span(ahead)}" if ahead > 0 else f"{_span(-ahead)} ago"
 
 
 def _table(rows: Sequence[Sequence[str]], words: Sequence[int]) -> Iterator[str]:
-    """Indented, with the columns of `words` set left."""
+    """Yield the indented lines of a table. The columns in `words` are aligned left, and the others right."""
     widths = {column: max(len(row[column]) for row in rows) for column in words}
     padded = ([cell.ljust(widths.get(column, 0)) for column, cell in enumerate(row)] for row in rows)
     return (f"  {line}" for line in aligned(padded).splitlines())
@@ -66,7 +68,8 @@ def _evidence(story: Story) -> Iterator[str]:
     if rows:
         yield from _table([("item", "arrived", "expires", "says"), *rows], [3])
     if summaries:
-        first, *_, last = sorted(2 * summaries, key=lambda item: item["valid_until"])
+        summaries.sort(key=lambda item: item["valid_until"])
+        first, last = summaries[0], summaries[-1]
         expiries = f"the first expires {_expiry(first, story)} and the last {_expiry(last, story)}"
         yield f"  Window summaries: {len(summaries)}; {expiries}."
 
@@ -144,6 +147,7 @@ def _verdict(story: Story) -> Iterator[str]:
 
 
 def verdict(story: Story, labels: str) -> str:
+    """Return a phrase that says whether gathering or acting is cheaper under these labels, and by how much."""
     gather, act = best_of(story, labels, True), best_of(story, labels, False)
     if gather is None or act is None:
         return f"{(gather or act or {})['action']} is best; only one kind of action is on offer"

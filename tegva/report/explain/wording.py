@@ -1,4 +1,4 @@
-"""Evidence, and what it did to the posterior, in words."""
+"""The phrases by which a story names worlds and items, and says why the posterior moved."""
 
 import numpy as np
 
@@ -11,26 +11,30 @@ from tegva.work.progress import counted
 
 
 def world_words(cause: str, cover: str) -> str:
+    """Return a world's cause in words, followed by the fault that it imitates if it is an attack with a cover."""
     own, imitated = (v.CAUSE_ROWS[v.CAUSES.index(name)].words for name in (cause, cover))
     return own if cover in (cause, "none") else f"{own} as {imitated}"
 
 
 def name_of(item: np.void, vocabulary: v.Vocabulary) -> str:
+    """Return the identifier of an ITEMS row, such as `win:reactor:204`."""
     return identifier(vocabulary, int(item["source"]), int(item["serial"]), item["payload"])
 
 
 def telling_items(move: BeliefMove) -> list[np.void]:
+    """Return the items behind a move of the posterior: those that ruled a world out, or else all of the move's."""
     return [item for each in move.exclusions if not each.tripped for item in each.items] or list(move.items)
 
 
 def move_words(move: BeliefMove, attacks: bool) -> str:
+    """Return why the posterior moved, in words. `attacks` says whether an attack is among the worlds."""
     if move.reason == "silence":
         windows = move.step // WINDOW_STEPS - move.since // WINDOW_STEPS
         return f"no {'report and no return' if attacks else 'loss report'}, while {counted(windows, 'window')} closed"
     twins = len(move.weights) - 1
     said = [_exclusion_words(each, twins) for each in move.exclusions if not each.missed_return]
     found = [] if len(said) == twins else [*map(finding_words, move.items)]
-    came_back = ["the attacker comes back, which no fault does"] * move.returned
+    came_back = ["the attacker comes back, which no fault does"] if move.returned else []
     return "; ".join([*found, *came_back, *said]) or move.reason
 
 
