@@ -250,7 +250,7 @@ def off_policy(
     episode
         The column that tells episodes apart.
     time
-        A column that orders the steps.
+        The column that orders the steps, or several columns separated by commas, as in date,time.
     context
         Columns that are known before each action, separated by commas.
     categories

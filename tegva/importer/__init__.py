@@ -1,1 +1,1 @@
-"""Users' own tables, read as people and spreadsheets save them."""
+"""Read a user's table as people and spreadsheets save it. Start at `user_tables.read_table`."""

@@ -1,4 +1,4 @@
-"""The filled rows of a CSV file, a workbook or a Parquet file."""
+"""Get the cells of a CSV file, a workbook or a Parquet file. Empty rows are dropped."""
 
 import csv
 import io
@@ -18,23 +18,28 @@ from tegva.errors import InputError
 from tegva.support.decoding import decoded
 
 Cell: TypeAlias = str | int | float | Decimal  # a number only if the file says that it is one
-Rows: TypeAlias = dict[int, list[Cell]]  # by line
+Rows: TypeAlias = dict[int, list[Cell]]  # keyed by their line number in the file
 
 SEPARATORS = [",", ";", "\t", "|"]
-SAMPLE_LINES = 200
-WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+SAMPLE_LINES = 200  # the header is looked for in this many lines
+WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # the first bytes of .xlsx and .ods, and of .xls
 
 
 def name_key(name: Cell) -> str:
+    """Return the form in which names of columns and sheets are compared."""
     return str(_cell(name)).casefold()
 
 
 def expected_names(row: list[Any], expect: set[str]) -> int:
+    """Return how many of the expected column names a row holds."""
     return len(expect.intersection(map(name_key, row)))
 
 
 def csv_rows(path: str, data: bytes, expect: set[str]) -> tuple[Rows, str]:
-    """And the separator. It is sniffed on the header if that can be found, since cells like `scan(a, b)` mislead."""
+    """Return the rows of a CSV file, and its separator.
+
+    The separator is taken from the header if that can be found, because cells like `scan(a, b)` are misleading.
+    """
     text = unicodedata.normalize("NFC", decoded(data).replace("\0", ""))  # NUL is fixed-width padding
     lines = list(io.StringIO(text, newline=None))
     top = lines[:SAMPLE_LINES]
@@ -55,7 +60,7 @@ def csv_rows(path: str, data: bytes, expect: set[str]) -> tuple[Rows, str]:
 
 
 def sheet_rows(path: str, data: bytes, expect: set[str], wanted: str | None) -> Rows:
-    """Of the named sheet, or else of the one that has most of the expected columns."""
+    """Return the rows of the wanted sheet, or else of the visible one that has most of the expected columns."""
     book = CalamineWorkbook.from_filelike(io.BytesIO(data))
     sheets: dict[str, Rows] = {}
     for about in book.sheets_metadata:
@@ -73,14 +78,15 @@ def sheet_rows(path: str, data: bytes, expect: set[str], wanted: str | None) -> 
     return sheets[best[0]]
 
 
-def parquet_contents(data: bytes) -> tuple[tuple[str, ...], tuple[list[Cell], ...]]:
+def parquet_columns(data: bytes) -> tuple[tuple[str, ...], tuple[list[Cell], ...]]:
+    """Return the names and the cells of a Parquet file's columns."""
     table = pq.ParquetFile(pa.BufferReader(data)).read()
-    columns = tuple(list(map(_cell, _exact(column).to_pylist())) for column in table.columns)
+    columns = tuple(list(map(_cell, _with_nanoseconds(column).to_pylist())) for column in table.columns)
     return tuple(str(_cell(name)) for name in table.column_names), columns
 
 
-def _exact(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Python's times have no nanoseconds."""
+def _with_nanoseconds(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Turn times into text and durations into integers, because Python's own types would drop the nanoseconds."""
     if pa.types.is_duration(column.type):
         return column.cast(pa.int64())
     if pa.types.is_temporal(column.type):
@@ -89,6 +95,7 @@ def _exact(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _cell(value: Any) -> Cell:
+    """Return a value as a number or as trimmed text. A missing value becomes ''."""
     if isinstance(value, str):
         return unicodedata.normalize("NFC", value.strip())
     if value is None or value != value:

@@ -1,4 +1,4 @@
-"""Which rows of a sheet are the table: not its title, its units, its totals or the notes below it."""
+"""Find the table among the rows of a file, and leave out its title, units, totals and remarks."""
 
 import re
 from collections import Counter
@@ -16,25 +16,30 @@ TOTAL = re.compile(r"(.+ )?(sub-?)?totals?( .+)?:?", re.IGNORECASE)
 SUMMARY = re.compile(
     rf"{TOTAL.pattern}|(sum|summe|gesamt|somme|count|mean|average|avg|[合总總][計计]):?", re.IGNORECASE
 )
-MIDWAY = re.compile(r"(?i)total|^# |^```")  # what may label a row that is no data, above the last that is
+MIDWAY = re.compile(r"(?i)total|^# |^```")  # may label a total or a remark between rows of data
 REMARK = re.compile(r"# .*|(?=\D).*[^\W\d]{2}.*[ :].*|\(\d+ rows?.*\)")
 
 
 class Layout(NamedTuple):
+    """A table's column names and rows of data, with notes that tell the user what was left out or filled in."""
+
     names: tuple[str, ...]
     body: Rows  # each as wide as the names
     notes: tuple[str, ...]
 
 
 def find_table(path: str, unit: str, rows: Rows, expect: set[str], actions: str) -> Layout:
-    """`unit` is the word for a line of this file."""
+    """Split a file's rows into the header and the data.
+
+    `unit` is what messages call a row of this file: "line" or "row". `expect` and `actions` are as in `read_table`.
+    """
     if not rows:
         return Layout((), {}, ())
     header_line = _header_line(rows, expect)
     header = rows[header_line]
     width = _used_width(header)
     body = {line: row for line, row in rows.items() if line > header_line and row != header}
-    extras = _extras(body, width, [name_key(name) == name_key(actions) for name in header])
+    extras = _rows_without_data(body, width, [name_key(name) == name_key(actions) for name in header])
     notes = [f"Left out {unit} {line} of {path}, {what}: {_shown(body.pop(line))}." for line, what in extras.items()]
     for line, row in body.items():
         if (len(row) > width and _used_width(row) > width) or (len(row) == 1 < width - 1 and _is_remark(row)):
@@ -49,7 +54,7 @@ def find_table(path: str, unit: str, rows: Rows, expect: set[str], actions: str)
 
 
 def _header_line(rows: Rows, expect: set[str]) -> int:
-    """The first row with the most expected names or, failing that, the first that is as wide as the table."""
+    """Return the first line with the most expected names or, without any, the first that is as wide as the table."""
     top = list(islice(rows.items(), SAMPLE_LINES))
     usual_width = Counter(_used_width(row) for _, row in top).most_common(1)[0][0]
 
@@ -60,18 +65,18 @@ def _header_line(rows: Rows, expect: set[str]) -> int:
     return max(top, key=lambda entry: fitness(entry[1]))[0]
 
 
-def _extras(body: Rows, width: int, holds_actions: list[bool]) -> dict[int, str]:
-    """The rows below the header that are no data, and what each is instead."""
+def _rows_without_data(body: Rows, width: int, holds_actions: list[bool]) -> dict[int, str]:
+    """Return the lines below the header that hold no data, each with a phrase that says what it holds instead."""
     lines, rows = list(body), list(body.values())
     uses = Counter(chain.from_iterable(rows))
     has_units = width > 1 and len(rows) > 1 and _is_units(rows[0], rows[1:SAMPLE_LINES])
     extras = {lines[0]: "which gives units"} if has_units else {}
     # Where rows of data fill only their first cell, such a row is a remark only if it lacks the others.
     has_bare_rows = any(row[0] != "" and row.count("") == len(row) - 1 and uses[row[0]] > 1 for row in rows)
-    closing = True
+    closing = True  # stays true, from the last row upwards, until a row of data is met
     for index in range(len(rows) - 1, 0, -1):
         row = rows[index]
-        if not closing and row[0] != "" and not MIDWAY.search(str(row[0])):  # for speed
+        if not closing and row[0] != "" and not MIDWAY.search(str(row[0])):  # most rows end here, which is fast
             continue
         label, *rest = _filled(row)
         is_repeated_total = label in TOTALS and sum(label in near for near in rows[index - 1 : index + 2]) == 1
@@ -90,10 +95,14 @@ def _extras(body: Rows, width: int, holds_actions: list[bool]) -> dict[int, str]
 
 
 def _is_units(row: list[Cell], below: list[list[Cell]]) -> bool:
-    """No cell could be data. A word above a column of quantities is a unit, unless plain text beside it says no."""
+    """Return whether the row under the header gives units, judging by the rows `below` it.
+
+    None of its cells may look like data. Words above columns of numbers count as units, unless none of them is a known
+    unit and the row also has plain text above another column.
+    """
     cells = {index: str(cell) for index, cell in enumerate(row) if str(cell).casefold() not in NO_NUMBER}
-    over_quantities: list[bool] = []  # for each cell, whether it looks like a unit
-    beside: list[bool] = []
+    over_quantities: list[bool] = []  # for each cell above numbers, whether it looks like a unit
+    beside: list[bool] = []  # the same for the other cells
     for index, cell in cells.items():
         column = [str(other[index]) for other in below if index < len(other) and other[index] != ""]
         if cell in column or _is_figure(cell) or (QUANTITY.match(cell) and not cell.startswith("1/")):
@@ -122,4 +131,5 @@ def _shown(row: list[Cell]) -> str:
 
 
 def _used_width(row: list[Cell]) -> int:
+    """Return the number of cells up to the last one that is filled."""
     return max(index for index, cell in enumerate(row, 1) if cell != "")

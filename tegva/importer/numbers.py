@@ -1,12 +1,20 @@
-"""Numbers as people and spreadsheets write them, read exactly."""
+"""Read numbers as people and spreadsheets write them, with every digit.
+
+A cell is split into its digits and what surrounds them: a sign, a currency or a unit. Babel then reads the digits.
+"""
 
 import re
-from collections.abc import Iterable
-from decimal import Decimal
+from collections.abc import Collection
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
+from ipaddress import IPv4Address
 from typing import NamedTuple
 
+from babel import Locale
+from babel.numbers import NumberFormatError, parse_decimal
+
 MISSING = {"", "na", "n/a", "nan", "null", "none"}
-NO_NUMBER = MISSING | {"#n/a", "<na>", "-", "–", "—", "?"}
+NO_NUMBER = MISSING | {"#n/a", "<na>", "-", "–", "—", "?"}  # what else stands for a missing number
 MARKS = {"point": ".", "comma": ","}
 
 # Besides these, any word after a space is a unit, and a lower-case one without it. So 2nd, 1a and 5G stay names.
@@ -14,91 +22,112 @@ UNITS = re.compile(
     r"[%‰$€£¥₹]|°[CFK]?|[nuµμm]?s|[kcm]?m|[km]?g|[hdkKM]|[kMG]?(?:Hz|Pa|W|Wh)"
     r"|(?i:(?:m?sec|(?:milli)?second|min|minute|hr|hour|day|week|byte|pt|point)s?|[kmgt]i?b|[kmg]?bps|m?bar|usd|eur)"
 )
+# These units change a number's size, so a plain number beside them is ambiguous.
 SCALES = {"%", "‰", "k", "K", "m", "M", "mn", "bn", "Mio", "Mio.", "thousand", "million", "billion"}
-_PLAIN = str.maketrans(
+
+_LOCALES = {".": (Locale("en", "US"), Locale("en", "IN")), ",": (Locale("de", "DE"),)}  # by their decimal mark
+_OTHER_MARK = {".": ",", ",": "."}
+_TO_ASCII = str.maketrans(
     dict.fromkeys("\N{MINUS SIGN}\N{EN DASH}\N{HYPHEN}\N{NON-BREAKING HYPHEN}\N{FULLWIDTH HYPHEN-MINUS}", "-")
     | dict.fromkeys("\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}'", " ")
     | {"\N{FULLWIDTH FULL STOP}": ".", "\N{FULLWIDTH COMMA}": ",", "\N{FULLWIDTH PERCENT SIGN}": "%"}
 )
 _PARTS = re.compile(
     r"(?P<sign>[+-]?) ?(?P<currency>[A-Z]{0,2}[$€£¥₹]|USD|EUR|GBP|CHF|JPY|) ?(?P<inner_sign>[+-]?)"
-    r"(?P<digits>[.,]?\d(?:[\d., ]*[\d.,])?)(?:[eE](?P<exponent>[+-]?\d{1,4}))?(?P<last_sign>-(?= |$)|)"
+    r"(?P<digits>[.,]?\d(?:[\d., ]*[\d.,])?|(?i:inf(?:inity)?)$)(?P<exponent>[eE][+-]?\d{1,4}|)"
+    r"(?P<last_sign>-(?= |$)|)"
     rf"(?P<unit> ?(?:{UNITS.pattern})|(?!(?i: ?[ap]\.?m\.?|st|nd|rd|th)$)(?: [^\d\s.,:+-]\S*|[a-z][a-z/]+)|)"
 )
-_DIGITS = {
-    mark: re.compile(rf"(\d*|[1-9]\d{{0,2}}(?:[ {other}]\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})(?:[{mark}](\d*))?")
-    for mark, other in (".,", ",.")
-}
-_SIMPLE = {mark: re.compile(rf"-?\d+(?:[{mark}]\d+)?(?:[eE][+-]?\d\d?)?") for mark in MARKS.values()}
-_MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}(?!\d)")
-_IP_ADDRESS = re.compile(r"[12]?\d?\d(\.[12]\d\d){3}")
 
 
-class Number(NamedTuple):
-    values: dict[str, Decimal]  # under each decimal mark that the cell allows
-    unit: str
-    digits: str
+class WrittenNumber(NamedTuple):
+    """The parts of a cell that looks like a number. Its value may depend on which mark is the decimal one."""
+
+    digits: str  # with any decimal mark and thousands separators
+    unit: str = ""
+    factor: Decimal = Decimal(1)  # from the sign, the exponent and a percent sign
+
+    def value(self, mark: str) -> Decimal | None:
+        """Return the number if `mark` is the decimal mark, or None if the digits do not allow that mark."""
+        digits = self.digits.replace(" ", _OTHER_MARK[mark])
+        if _OTHER_MARK[mark] not in digits:
+            return self.factor * Decimal(digits.replace(mark, ".")) if digits.count(mark) < 2 else None
+        for locale in _LOCALES[mark]:
+            with suppress(NumberFormatError, InvalidOperation):
+                return self.factor * parse_decimal(digits, locale, strict=True)
+        return None
+
+    @property
+    def marks(self) -> set[str]:
+        """The decimal marks that the digits allow: both for 950 or 1.020, and only the point for 0.5."""
+        return {mark for mark in _LOCALES if self.value(mark) is not None}
 
 
-def read_number(cell: str) -> Number | None:
-    """None if the cell is no number. A percentage is its share, as in a spreadsheet."""
-    text = cell.translate(_PLAIN).strip()
-    if text.casefold().lstrip("+-") in ("inf", "infinity"):
-        return Number(dict.fromkeys(_DIGITS, Decimal(text.lstrip("+-"))), "", "")
-    if text.startswith("(") and text.endswith(")"):
+def split_number(cell: str) -> WrittenNumber | None:
+    """Return the parts of a cell, or None if it does not look like a number. 10% is 0.1, as in a spreadsheet."""
+    if cell.replace(".", "", 1).isdecimal():  # most cells end here, which is fast
+        return WrittenNumber(cell)
+    text = cell.translate(_TO_ASCII).strip()
+    if text.startswith("(") and text.endswith(")"):  # as accountants write a negative number
         text = "-" + text[1:-1]
     parts = _PARTS.fullmatch(text)
-    if not parts or _IP_ADDRESS.fullmatch(text):
+    if not parts or _is_ip_address(text):
         return None
-    sign, unit = parts["sign"] + parts["inner_sign"] + parts["last_sign"], parts["currency"] + parts["unit"].strip()
-    exponent = int(parts["exponent"] or 0) - 2 * (unit == "%")
-    values = {
-        mark: Decimal(f"{sign}{re.sub('[., ]', '', found[1])}.{found[2] or 0}e{exponent}")
-        for mark, pattern in _DIGITS.items()
-        if len(sign) < 2 and (found := pattern.fullmatch(parts["digits"]))
-    }
-    return Number(values, unit.removesuffix("s") if len(unit) > 3 else unit, parts["digits"]) if values else None
-
-
-def telling_cells(cells: list[str]) -> list[str] | None:
-    """Of a column of simple numbers, one that settles its decimal mark, if it has any. None for other columns."""
-    if not any(all(map(pattern.fullmatch, cells)) for pattern in _SIMPLE.values()):
+    sign = parts["sign"] + parts["inner_sign"] + parts["last_sign"]
+    if len(sign) > 1:
         return None
-    marked = [cell for cell in cells if "." in cell or "," in cell]
-    if certain := next((cell for cell in marked if not _MAYBE_THOUSANDS.match(cell)), None):
-        return [certain]
-    return None if marked else []
+    unit = parts["currency"] + parts["unit"].strip()
+    factor = Decimal(f"{sign}1{parts['exponent']}")
+    if unit == "%":
+        factor /= 100
+    if len(unit) > 3:
+        unit = unit.removesuffix("s")  # "1 widget" and "2 widgets" have the same unit
+    return WrittenNumber(parts["digits"], unit, factor)
 
 
-def is_ambiguous(number: Number) -> bool:
-    return len(number.values) > 1 and number.values["."] != number.values[","]
+def read_number(cell: str) -> WrittenNumber | None:
+    """Return the parts of a cell if it is a number under at least one decimal mark, and otherwise None."""
+    number = split_number(cell)
+    return number if number and number.marks else None
 
 
-def possible_marks(numbers: Iterable[Number]) -> set[str]:
-    return set(MARKS.values()).intersection(*(number.values for number in numbers))
+def _is_ip_address(text: str) -> bool:
+    if text.count(".") != 3:
+        return False
+    with suppress(ValueError):
+        IPv4Address(text)
+        return True
+    return False
 
 
-def likely_mark(numbers: list[Number], separator: str, elsewhere: str | None) -> str | None:
-    """For a column that reads either way, such as 950 and 1.020. None if a guess could change its order.
+def conventional_mark(
+    numbers: Collection[WrittenNumber], separator: str, elsewhere: str | None, fitted: str | None
+) -> str | None:
+    """Return the decimal mark of a column that can be read under both, or None if the user has to name it.
 
-    `elsewhere` is the decimal mark that other numbers of the same source show.
+    `separator` is the file's, `elsewhere` is the decimal mark of its other columns, and `fitted` is the mark that this
+    column had when a model was fitted on it. docs/reference/tables.md lists the rules.
     """
-    written = {"." if "." in number.digits else "," for number in numbers if is_ambiguous(number)}
+    written = {mark for number in numbers for mark in _LOCALES if mark in number.digits}
     if len(written) > 1:
         return None
     (mark,) = written
+    known = elsewhere or fitted
     if mark == "." and separator == ",":
-        return None if elsewhere == "," else mark
-    if elsewhere not in (None, mark):
-        return elsewhere
-    doubtful = list(filter(is_ambiguous, numbers))
-    bare = max((int(number.digits) for number in numbers if number.digits.isdigit()), default=0)
-    padded = any(number.digits.endswith("0") for number in doubtful)  # what writes 2 for 2.000 writes 1.02 for 1.020
-    if elsewhere:
-        return None if padded and 100 <= bare < 1000 else mark
-    if 100 <= bare < 1000:  # just how a column that passes 1,000 looks
-        return None
+        return None if known == "," else mark
+    if known and (known != mark or fitted == mark):
+        return known
+    largest_plain = max((int(number.digits) for number in numbers if number.digits.isdecimal()), default=0)
+    marked = [number for number in numbers if mark in number.digits]
+    # A program that writes 2 for 2.000 also writes 1.02 for 1.020, so a last zero speaks for thousands.
+    has_last_zero = any(number.digits.endswith("0") for number in marked)
+    if 100 <= largest_plain < 1000:  # whole numbers that pass a thousand look just like this: 950, 1.020
+        return mark if known and not has_last_zero else None
+    if known or (mark == "," and separator == ";"):
+        return mark
     if mark == ",":
-        return mark if separator == ";" else None
-    alike = bare < 10 * max(abs(number.values[mark]) for number in doubtful)
-    return mark if not bare or bare >= 1000 or (alike and not padded and separator != ";") else None
+        return None
+    if not 0 < largest_plain < 1000:
+        return mark
+    are_of_like_size = largest_plain < 10 * max(abs(number.value(mark) or Decimal(0)) for number in marked)
+    return mark if are_of_like_size and not has_last_zero and separator != ";" else None

@@ -1,156 +1,199 @@
-"""The order in time of a table's rows, from numbers, dates or times of day. Nothing passes through a float."""
+"""Put the rows of a table in order of time. Whatever would need a guess is refused."""
 
-import re
+from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 from decimal import Decimal
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from dateutil import parser
 
-from tegva.errors import InputError
+from tegva.errors import InputError, require
+from tegva.importer import time_formats
+from tegva.importer.files import name_key
+from tegva.importer.time_formats import DAY, NUMBER, YEAR, Reading, Time
 from tegva.importer.user_tables import UserTable
 
-DAY, YEAR = 86_400, 366 * 86_400
-NO_YEAR = datetime(4, 1, 1)  # a leap year that no log has
-EPOCH, LOCAL_EPOCH = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)
-CLOCK = re.compile(r"(\d+)(?::([0-5]\d))?(?::([0-5]\d))?([.,]\d+)?\s*(?:([ap])\.?m\.?)?", re.IGNORECASE)
-TWO_PARTS = re.compile(r"[0-5]?\d:\d\d")
-NUMERIC_DATE = re.compile(r"(?<![\d:.])(\d{1,4}) ?([./年-]) ?(\d{1,2}) ?(?:\2|月) ?(\d{1,4})(?![\d:])日?")
-WITHOUT_COLONS = re.compile(r"(?<=\d)[ T_](\d\d?)[-.](\d\d)(?:[-.](\d\d))?$")  # or 14-05 would be an offset
-FRACTION = re.compile(r"[.,](?:(?<=:\d\d:\d\d.)|(?<=T\d{6}.))(\d+)")
-MONTH = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
+KEEP_ORDER = "leave out --time to keep the file's order"
 
 
-class Moment(NamedTuple):
-    seconds: int | Decimal
-    period: int = 0  # after which it starts again: a day if it has no date, a year if it has no year
-    zone: str = ""  # a name such as CET, whose offset is not known
+class TimeCells(NamedTuple):
+    """The cells of one column of times, or of several columns joined by spaces."""
+
+    table: UserTable
+    names: Sequence[str]
+    cells: list[str]
+
+    @classmethod
+    def of(cls, table: UserTable, names: Sequence[str]) -> "TimeCells":
+        rows = zip(*(table.text(name) for name in names), strict=True)
+        return cls(table, names, [" ".join(" ".join(row).split()) for row in rows])
+
+    def error(self, row: int, problem: str) -> InputError:
+        """Return the error for a cell. `problem` continues a sentence whose subject is the cell."""
+        cell = repr(self.cells[row]) if self.cells[row] else "the empty cell"
+        return InputError(f"{self.table.where(row)}: {cell} in column {','.join(self.names)!r} {problem}")
+
+    def fitting(self, readings: list[Reading]) -> list[Reading]:
+        """Return the readings that fit every cell."""
+        return [reading for reading in readings if len(reading.times) == len(self.cells)]
 
 
-def time_order(table: UserTable, name: str, groups: np.ndarray) -> np.ndarray:
-    """The rows by group, then by time, then as in the file."""
-    if table.is_numeric(name):
-        return _sorted(list(map(Decimal, table.exact(name).values)), groups)
-    cells = table.text(name).tolist()
-    readings = {order: _moments(cells, order) for order in _date_orders(cells, table.spelling.dates)}
-    whole = {order: moments for order, moments in readings.items() if len(moments) == len(cells)}
-    if not whole:
-        raise table.bad_cell(
-            name,
-            max(map(len, readings.values())),
-            "a number, a time of day, or a date that is written like the others, such as 2025-03-31 14:05:00",
-            "Correct it, or leave out --time to keep the file's order.",
+def time_order(table: UserTable, names: Sequence[str], episodes: np.ndarray) -> np.ndarray:
+    """Return the row numbers sorted by episode, then by time, then as in the file.
+
+    `names` are the columns that hold the time, and `episodes` has a number for each row's episode. Several columns are
+    read as one time if they fit a format when joined by spaces. Otherwise the first one counts most.
+    """
+    columns = _read_columns(table, names)
+    first_column, first_readings = columns[0]
+    choices = list(product(*(readings for _, readings in columns)))
+    orders = [_sorted_rows([reading.times for reading in choice], episodes) for choice in choices]
+    for choice, order in zip(choices, orders, strict=True):
+        if (order != orders[0]).any():
+            differing = next(index for index, reading in enumerate(choice) if reading is not choices[0][index])
+            raise _ambiguity(*columns[differing])
+    for reading in first_readings:
+        _refuse_wrapping(first_column, reading, orders[0], episodes)
+    _refuse_mixed_days(first_column, first_readings, orders[0], episodes)
+    return orders[0]
+
+
+def _sorted_rows(columns: list[list[Time]], episodes: np.ndarray) -> np.ndarray:
+    keys = list(zip(episodes.tolist(), *columns, strict=True))
+    return np.array(sorted(range(len(keys)), key=keys.__getitem__))
+
+
+def _read_columns(table: UserTable, names: Sequence[str]) -> list[tuple[TimeCells, list[Reading]]]:
+    """Return the cells to sort by, each with all its readings. They are the joined columns, or each one in turn."""
+    require(bool(names), f"--time names no column of {table.path}. {table.listing}")
+    joined, given = TimeCells.of(table, names), table.spelling.time_format
+    if given and given != NUMBER:
+        readings = time_formats.read_in_format(joined.cells, given)
+        if not joined.fitting(readings):
+            raise joined.error(
+                len(readings[0].times),
+                f"does not fit the time format {given!r}. Correct the cell, or give its format with --time-format.",
+            )
+        return [(joined, readings)]
+    if len(names) > 1 and not given and (readings := _usual_readings(joined)):
+        return [(joined, readings)]
+    columns = [TimeCells.of(table, [name]) for name in names]
+    return [(column, _read_column(column, leads=len(names) > 1 and column is columns[0])) for column in columns]
+
+
+def _read_column(column: TimeCells, leads: bool) -> list[Reading]:
+    """Return every reading of one column. `leads` says that it is the first of several, and so may be a date."""
+    table, (name,) = column.table, column.names
+    if table.spelling.time_format == NUMBER or table.is_numeric(name):
+        numbers = Reading(list(map(Decimal, table.number_column(name).values)), NUMBER)
+        if table.spelling.time_format:
+            return [numbers]
+        short_dates = leads or bool(table.spelling.dates)
+        others = _by_convention(column, time_formats.read_as_digits(column.cells, short_dates))
+        return others if others and table.spelling.dates else [numbers, *others]
+    if readings := _usual_readings(column):
+        return readings
+    row = max(len(reading.times) for reading in time_formats.read_in_known_formats(column.cells))
+    if row == len(column.cells):
+        raise column.error(0, f"does not fit --dates {table.spelling.dates}. Correct that option, or leave it out.")
+    if row:
+        wanted = f"a time in the format and time zone of {column.cells[0]!r}"
+        advice = "Write all times alike, as in 2025-03-31 14:05:00+02:00"
+    else:
+        wanted = "a number, or a time in a format that all cells share"
+        advice = 'Give the format, as in --time-format "%d/%m/%Y %H:%M"'
+    raise table.bad_cell(name, row, wanted, f"{advice}, or {KEEP_ORDER}.")
+
+
+def _usual_readings(column: TimeCells) -> list[Reading]:
+    """Return the readings of text in the usual formats, if any fits."""
+    readings = _by_convention(column, time_formats.read_in_known_formats(column.cells))
+    for reading in readings:
+        if ":%f" in reading.format and time_formats.has_uneven_milliseconds(column.cells):
+            raise column.error(
+                0,
+                "ends in digits that could be milliseconds or a decimal fraction, since their number varies. If they "
+                f'are milliseconds, give --time-format "{reading.format}". If not, write a point before them.',
+            )
+    return readings
+
+
+def _by_convention(column: TimeCells, readings: list[Reading]) -> list[Reading]:
+    """Keep the readings that fit every cell and agree with --dates, or else with the customs for writing dates."""
+    readings = column.fitting(readings)
+    if given := column.table.spelling.dates:
+        return [each for each in readings if each.date_order in ("", given) or each.format.startswith("%Y")]
+    if any(each.format.startswith("%d.%m") for each in readings):  # dates with points have the day before the month
+        readings = [each for each in readings if each.date_order != "mdy"]
+    # With the year first, 31/03/25 and 01/04/25 would lie thirty years apart.
+    if any(each.date_order in ("dmy", "mdy") and _span(each) < 10 * YEAR for each in readings):
+        readings = [each for each in readings if not (each.format.startswith("%y") and _span(each) > 10 * YEAR)]
+    return readings
+
+
+def _span(reading: Reading) -> Time:
+    return max(reading.times) - min(reading.times)
+
+
+def _ambiguity(column: TimeCells, readings: list[Reading]) -> InputError:
+    """Return the error for a column whose readings put the rows in different orders."""
+    by_row = zip(*(reading.times for reading in readings), strict=True)
+    row = next(row for row, times in enumerate(by_row) if len(set(times)) > 1)
+    if all(reading.format for reading in readings):
+        options = dict.fromkeys(
+            f"--dates {each.date_order}" if each.date_order else f'--time-format "{each.format}"' for each in readings
         )
-    first, *others = (_checked_order(table, name, moments, groups) for moments in whole.values())
-    if any((other != first).any() for other in others):
-        row = next(row for row, readings in enumerate(zip(*whole.values(), strict=True)) if len(set(readings)) > 1)
-        raise InputError(
-            f"{table.where(row)}: {cells[row]!r} in column {name!r} does not show which part is the day, and the order "
-            f"of the steps depends on it. Say so with {' or '.join(f'--dates {order}' for order in whole)}."
-        )
-    return first
+        advice = f"Say which is right with {' or '.join(options)}."
+    else:
+        advice = "Write all times with the same parts: each with its hours and seconds, and all or none with an offset."
+    return column.error(row, f"can be read in several ways, and the order of the steps depends on it. {advice}")
 
 
-def _sorted(times: list[int | Decimal], groups: np.ndarray) -> np.ndarray:
-    order = np.array(sorted(range(len(times)), key=times.__getitem__))
-    return order[np.argsort(groups[order], kind="stable")]
+def _refuse_wrapping(column: TimeCells, reading: Reading, order: np.ndarray, episodes: np.ndarray) -> None:
+    """Refuse an episode that may pass midnight, or New Year, if its times have no date, or no year.
+
+    That is an episode whose rows are not in order in the file, and whose times span more than half of the cycle.
+    """
+    if not reading.cycle:
+        return
+    for rows in np.split(order, np.flatnonzero(np.diff(episodes[order])) + 1):
+        span = reading.times[rows[-1]] - reading.times[rows[0]]
+        if (np.diff(rows) < 0).any() and 2 * span > reading.cycle:
+            lacking = "a date, as its episode may pass midnight" if reading.cycle == DAY else "a year"
+            raise column.error(
+                rows[0], f"needs {lacking}. Name the column that has it first, as in --time date,time, or {KEEP_ORDER}."
+            )
 
 
-def _checked_order(table: UserTable, name: str, moments: list[Moment], groups: np.ndarray) -> np.ndarray:
-    way_out = "Write each time in full, like 2025-03-31 14:05+02:00, or leave out --time to keep the file's order."
-    for row, moment in enumerate(moments):
-        if moment[1:] != moments[0][1:]:
-            raise table.bad_cell(name, row, f"the same parts and time zone as {table.text(name)[0]!r}", way_out)
-    order, cells = _sorted([moment.seconds for moment in moments], groups), table.text(name)
-    if period := moments[0].period:
-        for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
-            if (np.diff(rows) > 0).all():
-                continue
-            if period == DAY and _fits_a_stopwatch(cells[np.sort(rows)]):
-                row = next(row for row in rows if TWO_PARTS.fullmatch(cells[row]))
-                raise table.bad_cell(name, row, "all of H:MM:SS, since it could be hours or minutes", "Write it so.")
-            if 2 * (moments[rows[-1]].seconds - moments[rows[0]].seconds) > period:
-                missing = "date, as its episode may pass midnight" if period == DAY else "year"
-                raise table.bad_cell(name, rows[0], f"a {missing}", way_out)
-    return order
+def _refuse_mixed_days(column: TimeCells, readings: list[Reading], order: np.ndarray, episodes: np.ndarray) -> None:
+    """Refuse times without a date if another column shows that their order mixes up the days of an episode."""
+    table = column.table
+    if any(reading.cycle == DAY for reading in readings):
+        suspects = list(table.names)
+    elif [reading.format for reading in readings] == [NUMBER] and not table.spelling.time_format:
+        suspects = [name for name in table.names if name_key(name) == "date"]  # the numbers may count from midnight
+    else:
+        return
+    same_episode = np.diff(episodes[order]) == 0
+    for name in suspects:
+        if name_key(name) in map(name_key, column.names):
+            continue
+        steps = [np.diff(np.array(dates.times, object)[order]) for dates in _dates_in(table, name)]
+        if steps and all((same_episode & (step < 0)).any() for step in steps):
+            raise column.error(
+                order[1 + (same_episode & (steps[0] < 0)).argmax()],
+                f"has no date, and column {name!r} shows that its episode has several days. Give "
+                f'--time "{name},{",".join(column.names)}". If that column does not date the steps, remove it.',
+            )
 
 
-def _fits_a_stopwatch(cells: np.ndarray) -> bool:
-    """Whether they are in order if 5:30 is minutes and seconds, going on to 5:30.5 or to 1:00:10."""
-    readings = (_time_of_day(f"0:{cell:0>5}" if TWO_PARTS.fullmatch(cell) else cell) for cell in cells)
-    seconds = [moment.seconds for moment in readings if moment]
-    return seconds == sorted(seconds)
-
-
-def _date_orders(cells: list[str], given: str | None) -> tuple[str, ...]:
-    dates = [date for cell in set(cells) if (date := NUMERIC_DATE.search(cell)) and len(date[1]) < 3]
-    if given or not dates:
-        return (given or "ymd",)
-    firsts, middles, lasts = np.array([date.group(1, 3, 4) for date in dates], int).T
-    marks = {date[2] for date in dates}
-    orders = ("dmy",) if marks == {"."} and middles.max() <= 12 else ("dmy", "mdy")
-    # In 25/03/31 and 25/04/01 the year may come first, since that part moves least.
-    year_first = lasts.max() < 32 and (marks & set("-年") or np.ptp(firsts) < np.ptp(lasts))
-    return (*orders, "ymd") if year_first else orders
-
-
-def _moments(cells: list[str], order: str) -> list[Moment]:
-    """Up to the first cell that is none."""
-    known: dict[str, Moment] = {}
-    moments = []
-    with suppress(ValueError, OverflowError):
-        for cell in cells:
-            if cell not in known:
-                known[cell] = _time_of_day(cell) or _date(cell, order)
-            moments.append(known[cell])
-    return moments
-
-
-def _time_of_day(cell: str) -> Moment | None:
-    if not (clock := CLOCK.fullmatch(cell)) or not (clock[2] or clock[5]):
-        return None
-    hours, minutes, seconds = (int(part or 0) for part in clock.groups()[:3])
-    if clock[5]:
-        hours = hours % 12 + 12 * (clock[5].lower() == "p")
-    elif clock[4] and not clock[3]:  # 05:30.5 is minutes and seconds
-        hours, minutes, seconds = 0, hours, minutes
-    return Moment(3600 * hours + 60 * minutes + seconds + Decimal((clock[4] or "0").replace(",", ".")), DAY)
-
-
-def _date(cell: str, order: str) -> Moment:
-    if ":" not in cell:
-        cell = WITHOUT_COLONS.sub(lambda time: " " + ":".join(time.groups("00")), cell)
-    fraction = FRACTION.search(cell)  # Python's times end at microseconds
-    text = FRACTION.sub("", cell) if fraction else cell
-    try:
-        moment, zone = datetime.fromisoformat(text), ""
-    except ValueError:
-        moment, zone = _free_date(text, order)
-    if moment.year == NO_YEAR.year and (
-        not MONTH.search(cell) or re.fullmatch(r"\D+-\d\d", cell)
-    ):  # Mar-25 could be a month
-        raise ValueError(cell)
-    since = moment - (EPOCH if moment.tzinfo else LOCAL_EPOCH)
-    seconds: int | Decimal = since.days * DAY + since.seconds
-    if fraction or since.microseconds:
-        seconds += Decimal(f"0.{fraction[1]}" if fraction else f"{since.microseconds}e-6")
-    return Moment(seconds, YEAR * (moment.year == NO_YEAR.year), zone)
-
-
-def _free_date(text: str, order: str) -> tuple[datetime, str]:
-    """And the name of its zone, if the offset is not known."""
-
-    def iso(date: re.Match[str]) -> str:
-        part = dict(zip("ymd" if len(date[1]) > 2 else order, map(int, date.group(1, 3, 4)), strict=True))
-        year = part["y"] if part["y"] > 99 else 1969 + (part["y"] - 69) % 100
-        return datetime(year, part["m"], part["d"]).date().isoformat()
-
-    def offset(zone: str | None, seconds: int | None) -> int:
-        zones.append(zone if zone and seconds is None else "")
-        return seconds or 0
-
-    # dateutil reads UTC+2 as two hours behind, in the way of POSIX.
-    text, zones = re.sub(r"(UTC|GMT)(?=[+-])", "", NUMERIC_DATE.sub(iso, text, count=1)), [""]
-    return parser.parse(text, default=NO_YEAR, tzinfos=offset), zones[-1]
+def _dates_in(table: UserTable, name: str) -> list[Reading]:
+    """Return the readings of a column as dates without a time, or none if it holds something else."""
+    with suppress(InputError):
+        column = TimeCells.of(table, [name])
+        if table.is_numeric(name):
+            return _read_column(column, leads=True) if name_key(name) in ("date", "day") else []
+        readings = column.fitting(time_formats.read_in_known_formats(column.cells))
+        return [each for each in readings if each.format and len({time % DAY for time in each.times}) == 1]
+    return []

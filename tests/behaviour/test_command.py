@@ -154,6 +154,29 @@ def test_iso_times_order_the_steps_of_interleaved_episodes(tmp_path):
     assert [log.tree.names[action] for action in log.actions] == ["x", "a", "b", "c"]
 
 
+def test_a_model_remembers_the_columns_and_the_format_of_its_times(run, tmp_path):
+    rows = [["c", "010425", "0:5:2:7"], ["b", "310325", "20:36:15:120"], ["a", "310325", "20:36:15:61"]]
+    (tmp_path / "log.csv").write_text(as_text(rows, ["action", "date", "time"]))
+    time_format = "%d%m%y %H:%M:%S:%f"
+    assert read_log("log.csv", time=["date", "time"], time_format=time_format).log.actions.tolist() == [0, 1, 2]
+    run("fit", "log.csv", "m", "--model", "first_order", "--time", "date,time", "--time-format", time_format)
+    assert [row["action"] for row in rows_of(run("predict", "m", "log.csv"))] == list("abc")
+    (tmp_path / "iso.csv").write_text("action,date,time\nb,2025-04-01,09:00\na,2025-03-31,14:05\n")
+    assert [row["action"] for row in rows_of(run("predict", "m", "iso.csv", "--time-format", "ISO8601"))] == list("ab")
+
+
+def test_names_that_differ_only_in_spelling_get_a_note(tmp_path):
+    text = "episode,action,shift,crew\na1,scan,night,red\na1,Scan.,NIGHT,red\nA1,scan,night,Red\n"
+    (tmp_path / "log.csv").write_text(text)
+    notes = read_log(tmp_path / "log.csv", context="shift", regime="crew").notes
+    assert [note.removesuffix(". If they are one, spell them alike.") for note in notes] == [
+        "'night' and 'NIGHT' count as different values of 'shift'",
+        "'Scan.' and 'scan' count as different actions",
+        "'A1' and 'a1' count as different episodes",
+        "'Red' and 'red' count as different regimes",
+    ]
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
@@ -164,6 +187,7 @@ def test_iso_times_order_the_steps_of_interleaved_episodes(tmp_path):
         ("compare log.csv --action tool --episode crew", "this log has 2"),
         ("compare log.csv --action tool --episode host", "column 'host' has no value"),
         ("compare log.csv --action tool --time crew", "line 2: column 'crew' holds 'day'"),
+        ("compare log.csv --action tool --time-format %H", "Name it with --time"),
         ("compare log.csv --action tool --split crew", "No episode is in the train split"),
         ("compare log.csv --action tool --models hmm", "The models are: uniform"),
         ("compare log.csv --action tool --skip sleep", "no action 'sleep'"),

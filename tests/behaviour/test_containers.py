@@ -35,6 +35,8 @@ def test_a_log_from_any_container(hold, actions):
 
 @pytest.mark.parametrize("gappy", [pd.Series([1, None, 2]), pd.array([1, None, 2]), pa.array([1, None, 2])])
 def test_a_gap_changes_no_other_action(gappy):
+    log = Log.from_actions(gappy, regimes=gappy)
+    assert log.tree.names == log.regime_names == ("1", "2")
     model = MarkovChain().fit(Log.from_actions([1, 2, 2], tree=ActionTree([1, 2, "(other)"])))
     assert model.score_samples(gappy) == pytest.approx(model.score_samples([1, None, 2]))
 
@@ -44,6 +46,18 @@ def test_a_model_with_the_old_names_of_a_column_vector_still_reads_one(values):
     column = np.array(values)[:, None]
     old = MarkovChain().fit([str(row) for row in column])
     assert old.score(column) == MarkovChain().fit(column).score(column)
+
+
+def test_whole_floats_are_named_as_integers_everywhere():
+    assert Log.from_actions(zip("ab", pd.Series([80, None]), strict=True)).tree.names == ("a(80)", "b")
+    mask = pd.DataFrame({2.0: [False], 1.0: [True]})
+    assert Log.from_actions([1.0], tree=ActionTree([1.0, 2.0]), mask=mask).mask.tolist() == [[True, False]]
+    assert MaxMarkovChain(search=[2.0, 1.0]).fit([1.0, 2.0, 1.0]).ranking_.tolist() == [1, 0]
+
+
+def test_a_model_whose_actions_were_named_as_floats_still_knows_them():
+    old, new = MarkovChain().fit(["1.0", "2.0", "2.0"]), MarkovChain().fit([1, 2, 2])
+    assert old.score(pd.Series([1, None, 2, 2])) == new.score([1, None, 2, 2])
 
 
 def test_rows_of_an_operation_and_its_argument():

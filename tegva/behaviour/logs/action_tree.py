@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import helmert
 
-from tegva.behaviour.logs.python_values import as_list, is_missing
+from tegva.behaviour.logs.python_values import as_list, is_missing, name_of
 from tegva.errors import InputError
 
 Path: TypeAlias = tuple[str, ...]
@@ -25,7 +25,7 @@ def as_path(action: Any) -> Path:
         parts.pop()
     if parts and is_missing(parts[0]):
         raise InputError(f"The action {action!r} has an argument but no operation. Give both, or None.")
-    return tuple("" if is_missing(part) else part.decode() if isinstance(part, bytes) else str(part) for part in parts)
+    return tuple("" if is_missing(part) else name_of(part) for part in parts)
 
 
 def _plain_spelling(path: Path) -> Path:

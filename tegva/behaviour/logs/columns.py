@@ -1,6 +1,6 @@
 """The options that name the columns of a log. The command line takes its options and their help from here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,8 @@ class Columns:
     episode
         The column that tells episodes apart. By default `episode`, or else the log is one sequence.
     time
-        A column of numbers, dates or times of day that orders the steps. By default they keep the file's order.
+        The column of numbers, dates or times of day that orders the steps, or several columns separated by commas,
+        as in date,time. By default the steps keep the file's order.
     context
         Columns that are known before each action, separated by commas.
     categories
@@ -32,3 +33,8 @@ class Columns:
     regime: str | None = None
     split: str | None = None
     categories: str | None = None
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            if isinstance(names := getattr(self, field.name), list | tuple):  # from Python, in place of commas
+                object.__setattr__(self, field.name, ",".join(names) or None)

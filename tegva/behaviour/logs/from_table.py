@@ -1,6 +1,5 @@
 """A user's table of steps as a `Log`."""
 
-import unicodedata
 from dataclasses import asdict, replace
 from os import PathLike
 from typing import Any
@@ -9,7 +8,8 @@ import numpy as np
 
 from tegva.behaviour.logs.action_tree import OTHER, ActionTree, Path, path_name
 from tegva.behaviour.logs.columns import Columns
-from tegva.behaviour.logs.context_columns import describe_feature, encode_feature, labels
+from tegva.behaviour.logs.context_columns import describe_feature, encode_feature
+from tegva.behaviour.logs.labels import labels, spelling_notes
 from tegva.behaviour.logs.log import Loaded, Log
 from tegva.dataset.split_rule import SPLITS
 from tegva.errors import InputError, require
@@ -47,6 +47,8 @@ def table_log(table: UserTable, columns: Columns) -> tuple[Loaded, np.ndarray]:
 def reread_table_log(path: str | PathLike[str], source: dict[str, Any], tree: ActionTree, spelling: Spelling) -> Loaded:
     """Read a log for a fitted model, with the columns, scales and actions of the log that it was fitted on."""
     columns = Columns(**source["columns"])
+    if not (spelling.dates or spelling.time_format):
+        spelling = replace(spelling, **source.get("times", {}))  # models of earlier releases have none
     table = read_log_table(path, columns, spelling)
     regime = columns.regime if columns.regime and columns.regime in table else None
     return _load(table, replace(columns, regime=regime, split=None), source["features"], tree)[0]
@@ -64,9 +66,16 @@ def _load(
 ) -> tuple[Loaded, np.ndarray]:
     episodes = _episodes(table, columns.episode)
     ranks = _ranks(episodes)
-    order = time_order(table, columns.time, ranks) if columns.time else np.argsort(ranks, kind="stable")
-    notes = list(table.notes)
-    context = [encode_feature(table, notes.append, **feature) for feature in features]
+    if columns.time:
+        order = time_order(table, column_names(table, columns.time), ranks)
+    else:
+        require(not table.spelling.time_format, "--time-format needs a column of times. Name it with --time.")
+        order = np.argsort(ranks, kind="stable")
+    notes, context = list(table.notes), []
+    for feature in features:
+        values, feature_notes = encode_feature(table, feature)
+        context.append(values)
+        notes += feature_notes
     paths = action_paths(table, columns.action)
     require(any(paths) or tree is not None, f"The action column of {table.path} is empty. {table.listing}")
     log = Log.from_actions(
@@ -78,7 +87,8 @@ def _load(
     )
     split = _split(table, columns.split, log, order) if columns.split else None
     notes += _notes(log, paths, split)
-    source = {"kind": "table", "columns": asdict(columns), "features": features}
+    times = {"dates": table.spelling.dates, "time_format": table.spelling.time_format}
+    source = {"kind": "table", "columns": asdict(columns), "features": features, "times": times}
     return Loaded(log, source, tuple(notes), split), order
 
 
@@ -145,11 +155,9 @@ def _notes(log: Log, paths: list[Path], split: np.ndarray | None) -> list[str]:
             f"Steps with an action that the model never saw, such as {path_name(unknown[0])!r}: {len(unknown):,}. "
             f"They count as {OTHER[0]!r}."
         )
-    spellings: dict[Path, str] = {}
-    for leaf, name in zip(log.tree.leaves, log.tree.names, strict=True):
-        plain = tuple(unicodedata.normalize("NFKC", part).casefold().rstrip(".") for part in leaf)
-        if (first := spellings.setdefault(plain, name)) != name:
-            notes.append(f"{first!r} and {name!r} count as different actions. If they are one, spell them alike.")
+    notes += spelling_notes(log.tree.names, "actions")
+    notes += spelling_notes(log.episodes[log.bounds[:-1]].tolist(), "episodes")
+    notes += spelling_notes(log.regime_names, "regimes")
     if split is not None and (left_out := np.count_nonzero(split < 0)):
         notes.append(f"Steps left out because their split is not train, val or test: {left_out:,}.")
     return notes

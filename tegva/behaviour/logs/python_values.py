@@ -44,6 +44,13 @@ def _python(value: Any) -> Any:
     return np.asarray(value).tolist() if hasattr(value, "__array__") else value
 
 
+def name_of(value: Any) -> str:
+    """Return a value as a name. 1.0 is named 1, because one missing value turns pandas' integers into floats."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return value.decode() if isinstance(value, bytes) else str(value)
+
+
 def is_missing(value: Any) -> bool:
     """None, NaN, or pandas' NA and NaT."""
     return value is None or type(value).__name__ == "NAType" or bool(value != value)
@@ -88,4 +95,5 @@ def per_action(values: Any, actions: Sequence[str], name: str) -> np.ndarray:
     table, names = np.asarray(values, dtype=float), column_names(values)
     if np.isnan(table).any():
         raise InputError(f"`{name}` holds NaN. Fill those cells.")
-    return table[:, list(map(names.index, actions))] if names and sorted(names) == sorted(actions) else table
+    given, wanted = ([each.removesuffix(".0") for each in listed] for listed in (names or (), actions))
+    return table[:, list(map(given.index, wanted))] if sorted(given) == sorted(wanted) else table

@@ -1,7 +1,6 @@
 """One way in for both kinds of log: a build, or a user's file."""
 
 import os
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +15,9 @@ from tegva.importer.options import Spelling
 
 def read_log(path: str | os.PathLike[str], **options: Any) -> Loaded:
     """Read a build, or a CSV, .xlsx or Parquet file. The keywords are the command line's options for a file."""
-    given = [name for name, value in options.items() if value is not None]
+    given = [name.replace("_", "-") for name, value in options.items() if value is not None]
     if not is_build(path):
-        spelling = Spelling(**{field.name: options.pop(field.name, None) for field in fields(Spelling)})
+        spelling = Spelling.pop_from(options)
         return read_table_log(path, Columns(**options), spelling)
     require(not given, f"{path} is a build, which has no columns to name. Leave out --{', --'.join(given)}.")
     from tegva.behaviour.logs.from_build import read_build_log  # a file needs no Zarr

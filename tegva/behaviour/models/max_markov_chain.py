@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
+from tegva.behaviour.logs.python_values import name_of
 from tegva.behaviour.models import max_markov_rows as mmc_rows
 from tegva.behaviour.models.base import LogLike, normalised
 from tegva.behaviour.models.markov_chains import WindowModel
@@ -61,7 +62,7 @@ class MaxMarkovChain(WindowModel):
 
     def _ranking(self, holds: np.ndarray, counts: sparse.csr_array) -> list[int]:
         if not isinstance(self.search, str):
-            names, given = self.tree_.names, list(map(str, self.search))
+            names, given = self.tree_.names, list(map(name_of, self.search))
             require(sorted(given) == sorted(names), f"A ranking must name each action once: {', '.join(names)}.")
             return [names.index(name) for name in given]
         require(self.search in ("greedy", "exact"), f"`search` cannot be {self.search!r}. Choose greedy or exact.")

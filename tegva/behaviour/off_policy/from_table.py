@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import fields
 from os import PathLike
 from typing import Any
 
@@ -42,7 +41,7 @@ def estimate_from_log(
     propensity: a column with the logged action's probability. Without one, `model` (hmpm by default) is fitted.
     """
     require(propensity is None or model is None, "--propensity takes the place of a fitted --model. Drop one of them.")
-    spelling = Spelling(**{field.name: options.pop(field.name, None) for field in fields(Spelling)})
+    spelling = Spelling.pop_from(options)
     columns, rules = Columns(**options), [rules] if isinstance(rules, str) else rules
     table = read_log_table(path, columns, spelling, cost)
     require(cost in table, f"Say which column of {path} holds each action's cost, with --cost. {table.listing}")
