@@ -17,7 +17,8 @@ def learn(
     episodes: int | None = None,
     first_seed: int | None = None,
     kernel: str | None = None,
-    workers: int = 1,
+    workers: int | None = None,
+    ray: str | None = None,
 ) -> None:
     """Improve on the frugal playbook from tegva's own labels. `tegva play --load DEST` plays the result.
 
@@ -38,7 +39,9 @@ def learn(
     kernel
         Run the process on the authors' kernel, in this file.
     workers
-        Processes to work on.
+        How many processes simulate. By default, one for each core that may be used.
+    ray
+        Run on Ray: local, auto, or the HOST:PORT of a cluster's head.
     """
     from tegva.learning import running
     from tegva.recipe import parse_overrides
@@ -52,6 +55,7 @@ def learn(
         first_seed=running.FIRST_SEED if first_seed is None else first_seed,
         kernel=kernel,
         workers=workers,
+        ray=ray,
         progress=True,
     )
     print(policy)

@@ -1,48 +1,87 @@
-"""`tegva.learn`: label under the present policy, fit, try the result on other episodes, and repeat."""
+"""`tegva.learn`: label episodes under the present policy, fit rules, try them on other episodes, and repeat."""
 
 import io
-import json
 import math
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from joblib import Parallel, delayed
 
-from tegva.errors import InputError
 from tegva.kernel import Kernel
 from tegva.learning.fitting import clear_departures
 from tegva.learning.policy import MOST_ROUNDS, MOST_RULES, POLICY_FILE, LearnedPolicy
-from tegva.pipeline.planning import first_file
-from tegva.recipe import differences, load_recipe
+from tegva.recipe import Recipe, load_recipe
 from tegva.recipe.loading import RecipeSource, refuse_unused
 from tegva.simulation import warm_up
 from tegva.simulation.moves import whole_number
 from tegva.simulation.settings import File, Settings
-from tegva.simulation.trials import episode_costs, trials
+from tegva.simulation.trials import FACT_NAMES, episode_costs, trials
 from tegva.statistics.bootstrap import episode_mean
 from tegva.statistics.formatting import with_interval
-from tegva.store.storage import Storage, open_storage
+from tegva.store.storage import Storage, checksum
 from tegva.store.versions import RESULTS_VERSION
 from tegva.vocabulary.clock import CHECKPOINT_SECONDS
+from tegva.work.folder import WorkFolder
 from tegva.work.progress import Progress, counted
+from tegva.work.runners import Runner, check_workers, open_runner
 
-PLAN_FILE = "learning.json"
-FIRST_SEED = 2**40 + 2**39  # beyond the seeds of any build, and of `play` by default
-PIECE = 50  # episodes in a stored piece of work
+SETTINGS_FILE = "learning.json"
+FIRST_SEED = 2**40 + 2**39  # beyond the seeds of any build, and beyond those that `play` uses by default
+PIECE_EPISODES = 50  # in one task, and in one stored result
 REPLICATES = 2  # more episodes teach a rule more than more replicates do
-ROUNDS, EPISODES, EPISODES_WITH_ATTACKS = 2, 4000, 2000
+LONGEST_HORIZON = 172_800  # seconds: the most that a recipe allows
+ROUNDS = 2
+EPISODES = 4000
+EPISODES_WITH_ATTACKS = 2000
 
 
-class Sizes(NamedTuple):
-    episodes: int
+class SeedBlocks(NamedTuple):
+    """Consecutive blocks of seeds. Block 0 is for trying policies, and round n labels block n."""
+
+    episodes: int  # in each block
     first_seed: int
 
-    def seeds(self, lot: int) -> range:
-        """Lot 0 tries each round's result, and round n labels lot n."""
-        return range(self.first_seed + lot * self.episodes, self.first_seed + (lot + 1) * self.episodes)
+    def block(self, number: int) -> range:
+        start = self.first_seed + number * self.episodes
+        return range(start, start + self.episodes)
+
+
+@dataclass(frozen=True)
+class _Simulator:
+    """Simulates episodes under a policy, in pieces that are stored in the work folder and not simulated twice."""
+
+    settings: Settings
+    folder: WorkFolder
+    runner: Runner
+    progress: Progress
+
+    def costs(self, title: str, policy: LearnedPolicy, seeds: range) -> np.ndarray:
+        return self._rows(title, "costs", episode_costs, policy, seeds)
+
+    def trials(self, title: str, policy: LearnedPolicy, seeds: range) -> np.ndarray:
+        return self._rows(title, "trials", trials, policy, seeds)
+
+    def _rows(
+        self, title: str, kind: str, simulate: Callable[..., np.ndarray], policy: LearnedPolicy, seeds: range
+    ) -> np.ndarray:
+        identity = [RESULTS_VERSION, FACT_NAMES, policy.playbook, checksum(policy.departures)]
+        results = self.folder.results(kind, identity)
+        pieces = [seeds[start : start + PIECE_EPISODES] for start in range(0, len(seeds), PIECE_EPISODES)]
+        names = {piece: f"{piece[0]}-{piece[-1]}" for piece in pieces}
+        stored = results.load_all(names.values())
+        missing = [piece for piece in pieces if names[piece] not in stored]
+        task = partial(simulate, replace(self.settings, departures=policy.departures))
+        with self.progress.stage(title, sum(map(len, missing)), "episode") as advance:
+            for piece, rows in self.runner.completed(task, missing):
+                buffer = io.BytesIO()
+                np.save(buffer, rows)
+                stored[names[piece]] = buffer.getvalue()
+                results.store(names[piece], stored[names[piece]])
+                advance(len(piece))
+        return np.concatenate([np.load(io.BytesIO(stored.pop(names[piece]))) for piece in pieces])
 
 
 def learn(
@@ -54,102 +93,94 @@ def learn(
     episodes: int | None = None,
     first_seed: int = FIRST_SEED,
     kernel: Kernel | File | None = None,
-    workers: int = 1,
+    workers: int | None = None,
+    ray: str | None = None,
     progress: bool = False,
 ) -> LearnedPolicy:
-    """Improves on the `frugal` playbook, and writes the result to `dest`. Running it again resumes, or adds rounds."""
+    """Learn where to depart from the `frugal` playbook. Return the policy, which is also stored as dest/policy.json.
+
+    Called again with the same settings, it resumes, or adds rounds.
+
+    dest: a new or empty folder, an s3:// address, or the folder of an earlier call.
+    recipe, overrides: the world to learn in. `overrides` maps dotted recipe keys to values.
+    rounds: how often to label, fit and try.
+    episodes: how many are labelled in each round. By default 4,000, or 2,000 if the recipe has attacks.
+    first_seed: the first of the seeds that are used.
+    kernel: the path of the authors' temexd_mod.c, to use in place of the built-in process model.
+    workers: how many processes simulate. By default, one for each core. The policy does not depend on it.
+    ray: "local", "auto" or HOST:PORT, to simulate on Ray.
+    progress: report progress on stderr.
+    """
     world = load_recipe(recipe, overrides)
-    episodes = (EPISODES_WITH_ATTACKS if world.has_attacks else EPISODES) if episodes is None else episodes
-    sizes = Sizes(
+    if episodes is None:
+        episodes = EPISODES_WITH_ATTACKS if world.has_attacks else EPISODES
+    seeds = SeedBlocks(
         whole_number("number of episodes", episodes, 1, 10**6), whole_number("first seed", first_seed, 0, 2**41)
     )
-    rounds, workers = (
-        whole_number("number of rounds", rounds, 1, MOST_ROUNDS),
-        whole_number("number of workers", workers, 1, 10**4),
-    )
-    policy, shown, storage = LearnedPolicy(), Progress(progress), open_storage(dest)
-    to_the_end = (
-        math.ceil((world.incidents.duration + world.incidents.onset[1]) / CHECKPOINT_SECONDS) * CHECKPOINT_SECONDS
-    )
-    labelling = {"follow_up": policy.playbook, "behaviour": policy.playbook, "replicates": REPLICATES}
-    labelling |= {"horizon": min(to_the_end, 172_800), "decisions.per_episode": 1, "decisions.before_onset": 0}
+    rounds = whole_number("number of rounds", rounds, 1, MOST_ROUNDS)
+    check_workers(workers, ray)
+    labelling = _labelling_overrides(world)
     refuse_unused(overrides, "learn", labelling)
     settings = Settings.of(load_recipe(world, labelling), kernel)
-    _begin(storage, settings, sizes)
-    warm_up(shown.say)
 
-    def kept(title: str, name: str, work: Callable[..., np.ndarray], under: LearnedPolicy, seeds: range) -> np.ndarray:
-        own = replace(settings, departures=under.departures)
-        pieces = {f"work/{name}-{start}.npy": seeds[start : start + PIECE] for start in range(0, len(seeds), PIECE)}
-        missing = {file: piece for file, piece in pieces.items() if storage.read_if_present(file) is None}
-        with shown.stage(title, sum(map(len, missing.values())), "episode") as advance:
-            done = Parallel(workers, return_as="generator")(delayed(work)(own, piece) for piece in missing.values())
-            for (file, piece), rows in zip(missing.items(), done, strict=True):
-                np.save(buffer := io.BytesIO(), rows)
-                storage.write(file, buffer.getvalue())
-                advance(len(piece))
-        return np.concatenate([np.load(io.BytesIO(storage.read(file))) for file in pieces])
+    folder = WorkFolder(dest, SETTINGS_FILE, "the work of `tegva learn`")
+    report = Progress(progress)
+    with open_runner(workers, ray) as runner:
+        folder.begin(seeds._asdict() | {"kernel": settings.kernel and settings.kernel.sha256}, settings.recipe)
+        if ray is None:
+            warm_up(report.say)
+        return _improve(_Simulator(settings, folder, runner, report), seeds, rounds)
 
-    trying, last_stored = sizes.seeds(0), _stored_round(storage, sizes)
-    costs = first_costs = kept(f"Playing {policy.playbook}", "costs-0", episode_costs, policy, trying)
-    unused = []  # labels stay good for as long as the policy stays
+
+def _labelling_overrides(world: Recipe) -> dict[str, Any]:
+    """Return the recipe values that `learn` sets itself. Its rollouts run to the end of the episode."""
+    playbook = LearnedPolicy().playbook
+    longest_episode = world.incidents.duration + world.incidents.onset[1]
+    return {
+        "follow_up": playbook,
+        "behaviour": playbook,
+        "replicates": REPLICATES,
+        "horizon": min(math.ceil(longest_episode / CHECKPOINT_SECONDS) * CHECKPOINT_SECONDS, LONGEST_HORIZON),
+        "decisions.per_episode": 1,
+        "decisions.before_onset": 0,
+    }
+
+
+def _improve(simulator: _Simulator, seeds: SeedBlocks, rounds: int) -> LearnedPolicy:
+    """Run the rounds. A round's rules are kept only if they lower the mean cost on the episodes of block 0."""
+    storage, say = simulator.folder.storage, simulator.progress.say
+    policy, trial_seeds = LearnedPolicy(), seeds.block(0)
+    stored_round = _round_of_stored_policy(storage, seeds)
+    costs = first_costs = simulator.costs(f"Playing {policy.playbook}", policy, trial_seeds)
+    labels = []  # from every round since the policy last changed
     for number in range(1, rounds + 1):
-        unused.append(kept(f"Round {number}: labelling", f"trials-{number}", trials, policy, sizes.seeds(number)))
+        labels.append(simulator.trials(f"Round {number}: labelling", policy, seeds.block(number)))
+        found = clear_departures(np.concatenate(labels), simulator.settings.recipe.costs.trip)
         room = MOST_RULES - sum(map(len, policy.rounds))
-        clear = clear_departures(np.concatenate(unused), world.costs.trip)
-        rules = tuple(sorted(clear, key=lambda rule: -rule.gain)[:room])
-        seen = (trying.start, sizes.seeds(number).stop)
+        rules = tuple(sorted(found, key=lambda rule: -rule.gain)[:room])
+        seen = (trial_seeds.start, seeds.block(number).stop)
         tried = LearnedPolicy(rounds=(*policy.rounds, rules), seeds=seen)
-        new = kept(f"Round {number}: playing", f"costs-{number}", episode_costs, tried, trying) if rules else costs
-        verdict = with_interval(episode_mean(new - costs, trying), is_share=False, signed=True)
-        if improves := new.mean() < costs.mean():
-            policy, costs, unused = tried, new, []
+        new_costs = simulator.costs(f"Round {number}: playing", tried, trial_seeds) if rules else costs
+        change = with_interval(episode_mean(new_costs - costs, trial_seeds), is_share=False, signed=True)
+        improves = new_costs.mean() < costs.mean()
+        say(f"Round {number}: {counted(len(rules), 'rule')}, cost {change}; {'kept' if improves else 'not kept'}.")
+        if improves:
+            policy, costs, labels = tried, new_costs, []
         else:
             policy = LearnedPolicy(rounds=policy.rounds, seeds=seen)
-        shown.say(
-            f"Round {number}: {counted(len(rules), 'rule')}, cost {verdict}; {'kept' if improves else 'not kept'}."
-        )
-        if number >= last_stored:
+        if number >= stored_round:
             storage.write(POLICY_FILE, policy.model_dump_json(indent=1).encode() + b"\n")
-    if rounds < last_stored:
-        shown.say(
-            f"{POLICY_FILE} stays that of round {last_stored}. Delete it and run this again for round {rounds}'s."
-        )
-    shown.say(
-        f"On the episodes that chose the rounds, the cost went from {first_costs.mean():.2f} to {costs.mean():.2f}."
-    )
+    if rounds < stored_round:
+        say(f"{POLICY_FILE} stays that of round {stored_round}. Delete it and run this again for round {rounds}'s.")
+    say(f"On the episodes that chose the rounds, the cost went from {first_costs.mean():.2f} to {costs.mean():.2f}.")
     return policy
 
 
-def _stored_round(storage: Storage, sizes: Sizes) -> int:
-    """That of the stored policy, or 0 if there is none that can be read."""
+def _round_of_stored_policy(storage: Storage, seeds: SeedBlocks) -> int:
+    """Return the round after which the stored policy was written, or 0 if there is no readable policy of this work."""
     try:
-        first, end = LearnedPolicy.model_validate_json(storage.read_if_present(POLICY_FILE) or b"").seeds
+        seen = LearnedPolicy.model_validate_json(storage.read_if_present(POLICY_FILE) or b"").seeds
     except ValueError:
         return 0
-    return (end - first) // sizes.episodes - 1
-
-
-def _begin(storage: Storage, settings: Settings, sizes: Sizes) -> None:
-    """Stored work is used only under the settings that made it."""
-    wanted = sizes._asdict() | {
-        "kernel": settings.kernel and settings.kernel.sha256,
-        "results_version": RESULTS_VERSION,
-    }
-    if (stored := storage.read_if_present(PLAN_FILE)) is None:
-        if found := first_file(storage):
-            raise InputError(f"{storage} holds other files, such as {found}. Name a new or empty folder.")
-        plan = wanted | {"recipe": settings.recipe.model_dump(mode="json")}
-        storage.write(PLAN_FILE, json.dumps(plan, indent=1).encode())
-        return
-    try:
-        plan = json.loads(stored)
-        changes = [f"{key}: {plan[key]} -> {value}" for key, value in wanted.items() if plan[key] != value]
-        changes += differences(load_recipe(plan["recipe"]), settings.recipe, seed_range=False)
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{PLAN_FILE} in {storage} is damaged ({error!r}). Name another folder.") from None
-    if changes:
-        raise InputError(
-            f"{storage} was learned with other settings (stored -> asked for):\n  " + "\n  ".join(changes) + "\n"
-            "To go on, give the options of the first command again. For the new settings, name another folder."
-        )
+    rounds = {(seeds.first_seed, seeds.block(number).stop): number for number in range(1, MOST_ROUNDS + 1)}
+    return rounds.get(seen, 0)

@@ -6,7 +6,7 @@ in a folder only if it asks for the settings of the plan. Every refusal comes be
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn, Self
@@ -63,16 +63,16 @@ class WorkFolder:
     location: where the folder is. Nothing is created until the plan is stored.
     plan_file: the name of the plan, such as "learning.json".
     work: what the folder holds, for messages, such as "a build".
-    own_folders: subfolders besides results/ whose files are this command's, even when the plan is lost.
+    own_names: files and subfolders that count as this command's even when the plan is lost.
     """
 
     def __init__(
-        self, location: str | os.PathLike[str] | Storage, plan_file: str, work: str, own_folders: Iterable[str] = ()
+        self, location: str | os.PathLike[str] | Storage, plan_file: str, work: str, own_names: Iterable[str] = ()
     ) -> None:
         self.storage = open_storage(location)
         self.plan_file = plan_file
         self.work = work
-        self._own_folders = {RESULTS_FOLDER, *own_folders}
+        self._own_names = tuple(own_names)
         self._settings: object = None  # what `begin` was given
 
     def begin(self, settings: Mapping[str, Any], recipe: Recipe) -> None:
@@ -90,6 +90,10 @@ class WorkFolder:
             if changes:
                 self.refuse(changes, "To go on with it, give the options of the first command again.")
         self._settings = [settings, recipe.numerics, changed_settings(recipe)]
+        self.tidy()
+
+    def tidy(self) -> None:
+        """Remove the temporary files that interrupted writes have left."""
         self.storage.tidy(RESULTS_FOLDER)
 
     def results(self, label: str, identity: object) -> StoredResults:
@@ -107,10 +111,12 @@ class WorkFolder:
         """Return the stored plan, or None for a new folder. Refuse a folder of other files, and a damaged plan."""
         data = self.storage.read_if_present(self.plan_file)
         if data is None:
-            if (other_file := self.first_file(outside=self._own_folders)) is None:
-                return None
-            if (data := self.storage.read_if_present(self.plan_file)) is None:  # else another command has just begun
+            other_file = self.first_file(outside=self._own_names)
+            data = self.storage.read_if_present(self.plan_file)  # another command may just have begun here
+        if data is None:
+            if other_file is not None and not self._holds_intact_result():
                 self.refuse_other_files(other_file)
+            return None
         plan = unseal(data, checksum_required=False)
         if plan is None or not plan.keys() >= set(required):
             raise InputError(
@@ -119,6 +125,11 @@ class WorkFolder:
             )
         return plan
 
+    def _holds_intact_result(self) -> bool:
+        """Return whether a result with a right checksum shows this to be a work folder that has lost its plan."""
+        paths = (name.rpartition("/") for name, _ in self.storage.walk(RESULTS_FOLDER))
+        return any(StoredResults(self.storage, folder).load(name) is not None for folder, _, name in paths)
+
     def create_plan(self, data: bytes) -> bool:
         """Store the plan unless the folder has one. Return whether it was stored."""
         try:
@@ -126,12 +137,11 @@ class WorkFolder:
         except StorageError as error:
             raise InputError(f"{error} Name a place that you can write to.") from None
 
-    def first_file(self, outside: Iterable[str] = ()) -> str | None:
-        """Return the name of some file that is in none of the subfolders `outside`, or None if there is none."""
-        prefixes = tuple(f"{folder}/" for folder in outside)
+    def first_file(self, outside: Container[str] = ()) -> str | None:
+        """Return the name of some file outside the files and subfolders named in `outside`, or None."""
         try:
             for name, _ in self.storage.walk():
-                if not name.startswith(prefixes) and name.rpartition("/")[2] not in IGNORED_FILES:
+                if name.partition("/")[0] not in outside and name.rpartition("/")[2] not in IGNORED_FILES:
                     return name
         except StorageError as error:
             raise InputError(str(error)) from None
@@ -149,7 +159,7 @@ class WorkFolder:
         listed = "".join(f"  {change}\n" for change in changes)
         raise InputError(
             f"{self.storage} holds {self.work} with other settings (stored -> asked for):\n{listed}"
-            f"{advice} For the new settings, name another folder."
+            f"{advice}\nFor the new settings, name another folder."
         )
 
 

@@ -9,6 +9,7 @@ import tegva
 from tegva.benchmark import load_policy, play
 from tegva.cli import main
 from tegva.errors import InputError
+from tegva.learning import running
 from tegva.learning.fitting import clear_departures, matches, without_repeats
 from tegva.learning.policy import Departure, LearnedPolicy
 from tegva.recipe import load_recipe
@@ -98,13 +99,47 @@ def test_a_policy_is_not_scored_on_its_own_seeds_and_a_damaged_one_is_explained(
 def test_the_command_finds_a_free_gain_resumes_and_refuses_other_settings(tmp_path, capsys):
     """Effort is free and modules are slow, so more replacements at once can only help."""
     world = {"costs.effort": 0, "incidents.kind": "{io_module_fault=1}", "incidents.module": "{reactor=1}"}
-    command = ["learn", str(tmp_path), "--episodes=150", "--rounds=1", *(f"--set={k}={v}" for k, v in world.items())]
+    command = [
+        "learn",
+        str(tmp_path),
+        "--episodes=150",
+        "--rounds=1",
+        "--workers=2",
+        *(f"--set={k}={v}" for k, v in world.items()),
+    ]
     main(command)
     first = (tmp_path / "policy.json").read_bytes()
     assert "add replace_io_module" in capsys.readouterr().out
     (tmp_path / "policy.json").unlink()
-    (tmp_path / "work" / "trials-1-100.npy").unlink()
+    max(tmp_path.glob("results/trials-*/*")).unlink()
     main(command)
     assert (tmp_path / "policy.json").read_bytes() == first
     with pytest.raises(InputError, match=r"costs\.effort: 0 -> 0\.2"):
         tegva.learn(tmp_path, episodes=150)
+
+
+def test_only_damaged_work_and_work_of_another_policy_is_done_again(tmp_path, monkeypatch, capsys):
+    played = []
+
+    def counting(settings, seeds):
+        played.append(len(seeds))
+        return episode_costs(settings, seeds)
+
+    def learn(rule):
+        played.clear()
+        monkeypatch.setattr(running, "clear_departures", lambda *_: (rule,))
+        short = {"incidents.duration": 1800}
+        tegva.learn(tmp_path, overrides=short, episodes=3, rounds=1, workers=1, progress=True)
+        return capsys.readouterr().err.splitlines()[-2:], list(played)
+
+    monkeypatch.setattr(running, "episode_costs", counting)
+    monkeypatch.setattr(running, "PIECE_EPISODES", 2)
+    said, simulated = learn(CHECK)
+    assert simulated == [2, 1, 2, 1]
+    assert learn(CHECK) == (said, [])
+    for file in tmp_path.glob("results/*/*"):
+        data = file.read_bytes()
+        first_piece = file.name.startswith(str(running.FIRST_SEED))
+        file.write_bytes(data[:-1] + bytes([data[-1] ^ 32]) if first_piece else data[:100])
+    assert learn(CHECK) == (said, [2, 1, 2, 1])
+    assert learn(WAIT)[1] == [2, 1]
