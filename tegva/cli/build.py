@@ -10,7 +10,8 @@ from cyclopts import Parameter
 
 from tegva.cli.options import Flag
 from tegva.errors import InputError, TegvaError
-from tegva.work.progress import command_text, counted, duration_text, size_text
+from tegva.support.commands import command_text
+from tegva.work.progress import counted, duration_text, size_text
 
 if TYPE_CHECKING:
     from tegva.pipeline.build import BuildResult
@@ -104,7 +105,7 @@ def _summary(result: BuildResult) -> str:
         headline = f"Built {result.path}: {work}, with {counted(result.workers, 'worker')}."
     else:
         headline = f"{result.path} is finished, and every file is whole."
-    return f"{headline}\n{contents_text(result)}\n\nTry next:\n{_next_steps(result.path)}"
+    return f"{headline}\n{contents_text(result)}\n\nTry next:\n{_next_steps(result)}"
 
 
 def contents_text(build: Any) -> str:
@@ -114,7 +115,10 @@ def contents_text(build: Any) -> str:
     return f"{counts}; {size_text(build.size)}.\ncontent_hash {build.content_hash}"
 
 
-def _next_steps(path: str) -> str:
+def _next_steps(result: BuildResult) -> str:
+    path = result.path
+    if result.rebuild_command:
+        return f"  {result.rebuild_command}  # build the same recipe under today's rules"
     steps = {
         command_text("explain", path): "see one gather-or-act decision",
         command_text("stats", path): "the dataset's statistics",

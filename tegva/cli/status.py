@@ -11,7 +11,8 @@ from cyclopts import Parameter
 
 from tegva.cli.build import Flag, contents_text
 from tegva.errors import TegvaError
-from tegva.work.progress import command_text, counted
+from tegva.support.commands import command_text
+from tegva.work.progress import counted
 
 if TYPE_CHECKING:
     from tegva.pipeline.status import Status
@@ -40,18 +41,34 @@ def status(out: str, /, *, quick: Flag = False, as_json: Annotated[Flag, Paramet
 
 
 def _text(found: Status) -> str:
-    command = command_text("build", found.path)
+    return "\n".join([*_state_lines(found), *_advice_lines(found)])
+
+
+def _state_lines(found: Status) -> list[str]:
     if found.finished:
-        copy = "" if found.parts_stored else f"\nThis copy has no raw parts in episodes/. To make them again: {command}"
-        return f"{found.path} is finished ({found.process_model} process model).\n{contents_text(found)}{copy}"
+        lines = [f"{found.path} is finished ({found.process_model} process model).", contents_text(found)]
+        return lines if found.parts_stored else [*lines, "This copy has no raw parts in episodes/."]
     if found.damaged:
-        names = "".join(f"\n  {name}" for name in found.damaged[:LISTED_FILES])
-        more = "\n  ..." if len(found.damaged) > LISTED_FILES else ""
-        files = counted(len(found.damaged), "file")
-        return f"{found.path} is damaged: {files} missing or changed.{names}{more}\nTo mend it: {command}"
+        lines = [f"{found.path} is damaged: {counted(len(found.damaged), 'file')} missing or changed."]
+        lines += [f"  {name}" for name in found.damaged[:LISTED_FILES]]
+        return [*lines, "  ..."] if len(found.damaged) > LISTED_FILES else lines
     left = "; assembly is left" if found.episodes_done == found.episodes else ""
-    back = f"\nTo go back to the episodes that it had: {command} --episodes {found.grown_from}"
-    return (
-        f"{found.path} is unfinished: {found.episodes_done:,} of {found.episodes:,} episodes are stored{left}.\n"
-        f"Unless a build is running, go on with: {command}{back if found.grown_from else ''}"
-    )
+    return [f"{found.path} is unfinished: {found.episodes_done:,} of {found.episodes:,} episodes are stored{left}."]
+
+
+def _advice_lines(found: Status) -> list[str]:
+    command = command_text("build", found.path)
+    lacks_parts = found.parts_stored != found.parts
+    lines = []
+    if not (found.rebuild_command and lacks_parts):  # an outdated build cannot get its parts again
+        if found.damaged:
+            lines.append(f"To mend it: {command}")
+        elif not found.finished:
+            lines.append(f"Unless a build is running, go on with: {command}")
+        elif lacks_parts:
+            lines.append(f"To make them again: {command}")
+    if found.grown_from:
+        lines.append(f"To go back to the episodes that it had: {command} --episodes {found.grown_from}")
+    if found.rebuild_command:
+        lines.append(f"It was made under rules that are no longer simulated. To build it anew: {found.rebuild_command}")
+    return lines

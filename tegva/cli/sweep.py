@@ -97,8 +97,9 @@ def sweep(
     from tegva.store.result_tables import check_table_file
     from tegva.sweeps import running
     from tegva.sweeps.grid import parse_grid
+    from tegva.sweeps.request import RESULT_FILES
 
-    check_table_file(table, *(Path(out, name) for name in running.RESULTS))
+    check_table_file(table, *(Path(out, name) for name in RESULT_FILES))
     if plot and not dry_run:
         from tegva.benchmark.scoring.plot import check_plot_file
 
@@ -137,7 +138,7 @@ def sweep(
     if plot:
         result.plot(plot)
     work = f"{counted(len(result.cells), 'cell')}, {counted(result.episodes_simulated, 'episode')} simulated"
-    summary = f"{result.text()}\n{work}. {result.path} has {', '.join(reversed(running.RESULTS))}."
+    summary = f"{result.text()}\n{work}. {result.path} has {', '.join(reversed(RESULT_FILES))}."
     print(json.dumps(result.to_json()) if as_json else summary)
 
 

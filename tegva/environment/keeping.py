@@ -10,9 +10,9 @@ from numbers import Real
 from typing import Any
 
 from tegva.errors import InputError
-from tegva.pipeline.planning import first_file
 from tegva.recipe import Recipe, differences, load_recipe
 from tegva.store.storage import Storage, checksum, open_storage
+from tegva.work.folder import WorkFolder
 
 SETTINGS_FILE, VERSION_FILE = "play.json", "version.txt"
 
@@ -39,7 +39,7 @@ def open_kept(location: str, recipe: Recipe, settings: dict[str, Any], versions:
     """By policy. Episodes of another world, or of another version of a policy, are refused and left as they are."""
     storage = open_storage(location)
     if (data := storage.read_if_present(SETTINGS_FILE)) is None:
-        if found := first_file(storage):
+        if found := WorkFolder(storage, SETTINGS_FILE, "played episodes").first_file():
             raise InputError(f"{storage} holds other files, such as {found}. Give --keep a new or empty folder.")
         storage.write(SETTINGS_FILE, json.dumps(settings | {"recipe": recipe.model_dump(mode="json")}).encode())
     else:

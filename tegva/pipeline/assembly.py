@@ -16,10 +16,10 @@ from tegva.dataset.files.zarr_chunks import coordinate_files
 from tegva.dataset.writing.jobs import Job, plan_jobs
 from tegva.errors import TegvaError
 from tegva.pipeline import planning, receipts, tasks
+from tegva.pipeline.build_run import BuildRun
 from tegva.pipeline.receipts import Receipt, Records
 from tegva.pipeline.status import in_batches, read_records
 from tegva.pipeline.tasks import AssemblyOrder, PartSummary
-from tegva.pipeline.work import Work
 from tegva.store import parts
 from tegva.store.manifest import FOLDERS, MANIFEST, Manifest, Plan, content_hash, read_manifest
 from tegva.work.progress import counted
@@ -29,43 +29,43 @@ RECEIPT_EVERY_SECONDS = 2.0
 LIBRARIES = ("numpy", "numba", "llvmlite", "h5py", "numcodecs", "pyarrow")
 
 
-def finish(work: Work, summaries: Sequence[PartSummary]) -> tuple[Manifest, int]:
+def finish(run: BuildRun, summaries: Sequence[PartSummary]) -> tuple[Manifest, int]:
     """The manifest, and how many derived files had to be written."""
-    storage, plan = work.storage, work.context.plan
+    storage, plan = run.storage, run.context.plan
     index = np.concatenate([summary.episode_index for summary in summaries])
-    jobs = plan_jobs(index, work.context.recipe)
+    jobs = plan_jobs(index, run.context.recipe)
     manifest = _describe(plan, summaries)
     previous = read_manifest(storage)
-    vouched = _vouched_for(work, summaries, index, jobs, previous)
-    derived = _verify(work, vouched)
+    vouched = _vouched_for(run, summaries, index, jobs, previous)
+    derived = _verify(run, vouched)
     excused = coordinate_files() if vouched.keys().isdisjoint(coordinate_files()) else []  # a build by 0.1 is whole
     unfinished = [job for job in jobs if not all(name in derived or name in excused for name in job.files)]
     written = 0
     if unfinished:
-        planning.confirm(storage, plan)
+        planning.require_unchanged(storage, plan)
         receipt = Receipt.of(manifest)
         if derived:
             receipts.write(storage, receipt._replace(files=derived))
         storage.delete(MANIFEST)
-        made, written = _run(work, unfinished, derived, receipt)
+        made, written = _assemble(run, unfinished, derived, receipt)
         derived |= made
     manifest.files.update(derived)
     if previous and not unfinished and (previous.plan, previous.files) == (plan, manifest.files):
         manifest = previous
-    _close(work, manifest, rewrite=manifest is not previous)
+    _close(run, manifest, rewrite=manifest is not previous)
     return manifest, written
 
 
 def _vouched_for(
-    work: Work, summaries: Sequence[PartSummary], index: np.ndarray, jobs: Sequence[Job], previous: Manifest | None
+    run: BuildRun, summaries: Sequence[PartSummary], index: np.ndarray, jobs: Sequence[Job], previous: Manifest | None
 ) -> Records:
     """The recorded files that these parts would give again just the same, also from before the build grew."""
-    plan = work.context.plan
-    found = [*([Receipt.of(previous)] if previous else []), *receipts.read_all(work.storage)]
+    plan = run.context.plan
+    found = [*([Receipt.of(previous)] if previous else []), *receipts.read_all(run.storage)]
     vouched: Records = {}
     for episodes in sorted({receipt.episodes for receipt in found}):
         source = (plan.settings_digest, episodes, _content_hash(plan, summaries, episodes))
-        earlier = {job.files[0]: job for job in plan_jobs(index[:episodes], work.context.recipe)}
+        earlier = {job.files[0]: job for job in plan_jobs(index[:episodes], run.context.recipe)}
         unchanged = {name for job in jobs if earlier.get(job.files[0]) == job for name in job.files}
         for receipt in found:
             if (receipt.settings_digest, receipt.episodes, receipt.content_hash) == source:
@@ -73,32 +73,33 @@ def _vouched_for(
     return vouched
 
 
-def _verify(work: Work, recorded: Records) -> Records:
+def _verify(run: BuildRun, recorded: Records) -> Records:
     intact: Records = {}
-    with work.progress.stage("Verifying", len(recorded), "derived file") as advance, work.watch.stage("verifying"):
-        for records in work.runner.map(partial(read_records, work.context.storage), in_batches(recorded)):
+    with run.progress.stage("Verifying", len(recorded), "derived file") as advance, run.watch.stage("verifying"):
+        for records in run.runner.map(partial(read_records, run.context.storage), in_batches(recorded)):
             intact |= {name: recorded[name] for name, record in records.items() if record == recorded[name]}
             advance(len(records))
     if damaged := recorded.keys() - intact.keys():
-        work.progress.say(f"Found {counted(len(damaged), 'damaged or missing file')}, such as {min(damaged)}")
+        run.progress.say(f"Found {counted(len(damaged), 'damaged or missing file')}, such as {min(damaged)}")
     return intact
 
 
-def _run(work: Work, jobs: Sequence[Job], intact: Records, receipt: Receipt) -> tuple[Records, int]:
+def _assemble(run: BuildRun, jobs: Sequence[Job], intact: Records, receipt: Receipt) -> tuple[Records, int]:
     orders = (AssemblyOrder(job, {name: intact[name] for name in job.files if name in intact}) for job in jobs)
     made: Records = {}
     unrecorded: Records = {}
     written, recorded_at = 0, time.monotonic()
-    with work.progress.stage("Assembling", len(jobs), "block") as advance:
-        for assembled in work.runner.map(partial(tasks.assemble, work.context), orders):
+    with run.progress.stage("Assembling", len(jobs), "block") as advance:
+        for assembled in run.runner.map(partial(tasks.assemble, run.context), orders):
             made |= assembled.files
             unrecorded |= assembled.files
             written += assembled.written
-            work.watch.add(assembled.seconds)
+            run.watch.add(assembled.seconds)
             advance(1)
             if time.monotonic() - recorded_at >= RECEIPT_EVERY_SECONDS:
-                planning.confirm(work.storage, work.context.plan)  # before we overwrite more of a larger build's files
-                receipts.write(work.storage, receipt._replace(files=unrecorded))
+                # Another build may have grown the plan, and this one must not go on overwriting its files.
+                planning.require_unchanged(run.storage, run.context.plan)
+                receipts.write(run.storage, receipt._replace(files=unrecorded))
                 unrecorded, recorded_at = {}, time.monotonic()
     return made, written
 
@@ -119,28 +120,28 @@ def _describe(plan: Plan, summaries: Sequence[PartSummary]) -> Manifest:
     return Manifest(plan, _content_hash(plan, summaries), dict(counts), versions, files)
 
 
-def _close(work: Work, manifest: Manifest, rewrite: bool) -> None:
-    storage = work.storage
+def _close(run: BuildRun, manifest: Manifest, rewrite: bool) -> None:
+    storage = run.storage
     sizes = {name: size for folder in FOLDERS for name, size in storage.walk(folder)}
-    planning.confirm(storage, manifest.plan)
+    planning.require_unchanged(storage, manifest.plan)
     if changed := [name for name, record in manifest.files.items() if sizes.get(name) != record.size]:
         raise TegvaError(f"{changed[0]} in {storage} was changed by something else while this build ran.")
-    _settle_surplus(work, manifest, sizes.keys() - manifest.files.keys())
+    _settle_surplus(run, manifest, sizes.keys() - manifest.files.keys())
     if rewrite:
         storage.write(MANIFEST, manifest.to_bytes())
     receipts.clear(storage)
     storage.tidy(*FOLDERS)
 
 
-def _settle_surplus(work: Work, manifest: Manifest, names: set[str]) -> None:
+def _settle_surplus(run: BuildRun, manifest: Manifest, names: set[str]) -> None:
     """Of what a larger plan left, parts are kept. Derived files go, since other readers would take them for data."""
     folders = {name.rpartition("/")[0] for name in manifest.files}
     for name in names:
         folder, _, file = name.rpartition("/")
         if folder in folders and NUMBERED_FILE.fullmatch(file):
-            work.storage.delete(name)
+            run.storage.delete(name)
     if spare := sorted(filter(parts.part_seeds, names)):
-        work.progress.say(
+        run.progress.say(
             f"Kept {counted(len(spare), 'part')} of a larger plan, from {spare[0]} on. "
             "They are not in the dataset: growing it again uses them, or you may delete them."
         )

@@ -11,15 +11,15 @@ from typing import Any
 
 from tegva.errors import InputError
 from tegva.pipeline import assembly, episodes, planning
+from tegva.pipeline.build_run import BuildRun
 from tegva.pipeline.canary import identify
 from tegva.pipeline.planning import Request
 from tegva.pipeline.status import Status, describe
 from tegva.pipeline.tasks import BuildContext, Stopwatch
-from tegva.pipeline.work import Work
 from tegva.recipe.loading import RecipeSource
+from tegva.store import versions
 from tegva.store.manifest import Plan
 from tegva.store.storage import Storage, open_storage
-from tegva.store.versions import notices_for
 from tegva.work.progress import Progress
 from tegva.work.runners import Runner, check_workers, open_runner
 
@@ -60,9 +60,21 @@ def build(
     check_workers(workers, ray)
     overrides = with_flags(overrides, episodes=episodes, first_seed=first_seed, replicates=replicates)
     request = planning.resolve(storage, recipe, overrides, kernel)
+    if cannot_be_built(storage, request, share):
+        versions.require_current_rules(request.plan, storage)
     with open_runner(workers, ray, users_code=request.runs_users_code) as runner:
         result = run_build(storage, request, runner, share, Progress(progress))
     return dataclasses.replace(result, wall_seconds=time.perf_counter() - started)
+
+
+def cannot_be_built(storage: Storage, request: Request, share: slice | None = None) -> bool:
+    """Return whether the build is outdated and lacks a part, which today's simulator cannot make. Write nothing."""
+    if not versions.outdated_rules(request.plan):
+        return False
+    wanted = request.plan.parts()[share or slice(None)]
+    context = BuildContext(storage, request.plan, request.recipe)
+    intact = episodes.intact_parts(BuildRun(storage, context, Runner(), Progress(shown=False), Stopwatch()), wanted)
+    return not request.plan.canary or len(intact) < len(wanted)
 
 
 def run_build(
@@ -71,12 +83,12 @@ def run_build(
     watch = Stopwatch()
     with watch.stage("start_up"):
         plan = planning.commit(storage, _with_canary(request, runner), request.stored)
-    for notice in notices_for(plan):
+    for notice in versions.notices_for(plan):
         progress.say(notice)
     storage.tidy(*assembly.FOLDERS)  # first, since leftovers may be what filled the disk
-    work = Work(storage, BuildContext(runner.share(storage), plan, request.recipe), runner, progress, watch)
-    summaries = episodes.ensure_parts(work, plan.parts()[share or slice(None)], request.settings)
-    manifest, written = (None, 0) if share else assembly.finish(work, summaries)
+    run = BuildRun(storage, BuildContext(runner.share(storage), plan, request.recipe), runner, progress, watch)
+    summaries = episodes.ensure_parts(run, plan.parts()[share or slice(None)], request.settings)
+    manifest, written = (None, 0) if share else assembly.finish(run, summaries)
     return BuildResult(
         **vars(describe(storage, plan, manifest)),
         episodes_simulated=sum(summary.simulated for summary in summaries),
@@ -90,13 +102,13 @@ def run_build(
 def _with_canary(request: Request, runner: Runner) -> Plan:
     """Before a plan is made or grown, the workers show that they can simulate it. They all start up meanwhile."""
     plan = request.plan
-    if plan == request.stored:
+    if plan == request.stored or versions.outdated_rules(plan):  # nothing new will be simulated for an outdated build
         return plan
     identities = list(runner.map(partial(identify, request.settings()), range(min(runner.workers, len(plan.parts())))))
     canaries = [identity.canary for identity in identities]
     canary = plan.canary or max(canaries, key=canaries.count)
     for identity in identities:
-        identity.require(plan.results_version, canary)
+        identity.require(versions.RESULTS_VERSION, canary)
     return dataclasses.replace(plan, canary=canary)
 
 

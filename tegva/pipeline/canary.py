@@ -36,7 +36,7 @@ class Identity(NamedTuple):
     def require(self, results_version: int, canary: str) -> None:
         if self.results_version != results_version:
             raise InputError(
-                f"The worker on {self.host} has results version {self.results_version}, and the build has "
+                f"The worker on {self.host} has results version {self.results_version}, and the driver has "
                 f"{results_version}. Install the same release of tegva on every machine."
             )
         if self.canary != canary:

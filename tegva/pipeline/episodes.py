@@ -5,69 +5,74 @@ from functools import partial
 
 from tegva.errors import TegvaError
 from tegva.pipeline import tasks
+from tegva.pipeline.build_run import BuildRun
 from tegva.pipeline.tasks import Failure, PartOrder, PartSummary
-from tegva.pipeline.work import Work
 from tegva.recipe import load_recipe, recipe_options
 from tegva.simulation.settings import Settings
 from tegva.store import parts
 from tegva.store.manifest import Plan, read_manifest
-from tegva.work.progress import command_text, counted
+from tegva.support.commands import command_text
+from tegva.work.progress import counted
 from tegva.work.runners import WorkerLostError
 
 MAX_FAILURES = 20  # by then the cause is not in any one episode
 
 
-def ensure_parts(work: Work, wanted: Sequence[range], settings: Callable[[], Settings]) -> list[PartSummary]:
+def ensure_parts(run: BuildRun, wanted: Sequence[range], settings: Callable[[], Settings]) -> list[PartSummary]:
     """In seed order. The simulator is not loaded unless a part is missing."""
-    stored = [seeds for name in work.storage.sizes(parts.FOLDER) if (seeds := parts.part_seeds(name))]
-    summaries = _survey(work, sorted(set(wanted).intersection(stored), key=lambda seeds: seeds.start))
+    summaries = intact_parts(run, wanted)
     stops = {seeds.start: seeds.stop for seeds in wanted}
-    outgrown = sorted((seeds for seeds in stored if seeds.stop < stops.get(seeds.start, 0)), key=len)
+    # A part is outgrown if the build has grown since, and now wants a longer part that starts at the same seed.
+    stored = sorted(parts.stored_parts(run.storage), key=len)
+    outgrown = [seeds for seeds in stored if seeds.stop < stops.get(seeds.start, 0)]
     shorter = {seeds.start: seeds for seeds in outgrown}
     orders = [PartOrder(seeds, shorter.get(seeds.start)) for seeds in wanted if seeds not in summaries]
     if orders:
-        summaries |= _simulate(work, orders, settings())
+        summaries |= _simulate(run, orders, settings())
     for seeds in outgrown:
-        work.storage.delete(parts.part_name(seeds))
+        run.storage.delete(parts.part_name(seeds))
     for summary in summaries.values():
-        work.watch.add(summary.seconds)
+        run.watch.add(summary.seconds)
     return [summaries[seeds] for seeds in wanted]
 
 
-def _survey(work: Work, stored: Sequence[range]) -> dict[range, PartSummary]:
+def intact_parts(run: BuildRun, wanted: Sequence[range]) -> dict[range, PartSummary]:
     """A part that is sound in itself but not the one in the manifest has been replaced, and is damaged too."""
-    manifest = read_manifest(work.storage)
+    stored = sorted(set(wanted).intersection(parts.stored_parts(run.storage)), key=lambda seeds: seeds.start)
+    manifest = read_manifest(run.storage)
     recorded = manifest.files if manifest else {}
     summaries = {}
-    with work.progress.stage("Verifying", len(stored), "stored part") as advance:
-        for summary in work.runner.map(partial(tasks.survey_part, work.context), stored):
+    with run.progress.stage("Verifying", len(stored), "stored part") as advance:
+        for summary in run.runner.map(partial(tasks.survey_part, run.context), stored):
             if summary and summary.record == recorded.get(parts.part_name(summary.seeds), summary.record):
                 summaries[summary.seeds] = summary
             advance(1)
     if damaged := len(stored) - len(summaries):
-        work.progress.say(f"Found {counted(damaged, 'damaged part')}, to be made again")
+        run.progress.say(f"Found {counted(damaged, 'damaged part')}, to be made again")
     return summaries
 
 
-def _simulate(work: Work, orders: Sequence[PartOrder], settings: Settings) -> dict[range, PartSummary]:
+def _simulate(run: BuildRun, orders: Sequence[PartOrder], settings: Settings) -> dict[range, PartSummary]:
     summaries = {}
     failures: list[Failure] = []
-    with work.progress.stage("Simulating", sum(len(order.seeds) for order in orders), "episode") as advance:
+    with run.progress.stage("Simulating", sum(len(order.seeds) for order in orders), "episode") as advance:
         try:
-            for outcome in work.runner.map(partial(tasks.make_part, work.context, settings), orders):
+            for outcome in run.runner.map(partial(tasks.make_part, run.context, settings), orders):
                 advance(len(outcome.seeds))
                 if isinstance(outcome, PartSummary):
                     summaries[outcome.seeds] = outcome
-                elif len(failures := [*failures, outcome]) >= MAX_FAILURES:
+                else:
+                    failures.append(outcome)
+                if len(failures) >= MAX_FAILURES:
                     break
         except WorkerLostError as error:
             seeds = error.item.seeds
             raise TegvaError(
                 f"{error} It was simulating seeds {seeds[0]} to {seeds[-1]}. To try them alone:\n"
-                f"  {reproducing_command(work.context.plan, seeds)}"
+                f"  {reproducing_command(run.context.plan, seeds)}"
             ) from None
     if failures:
-        raise TegvaError(_failure_report(work.context.plan, failures))
+        raise TegvaError(_failure_report(run.context.plan, failures))
     return summaries
 
 

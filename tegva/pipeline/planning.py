@@ -1,45 +1,48 @@
-"""Turn what the user asked for, and what OUT already holds, into the plan. Every refusal comes before any write."""
+"""The first phase of a build: make the plan from what the user asked for and what the folder already holds.
+
+`resolve` writes nothing, so every refusal comes before any write. `commit` then stores the plan.
+"""
 
 import dataclasses
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 from tegva.errors import InputError, TegvaError
 from tegva.pipeline.superseding import set_aside
 from tegva.recipe import Recipe, changed_settings, differences, load_recipe
-from tegva.recipe.loading import BEFORE_THEIR_KEYS, RecipeSource, load_as_before
+from tegva.recipe.loading import BEFORE_THEIR_KEYS, RecipeSource, load_variant
 from tegva.simulation.settings import Settings, behaviour_source, follow_up_source
 from tegva.store import parts, versions
 from tegva.store.manifest import PLAN, Plan, read_manifest, read_plan
-from tegva.store.storage import Storage, StorageError, checksum
+from tegva.store.storage import Storage, checksum
+from tegva.work.folder import WorkFolder, changed_values
 
 PART_SIZE = 8  # episodes: a second or two of work, so that little is lost to a kill and no worker idles at the end
-PART_CHECKPOINTS = 40_000  # (decision, replicate, checkpoint) triples in a part, at most: bounds time and memory
-# What a file manager drops into any folder that it shows.
-LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", ".keep"}
+PART_CHECKPOINTS = 40_000  # the most (decision, replicate, checkpoint) triples in a part, to bound time and memory
 
 
 @dataclass(frozen=True)
 class Request:
-    """What to build. `plan.canary` is empty until a worker has computed it for a new build."""
+    """What to build."""
 
-    plan: Plan
+    location: str  # of the build, as the user gave it
+    plan: Plan  # for a new build, its canary is empty until a worker has computed it
     recipe: Recipe
-    stored: Plan | None
-    follow_up_source: str | None
-    behaviour_source: str | None = None
+    stored: Plan | None  # the plan that the folder held when the request was made
+    follow_up_source: str | None  # the text of the user's follow-up file, if the recipe names one
+    behaviour_source: str | None = None  # the text of the user's behaviour file, if the recipe names one
 
     @property
     def runs_users_code(self) -> bool:
         return any(self.plan.code_hashes.values())
 
     def settings(self) -> Settings:
-        versions.require_current_rules(self.plan, "This build")
+        """Return what the simulator needs for this build. Refuse if the build is outdated or its kernel has moved."""
+        versions.require_current_rules(self.plan, self.location)
         kernel = None
         if self.plan.kernel_sha256:
             from tegva.kernel import load_kernel
@@ -53,45 +56,80 @@ class Request:
 def resolve(
     storage: Storage, source: RecipeSource | None, overrides: Mapping[str, Any], kernel: str | os.PathLike[str] | None
 ) -> Request:
-    """Whatever is omitted comes from the stored plan, if there is one."""
-    found = first_file(storage)  # before the plan is read, since another build may be creating it
+    """Work out what to build in `storage`. Whatever the user omitted comes from the stored plan, if there is one."""
+    folder = _folder(storage)
+    some_file = folder.first_file()  # before the plan is read, since another build may be creating it
     stored = stored_plan(storage)
-    recipe, source_digest = _resolve_recipe(stored, source, overrides)
+    if stored is None:
+        recipe, source_digest = resolve_recipe(source, overrides)
+        versions.require_runnable(recipe)
+    else:
+        versions.require_known_version(stored, storage)
+        recipe, source_digest = resolve_recipe(source, overrides, stored.recipe, stored.source_digest)
     kernel_sha256, kernel_path = _resolve_kernel(stored, kernel)
     sources = follow_up_source(recipe), behaviour_source(recipe)
     follow_up_sha256, behaviour_sha256 = (None if text is None else checksum(text.encode()) for text in sources)
 
-    def digest(version: int, recipe: Recipe) -> str:
-        added = [behaviour_sha256] if behaviour_sha256 else []
-        return _digest([version, kernel_sha256, follow_up_sha256, _digested_settings(recipe), *added])
+    def plan_with(results_version: int) -> Plan:
+        digested = [results_version, kernel_sha256, follow_up_sha256, _digested_settings(recipe)]
+        if behaviour_sha256:
+            digested.append(behaviour_sha256)
+        return Plan(
+            recipe=recipe.model_dump(mode="json"),
+            results_version=results_version,
+            kernel_sha256=kernel_sha256,
+            follow_up_sha256=follow_up_sha256,
+            settings_digest=_digest(digested),
+            canary="",
+            part_size=_part_size(recipe),
+            kernel_path=kernel_path,
+            source_digest=source_digest,
+            behaviour_sha256=behaviour_sha256,
+        )
 
-    # A stored build keeps its results version and its numerics. If its plan is lost, its parts' digest tells which.
-    version = min(stored.results_version, versions.RESULTS_VERSION) if stored else versions.RESULTS_VERSION
-    if header := _first_header(storage) if stored is None and found is not None else None:
-        readings = (recipe, load_as_before("natural" if source is None else source, overrides))
-        by_digest = {digest(*pair): pair for pair in product(range(1, version + 1), readings)}
-        version, recipe = by_digest.get(header.settings_digest, (version, recipe))
-    plan = Plan(
-        recipe=recipe.model_dump(mode="json"),
-        results_version=version,
-        kernel_sha256=kernel_sha256,
-        follow_up_sha256=follow_up_sha256,
-        settings_digest=digest(version, recipe),
-        canary="",
-        part_size=_part_size(recipe),
-        kernel_path=kernel_path,
-        source_digest=source_digest,
-        behaviour_sha256=behaviour_sha256,
-    )
     if stored is not None:
-        plan = _continuing(storage, stored, plan)
-    elif found is not None:
-        _adopt_parts(storage, plan, header, found)
-    return Request(plan, load_recipe(plan.recipe), stored, *sources)
+        plan = _continued_plan(storage, stored, plan_with(stored.results_version))
+    elif some_file is not None:
+        plan = _plan_of_stored_parts(folder, plan_with, some_file)
+    else:
+        plan = plan_with(versions.RESULTS_VERSION)
+    return Request(storage.location, plan, load_recipe(plan.recipe), stored, *sources)
+
+
+def resolve_recipe(
+    source: RecipeSource | None,
+    overrides: Mapping[str, Any],
+    stored_recipe: Mapping[str, Any] | None = None,
+    stored_digest: str | None = None,
+    *,
+    load: Callable[[RecipeSource, Mapping[str, Any]], Recipe] = load_recipe,
+) -> tuple[Recipe, str | None]:
+    """Return the recipe to use, and a digest of `source` without its overrides, to store with it.
+
+    If `source` is omitted, or is the one that the stored recipe came from, the earlier overrides still apply. So
+    after `--recipe stress --episodes 40`, a plain `--recipe stress` means those 40 episodes.
+    `load` reads a source with its overrides.
+    """
+    if source is None and stored_recipe is not None:
+        return load(stored_recipe, overrides), stored_digest
+    source = "natural" if source is None else source
+    recipe = load(source, overrides)
+    try:
+        bare = load_variant(source, None)
+    except InputError:  # it is valid only with its overrides
+        return recipe, None
+    digest = _digest([bare.episodes, bare.first_seed, changed_settings(bare)])
+    # Some stored digests also cover the default numerics, if their source named it.
+    with_numerics = _digest([bare.episodes, bare.first_seed, changed_settings(bare) | {"numerics": bare.numerics}])
+    if stored_recipe is None or stored_digest not in (digest, with_numerics):
+        return recipe, digest
+    with_earlier_overrides = load(stored_recipe, overrides)
+    # Where the two agree, the new one is better: it knows where a follow-up's file is now.
+    return (with_earlier_overrides if differences(with_earlier_overrides, recipe) else recipe), stored_digest
 
 
 def stored_plan(storage: Storage) -> Plan | None:
-    """The manifest's copy stands in for a lost or damaged plan."""
+    """Return the folder's plan. If that is lost or damaged, return the manifest's copy of it."""
     if plan := read_plan(storage):
         return plan
     manifest = read_manifest(storage)
@@ -99,15 +137,12 @@ def stored_plan(storage: Storage) -> Plan | None:
 
 
 def commit(storage: Storage, plan: Plan, seen: Plan | None) -> Plan:
-    """Store the plan unless it is there. Another build may have stored its own since `resolve` found `seen`."""
-    try:
-        if storage.read_if_present(PLAN) is None and storage.create(PLAN, plan.to_bytes()):
-            return plan
-    except StorageError as error:
-        raise InputError(f"{error} A build needs a place that you can write to.") from None
+    """Store the plan, and return it as stored. Another build may have stored its own since `resolve` found `seen`."""
+    if _folder(storage).create_plan(plan.to_bytes()):
+        return plan
     stored = read_plan(storage)
     if stored is not None:
-        plan = _continuing(storage, stored, plan, revisable=stored == seen)
+        plan = _continued_plan(storage, stored, plan, may_revise=stored == seen)
         if plan.settings_digest != stored.settings_digest:
             set_aside(storage, stored, plan)
     if stored is None or stored.to_bytes() != plan.to_bytes():
@@ -115,40 +150,18 @@ def commit(storage: Storage, plan: Plan, seen: Plan | None) -> Plan:
     return plan
 
 
-def confirm(storage: Storage, plan: Plan) -> None:
+def require_unchanged(storage: Storage, plan: Plan) -> None:
+    """Stop this build if another has changed the stored plan."""
     if read_plan(storage) != plan:
         raise TegvaError(f"The plan in {storage} changed while this build ran; another build may have grown it.")
 
 
-def first_file(storage: Storage) -> str | None:
-    try:
-        return next((name for name, _ in storage.walk() if name.rpartition("/")[2] not in LITTER), None)
-    except StorageError as error:
-        raise InputError(str(error)) from None
-
-
-def _resolve_recipe(
-    stored: Plan | None, source: RecipeSource | None, overrides: Mapping[str, Any]
-) -> tuple[Recipe, str | None]:
-    if stored is not None and source is None:
-        return load_recipe(stored.recipe, overrides), stored.source_digest
-    source = "natural" if source is None else source
-    load = load_as_before if stored is not None and stored.recipe["numerics"] == "euler" else load_recipe
-    recipe = load(source, overrides)
-    try:
-        bare = load_recipe(source)
-    except InputError:  # valid only with its overrides
-        return recipe, None
-    named = {"numerics": bare.numerics} if load_as_before(source).numerics == bare.numerics else {}
-    digest = _digest([bare.episodes, bare.first_seed, changed_settings(bare) | named])
-    if stored is not None and digest == stored.source_digest:  # the same recipe as before, so its overrides stand
-        kept = load_recipe(stored.recipe, overrides)
-        # With no difference, the new one is better: it knows where a follow-up's file is now.
-        recipe = kept if differences(kept, recipe) else recipe
-    return recipe, digest
+def _folder(storage: Storage) -> WorkFolder:
+    return WorkFolder(storage, PLAN, "a build")
 
 
 def _resolve_kernel(stored: Plan | None, path: str | os.PathLike[str] | None) -> tuple[str | None, str | None]:
+    """Return the kernel's SHA-256 and its absolute path. Both are None for the built-in process model."""
     if path is None:
         return (stored.kernel_sha256, stored.kernel_path) if stored else (None, None)
     from tegva.kernel import load_kernel
@@ -157,7 +170,11 @@ def _resolve_kernel(stored: Plan | None, path: str | os.PathLike[str] | None) ->
 
 
 def _digested_settings(recipe: Recipe) -> dict[str, Any]:
-    """Parts made before `numerics` was a key keep their digest, so it is `euler` that goes unsaid."""
+    """Return the recipe values that the settings digest covers.
+
+    These are the values that differ from their defaults. `numerics` is left out when it is `euler`, not when it is
+    the default, so that parts made before that key existed keep their digest.
+    """
     settings = changed_settings(recipe) | {"numerics": recipe.numerics}
     return {key: value for key, value in settings.items() if (key, value) not in BEFORE_THEIR_KEYS.items()}
 
@@ -171,38 +188,24 @@ def _part_size(recipe: Recipe) -> int:
     return max(1, min(PART_SIZE, PART_CHECKPOINTS // per_episode))
 
 
-def _continuing(storage: Storage, stored: Plan, wanted: Plan, revisable: bool = True) -> Plan:
-    """The stored plan, resized. An unfinished build may also shrink, or start again with a user's corrected file."""
-    manifest = read_manifest(storage) if revisable else None
-    settled = not revisable or (manifest is not None and manifest.plan == stored)
-    fewest = len(stored.seeds) if settled else len(manifest.plan.seeds) if manifest else 1
-    if corrected := not settled and stored.code_hashes != wanted.code_hashes:
-        hashes: dict[str, Any] = wanted.code_hashes
-        stored = dataclasses.replace(stored, **hashes, canary=wanted.canary)
-    changes = differences(load_recipe(stored.recipe), load_recipe(wanted.recipe), seed_range=False)
-    for name, old, new in [
-        ("first_seed", stored.seeds.start, wanted.seeds.start),
-        ("process model", stored.process_model, wanted.process_model),
-        ("kernel's SHA-256", stored.kernel_sha256 or wanted.kernel_sha256, wanted.kernel_sha256),
-        ("follow-up file's SHA-256", stored.follow_up_sha256, wanted.follow_up_sha256),
-        ("behaviour file's SHA-256", stored.behaviour_sha256, wanted.behaviour_sha256),
-        ("results version (it comes with the release of tegva)", stored.results_version, wanted.results_version),
-        ("canary hash", stored.canary, wanted.canary or stored.canary),
-    ]:
-        if old != new:
-            changes.append(f"{name}: {old} -> {new}")
-    if len(wanted.seeds) < fewest:
-        why = f"a build cannot shrink below what it has finished, so give --episodes {fewest} or more"
-        changes.append(f"episodes: {fewest} -> {len(wanted.seeds)} ({why})")
-    if changes:
-        restore = " and restore the follow-up file" if stored.follow_up_sha256 != wanted.follow_up_sha256 else ""
-        restore += " and restore the behaviour file" * (stored.behaviour_sha256 != wanted.behaviour_sha256)
-        raise InputError(
-            f"{storage} holds a build with other settings (stored -> asked for):\n  " + "\n  ".join(changes) + "\n"
-            f"To go on with the stored build, leave those options out{restore}. "
-            "For the new settings, name another folder."
-        )
-    if corrected:
+def _continued_plan(storage: Storage, stored: Plan, wanted: Plan, may_revise: bool = True) -> Plan:
+    """Return the stored plan with the wanted number of episodes. Refuse any other change.
+
+    An unfinished build may also be revised: it may shrink, or start again with a corrected follow-up or behaviour file.
+    """
+    manifest = read_manifest(storage) if may_revise else None
+    finished = manifest is not None and manifest.plan == stored
+    if finished or not may_revise:
+        fewest_episodes, restarts = len(stored.seeds), False
+    else:
+        fewest_episodes = len(manifest.plan.seeds) if manifest else 1
+        restarts = stored.code_hashes != wanted.code_hashes
+    if restarts:
+        new_hashes: dict[str, Any] = wanted.code_hashes
+        stored = dataclasses.replace(stored, **new_hashes, canary=wanted.canary)
+    if changes := _plan_changes(stored, wanted, fewest_episodes):
+        _folder(storage).refuse(changes, _advice_to_go_on(storage, stored, wanted))
+    if restarts:
         return wanted
     return dataclasses.replace(
         stored,
@@ -212,27 +215,55 @@ def _continuing(storage: Storage, stored: Plan, wanted: Plan, revisable: bool = 
     )
 
 
-def _stored_parts(storage: Storage) -> list[range]:
-    return [seeds for name in storage.sizes(parts.FOLDER) if (seeds := parts.part_seeds(name))]
+def _plan_changes(stored: Plan, wanted: Plan, fewest_episodes: int) -> list[str]:
+    changes = differences(load_recipe(stored.recipe), load_recipe(wanted.recipe), seed_range=False)
+    changes += changed_values(
+        {
+            "first_seed": (stored.seeds.start, wanted.seeds.start),
+            "process model": (stored.process_model, wanted.process_model),
+            "kernel's SHA-256": (stored.kernel_sha256 or wanted.kernel_sha256, wanted.kernel_sha256),
+            "follow-up file's SHA-256": (stored.follow_up_sha256, wanted.follow_up_sha256),
+            "behaviour file's SHA-256": (stored.behaviour_sha256, wanted.behaviour_sha256),
+            "results version (it comes with the release of tegva)": (stored.results_version, wanted.results_version),
+            "canary hash": (stored.canary, wanted.canary or stored.canary),
+        }
+    )
+    if len(wanted.seeds) < fewest_episodes:
+        why = f"a build cannot shrink below what it has finished, so give --episodes {fewest_episodes} or more"
+        changes.append(f"episodes: {fewest_episodes} -> {len(wanted.seeds)} ({why})")
+    return changes
 
 
-def _first_header(storage: Storage) -> parts.PartHeader | None:
-    headers = (parts.part_header(storage.read(parts.part_name(seeds))) for seeds in _stored_parts(storage))
-    return next(filter(None, headers), None)
-
-
-def _adopt_parts(storage: Storage, plan: Plan, header: parts.PartHeader | None, some_file: str) -> None:
-    """A folder with files but no plan is ours only if it holds parts that this very plan would make."""
-    found = _stored_parts(storage)
-    if header is None:
-        raise InputError(
-            f"{storage} holds other files, such as {some_file}, and no readable plan of a tegva build. "
-            "Nothing was touched. Name a new or empty folder."
+def _advice_to_go_on(storage: Storage, stored: Plan, wanted: Plan) -> str:
+    if rules := versions.outdated_rules(stored):
+        return (
+            f"It was made with {rules}, so nothing can be simulated for it. To make it anew from the same recipe, "
+            f"run:\n  {versions.rebuild_command(stored, storage)}"
         )
+    steps = ["leave those options out"]
+    if stored.follow_up_sha256 != wanted.follow_up_sha256:
+        steps.append("restore the follow-up file")
+    if stored.behaviour_sha256 != wanted.behaviour_sha256:
+        steps.append("restore the behaviour file")
+    return f"To go on with the stored build, {' and '.join(steps)}."
+
+
+def _plan_of_stored_parts(folder: WorkFolder, plan_with: Callable[[int], Plan], some_file: str) -> Plan:
+    """Return the plan for a folder that has files but no plan, if its parts were made with the wanted settings.
+
+    `plan_with` gives the wanted plan for a results version. The parts' settings digest tells which version they have.
+    """
+    storage = folder.storage
+    found = parts.stored_parts(storage)
+    headers = (parts.part_header(storage.read(parts.part_name(seeds))) for seeds in found)
+    if (header := next(filter(None, headers), None)) is None:
+        folder.refuse_other_files(some_file)
     first, last = min(seeds[0] for seeds in found), max(seeds[-1] for seeds in found)
-    aligned = all(seeds.start in plan.seeds[:: plan.part_size] for seeds in found)
-    if header.settings_digest != plan.settings_digest or not aligned or last not in plan.seeds:
-        raise InputError(
-            f"{storage} has lost its {PLAN}, and its episodes (seeds {first} to {last}) were made with other settings "
-            "or seeds. Give all the options of the first command again, or name another folder."
-        )
+    for plan in map(plan_with, range(1, versions.RESULTS_VERSION + 1)):
+        aligned = all(seeds.start in plan.seeds[:: plan.part_size] for seeds in found)
+        if header.settings_digest == plan.settings_digest and aligned and last in plan.seeds:
+            return plan
+    raise InputError(
+        f"{storage} has lost its {PLAN}, and its episodes (seeds {first} to {last}) were made with other settings "
+        "or seeds. Give all the options of the first command again, or name another folder."
+    )

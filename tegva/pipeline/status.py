@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from tegva.errors import InputError
-from tegva.store import parts
+from tegva.store import parts, versions
 from tegva.store.manifest import (
     MANIFEST,
     PLAN,
@@ -43,6 +43,7 @@ class Status:
     damaged: list[str] = field(default_factory=list)
     format: int = FORMAT
     grown_from: int | None = None  # the finished episodes that an unfinished build can go back to
+    rebuild_command: str | None = None  # only for an outdated build: the command that builds its recipe anew
 
     @property
     def finished(self) -> bool:
@@ -96,6 +97,7 @@ def describe(
         if manifest
         else None,
         damaged=damaged or [],
+        rebuild_command=versions.rebuild_command(plan, storage) if versions.outdated_rules(plan) else None,
     )
 
 

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from tegva.pipeline.canary import identify
 from tegva.pipeline.checks.blocks import check_block
 from tegva.recipe import Recipe
 from tegva.simulation.settings import EpisodeError, Settings
-from tegva.store import parts
+from tegva.store import parts, versions
 from tegva.store.manifest import FileRecord, Plan
 from tegva.store.parts import Tables
 from tegva.store.storage import Storage
@@ -46,6 +46,7 @@ class BuildContext:
     storage: Storage
     plan: Plan
     recipe: Recipe
+    drivers_results_version: int = field(default_factory=lambda: versions.RESULTS_VERSION)
 
 
 class PartSummary(NamedTuple):
@@ -93,7 +94,7 @@ def survey_part(context: BuildContext, seeds: range) -> PartSummary | None:
 def make_part(context: BuildContext, settings: Settings, order: PartOrder) -> PartSummary | Failure:
     watch = Stopwatch()
     with watch.stage("start_up"):
-        identify(settings).require(context.plan.results_version, context.plan.canary)
+        identify(settings).require(context.drivers_results_version, context.plan.canary)
     with watch.stage("reading"):
         earlier = _intact_part(context, order.shorter) if order.shorter else None
         blocks = [parts.decode_part(earlier)] if earlier else []

@@ -52,15 +52,6 @@ def load_recipe(
     return recipe
 
 
-def load_as_before(source: RecipeSource, overrides: Mapping[str, Any] | None = None) -> Recipe:
-    """As a release without the key `numerics` read it: that is `euler`, unless the source or an override names it."""
-    if isinstance(source, Recipe) and source.numerics == load_recipe().numerics:
-        source = source.model_dump(exclude={"numerics"})
-    named = any(names.find(str(key), ["numerics"]) for layer in _layers(source) for key in layer.written)
-    stored = isinstance(source, Mapping) and "numerics" in source
-    return load_recipe(source, {**({} if named or stored else BEFORE_THEIR_KEYS), **(overrides or {})})
-
-
 def load_variant(source: RecipeSource, overrides: Mapping[str, Any] | None) -> Recipe:
     """Load one of several related recipes, such as a sweep's cells. Give them all to `require_effect` afterwards.
 

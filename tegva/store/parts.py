@@ -46,6 +46,11 @@ def part_seeds(name: str) -> range | None:
     return range(int(match[1]), int(match[2]) + 1) if match else None
 
 
+def stored_parts(storage: Storage) -> list[range]:
+    """Return the seeds of each part that the storage holds, going by the files' names."""
+    return [seeds for name in storage.sizes(FOLDER) if (seeds := part_seeds(name))]
+
+
 def encode_part(tables: Tables, seeds: range, settings_digest: str) -> bytes:
     import h5py
 

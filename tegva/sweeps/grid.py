@@ -1,4 +1,4 @@
-"""The cells of a sweep, and the builds that they need."""
+"""A sweep's grid: its cells, and the builds that they need."""
 
 import json
 import math
@@ -18,6 +18,8 @@ MAX_CELLS = 64
 
 
 class Cell(NamedTuple):
+    """One combination of the varied values."""
+
     values: dict[str, Any]  # by the varied keys
     recipe: Recipe
 
@@ -27,15 +29,16 @@ class Cell(NamedTuple):
 
 
 def value_text(value: Any) -> str:
+    """Return a value as `--vary` would spell it."""
     return value if isinstance(value, str) else toml_value(value)
 
 
 def parse_grid(options: Iterable[str]) -> dict[str, list[Any]]:
-    """Of `--vary KEY=VALUE,VALUE` options. Each value is read as `--set` reads one."""
+    """Return the values of each key, given `--vary KEY=VALUE,VALUE` options. A value is read as `--set` reads one."""
     grid: dict[str, list[Any]] = {}
     for option in options:
         key, _, text = (part.strip() for part in option.partition("="))
-        values = [value for value in _separated(text) if value.strip()]
+        values = [value for value in _split_values(text) if value.strip()]
         if not key or not values:
             raise InputError(f"--vary takes KEY=VALUE,VALUE, such as costs.trip=100,200, not {option!r}.")
         if key in grid:
@@ -44,20 +47,25 @@ def parse_grid(options: Iterable[str]) -> dict[str, list[Any]]:
     return grid
 
 
-def _separated(text: str) -> Iterator[str]:
-    """At the commas that are in no list, table or quotes."""
+def _split_values(text: str) -> Iterator[str]:
+    """Split the text at the commas that are outside lists, tables and quotes."""
     start, depth, quoted = 0, 0, False
     for place, sign in enumerate(text):
         quoted ^= sign == '"'
-        depth += 0 if quoted else (sign in "[{") - (sign in "]}")
-        if sign == "," and not depth and not quoted:
+        if quoted:
+            continue
+        if sign in "[{":
+            depth += 1
+        elif sign in "]}":
+            depth -= 1
+        elif sign == "," and not depth:
             yield text[start:place]
             start = place + 1
     yield text[start:]
 
 
 def plain_grid(vary: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
-    """With Python's own lists and numbers in place of NumPy's."""
+    """Return the grid with plain lists and numbers in place of NumPy's, so that it can be stored as JSON."""
     for key, values in vary.items():
         if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
             raise InputError(f"Give the values of {key} as a list, such as [{values!r}].")
@@ -68,12 +76,12 @@ def plain_grid(vary: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
         raise InputError(f"A value to vary is a number, a name, a list or a table ({error}).") from None
 
 
-def cells_of(base: Recipe, grid: Mapping[str, Sequence[Any]], max_cells: int) -> list[Cell]:
-    """The last key varies fastest. The first cell, with each key's first value, is the baseline."""
+def cells_of(base: Recipe, grid: Mapping[str, Sequence[Any]], max_cells: int | None) -> list[Cell]:
+    """Return the grid's cells. The last key varies fastest, so the first cell, the baseline, has each first value."""
     size = math.prod(map(len, grid.values()))
     if not grid or not size:
         raise InputError("A sweep needs values to vary, such as: --vary results.trace_accuracy=0.6,0.97")
-    if size > max_cells:
+    if max_cells is not None and size > max_cells:
         shape = " × ".join(str(len(values)) for values in grid.values())
         raise InputError(
             f"The grid has {size:,} cells ({shape}), and the limit is {max_cells:,}. Vary less; or raise the limit "
@@ -86,21 +94,24 @@ def cells_of(base: Recipe, grid: Mapping[str, Sequence[Any]], max_cells: int) ->
         if cell.recipe.seeds != base.seeds:
             raise InputError("All cells have the same seeds, so episodes and first_seed cannot vary. Use --episodes.")
         if (same := cells.setdefault(cell.recipe.model_dump_json(), cell)) is not cell:
-            load_recipe(base, values)  # it names the cause, if that is a key which this cell has no use for
+            load_recipe(base, values)  # if the cause is a key that this cell has no use for, this says so
             raise InputError(f"Two cells have the same recipe: {same.name}; and {cell.name}. Drop a value or a key.")
     return list(cells.values())
 
 
 def simulated_settings(recipe: Recipe) -> dict[str, Any]:
-    """What no relabelling can change. Cells that agree in it share a build."""
+    """Return the settings that relabelling cannot change. Cells that agree in them share a build."""
     settings = {key: value for key, value in changed_settings(recipe).items() if not can_relabel(key)}
-    if recipe.summed_clock:  # on which a rollout may last a step longer than a relabelled one
+    if recipe.summed_clock:  # on that clock a rollout may last a step longer than a relabelled one
         settings["horizon"] = recipe.horizon
     return settings | {"numerics": recipe.numerics, "first_seed": recipe.first_seed, "follow_up": recipe.follow_up}
 
 
 def sharing_builds(cells: Sequence[Cell]) -> list[tuple[Recipe, list[int]]]:
-    """The recipe of each build, with the numbers of its cells. It is that of the first with the longest horizon."""
+    """Return each build's recipe, with the numbers of the cells that share it.
+
+    The recipe is that of the first of those cells that has the longest horizon.
+    """
     groups: dict[str, list[int]] = {}
     for number, cell in enumerate(cells):
         groups.setdefault(json.dumps(simulated_settings(cell.recipe), sort_keys=True), []).append(number)

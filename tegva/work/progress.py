@@ -79,12 +79,3 @@ def duration_text(seconds: float) -> str:
 
 def size_text(size: float) -> str:
     return f"{size / 1e6:.1f} MB" if size < 1e9 else f"{size / 1e9:,.1f} GB"
-
-
-def command_text(*words: object) -> str:
-    """A `tegva` command to paste into this system's shell."""
-    import shlex
-    import subprocess
-
-    join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
-    return join(["tegva", *map(str, words)])

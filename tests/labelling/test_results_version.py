@@ -1,4 +1,4 @@
-"""No change to a result goes unnoticed, and nothing but the plan decides one."""
+"""Nothing but the plan decides a result: neither lane sharing nor the CPU does."""
 
 import json
 import os
@@ -13,47 +13,21 @@ import tegva
 from tegva import simulation
 from tegva.jit.lanes import WIDTH
 from tegva.recipe import load_recipe, recipe_options
-from tegva.recipe.value_types import NUMERICS
-from tegva.store.versions import RESULTS_VERSION
 
-# When a change alters this hash, raise RESULTS_VERSION and add a line. Never edit a line that has been released.
+# The second episode runs hot, so its lanes take different sub-steps. tests/test_pinned_results.py has the other pins.
+SEEDS = {"first_seed": 500009, "episodes": 2}
 CONTENT_HASHES = {
-    1: "d795bedbade4c1b1d88bbeafdc153f209b9558474e3e35f282ae39c72903ebaa",
-    2: "d795bedbade4c1b1d88bbeafdc153f209b9558474e3e35f282ae39c72903ebaa",  # its mends touch none of these episodes
+    "stable": "efc8bc40d8add199126b8c823055a0ad096c5a346570f3985e03fc98fe1aaf64",
+    "published": "fff2a955ba7b81d43db13a74bc535bbf07f8166999b66a047373e38cfb453f5d",
 }
-RELEASED = {"episodes": 6, "numerics": "euler"}
-# For the other numerics, by results version. The second episode runs hot, so its lanes take unlike sub-steps.
-LATER = {"first_seed": 500009, "episodes": 2}
-LATER_HASHES = {
-    ("stable", 2): "efc8bc40d8add199126b8c823055a0ad096c5a346570f3985e03fc98fe1aaf64",
-    ("published", 2): "fff2a955ba7b81d43db13a74bc535bbf07f8166999b66a047373e38cfb453f5d",
-}
-BUILDS = [
-    pytest.param(RELEASED, CONTENT_HASHES[RESULTS_VERSION], id="euler"),
-    *(
-        pytest.param(LATER | {"numerics": numerics}, expected, id=numerics)
-        for (numerics, version), expected in LATER_HASHES.items()
-        if version == RESULTS_VERSION
-    ),
-]
-
-
-def build(path, overrides):
-    return tegva.build(path, "stress", overrides=overrides, workers=1, progress=False).content_hash
+BUILDS = [pytest.param(SEEDS | {"numerics": name}, expected, id=name) for name, expected in CONTENT_HASHES.items()]
 
 
 @pytest.mark.parametrize(("overrides", "expected"), BUILDS)
-def test_the_content_hash_is_that_of_the_results_version(overrides, expected, tmp_path):
-    assert len(BUILDS) == len(NUMERICS)
-    assert build(tmp_path, overrides) == expected
-
-
-@pytest.mark.parametrize(
-    ("overrides", "expected"), [pytest.param(*BUILDS[0].values, id="euler", marks=pytest.mark.long), *BUILDS[1:]]
-)
-def test_the_content_hash_is_the_same_without_lane_sharing(overrides, expected, tmp_path, monkeypatch):
-    monkeypatch.setattr(simulation, "raw_tables", partial(simulation.raw_tables, share_lanes=False))
-    assert build(tmp_path, overrides) == expected
+@pytest.mark.parametrize("share_lanes", [True, False])
+def test_the_content_hash_is_the_same_without_lane_sharing(overrides, expected, share_lanes, tmp_path, monkeypatch):
+    monkeypatch.setattr(simulation, "raw_tables", partial(simulation.raw_tables, share_lanes=share_lanes))
+    assert tegva.build(tmp_path, "stress", overrides=overrides, workers=1, progress=False).content_hash == expected
 
 
 @pytest.mark.long

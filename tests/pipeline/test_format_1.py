@@ -1,8 +1,11 @@
 """A build of format 1 opens whole. Every later release must pass this with the fixture as it is.
 
+It has results version 1 and numerics = euler, so nothing is simulated for it.
+
 What the fixture holds is learned from it with zarr and pyarrow, not from today's schema.
 """
 
+import shlex
 import shutil
 
 import numpy as np
@@ -15,7 +18,7 @@ from tegva.recipe import load_recipe
 from tegva.store import parts
 from tegva.store.manifest import content_hash
 from tegva.store.storage import open_storage
-from tests.pipeline.helpers import REPOSITORY
+from tests.pipeline.helpers import REPOSITORY, snapshot
 
 SPLITS = ("train", "val", "test")
 ITS_SETTINGS = {"replicates": 2, "horizon": 3600, "decisions.per_episode": 2}
@@ -65,37 +68,63 @@ def test_it_can_be_used(old, data, cli, tmp_path):
     assert cli("export", old, tmp_path / "npz", "--format", "npz")[0] == 0
 
 
-def test_it_checks_and_explains_under_its_own_rules_with_a_notice(old, data, cli):
+def test_its_stored_checks_pass_and_the_others_say_why_they_are_skipped(old, data, cli):
     assert data.recipe.numerics == data.relabel(horizon=1800).recipe.numerics == "euler"
-    unchecked = {each.name for each in tegva.check(old).results if each.state != "passed"}
-    assert unchecked == {"kernel_hash", "kernel_labels"}  # which need the kernel
-    for command in (["check", old, "--sample", 0], ["explain", old]):
-        code, out, err = cli(*command)
-        assert code == 0 and "keeps the rules of results version 1, so its posterior is wrong" in out + err
-        assert "unstable in a hot reactor" in out + err
+    unchecked = {each.name: each.note for each in tegva.check(old).results if each.state != "passed"}
+    assert unchecked.keys() == {"kernel_hash", "replay", "reproduction", "kernel_labels"}
+    assert "results version 1 and numerics = euler" in unchecked["replay"]
+    code, _, err = cli("check", old)
+    assert code == 0 and "results version 1, so its posterior is wrong" in err and "unstable in a hot reactor" in err
 
 
-@pytest.mark.parametrize("lost", [["episodes", "manifest.json"], ["plan.json"], ["plan.json", "manifest.json"]])
-def test_it_resumes_and_grows_with_its_original_command(old, data, cli, tmp_path, lost):
+def test_its_parquet_export_keeps_its_numerics(old, cli, tmp_path):
+    assert cli("export", old, tmp_path / "parquet", "--format", "parquet")[0] == 0
+    assert tegva.open(tmp_path / "parquet").recipe.numerics == "euler"
+
+
+@pytest.mark.parametrize("lost", [[], ["tables"], ["manifest.json", "dataset.zarr"], ["plan.json"]])
+def test_it_is_mended_from_its_parts_by_its_original_command(old, data, cli, tmp_path, lost):
     out = shutil.copytree(old, tmp_path / "out", ignore=shutil.ignore_patterns(*lost))
-    code, _, err = cli("build", out, *ITS_OPTIONS, "--episodes=3")
+    code, _, err = cli("build", out, *(["--workers=1"] if lost == ["plan.json"] else ITS_OPTIONS), "--episodes=3")
     assert code == 0 and "results version 1" in err and "hot reactor" in err
-    assert tegva.open(out).manifest.plan.settings_digest == data.manifest.plan.settings_digest
-    assert tegva.open(out).manifest.plan.canary == data.manifest.plan.canary
-    assert tegva.open(out).recipe == data.recipe
+    assert tegva.open(out).manifest.plan == data.manifest.plan
     assert tegva.status(out).content_hash == data.manifest.content_hash
-    assert cli("build", out, *ITS_OPTIONS, "--episodes=4")[0] == 0
-    assert (tegva.status(out).episodes, tegva.status(out).results_version) == (4, 1)
 
 
-def test_it_resumes_untouched_but_not_with_other_numerics(old, data, cli, tmp_path):
-    shutil.copytree(old, out := tmp_path / "out")
-    (file := tmp_path / "mine.toml").write_text('base = "stress"')
-    again = ["build", out, f"--recipe={file}", *ITS_OPTIONS[1:], "--episodes=3"]
-    assert cli(*again)[0] == 0
-    assert tegva.build(out, load_recipe("stress", ITS_SETTINGS | {"episodes": 3}), workers=1).files_written == 0
-    refusals = [cli(*again, "--set=numerics=stable")]
-    file.write_text('base = "stress"\nnumerics = "stable"')
-    refusals.append(cli(*again))
-    assert all(code == 2 and 'numerics: "euler" -> "stable"' in error for code, _, error in refusals)
-    assert (out / "manifest.json").read_bytes() == (old / "manifest.json").read_bytes()
+@pytest.mark.parametrize(
+    ("lost", "command"),
+    [
+        (["episodes", "manifest.json"], ["build"]),
+        (["episodes", "plan.json"], ["build"]),
+        ([], ["build", "--episodes=4"]),
+        ([], ["build", *ITS_OPTIONS, "--episodes=9", "--shard=1/2"]),
+        ([], ["build", "--set=numerics=stable"]),
+        ([], ["build", "--dry-run"]),
+        ([], ["explain"]),
+        ([], ["export", "minari", "--format=minari"]),
+    ],
+)
+def test_what_needs_the_simulator_is_refused_before_any_write(old, cli, tmp_path, monkeypatch, lost, command):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(old, "out", ignore=shutil.ignore_patterns(*lost))
+    before = snapshot(tmp_path)
+    code, _, err = cli(command[0], "out", *command[1:])
+    assert (code, snapshot(tmp_path)) == (2, before)
+    assert "  tegva build out-rebuilt --recipe stress --set episodes=" in err
+
+
+def test_the_offered_command_builds_the_same_recipe_anew(old, data, cli, tmp_path):
+    out = shutil.copytree(old, tmp_path / "my set")
+    offered = cli("explain", out)[2].splitlines()[-1]
+    assert offered.strip() in cli("status", out)[1]
+    assert cli(*shlex.split(offered)[1:], "--workers=1")[0] == 0
+    anew = tmp_path / "my set-rebuilt"
+    assert tegva.open(anew).recipe == load_recipe(data.recipe, {"numerics": "stable"})
+    assert tegva.status(anew).rebuild_command is None
+
+
+@pytest.mark.parametrize("command", [["build"], ["learn"], ["sweep", "--vary=costs.trip=1,2"]])
+def test_nothing_new_is_made_with_its_numerics(cli, out, command):
+    code, _, err = cli(command[0], out, *command[1:], "--set=numerics=euler")
+    assert (code, out.exists()) == (2, False)
+    assert "numerics = stable" in err

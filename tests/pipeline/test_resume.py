@@ -113,7 +113,7 @@ def test_growth_simulates_only_the_new_episodes(out, quick_build):
 
 
 def test_growth_keeps_the_derived_files_that_it_does_not_change(out, tmp_path, monkeypatch):
-    for name, value in [("chunks.EVIDENCE_CHUNK_ROWS", 2), ("derived._EVIDENCE_JOB_DECISIONS", 6)]:
+    for name, value in [("files.zarr_chunks.EVIDENCE_CHUNK_ROWS", 2), ("writing.jobs._EVIDENCE_JOB_DECISIONS", 6)]:
         monkeypatch.setattr(f"tegva.dataset.{name}", value)  # many jobs, as in a large build
     monkeypatch.setattr("tegva.dataset.writing.jobs._TABLE_JOB_ROWS", 100)
     build(out, "stress", overrides=QUICK | {"episodes": 15})
@@ -260,7 +260,7 @@ def test_a_kernel_build_remembers_its_kernel(out, kernel_path, tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"results_version": 99}, "results version.*: 99 -> "), ({"canary": "f00d"}, f"{socket.gethostname()}.*canary")],
+    [({"results_version": 99}, "results version 99.*Upgrade"), ({"canary": "f00d"}, f"{socket.gethostname()}.*canary")],
 )
 def test_a_build_begun_by_a_simulator_that_computes_differently_is_refused(copy, change, message):
     storage = open_storage(copy)

@@ -12,6 +12,7 @@ import pytest
 
 import tegva
 from tegva.errors import InputError
+from tegva.learning.policy import LearnedPolicy
 from tegva.recipe import load_recipe
 from tegva.sweeps.grid import cells_of, parse_grid, sharing_builds
 from tests.pipeline.helpers import QUICK, QUICK_OPTIONS, build, posix_only, rewritten, run, snapshot
@@ -87,7 +88,7 @@ def test_the_files_hold_each_figure_and_the_differences_that_compare_gives(swept
 
 @posix_only
 @pytest.mark.long
-@pytest.mark.parametrize(("name", "count"), [("episodes", 5), ("sweep.json", 1), ("sweep.png", 2)])
+@pytest.mark.parametrize(("name", "count"), [("episodes", 5), ("sweep.json", 1), ("sweep.png", 1)])
 def test_a_killed_sweep_resumes(swept, out, cli, name, count):
     arguments = ["sweep", out, *OPTIONS, "--workers=1"]
     assert run(name, count, *arguments, launcher=(sys.executable, "-c", KILLED))[0] == -signal.SIGKILL
@@ -193,6 +194,10 @@ def test_a_dry_run_counts_what_is_left_and_writes_nothing(again, cli):
         (["--vary=costs.trip=1,2", "--where=group=striper"], "stripper"),
         (["--vary=costs.trip=1,2", "--figure=value"], "Cannot show"),
         (["--vary=costs.trip=1,2", "--rule=random"], "--play"),
+        (["--vary=costs.trip=1,2", "--play=20000000"], "from 0 to 10000000"),
+        (["--vary=costs.trip=1,2", "--play=1", "--hand-over=-1"], "hand-over"),
+        (["--vary=costs.trip=1,2", "--load=nowhere"], "nowhere"),
+        (["--recipe=stress", "--vary=attacks.forgery=0.1,0.9"], "no effect"),
         (["--vary=costs.trip=1,2", "--table=table.txt"], ".tex"),
     ],
 )
@@ -204,7 +209,7 @@ def test_bad_input_is_refused_before_anything_is_written(out, cli, options, mess
 
 def test_a_folder_with_other_files_is_left_alone(copy):
     before = snapshot(copy)
-    with pytest.raises(InputError, match="no sweep"):
+    with pytest.raises(InputError, match=r"no readable sweep\.json"):
         sweep(copy, vary=GRID)
     assert snapshot(copy) == before
 
@@ -224,3 +229,71 @@ def test_a_rules_mistyped_figure_costs_no_results(again):
     with pytest.raises(InputError, match=r"val\.nope"):
         sweep(again, vary={"costs.trip": [100], "horizon": [3600]}, evaluate=True, figures="val.nope")
     assert "val.random.belief_regret" in set(pd.read_csv(again / "sweep.csv").figure)
+
+
+@pytest.fixture(scope="module")
+def small_sweep(tmp_path_factory):
+    path = tmp_path_factory.mktemp("small-sweep") / "out"
+    return sweep(path, recipe="stress", vary={"costs.trip": [100, 300]}, overrides=QUICK | {"episodes": 3}).path
+
+
+@pytest.fixture
+def small(small_sweep, out):
+    return shutil.copytree(small_sweep, out)
+
+
+def result_files(path):
+    return {name: (path / name).read_bytes() for name in ("sweep.json", "sweep.csv", "differences.csv", "cells.csv")}
+
+
+def test_naming_the_recipe_again_resumes_and_naming_another_is_refused(small):
+    before = result_files(small)
+    for options in ({}, {"vary": {"costs.trip": [100, 300]}}):
+        assert sweep(small, recipe="stress", **options).episodes_simulated == 0
+        assert result_files(small) == before
+    with pytest.raises(InputError, match=r"incidents\.backup_missing: 0\.5 -> 0"):
+        sweep(small, recipe="natural")
+    assert result_files(small) == before
+
+
+def test_old_results_stay_until_new_ones_replace_them(small, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    before = result_files(small)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("tegva.sweeps.running._measure_all", interrupt)
+        sweep(small, vary={"costs.trip": [1, 2, 3]})
+    assert result_files(small) == before
+    assert len(sweep(small).cells) == len(pd.read_csv(small / "cells.csv")) == 3
+    assert not (small / "pending.json").exists()
+
+
+def test_the_advice_for_damaged_settings_works(small):
+    (small / "sweep.json").write_text((small / "sweep.json").read_text().replace("300", "301"))
+    with pytest.raises(InputError, match="Delete it and give all the options"):
+        sweep(small)
+    (small / "sweep.json").unlink()
+    again = sweep(small, recipe="stress", vary={"costs.trip": [100, 300]}, overrides=QUICK | {"episodes": 3})
+    assert again.episodes_simulated == 0
+
+
+def test_a_learned_policy_plays_and_unusable_answers_and_hidden_state_are_shown(small, tmp_path, cli):
+    (tmp_path / "learned").mkdir()
+    (tmp_path / "learned" / "policy.json").write_text(LearnedPolicy().model_dump_json())
+    code, _, err = cli("sweep", small, "--load", tmp_path / "learned")
+    assert code == 2 and "Add --play" in err
+
+    policies = {"mumbling": lambda view: "no such action" if view.is_decision else "nothing"}
+    result = sweep(small, play=1, load=tmp_path / "learned", policies=policies)
+    cell = result.cells[0]
+    assert cell.figures["play.learned.cost"].mean == cell.figures["play.frugal.cost"].mean
+    played = tegva.benchmark.play(cell.open(), rules=[], policies=policies, episodes=1)
+    count = len(played["unusable"])
+    assert count and result.to_json()["cells"][0]["unusable"]["mumbling"] == count
+    assert result.table().records()[0]["mumbling: unusable answers"] == count
+    stored = pd.read_csv(small / "sweep.csv").groupby("figure")["mean"].first()
+    assert stored[["play.mumbling.unusable_answers", "play.frugal.unusable_answers"]].tolist() == [count, 0]
+    assert stored[["play.seer.reads_hidden", "play.frugal.reads_hidden"]].tolist() == [1, 0]
+    for shown in (result.text(), result.table().csv()):
+        assert "seer: cost in whole episodes (reads hidden state)" in shown and "unusable answers" in shown

@@ -60,7 +60,7 @@ def test_the_advised_command_undoes_a_mistyped_growth(copy, quick_build, cli):
 
 
 def test_going_back_from_the_end_of_assembly_leaves_no_derived_file_behind(out, tmp_path, monkeypatch):
-    for name, value in [("chunks.EVIDENCE_CHUNK_ROWS", 2), ("derived._TABLE_JOB_ROWS", 100)]:
+    for name, value in [("files.zarr_chunks.EVIDENCE_CHUNK_ROWS", 2), ("writing.jobs._TABLE_JOB_ROWS", 100)]:
         monkeypatch.setattr(f"tegva.dataset.{name}", value)  # many files, as in a large build
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(assembly, "_close", interrupt)

@@ -10,7 +10,7 @@ from tegva.errors import InputError
 from tegva.recipe import load_recipe, parse_overrides, recipe_options, recipe_text
 from tegva.recipe.effects import LABELLING_KEYS, ROLLOUT_KEYS
 from tegva.recipe.loading import load_variant, refuse_unused
-from tegva.sweeps.planning import plan_sweep
+from tegva.sweeps.request import resolve_sweep
 
 ONLY_LINKS, ONLY_SENSORS = "incidents.kind={link_fault=1}", "incidents.kind={sensor_fault=1}"
 # A setting, the world in which it has no effect, and a change that gives it one.
@@ -97,7 +97,7 @@ def test_a_chosen_incident_may_be_one_that_the_recipe_never_draws():
 def test_a_sweep_takes_a_setting_that_one_of_its_cells_uses(tmp_path):
     file = recipe_file(tmp_path, 'base = "stress"', "attacks.forgery = 0.1")
     grid = {"attacks.share": [0, 0.3], "tools.secure_link.units": [5]}
-    recipe = plan_sweep(tmp_path / "out", file, grid, {"attacks.returns_after": 60}, None, 10).cells[1].recipe
+    recipe = resolve_sweep(tmp_path / "out", file, grid, {"attacks.returns_after": 60}, None, 10).cells[1].recipe
     assert (recipe.tools["secure_link"].units, recipe.attacks.forgery, recipe.attacks.returns_after) == (5, 0.1, 60)
 
 

@@ -5,11 +5,11 @@ import os
 from tegva.errors import InputError
 from tegva.kernel import load_kernel
 from tegva.kernel.identity import SOURCE
+from tegva.pipeline.checks.every_row import RowChecks
 from tegva.pipeline.checks.findings import CHECKS, CheckReport, Failure, Findings
+from tegva.pipeline.checks.resimulation import Resimulation
 from tegva.pipeline.checks.separation import check_hidden_fields
-from tegva.pipeline.checks.simulating import Resimulation
 from tegva.pipeline.checks.stored import Stored, UnreadableError
-from tegva.pipeline.checks.sweep import Sweep
 from tegva.pipeline.status import damaged_files
 from tegva.simulation.settings import named_behaviour, named_follow_up
 from tegva.store.manifest import Manifest, finished_manifest
@@ -59,7 +59,7 @@ def check(
     _check_kernel_hash(findings, manifest.plan.kernel_sha256)
     try:
         with shown.stage("Checking", len(manifest.plan.seeds), "episode") as advance:
-            Sweep(findings, stored).run(advance)
+            RowChecks(findings, stored).run(advance)
         check_hidden_fields(findings, stored)
         resimulation.run(sample, shown)
     except UnreadableError as error:

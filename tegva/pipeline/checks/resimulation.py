@@ -16,8 +16,8 @@ from tegva.pipeline.checks.labels import expected_arrays, mismatch
 from tegva.pipeline.checks.stored import Stored, of_seeds, split_by_hash
 from tegva.pipeline.checks.tables import table_differences
 from tegva.simulation.settings import Settings, without_own_follow_up
+from tegva.store import versions
 from tegva.store.parts import Tables
-from tegva.store.versions import RESULTS_VERSION
 from tegva.vocabulary import Kind
 from tegva.vocabulary.clock import seconds
 from tegva.work.progress import Progress
@@ -47,16 +47,18 @@ class Resimulation:
         self.has_rollouts = stored.plan.follow_up_sha256 is None or follow_up is not None
         # The follow-up policy acts in rollouts only, so all else can be reproduced without it.
         self.recipe = stored.recipe if self.has_rollouts else without_own_follow_up(stored.recipe)
-        self.settings = Settings(self.recipe, self.own_kernel, follow_up, behaviour)
+        self.sources = follow_up, behaviour
         self.replays_log = bool(stored.plan.behaviour_sha256) and behaviour is None
         self.audit = Findings()
         self.chaotic = 0
         self.futures_changed: set[bool] = set()
 
     def run(self, sample: int, progress: Progress) -> None:
-        if reason := self._obstacle() if sample else "the sample is empty":
+        reason = self._obstacle() if sample else "the sample is empty"
+        if reason:
             self.findings.note(SIMULATING_CHECKS, reason)
             return
+        self.settings = Settings(self.recipe, self.own_kernel, *self.sources)
         simulation.warm_up(progress.say)
         seeds = sorted(self._sample(sample))
         with progress.stage("Replaying", len(seeds), "episode") as advance:
@@ -67,9 +69,11 @@ class Resimulation:
 
     def _obstacle(self) -> str | None:
         plan = self.stored.plan
-        if plan.results_version > RESULTS_VERSION:
+        if plan.results_version > versions.RESULTS_VERSION:
             release = self.stored.manifest.versions.get("tegva")
-            return f"the build has results version {plan.results_version}, not {RESULTS_VERSION}; use tegva {release}"
+            return f"the build has the later results version {plan.results_version}; use tegva {release}"
+        if rules := versions.outdated_rules(plan):
+            return f"the build was made with {rules}, which this tegva does not simulate"
         if plan.kernel_sha256 and self.kernel is None:
             return "the build was made on the kernel; add --kernel PATH"
         return None

@@ -23,7 +23,7 @@ EPISODES_AT_ONCE = 32  # whose evidence is in memory
 NEED_PARTS = ("content_hash", "evidence", "own_actions", "valid_items", "candidates", "scaler")
 
 
-class Sweep:
+class RowChecks:
     def __init__(self, findings: Findings, stored: Stored) -> None:
         self.findings, self.stored = findings, stored
         self.passed = {split: Counter[str]() for split in SPLITS}  # the rows of each axis so far

@@ -9,7 +9,7 @@ from tegva.work.runners import Runner
 
 
 @dataclass(frozen=True)
-class Work:
+class BuildRun:
     storage: Storage  # as the driver reaches it; `context` has it as the workers do
     context: BuildContext
     runner: Runner
