@@ -1,4 +1,4 @@
-"""Table 1 of the HMPM paper on regenerated CAGE 2 episodes, without its neural network.
+"""Repeat Table 1 of the HMPM paper on regenerated CAGE 2 episodes, without its neural network.
 
     python -m scripts.studies.cage2 FOLDER
 
@@ -37,7 +37,7 @@ RIDGES = (0.01, 0.1, 1.0)
 
 
 def read_log(folder: Path) -> tuple[Log, np.ndarray]:
-    """With each step's split. The context is blue's 52 observed bits, and the host that blue restores, if any."""
+    """Return the log and each step's split. The context is the defender's 52 observed bits and the host it restores."""
     table = read_table(folder / "cage2.csv.gz")
     bits = [[bit == "1" for bit in observation[1:]] for observation in table.text("blue_obs")]
     context = np.hstack([bits, table.text("blue_arg")[:, None] == np.array(HOSTS)])
@@ -59,7 +59,7 @@ def active_loss(model: Model, log: Log) -> float:
 
 
 def rows(splits: dict[str, Log]) -> Iterator[tuple[str, list[Model]]]:
-    """Each row's name, and its fitted candidates."""
+    """Yield the name of each row of the table, and the fitted models to choose among for it."""
     train = splits["train"]
 
     def classes(last_action: bool) -> list[Model]:

@@ -41,7 +41,7 @@ def series_log_likelihood(folder: Path, name: str, model: WindowModel) -> float:
 
 @app.command
 def series(folder: Path) -> None:
-    """Maximum log-likelihoods of the wind, seizure and pewee series."""
+    """Print the maximum log-likelihoods of the wind, seizure and pewee series."""
     print_row("Model", *SERIES)
     for label, model in UNSMOOTHED.items():
         print_row(label, *(f"{series_log_likelihood(folder, name, model):.3f}" for name in SERIES))
@@ -59,7 +59,7 @@ def contenders(order: int) -> dict[str, WindowModel]:
 
 
 def trial(states: np.ndarray, n_states: int, order: int, random: np.random.Generator) -> list[float]:
-    """Each contender's top-1 accuracy in percent, on a random quarter of the windows after training on the rest."""
+    """Return each model's top-1 accuracy in percent on a random quarter of the steps, after training on the rest."""
     log = Log.from_actions(states, tree=ActionTree(range(n_states)))
     windows = random.permutation(np.arange(order, len(log)))
     test, train = np.split(windows, [len(windows) // 4])
@@ -69,7 +69,7 @@ def trial(states: np.ndarray, n_states: int, order: int, random: np.random.Gener
 
 @app.command
 def inflation(folder: Path, trials: int = 500) -> None:
-    """Accuracy on US inflation, 1821 to 1999, coded by sign and by size in standard deviations."""
+    """Print the accuracy on US inflation, 1821 to 1999, coded by sign and by size in standard deviations."""
     table = read_table(folder / "us_cpi_1820_1999.csv")
     rates = table.numbers("annual_percentage_change", allow_missing=True)[table.integers("year") > 1820]
     centred = rates - rates.mean()
@@ -117,7 +117,7 @@ def generate(law: Law, states: int, order: int, samples: int, random: np.random.
 
 @app.command
 def synthetic(trials: int = 30, states: int = 7, order: int = 5, samples: tuple[int, ...] = (500, 5000, 20000)) -> None:
-    """Accuracy on data from a high-order chain, a Max Markov Chain and a causal process."""
+    """Print the accuracy on data from a high-order chain, a Max Markov Chain and a causal process."""
     print_row("Data", "Samples", *contenders(order), "MMC greedy − MTD (± 2 standard errors)")
     for name, make_law in {"HMC": high_order_law, "MMC": max_law, "Causal": causal_law}.items():
         for size in samples:

@@ -1,4 +1,8 @@
-"""Models that predict an agent's next action from a log of its earlier ones. They need no simulator."""
+"""Models that predict an agent's next action from a log of its earlier ones. They need no simulator.
+
+`logs/` reads logs, `models/` holds the models, `reports/` presents their results, and `off_policy/` estimates what
+another rule would have cost. docs/guides/behaviour.md is the guide.
+"""
 
 from typing import TYPE_CHECKING
 
@@ -21,7 +25,7 @@ if TYPE_CHECKING:
     from tegva.behaviour.reports.comparison import compare_models as compare_models
     from tegva.behaviour.reports.model_summary import show_model as show_model
 
-# Imported on first use, so that `tegva --help` loads no scikit-learn.
+# Each name is imported on first use, so that `tegva --help` loads no scikit-learn.
 _PUBLIC = {
     "MarkovChain": "tegva.behaviour.models.markov_chains",
     "MixtureTransition": "tegva.behaviour.models.markov_chains",

@@ -1,4 +1,4 @@
-"""`tegva behaviour`."""
+"""The `tegva behaviour` commands: compare, fit, predict, show and off-policy."""
 
 import sys
 import zipfile
@@ -20,7 +20,7 @@ app = App(
 )
 
 ColumnOptions = Annotated[Columns, Parameter(name="*", group="Columns of a file")]
-SpellingOptions = Annotated[Spelling, Parameter(name="*", group="Where a file leaves a doubt")]
+SpellingOptions = Annotated[Spelling, Parameter(name="*", group="How a file is written")]
 SettingOptions = Annotated[Settings, Parameter(name="*", group="Models", negative=())]
 A_FILE = "For your own log"
 OfAFile = Annotated[str | None, Parameter(group=A_FILE)]
@@ -47,8 +47,8 @@ def compare(
     log
         A build's folder or s3:// address, or a CSV, .xlsx or Parquet file with one row per step.
     models
-        Only these, separated by commas: uniform, first_order, high_order, mmc, mtd, logistic, two_stage, hmpm,
-        hmpm_supervised.
+        The models to compare, separated by commas. By default all: uniform, first_order, high_order, mmc, mtd,
+        logistic, two_stage, hmpm, hmpm_supervised.
     skip
         An action or operation that is not scored, such as idle. May be repeated.
     as_json
@@ -89,7 +89,7 @@ def fit(
     file
         Where to save the model, as a NumPy archive.
     model
-        uniform, first_order, high_order, mmc, mtd, logistic, two_stage, hmpm or hmpm_supervised.
+        One of uniform, first_order, high_order, mmc, mtd, logistic, two_stage, hmpm or hmpm_supervised.
     as_json
         Print one JSON object.
     """
@@ -175,7 +175,7 @@ def predict(
 def show(
     file: Path, /, *, top: int = 3, plot: Path | None = None, table: TableFile = None, as_json: Json = False
 ) -> None:
-    """Show what a model learned: each regime's preferences and stickiness, or a chain's ranking and rows.
+    """Show what a model learned: what each regime prefers and how long it lasts, or what follows each action.
 
     Parameters
     ----------
@@ -184,7 +184,7 @@ def show(
     top
         How many of each row's likeliest actions to name. --json has them all.
     plot
-        Also draw them, in a .png, .svg or .pdf file.
+        Also draw the probabilities, in a .png, .svg or .pdf file.
     """
     from tegva.behaviour import load_model, show_model
     from tegva.statistics.formatting import json_text, table_text
@@ -223,17 +223,17 @@ def off_policy(
     spelling: SpellingOptions = UNSAID,
     as_json: Json = False,
 ) -> None:
-    """Estimate rules' costs from the logged actions alone: in your own log, or beside a build's exact values.
+    """Estimate what other rules would cost, from the logged actions alone. For a build, also give the exact cost.
 
     Parameters
     ----------
     out
         A build's folder or s3:// address, or a CSV, .xlsx or Parquet file with one row per step.
     split
-        The decisions to use. `dev` is train and val together. By default, those of the two that --predictions
-        covers, or else both.
+        The build's decisions to use. The default is `dev`, which is train and val together, unless --predictions
+        covers only one of the two.
     labels
-        Which cost labels to use.
+        Which of the build's cost labels to use.
     predictions
         Add your own rule: a table of predicted costs, as `tegva evaluate` takes it.
     cost
@@ -244,7 +244,7 @@ def off_policy(
     propensity
         A column with the probability of the logged action, if it is known.
     model
-        Otherwise, the model that estimates it, as `fit` takes it. By default hmpm.
+        The model that estimates that probability if it is not known, named as for `fit`. By default hmpm.
     action
         The action's columns, as for `fit`.
     episode
@@ -254,12 +254,12 @@ def off_policy(
     context
         Columns that are known before each action, separated by commas.
     categories
-        Those of them whose numbers are names.
+        The context columns whose numbers are names, such as codes, and not quantities.
     """
     import tegva
     from tegva.behaviour import estimate_from_log, estimate_off_policy
     from tegva.behaviour.logs.reading import is_build
-    from tegva.behaviour.reports.text import logged_costs_text, off_policy_text
+    from tegva.behaviour.reports.text import off_policy_text, table_estimates_text
     from tegva.benchmark.scoring.cost_tables import SPLIT_GROUPS, CostTable
     from tegva.statistics.formatting import json_text
 
@@ -269,7 +269,7 @@ def off_policy(
         if split or predictions or labels != "belief":
             raise InputError(f"--split, --labels and --predictions need a build, and {out} is not one. Use --rule.")
         result = estimate_from_log(out, cost or "cost", rules=rule, **of_a_file, **asdict(spelling))
-        print(json_text(result) if as_json else logged_costs_text(result))
+        print(json_text(result) if as_json else table_estimates_text(result))
         return
     if given := [name for name, value in {"cost": cost, "rule": rule, **of_a_file}.items() if value]:
         raise InputError(f"{out} is a build, which has its own costs and columns. Leave out --{', --'.join(given)}.")
@@ -288,7 +288,7 @@ def off_policy(
 
 
 def _is_archive(file: Path) -> bool:
-    """A workbook is a zip file too, but without the header."""
+    """Return whether a file is one of our NumPy archives. A workbook is a zip file too, but has no header.npy."""
     return zipfile.is_zipfile(file) and zipfile.Path(file, "header.npy").exists()
 
 
@@ -298,7 +298,7 @@ def _say(*lines: str) -> None:
 
 
 def _check_destinations(destinations: list[Path], inputs: list[Path | str]) -> None:
-    """Before any work, and so that a slip in the order of the arguments cannot cost a log."""
+    """Refuse to write over an input or a folder, so that arguments in the wrong order cannot destroy a log."""
     taken = [Path(path).expanduser().resolve() for path in inputs]
     for path in destinations:
         resolved = path.expanduser().resolve()

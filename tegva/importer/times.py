@@ -160,7 +160,7 @@ def _refuse_wrapping(column: TimeCells, reading: Reading, order: np.ndarray, epi
     for rows in np.split(order, np.flatnonzero(np.diff(episodes[order])) + 1):
         span = reading.times[rows[-1]] - reading.times[rows[0]]
         if (np.diff(rows) < 0).any() and 2 * span > reading.cycle:
-            lacking = "a date, as its episode may pass midnight" if reading.cycle == DAY else "a year"
+            lacking = {DAY: "a date, as its episode may pass midnight", YEAR: "a year"}.get(reading.cycle, "a month")
             raise column.error(
                 rows[0], f"needs {lacking}. Name the column that has it first, as in --time date,time, or {KEEP_ORDER}."
             )

@@ -115,7 +115,7 @@ def test_off_policy_prints_each_estimate_beside_the_exact_value(data, stress_bui
         robust = rule[source]["doubly_robust"]
         assert robust["error"] == pytest.approx(robust["estimate"] - rule["exact"])
     text = off_policy_text(result)
-    assert "counts as its first" in text and f"{rules['random']['exact']:.2f}" in text
+    assert "count as the first" in text and f"{rules['random']['exact']:.2f}" in text
 
 
 @pytest.mark.parametrize(("made_for", "splits"), [("dev", "train val"), ("all", "train val"), ("train", "train")])

@@ -1,4 +1,4 @@
-"""Actions as the leaves of a tree: the operation first, then its arguments."""
+"""The tree whose leaves are the actions: it branches on the operation first, then on each argument."""
 
 import re
 from collections.abc import Iterable, Mapping, Set
@@ -12,14 +12,14 @@ from scipy.linalg import helmert
 from tegva.behaviour.logs.python_values import as_list, is_missing, name_of
 from tegva.errors import InputError
 
-Path: TypeAlias = tuple[str, ...]
+Path: TypeAlias = tuple[str, ...]  # from the root to a node: the operation, then its arguments
 
 OTHER: Path = ("(other)",)  # a tree with this leaf files every action it does not know under it
 MAX_ACTIONS = 1000
 
 
 def as_path(action: Any) -> Path:
-    """A name, a tuple of names, or None (or NaN) for an action that was not seen."""
+    """Return the path of an action that is given as a name or a tuple of names. None or NaN gives the empty path."""
     parts = list(action) if isinstance(action, tuple | list) else [action]
     while parts and is_missing(parts[-1]):
         parts.pop()
@@ -29,29 +29,34 @@ def as_path(action: Any) -> Path:
 
 
 def _plain_spelling(path: Path) -> Path:
-    """One gap turns pandas' integers into floats, so 1.0 is 1. So is [1], as 0.1.0 named a column vector's cells."""
+    """Spell 1.0 and [1] as 1. Saved models may have such names, from a column with a gap or from a column vector."""
     return tuple(re.sub(r"^(-?\d+)\.0?$", r"\1", re.sub(r"^\['?(.*?)'?\]$", r"\1", part)) for part in path)
 
 
 def path_name(path: Path) -> str:
+    """Return a path as text, such as "scan(web)"."""
     return f"{path[0]}({', '.join(path[1:])})" if len(path) > 1 else "".join(path)
 
 
 class Fork(NamedTuple):
-    """A node with a choice to make."""
+    """A node of the tree that has several children to choose from."""
 
-    children: np.ndarray
+    children: np.ndarray  # their node numbers
     descriptors: np.ndarray  # [children, width], centred
     columns: slice  # where its weights lie among those of the whole tree
     branch: np.ndarray  # per node of the tree: which child leads to it, or -1
-    plain: bool  # its descriptors are the default contrasts
+    plain: bool  # whether its descriptors are the default contrasts
 
 
 class ActionTree:
-    """Nodes are numbered: the leaves in the order given, then the root, then the other inner nodes.
+    """The actions that a model knows. Their order is that of the columns of masks and probabilities.
 
-    `descriptors` may give a node's path (`()` for the root) one row of features per child. By default each child has
-    a score of its own.
+    actions: Each is a name, or a tuple (operation, argument, ...). A tree with the action "(other)" files every action
+        that it does not list under that one.
+    descriptors: Gives a node's path (`()` for the root) one row of features per child, so that children with like
+        features get like scores. By default each child has a score of its own.
+
+    Nodes are numbered in this order: the leaves as given, then the root, then the other inner nodes.
     """
 
     def __init__(self, actions: Iterable[Any], descriptors: Mapping[Path, ArrayLike] | None = None) -> None:
@@ -78,7 +83,7 @@ class ActionTree:
 
     @classmethod
     def spanning(cls, observed: Iterable[Path]) -> "ActionTree":
-        """The tree of a log's actions, sorted. A path that another continues counts as a partly seen action."""
+        """Return the tree of a log's actions, sorted. A path that another one continues counts as partly seen."""
         paths = set(observed)
         beginnings = {path[:depth] for path in paths for depth in range(len(path))}
         return cls(sorted(paths - beginnings - {()}))
@@ -88,9 +93,11 @@ class ActionTree:
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The actions as text, such as "scan(web)"."""
         return tuple(map(path_name, self.leaves))
 
     def node(self, path: Path) -> int:
+        """Return the number of a path's node. An unknown path gets that of "(other)", or is refused."""
         if path in self._nodes:
             return self._nodes[path]
         node = self._by_plain_spelling.get(_plain_spelling(path), self._nodes.get(OTHER))
@@ -103,7 +110,7 @@ class ActionTree:
 
     @cached_property
     def below(self) -> np.ndarray:
-        """[nodes, leaves]: whether the leaf is the node or lies under it."""
+        """A [nodes, leaves] array that says whether the leaf is the node or lies under it."""
         below = np.zeros((len(self.paths), len(self)), dtype=bool)
         for index, leaf in enumerate(self.leaves):
             below[[self._nodes[leaf[:depth]] for depth in range(len(leaf) + 1)], index] = True
@@ -111,6 +118,7 @@ class ActionTree:
 
     @cached_property
     def forks(self) -> tuple[Fork, ...]:
+        """The nodes that have more than one child."""
         forks: list[Fork] = []
         for path in self.paths[self.root :]:
             children = self._children(path)

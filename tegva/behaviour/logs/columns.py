@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 
 @dataclass(frozen=True)
 class Columns:
-    """Which columns of a log mean what.
+    """The columns of a log, by what they hold.
 
     Parameters
     ----------
@@ -19,7 +19,7 @@ class Columns:
     context
         Columns that are known before each action, separated by commas.
     categories
-        Those of the context's columns whose numbers are names, such as codes.
+        The context columns whose numbers are names, such as codes, and not quantities.
     regime
         A column with the true regime, where it is known.
     split

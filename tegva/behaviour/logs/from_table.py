@@ -1,4 +1,4 @@
-"""A user's table of steps as a `Log`."""
+"""Turn a user's table, with one row per step, into a `Log`."""
 
 from dataclasses import asdict, replace
 from os import PathLike
@@ -22,11 +22,12 @@ SPLIT_SPELLINGS = {"training": "train", "validation": "val", "valid": "val", "de
 
 
 def read_table_log(path: str | PathLike[str], columns: Columns, spelling: Spelling) -> Loaded:
+    """Read a file as a log."""
     return table_log(read_log_table(path, columns, spelling), columns)[0]
 
 
 def table_log(table: UserTable, columns: Columns) -> tuple[Loaded, np.ndarray]:
-    """With the table's row of each step."""
+    """Return the log of a table, and the table's row number for each of the log's steps."""
     if columns.action is None:
         require("action" in table, f"Say which columns of {table.path} hold the action, with --action. {table.listing}")
         columns = replace(columns, action="action")
@@ -55,6 +56,7 @@ def reread_table_log(path: str | PathLike[str], source: dict[str, Any], tree: Ac
 
 
 def read_log_table(path: str | PathLike[str], columns: Columns, spelling: Spelling, *more: str) -> UserTable:
+    """Read the table of a log's file. The names in `columns` and `more` help to find its header."""
     given = ",".join(filter(None, asdict(columns).values()))
     return read_table(
         path, ["action", "episode", *given.split(","), *more], spelling, (columns.action or "action").split(",")[0]
@@ -93,7 +95,7 @@ def _load(
 
 
 def column_names(table: UserTable, text: str | None) -> list[str]:
-    """A comma separates names, unless it is part of one."""
+    """Return the columns that an option lists. A comma separates names, unless the whole text is a column's name."""
     if text is None:
         return []
     return [text] if text in table else [name.strip() for name in text.split(",") if name.strip()]
@@ -111,13 +113,13 @@ def _episodes(table: UserTable, name: str | None) -> np.ndarray:
 
 
 def _ranks(episodes: np.ndarray) -> np.ndarray:
-    """Episodes are sorted by name, shortest first, so that the order of a file's rows cannot change a split."""
+    """Number the episodes by name, shortest first, so that the order of a file's rows cannot change a split."""
     rank = {name: index for index, name in enumerate(sorted(set(episodes), key=lambda name: (len(name), name)))}
     return np.array([rank[name] for name in episodes])
 
 
 def action_paths(table: UserTable, columns: str | None) -> list[Path]:
-    """Empty cells at the end are arguments that the operation lacks, or that were not recorded."""
+    """Return each row's action. Empty cells at its end are arguments that it lacks, or that were not recorded."""
     names = column_names(table, columns)
     require(bool(names), f"--action names no column of {table.path}. {table.listing}")
     rows = list(zip(*(labels(table, name) for name in names), strict=True))
@@ -133,6 +135,7 @@ def action_paths(table: UserTable, columns: str | None) -> list[Path]:
 
 
 def _split(table: UserTable, name: str, log: Log, order: np.ndarray) -> np.ndarray:
+    """Return each step's index into SPLITS, or -1 if its cell names no split."""
     words = (SPLIT_SPELLINGS.get(cell.casefold(), cell.casefold()) for cell in table.text(name)[order])
     split = np.array([SPLITS.index(word) if word in SPLITS else -1 for word in words])
     if (strays := split != split[log.bounds[log.episode_index]]).any():

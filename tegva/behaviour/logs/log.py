@@ -1,4 +1,4 @@
-"""What every model reads: one row per step, with the steps of an episode together and in order."""
+"""The log that every model reads: one row per step, with the steps of an episode together and in order."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +19,10 @@ ROW_FIELDS = ("actions", "episodes", "context", "mask", "evidence", "exploration
 
 @dataclass(frozen=True, eq=False)
 class Log:
-    """Make one with `Log.from_actions`. A step's context, mask and exploration may use only what precedes it."""
+    """A sequence of steps, each with an action and what was known before it. Make one with `Log.from_actions`.
+
+    A step's context, mask and exploration may depend only on what precedes the step.
+    """
 
     tree: ActionTree
     actions: np.ndarray  # nodes of the tree: a leaf, an inner node if partly seen, the root if not seen
@@ -46,9 +49,19 @@ class Log:
         exploration: ArrayLike | None = None,
         regimes: Sequence[Any] | None = None,
     ) -> "Log":
-        """An action is a name or a tuple (operation, argument, ...). A shorter tuple is partly seen, None is unseen.
+        """Make a log from one action per step. The steps of an episode must lie together and in order.
 
-        `episodes` names each step's episode. `lengths` gives the number of steps in each instead.
+        actions: Each is a name or a tuple (operation, argument, ...). A shorter tuple is an action that was partly
+            seen, and None is one that was not seen.
+        episodes: Each step's episode. By default the log is one episode.
+        lengths: The number of steps in each episode, in place of `episodes`.
+        tree: The actions that exist. By default they are those of the log. A mask or evidence needs a tree.
+        context: [steps, features] numbers that were known before each action.
+        mask: [steps, actions], true for the actions that were feasible.
+        evidence: [steps, actions], the chance of what a detector reported if that action was taken. It is read at the
+            steps whose action is None.
+        exploration: For each step, the known chance that its action was drawn uniformly from the feasible ones.
+        regimes: Each step's true regime, or None where it is unknown.
         """
         listed = as_list(actions, "actions")
         if episodes is None and lengths is None:
@@ -102,13 +115,13 @@ class Log:
         return len(self.actions)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Log":
-        """The log of some rows, usually whole episodes."""
+        """Return the log of some rows, usually of whole episodes."""
         chosen: dict[str, Any] = {name: getattr(self, name) for name in ROW_FIELDS}
         return replace(self, **{name: values[rows] for name, values in chosen.items() if values is not None})
 
     @cached_property
     def bounds(self) -> np.ndarray:
-        """Episode e is rows bounds[e] to bounds[e + 1]."""
+        """The first row of each episode, then the log's length: episode e is rows bounds[e] to bounds[e + 1]."""
         return np.flatnonzero(np.concatenate([[True], self.episodes[1:] != self.episodes[:-1], [True]]))
 
     @property
@@ -117,6 +130,7 @@ class Log:
 
     @cached_property
     def episode_index(self) -> np.ndarray:
+        """The number of each step's episode, from 0."""
         return np.repeat(np.arange(self.n_episodes), np.diff(self.bounds))
 
     @property
@@ -126,27 +140,29 @@ class Log:
 
     @property
     def features(self) -> np.ndarray:
+        """The context, or an array without columns if the log has none."""
         return np.empty((len(self), 0)) if self.context is None else self.context
 
     @property
     def feasible(self) -> np.ndarray:
+        """The mask, or an array that allows every action if the log has none."""
         return np.broadcast_to(True, (len(self), len(self.tree))) if self.mask is None else self.mask
 
     @property
     def complete(self) -> np.ndarray:
-        """The steps whose action was seen in full."""
+        """Whether each step's action was seen in full."""
         return self.actions < self.tree.root
 
     @property
     def scored(self) -> np.ndarray:
-        """Those, and the unseen steps at which a detector's evidence tells the actions apart."""
+        """Whether each step counts in a score: its action was seen in full, or has evidence that favours some."""
         if self.evidence is None:
             return self.complete
         return self.complete | ((self.actions == self.tree.root) & (np.ptp(self.evidence, axis=1) > 0))
 
     @cached_property
     def observed(self) -> sparse.csr_array:
-        """[steps, nodes]: a step's likelihood is this row times the nodes' probabilities."""
+        """Weights as [steps, nodes]. A step's likelihood is its row times the probabilities of the nodes."""
         unseen = self.actions == self.tree.root
         named = np.arange(len(self)) if self.evidence is None else np.flatnonzero(~unseen)
         rows, nodes, weights = named, self.actions[named], np.ones(len(named))
@@ -157,12 +173,12 @@ class Log:
         return sparse.csr_array((weights, (rows, nodes)), shape=(len(self), len(self.tree.paths)))
 
     def likelihood(self, probabilities: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """The probability of what was observed at some steps, given [steps, leaves] probabilities for them."""
+        """Return the probability of what was observed at some steps, given their [steps, leaves] probabilities."""
         leaves = self.observed[rows] @ sparse.csr_array(self.tree.below)
         return leaves.multiply(probabilities).sum(axis=1)
 
     def explored(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The steps with exploration, its chance at each, and the probability that it gives each action."""
+        """Return the steps that may explore, the chance of that at each, and the probability it adds to each action."""
         chance = np.zeros(len(self)) if self.exploration is None else self.exploration
         rows = np.flatnonzero(chance)
         drawn = self.feasible[rows].copy()
@@ -177,7 +193,7 @@ class Log:
         return probabilities
 
     def on_tree(self, tree: ActionTree) -> "Log":
-        """The same steps, numbered by another tree."""
+        """Return the same steps, with their actions numbered by another tree."""
         if tree is self.tree:
             return self
         if tree.leaves == self.tree.leaves:
@@ -189,7 +205,7 @@ class Log:
 
 
 class Loaded(NamedTuple):
-    """A log as it was read from a build or a file."""
+    """A log as `read_log` returns it, with notes for the user and a record of how it was read."""
 
     log: Log
     source: dict[str, Any]  # how to read another log in the same way; saved with a model
@@ -202,7 +218,7 @@ class Loaded(NamedTuple):
 
 
 def _paths(actions: list[Any]) -> list[Path]:
-    """Equal values, such as 1 and 1.0, take the first one's spelling."""
+    """Return each action's path. Each distinct action is converted only once."""
     first: dict[Any, Path] = {}
     keys = [tuple(action) if isinstance(action, list) else action for action in actions]
     try:
@@ -220,9 +236,10 @@ def _context(context: ArrayLike) -> np.ndarray:
 
 
 def distinct_rows(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One row number for each distinct row of these arrays, and which of them each row equals.
+    """Find the distinct rows of some arrays that stand side by side.
 
-    Logs repeat their situations many times over, so the models compute each once. Hashing keeps the time linear.
+    Return one row number for each distinct row, and for every row the index of the distinct one that it equals. Logs
+    repeat their situations many times, so the models compute each only once. Hashing keeps the time linear.
     """
     steps = len(columns[0])
     parts = [np.ascontiguousarray(column).reshape(steps, -1).view(np.uint8) for column in columns if column.size]

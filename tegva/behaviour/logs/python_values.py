@@ -1,4 +1,4 @@
-"""What users hold their steps in: lists, NumPy, pandas, Arrow, tensors. None of those libraries is imported for it."""
+"""Take a log's values from lists, NumPy arrays, pandas, Arrow or tensors, without importing the last three."""
 
 from collections.abc import Collection, Mapping, Sequence, Set
 from typing import Any
@@ -11,7 +11,7 @@ MOST_PARTS = 4  # a longer list is more likely an episode than an action
 
 
 def column_names(values: Any) -> list[str] | None:
-    """Those of a data frame, an Arrow table or a structured array."""
+    """Return the column names of a data frame, an Arrow table or a structured array, and otherwise None."""
     for names in (getattr(values, "column_names", None), getattr(values, "columns", None)):
         if names is not None:
             return list(map(str, names))
@@ -19,7 +19,10 @@ def column_names(values: Any) -> list[str] | None:
 
 
 def as_list(values: Any, name: str) -> list[Any]:
-    """One Python value for each step. A column vector and a table of one column are that column."""
+    """Return one Python value for each step. `name` is the argument's name, for messages.
+
+    A column vector, or a table of one column, is read as that column.
+    """
     if (names := column_names(values)) is not None:
         if len(names) != 1:
             raise InputError(
@@ -36,6 +39,7 @@ def as_list(values: Any, name: str) -> list[Any]:
 
 
 def _python(value: Any) -> Any:
+    """Convert an array or a scalar of any of these libraries to plain Python values."""
     if type(value) in (str, int, float, tuple, list):
         return value
     for method in ("to_pylist", "as_py", "tolist", "to_list"):
@@ -52,12 +56,16 @@ def name_of(value: Any) -> str:
 
 
 def is_missing(value: Any) -> bool:
-    """None, NaN, or pandas' NA and NaT."""
+    """Return whether a value is None, NaN, or pandas' NA or NaT."""
     return value is None or type(value).__name__ == "NAType" or bool(value != value)
 
 
 def refuse_nested_episodes(actions: list[Any], known: Collection[tuple[str, ...]]) -> None:
-    """A list may spell an action as a tuple does, but a list of episodes looks much the same."""
+    """Refuse actions that look like a list of episodes.
+
+    An action may be written as a list, like ["scan", "web"], but so may an episode. Lists that are `known` actions
+    pass.
+    """
     rows = [row for row in actions if isinstance(row, list) and row and tuple(map(str, row)) not in known]
     longest = max(map(len, rows), default=0)
     recurring = {str(row[0]) for row in rows} & {str(part) for row in rows for part in row[1:] if not is_missing(part)}
@@ -69,6 +77,7 @@ def refuse_nested_episodes(actions: list[Any], known: Collection[tuple[str, ...]
 
 
 def episode_names(episodes: Any, lengths: Any, steps: int) -> np.ndarray:
+    """Return each step's episode, from the names in `episodes` or the sizes in `lengths`. By default there is one."""
     if lengths is not None:
         sizes = np.array(as_list(lengths, "lengths"))
         if episodes is not None or not are_lengths(sizes, steps):
@@ -85,13 +94,14 @@ def episode_names(episodes: Any, lengths: Any, steps: int) -> np.ndarray:
 
 
 def are_lengths(sizes: np.ndarray, steps: int) -> bool:
+    """Return whether these could be the sizes of the episodes of a log with this many steps."""
     if sizes.ndim != 1 or sizes.dtype.kind not in "iuf":
         return False
     return bool((sizes > 0).all() and not (sizes % 1).any() and sizes.sum() == steps)
 
 
 def per_action(values: Any, actions: Sequence[str], name: str) -> np.ndarray:
-    """[steps, actions]. A table whose columns are named after the actions may have them in any order."""
+    """Return a mask or evidence as [steps, actions]. Columns that are named after the actions may be in any order."""
     table, names = np.asarray(values, dtype=float), column_names(values)
     if np.isnan(table).any():
         raise InputError(f"`{name}` holds NaN. Fill those cells.")

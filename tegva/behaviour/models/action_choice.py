@@ -1,6 +1,7 @@
-"""The choice model on the masked action tree: one softmax per fork and regime.
+"""How the preference model's regimes choose an action: by a softmax over the feasible children of each fork.
 
-Weights are [regimes, features, tree width]. Their mean over regimes is the shared Θ and the rest is Δ, so ΣΔ = 0.
+Weights have the shape [regimes, features, tree width]. In the paper's symbols, their mean over the regimes is the
+shared Θ, and each regime's difference from it is Δ, so that ΣΔ = 0.
 """
 
 from typing import NamedTuple
@@ -17,25 +18,27 @@ INFEASIBLE = -1e9  # a score whose exponential is 0, and which unlike -inf can b
 
 
 class Situations(NamedTuple):
-    """The distinct contexts of a log, with a leading 1."""
+    """The distinct rows of features in a log, each with a leading 1."""
 
     design: np.ndarray  # [situations, features]
-    which: np.ndarray  # per step
+    which: np.ndarray  # each step's row of the design
 
 
 class Ridge(NamedTuple):
+    """The strengths of the penalties on the shared weights, and on the regimes' differences from them."""
+
     shared: float
     residual: float
 
     def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
-        """The penalty (shared |Θ|² + residual Σ|Δ|²) / 2, and its gradient."""
+        """Return the penalty (shared |Θ|² + residual Σ|Δ|²) / 2, and its gradient."""
         mean = weights.mean(axis=0)
         gradient = self.shared * mean / len(weights) + self.residual * (weights - mean)
         return float(np.vdot(weights, gradient)) / 2, gradient
 
 
 class ForkCases:
-    """The distinct (context, feasible children) pairs in which some steps of a log meet a fork."""
+    """The distinct pairs of features and feasible children with which some steps of a log meet a fork."""
 
     def __init__(self, fork: Fork, log: Log, situations: Situations, steps: np.ndarray) -> None:
         self.fork = fork
@@ -51,12 +54,12 @@ class ForkCases:
         self.barred = np.where(feasible[distinct].T, 0.0, INFEASIBLE)[:, None, :]
         self.size = len(fork.children), len(distinct)
 
-    def law(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Log probabilities and probabilities as [children, regimes, cases], from this fork's weights."""
-        return self._law(weights[:, self.used] @ self.fork.descriptors.T)
+    def probabilities(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return log probabilities and probabilities as [children, regimes, cases], given this fork's weights."""
+        return self._softmax(weights[:, self.used] @ self.fork.descriptors.T)
 
     def refit(self, weights: np.ndarray, counts: np.ndarray, ridge: Ridge, steps: int) -> np.ndarray:
-        """Lower the strictly convex penalised loss of [children, regimes, cases] counts."""
+        """Return weights with a lower penalised loss on [children, regimes, cases] counts. That loss is convex."""
         # Contrasts mix rare children with common ones, which hides their curvatures from the optimiser. So it works
         # on one score per child. Projecting back changes no probability, and can only lower the penalty.
         descriptors = self.fork.descriptors
@@ -68,20 +71,20 @@ class ForkCases:
             return (design @ cells.reshape(-1, self.size[1]).T).reshape(-1, *cells.shape[:2]).transpose(2, 0, 1)
 
         def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-            log_law, law = self._law(point @ to_scores)
+            log_chances, chances = self._softmax(point @ to_scores)
             penalty, gradient = ridge(point)
-            gradient += per_feature(transposed, law * visits - counts) @ to_scores.T
-            return penalty - float(np.vdot(counts, log_law)), gradient
+            gradient += per_feature(transposed, chances * visits - counts) @ to_scores.T
+            return penalty - float(np.vdot(counts, log_chances)), gradient
 
         start = weights[:, self.used] @ to_weights.T
-        law = self._law(start @ to_scores)[1]
-        curvature = per_feature(transposed * transposed, visits * law * (1 - law)) @ to_scores.T**2 + max(ridge)
+        chances = self._softmax(start @ to_scores)[1]
+        curvature = per_feature(transposed * transposed, visits * chances * (1 - chances)) @ to_scores.T**2 + max(ridge)
         refitted = np.zeros_like(weights)
         refitted[:, self.used] = descend(loss, start, curvature, steps) @ to_weights
         return refitted
 
-    def _law(self, per_child: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """From [regimes, used features, children] weights."""
+    def _softmax(self, per_child: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return what `probabilities` does, given weights as [regimes, used features, children]."""
         scores = self.design @ per_child.transpose(1, 2, 0).reshape(len(self.used), -1)
         return log_softmax(np.ascontiguousarray(scores.T).reshape(self.size[0], len(per_child), -1) + self.barred)
 
@@ -112,21 +115,21 @@ class Choices:
                 self._forks.append((cases, sparse.csr_array((np.ones(len(cells)), (passing, cells)), shape=shape)))
 
     def outcomes(self, weights: np.ndarray) -> np.ndarray:
-        """[outcomes, regimes]: the product of the choices on the way to each node."""
+        """Return each outcome's probability as [outcomes, regimes]: the product of the choices that lead to it."""
         total = np.zeros((self._steps.shape[1], len(weights)))
         for cases, taken in self._forks:
-            log_law, _ = cases.law(weights[:, :, cases.fork.columns])
-            total += taken @ log_law.transpose(0, 2, 1).reshape(-1, len(weights))
+            log_chances, _ = cases.probabilities(weights[:, :, cases.fork.columns])
+            total += taken @ log_chances.transpose(0, 2, 1).reshape(-1, len(weights))
         return np.exp(total)
 
     def likelihood(self, outcomes: np.ndarray) -> np.ndarray:
-        """[steps, regimes]: the evidence of each step."""
+        """Return the probability of each step's observation under each regime, as [steps, regimes]."""
         return self._steps @ outcomes + self._explored
 
     def refit(
         self, weights: np.ndarray, outcomes: np.ndarray, credit: np.ndarray, ridge: Ridge, steps: int
     ) -> np.ndarray:
-        """The M step. `credit` is each step's smoothed belief over its likelihood."""
+        """Return the weights after EM's M step. `credit` is each step's smoothed belief divided by its likelihood."""
         expected = outcomes * (self._steps.T @ credit)
         refitted = np.zeros_like(weights)  # the ridge alone governs a fork that no step meets
         for cases, taken in self._forks:
@@ -136,17 +139,18 @@ class Choices:
         return refitted
 
 
-def mixed_law(log: Log, situations: Situations, weights: np.ndarray, belief: np.ndarray) -> np.ndarray:
-    """[steps, actions]: the regimes' laws, weighted by each step's belief."""
+def mixed_probabilities(log: Log, situations: Situations, weights: np.ndarray, belief: np.ndarray) -> np.ndarray:
+    """Return [steps, actions] probabilities: those of the regimes, weighted by each step's belief."""
     mixed = np.empty((len(log), len(log.tree)))
     block = max(1, CELLS_AT_ONCE // (len(log.tree) * len(weights)))
     for start in range(0, len(log), block):
         steps = np.arange(start, min(start + block, len(log)))
         distinct, which = distinct_rows(situations.which[steps], log.feasible[steps])
-        laws = np.ones((len(log.tree), len(weights), len(distinct)))
+        by_regime = np.ones((len(log.tree), len(weights), len(distinct)))
         for fork in log.tree.forks:
             cases = ForkCases(fork, log, situations, steps[distinct])
             leaves = np.flatnonzero(fork.branch[: len(log.tree)] >= 0)
-            laws[leaves] *= cases.law(weights[:, :, fork.columns])[1][:, :, cases.which][fork.branch[leaves]]
-        mixed[steps] = (belief[steps, None, :] @ np.ascontiguousarray(laws.T)[which])[:, 0]
+            _, of_children = cases.probabilities(weights[:, :, fork.columns])
+            by_regime[leaves] *= of_children[:, :, cases.which][fork.branch[leaves]]
+        mixed[steps] = (belief[steps, None, :] @ np.ascontiguousarray(by_regime.T)[which])[:, 0]
     return mixed

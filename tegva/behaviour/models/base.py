@@ -1,4 +1,4 @@
-"""The interface that all models share, in scikit-learn's habits."""
+"""The interface that all models share. It follows scikit-learn's conventions."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -17,8 +17,8 @@ from tegva.store.archives import write_archive
 
 LogLike: TypeAlias = Log | Iterable[Any]  # a plain sequence of actions is a log of one episode
 
-FORMAT = 1  # of a saved model
-START = -1  # in place of an action before the episode's first
+FORMAT = 1  # the version of a saved model's file
+START = -1  # stands for the actions before the episode's first
 
 
 class Past(NamedTuple):
@@ -29,15 +29,15 @@ class Past(NamedTuple):
 
 
 class Forecast(NamedTuple):
-    """Per step. Models without a hidden state have no beliefs."""
+    """A model's predictions for each step of a log. A model without hidden regimes has no beliefs."""
 
     probabilities: np.ndarray  # [steps, actions], from what precedes the step
-    before: np.ndarray | None = None  # [steps, regimes], the belief that those use
-    after: np.ndarray | None = None  # [steps, regimes], once the step is seen
+    before: np.ndarray | None = None  # [steps, regimes], the belief before the step
+    after: np.ndarray | None = None  # [steps, regimes], the belief once the step is seen
 
 
 def lagged(log: Log, past: Past) -> np.ndarray:
-    """[steps, lags]: the nodes observed before each step, newest first."""
+    """Return the nodes that were observed before each step, newest first, as [steps, lags]."""
     lags = np.arange(past.actions.shape[1])
     before_log = lags - log.positions[:, None]  # not negative where the lag lies in `past`
     within = log.actions[np.maximum(np.arange(len(log))[:, None] - 1 - lags, 0)]
@@ -45,7 +45,7 @@ def lagged(log: Log, past: Past) -> np.ndarray:
 
 
 def normalised(weights: np.ndarray, feasible: np.ndarray | bool = True) -> np.ndarray:
-    """Rows that sum to 1 over their feasible entries. A row without weight becomes uniform."""
+    """Scale each row to sum to 1 over its feasible entries. A row without weight becomes uniform."""
     weights = weights * feasible
     weights = np.where(weights.any(axis=-1, keepdims=True), weights, feasible)
     return weights / weights.sum(axis=-1, keepdims=True)
@@ -59,49 +59,57 @@ def _as_log(log: LogLike, lengths: ArrayLike | None, tree: ActionTree | None) ->
 
 
 class Model(BaseEstimator, ABC):
-    """Predicts each action from what precedes it. Fitted attributes end in `_`, and are what `save` stores."""
+    """A model that predicts each action from what precedes it.
+
+    Its methods take a `Log`, or a plain sequence of actions. `lengths` cuts such a sequence into episodes, as in
+    hmmlearn. Fitted attributes end in `_`, and are what `save` stores.
+    """
 
     tree_: ActionTree
 
     def fit(self, log: LogLike, lengths: ArrayLike | None = None) -> Self:
-        """Here and below, `lengths` cuts a plain sequence of actions into episodes, as in hmmlearn."""
-        self._fit(self._adopt(log, lengths))
+        """Fit the model to a log or a sequence of actions, and return it."""
+        self._fit(self._training_log(log, lengths))
         return self
 
     def forecast(self, log: LogLike, lengths: ArrayLike | None = None) -> Forecast:
-        """The probabilities and, if the model has regimes, its beliefs."""
-        log = self._known(log, lengths)
+        """Return each step's probabilities and, if the model has regimes, its beliefs before and after the step."""
+        log = self._on_own_tree(log, lengths)
         return self._continue(log, self._no_past(log.n_episodes))
 
     def predict_proba(self, log: LogLike, lengths: ArrayLike | None = None) -> np.ndarray:
-        """[steps, actions], in the order of `classes_`."""
+        """Return [steps, actions] probabilities in the order of `classes_`. Each row uses only the earlier steps."""
         return self.forecast(log, lengths).probabilities
 
     def predict(self, log: LogLike, lengths: ArrayLike | None = None) -> np.ndarray:
+        """Return the name of the likeliest action at each step."""
         likeliest = self.predict_proba(log, lengths).argmax(axis=1)
         return self.classes_[likeliest]
 
     def score_samples(self, log: LogLike, lengths: ArrayLike | None = None) -> np.ndarray:
-        """The log probability of what was observed at each step: 0 where nothing was."""
-        log = self._known(log, lengths)
+        """Return the log probability of what was observed at each step. It is 0 where nothing was observed."""
+        log = self._on_own_tree(log, lengths)
         with np.errstate(divide="ignore"):
             return np.log(self._likelihood(log))
 
     def score(self, log: LogLike, lengths: ArrayLike | None = None) -> float:
-        """The mean log probability of the steps that were fully seen or detected. The log loss is its negative."""
-        log = self._known(log, lengths)
+        """Return the mean log probability of the steps that were fully seen or have evidence: minus the log loss."""
+        log = self._on_own_tree(log, lengths)
         require(bool(log.scored.any()), "No step of the log has a fully seen action to score. See `score_samples`.")
         return float(self.score_samples(log)[log.scored].mean())
 
     def online(self) -> "Online":
-        """Follow one episode as it happens."""
+        """Return an `Online`, which follows one episode as it happens."""
         check_is_fitted(self)
         return Online(self)
 
     def sample(
         self, steps: int, episodes: int = 1, *, context: ArrayLike | None = None, random_state: int | None = None
     ) -> Log:
-        """Draw episodes of equal length. A model fitted with context needs its [episodes × steps, features] rows."""
+        """Draw a log of `episodes` episodes, each with `steps` steps.
+
+        A model that was fitted with context needs `context`, as [episodes × steps, features].
+        """
         check_is_fitted(self)
         random = np.random.default_rng(random_state)
         unseen = [None] * (episodes * steps)
@@ -114,7 +122,11 @@ class Model(BaseEstimator, ABC):
         return log
 
     def save(self, path: str | PathLike[str], source: dict[str, Any] | None = None) -> None:
-        """Write a NumPy archive, for `load_model`. `source` tells the command line how to read further logs."""
+        """Save the model as a NumPy archive without pickle, which `load_model` reads.
+
+        `source` is that of `read_log`'s result. With it, `tegva behaviour predict` can read further logs in the same
+        way.
+        """
         check_is_fitted(self)
         arrays: dict[str, Any] = {}
         tree = {"actions": self.tree_.leaves, "descriptors": list(self.tree_.descriptors.items())}
@@ -122,6 +134,7 @@ class Model(BaseEstimator, ABC):
 
     @property
     def classes_(self) -> np.ndarray:
+        """The names of the actions, in the order of the columns of `predict_proba`."""
         return np.array(self.tree_.names, dtype=object)
 
     @property
@@ -134,21 +147,24 @@ class Model(BaseEstimator, ABC):
 
     @abstractmethod
     def _forecast(self, log: Log, past: Past) -> Forecast:
-        """Over the feasible actions, and as if there were no exploration."""
+        """Return the forecast over the feasible actions, as if there were no exploration."""
 
     def _likelihood(self, log: Log) -> np.ndarray:
         return log.likelihood(self.predict_proba(log))
 
-    def _adopt(self, log: LogLike, lengths: ArrayLike | None = None) -> Log:
+    def _training_log(self, log: LogLike, lengths: ArrayLike | None = None) -> Log:
+        """Return the log to fit on, and make its action tree the model's."""
         log = _as_log(log, lengths, None)
         self.tree_ = log.tree
         return log
 
-    def _known(self, log: LogLike, lengths: ArrayLike | None = None) -> Log:
+    def _on_own_tree(self, log: LogLike, lengths: ArrayLike | None = None) -> Log:
+        """Return a log with its actions numbered by the fitted model's tree."""
         check_is_fitted(self)
         return _as_log(log, lengths, self.tree_).on_tree(self.tree_)
 
     def _describe(self, prefix: str, arrays: dict[str, Any]) -> dict[str, Any]:
+        """Return the model's entry in a saved file's header, and add its fitted arrays to `arrays`."""
         fitted = {name: value for name, value in vars(self).items() if name.endswith("_") and name != "tree_"}
         parts = {name: value for name, value in fitted.items() if isinstance(value, Model)}
         arrays.update({prefix + name: value for name, value in fitted.items() if name not in parts})
@@ -163,17 +179,21 @@ class Model(BaseEstimator, ABC):
         return Past(np.full((episodes, self._lags), START))
 
     def _continue(self, log: Log, past: Past) -> Forecast:
+        """Return the forecast for steps that follow `past`, with exploration mixed in."""
         forecast = self._forecast(log, past)
         return forecast._replace(probabilities=log.with_exploration(forecast.probabilities))
 
     def _remember(self, step: Log, past: Past) -> Past:
-        """The past after one more step of each episode."""
+        """Return the past after one more step of each episode."""
         actions = np.column_stack([step.actions, past.actions])[:, : self._lags]
         return Past(actions, self._forecast(step, past).after)
 
 
 class Online:
-    """One episode, a step at a time, in constant memory. Give `predict_proba` and `update` the same situation."""
+    """Follows one episode a step at a time, in constant memory. Make one with `Model.online`.
+
+    For each step, give `predict_proba` and `update` the same context and mask.
+    """
 
     def __init__(self, model: Model) -> None:
         self._model = model
@@ -181,10 +201,11 @@ class Online:
 
     @property
     def belief(self) -> np.ndarray | None:
-        """Over the regimes, after the last update."""
+        """The probability of each regime after the last update. It is None before one, or without regimes."""
         return None if self._past.belief is None else self._past.belief[0]
 
     def predict_proba(self, context: ArrayLike | None = None, mask: ArrayLike | None = None) -> np.ndarray:
+        """Return the probability of each action at the next step, given that step's context and mask."""
         return self._model._continue(self._step(None, context=context, mask=mask), self._past).probabilities[0]
 
     def update(
@@ -194,7 +215,7 @@ class Online:
         mask: ArrayLike | None = None,
         evidence: ArrayLike | None = None,
     ) -> Self:
-        """Take in a full action, the beginning of one, or None with or without `evidence`."""
+        """Take in one step: its full action, the beginning of one, or None, with or without `evidence`."""
         step = self._step(action, context=context, mask=mask, evidence=evidence)
         self._past = self._model._remember(step, self._past)
         return self

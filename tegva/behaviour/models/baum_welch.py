@@ -14,14 +14,18 @@ Parameters = TypeVar("Parameters")
 
 
 class Dynamics(NamedTuple):
+    """How the hidden regime starts, and how it moves from step to step."""
+
     start: np.ndarray  # [regimes]
     transitions: np.ndarray  # [matrices, from, to]
     which: np.ndarray  # per step, the matrix that leads into it
 
 
 class Filtered(NamedTuple):
-    before: np.ndarray
-    after: np.ndarray
+    """The result of the forward pass over a log."""
+
+    before: np.ndarray  # [steps, regimes], the belief before each step
+    after: np.ndarray  # the belief once the step is seen
     probability: np.ndarray  # of each step's observation
 
     @property
@@ -30,9 +34,9 @@ class Filtered(NamedTuple):
 
 
 def run_filter(log: Log, likelihood: np.ndarray, dynamics: Dynamics, past: Past | None = None) -> Filtered:
-    from tegva.behaviour.models.forward_backward import (
-        forward,  # numba takes a second to load, and the chains do not need it
-    )
+    """Run the forward pass, given each step's likelihood under each regime. `past` continues earlier episodes."""
+    # numba takes a second to load, and the chains do not need it.
+    from tegva.behaviour.models.forward_backward import forward
 
     if past is None or past.belief is None:
         start = np.tile(dynamics.start, (log.n_episodes, 1))
@@ -45,7 +49,7 @@ def run_filter(log: Log, likelihood: np.ndarray, dynamics: Dynamics, past: Past 
 
 
 def smooth(log: Log, filtered: Filtered, dynamics: Dynamics) -> tuple[np.ndarray, np.ndarray]:
-    """The beliefs given the whole episode, and the expected moves as [matrices, from, to]."""
+    """Return the beliefs given the whole episode, and the expected moves between regimes as [matrices, from, to]."""
     from tegva.behaviour.models.forward_backward import backward
 
     arriving = np.ascontiguousarray(dynamics.transitions.transpose(0, 2, 1))
@@ -55,19 +59,26 @@ def smooth(log: Log, filtered: Filtered, dynamics: Dynamics) -> tuple[np.ndarray
 
 
 def per_likelihood(smoothed: np.ndarray, likelihood: np.ndarray) -> np.ndarray:
-    """Times the probability of one way to a step's observation, this is that way's expected count."""
+    """Divide the smoothed beliefs by the likelihoods.
+
+    The result, times the probability of one explanation of a step's observation, is that explanation's expected count.
+    """
     return smoothed / np.maximum(likelihood, np.finfo(float).tiny)
 
 
-def best_climb(
-    climb: Callable[[], Iterator[tuple[float, Parameters]]], restarts: int, max_iter: int, tol: float
+def best_em_run(
+    run_em: Callable[[], Iterator[tuple[float, Parameters]]], restarts: int, max_iter: int, tol: float
 ) -> tuple[np.ndarray, Parameters]:
-    """Follow each run of EM until its relative gain is under `tol`. Returns the best one's objectives and result."""
+    """Run EM several times, each until its relative gain is under `tol`.
+
+    `run_em` yields the objective and the parameters of each iteration. Return the best run's objectives and its last
+    parameters.
+    """
     require(min(restarts, max_iter) >= 1, "`n_init` and `max_iter` must be 1 or more.")
     runs = []
     for _ in range(restarts):
         history: list[float] = []
-        for objective, parameters in islice(climb(), max_iter + 1):  # noqa: B007
+        for objective, parameters in islice(run_em(), max_iter + 1):  # noqa: B007
             history.append(objective)
             if len(history) > 1 and objective - history[-2] < tol * abs(objective):
                 break

@@ -21,9 +21,9 @@ def forward(
     after: np.ndarray,
     probability: np.ndarray,
 ) -> None:
-    """Fill the last three, which come as zeros: the beliefs around each step, and the step's probability.
+    """Fill `before` and `after` with the beliefs around each step, and `probability` with the step's probability.
 
-    An impossible step changes no belief.
+    All three must come as zeros. A step that is impossible changes no belief.
     """
     regimes = likelihood.shape[1]
     for episode in range(len(bounds) - 1):
@@ -56,9 +56,10 @@ def backward(
     smoothed: np.ndarray,
     moves: np.ndarray,
 ) -> None:
-    """Fill the last two, which come as zeros: the smoothed beliefs, and the expected moves under each matrix.
+    """Fill `smoothed` with the smoothed beliefs, and `moves` with the expected moves under each matrix.
 
-    `arriving` and the moves are transposed, [matrix, to, from], so that the inner loop runs along memory.
+    Both must come as zeros. `arriving` holds the transition matrices. It and `moves` are transposed, as [matrix, to,
+    from], so that the inner loop runs along memory.
     """
     regimes = before.shape[1]
     for episode in range(len(bounds) - 1):

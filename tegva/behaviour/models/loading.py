@@ -1,4 +1,4 @@
-"""Models from the archives that `Model.save` writes."""
+"""Load the models that `Model.save` writes."""
 
 from os import PathLike
 from typing import Any
@@ -20,10 +20,12 @@ CLASSES: dict[str, type[Model]] = {
 
 
 def load_model(path: str | PathLike[str]) -> Model:
+    """Return the fitted model in a file that `Model.save` or `tegva behaviour fit` wrote."""
     return load_with_source(path)[0]
 
 
 def load_with_source(path: str | PathLike[str]) -> tuple[Model, dict[str, Any] | None]:
+    """Return a saved model, and the record of how its log was read. That is None if it was saved without one."""
     with read_archive(path, FORMAT, "a model", "Make one with `tegva behaviour fit`.") as (header, arrays):
         tree = ActionTree(header["actions"], {tuple(node): rows for node, rows in header["descriptors"]})
         return _restore(header["model"], "", arrays, tree), header["source"]

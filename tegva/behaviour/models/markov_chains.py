@@ -1,4 +1,4 @@
-"""Models that read only the last few actions: the baselines, and the base of the Max Markov Chain."""
+"""Models that read only the last few actions: the uniform baseline, Markov chains and the mixture transition model."""
 
 from abc import abstractmethod
 from typing import Self
@@ -14,7 +14,7 @@ from tegva.errors import InputError, require
 
 
 class Uniform(Model):
-    """Every feasible action is equally likely."""
+    """The baseline that gives every feasible action the same probability."""
 
     def _fit(self, log: Log) -> None:
         pass
@@ -24,9 +24,10 @@ class Uniform(Model):
 
 
 class WindowModel(Model):
-    """Learns from windows: the `order` symbols before each fully seen action, newest first.
+    """A model that learns from windows: the `order` actions before each fully seen action, newest first.
 
-    With M actions, symbol M stands before the episode's start, and M + 1 for an action not seen in full.
+    With M actions, the number M fills a window before the episode's start, and M + 1 stands for an action that was not
+    seen in full.
     """
 
     order: int
@@ -40,8 +41,12 @@ class WindowModel(Model):
         rows: ArrayLike | None = None,
         lengths: ArrayLike | None = None,
     ) -> Self:
-        """`rows`, which may also come second, picks the steps to learn from. The others still appear in windows."""
-        log = self._adopt(log, lengths)
+        """Fit the model to a log or a sequence of actions, and return it.
+
+        `rows`, which may also be the second argument, picks the steps to learn from. The other steps still appear in
+        their windows. `lengths` cuts a sequence into episodes.
+        """
+        log = self._training_log(log, lengths)
         if _rows is not None:
             require(rows is None, "The second argument is `rows`, which is given twice. Did you mean `lengths=`?")
             require(
@@ -73,8 +78,8 @@ class WindowModel(Model):
     def _forecast(self, log: Log, past: Past) -> Forecast:
         windows = self._windows(log, past)
         distinct, which = distinct_rows(windows)
-        laws = self._laws(windows[distinct])[which]
-        return Forecast(laws if log.mask is None else normalised(laws, log.mask))
+        probabilities = self._probabilities(windows[distinct])[which]
+        return Forecast(probabilities if log.mask is None else normalised(probabilities, log.mask))
 
     def _windows(self, log: Log, past: Past) -> np.ndarray:
         nodes, actions = lagged(log, past), len(log.tree)
@@ -82,14 +87,19 @@ class WindowModel(Model):
 
     @abstractmethod
     def _fit_windows(self, windows: np.ndarray, counts: sparse.csr_array) -> None:
-        """From the distinct windows, and how often each action followed each."""
+        """Fit the model to the distinct windows, given how often each action followed each of them."""
 
     @abstractmethod
-    def _laws(self, windows: np.ndarray) -> np.ndarray: ...
+    def _probabilities(self, windows: np.ndarray) -> np.ndarray:
+        """Return the probabilities of the next action, as [windows, actions]."""
 
 
 class MarkovChain(WindowModel):
-    """One row of counts per window. Order 0 is independence, order 1 the bigram. A new window predicts uniformly."""
+    """A Markov chain, which counts what followed each window of actions. An unseen window predicts uniformly.
+
+    order: How many earlier actions it reads. With 0 the actions are independent, and 1 is the bigram model.
+    smoothing: The pseudo-count that is added to every count.
+    """
 
     def __init__(self, order: int = 1, smoothing: float = 0.1) -> None:
         self.order = order
@@ -98,7 +108,7 @@ class MarkovChain(WindowModel):
     def _fit_windows(self, windows: np.ndarray, counts: sparse.csr_array) -> None:
         self.windows_, self.counts_ = windows, counts.toarray()
 
-    def _laws(self, windows: np.ndarray) -> np.ndarray:
+    def _probabilities(self, windows: np.ndarray) -> np.ndarray:
         known = len(self.windows_)
         distinct, which = distinct_rows(np.concatenate([self.windows_, windows]))
         counts = np.zeros((len(distinct), len(self.tree_)))
@@ -107,7 +117,16 @@ class MarkovChain(WindowModel):
 
 
 class MixtureTransition(WindowModel):
-    """Raftery's MTD: lag l speaks with weight `lag_weights_[l]`, through one `transitions_` matrix. Fitted by EM."""
+    """Raftery's mixture transition distribution (MTD), fitted by EM.
+
+    Each of the last actions predicts the next through the same matrix, `transitions_`. These predictions are mixed with
+    `lag_weights_`, newest first.
+
+    order: How many earlier actions it reads.
+    smoothing: The pseudo-count that is added to every cell of the matrix.
+    n_init, max_iter, tol: EM's number of starts, its most iterations, and the gain per step at which it stops.
+    random_state: Seeds the starts.
+    """
 
     def __init__(
         self,
@@ -131,10 +150,11 @@ class MixtureTransition(WindowModel):
         cells = windows[seen.row].T * len(self.tree_) + seen.col  # [lags, cases], in the flattened matrix
         random = np.random.default_rng(self.random_state)
         starts = [np.full(self.order, 1 / self.order), *random.dirichlet(np.ones(self.order), self.n_init - 1)]
-        fits = [self._climb(cells, seen.data, start) for start in starts]
+        fits = [self._run_em(cells, seen.data, start) for start in starts]
         _, self.lag_weights_, self.transitions_ = max(fits, key=lambda fit: fit[0])
 
-    def _climb(self, cells: np.ndarray, counts: np.ndarray, lags: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    def _run_em(self, cells: np.ndarray, counts: np.ndarray, lags: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """Run EM from these lag weights. Return the objective, the lag weights and the transition matrix."""
         actions = len(self.tree_)
         credit = lags[:, None] * counts
         objective = -np.inf
@@ -151,5 +171,5 @@ class MixtureTransition(WindowModel):
                 break
         return objective, lags, transitions
 
-    def _laws(self, windows: np.ndarray) -> np.ndarray:
+    def _probabilities(self, windows: np.ndarray) -> np.ndarray:
         return self.lag_weights_ @ self.transitions_[windows]

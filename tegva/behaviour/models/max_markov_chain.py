@@ -1,4 +1,4 @@
-"""The Max Markov Chain (Zhang and Bucklew, 2023): of the last few states, the highest ranked generates the next."""
+"""The Max Markov Chain (Zhang and Bucklew, 2023), and the search for its ranking. Its states are the actions."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
@@ -8,21 +8,26 @@ import numpy as np
 from scipy import sparse
 
 from tegva.behaviour.logs.python_values import name_of
-from tegva.behaviour.models import max_markov_rows as mmc_rows
+from tegva.behaviour.models import max_markov_rows
 from tegva.behaviour.models.base import LogLike, normalised
 from tegva.behaviour.models.markov_chains import WindowModel
 from tegva.behaviour.models.max_markov_rows import Block, Row
 from tegva.errors import require
 
 MAX_EXACT_STATES = 9
-RULES = {"corrected": mmc_rows.corrected_blocks, "paper": mmc_rows.paper_blocks}
+RULES = {"corrected": max_markov_rows.corrected_blocks, "paper": max_markov_rows.paper_blocks}
 
 
 class MaxMarkovChain(WindowModel):
-    """`ranking_` lists the states by priority. Ties make it part of the model: `transitions_` does not imply it.
+    """A chain in which the highest ranked of the last few actions alone decides the next (MMC).
 
-    `search` is "greedy", "exact", or a ranking of action names to fit under. Two more rows of `transitions_`
-    serve windows without a state: an episode's start, and a stretch of unseen actions.
+    order: How many earlier actions it reads.
+    smoothing: The pseudo-count that is added to every count.
+    search: "greedy", "exact" for at most 9 different actions, or your own ranking as a list of the actions' names.
+    rule: "corrected" fits the best rows for the ranking, and "paper" fits them as published, which can miss those.
+
+    `ranking_` lists the actions from the highest down. It is stored because rows of `transitions_` can tie. The last
+    two rows of `transitions_` serve windows without an action: an episode's start, and a stretch of unseen actions.
     """
 
     def __init__(
@@ -38,15 +43,15 @@ class MaxMarkovChain(WindowModel):
         self.rule = rule
 
     def winning_lags(self, log: LogLike) -> np.ndarray:
-        """Per step, how far back the generating state lies (1 is the last action). A repeated state counts newest."""
-        log = self._known(log)
+        """Return how far back the deciding action lies at each step: 1 is the last. Of repeats, the newest counts."""
+        log = self._on_own_tree(log)
         return self._winning_columns(self._windows(log, self._no_past(log.n_episodes))) + 1
 
     def _fit_windows(self, windows: np.ndarray, counts: sparse.csr_array) -> None:
         require(self.order >= 1, "The order of a Max Markov Chain must be 1 or more.")
         require(self.rule in RULES, f"`rule` cannot be {self.rule!r}. Choose from: {', '.join(RULES)}.")
         states = len(self.tree_)
-        holds = np.zeros((states + 2, len(windows)), dtype=bool)
+        holds = np.zeros((states + 2, len(windows)), dtype=bool)  # whether each window holds each state
         holds[windows.T, np.arange(len(windows))] = True
         self.ranking_ = np.array(self._ranking(holds[:states], counts), dtype=int)
         won, seen = np.zeros((states + 2, states)), counts.tocoo()
@@ -55,10 +60,10 @@ class MaxMarkovChain(WindowModel):
         self.ranking_ = self.ranking_[np.argsort(~won[self.ranking_].any(axis=1), kind="stable")]
         winners = self.ranking_[won[self.ranking_].any(axis=1)]
         self.transitions_ = normalised(won + self.smoothing)
-        blocks = RULES[self.rule]([mmc_rows.falling(won[state] + self.smoothing) for state in winners])
-        laws = (mmc_rows.capped(row, block.maximum) for block in blocks for row in block.rows)
-        for state, law in zip(winners, laws, strict=True):
-            self.transitions_[state, np.argsort(-won[state], kind="stable")] = law
+        blocks = RULES[self.rule]([max_markov_rows.as_row(won[state] + self.smoothing) for state in winners])
+        fitted_rows = (max_markov_rows.capped(row, block.maximum) for block in blocks for row in block.rows)
+        for state, fitted_row in zip(winners, fitted_rows, strict=True):
+            self.transitions_[state, np.argsort(-won[state], kind="stable")] = fitted_row
 
     def _ranking(self, holds: np.ndarray, counts: sparse.csr_array) -> list[int]:
         if not isinstance(self.search, str):
@@ -78,14 +83,18 @@ class MaxMarkovChain(WindowModel):
         return rank[windows].argmin(axis=1)
 
     def _winners(self, windows: np.ndarray) -> np.ndarray:
+        """Return the highest ranked state of each window, which is said to win it."""
         return windows[np.arange(len(windows)), self._winning_columns(windows)]
 
-    def _laws(self, windows: np.ndarray) -> np.ndarray:
+    def _probabilities(self, windows: np.ndarray) -> np.ndarray:
         return self.transitions_[self._winners(windows)]
 
 
 def _greedy(holds: np.ndarray, counts: sparse.csr_array, smoothing: float) -> list[int]:
-    """Place the state whose remaining windows are most predictable. Ties go to more windows, then the lower index."""
+    """Return a ranking that always takes next the state whose remaining windows are the most predictable.
+
+    Ties go to the state with more windows, then to the lower index.
+    """
     members = sparse.csr_array(holds.T)
     remaining = (members.T @ counts).toarray()
     unclaimed = np.ones(holds.shape[1], dtype=bool)
@@ -110,7 +119,7 @@ def _greedy(holds: np.ndarray, counts: sparse.csr_array, smoothing: float) -> li
 def _exact(
     holds: np.ndarray, counts: sparse.csr_array, smoothing: float, rule: Callable[[list[Row]], Sequence[Block]]
 ) -> list[int]:
-    """The best of all rankings, by branch and bound. Sets of states are bit masks."""
+    """Return the best of all rankings, found by branch and bound. Sets of states are bit masks."""
     states = np.flatnonzero(holds.any(axis=1))
     require(
         len(states) <= MAX_EXACT_STATES,
@@ -124,30 +133,34 @@ def _exact(
 
     @cache
     def moves(placed: int) -> dict[int, Row]:
-        """The states that would win a window if they came next, with their rows."""
+        """Return the states that would win a window if they came after those `placed`, each with its row of counts."""
         won = {bit: followers[(sets & placed == 0) & (sets >> bit & 1 == 1)] for bit in range(len(states))}
-        return {bit: mmc_rows.falling(rows.sum(axis=0) + smoothing) for bit, rows in won.items() if len(rows)}
+        return {bit: max_markov_rows.as_row(rows.sum(axis=0) + smoothing) for bit, rows in won.items() if len(rows)}
 
     @cache
     def ceiling(placed: int) -> float:
-        """The most that the other states could add if their maxima were free of the order."""
+        """Return the most log-likelihood that the other states could add, if their maxima could be in any order."""
         options = (
-            mmc_rows.pool((), row)[0].log_likelihood + ceiling(placed | 1 << bit) for bit, row in moves(placed).items()
+            max_markov_rows.pool((), row)[0].log_likelihood + ceiling(placed | 1 << bit)
+            for bit, row in moves(placed).items()
         )
         return max(options, default=never_winning * (len(states) - placed.bit_count()))
 
     best = -np.inf
 
     def improvements(ranking: list[int], placed: int, blocks: tuple[Block, ...]) -> Iterator[list[int]]:
+        """Yield each completion of this ranking that beats the best so far."""
         nonlocal best
         if not moves(placed):
-            value = mmc_rows.log_likelihood(rule([row for block in blocks for row in block.rows])) + ceiling(placed)
+            value = max_markov_rows.log_likelihood(rule([row for block in blocks for row in block.rows])) + ceiling(
+                placed
+            )
             if value > best + 1e-9:
                 best = value
                 yield ranking
         # The corrected fit is the optimum, so it bounds the paper's rule too.
-        pooled = {bit: mmc_rows.pool(blocks, row) for bit, row in moves(placed).items()}
-        bounds = {bit: mmc_rows.log_likelihood(pooled[bit]) + ceiling(placed | 1 << bit) for bit in pooled}
+        pooled = {bit: max_markov_rows.pool(blocks, row) for bit, row in moves(placed).items()}
+        bounds = {bit: max_markov_rows.log_likelihood(pooled[bit]) + ceiling(placed | 1 << bit) for bit in pooled}
         for bit in sorted(bounds, key=lambda bit: -bounds[bit]):
             if bounds[bit] > best + 1e-9:
                 yield from improvements([*ranking, bit], placed | 1 << bit, pooled[bit])

@@ -1,7 +1,7 @@
-"""The rows of a Max Markov Chain under a given order, along which their maxima must not increase.
+"""Fit the transition rows of a Max Markov Chain for a given ranking, along which their maxima must not increase.
 
-Plain Python numbers: the exact search calls this many times on rows of a few cells. A long row repeats a few counts
-many times, and a long block a few rows, so each is kept once, with its number.
+This code uses plain Python numbers, because the exact search calls it many times on rows of a few cells. A long row
+repeats a few counts many times, and a long block a few rows, so each is kept once with its number of repeats.
 """
 
 import math
@@ -31,18 +31,19 @@ class Block:
         return sum(cells * count * math.log(share) for count, cells, share in shares if count and cells)
 
 
-def falling(counts: ArrayLike) -> Row:
+def as_row(counts: ArrayLike) -> Row:
+    """Return counts as a `Row`."""
     return tuple(sorted(Counter(np.asarray(counts).tolist()).items(), reverse=True))
 
 
 def capped(row: Row, maximum: float) -> np.ndarray:
-    """The likeliest probabilities for these counts, given that the first is `maximum` and none is larger."""
+    """Return the likeliest probabilities for a row's counts, given that the first is `maximum` and none is larger."""
     _, cells, shares = zip(*_shares(row, maximum), strict=True)
     return np.repeat(shares, cells)
 
 
 def _shares(row: Row, maximum: float) -> Iterator[tuple[float, int, float]]:
-    """Each count, its number of cells, and the probability of each of those."""
+    """Yield each count, how many cells have it, and the probability of each of those cells."""
     yield row[0][0], 1, maximum
     mass = 1 - maximum
     for count, cells, left in _others(row):
@@ -52,7 +53,7 @@ def _shares(row: Row, maximum: float) -> Iterator[tuple[float, int, float]]:
 
 
 def _others(row: Row) -> list[tuple[float, int, float]]:
-    """The row without its first cell: each count, its number of cells, and the total from there on."""
+    """Return the row without its first cell: each count, how many cells have it, and the total from there on."""
     others, left = [], 0.0
     for count, cells in reversed(((row[0][0], row[0][1] - 1), *row[1:])):
         if cells:
@@ -62,7 +63,7 @@ def _others(row: Row) -> list[tuple[float, int, float]]:
 
 
 def pool(blocks: tuple[Block, ...], row: Row) -> tuple[Block, ...]:
-    """One step of pool-adjacent-violators: the best fit of the blocks' rows followed by this one."""
+    """Return the best fit of the blocks' rows followed by this row. This is one step of pool-adjacent-violators."""
     last = Block((row,), _ratio({row: 1}))
     while blocks and blocks[-1].maximum < last.maximum:
         rows = blocks[-1].rows + last.rows
@@ -71,6 +72,7 @@ def pool(blocks: tuple[Block, ...], row: Row) -> tuple[Block, ...]:
 
 
 def corrected_blocks(rows: Sequence[Row]) -> tuple[Block, ...]:
+    """Return the fit with the highest likelihood for rows in this order."""
     blocks: tuple[Block, ...] = ()
     for row in rows:
         blocks = pool(blocks, row)
@@ -78,7 +80,7 @@ def corrected_blocks(rows: Sequence[Row]) -> tuple[Block, ...]:
 
 
 def paper_blocks(rows: Sequence[Row]) -> tuple[Block, ...]:
-    """The published rule: rows linked by misalignments share the ratio of their totals. It can miss the optimum."""
+    """Return the published fit, which can miss the optimum. Misordered rows share the ratio of their totals."""
     ratios = [_ratio({row: 1}) for row in rows]
     # A component of the misalignment graph ends where no earlier ratio is below a later one.
     ends = [end for end in range(1, len(rows)) if min(ratios[:end]) >= max(ratios[end:])]
@@ -91,12 +93,16 @@ def log_likelihood(blocks: Sequence[Block]) -> float:
 
 
 def _ratio(rows: Mapping[Row, int]) -> float:
+    """Return the share of the rows' total count that lies in their first cells."""
     total = sum(times * count * cells for row, times in rows.items() for count, cells in row)
     return sum(times * row[0][0] for row, times in rows.items()) / total
 
 
 def _best_maximum(rows: Mapping[Row, int], low: float, high: float) -> float:
-    """Where the rows' log-likelihood peaks. It is concave, and peaks between the maxima of the two merged blocks."""
+    """Return the shared maximum at which the rows' log-likelihood peaks.
+
+    The log-likelihood is concave, and peaks between `low` and `high`, the maxima of the two blocks that are merged.
+    """
     parts = [(times, row[0][0], _others(row)) for row, times in rows.items()]
 
     def slope(maximum: float) -> float:
@@ -112,7 +118,7 @@ def _best_maximum(rows: Mapping[Row, int], low: float, high: float) -> float:
 
 
 def _slope(first: float, others: list[tuple[float, int, float]], maximum: float) -> float:
-    """The derivative of a row's log-likelihood. Cells with equal counts reach the cap together."""
+    """Return the derivative of a row's log-likelihood by its maximum. Equal counts reach the cap together."""
     at_cap, total = 1, first
     for count, cells, left in others:
         free = 1 - at_cap * maximum

@@ -6,31 +6,34 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from tegva.behaviour.logs.log import Log, distinct_rows
-from tegva.behaviour.models import regime_transitions as sticky
-from tegva.behaviour.models.action_choice import Choices, Ridge, Situations, mixed_law
+from tegva.behaviour.models import regime_transitions
+from tegva.behaviour.models.action_choice import Choices, Ridge, Situations, mixed_probabilities
 from tegva.behaviour.models.base import Forecast, LogLike, Model, Past, lagged, normalised
-from tegva.behaviour.models.baum_welch import Dynamics, Filtered, best_climb, per_likelihood, run_filter, smooth
+from tegva.behaviour.models.baum_welch import Dynamics, Filtered, best_em_run, per_likelihood, run_filter, smooth
 from tegva.behaviour.models.scoring import given_names
 from tegva.behaviour.models.softmax_regression import compact
 from tegva.errors import require
 
 KERNELS = ("context", "homogeneous", "memoryless")
-FIRST_STAY = 0.9
+FIRST_STAY = 0.9  # the chance of staying that a fit starts from
 STAYS_TO_TRY = (0.9, 0.95, 0.98, 0.99, 0.995, 0.999, 0.9999)
-# L-BFGS-B steps per M step. Any descent keeps EM monotone, and each new one starts with a better scaling.
+# The L-BFGS-B steps in each M step, without and with hidden regimes. A few are enough: any descent keeps EM
+# monotone, and each new one starts with a better scaling.
 CONVEX_DESCENT = 30
 LATENT_DESCENT = 8
 
 
 class Parameters(NamedTuple):
-    start: np.ndarray  # ν
-    persistence: float  # c
-    gate: np.ndarray  # η, [regimes, features]
-    weights: np.ndarray  # Θ + Δ, [regimes without the fallback, features, tree width]
+    """All that a fit of the model learns."""
+
+    start: np.ndarray  # the distribution of an episode's first regime (ν in the paper)
+    persistence: float  # how strongly a regime tends to stay (c)
+    gate: np.ndarray  # [regimes, features], the features' pull towards each regime (η)
+    weights: np.ndarray  # [regimes without the fallback, features, tree width], of the choices (Θ + Δ)
 
 
 class Profile(NamedTuple):
-    """What falls to each regime in a log."""
+    """How the steps of a log are shared among the regimes."""
 
     belief: np.ndarray  # [steps, regimes], given the whole episode
     action_counts: np.ndarray  # [regimes, actions], of the fully seen steps
@@ -38,20 +41,23 @@ class Profile(NamedTuple):
 
 
 class HMPM(Model):
-    """A hidden regime persists from step to step, and each regime chooses its way down the action tree.
+    """The Hidden Markov Preference Model: a hidden regime persists from step to step, and chooses each action.
 
-    Features are 1, the log's context and, with `last_action`, the previous action as a one-hot.
+    A regime chooses down the action tree, first the operation and then its arguments. The features of a choice are a
+    constant, the log's context and the previous action.
 
-    Parameters
-    ----------
-    n_regimes: Not counting the fallback. A supervised fit takes the log's regimes instead.
+    n_regimes: The number of regimes, without the fallback. A supervised fit takes the log's regimes instead.
     supervised: Use the log's regime labels, on the steps that have them.
-    kernel: "context" fits c and η, "homogeneous" only c, "memoryless" only η.
-    stay: Fix the chance of staying in a regime instead, with η = 0. With 1, each episode keeps one regime.
+    kernel: What the moves between regimes depend on. "homogeneous" fits a tendency to stay, "memoryless" fits a pull of
+        the features towards each regime, and "context" fits both.
+    stay: Fix the chance of staying in a regime, in place of a fitted kernel. With 1, each episode keeps one regime.
     fallback: Add a last regime that is uniform over the feasible actions.
-    fit_start: Fit the first regime's distribution, with one pseudo-count each. Otherwise it is uniform.
-    ridge, residual_ridge: Penalties on the shared weights and the kernel, and on the regimes' departures.
-    n_init, max_iter, tol: Baum-Welch's restarts, its iterations, and the relative gain at which it stops.
+    last_action: Use the previous action as a one-hot feature.
+    fit_start: Fit the distribution of the first regime, with one pseudo-count each. Otherwise it is uniform.
+    ridge: The penalty on the weights that the regimes share, and on the kernel.
+    residual_ridge: The penalty on each regime's difference from the shared weights.
+    n_init, max_iter, tol: Baum-Welch's number of starts, its most iterations, and the relative gain at which it stops.
+    random_state: Seeds the starts.
     """
 
     start_: np.ndarray  # these four are as in `Parameters`
@@ -93,21 +99,28 @@ class HMPM(Model):
         self.random_state = random_state
 
     def tune_stay(self, validation: LogLike, choices: Sequence[float] = STAYS_TO_TRY) -> Self:
-        """Take the homogeneous kernel that predicts `validation` best. For training logs without switches."""
-        log = self._known(validation)
+        """Set `stay` to the one of `choices` that predicts the `validation` log best, and return the model.
+
+        This replaces the fitted kernel. Use it if the regime never switches in the training log, but will in later
+        ones.
+        """
+        log = self._on_own_tree(validation)
         self.gate_ = np.zeros_like(self.gate_)
         scores = {}
         for stay in choices:
             self.persistence_ = _checked_persistence(stay, len(self.start_))
             scores[stay] = self.score(log)
         self.stay = max(scores, key=lambda stay: scores[stay])
-        self.persistence_ = sticky.persistence(self.stay, len(self.start_))
-        self.mean_transitions_ = sticky.transitions(np.ones((1, 1)), self.persistence_, self.gate_[:, :1])[0]
+        self.persistence_ = regime_transitions.persistence(self.stay, len(self.start_))
+        self.mean_transitions_ = regime_transitions.transitions(np.ones((1, 1)), self.persistence_, self.gate_[:, :1])[
+            0
+        ]
         return self
 
     def profile(self, log: LogLike) -> Profile:
+        """Return each step's regime belief given its whole episode, and each regime's actions and transitions."""
         parameters = Parameters(self.start_, self.persistence_, self.gate_, self.weights_)
-        return Training(self, self._known(log)).profile(parameters)
+        return Training(self, self._on_own_tree(log)).profile(parameters)
 
     @property
     def _lags(self) -> int:
@@ -116,24 +129,28 @@ class HMPM(Model):
     def _fit(self, log: Log) -> None:
         require(self.kernel in KERNELS, f"`kernel` cannot be {self.kernel!r}. Choose from: {', '.join(KERNELS)}.")
         require(self.n_regimes >= 1, f"The number of regimes cannot be {self.n_regimes}. Give 1 or more.")
-        require(0 < self.ridge < np.inf and 0 < self.residual_ridge < np.inf, "Both ridges must be above 0.")
+        require(
+            0 < self.ridge < np.inf and 0 < self.residual_ridge < np.inf,
+            "`ridge` and `residual_ridge` must be above 0.",
+        )
         require(not self.supervised or bool(log.regime_names), "A supervised fit needs a log with regime labels.")
         names = log.regime_names if self.supervised else [f"regime {index + 1}" for index in range(self.n_regimes)]
-        self.regime_names_ = np.array([*names, *["fallback"] * self.fallback])
+        fallback_names = ["fallback"] if self.fallback else []
+        self.regime_names_ = np.array([*names, *fallback_names])
         training = Training(self, log)
-        self.history_, fitted = best_climb(
-            training.climb, self.n_init if training.latent else 1, self.max_iter, self.tol
+        self.history_, fitted = best_em_run(
+            training.run_em, self.n_init if training.latent else 1, self.max_iter, self.tol
         )
         self.start_, self.persistence_, self.gate_, self.weights_ = fitted
         belief, self.action_counts_, self.mean_transitions_ = training.profile(fitted)
         self.label_agreement_ = np.empty(0)
         if training.latent and log.regime_names:
             given, self.label_agreement_ = given_names(belief[:, : self.n_regimes], log)
-            self.regime_names_ = np.array([*given, *["fallback"] * self.fallback])
+            self.regime_names_ = np.array([*given, *fallback_names])
 
     def _forecast(self, log: Log, past: Past) -> Forecast:
         situations, filtered = self._filter(log, past)
-        probabilities = mixed_law(log, situations, self.weights_, filtered.before[:, : len(self.weights_)])
+        probabilities = mixed_probabilities(log, situations, self.weights_, filtered.before[:, : len(self.weights_)])
         if self.fallback:
             probabilities += filtered.before[:, -1:] * normalised(log.feasible)
         return Forecast(probabilities, filtered.before, filtered.after)
@@ -148,10 +165,11 @@ class HMPM(Model):
         choices = Choices(log, situations)
         likelihood = np.hstack([choices.likelihood(choices.outcomes(self.weights_)), self._fallback_likelihood(log)])
         design, which = _kernel_situations(situations, bool(self.gate_.any()))
-        dynamics = Dynamics(self.start_, sticky.transitions(design, self.persistence_, self.gate_), which)
+        dynamics = Dynamics(self.start_, regime_transitions.transitions(design, self.persistence_, self.gate_), which)
         return situations, run_filter(log, likelihood, dynamics, past)
 
     def _situations(self, log: Log, past: Past) -> Situations:
+        """Return the distinct rows of features: a constant, the context and the previous action."""
         last = lagged(log, past)
         distinct, which = distinct_rows(log.features, last)
         columns = [np.ones((len(distinct), 1)), log.features[distinct]]
@@ -160,19 +178,19 @@ class HMPM(Model):
         return Situations(np.hstack(columns), which)
 
     def _fallback_likelihood(self, log: Log) -> np.ndarray:
-        """One column, or none without the fallback."""
+        """Return each step's likelihood under the fallback regime as one column, or no column without a fallback."""
         if not self.fallback:
             return np.empty((len(log), 0))
         return log.likelihood(log.with_exploration(normalised(log.feasible)))[:, None]
 
 
 class Training:
-    """Baum-Welch on one log. Labels rule out the other regimes, so a supervised fit is the same code."""
+    """Runs Baum-Welch on one log. A supervised fit uses the same code, with labels that rule out the other regimes."""
 
     def __init__(self, model: HMPM, log: Log) -> None:
         self.model, self.log = model, log
         self.states = len(model.regime_names_)
-        self.regimes = self.states - model.fallback
+        self.regimes = self.states - 1 if model.fallback else self.states  # those that have weights
         situations = model._situations(log, model._no_past(log.n_episodes))
         self.features = situations.design.shape[1]
         self.choices = Choices(log, situations)
@@ -188,8 +206,8 @@ class Training:
         self.allowed = (labels[:, None] < 0) | (labels[:, None] == np.arange(self.states))
         self.latent = self.regimes > 1 and not model.supervised
 
-    def climb(self) -> Iterator[tuple[float, Parameters]]:
-        """Parameters, each with its penalised log-likelihood, which never falls."""
+    def run_em(self) -> Iterator[tuple[float, Parameters]]:
+        """Yield the penalised log-likelihood and the parameters of each iteration. The former never falls."""
         parameters = self._first_parameters()
         while True:
             outcomes, likelihood, dynamics = self._evidence(parameters)
@@ -203,8 +221,11 @@ class Training:
             smoothed, moves = smooth(self.log, filtered, dynamics)
             credit = per_likelihood(smoothed, likelihood)[:, : self.regimes]
             steps = LATENT_DESCENT if self.latent else CONVEX_DESCENT
+            first_regimes = np.ones(self.states)  # one pseudo-count each
+            if self.model.fit_start:
+                first_regimes += smoothed[self.log.bounds[:-1]].sum(axis=0)
             parameters = Parameters(
-                normalised(smoothed[self.log.bounds[:-1]].sum(axis=0) * self.model.fit_start + 1),
+                normalised(first_regimes),
                 *self._refit_kernel(parameters, moves, steps),
                 self.choices.refit(parameters.weights, outcomes, credit, self.ridge, steps),
             )
@@ -219,7 +240,7 @@ class Training:
     def _evidence(self, parameters: Parameters) -> tuple[np.ndarray, np.ndarray, Dynamics]:
         outcomes = self.choices.outcomes(parameters.weights)
         likelihood = np.hstack([self.choices.likelihood(outcomes), self.fallback]) * self.allowed
-        transitions = sticky.transitions(self.design, parameters.persistence, parameters.gate)
+        transitions = regime_transitions.transitions(self.design, parameters.persistence, parameters.gate)
         return outcomes, likelihood, Dynamics(parameters.start, transitions, self.which)
 
     def _first_parameters(self) -> Parameters:
@@ -229,13 +250,13 @@ class Training:
         if self.model.stay is not None:
             persistence = _checked_persistence(self.model.stay, self.states)
         else:
-            persistence = sticky.persistence(FIRST_STAY, self.states) if self.fit_persistence else 0.0
+            persistence = regime_transitions.persistence(FIRST_STAY, self.states) if self.fit_persistence else 0.0
         return Parameters(
             normalised(np.ones(self.states)), persistence, np.zeros((self.states, self.features)), weights
         )
 
     def _refit_kernel(self, parameters: Parameters, moves: np.ndarray, steps: int) -> tuple[float, np.ndarray]:
-        return sticky.refit(
+        return regime_transitions.refit(
             self.design,
             moves,
             parameters.persistence,
@@ -252,10 +273,10 @@ class Training:
 
 
 def _kernel_situations(situations: Situations, gated: bool) -> Situations:
-    """Without η, one matrix serves every step."""
+    """Return the situations that the transitions depend on. Without a gate, one matrix serves every step."""
     return situations if gated else Situations(situations.design[:1], np.zeros_like(situations.which))
 
 
 def _checked_persistence(stay: float, states: int) -> float:
     require(states == 1 or 1 / states <= stay <= 1, f"With {states} regimes, `stay` must lie between 1/{states} and 1.")
-    return sticky.persistence(stay, states)
+    return regime_transitions.persistence(stay, states)

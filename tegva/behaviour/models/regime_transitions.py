@@ -1,4 +1,8 @@
-"""The sticky regime kernel: P(z' | z, x) is proportional to exp(c [z' = z] + η[z'] · x), with c ≥ 0 and η[0] = 0."""
+"""How the preference model moves between regimes, which the paper calls its sticky kernel.
+
+With features x, the chance of a move from regime z to z' is proportional to exp(c [z' = z] + η[z'] · x). The
+persistence c is at least 0 and favours staying. The gate η lets the features pull towards a regime, and η[0] is 0.
+"""
 
 import numpy as np
 
@@ -6,15 +10,15 @@ from tegva.behaviour.models.softmax_regression import Design, descend, log_softm
 
 
 def persistence(stay: float, regimes: int) -> float:
-    """The c at which a regime lasts another step with probability `stay`, if η is 0."""
+    """Return the c at which a regime lasts another step with probability `stay`, if η is 0."""
     return np.inf if stay == 1 or regimes == 1 else float(np.log(stay * (regimes - 1) / (1 - stay)))
 
 
 def transitions(design: Design, persistence: float, gate: np.ndarray) -> np.ndarray:
-    """[situations, from, to]. `gate` is η as [regimes, features]."""
+    """Return the transition matrices as [situations, from, to]. `gate` is η as [regimes, features]."""
     if persistence == np.inf:
         return np.tile(np.eye(len(gate)), (design.shape[0], 1, 1))
-    return _law(design, persistence, gate)[1].T
+    return _softmax(design, persistence, gate)[1].T
 
 
 def refit(
@@ -28,7 +32,7 @@ def refit(
     ridge: float,
     steps: int,
 ) -> tuple[float, np.ndarray]:
-    """Lower the strictly convex penalised loss of [situations, from, to] expected moves."""
+    """Return a c and an η with a lower penalised loss on the expected moves, given as [situations, from, to]."""
     counts = np.ascontiguousarray(moves.T)
     departures = counts.sum(axis=0)
     free = np.concatenate([[fit_persistence], np.zeros(gate.shape[1], bool), np.full(gate[1:].size, fit_gate)])
@@ -38,10 +42,10 @@ def refit(
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
         point[free] = values
-        log_law, law = _law(design, point[0], point[1:].reshape(gate.shape))
-        excess = law * departures - counts
+        log_chances, chances = _softmax(design, point[0], point[1:].reshape(gate.shape))
+        excess = chances * departures - counts
         gradient = np.append(np.trace(excess).sum(), (design.T @ excess.sum(axis=1).T).T)
-        return ridge * values @ values / 2 - float(np.vdot(counts, log_law)), gradient[free] + ridge * values
+        return ridge * values @ values / 2 - float(np.vdot(counts, log_chances)), gradient[free] + ridge * values
 
     per_feature = (design * design).T @ departures.sum(axis=0)
     curvature = np.append(departures.sum(), np.tile(per_feature, len(gate))) / 20 + ridge
@@ -50,7 +54,7 @@ def refit(
     return float(point[0]), point[1:].reshape(gate.shape)
 
 
-def _law(design: Design, persistence: float, gate: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Log probabilities and probabilities as [to, from, situations]."""
+def _softmax(design: Design, persistence: float, gate: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return log probabilities and probabilities as [to, from, situations]."""
     pull = np.ascontiguousarray((design @ gate.T).T)
     return log_softmax(pull[:, None, :] + persistence * np.eye(len(gate))[:, :, None])

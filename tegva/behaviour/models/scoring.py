@@ -1,4 +1,4 @@
-"""Log loss, top-1 accuracy, calibration and regime recovery, with intervals from resampling whole episodes."""
+"""Score predictions by log loss, accuracy and calibration, and match fitted regimes with the true ones."""
 
 from itertools import count
 from typing import Any, NamedTuple
@@ -15,6 +15,8 @@ CALIBRATION_BINS = 10
 
 
 class Scores(NamedTuple):
+    """The scores of some predictions, each with an interval from resampling whole episodes."""
+
     log_loss: Estimate  # nats a step
     top1: Estimate
     calibration_error: Estimate  # of the top-1 confidence
@@ -33,27 +35,30 @@ def score_predictions(log: Log, probabilities: np.ndarray, rows: np.ndarray | No
 
 
 def with_interval(name: str, estimate: Estimate) -> dict[str, Any]:
-    """For JSON, which has no NaN or infinity."""
+    """Return an estimate as the JSON entries `name` and `name_interval`, with None in place of NaN."""
     interval = None if np.isnan(estimate.low) else [estimate.low, estimate.high]
     return {name: None if np.isnan(estimate.mean) else estimate.mean, f"{name}_interval": interval}
 
 
 def top1_hits(probabilities: np.ndarray, actions: np.ndarray) -> np.ndarray:
-    """Tied actions share the credit, so that their order cannot matter."""
+    """Return 1 where the likeliest action was taken, and else 0. Tied actions share the credit."""
     likeliest = probabilities >= probabilities.max(axis=1, keepdims=True) * (1 - 1e-9)
     return likeliest[np.arange(len(actions)), actions] / likeliest.sum(axis=1)
 
 
 def regime_hits(belief: np.ndarray, log: Log, naming: np.ndarray) -> np.ndarray:
-    """Per step, whether the likeliest regime is the true one. `naming` is from `name_regimes`. NaN if unknown."""
+    """Return whether each step's likeliest regime is the true one, or NaN where that is unknown.
+
+    `naming` comes from `name_regimes`.
+    """
     assert log.regimes is not None
     return np.where(log.regimes >= 0, top1_hits(belief @ naming, log.regimes), np.nan)
 
 
 def name_regimes(belief: np.ndarray, log: Log) -> np.ndarray:
-    """[fitted regimes, true regimes]: a one-hot name for each regime that was fitted without labels.
+    """Match the regimes that were fitted without labels with the true ones, as one-hot [fitted, true] rows.
 
-    Each true regime gets a fitted one if there are enough, and the others take the name they agree with most.
+    Each true regime gets a fitted one if there are enough. The other fitted ones take the name they agree with most.
     """
     assert log.regimes is not None
     truth = log.regimes[:, None] == np.arange(len(log.regime_names))
@@ -65,9 +70,9 @@ def name_regimes(belief: np.ndarray, log: Log) -> np.ndarray:
 
 
 def given_names(belief: np.ndarray, log: Log) -> tuple[list[str], np.ndarray]:
-    """The label that each fitted regime agrees with, and the share of its labelled steps that have that label.
+    """Return the label that each fitted regime agrees with, and the share of its labelled steps that have that label.
 
-    Where regimes share a label, the largest has it plain and the others are numbered.
+    Where regimes share a label, the largest keeps it as it is, and the others get a number after it.
     """
     assert log.regimes is not None
     labels = name_regimes(belief, log).argmax(axis=1)
@@ -81,6 +86,7 @@ def given_names(belief: np.ndarray, log: Log) -> tuple[list[str], np.ndarray]:
 
 
 def _calibration_error(confidence: np.ndarray, hits: np.ndarray, episodes: np.ndarray) -> Estimate:
+    """Return the mean gap between the confidence in the likeliest action and its hit rate, over bins of confidence."""
     bins = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
     _, episode, steps = np.unique(episodes, return_inverse=True, return_counts=True)
     gaps = np.zeros((len(steps), CALIBRATION_BINS))

@@ -1,4 +1,4 @@
-"""The named models of the command line, the split by episode, and the choice of settings on held-out episodes."""
+"""The models that the command line names, and the choice of their settings on held-out episodes."""
 
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
@@ -20,8 +20,8 @@ from tegva.errors import require
 
 SMOOTHINGS = [0.1, 0.01, 1.0]
 LAGS = [3, 2, 5]
-RESIDUAL_RIDGES = [3.0, 0.3]  # under too weak a one, regimes learn to tell training episodes apart
-BLOCKS = 20  # what a log of one sequence is cut into
+RESIDUAL_RIDGES = [3.0, 0.3]  # if this ridge is too weak, the regimes learn to tell training episodes apart
+BLOCKS = 20  # a log of one sequence is cut into this many episodes
 
 # Each model, with the settings to choose among. The first of each is used when there is nothing to choose on.
 MODELS: dict[str, tuple[Model, dict[str, list[Any]]]] = {
@@ -35,14 +35,16 @@ MODELS: dict[str, tuple[Model, dict[str, list[Any]]]] = {
     "hmpm": (HMPM(n_init=1), {"n_regimes": [3, 2, 5], "residual_ridge": RESIDUAL_RIDGES}),
     "hmpm_supervised": (HMPM(supervised=True), {"residual_ridge": RESIDUAL_RIDGES}),
 }
-# Each of a build's playbooks lasts a whole episode. Its long log also makes a wider search take minutes.
+# In a build, each playbook lasts a whole episode. Its log is also so long that trying 48 states would take minutes.
 BUILD_SETTINGS = {"stay": 1.0, "n_states": 8}
+# The models' parameters behind each option whose name differs from theirs.
 PARAMETERS = {
     "lags": ("order",),
     "regimes": ("n_regimes", "n_states"),
     "seed": ("random_state",),
     "fit_rule": ("rule",),
 }
+# The parameters that a model's name fixes, so that no option changes them.
 FIXED_BY_NAME = {
     "first_order": ("order",),
     "logistic": ("n_regimes", "stay", "fallback"),
@@ -51,6 +53,8 @@ FIXED_BY_NAME = {
 
 
 class Parts(NamedTuple):
+    """A log that is split by episode into training, validation and test."""
+
     train: Log
     val: Log
     test: Log
@@ -59,7 +63,7 @@ class Parts(NamedTuple):
 
 
 def candidates(names: list[str], settings: Settings, loaded: Loaded) -> dict[str, list[Model]]:
-    """The unfitted models to choose among, by name. A setting that the user gave is no longer a choice."""
+    """Return the unfitted models to choose among, for each name. A setting that the user gave is not varied."""
     require(settings.seed >= 0, "The seed must be 0 or more.")
     given = {name: value for name, value in asdict(settings).items() if value is not None}
     defaults = BUILD_SETTINGS | {"n_regimes": len(loaded.log.regime_names)} if loaded.is_build else {}
@@ -82,13 +86,14 @@ def candidates(names: list[str], settings: Settings, loaded: Loaded) -> dict[str
 
 
 def best_on_validation(models: list[Model], train: Log, val: Log) -> Model:
+    """Fit each model on `train`, and return the one that scores best on `val`."""
     if not val.scored.any():
         return models[0].fit(train)
     return max((model.fit(train) for model in models), key=lambda model: model.score(val))
 
 
 def split_episodes(loaded: Loaded, seed: int) -> Parts:
-    """By the data's own split, or else 60, 20 and 20 % of the episodes at random."""
+    """Split a log as its data says, or else at random into 60, 20 and 20 % of the episodes."""
     log, notes = with_episodes(loaded)
     random = np.random.default_rng(seed)
     if loaded.split is None:
@@ -110,7 +115,10 @@ def split_episodes(loaded: Loaded, seed: int) -> Parts:
 
 
 def fit_named(name: str, settings: Settings, loaded: Loaded) -> Model:
-    """Choose the open settings on held-out episodes, then fit on all episodes but a declared test split."""
+    """Return the named model, fitted on all episodes but those of a declared test split.
+
+    The settings that the user left open are first chosen on held-out episodes.
+    """
     if OTHER not in loaded.log.tree.leaves:  # later logs may hold actions that this one lacks
         loaded = loaded._replace(log=loaded.log.on_tree(ActionTree([*loaded.log.tree.leaves, OTHER])))
     models = candidates([name], settings, loaded)[name]
@@ -126,12 +134,13 @@ def fit_named(name: str, settings: Settings, loaded: Loaded) -> Model:
 
 
 def describe(model: Model, name: str) -> dict[str, Any]:
-    """The settings that were open to choice or differ from the model's usual ones."""
+    """Return the settings of a model that were open to choice, or that differ from its usual ones."""
     usual, grid = MODELS[name]
     return {key: value for key, value in model.get_params().items() if key in grid or value != getattr(usual, key)}
 
 
 def with_episodes(loaded: Loaded) -> tuple[Log, tuple[str, ...]]:
+    """Return the log and any note for the user. A log without episodes is cut into consecutive blocks."""
     log = loaded.log
     if loaded.is_build or loaded.source["columns"]["episode"] is not None:
         return log, ()

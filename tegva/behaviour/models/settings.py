@@ -21,13 +21,13 @@ class Settings:
     lags
         How many earlier actions high_order, mmc and mtd read.
     smoothing
-        The pseudo-count of the chains.
+        The pseudo-count that first_order, high_order, mmc and mtd add to every count.
     search
         How mmc ranks the actions. Exact search takes at most 9 different actions.
     fit_rule
         Whether mmc fits its rows by the corrected rule or the published one.
     seed
-        Seeds the split and the starting points.
+        The seed of the split into train, val and test, and of the fits' starting points.
     """
 
     regimes: int | None = None

@@ -1,4 +1,4 @@
-"""What the choice and kernel fits share: design matrices, a masked softmax and the optimiser."""
+"""Design matrices, the softmax and the optimiser that the fits of action choices and regime transitions share."""
 
 from collections.abc import Callable
 from typing import TypeAlias
@@ -13,11 +13,12 @@ SPARSE_BELOW = 0.1  # the share of non-zero cells under which sparse products ar
 
 
 def compact(design: np.ndarray) -> Design:
+    """Return a design matrix in sparse form if that makes its products faster."""
     return sparse.csr_array(design) if len(design) > 100 and np.mean(design != 0) < SPARSE_BELOW else design
 
 
 def log_softmax(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The log probabilities and the probabilities, over the first axis: NumPy is slow along a short last one."""
+    """Return log probabilities and probabilities over the first axis, since NumPy is slow along a short last one."""
     scores = scores - scores.max(axis=0)
     weights = np.exp(scores)
     total = weights.sum(axis=0)
@@ -33,9 +34,11 @@ def descend(
     steps: int,
     lowest: np.ndarray | None = None,
 ) -> np.ndarray:
-    """L-BFGS-B from `start`, never ending higher. `curvature` is a guess at the Hessian's diagonal.
+    """Return the point that at most `steps` steps of L-BFGS-B reach from `start`. Its loss is never higher.
 
-    Features differ in frequency by thousands of times, and without that scaling it needs many more steps.
+    `loss` returns a value and its gradient, and `lowest` gives lower bounds. `curvature` is an estimate of the
+    Hessian's diagonal, by which the problem is scaled. Some features are thousands of times as frequent as others, so
+    without that scaling many more steps are needed.
     """
     scale = np.broadcast_to(curvature, start.shape).ravel() ** -0.5
 

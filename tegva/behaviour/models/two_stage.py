@@ -1,4 +1,4 @@
-"""The plain categorical HMM, and the HMPM paper's two-stage estimator that is built on it."""
+"""The plain hidden Markov model, and the two-stage estimator that the preference model's paper builds on it."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,20 +9,30 @@ from scipy.special import xlogy
 
 from tegva.behaviour.logs.log import Log
 from tegva.behaviour.models.base import Forecast, Model, Past, normalised
-from tegva.behaviour.models.baum_welch import Dynamics, Filtered, best_climb, per_likelihood, run_filter, smooth
+from tegva.behaviour.models.baum_welch import Dynamics, Filtered, best_em_run, per_likelihood, run_filter, smooth
 from tegva.behaviour.models.preference_model import HMPM
 from tegva.behaviour.models.scoring import given_names
 from tegva.errors import require
 
 
 class Tables(NamedTuple):
-    start: np.ndarray
-    transitions: np.ndarray
-    emissions: np.ndarray
+    """The probabilities that make up a hidden Markov model."""
+
+    start: np.ndarray  # [states]
+    transitions: np.ndarray  # [from, to]
+    emissions: np.ndarray  # [states, actions]
 
 
 class CategoricalHMM(Model):
-    """Free transitions and one action law per state. It ignores context; masks only trim its predictions."""
+    """A plain hidden Markov model, in which each state has its own probabilities of the actions.
+
+    It ignores the context, and masks only trim its predictions.
+
+    n_states: The number of hidden states.
+    smoothing: The pseudo-count that is added to every expected count.
+    n_init, max_iter, tol: Baum-Welch's number of starts, its most iterations, and the relative gain at which it stops.
+    random_state: Seeds the starts.
+    """
 
     def __init__(
         self,
@@ -45,13 +55,16 @@ class CategoricalHMM(Model):
         require(self.n_states >= 1, f"The number of states cannot be {self.n_states}. Give 1 or more.")
         require(0 <= self.smoothing < np.inf, f"`smoothing` is a pseudo-count, so it cannot be {self.smoothing}.")
         random = np.random.default_rng(self.random_state)
-        self.history_, fitted = best_climb(
-            lambda: self._climb(log, self._first_tables(log, random)), self.n_init, self.max_iter, self.tol
+        self.history_, fitted = best_em_run(
+            lambda: self._run_em(log, self._first_tables(log, random)), self.n_init, self.max_iter, self.tol
         )
         self.start_, self.transitions_, self.emissions_ = fitted
 
     def _first_tables(self, log: Log, random: np.random.Generator) -> Tables:
-        """Random, but each state leans to an action of its own. Otherwise most states crowd onto the commonest."""
+        """Return a random start in which each state leans to an action of its own.
+
+        Without that, most states would crowd onto the commonest action.
+        """
         shapes = [(self.n_states,), (self.n_states, self.n_states), (self.n_states, len(log.tree))]
         tables = Tables(*(normalised(random.exponential(size=shape)) for shape in shapes))
         counts = np.bincount(log.actions, minlength=len(log.tree))[: len(log.tree)]
@@ -59,7 +72,7 @@ class CategoricalHMM(Model):
         tables.emissions[np.arange(self.n_states), np.resize(commonest, self.n_states)] += 1
         return tables._replace(emissions=normalised(tables.emissions))
 
-    def _climb(self, log: Log, tables: Tables) -> Iterator[tuple[float, Tables]]:
+    def _run_em(self, log: Log, tables: Tables) -> Iterator[tuple[float, Tables]]:
         while True:
             likelihood, dynamics = _evidence(log, tables)
             filtered = run_filter(log, likelihood, dynamics)
@@ -87,10 +100,16 @@ def _evidence(log: Log, tables: Tables) -> tuple[np.ndarray, Dynamics]:
 
 
 class TwoStage(Model):
-    """Fit a `CategoricalHMM` to the actions, then one masked logistic model per fork on the context and its belief.
+    """A `CategoricalHMM` of the actions, whose belief is then a feature of a logistic model at each fork.
 
-    It averages the regimes' scores where `HMPM` averages their probabilities, so HMPM's loss bounds do not hold for
-    it. With `hard`, the second stage sees only the likeliest state.
+    It averages the regimes' scores where `HMPM` averages their probabilities, so HMPM's bound on the loss does not hold
+    for it.
+
+    n_states: The number of hidden states in the first stage.
+    last_action: Use the previous action as a feature of the second stage, beside the context and the belief.
+    hard: Give the second stage only the likeliest state, in place of the belief.
+    ridge: The penalty on the weights of the second stage.
+    n_init, random_state: The number of starts of the first stage, and their seed.
     """
 
     def __init__(
@@ -131,6 +150,6 @@ class TwoStage(Model):
         return Forecast(forecast.probabilities, before, after)
 
     def _with_belief(self, log: Log, before: np.ndarray) -> Log:
-        """Only ever the belief before the step: any later one holds the answer."""
+        """Add the belief before each step to the context. A later belief would give the step's action away."""
         belief = np.eye(self.n_states)[before.argmax(axis=1)] if self.hard else before
         return replace(log, context=np.hstack([log.features, belief]))

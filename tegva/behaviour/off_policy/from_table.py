@@ -1,4 +1,4 @@
-"""Off-policy estimates from a user's own log, which has the cost of each step's action and of no other."""
+"""Estimate a rule's cost from a user's own log, which has the cost of each step's action and of no other."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -15,14 +15,14 @@ from tegva.behaviour.logs.log import Loaded, Log
 from tegva.behaviour.models.scoring import with_interval
 from tegva.behaviour.models.selection import fit_named, with_episodes
 from tegva.behaviour.models.settings import Settings
-from tegva.behaviour.off_policy.from_build import FOLDS, weighted_estimates
+from tegva.behaviour.off_policy.estimators import FOLDS, weighted_estimates
 from tegva.errors import InputError, require
 from tegva.importer.options import Spelling
 from tegva.importer.user_tables import UserTable
 from tegva.statistics.bootstrap import episode_mean
 
-CONSTANT_RULES = 8  # "always this action", for the commonest
-_CATEGORIES = 255  # the most that scikit-learn's trees tell apart
+CONSTANT_RULES = 8  # without a rule of the user's, "always this action" is estimated for this many actions
+_CATEGORIES = 255  # the most categories that scikit-learn's trees tell apart
 
 
 def estimate_from_log(
@@ -34,11 +34,17 @@ def estimate_from_log(
     model: str | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """What `tegva behaviour off-policy FILE --json` prints. The other keywords are those of `read_log`.
+    """Estimate the mean cost per step that other rules would have had, from a file with a column of costs.
 
-    cost: the column with the cost of each step's action. A step without one only informs the models.
-    rules: columns that hold the action which a rule of yours would have taken. By default, always one action.
-    propensity: a column with the logged action's probability. Without one, `model` (hmpm by default) is fitted.
+    path: A CSV, .xlsx or Parquet file with one row per step.
+    cost: The column with the cost of each step's action. A step without one only informs the models.
+    rules: The columns that hold the action which each of your rules would have taken. By default, each rule always
+        takes one of the commonest actions.
+    propensity: A column with the logged action's probability.
+    model: The model that estimates that probability if there is no such column. By default it is "hmpm".
+    options: The keywords of `read_log`.
+
+    Return what `tegva behaviour off-policy FILE --json` prints.
     """
     require(propensity is None or model is None, "--propensity takes the place of a fitted --model. Drop one of them.")
     spelling = Spelling.pop_from(options)
@@ -82,8 +88,9 @@ def estimate_from_log(
 
 
 def _cautions(log: Log, costs: np.ndarray) -> list[str]:
-    missing = np.count_nonzero(log.complete & np.isnan(costs))
-    return [f"Steps without a cost: {missing:,}. They inform the models, and are not scored."] if missing else []
+    if missing := np.count_nonzero(log.complete & np.isnan(costs)):
+        return [f"Steps without a cost: {missing:,}. They inform the models, and are not scored."]
+    return []
 
 
 def _constant_rules(log: Log, scored: np.ndarray) -> dict[str, np.ndarray]:
@@ -92,7 +99,7 @@ def _constant_rules(log: Log, scored: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _chosen(table: UserTable, name: str, log: Log, order: np.ndarray, scored: np.ndarray) -> np.ndarray:
-    """The leaf that a rule's columns name at each step."""
+    """Return the leaf that a rule's columns name at each step."""
     leaves, paths = {leaf: index for index, leaf in enumerate(log.tree.leaves)}, action_paths(table, name)
     choice = np.array([leaves.get(paths[row], -1) for row in order])
     if len(rows := order[scored & (choice < 0)]):
@@ -112,7 +119,7 @@ def _logged_chances(table: UserTable, name: str, order: np.ndarray, scored: np.n
 
 
 def _fitted_chances(loaded: Loaded, folds: np.ndarray, model: str) -> np.ndarray:
-    """Of each logged action, by a model that has not seen its episode."""
+    """Return the probability of each logged action, by a model that has not seen its episode."""
     chances = np.empty(len(folds))
     for own in (folds == fold for fold in range(FOLDS)):
         fitted = fit_named(model, Settings(), loaded._replace(log=loaded.log[~own], split=None))
@@ -123,7 +130,10 @@ def _fitted_chances(loaded: Loaded, folds: np.ndarray, model: str) -> np.ndarray
 def _predicted_costs(
     log: Log, costs: np.ndarray, scored: np.ndarray, folds: np.ndarray, choices: list[np.ndarray]
 ) -> np.ndarray:
-    """[choices, scored steps]: from the action, the one before it and the context."""
+    """Predict the cost of each rule's actions as [choices, scored steps].
+
+    Boosted trees read the action, the one before it and the context. They are fitted on the other half of the episodes.
+    """
     ranks = np.argsort(np.argsort(-np.bincount(log.actions, minlength=len(log.tree.paths)), kind="stable"))
     codes = np.minimum(ranks, _CATEGORIES - 2)
     last = np.where(log.positions > 0, codes[np.roll(log.actions, 1)], _CATEGORIES - 1)

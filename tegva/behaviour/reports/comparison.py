@@ -28,9 +28,16 @@ def compare_models(
     notify: Callable[[str], None] = lambda name: None,
     **options: Any,
 ) -> Results:
-    """What `tegva behaviour compare --json` prints, for a log from `read_log`. The options are the command's.
+    """Fit models on a log's training episodes, choose their settings on val, and score them on test.
 
-    Steps whose action is in `skip` are seen, but not scored.
+    loaded: A log as `read_log` returns it.
+    names: The models, such as "hmpm" or "mmc". By default all are compared.
+    skip: Actions or operations whose steps the models see, but are not scored on.
+    notify: Is called with each model's name before it is fitted.
+    options: Fix a setting as the command's options do: regimes, stay, fallback, ridge, lags, smoothing, search,
+        fit_rule or seed.
+
+    Return what `tegva behaviour compare --json` prints. Its `table()` has a row for each model.
     """
     settings = Settings(**options)
     names = names or [name for name in MODELS if name != "hmpm_supervised" or loaded.log.regime_names]
@@ -55,7 +62,7 @@ def compare_models(
 
 
 def _skipped_leaves(log: Log, skip: Sequence[str]) -> list[int]:
-    """An operation's name skips all its actions."""
+    """Return the leaves that `skip` names. The name of an operation stands for all its actions."""
     leaves = []
     for name in skip:
         found = [index for index, leaf in enumerate(log.tree.leaves) if name in (leaf[0], log.tree.names[index])]

@@ -1,4 +1,4 @@
-"""What a fitted model learned: each regime's preferences and stickiness, or what follows each action in a chain."""
+"""Summarise what a fitted model learned: what each regime prefers, or what follows each action in a chain."""
 
 from typing import Any
 
@@ -16,12 +16,17 @@ from tegva.statistics.formatting import percent, plain_json
 from tegva.store.result_tables import Cell, Measure, Results, Table
 
 COMMONEST_WINDOWS = 30
+# The heading of each key that a row may have.
 FACTS = {"rank": "rank", "share": "share of steps", "stay": "stays", "spell": "steps in a row", "agreement": "named by"}
 Row = dict[str, Any]
 
 
 def show_model(model: Model, top: int = 3) -> Results:
-    """What `tegva behaviour show --json` prints. Its `table()` names the `top` likeliest actions of each row."""
+    """Return what a fitted model learned, as `tegva behaviour show --json` prints it.
+
+    There is a row for each regime, hidden state or window of actions, with the probability of every next action. The
+    result's `table()` names the `top` likeliest actions of each row.
+    """
     require(top >= 1, f"--top is a number of actions, 1 or more, not {top}.")
     check_is_fitted(model, "tree_")
     if isinstance(model, HMPM):
@@ -37,28 +42,35 @@ def show_model(model: Model, top: int = 3) -> Results:
 
 
 def _regimes(model: HMPM) -> tuple[list[Row], list[str]]:
-    notes = ["Preferences and stickiness are means over the training steps that fell to each regime."]
+    """Return the rows and notes for a preference model."""
+    notes = ["Preferences and chances of staying are means over each regime's share of the training steps."]
     if hasattr(model, "action_counts_"):
         counts, transitions = model.action_counts_, model.mean_transitions_
-    else:  # saved by 0.1
-        context = np.zeros((100 * 100, model.weights_.shape[1] - 1 - model.last_action * (len(model.tree_.paths) + 1)))
+    else:  # a model saved by 0.1.0 has no counts
+        context_features = model.weights_.shape[1] - 1
+        if model.last_action:
+            context_features -= len(model.tree_.paths) + 1
+        context = np.zeros((100 * 100, context_features))
         _, counts, transitions = model.profile(model.sample(100, 100, context=context, random_state=0))
         notes = ["This model has no record of its training, so these are of its own samples with every context at 0."]
-    rows = _sticky_rows(model, normalised(counts), transitions)
+    rows = _regime_rows(model, normalised(counts), transitions)
     return [row | {"share": share} for row, share in zip(rows, normalised(counts.sum(axis=1)), strict=True)], notes
 
 
 def _states(model: TwoStage | CategoricalHMM) -> tuple[list[Row], list[str]]:
+    """Return the rows and notes for a hidden Markov model, alone or as a first stage."""
     if isinstance(model, CategoricalHMM):
-        return _sticky_rows(model, model.emissions_, model.transitions_), []
-    rows = _sticky_rows(model, model.chain_.emissions_, model.chain_.transitions_)
+        return _regime_rows(model, model.emissions_, model.transitions_), []
+    rows = _regime_rows(model, model.chain_.emissions_, model.chain_.transitions_)
     return rows, ["These are the states of the first stage. The second adds the context and the last action."]
 
 
-def _sticky_rows(model: Model, laws: np.ndarray, transitions: np.ndarray) -> list[Row]:
+def _regime_rows(model: Model, preferences: np.ndarray, transitions: np.ndarray) -> list[Row]:
     rows = [
-        {"name": str(name), "stay": stay, "spell": 1 / (1 - stay) if stay < 1 - 1e-12 else None, "preferences": law}
-        for name, stay, law in zip(regime_names(model, len(laws)), transitions.diagonal().tolist(), laws, strict=True)
+        {"name": str(name), "stay": stay, "spell": 1 / (1 - stay) if stay < 1 - 1e-12 else None, "preferences": own}
+        for name, stay, own in zip(
+            regime_names(model, len(preferences)), transitions.diagonal().tolist(), preferences, strict=True
+        )
     ]
     for row, agreement in zip(rows, getattr(model, "label_agreement_", ()), strict=False):  # not the fallback
         row["agreement"] = float(agreement)
@@ -66,6 +78,7 @@ def _sticky_rows(model: Model, laws: np.ndarray, transitions: np.ndarray) -> lis
 
 
 def _chain(model: Model) -> tuple[list[Row], list[str]]:
+    """Return the rows and notes for a model that reads only the last few actions."""
     names = [*model.tree_.names, "(start)", "(not seen)"]
     if isinstance(model, MaxMarkovChain):
         rows = [
@@ -75,18 +88,19 @@ def _chain(model: Model) -> tuple[list[Row], list[str]]:
         return rows, [f"Of the last {model.order} actions, the one that ranks first decides the next."]
     if isinstance(model, MixtureTransition):
         weights = ", ".join(map(percent, model.lag_weights_))
-        rows = [{"name": name, "preferences": law} for name, law in zip(names[:-1], model.transitions_, strict=False)]
+        rows = [{"name": name, "preferences": own} for name, own in zip(names[:-1], model.transitions_, strict=False)]
         return rows, [f"The last {model.order} actions are mixed with these weights, newest first: {weights}."]
     if isinstance(model, MarkovChain):
-        shares, laws = normalised(model.counts_.sum(axis=1)), normalised(model.counts_ + model.smoothing)
+        shares, preferences = normalised(model.counts_.sum(axis=1)), normalised(model.counts_ + model.smoothing)
         windows = [", ".join(names[action] for action in window[::-1]) or "anything" for window in model.windows_]
         commonest = np.argsort(-shares, kind="stable")[:COMMONEST_WINDOWS]
-        rows = [{"name": windows[row], "share": shares[row], "preferences": laws[row]} for row in commonest]
+        rows = [{"name": windows[row], "share": shares[row], "preferences": preferences[row]} for row in commonest]
         return rows, [f"The commonest {len(rows)} of {len(windows):,} windows, each with its oldest action first."]
     raise InputError("A uniform model learns nothing. Fit another, such as: --model hmpm")
 
 
 def shown_table(shown: dict[str, Any]) -> Table:
+    """Return the result of `show_model` as a table."""
     rows, notes = shown["rows"], list(shown["notes"])
     facts = [key for key in FACTS if any(key in row for row in rows)]
     top = min(shown["top"], len(rows[0]["preferences"]))

@@ -1,6 +1,7 @@
-"""Plots of a model: its regime belief along one episode, and its preferences."""
+"""Plot a model's regime belief along one episode, or the actions that it prefers."""
 
 import io
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,7 +24,10 @@ PLOTTED_ROWS, PLOTTED_CHOICES = 30, 20
 
 
 def plot_bytes(model: Model, log: Log, suffix: str) -> bytes:
-    """The regime belief along a log of one episode, above its actions and their surprise."""
+    """Draw the regime belief along a log of one episode, above its actions and the log loss of each.
+
+    Return the content of an image file with this suffix.
+    """
     kind = _format(suffix)
     forecast = model.forecast(log)
     require(forecast.after is not None, "This model has no regimes to plot. Fit hmpm or two_stage.")
@@ -43,29 +47,49 @@ def plot_bytes(model: Model, log: Log, suffix: str) -> bytes:
 
 
 def preferences_bytes(shown: Mapping[str, Any], suffix: str) -> bytes:
-    """The rows of `show_model` as a heat map over the actions that any of them favours, beside their stickiness."""
-    kind, rows, buffer = _format(suffix), shown["rows"][:PLOTTED_ROWS], io.BytesIO()
-    laws = 100 * np.array([list(row["preferences"].values()) for row in rows])
-    favoured, names = np.argsort(-laws.max(axis=0), kind="stable")[:PLOTTED_CHOICES], list(rows[0]["preferences"])
-    laws, sticky = laws[:, favoured], "stay" in rows[0]
-    with matplotlib.rc_context({"text.parse_math": False}):
-        figure = Figure(figsize=(4.5 + 0.45 * len(favoured), 2.8 + 0.3 * len(rows)), layout="constrained")
-        panels = figure.subplots(1, 1 + sticky, sharey=True, squeeze=False, width_ratios=(4, 1)[: 1 + sticky])[0]
-        panels[0].imshow(laws, cmap="Greys", norm=PowerNorm(0.5, 0, 100), aspect="auto")
-        for (row, column), chance in np.ndenumerate(laws):
-            text = f"{chance:.0f}" if chance >= 9.95 else f"{chance:.1f}" if chance >= 0.05 else ""
-            panels[0].text(column, row, text, ha="center", va="center", fontsize=8, color="wk"[int(chance < 30)])
-        panels[0].set_xticks(range(len(favoured)), [names[each][:40] for each in favoured], rotation=45, ha="right")
-        labels = [f"{row['rank']}. {row['name']}" if "rank" in row else row["name"] for row in rows]
-        panels[0].set_yticks(range(len(rows)), [label[:50] for label in labels])
-        cut = f" (the first {len(rows)} of {len(shown['rows'])} rows)" * (len(rows) < len(shown["rows"]))
-        panels[0].set(title=f"Next action, %{cut}", ylabel=shown["subject"].capitalize())
-        if sticky:
-            bars = panels[1].barh(range(len(rows)), [100 * row["stay"] for row in rows], color="0.75")
-            panels[1].bar_label(bars, fmt="%.1f", label_type="center", fontsize=8)
-            panels[1].set(title="Stays, %", xlim=(0, 100))
+    """Draw the result of `show_model`: a heat map of the likeliest actions, and each regime's chance of staying.
+
+    Return the content of an image file with this suffix.
+    """
+    kind, rows = _format(suffix), shown["rows"][:PLOTTED_ROWS]
+    columns = min(PLOTTED_CHOICES, len(rows[0]["preferences"]))
+    title = "Next action, %"
+    if len(rows) < len(shown["rows"]):
+        title += f" (the first {len(rows)} of {len(shown['rows'])} rows)"
+    buffer = io.BytesIO()
+    with matplotlib.rc_context({"text.parse_math": False}):  # names are the user's text
+        figure = Figure(figsize=(4.5 + 0.45 * columns, 2.8 + 0.3 * len(rows)), layout="constrained")
+        if "stay" in rows[0]:
+            heat_map, stays = figure.subplots(1, 2, sharey=True, width_ratios=(4, 1))
+            _draw_preferences(heat_map, rows)
+            _draw_stays(stays, rows)
+        else:
+            heat_map = figure.subplots()
+            _draw_preferences(heat_map, rows)
+        heat_map.set(title=title, ylabel=shown["subject"].capitalize())
         figure.savefig(buffer, format=kind, dpi=120)
     return buffer.getvalue()
+
+
+def _draw_preferences(axes: Axes, rows: list[dict[str, Any]]) -> None:
+    names = list(rows[0]["preferences"])
+    percents = 100 * np.array([list(row["preferences"].values()) for row in rows])
+    favoured = np.argsort(-percents.max(axis=0), kind="stable")[:PLOTTED_CHOICES]
+    percents = percents[:, favoured]
+    axes.imshow(percents, cmap="Greys", norm=PowerNorm(0.5, 0, 100), aspect="auto")
+    for (row, column), percent in np.ndenumerate(percents):
+        if percent >= 0.05:
+            text = f"{percent:.0f}" if percent >= 9.95 else f"{percent:.1f}"
+            axes.text(column, row, text, ha="center", va="center", fontsize=8, color="k" if percent < 30 else "w")
+    axes.set_xticks(range(len(favoured)), [names[each][:40] for each in favoured], rotation=45, ha="right")
+    labels = [f"{row['rank']}. {row['name']}" if "rank" in row else row["name"] for row in rows]
+    axes.set_yticks(range(len(rows)), [label[:50] for label in labels])
+
+
+def _draw_stays(axes: Axes, rows: list[dict[str, Any]]) -> None:
+    bars = axes.barh(range(len(rows)), [100 * row["stay"] for row in rows], color="0.75")
+    axes.bar_label(bars, fmt="%.1f", label_type="center", fontsize=8)
+    axes.set(title="Stays, %", xlim=(0, 100))
 
 
 def _format(suffix: str) -> str:
@@ -100,7 +124,7 @@ def _draw_actions(axes: Axes, log: Log) -> None:
     nodes, row = np.unique(log.actions, return_inverse=True)
     names = [path_name(log.tree.paths[node]) or "(not seen)" for node in nodes]
     axes.scatter(log.positions, row, s=14, color="0.2")
-    every = -(-len(nodes) // PLOTTED_ACTIONS)
+    every = math.ceil(len(nodes) / PLOTTED_ACTIONS)
     axes.set_yticks(range(0, len(nodes), every), [name[:40] for name in names[::every]], fontsize=7)
     axes.grid(axis="y", color="0.9")
     axes.set_axisbelow(True)

@@ -1,4 +1,4 @@
-"""A model's predictions along a log, as a table."""
+"""Make a table of a model's predictions for each step of a log."""
 
 import io
 
@@ -15,13 +15,14 @@ from tegva.store.result_tables import spreadsheet_text
 
 
 def one_episode(log: Log, episode: str) -> Log:
+    """Return the log of the episode with this name."""
     names = log.episodes.astype(str)
     require(episode in names, f"The log has no episode {episode!r}. Its first is {str(names[0])!r}.")
     return log[names == episode]
 
 
 def _with_next_steps(log: Log) -> Log:
-    """Each episode with one more step, whose action is not yet seen."""
+    """Return the log with one more step in each episode, whose action is not yet seen."""
     require(
         log.context is None,
         "This model reads context, so --next cannot know the next step's. Add a row that holds the context and "
@@ -34,13 +35,15 @@ def _with_next_steps(log: Log) -> Log:
 
 
 def regime_names(model: Model, count: int) -> list[str]:
+    """Return the names of a model's `count` regimes, or numbered ones if it has none."""
     return list(getattr(model, "regime_names_", [f"state {index + 1}" for index in range(count)]))
 
 
 def prediction_table(model: Model, log: Log, following: bool = False, every_action: bool = False) -> pa.Table:
-    """One row per step. `probability` is that of what was observed, and the beliefs are those before it.
+    """Return a row for each step, with the probability of what was observed and the beliefs before the step.
 
-    With `following`, the rows are instead the step after each episode's last.
+    With `following`, the rows are instead those of the step after each episode's last. `every_action` adds a column
+    with the probability of each action.
     """
     log = _with_next_steps(log) if following else log
     forecast = model.forecast(log)
@@ -57,20 +60,22 @@ def prediction_table(model: Model, log: Log, following: bool = False, every_acti
         regimes = regime_names(model, forecast.before.shape[1])
         columns |= {f"belief:{name}": belief for name, belief in zip(regimes, forecast.before.T, strict=True)}
     if every_action:
-        columns |= {f"p:{name}": law for name, law in zip(log.tree.names, forecast.probabilities.T, strict=True)}
+        columns |= {f"p:{name}": chance for name, chance in zip(log.tree.names, forecast.probabilities.T, strict=True)}
     return pa.table(columns).take(log.bounds[1:] - 1) if following else pa.table(columns)
 
 
 def table_bytes(table: pa.Table, parquet: bool) -> bytes:
+    """Return a table as the content of a Parquet or CSV file."""
     buffer = io.BytesIO()
     if parquet:
         pyarrow.parquet.write_table(table, buffer)
     else:
-        pyarrow.csv.write_csv(pa.table(list(map(_inert, table.columns)), table.column_names), buffer)
+        pyarrow.csv.write_csv(pa.table(list(map(_without_formulas, table.columns)), table.column_names), buffer)
     return buffer.getvalue()
 
 
-def _inert(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+def _without_formulas(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+    """Escape the text that a spreadsheet would run as a formula."""
     if not pa.types.is_string(column.type):
         return column
     cells = column.to_pylist()

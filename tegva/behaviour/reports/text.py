@@ -1,5 +1,6 @@
-"""The results of `compare` and `off-policy` as plain tables."""
+"""Format the results of `compare` and `off-policy` as text."""
 
+import math
 from typing import Any
 
 from tegva.statistics.bootstrap import TOO_FEW
@@ -20,19 +21,24 @@ def settings_text(settings: dict[str, Any]) -> str:
 
 
 def comparison_table(result: dict[str, Any]) -> Table:
+    """Return the result of `compare_models` as a table, with the best model first."""
     models = _best_first(result)
     keys = [key for key in HEADINGS if any(key in scores for scores in models.values())]
     rows = [[name, *(_measure(scores, key, ".3f") for key in keys)] for name, scores in models.items()]
-    caption = "Log loss is in nats a step. Intervals are 95 %, from resampling whole episodes."
+    caption = "Log loss is in nats per step. Intervals are 95 %, from resampling whole episodes."
     return Table(caption, ["Model", *(HEADINGS[key] for key in keys)], rows)
 
 
 def _best_first(result: dict[str, Any]) -> dict[str, Any]:
-    losses = {name: scores["log_loss"] for name, scores in result["models"].items()}  # None is infinite
-    return {name: result["models"][name] for name in sorted(losses, key=lambda n: (losses[n] is None, losses[n] or 0))}
+    def loss(name: str) -> float:
+        value = result["models"][name]["log_loss"]
+        return math.inf if value is None else value
+
+    return {name: result["models"][name] for name in sorted(result["models"], key=loss)}
 
 
 def comparison_text(result: dict[str, Any]) -> str:
+    """Return the result of `compare_models` as the command prints it."""
     models, table = _best_first(result), comparison_table(result)
     chosen = [f"  {name}: {settings_text(scores['settings'])}" for name, scores in models.items() if scores["settings"]]
     episodes = ", ".join(f"{count:,} {name}" for name, count in result["episodes"].items())
@@ -48,12 +54,13 @@ def comparison_text(result: dict[str, Any]) -> str:
 
 
 def off_policy_text(result: dict[str, Any]) -> str:
+    """Return the result of `estimate_off_policy`, which is of a build, as the command prints it."""
     logged = result["logged"]
     lines = [
         f"Mean {result['labels']} cost of the first action, at {result['decisions']:,} decisions of "
         f"{' and '.join(result['splits'])}. Intervals are 95 %, from resampling whole episodes.",
-        f"A plan of several actions counts as its first ({logged['several_actions']:,} decisions), and an empty one as "
-        f"monitor(300) ({logged['empty_plan']:,}). A logged action that is no candidate has weight 0 "
+        f"Several actions at once count as the first ({logged['several_actions']:,} decisions), and no action as "
+        f"monitor(300) ({logged['empty_plan']:,}). A logged action that is not a candidate has weight 0 "
         f"({logged['not_a_candidate']:,}).",
     ]
     for name, rule in result["rules"].items():
@@ -71,7 +78,8 @@ def off_policy_text(result: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def logged_costs_text(result: dict[str, Any]) -> str:
+def table_estimates_text(result: dict[str, Any]) -> str:
+    """Return the result of `estimate_from_log`, which is of a user's table, as the command prints it."""
     lines = [
         f"Mean of {result['cost']!r} at {result['steps']:,} steps of {result['episodes']:,} episodes, as logged: "
         f"{_figure(result, 'logged_mean', '.2f')}. Intervals are 95 %, from resampling whole episodes."
@@ -90,13 +98,14 @@ def logged_costs_text(result: dict[str, Any]) -> str:
     if any(f"[{MISSING}]" in line for line in lines):
         lines.append(f"\n{TOO_FEW} Only episodes that logged the rule's action count.")
     caution = (
-        "\nTrust an estimate only if its mean weight is near 1, and if the log holds all that bore on both action and "
-        "cost. It is of one step: later steps are as logged."
+        "\nTrust an estimate only if its mean weight is near 1, and if the log holds everything that influenced both "
+        "the action and its cost. It estimates a change at one step, with the later steps as logged."
     )
     return "\n".join([*lines, caution, *(f"Note: {note}" for note in result["notes"])])
 
 
 def _sections(result: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
+    """Return the entries of a result that are themselves dictionaries."""
     return [(name, value) for name, value in result.items() if isinstance(value, dict)]
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import LinearConstraint, minimize
 
 from tegva.behaviour import Log, MaxMarkovChain
-from tegva.behaviour.models import max_markov_rows as mmc_rows
+from tegva.behaviour.models import max_markov_rows
 from tegva.errors import InputError
 
 EXAMPLE = "3333331231231"
@@ -35,7 +35,7 @@ def test_the_worked_example_under_other_rankings(ranking, expected):
 
 
 def test_capping():
-    assert mmc_rows.capped(mmc_rows.falling([2, 2, 0]), 0.4) == pytest.approx([0.4, 0.4, 0.2])
+    assert max_markov_rows.capped(max_markov_rows.as_row([2, 2, 0]), 0.4) == pytest.approx([0.4, 0.4, 0.2])
 
 
 @pytest.mark.parametrize(
@@ -46,17 +46,20 @@ def test_capping():
     ],
 )
 def test_tables_on_which_the_papers_rule_is_not_the_optimum(rows, paper, corrected):
-    rows = list(map(mmc_rows.falling, rows))
-    for rule, (maxima, expected) in [(mmc_rows.paper_blocks, paper), (mmc_rows.corrected_blocks, corrected)]:
+    rows = list(map(max_markov_rows.as_row, rows))
+    for rule, (maxima, expected) in [
+        (max_markov_rows.paper_blocks, paper),
+        (max_markov_rows.corrected_blocks, corrected),
+    ]:
         assert [block.maximum for block in rule(rows)] == pytest.approx(maxima, abs=1e-4)
-        assert mmc_rows.log_likelihood(rule(rows)) == pytest.approx(expected, abs=1e-4)
+        assert max_markov_rows.log_likelihood(rule(rows)) == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(25))
 def test_the_corrected_fit_matches_a_general_solver(seed):
     random = np.random.default_rng(seed)
     table = [sorted(random.multinomial(12, random.dirichlet(np.ones(4))), reverse=True) for _ in range(4)]
-    rows = list(map(mmc_rows.falling, table))
+    rows = list(map(max_markov_rows.as_row, table))
     counts, cell = np.ravel(table), np.eye(16)
     capped = [cell[4 * row] - cell[4 * row + column] for row in range(4) for column in (1, 2, 3)]
     ordered = [cell[4 * row] - cell[4 * row + 4] for row in range(3)]
@@ -69,7 +72,9 @@ def test_the_corrected_fit_matches_a_general_solver(seed):
         constraints=[LinearConstraint(capped + ordered, 0), LinearConstraint(np.kron(np.eye(4), np.ones(4)), 1, 1)],
         options={"ftol": 1e-10, "maxiter": 500},
     )
-    assert mmc_rows.log_likelihood(mmc_rows.corrected_blocks(rows)) == pytest.approx(-solved.fun, abs=1e-5)
+    assert max_markov_rows.log_likelihood(max_markov_rows.corrected_blocks(rows)) == pytest.approx(
+        -solved.fun, abs=1e-5
+    )
 
 
 @pytest.mark.parametrize("rule", ["corrected", "paper"])

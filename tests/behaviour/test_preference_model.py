@@ -30,7 +30,7 @@ def known_model(random, regimes=3, features=2, stay=None, fallback=False, tree=T
     return model
 
 
-def local_laws(model, regime, context, mask):
+def fork_probabilities(model, regime, context, mask):
     """Each fork's softmax over its feasible children."""
     for fork in model.tree_.forks:
         feasible = (model.tree_.below[fork.children] & mask).any(axis=1)
@@ -42,7 +42,7 @@ def law(model, regime, context, mask):
     if regime == len(model.weights_):
         return mask / mask.sum()
     result = np.ones(len(mask))
-    for fork, local in local_laws(model, regime, context, mask):
+    for fork, local in fork_probabilities(model, regime, context, mask):
         for child, probability in zip(fork.children, local, strict=True):
             result[model.tree_.below[child]] *= probability
     return result
@@ -124,7 +124,7 @@ def test_expected_evidence_is_the_reach_weighted_divergence_of_the_forks_seen(de
     truth = law(model, 0, context, mask)
     beliefs = [model.online().update(TREE.leaves[a][:depth], context, mask).belief for a in np.flatnonzero(mask)]
     evidence = truth[mask] @ [np.log(belief[0] / belief[1]) for belief in beliefs]
-    forks = zip(local_laws(model, 0, context, mask), local_laws(model, 1, context, mask), strict=True)
+    forks = zip(fork_probabilities(model, 0, context, mask), fork_probabilities(model, 1, context, mask), strict=True)
     terms = [
         (truth @ TREE.below[fork.children].any(axis=0)) * rel_entr(own, rival).sum()
         for (fork, own), (_, rival) in forks
@@ -277,7 +277,7 @@ def test_the_plain_hmm_takes_the_same_em_steps_as_hmmlearn():
     assert last.score_samples(log).sum() == pytest.approx(peer.score(log.actions[:, None], np.diff(log.bounds)))
 
 
-def test_the_two_stage_estimator_averages_scores_where_the_joint_model_averages_laws():
+def test_the_two_stage_estimator_averages_scores_where_the_joint_model_averages_probabilities():
     tree, scores = ActionTree("abc"), np.array([[4.0, 0, 2], [0, 4, 2]])
     weights = scores @ tree.forks[0].descriptors
     joint = known_model(np.random.default_rng(0), 2, features=0, stay=0.9, tree=tree)
