@@ -5,18 +5,21 @@ import os
 import shutil
 import signal
 import socket
+import tomllib
 from contextlib import contextmanager, suppress
 
 import psutil
 import pytest
+from packaging.requirements import Requirement
 
 from tegva.errors import InputError
 from tegva.store.manifest import PLAN, read_plan
 from tegva.store.storage import LocalStorage, open_storage
-from tegva.work.runners import ray_cluster, ray_tasks
+from tegva.work.runners import open_runner, ray_loopback, ray_tasks
 from tests.pipeline.helpers import (
     LONGER_OPTIONS,
     QUICK,
+    REPOSITORY,
     assert_all_end,
     assert_not_finished,
     assert_same_build,
@@ -25,6 +28,7 @@ from tests.pipeline.helpers import (
     ending,
     environment,
     posix_only,
+    reserved_port,
     run,
     running,
     stored_parts,
@@ -58,11 +62,11 @@ class DriversDisk(LocalStorage):
 def cluster_of(*cpus):
     from ray.cluster_utils import Cluster
 
-    with pytest.MonkeyPatch.context() as patch, ray_cluster.without_dashboard():
+    with pytest.MonkeyPatch.context() as patch, ray_loopback.without_dashboard():
         patch.setenv("PYTHONPATH", environment()["PYTHONPATH"])
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
         patch.setenv("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
-        ray_cluster.stay_on_loopback()
+        ray_loopback.use_loopback_address()
         cluster = Cluster(enable_token_auth=True)
         quick_to_notice = {"health_check_period_ms": 500, "health_check_failure_threshold": 4}
         try:
@@ -105,6 +109,14 @@ def test_workers_need_no_shared_disk_and_no_kernel_but_must_compute_alike(out, k
         build(out.with_name("here"), "stress", **options)
         assert_same_build(out, out.with_name("here"))
 
+        def slow_policy(seed):
+            error = TimeoutError("no answer")
+            error.add_note(f"In episode {seed}.")
+            raise error
+
+        with open_runner(None, cluster.address) as runner, pytest.raises(TimeoutError, match="In episode 7"):
+            list(runner.map(slow_policy, [7]))
+
         storage = open_storage(out)
         storage.write(PLAN, dataclasses.replace(read_plan(storage), canary="f00d").to_bytes())
         shutil.rmtree(out / "episodes")
@@ -131,6 +143,7 @@ def test_ray_local_keeps_to_loopback_and_ends_with_its_driver(out, longer_build)
     with running("build", out, *LONGER_OPTIONS, "--ray", "local", "--workers", 2) as driver:
         wait_for(lambda: stored_parts(out), driver)
         family = descendants(driver.pid)
+        assert not descendants(driver.pid, "dashboard.py")  # which would ask the clouds' metadata services
         addresses = {end.ip for process in family for end in socket_ends(process)}
         driver.kill()
         assert_all_end(family)
@@ -153,3 +166,34 @@ def test_ctrl_c_on_ray_local_and_then_the_same_command(out, longer_build):
     with running(*arguments, cwd=out.parent) as driver:
         assert ending(driver)[0] == 0
     assert_same_build(out, longer_build)
+
+
+def test_one_module_uses_private_parts_of_ray_and_the_version_is_bounded():
+    sources = {file.name: file.read_text(encoding="utf-8") for file in (REPOSITORY / "tegva").rglob("*.py")}
+    assert [name for name, text in sources.items() if "ray._" in text or "_node_ip" in text] == ["ray_loopback.py"]
+    extra = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["optional-dependencies"]["ray"]
+    (versions,) = (each.specifier for each in map(Requirement, extra) if each.name == "ray")
+    assert ray.__version__ in versions and "2.999" not in versions
+
+
+def test_auto_means_the_cluster_that_was_last_started(out, cli, tmp_path, monkeypatch):
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    monkeypatch.setenv("RAY_TMPDIR", str(tmp_path))
+    (tmp_path / "ray").mkdir()
+    with reserved_port() as holder:
+        address = f"127.0.0.1:{holder.getsockname()[1]}"
+        (tmp_path / "ray" / "ray_current_cluster").write_text(address)
+        code, _, err = cli("build", out, "--ray", "auto")
+    assert (code, out.exists()) == (2, False)
+    assert f"cluster at {address}" in err
+
+
+@pytest.mark.long
+def test_learning_on_ray_gives_what_one_process_does(tmp_path):
+    options = ("--episodes=4", "--rounds=1", "--set=incidents.duration=1800", "--workers=1")
+    assert (
+        run("learn", tmp_path / "ray", *options, "--ray=local")[0] == run("learn", tmp_path / "here", *options)[0] == 0
+    )
+    on_ray, here = (open_storage(tmp_path / name) for name in ("ray", "here"))
+    assert len(here.sizes()) == 4
+    assert {name: on_ray.read(name) for name in on_ray.sizes()} == {name: here.read(name) for name in here.sizes()}

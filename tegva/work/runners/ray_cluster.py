@@ -1,18 +1,19 @@
-"""Get a Ray session: an instance of our own on loopback, or a cluster that is already up."""
+"""Open a Ray session: start an instance on this machine, or join a cluster that is already running."""
 
 import ipaddress
 import logging
 import os
 import socket
+import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from typing import Any
-from unittest import mock
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from tegva.errors import InputError, TegvaError
 from tegva.work.runners import Runner, usable_cores
 from tegva.work.runners.process_guard import ProcessGuard
+from tegva.work.runners.ray_loopback import init_on_loopback, use_loopback_address
 from tegva.work.runners.ray_tasks import RayRunner
 
 CONNECT_SECONDS = 4
@@ -29,6 +30,7 @@ _TOKEN_ADVICE = (
 
 @contextmanager
 def ray_runner(address: str, workers: int | None) -> Iterator[Runner]:
+    """Give a runner on Ray for the length of a `with` block. `address` is "local", "auto" or HOST:PORT."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")  # else workers under `uv run` rebuild the environment
     try:
@@ -40,8 +42,7 @@ def ray_runner(address: str, workers: int | None) -> Iterator[Runner]:
         return
     try:
         if address.lower() == "local":
-            _start_local(workers or usable_cores())
-            with _agents_tied_to_driver():
+            with _local_instance(int(workers or usable_cores())):
                 yield RayRunner(one_machine=True)
         else:
             _connect(address)
@@ -50,50 +51,23 @@ def ray_runner(address: str, workers: int | None) -> Iterator[Runner]:
         ray.shutdown()
 
 
-def stay_on_loopback() -> None:
-    """Otherwise Ray learns its own address by connecting to a public name server."""
-    from ray._private import ray_constants
-
-    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # for the processes that Ray starts
-    ray_constants.ENABLE_RAY_CLUSTER = False
-
-
-def without_dashboard() -> Any:
-    """Even when it is turned off, the dashboard's process asks three clouds' metadata services where it runs."""
-    return mock.patch("ray._private.node.Node.start_api_server")
-
-
-def _start_local(workers: int) -> None:
-    import ray
-
-    stay_on_loopback()
-    with without_dashboard():
-        try:
-            ray.init(
-                address="local",
-                num_cpus=workers,
-                num_gpus=0,
-                object_store_memory=OBJECT_STORE_BYTES,
-                include_dashboard=False,
-                logging_level=logging.ERROR,
-                _node_ip_address="127.0.0.1",
-            )
-        except Exception as error:  # on a busy machine Ray raises a bare Exception when its start times out
-            raise TegvaError(
-                f"Ray did not start: {error} Try again, or leave out --ray to use a process pool."
-            ) from None
-
-
 @contextmanager
-def _agents_tied_to_driver() -> Iterator[None]:
-    """When the driver is killed, Ray's workers end with it, but its agents go on calling the dead head for a minute."""
-    import psutil  # Ray brings its own
-    from ray._private.worker import _global_node
+def _local_instance(workers: int) -> Iterator[None]:
+    """Start Ray on this machine, and see that all its processes end with this one.
 
-    assert _global_node is not None
-    raylet = psutil.Process(_global_node.all_processes["raylet"][0].process.pid)
+    When the driver is killed, Ray ends its workers itself, but its agents go on calling the dead head for a minute.
+    """
+    import psutil
+
+    earlier = set(psutil.Process().children(recursive=True))
+    try:
+        init_on_loopback(
+            num_cpus=workers, num_gpus=0, object_store_memory=OBJECT_STORE_BYTES, logging_level=logging.ERROR
+        )
+    except Exception as error:  # on a busy machine Ray raises a bare Exception when its start times out
+        raise TegvaError(f"Ray did not start: {error} Try again, or leave out --ray to use a process pool.") from None
     with closing(ProcessGuard()) as guard:
-        for child in raylet.children():
+        for child in set(psutil.Process().children(recursive=True)) - earlier:
             with suppress(psutil.Error):
                 if "agent" in " ".join(child.cmdline()[:3]).lower():
                     guard.watch(child.pid)
@@ -101,21 +75,32 @@ def _agents_tied_to_driver() -> Iterator[None]:
 
 
 def _connect(address: str) -> None:
+    """Join a running cluster, or refuse within seconds."""
     import ray
-    from ray._private.services import get_ray_address_from_environment
 
     try:
         if address.lower() == "auto":
-            address = get_ray_address_from_environment("auto", None)
+            address = _address_of_current_cluster()
         host, port = _host_and_port(address)
         if _is_loopback(host):
-            stay_on_loopback()
+            use_loopback_address()
         _require_ray_head(host, port)
         ray.init(address=address, logging_level=logging.ERROR)
     except (OSError, RuntimeError) as error:
         cause = str(getattr(error, "strerror", None) or error).partition(". To connect")[0].rstrip(".")
         advice = _TOKEN_ADVICE if "token" in cause.lower() else _ADDRESS_ADVICE
         raise InputError(f"Cannot use the Ray cluster at {address}: {cause}. {advice}") from None
+
+
+def _address_of_current_cluster() -> str:
+    """Return the address that "auto" stands for, from the two places that the documentation of `ray.init` names."""
+    address = os.environ.get("RAY_ADDRESS") or "auto"
+    if address != "auto":
+        return address
+    for folder in filter(None, (os.environ.get("RAY_TMPDIR"), tempfile.gettempdir(), "/tmp")):
+        if (file := Path(folder, "ray", "ray_current_cluster")).is_file():
+            return file.read_text(encoding="utf-8").strip()
+    raise ConnectionError("RAY_ADDRESS is not set, and `ray start` has started no cluster on this machine")
 
 
 def _host_and_port(address: str) -> tuple[str, int]:
@@ -127,7 +112,7 @@ def _host_and_port(address: str) -> tuple[str, int]:
         pass
     raise InputError(
         f"--ray takes local, auto or the head's HOST:PORT, not {address!r}. From outside a cluster, submit the "
-        "build as a job: ray job submit -- tegva build OUT --ray auto"
+        "command as a job: ray job submit -- tegva build OUT --ray auto"
     )
 
 
@@ -139,7 +124,7 @@ def _is_loopback(host: str) -> bool:
 
 
 def _require_ray_head(host: str, port: int) -> None:
-    """`ray.init` would try a dead address, or a port of something else, for minutes."""
+    """Raise an OSError unless a Ray head answers there. `ray.init` would keep trying for minutes."""
     with socket.create_connection((host, port), CONNECT_SECONDS) as connection:
         if os.environ.get("RAY_USE_TLS", "0").lower() in ("1", "true"):
             return
