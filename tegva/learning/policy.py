@@ -13,6 +13,7 @@ from tegva.errors import InputError
 from tegva.simulation.moves import Plan
 from tegva.simulation.trials import DEPARTURES, FACT_NAMES, KINDS
 from tegva.simulation.view import View
+from tegva.store.storage import is_s3, open_file
 from tegva.vocabulary import PLAYBOOKS, TOOLS
 
 POLICY_FILE = "policy.json"
@@ -86,18 +87,23 @@ class LearnedPolicy(BaseModel):
         return "\n".join(lines) if self.rounds else f"{self.playbook}, from which no departure gained clearly"
 
 
-def policy_file(path: str | os.PathLike[str]) -> Path | None:
-    """If the path is that of a learned policy or of its folder."""
-    path = Path(path).expanduser()
-    file = path / POLICY_FILE if path.is_dir() else path
-    return file if file.suffix == ".json" and file.is_file() else None
+def policy_file(path: str | os.PathLike[str]) -> str | None:
+    """Return where the policy's JSON file is, if `path` names one or a folder that holds one. Else return None."""
+    text = os.fspath(path)
+    is_folder = not text.endswith(".json") if is_s3(text) else Path(text).expanduser().is_dir()
+    file = f"{text.rstrip('/')}/{POLICY_FILE}" if is_folder else text
+    if not file.endswith(".json"):
+        return None
+    storage, name = open_file(file)
+    return file if storage.holds(name) else None
 
 
 def load_policy(path: str | os.PathLike[str]) -> LearnedPolicy:
-    """What `tegva learn` wrote, from its folder or its policy.json."""
+    """Return the policy that `tegva learn` stored. `path` is its folder or its policy.json, on disk or on S3."""
     if not (file := policy_file(path)):
         raise InputError(f"{path} holds no {POLICY_FILE}. `tegva learn` writes one after its first round.")
+    storage, name = open_file(file)
     try:
-        return LearnedPolicy.model_validate_json(file.read_text("utf-8-sig"))
-    except (OSError, UnicodeError, ValidationError) as error:
+        return LearnedPolicy.model_validate_json(storage.read(name).decode("utf-8-sig"))
+    except (UnicodeError, ValidationError) as error:
         raise InputError(f"{file} is not a learned policy: {error}\nRun `tegva learn` on its folder again.") from None

@@ -6,14 +6,14 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from tegva.errors import InputError
-from tegva.store.storage import StorageError, open_storage
+from tegva.store.storage import StorageError, is_s3, open_file, open_storage
 
 
 def write_file(path: str | PathLike[str], data: bytes, *, replace: bool = True) -> None:
@@ -43,7 +43,7 @@ def read_archive(
 ) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
     """The header and the arrays. No code in the file runs. What the block cannot find or use counts as damage."""
     try:
-        with Path(path).expanduser().open("rb") as file:
+        with _opened(path) as file:
             arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
         header = json.loads(arrays["header"].item())
         if type(header["format"]) is not type(version):  # a rule in place of a model, or the reverse
@@ -54,6 +54,24 @@ def read_archive(
     except InputError:
         raise
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. {advice}") from error
+        raise InputError(f"Cannot read {path}: {error.strerror or 'there is no such file'}. {advice}") from error
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged, or is not {what} ({error}). {advice}") from error
+
+
+def files_in(path: str | PathLike[str], suffix: str) -> list[str] | list[Path]:
+    """Return the files with this suffix directly in a folder, on disk or on S3. For a file, return that file."""
+    if not is_s3(path):
+        path = Path(path).expanduser()
+        return sorted(path.glob(f"*{suffix}")) if path.is_dir() else [path]
+    if fspath(path).endswith(suffix):
+        return [fspath(path)]
+    storage = open_storage(path)
+    return [f"{storage}/{name}" for name in sorted(storage.sizes()) if name.endswith(suffix) and "/" not in name]
+
+
+def _opened(path: str | PathLike[str]) -> BinaryIO:
+    if is_s3(path):
+        storage, name = open_file(path)
+        return io.BytesIO(storage.read(name))
+    return Path(path).expanduser().open("rb")

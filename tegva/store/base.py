@@ -36,6 +36,15 @@ class Storage(ABC):
     def sizes(self, folder: str = "") -> dict[str, int]:
         return dict(self.walk(folder))
 
+    def holds(self, name: str) -> bool:
+        """Return whether there is such a file."""
+        return name in self.sizes(name.rpartition("/")[0])
+
+    @property
+    def missing_file_caveat(self) -> str:
+        """Return a sentence to add to a message about a missing file, if it may only be unreadable."""
+        return ""
+
     def read_if_present(self, name: str) -> bytes | None:
         try:
             return self.read(name)

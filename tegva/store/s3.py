@@ -1,4 +1,4 @@
-"""Storage under an s3:// prefix."""
+"""Storage under an s3:// prefix, through obstore."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext, suppress
 from datetime import timedelta
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tegva.errors import InputError
@@ -20,10 +20,10 @@ if TYPE_CHECKING:
 
 Answer = TypeVar("Answer")
 
-PATIENCE = timedelta(seconds=60)  # long enough for a server to restart
-ROLE_PATIENCE = timedelta(seconds=2)  # a machine that has a role says so at once
+PATIENCE = timedelta(seconds=60)  # for which a failed request is retried: long enough for a server to restart
+ROLE_PATIENCE = timedelta(seconds=2)  # the same without keys. A machine that has a role says so at once
 LONGEST_PAUSE = timedelta(seconds=3)
-CONFLICT_PAUSE_SECONDS = 0.2
+RETRY_PAUSE_SECONDS = 0.2
 KEY_ID, SECRET, TOKEN = KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 ROLES = ("AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", "AWS_CONTAINER_CREDENTIALS_FULL_URI")
 REGIONS = ("AWS_REGION", "AWS_DEFAULT_REGION")
@@ -37,14 +37,18 @@ _refused_tokens: set[str] = set()
 
 
 class S3Storage(Storage):
+    """The files under s3://BUCKET/PREFIX. Keys, region and endpoint come from the AWS_ environment variables."""
+
     def __init__(self, location: str) -> None:
         self.location = "s3://" + location[len("s3://") :].rstrip("/")
         self._bucket, _, self._prefix = self.location.removeprefix("s3://").partition("/")
         if not re.fullmatch(r"[\w.-]+", self._bucket, re.ASCII):
             raise InputError("An S3 address looks like s3://BUCKET/PREFIX. Keys and endpoint go in the AWS_ variables.")
-        self._answered = False
-        # Pickled with the object, so that a cluster's workers need no settings of their own.
-        self._lent = {name: value for name, value in _own_settings().items() if name in (*KEYS, *REGIONS, *ENDPOINTS)}
+        self._answered = False  # whether any request has succeeded
+        self._listing_is_denied = False
+        # These are pickled with the object, so that a cluster's workers need no settings of their own.
+        shared = (*KEYS, *REGIONS, *ENDPOINTS)
+        self._drivers_settings = {name: value for name, value in _own_settings().items() if name in shared}
 
     def read(self, name: str) -> bytes:
         return self._request("read", name, lambda store: store.get(name).bytes().to_bytes())
@@ -60,7 +64,7 @@ class S3Storage(Storage):
             try:
                 store.put(name, data, mode="create")
             except (AlreadyExistsError, PreconditionError):
-                if self.read_if_present(name) is None:  # it only met another write, which may have failed too
+                if self.read_if_present(name) is None:  # it conflicted with a write that has stored nothing
                     raise
                 return False
             return True
@@ -72,19 +76,37 @@ class S3Storage(Storage):
             self._request("delete", name, lambda store: store.delete(name))
 
     def walk(self, folder: str = "") -> Iterator[tuple[str, int]]:
-        def first_page(store: S3Store) -> tuple[Iterator[Any], Any]:
-            pages = iter(store.list(folder or None, chunk_size=1000))
-            return pages, next(pages, None)
+        pages: Iterator[Any] | None = None
+        last_name = None
 
-        pages, page = self._request("list", folder, first_page)
-        while page:
+        def next_page(store: S3Store) -> Any:
+            nonlocal pages
+            listing, pages = pages, None  # if this request fails, the next one starts a new listing after `last_name`
+            if listing is None:
+                listing = iter(store.list(folder or None, offset=last_name, chunk_size=1000))
+            page = next(listing, None)
+            pages = listing
+            return page
+
+        while page := self._request("list", folder, next_page):
+            last_name = page[-1]["path"]
             yield from ((entry["path"], entry["size"]) for entry in page if entry["path"])
-            try:
-                page = next(pages, None)
-            except Exception as error:
-                raise self._explained("list", folder, error) from None
+
+    def holds(self, name: str) -> bool:
+        try:
+            self._request("read", name, lambda store: store.get(name).meta)  # the content is not fetched
+        except FileNotFoundError:
+            return False
+        return True
+
+    @property
+    def missing_file_caveat(self) -> str:
+        if not self._listing_is_denied:
+            return ""
+        return " This bucket answers 403 for a missing file and for a forbidden one alike, so check your access too."
 
     def _request(self, verb: str, name: str, send: Callable[[S3Store], Answer]) -> Answer:
+        """Return what `send` gives for the client. Try again after a passing failure, and explain any other."""
         from obstore import exceptions
 
         if _first_s3_process() != os.getpid():
@@ -92,48 +114,67 @@ class S3Storage(Storage):
                 f"{self.location} cannot be used in a forked process. Start workers with spawn, as in "
                 'DataLoader(..., multiprocessing_context="spawn").'
             )
-        deadline = time.monotonic() + PATIENCE.total_seconds()
+        started = time.monotonic()
         while True:
             settings = self._settings()
             patience = PATIENCE if self._answered or _names_identity(settings) else ROLE_PATIENCE
+            client = partial(_client, self._bucket, self._prefix, tuple(settings.items()), patience)
             try:
                 with nullcontext() if self._answered else notice_if_slow(f"Waiting for {self.location} to answer."):
-                    answer = send(_client(self._bucket, self._prefix, tuple(settings.items()), patience))
+                    answer = send(client())
                 self._answered = True
                 return answer
             except (exceptions.BaseError, OSError, ValueError) as error:
-                if isinstance(error, exceptions.NotFoundError | FileNotFoundError) and verb in ("read", "delete"):
-                    raise FileNotFoundError(f"{self.location}/{name}") from None
-                conflict = isinstance(error, exceptions.AlreadyExistsError | exceptions.PreconditionError)
+                missing = isinstance(error, exceptions.NotFoundError | FileNotFoundError)
                 refused = isinstance(error, exceptions.PermissionDeniedError) or _has_expired(error)
-                if conflict and time.monotonic() < deadline:  # status 409, which asks for another try
-                    time.sleep(CONFLICT_PAUSE_SECONDS)
+                if missing and verb in ("read", "delete"):
+                    raise FileNotFoundError(f"{self.location}/{name}") from None
+                if _may_pass(error) and time.monotonic() - started < patience.total_seconds():
+                    time.sleep(RETRY_PAUSE_SECONDS)
                 elif refused and TOKEN in settings and not os.environ.get(TOKEN):
-                    _refused_tokens.add(settings[TOKEN])  # this machine's role takes over
+                    _refused_tokens.add(settings[TOKEN])  # the driver's token; this machine's role takes over
+                elif verb == "read" and _is_denied(error) and self._denies_listing(client()):
+                    raise FileNotFoundError(f"{self.location}/{name}") from None
                 else:
                     raise self._explained(verb, name, error) from None  # the cause may quote a key
 
+    def _denies_listing(self, store: S3Store) -> bool:
+        """Return whether the bucket may not be listed. S3 then answers 403 for a missing file, in place of 404."""
+        from obstore.exceptions import BaseError
+
+        if not self._listing_is_denied:
+            try:
+                next(iter(store.list(chunk_size=1)), None)
+            except (BaseError, OSError) as error:
+                self._listing_is_denied = _is_denied(error)
+        return self._listing_is_denied
+
     def _settings(self) -> dict[str, str]:
-        """The lent ones win, except that temporary keys only stand in where this machine names no identity."""
-        own, lent = _own_settings(), self._lent
-        temporary = TOKEN in lent or TOKEN in own
-        if (temporary and _names_identity(own)) or lent.get(TOKEN) in _refused_tokens:
-            lent = {name: value for name, value in lent.items() if name not in KEYS}
-        outranked = [name for group in (REGIONS, ENDPOINTS) if lent.keys() & group for name in group]
-        return {name: own[name] for name in sorted(own) if name not in outranked} | lent
+        """Return the AWS_ variables to use in this process.
+
+        The driver's win over this machine's. But temporary keys can run out, so where either side has those, this
+        machine's own identity is used if it names one.
+        """
+        own, drivers = _own_settings(), self._drivers_settings
+        temporary = TOKEN in drivers or TOKEN in own
+        if (temporary and _names_identity(own)) or drivers.get(TOKEN) in _refused_tokens:
+            drivers = {name: value for name, value in drivers.items() if name not in KEYS}
+        outranked = [name for group in (REGIONS, ENDPOINTS) if drivers.keys() & group for name in group]
+        return {name: own[name] for name in sorted(own) if name not in outranked} | drivers
 
     def _explained(self, verb: str, name: str, error: Exception) -> Exception:
+        """Return an error that gives the cause, without any key, and the next step."""
         settings = self._settings()
         cause = re.sub(r"(?<=://)[^/ ]*@", "", " ".join(str(error).partition("Debug source:")[0].split()))
         for variable in KEYS:
             cause = cause.replace(settings[variable], f"${variable}") if variable in settings else cause
-        # Until the server has answered once, a failure is the user's to put right, not a mishap.
+        # A failure before the server's first answer most likely comes from the user's settings.
         kind = StorageError if self._answered else InputError
         return kind(f"Cannot {verb} {self.location}/{name}: {cause}. {self._advice(settings, error)}")
 
     def _advice(self, settings: Mapping[str, str], error: Exception) -> str:
         export = 'eval "$(aws configure export-credentials --format env)"'
-        if _has_expired(error) or self._lent.get(TOKEN) in _refused_tokens:
+        if _has_expired(error) or self._drivers_settings.get(TOKEN) in _refused_tokens:
             return f"The temporary keys have run out or were refused. Renew them with {export}, or use a role."
         if not (self._answered or _names_identity(settings)):
             return (
@@ -150,9 +191,25 @@ def _own_settings() -> dict[str, str]:
 
 
 def _names_identity(settings: Mapping[str, str]) -> bool:
-    """Otherwise the client asks the cloud's metadata service for the machine's role."""
+    """Return whether the settings say who asks. If not, the client asks the cloud for the machine's role."""
     unsigned = settings.get("AWS_SKIP_SIGNATURE", "").lower() in ("1", "true", "on", "yes", "y")
     return unsigned or any(name in settings for name in (KEY_ID, *ROLES))
+
+
+def _may_pass(error: Exception) -> bool:
+    """Return whether another try may succeed: after a conflicting write, a lost connection or a RequestTimeout.
+
+    The client retries a lost connection only for requests that it knows are safe to repeat. All of tegva's are.
+    """
+    from obstore.exceptions import AlreadyExistsError, PreconditionError
+
+    conflict = isinstance(error, AlreadyExistsError | PreconditionError)
+    return conflict or bool(re.search("HTTP error: (?!builder)|<Code>RequestTimeout</Code>", str(error)))
+
+
+def _is_denied(error: Exception) -> bool:
+    """Return whether the server knows who asks and forbids the request. Wrong keys have other error codes."""
+    return "<Code>AccessDenied</Code>" in str(error)
 
 
 def _has_expired(error: Exception) -> bool:
@@ -161,13 +218,13 @@ def _has_expired(error: Exception) -> bool:
 
 @cache
 def _first_s3_process() -> int:
-    """The client's threads do not survive a fork, so a child would wait on them for ever."""
+    """Return the id of the process that first used S3. The client's threads do not survive a fork from it."""
     return os.getpid()
 
 
 @cache
 def _client(bucket: str, prefix: str, variables: tuple[tuple[str, str], ...], patience: timedelta) -> S3Store:
-    """One a process, which keeps its connections. It reads any other AWS_ variable by itself."""
+    """Return this process's client, which keeps its connections. It reads any other AWS_ variable by itself."""
     from obstore.store import S3Store
 
     settings = dict(variables)

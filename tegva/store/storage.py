@@ -25,13 +25,24 @@ def open_storage(location: str | os.PathLike[str] | Storage) -> Storage:
     if isinstance(location, Storage):
         return location
     text = os.fspath(location)
-    if text.lower().startswith("s3://"):
+    if is_s3(text):
         return S3Storage(text)
     if re.match(r"(?i)s3:/|[a-z][a-z0-9+]+://", text):  # pathlib turns s3://bucket into s3:/bucket
         raise InputError(f"{text} is neither a folder nor an address like s3://BUCKET/PREFIX (in Python, as a string).")
     if not text:
         raise InputError("The path is empty. Name a folder or an s3:// address.")
     return LocalStorage(text)
+
+
+def open_file(location: str | os.PathLike[str]) -> tuple[Storage, str]:
+    """Return the storage that holds one file, on disk or at an s3:// address, and the file's name in it."""
+    text = os.fspath(location)
+    folder, name = text.rsplit("/", 1) if is_s3(text) else os.path.split(text)
+    return open_storage(folder or "."), name
+
+
+def is_s3(location: str | os.PathLike[str]) -> bool:
+    return os.fspath(location).lower().startswith("s3://")
 
 
 class LocalStorage(Storage):
@@ -70,6 +81,9 @@ class LocalStorage(Storage):
             if entry.is_file() and not TEMPORARY.fullmatch(entry.name):
                 with suppress(FileNotFoundError):
                     yield name, entry.stat().st_size
+
+    def holds(self, name: str) -> bool:
+        return (self.root / name).is_file()
 
     def tidy(self, *folders: str) -> None:
         for folder in folders:

@@ -17,6 +17,7 @@ from tegva.learning.policy import load_policy, policy_file
 from tegva.recipe import names
 from tegva.simulation.moves import whole_number
 from tegva.statistics.headlines import Terms, mean_terms
+from tegva.store.storage import open_file
 from tegva.store.versions import RESULTS_VERSION
 from tegva.sweeps.figures import Totals
 from tegva.work.folder import WorkFolder
@@ -66,7 +67,7 @@ class Scoring:
         return [path for path in self.load if policy_file(path)]
 
     @property
-    def saved_rules(self) -> list[Any]:
+    def saved_rules(self) -> list[File]:
         return rule_files([path for path in self.load if not policy_file(path)])
 
     @property
@@ -110,9 +111,10 @@ class Scoring:
         return replace(self, play=play, hand_over=hand_over, evaluate=self.evaluate or implies_evaluate)
 
     def _check_rules(self) -> None:
-        """Refuse a saved rule that cannot be read, and a name in `rules` that `play` would not know."""
+        """Refuse a saved rule that is not there, and a name in `rules` that `play` would not know."""
         for file in self.saved_rules:
-            if not file.is_file():
+            storage, name = open_file(file)
+            if not storage.holds(name):
                 raise InputError(f"Cannot load {file}: there is no such file or folder.")
         if self.rules and not self.load:
             from tegva.environment.players import fixed_players

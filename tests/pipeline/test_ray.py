@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import shutil
 import signal
 import socket
@@ -170,7 +171,7 @@ def test_ctrl_c_on_ray_local_and_then_the_same_command(out, longer_build):
 
 def test_one_module_uses_private_parts_of_ray_and_the_version_is_bounded():
     sources = {file.name: file.read_text(encoding="utf-8") for file in (REPOSITORY / "tegva").rglob("*.py")}
-    assert [name for name, text in sources.items() if "ray._" in text or "_node_ip" in text] == ["ray_loopback.py"]
+    assert [name for name, text in sources.items() if re.search(r"\bray\._|_node_ip", text)] == ["ray_loopback.py"]
     extra = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["optional-dependencies"]["ray"]
     (versions,) = (each.specifier for each in map(Requirement, extra) if each.name == "ray")
     assert ray.__version__ in versions and "2.999" not in versions

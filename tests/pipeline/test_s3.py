@@ -9,10 +9,12 @@ import numpy as np
 import pytest
 
 import tegva
+from tegva.benchmark import load_policy, play
 from tegva.store.storage import StorageError, open_storage
 from tests.pipeline.helpers import (
     LONGER_OPTIONS,
     QUICK,
+    REPOSITORY,
     assert_same_build,
     build,
     ending,
@@ -159,3 +161,15 @@ def test_a_sweep_resumes_and_exports_open_there(address, quick_build, tmp_path):
             storage.write(file.relative_to(tmp_path / format).as_posix(), file.read_bytes())
         names = ["payload", "y_J"]
         np.testing.assert_equal(tegva.open(storage.location).val.arrays(names), built.val.arrays(names))
+
+
+def test_a_learned_policy_and_saved_rules_are_loaded_from_s3(address, tmp_path):
+    shutil.unpack_archive(REPOSITORY / "tests" / "fixtures" / "stored-by-d226fb8.zip", tmp_path)
+    storage = open_storage(address)
+    storage.write("learned/policy.json", (tmp_path / "full_policy.json").read_bytes())
+    storage.write("rules/action_prior.rule.npz", (tmp_path / "rules" / "action_prior.rule.npz").read_bytes())
+    expected = load_policy(tmp_path / "full_policy.json")
+    for name in ("learned", "learned/", "learned/policy.json"):
+        assert load_policy(f"{address}/{name}") == expected
+    played = play("stress", load=[f"{address}/learned", f"{address}/rules"], episodes=1)
+    assert {"learned", "action_prior"} <= played["scores"].keys()

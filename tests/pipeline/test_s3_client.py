@@ -2,6 +2,8 @@
 
 import os
 import pickle
+import socket
+import struct
 import threading
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -9,15 +11,19 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from obstore.exceptions import GenericError
 
+import tegva
 from tegva.errors import InputError
 from tegva.store import s3
 from tegva.store.storage import StorageError, open_storage
 from tests.pipeline.helpers import reserved_port
 from tests.pipeline.s3_server import KEYS
 
-SILENCE = None
+SILENCE, RESET = None, "reset"
 DRIVERS_KEYS = {s3.KEY_ID: "DRIVER", s3.SECRET: "drivers-secret", s3.TOKEN: "drivers-token"}
 EXPIRED = b"<Error><Code>ExpiredToken</Code></Error>"
+TIMED_OUT = (400, b"<Error><Code>RequestTimeout</Code></Error>")
+DENIED = (403, b"<Error><Code>AccessDenied</Code></Error>")
+DELETED = (200, b"<DeleteResult><Deleted><Key>set/a</Key></Deleted></DeleteResult>")
 
 
 class Scripted(BaseHTTPRequestHandler):
@@ -25,17 +31,22 @@ class Scripted(BaseHTTPRequestHandler):
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.server.requests.append(f"{self.command} {self.path}")
         self.server.signatures.append(self.headers.get("Authorization"))
-        if (status := self.server.script.pop(0)) is SILENCE:
+        status = self.server.script.pop(0) if self.server.script else self.server.answer(self.path)
+        if status == RESET:
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            self.connection.close()
+            return
+        if status is SILENCE:
             self.rfile.read()  # until the client gives up
             return
-        body = EXPIRED if status == 400 else b""
+        status, body = status if isinstance(status, tuple) else (status, EXPIRED if status == 400 else b"")
         self.send_response(status)
         self.send_header("ETag", '"1"')
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
 
-    do_GET = do_PUT
+    do_GET = do_POST = do_DELETE = do_PUT
 
     def log_message(self, *_):
         pass
@@ -43,7 +54,7 @@ class Scripted(BaseHTTPRequestHandler):
 
 @pytest.fixture(autouse=True)
 def server(monkeypatch):
-    """Answers with the statuses in `server.script`."""
+    """Answers with the statuses in `server.script`, and after those by `server.answer(path)`."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Scripted) as server:
         server.script, server.requests, server.signatures = [], [], []
         server.url = f"http://127.0.0.1:{server.server_port}"
@@ -51,7 +62,7 @@ def server(monkeypatch):
             monkeypatch.delenv(name)
         for name, value in (KEYS | {"AWS_ENDPOINT_URL": server.url}).items():
             monkeypatch.setenv(name, value)
-        monkeypatch.setattr(s3, "CONFLICT_PAUSE_SECONDS", 0)
+        monkeypatch.setattr(s3, "RETRY_PAUSE_SECONDS", 0)
         monkeypatch.setattr(s3, "_refused_tokens", set())
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
@@ -116,6 +127,47 @@ def test_a_conflict_is_tried_again(server, method, script, outcome):
     server.script = list(script)
     assert getattr(open_storage("s3://bucket/set"), method)("a", b"") is outcome
     assert not server.script
+
+
+def listing(name):
+    entry = f"<Contents><Key>set/{name}</Key><Size>1</Size><LastModified>2020-01-01T00:00:00Z</LastModified></Contents>"
+    return 200, f"<ListBucketResult>{entry}</ListBucketResult>".encode()
+
+
+@pytest.mark.parametrize("failure", [RESET, TIMED_OUT], ids=["reset", "timed out"])
+def test_every_kind_of_request_outlasts_one_failure(server, failure):
+    storage = open_storage("s3://bucket/set")
+    for request, answers, expected in [
+        (lambda: storage.create("a", b"1"), [failure, 200], True),
+        (lambda: storage.write("a", b"1"), [failure, 200], None),
+        (lambda: storage.read("a"), [failure, (200, b"1")], b"1"),
+        (lambda: storage.delete("a"), [failure, DELETED], None),
+        (storage.sizes, [failure, listing("a")], {"a": 1}),
+    ]:
+        server.script = answers
+        assert (request(), server.script) == (expected, [])
+
+
+@pytest.mark.parametrize("kind", ["npz", "parquet", "hdf5"])
+def test_an_export_opens_in_a_bucket_that_may_only_be_read(server, quick_build, tmp_path, cli, kind):
+    def only_get_object(path):
+        file = tmp_path / path.removeprefix("/bucket/")
+        return (200, file.read_bytes()) if "?" not in path and file.is_file() else DENIED
+
+    assert cli("export", quick_build, tmp_path / "set", "--format", kind)[0] == 0
+    server.answer = only_get_object
+    assert (tegva.open("s3://bucket/set").train.array("y_J") == tegva.open(quick_build).train.array("y_J")).all()
+    with pytest.raises(InputError, match=r"holds no build.*403"):
+        tegva.open("s3://bucket/elsewhere")
+
+
+@pytest.mark.parametrize(
+    "script", [[DENIED, listing("a")], [(403, b"<Error><Code>SignatureDoesNotMatch</Code></Error>")]]
+)
+def test_a_forbidden_file_or_a_wrong_key_is_not_taken_for_a_missing_file(server, script):
+    server.script = list(script)
+    with pytest.raises(InputError, match="Cannot read s3://bucket/set/a"):
+        open_storage("s3://bucket/set").read_if_present("a")
 
 
 def test_a_public_bucket_is_read_unsigned(server, monkeypatch):

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import tegva
+from tegva.benchmark import evaluate, play
 from tegva.errors import InputError
 from tegva.learning.policy import LearnedPolicy
 from tegva.recipe import load_recipe
@@ -162,9 +163,9 @@ def test_a_model_plays_in_each_cell_under_its_costs(again):
 def test_scores_and_costs_are_those_of_evaluate_and_play(again):
     result = sweep(again, vary={"costs.effort": [0, 5], "horizon": [3600]}, evaluate=True, play=6)
     for cell in result.cells:
-        for rule, regrets in tegva.benchmark.evaluate(cell.open())["regret"].items():
+        for rule, regrets in evaluate(cell.open())["regret"].items():
             assert cell.figures[f"val.{rule}.belief_regret"].mean == pytest.approx(regrets["belief"]["all"]["mean"])
-        played = tegva.benchmark.play(cell.open(), rules=[], episodes=6)["scores"]["act_first"]["cost"]
+        played = play(cell.open(), rules=[], episodes=6)["scores"]["act_first"]["cost"]
         assert cell.figures["play.act_first.cost"][:3] == pytest.approx([played[k] for k in ("mean", "low", "high")])
     before = snapshot(again)
     assert sweep(again).to_json() == result.to_json()
@@ -288,7 +289,7 @@ def test_a_learned_policy_plays_and_unusable_answers_and_hidden_state_are_shown(
     result = sweep(small, play=1, load=tmp_path / "learned", policies=policies)
     cell = result.cells[0]
     assert cell.figures["play.learned.cost"].mean == cell.figures["play.frugal.cost"].mean
-    played = tegva.benchmark.play(cell.open(), rules=[], policies=policies, episodes=1)
+    played = play(cell.open(), rules=[], policies=policies, episodes=1)
     count = len(played["unusable"])
     assert count and result.to_json()["cells"][0]["unusable"]["mumbling"] == count
     assert result.table().records()[0]["mumbling: unusable answers"] == count

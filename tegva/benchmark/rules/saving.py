@@ -11,7 +11,7 @@ from tegva.benchmark.rules.base import FittedRule
 from tegva.benchmark.rules.network import INSTALL_ADVICE, torch_is_installed
 from tegva.dataset.scaler import Scaler
 from tegva.errors import InputError
-from tegva.store.archives import read_archive, write_archive
+from tegva.store.archives import files_in, read_archive, write_archive
 from tegva.vocabulary import PAYLOAD_WIDTH, PUBLISHED
 
 File = str | os.PathLike[str]
@@ -50,12 +50,11 @@ def load_rule(path: File) -> FittedRule:
         return kind.restore(arrays, name=str(header["name"]), scaler=scaler, settings=header["settings"], **seeds)
 
 
-def rule_files(paths: File | Iterable[File]) -> list[Path]:
+def rule_files(paths: File | Iterable[File]) -> list[File]:
     """The saved rules in each folder, or the file itself."""
-    found = []
+    found: list[File] = []
     for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        path = Path(path).expanduser()
-        files = sorted(path.glob(f"*{SUFFIX}")) if path.is_dir() else [path]
+        files = files_in(path, SUFFIX)
         if not files:
             raise InputError(
                 f"{path} holds no saved rule (*{SUFFIX}). Make some with: tegva evaluate OUT --save FOLDER"

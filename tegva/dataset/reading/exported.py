@@ -32,10 +32,6 @@ def read_json(storage: Storage, file: str) -> dict[str, Any]:
         raise InputError(f"Cannot read {file} in {storage}: {error}. Copy the file again.") from error
 
 
-def holds_file(storage: Storage, file: str) -> bool:
-    return (storage.root / file).is_file() if isinstance(storage, LocalStorage) else file in storage.sizes()
-
-
 class ExportedSource(Source):
     """A source whose metadata is that of meta.json. It loads an array whole when first asked, and keeps it."""
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tegva.dataset.reading.decision import Decision
-from tegva.dataset.reading.exported import HDF5_FILE, META, PARQUET_META, holds_file
+from tegva.dataset.reading.exported import HDF5_FILE, META, PARQUET_META
 from tegva.dataset.reading.hdf5_file import Hdf5Source
 from tegva.dataset.reading.notebook_tables import sizes_table
 from tegva.dataset.reading.npz_folder import PublishedSource
@@ -295,11 +295,11 @@ def _open_source(path: Location) -> Source:
         from tegva.dataset.reading.parquet_folder import ParquetSource
 
         return ParquetSource(storage)
-    if holds_file(storage, HDF5_FILE):
+    if storage.holds(HDF5_FILE):
         return Hdf5Source(storage, HDF5_FILE)
     raise InputError(
         f"{storage} holds no build: it has no {PLAN}, nor the {META}, {PARQUET_META} or {HDF5_FILE} of an export. "
-        "Check the path, or make one with `tegva build`."
+        f"Check the path, or make one with `tegva build`.{storage.missing_file_caveat}"
     )
 
 
