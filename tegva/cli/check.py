@@ -46,7 +46,8 @@ def check(
     report = running.check(out, kernel=kernel, sample=sample, follow_up=follow_up, behaviour=behaviour, progress=True)
     if as_json:
         results = {result.name: dataclasses.asdict(result) for result in report.results}
-        print(json.dumps({"ok": report.ok, "content_hash": report.content_hash, "checks": results}))
+        fields = {"ok": report.ok, "content_hash": report.content_hash, "checks": results, "notices": report.notices}
+        print(json.dumps(fields))
     else:
         print("\n".join(line for result in report.results for line in _lines(result)))
     if failed := [result.name for result in report.results if result.failed]:

@@ -41,7 +41,7 @@ def status(out: str, /, *, quick: Flag = False, as_json: Annotated[Flag, Paramet
 
 
 def _text(found: Status) -> str:
-    return "\n".join([*_state_lines(found), *_advice_lines(found)])
+    return "\n".join([*_state_lines(found), *found.notices, *_advice_lines(found)])
 
 
 def _state_lines(found: Status) -> list[str]:

@@ -44,6 +44,7 @@ class Status:
     format: int = FORMAT
     grown_from: int | None = None  # the finished episodes that an unfinished build can go back to
     rebuild_command: str | None = None  # only for an outdated build: the command that builds its recipe anew
+    notices: list[str] = field(default_factory=list)  # the build's known faults
 
     @property
     def finished(self) -> bool:
@@ -97,6 +98,7 @@ def describe(
         if manifest
         else None,
         damaged=damaged or [],
+        notices=versions.notices_for(plan),
         rebuild_command=versions.rebuild_command(plan, storage) if versions.outdated_rules(plan) else None,
     )
 

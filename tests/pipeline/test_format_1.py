@@ -5,6 +5,7 @@ It has results version 1 and numerics = euler, so nothing is simulated for it.
 What the fixture holds is learned from it with zarr and pyarrow, not from today's schema.
 """
 
+import json
 import shlex
 import shutil
 
@@ -75,6 +76,12 @@ def test_its_stored_checks_pass_and_the_others_say_why_they_are_skipped(old, dat
     assert "results version 1 and numerics = euler" in unchecked["replay"]
     code, _, err = cli("check", old)
     assert code == 0 and "results version 1, so its posterior is wrong" in err and "unstable in a hot reactor" in err
+
+
+@pytest.mark.parametrize("command", [["status"], ["check"], ["build", "--workers=1"]])
+def test_the_json_of_each_command_has_its_known_faults(old, cli, command):
+    first, second = json.loads(cli(command[0], old, *command[1:], "--json")[1])["notices"]
+    assert "its posterior is wrong" in first and "hot reactor" in second
 
 
 def test_its_parquet_export_keeps_its_numerics(old, cli, tmp_path):

@@ -86,6 +86,7 @@ class CheckResult:
 class CheckReport:
     content_hash: str
     results: tuple[CheckResult, ...]
+    notices: tuple[str, ...] = ()  # the build's known faults, which no check can find
 
     @property
     def ok(self) -> bool:

@@ -41,7 +41,8 @@ def check(
         raise InputError(f"The sample is a number of episodes, 0 or more, not {sample}.")
     storage, findings, shown = open_storage(path), Findings(), Progress(progress)
     manifest = finished_manifest(storage)
-    for notice in notices_for(manifest.plan):
+    notices = tuple(notices_for(manifest.plan))
+    for notice in notices:
         shown.say(notice)
     loaded = None if kernel is None else load_kernel(kernel)
     if loaded and sample:
@@ -49,7 +50,7 @@ def check(
     _check_checksums(findings, storage, manifest, shown)
     if findings.failed:
         findings.note(CHECKS.keys() - {"checksums"}, "files are damaged; `tegva build` on it mends them")
-        return CheckReport(manifest.content_hash, findings.results())
+        return CheckReport(manifest.content_hash, findings.results(), notices)
     stored = Stored(storage, manifest)
     sources = (
         named_follow_up(stored.plan, stored.recipe, follow_up),
@@ -65,7 +66,7 @@ def check(
     except UnreadableError as error:
         findings.fail(error.args[0], Failure(error.args[1]))
         findings.note(CHECKS.keys() - {"checksums"}, "stopped at a file that could not be read")
-    return CheckReport(manifest.content_hash, findings.results())
+    return CheckReport(manifest.content_hash, findings.results(), notices)
 
 
 def _check_checksums(findings: Findings, storage: Storage, manifest: Manifest, progress: Progress) -> None:
