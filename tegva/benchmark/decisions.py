@@ -9,7 +9,7 @@ from functools import cache, cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tegva.benchmark.features.attack_features import attack_summary, attack_tools
+from tegva.benchmark.features.attack_features import attack_evidence_columns, attack_tool_columns
 from tegva.benchmark.features.items import ITEM_ARRAYS, Items
 from tegva.benchmark.features.matrix import Block, Features
 from tegva.benchmark.features.paper_summary import evidence_summary
@@ -120,9 +120,9 @@ class Decisions:
         if evidence:
             blocks += self.summary_blocks(scaler).blocks
         if attacks:
-            blocks.append(attack_tools(self.cand_action))
+            blocks.append(attack_tool_columns(self.cand_action))
         if attacks and evidence:
-            blocks += attack_summary(*self._arrays())
+            blocks += attack_evidence_columns(*self._arrays())
         return Features(tuple(blocks))
 
     def _arrays(self) -> tuple[np.ndarray, Items, np.ndarray, np.ndarray, Vocabulary]:

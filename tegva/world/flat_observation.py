@@ -1,4 +1,4 @@
-"""The flat observation: the defender's facts, and each channel's alerts and newest reading."""
+"""The flat observation: all the facts of vocabulary/facts.py that the defender remembers, as one vector."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -14,59 +14,65 @@ from tegva.jit.compiler import compiling_once
 from tegva.jit.records import erase
 from tegva.plant.seam import CHANNELS
 from tegva.vocabulary import CAUSES, FIRST_MODULE, GROUPS, LINKS, MEASUREMENTS, STATS, Alert, Kind, Vocabulary
+from tegva.vocabulary.facts import CHANNEL_FACTS, LINK_FACTS
 from tegva.world.candidates import SURVEY
 from tegva.world.defender.facts import (
-    ATTACK_FACTS,
-    GROUP_FACTS,
+    GROUP_RECORD,
     HOUR,
-    LINK_FACTS,
-    OVERALL_FACTS,
+    LINK_RECORD,
+    OVERALL_RECORD,
     note_group,
     note_link,
     note_overall,
-    numbers,
+    record_of,
 )
 from tegva.world.defender.memory import DEFENDER
 from tegva.world.rules import GROUP_CHANNEL_BITS, GROUP_SIZE
 from tegva.world.state import LIVE, state_at
 
-LARGEST = 10.0
+LARGEST = 10.0  # every number is clipped to this size
 READING_UNIT = 0.1  # of the base reading
 MEAN = STATS.index("mean")
 FLAT = record(
     hours="f4",
-    overall=OVERALL_FACTS,
-    groups=(GROUP_FACTS, (len(GROUPS),)),
-    links=(LINK_FACTS, (len(LINKS),)),
-    channels=(numbers("reading", "stale", "deviates"), (CHANNELS,)),
+    overall=OVERALL_RECORD,
+    groups=(GROUP_RECORD, (len(GROUPS),)),
+    links=(LINK_RECORD, (len(LINKS),)),
+    channels=(record_of(CHANNEL_FACTS), (CHANNELS,)),
 )
+# The names of the entries of each array field, in FLAT and in the facts of a learned rule.
 _MEMBERS = {"links": LINKS, "channels": MEASUREMENTS, "operator_says": CAUSES}
 _MEMBERS |= dict.fromkeys(("groups", "in_group", "deviations_in"), GROUPS)
 
 
 def names_of(dtype: np.dtype, prefix: str = "") -> Iterator[str]:
-    """Of each number in a record of facts, such as `sensor:reactor.tracing`."""
+    """Yield the name of each number in a record of facts, such as `sensor:reactor.tracing`."""
     for name in dtype.names or ():
         field = dtype[name]
         if field.names:
             yield from names_of(field, prefix)
         elif not field.shape:
             yield prefix + name
-        else:
+        elif field.base.names:
             for member in _MEMBERS[name]:
-                yield from names_of(field.base, f"{member}.") if field.base.names else [f"{name}.{member}"]
+                yield from names_of(field.base, f"{member}.")
+        else:
+            yield from (f"{name}.{member}" for member in _MEMBERS[name])
 
 
 @cache
 def flat_columns(vocabulary: Vocabulary) -> tuple[tuple[str, ...], np.ndarray]:
-    """The names of those that a world has, and their places among all."""
-    absent = {*(() if vocabulary.has_attack_rows else ATTACK_FACTS), *CAUSES[len(vocabulary.causes) :]}
+    """Return the names of the numbers that a world with this vocabulary observes, and their positions in FLAT."""
+    absent = set(CAUSES) - set(vocabulary.causes)
+    if not vocabulary.has_attack_rows:
+        absent |= {name for name, fact in LINK_FACTS.items() if fact.needs_attacks}
     kept = {name: place for place, name in enumerate(names_of(FLAT)) if name.rpartition(".")[2] not in absent}
     return tuple(kept), np.array(list(kept.values()))
 
 
 @inlined
 def _note_readings(summary: Record, base: np.ndarray, channels: np.ndarray) -> None:
+    """Write the `reading` of each channel that a window summary covers."""
     group = summary.subject - FIRST_MODULE
     members = GROUP_CHANNEL_BITS[group]
     for position in range(GROUP_SIZE[group]):
@@ -77,7 +83,7 @@ def _note_readings(summary: Record, base: np.ndarray, channels: np.ndarray) -> N
 
 @compiled
 def _flatten(defender: Record, items: np.ndarray, valid: np.ndarray, base: np.ndarray, flat: Record) -> None:
-    """`valid` holds the LIVE records of the valid items."""
+    """Fill one FLAT record. `valid` holds the LIVE records of the valid items, oldest first."""
     erase(flat)
     flat.hours = defender.now / HOUR
     note_overall(defender, flat.overall)
@@ -85,7 +91,7 @@ def _flatten(defender: Record, items: np.ndarray, valid: np.ndarray, base: np.nd
         note_group(defender, group, flat.groups[group])
     for link in range(len(LINKS)):
         note_link(defender, link, flat.links[link])
-    summarised = 0
+    summarised = 0  # the sources whose newest window summary has been read, as a bit mask
     for index in range(len(valid) - 1, -1, -1):
         source, item = valid[index].source, items[valid[index].row]
         if KIND_OF_SOURCE[source] == Kind.WINDOW_SUMMARY.value and not has(summarised, source):
@@ -114,7 +120,10 @@ def _flatten_surveyed(surveys: np.ndarray, base: np.ndarray, flats: np.ndarray) 
 def observation_of(
     vocabulary: Vocabulary, defenders: np.ndarray, valid_items: np.ndarray, base: np.ndarray
 ) -> np.ndarray:
-    """`defenders` holds one record."""
+    """Return the flat observation of one episode.
+
+    `defenders` is an array of one DEFENDER record, and `base` holds each channel's reading in the base case.
+    """
     _compile()
     flats = np.empty(1, FLAT)
     valid = np.zeros(len(valid_items), LIVE)
@@ -124,7 +133,7 @@ def observation_of(
 
 
 def observations_of(vocabulary: Vocabulary, surveys: np.ndarray, base: np.ndarray) -> np.ndarray:
-    """A row for each episode that has just been surveyed."""
+    """Return a row of flat observation for each SURVEY record, whose episode must not have advanced since."""
     _compile()
     flats = np.empty(len(surveys), FLAT)
     _flatten_surveyed(surveys, base, flats)
@@ -132,12 +141,14 @@ def observations_of(vocabulary: Vocabulary, surveys: np.ndarray, base: np.ndarra
 
 
 def _columns(vocabulary: Vocabulary, flats: np.ndarray) -> np.ndarray:
+    """Return FLAT records as rows of the numbers that this world observes, clipped to ±LARGEST."""
     values = flats.view(np.float32).reshape(len(flats), -1).take(flat_columns(vocabulary)[1], axis=1)
     return values.clip(-LARGEST, LARGEST, out=values)
 
 
 @cache
 def _compile() -> None:
+    """Compile both entry points under the cache's lock, once in each process."""
     base, flats = np.ones(CHANNELS), np.empty(1, FLAT)
     with compiling_once(__name__, "flat"):
         _flatten_one(np.zeros(1, DEFENDER), np.zeros(0, ITEMS), np.zeros(0, LIVE), base, flats)

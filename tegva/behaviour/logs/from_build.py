@@ -1,4 +1,4 @@
-"""A build's behaviour log as a `Log`: one step per wake-up, whose action is the first one submitted."""
+"""Reads a build's record of its defender as a `Log`: one step per wake-up, with the first action submitted there."""
 
 from functools import cache
 from typing import NamedTuple
@@ -7,18 +7,18 @@ import numpy as np
 
 from tegva import vocabulary as v
 from tegva.behaviour.logs.action_tree import OTHER, ActionTree, Path
+from tegva.behaviour.logs.context_flags import context_flags
 from tegva.behaviour.logs.log import Loaded, Log
 from tegva.dataset.lookups import ACTION_TOOL
 from tegva.dataset.reading.reader import Dataset
 from tegva.dataset.split_rule import split_codes
 from tegva.store.parts import Tables
-from tegva.vocabulary.clock import seconds
 
 TABLES = ("episodes", "wakeups", "arrivals", "submissions", "candidates")
-RECENT_SECONDS = 600  # about how long an alert stays valid
 
 
 def _path(name: str) -> Path:
+    """Split an action's name, such as `trace_link(sensor:reactor)`, into its tool and its argument."""
     tool, _, argument = name.removesuffix(")").partition("(")
     return tool, argument
 
@@ -29,24 +29,27 @@ def _tree(vocabulary: v.Vocabulary) -> ActionTree:
 
 
 def idle_leaf(tree: ActionTree) -> int:
-    """It follows the build's actions, which keep their numbers. The next is for an action that was not offered."""
+    """Return the leaf that stands for submitting nothing.
+
+    The build's actions come before it and keep their numbers. The leaf after it stands for an action outside the mask.
+    """
     return len(tree) - 2
 
 
 class Steps(NamedTuple):
-    """The columns of a `Log`, and each wake-up's step on the episode clock."""
+    """A build's wake-ups, as arrays with one row for each."""
 
-    actions: np.ndarray
-    episodes: np.ndarray
-    context: np.ndarray
-    mask: np.ndarray
-    labelled: np.ndarray
-    regimes: np.ndarray
-    clock: np.ndarray
+    actions: np.ndarray  # the leaf of the action tree that was taken
+    episodes: np.ndarray  # the episode's seed
+    context: np.ndarray  # [wake-ups, flags]
+    mask: np.ndarray  # [wake-ups, leaves]: what could be taken
+    labelled: np.ndarray  # whether the wake-up is a decision
+    regimes: np.ndarray  # the episode's behaviour, as an index into `vocabulary.BEHAVIOURS`
+    clock: np.ndarray  # the simulation step of the wake-up
 
 
 def read_steps(data: Dataset) -> Steps:
-    """In the order train, val, test."""
+    """Return every wake-up of a build, in the order train, val, test."""
     splits = data.reopen(hidden=True).values()
     blocks = [
         _steps(tables, data.vocabulary)
@@ -58,6 +61,7 @@ def read_steps(data: Dataset) -> Steps:
 
 
 def steps_log(data: Dataset, steps: Steps) -> Log:
+    """Return the wake-ups that `read_steps` gave as a `Log`, with the recipe's exploration and behaviours."""
     assert data.recipe is not None  # only a build has the tables
     idle = idle_leaf(_tree(data.vocabulary))
     playbooks = sorted({*map(v.BEHAVIOURS.index, data.recipe.behaviours)})
@@ -75,12 +79,13 @@ def steps_log(data: Dataset, steps: Steps) -> Log:
 
 
 def read_build_log(data: Dataset) -> Loaded:
+    """Return a build's log, with the split that each step belongs to."""
     log = steps_log(data, read_steps(data))
     return Loaded(log, {"kind": "build"}, split=split_codes(log.episodes))
 
 
 def rows_at(seeds: np.ndarray, numbers: np.ndarray, wanted_seeds: np.ndarray, wanted_numbers: np.ndarray) -> np.ndarray:
-    """Where each wanted (seed, number) lies among the given ones."""
+    """Return the row of each wanted (seed, number) pair among the given pairs, which must hold them all."""
     distinct = np.unique(seeds)
     keys = (np.searchsorted(distinct, seeds) << 32) + numbers
     order = np.argsort(keys, kind="stable")
@@ -88,6 +93,7 @@ def rows_at(seeds: np.ndarray, numbers: np.ndarray, wanted_seeds: np.ndarray, wa
 
 
 def _steps(tables: Tables, vocabulary: v.Vocabulary) -> Steps:
+    """Return the wake-ups of one block of whole episodes."""
     wakeups, submissions, candidates = tables["wakeups"], tables["submissions"], tables["candidates"]
 
     def row(table: np.ndarray, key: str) -> np.ndarray:
@@ -105,47 +111,6 @@ def _steps(tables: Tables, vocabulary: v.Vocabulary) -> Steps:
     actions[~mask[np.arange(len(actions)), actions]] = idle + 1
     tools = np.zeros((len(wakeups), len(vocabulary.tools)), dtype=bool)
     tools[submitted, ACTION_TOOL[submissions["action"]]] = True
-    signals = _signals(tables["arrivals"], row(tables["arrivals"], "wakeup"), len(wakeups), vocabulary)
-    context = _context(wakeups, signals, tools)
+    context = context_flags(wakeups, tables["arrivals"], row(tables["arrivals"], "wakeup"), tools, vocabulary)
     modes = tables["episodes"]["mode"][np.searchsorted(tables["episodes"]["seed"], wakeups["seed"])]
     return Steps(actions, wakeups["seed"], context, mask, wakeups["labelled"], modes.astype(int), wakeups["step"])
-
-
-def _signals(arrivals: np.ndarray, rows: np.ndarray, steps: int, vocabulary: v.Vocabulary) -> list[np.ndarray]:
-    """For each kind of news, [wake-ups, subjects]: whether it arrived."""
-
-    def arrived(source: str, finding: int, column: str, subjects: int) -> np.ndarray:
-        chosen = (arrivals["source"] == v.SOURCES.index(source)) & (arrivals["finding"] == finding)
-        flags = np.zeros((steps, subjects), dtype=bool)
-        flags[rows[chosen], arrivals[column][chosen]] = True
-        return flags
-
-    in_group = np.array(v.CHANNEL_GROUP)[:, None] == np.arange(len(v.GROUPS))
-    stale, deviation = (arrived("alert", kind, "detail", len(v.MEASUREMENTS)) for kind in v.Alert)
-    stale_group = 2 * (stale.astype(int) @ in_group) >= in_group.sum(axis=0)
-    loss = arrived("link_health", v.Report.LOSS, "subject", len(v.LINKS))
-    broken, healthy = (arrived("trace_link", verdict, "subject", len(v.LINKS)) for verdict in (0, 1))
-    per_side = [side for links in (loss, broken, healthy) for side in np.hsplit(links, [v.FIRST_ACTUATOR_LINK])]
-    of_attacks = (("intrusion_report", -1), ("inspect_traffic", 0), ("inspect_traffic", 1))
-    added = [arrived(*news, "subject", len(v.LINKS)) for news in of_attacks if vocabulary.has_attack_rows]
-    return [stale_group, stale & ~stale_group[:, v.CHANNEL_GROUP], deviation @ in_group, *per_side, *added]
-
-
-def _context(wakeups: np.ndarray, signals: list[np.ndarray], tools: np.ndarray) -> np.ndarray:
-    """Flags that an analyst could compute from the log before each wake-up's action."""
-    starts = np.searchsorted(wakeups["seed"], wakeups["seed"])
-    times = seconds(wakeups["step"])
-
-    def latest_before(flags: np.ndarray) -> np.ndarray:
-        """The row of the episode's latest earlier flag, or -1."""
-        latest = np.maximum.accumulate(np.where(flags, np.arange(len(flags))[:, None], -1))
-        latest = np.vstack([np.full_like(latest[:1], -1), latest[:-1]])
-        return np.where(latest >= starts[:, None], latest, -1)
-
-    columns = [np.column_stack([wakeups["reasons"] & reason > 0 for reason in v.Wake]), latest_before(tools) >= 0]
-    for signal in signals:
-        latest = latest_before(signal)
-        recent = signal | ((latest >= 0) & (times[:, None] - times[latest] < RECENT_SECONDS))
-        first = signal & (latest < 0)
-        columns += [recent, np.column_stack([flags.any(axis=1) for flags in (signal, first, recent)])]
-    return np.hstack(columns)

@@ -1,6 +1,10 @@
-"""What a boosted rule reads besides the paper's features, if it was trained where there are attacks."""
+"""The further features of a boosted rule that was trained in a world with attacks.
 
-from functools import cache, partial
+They are facts of vocabulary/facts.py, computed from the items that are valid at the decision. A fact about a newest
+item is NaN where no such item is valid. Saved rules know their features by position, so the order must not change.
+"""
+
+from functools import cache
 
 import numpy as np
 
@@ -9,84 +13,104 @@ from tegva.benchmark.features.items import Items
 from tegva.benchmark.features.matrix import Block
 from tegva.benchmark.features.paper_summary import TARGET_LINK
 from tegva.dataset.lookups import ACTION_TARGET, ACTION_TOOL
-from tegva.vocabulary import Kind, Status, Tool
-from tegva.vocabulary.layouts import block
+from tegva.vocabulary import Status, Tool
+from tegva.vocabulary.facts import LINK_FACTS
 
-LINK_FACTS = ("intrusion_reports", "inspection_clean", "since_inspection", "since_remedy", "remedies", "since_secured")
+SUMMED_OVER_LINKS = ("intrusion_reports", "tampered", "inspecting", "securing")
+AT_TARGET = (
+    "intrusion_reports",
+    "clean",
+    "seconds_since_inspection",
+    "seconds_since_remedy",
+    "remedies",
+    "seconds_since_secured",
+)
 ATTACK_COLUMNS = (
     *(f"tool:{tool}" for tool in v.ATTACK_TOOLS),
-    *("operator_says@link_attack", "intrusion_reports", "tampered_links", "inspecting", "securing"),
-    *(f"{fact}@target" for fact in LINK_FACTS),
+    "operator_says@link_attack",
+    *(f"{fact}@all_links" for fact in SUMMED_OVER_LINKS),
+    *(f"{fact}@target" for fact in AT_TARGET),
 )
 REMEDIES = (Tool.SWITCH_TO_BACKUP, Tool.REPAIR_LINK, Tool.REPLACE_IO_MODULE, Tool.RECALIBRATE_SENSOR)
 IS_REMEDY = np.isin(range(len(v.TOOLS)), REMEDIES)
-NEW_TOOLS = [v.TOOLS.index(name) for name in v.ATTACK_TOOLS]
-_one_hot = cache(block)
+ATTACK_TOOL_CODES = [v.TOOLS.index(name) for name in v.ATTACK_TOOLS]
+LINKS = len(v.LINKS)
+_one_hot_columns = cache(v.block)
 
 
-def attack_tools(action: np.ndarray) -> Block:
-    """The first of the `ATTACK_COLUMNS`, which need no evidence."""
-    return Block((ACTION_TOOL[:, None] == NEW_TOOLS).astype(np.float32), action)
+def attack_tool_columns(cand_action: np.ndarray) -> Block:
+    """Return the first of the `ATTACK_COLUMNS`, which mark the tools that only a world with attacks has."""
+    return Block((ACTION_TOOL[:, None] == ATTACK_TOOL_CODES).astype(np.float32), cand_action)
 
 
-def attack_summary(
-    time: np.ndarray, items: Items, row: np.ndarray, action: np.ndarray, vocabulary: v.Vocabulary
+def attack_evidence_columns(
+    time: np.ndarray, items: Items, cand_decision: np.ndarray, cand_action: np.ndarray, vocabulary: v.Vocabulary
 ) -> tuple[Block, Block]:
-    """The `ATTACK_COLUMNS` after those of `attack_tools`. A world without attacks has seen none of this."""
-    links, tally = len(v.LINKS), partial(Tally, time, items, vocabulary)
-    receipts, reports = tally(Kind.RECEIPT), tally(Kind.OPERATOR_REPORT)
-    tool, status, link = receipts.named("tool"), receipts.named("status"), TARGET_LINK[receipts.named("subject")]
-    done, link = (status == Status.SUCCEEDED) & (link >= 0), np.maximum(link, 0)
-    remedied = done & IS_REMEDY[tool]
+    """Return the other `ATTACK_COLUMNS`: a block with a row for each decision, and one for each candidate."""
+    facts = _link_facts(time, items, vocabulary)
+    reports = _SourceItems(time, items, vocabulary, "operator_report")
+    says_attack = reports.newest(0, 1, reports.code("cause"))[:, 0] == v.Cause.LINK_ATTACK
+    overall = [says_attack, *(facts[name].sum(axis=1) for name in SUMMED_OVER_LINKS)]
 
-    intrusions, clean, since_inspection = np.zeros((len(time), links)), *np.full((2, len(time), links), np.nan)
+    link = TARGET_LINK[ACTION_TARGET[cand_action]]
+    at_target = np.array([facts[name] for name in AT_TARGET], np.float32)[:, cand_decision, link].T
+    at_target[link < 0] = np.nan
+    return Block(np.array(overall, np.float32).T, cand_decision), Block.plain(at_target)
+
+
+def _link_facts(time: np.ndarray, items: Items, vocabulary: v.Vocabulary) -> dict[str, np.ndarray]:
+    """Return a [decisions, links] table for each of the `LINK_FACTS` that these features use."""
+    receipts = _SourceItems(time, items, vocabulary, "receipt")
+    tool, status, link = receipts.code("tool"), receipts.code("status"), TARGET_LINK[receipts.code("subject")]
+    on_a_link, link = link >= 0, np.maximum(link, 0)
+    running, succeeded = on_a_link & (status == Status.RUNNING), on_a_link & (status == Status.SUCCEEDED)
+    remedied = succeeded & IS_REMEDY[tool]
+    facts = {
+        "inspecting": receipts.count(link, LINKS, running & (tool == Tool.INSPECT_TRAFFIC)),
+        "securing": receipts.count(link, LINKS, running & (tool == Tool.SECURE_LINK)),
+        "seconds_since_secured": receipts.newest(link, LINKS, receipts.age, succeeded & (tool == Tool.SECURE_LINK)),
+        "remedies": receipts.count(link, LINKS, remedied),
+        "seconds_since_remedy": receipts.newest(link, LINKS, receipts.age, remedied),
+    }
     if vocabulary.has_attack_rows:
-        alarms, inspections = tally(Kind.INTRUSION_REPORT), tally(v.KINDS.index("inspect_traffic"))
-        intrusions, inspected = alarms.count(alarms.named("subject"), links), inspections.named("subject")
-        clean = inspections.latest(inspected, links, inspections.column("clean"))
-        since_inspection = inspections.latest(inspected, links, inspections.age)
-
-    by_link = [
-        *(intrusions, clean, since_inspection),
-        *(receipts.latest(link, links, receipts.age, remedied), receipts.count(link, links, remedied)),
-        receipts.latest(link, links, receipts.age, done & (tool == Tool.SECURE_LINK)),
-    ]
-    overall = [
-        reports.latest(0, 1, reports.named("cause"))[:, 0] == v.Cause.LINK_ATTACK,
-        intrusions.sum(axis=1),
-        (clean == 0).sum(axis=1),
-        *receipts.count(tool, len(v.TOOLS), status == Status.RUNNING).T[NEW_TOOLS],
-    ]
-    target = TARGET_LINK[ACTION_TARGET[action]]
-    at_target = np.array(by_link, np.float32)[:, row, target].T
-    at_target[target < 0] = np.nan
-    return Block(np.array(overall, np.float32).T, row), Block.plain(at_target)
+        reports = _SourceItems(time, items, vocabulary, LINK_FACTS["intrusion_reports"].source)
+        facts["intrusion_reports"] = reports.count(reports.code("subject"), LINKS)
+        inspections = _SourceItems(time, items, vocabulary, LINK_FACTS["clean"].source)
+        inspected = inspections.code("subject")
+        facts["clean"] = inspections.newest(inspected, LINKS, inspections.column("clean"))
+        facts["seconds_since_inspection"] = inspections.newest(inspected, LINKS, inspections.age)
+    else:
+        facts["intrusion_reports"] = np.zeros((len(time), LINKS))
+        facts["clean"] = facts["seconds_since_inspection"] = np.full((len(time), LINKS), np.nan)
+    facts["tampered"] = facts["clean"] == 0
+    return facts
 
 
-class Tally:
-    """The items of one kind, gathered into [decisions, size] tables by a key below `size`."""
+class _SourceItems:
+    """The items of one source, which can be reduced to a [decisions, size] table by a key below `size`."""
 
-    def __init__(self, time: np.ndarray, items: Items, vocabulary: v.Vocabulary, kind: int) -> None:
-        (rows,) = (items.source == v.SOURCE_KIND.index(kind)).nonzero()
+    def __init__(self, time: np.ndarray, items: Items, vocabulary: v.Vocabulary, source: str) -> None:
+        (rows,) = (items.source == v.SOURCES.index(source)).nonzero()
         rows = rows[(-items.event_time[rows]).argsort(kind="stable")[::-1]]  # oldest first
         self._decisions, self._decision, self._payload = len(time), items.decision[rows], items.payload[rows]
-        self._columns = vocabulary.columns_of(v.KINDS[kind])
+        self._columns = vocabulary.columns_of(source)
         self.age = time[self._decision] - items.event_time[rows]
 
-    def named(self, key: str) -> np.ndarray:
-        """The code in each item's one-hot columns `key=NAME`."""
-        return self._payload[:, _one_hot(self._columns, f"{key}=")].argmax(axis=1)
+    def code(self, field: str) -> np.ndarray:
+        """Return the code that each item has in its one-hot columns `field=NAME`."""
+        return self._payload[:, _one_hot_columns(self._columns, f"{field}=")].argmax(axis=1)
 
     def column(self, name: str) -> np.ndarray:
         return self._payload[:, self._columns.index(name)]
 
-    def count(self, key: np.ndarray, size: int, weights: np.ndarray | None = None) -> np.ndarray:
-        return np.bincount(self._decision * size + key, weights, self._decisions * size).reshape(-1, size)
+    def count(self, key: np.ndarray, size: int, among: np.ndarray | None = None) -> np.ndarray:
+        """Return how many items, of those marked in `among`, have each key."""
+        return np.bincount(self._decision * size + key, among, self._decisions * size).reshape(-1, size)
 
-    def latest(
+    def newest(
         self, key: np.ndarray | int, size: int, values: np.ndarray, among: np.ndarray | slice = slice(None)
     ) -> np.ndarray:
-        """The value of the item with the greatest event time, and the first among equals."""
+        """Return the value of each key's newest item, or NaN. Of items with equal times, the first listed counts."""
         table = np.full(self._decisions * size, np.nan)
         table[(self._decision * size + key)[among]] = values[among]  # the last one written stays
         return table.reshape(-1, size)

@@ -14,16 +14,16 @@ from tegva.errors import InputError
 from tegva.jit import Record, compiled, entry_point
 from tegva.vocabulary import PUBLISHED, Alert, Kind, Report, Status
 
-GROUP_FACTS = ("stale_alerts", "deviation_alerts", "stale_share", "alert_score", "field_gap", "frac_unchanged")
-LINK_FACTS = ("reports", "loss_reports", "report_loss", "report_backup", "trace_healthy", "trace_backup")
-TARGET_FACTS = ("measurement_stale_alerts", "measurement_deviation_alerts", "receipts", "running", "latest_status")
+GROUP_COLUMNS = ("stale_alerts", "deviation_alerts", "stale_share", "alert_score", "field_gap", "frac_unchanged")
+LINK_COLUMNS = ("reports", "loss_reports", "report_loss", "report_backup", "trace_healthy", "trace_backup")
+TARGET_COLUMNS = ("measurement_stale_alerts", "measurement_deviation_alerts", "receipts", "running", "latest_status")
 SUMMARY_COLUMNS = (
     *("valid_items", "alerts", "since_first_alert", "since_latest_alert", "operator_report"),
     *(f"operator_says@{cause}" for cause in PUBLISHED.causes),
-    *(f"{fact}@{group}" for fact in GROUP_FACTS for group in v.GROUPS),
-    *(f"{fact}@{link}" for fact in LINK_FACTS for link in v.LINKS),
+    *(f"{fact}@{group}" for fact in GROUP_COLUMNS for group in v.GROUPS),
+    *(f"{fact}@{link}" for fact in LINK_COLUMNS for link in v.LINKS),
     *(f"{fact}@{tool}" for fact in ("receipts", "succeeded") for tool in PUBLISHED.tools),
-    *(f"{fact}@target" for fact in (*GROUP_FACTS, *LINK_FACTS, *TARGET_FACTS)),
+    *(f"{fact}@target" for fact in (*GROUP_COLUMNS, *LINK_COLUMNS, *TARGET_COLUMNS)),
 )
 
 GROUP_SIZE = np.array([len(channels) for channels in v.GROUP_CHANNELS])
@@ -40,8 +40,8 @@ FACTS = np.dtype(
     [
         *((name, "f4") for name in SUMMARY_COLUMNS[:5]),
         ("operator_says", "f4", (CAUSES,)),
-        *((name, "f4", (GROUPS,)) for name in GROUP_FACTS),
-        *((name, "f4", (LINKS,)) for name in LINK_FACTS),
+        *((name, "f4", (GROUPS,)) for name in GROUP_COLUMNS),
+        *((name, "f4", (LINKS,)) for name in LINK_COLUMNS),
         *((name, "f4", (TOOLS,)) for name in ("tool_receipts", "succeeded")),
         *((name, "f4", (CHANNELS,)) for name in ("measurement_stale_alerts", "measurement_deviation_alerts")),
         *((name, "f4", (TARGETS,)) for name in ("receipts", "running")),
@@ -92,9 +92,9 @@ def _no_facts() -> np.ndarray:
 def _read_by_action() -> np.ndarray:
     """[actions, the columns `@target`]: where each is among the FACTS."""
     numbered = np.arange(len(NO_FACTS), dtype=np.float32).view(FACTS)[0]
-    places = dict.fromkeys(GROUP_FACTS, TARGET_GROUP[ACTION_TARGET])
-    places |= dict.fromkeys(LINK_FACTS, TARGET_LINK[ACTION_TARGET])
-    places |= dict.fromkeys(TARGET_FACTS[:2], TARGET_CHANNEL[ACTION_TARGET])
+    places = dict.fromkeys(GROUP_COLUMNS, TARGET_GROUP[ACTION_TARGET])
+    places |= dict.fromkeys(LINK_COLUMNS, TARGET_LINK[ACTION_TARGET])
+    places |= dict.fromkeys(TARGET_COLUMNS[:2], TARGET_CHANNEL[ACTION_TARGET])
     places |= {"receipts": ACTION_TARGET, "running": ACTION_TARGET}
     places |= {"latest_status": ACTION_TOOL * TARGETS + ACTION_TARGET}
     columns = [np.where(place >= 0, numbered[fact][place], numbered["unknown"]) for fact, place in places.items()]

@@ -12,8 +12,8 @@ from scipy.special import expit
 from tegva.benchmark.decisions import PLAYBOOK_ARRAYS, Decisions
 from tegva.benchmark.features.matrix import Features
 from tegva.benchmark.features.paper_summary import (
-    GROUP_FACTS,
-    LINK_FACTS,
+    GROUP_COLUMNS,
+    LINK_COLUMNS,
     SUMMARY_COLUMNS,
     TARGET_GROUP,
     TARGET_LINK,
@@ -81,8 +81,8 @@ class HeldGroups:
     def clues(self) -> np.ndarray:
         """[decisions, CLUES]: the valid evidence at the held group, for the logistic model of the posterior."""
         rows = np.arange(len(self.menus))
-        at = {fact: self._by_group(fact)[rows, self._group] for fact in GROUP_FACTS}
-        at |= {fact: self._by_group(fact, LINKS)[rows, self._group] for fact in LINK_FACTS}
+        at = {fact: self._by_group(fact)[rows, self._group] for fact in GROUP_COLUMNS}
+        at |= {fact: self._by_group(fact, LINKS)[rows, self._group] for fact in LINK_COLUMNS}
         columns = [
             at["loss_reports"] > 0,
             at["loss_reports"],

@@ -1,4 +1,10 @@
-"""What the defender knows, as named numbers near 0 and 1. A flat observation and a learned policy both read these."""
+"""Computes the facts of vocabulary/facts.py from the defender's memory.
+
+The flat observation and learned policies both read them.
+"""
+
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -6,6 +12,7 @@ from tegva.jit import Record, compiled, inlined
 from tegva.jit.bits import has, lowest, size, without_lowest
 from tegva.jit.blocks import record
 from tegva.vocabulary import CAUSES, FIRST_MEASUREMENT, FIRST_MODULE, PRODUCTION_FRACTIONS, Tool
+from tegva.vocabulary.facts import GROUP_FACTS, LINK_FACTS, OVERALL_FACTS, Fact
 from tegva.world.defender.memory import is_valid
 from tegva.world.rules import ACTION_FOR, GROUP_CHANNEL_BITS, GROUP_SIZE
 
@@ -13,29 +20,22 @@ HOUR = 3600.0
 FULL_PRODUCTION = PRODUCTION_FRACTIONS.index(1.0)
 
 
-def numbers(*names: str) -> np.dtype:
-    return record(**dict.fromkeys(names, "f4"))
+def record_of(facts: Mapping[str, Fact]) -> np.dtype:
+    """Return a record with a field for each of these facts that the defender's memory gives."""
+    fields: dict[str, Any] = {name: "f4" for name, fact in facts.items() if fact.remembered}
+    if "operator_says" in fields:
+        fields["operator_says"] = ("f4", (len(CAUSES),))
+    return record(**fields)
 
 
-OVERALL_FACTS = record(
-    **dict.fromkeys(("hours_since_first_alert", "backup_available", "links_on_backup", "production_cut"), "f4"),
-    operator_says=("f4", (len(CAUSES),)),
-)
-GROUP_FACTS = numbers(
-    *("stale_share", "stale_share_since_remedy", "hours_stale", "deviates"),
-    *("check_found_wrong", "check_found_nothing", "checking", "checks"),
-    *("replacing_module", "modules_replaced", "recalibrating"),
-)
-ATTACK_FACTS = ("intrusion_reports", "tampered", "clean", "comebacks", "inspecting", "securing", "secured")
-LINK_FACTS = numbers(
-    *("reports_loss", "traced_down", "traced_healthy", "tracing", "on_backup", "switching", "repairing", "repairs"),
-    *ATTACK_FACTS,
-)
+OVERALL_RECORD = record_of(OVERALL_FACTS)
+GROUP_RECORD = record_of(GROUP_FACTS)
+LINK_RECORD = record_of(LINK_FACTS)
 
 
 @inlined
 def at_work(defender: Record, tool: int, target: int) -> int:
-    """How many of a tool are queued or running on a target."""
+    """Return how many actions of a tool are queued or running on a target."""
     action = ACTION_FOR[np.int64(tool), target]
     return defender.pending[action] if action >= 0 else 0
 
@@ -47,7 +47,10 @@ def _completed(defender: Record, tool: int, target: int) -> int:
 
 @compiled
 def stale_since_remedy(memory: Record, group: int) -> int:
-    """A stale alert outlives its fault. These channels have one about a window that ended after the last remedy."""
+    """Return a group's channels whose stale alert was raised after its last repair, switch or securing, as a bit mask.
+
+    A stale alert outlives its fault, so an older alert does not show that the remedy failed.
+    """
     history, channels, later = memory.history[group], memory.stale_channels & GROUP_CHANNEL_BITS[group], 0
     remedied = max(history.repaired, history.secured, memory.switched[group])
     while channels:
@@ -59,6 +62,7 @@ def stale_since_remedy(memory: Record, group: int) -> int:
 
 @compiled
 def note_overall(defender: Record, facts: Record) -> None:
+    """Write the facts about the whole episode into `facts`, an OVERALL_RECORD."""
     memory = defender.memory
     facts.hours_since_first_alert = (defender.now - memory.first_alert) / HOUR if memory.first_alert else 0.0
     facts.backup_available, facts.links_on_backup = defender.backup_available, size(defender.backup_links)
@@ -71,6 +75,7 @@ def note_overall(defender: Record, facts: Record) -> None:
 
 @compiled
 def note_group(defender: Record, group: int, facts: Record) -> None:
+    """Write the facts about one sensor group into `facts`, a GROUP_RECORD."""
     memory, module, channels = defender.memory, FIRST_MODULE + group, GROUP_CHANNEL_BITS[group]
     stale, check = memory.stale_channels & channels, memory.field_check[group]
     facts.stale_share = size(stale) / GROUP_SIZE[group]
@@ -91,6 +96,7 @@ def note_group(defender: Record, group: int, facts: Record) -> None:
 
 @compiled
 def note_link(defender: Record, link: int, facts: Record) -> None:
+    """Write the facts about one link into `facts`, a LINK_RECORD."""
     memory = defender.memory
     history, inspection = memory.history[link], memory.inspection[link]
     facts.reports_loss = is_valid(defender, memory.loss[link])

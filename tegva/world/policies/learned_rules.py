@@ -22,7 +22,7 @@ from tegva.vocabulary import (
     TICKET,
     Tool,
 )
-from tegva.world.defender.facts import GROUP_FACTS, LINK_FACTS, OVERALL_FACTS, note_group, note_link, note_overall
+from tegva.world.defender.facts import GROUP_RECORD, LINK_RECORD, OVERALL_RECORD, note_group, note_link, note_overall
 from tegva.world.defender.memory import is_valid
 from tegva.world.defender.permissions import admissible
 from tegva.world.policies.plans import append, cite, new_citation, new_plan
@@ -38,9 +38,9 @@ WORTH_ADDING = ~np.isin(ACTION_TOOL, (Tool.QUERY_HISTORIAN, Tool.MONITOR))
 
 MOVE = record(code="i8", kind="i2", tool="i2")
 MOVE_FACTS = record(
-    overall=OVERALL_FACTS,
-    group=GROUP_FACTS,
-    link=LINK_FACTS,
+    overall=OVERALL_RECORD,
+    group=GROUP_RECORD,
+    link=LINK_RECORD,
     in_group=("f4", (len(GROUPS),)),
     deviations_in=("f4", (len(GROUPS),)),
     **dict.fromkeys(("on_actuator_link", "channel", "channel_stale", "channel_deviates", "last_deviation"), "f4"),
