@@ -20,8 +20,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import tegva
-from tegva.benchmark.growing import fit_forest
 from tegva.benchmark.rules.boosted import Boosting, paper_settings
+from tegva.benchmark.rules.tree_fitting import fit_forest
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.scoring.metrics import LABEL_SETS, Scorer
 from tegva.benchmark.scoring.plot import draw_intervals

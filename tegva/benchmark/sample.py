@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from tegva.benchmark.decisions import PLAYBOOK_ARRAYS, Decisions, playbook_of
+from tegva.benchmark.features.attack_features import attack_tool_columns
 from tegva.benchmark.features.items import ITEM_ARRAYS, Items
 from tegva.benchmark.features.matrix import Block, Features
 from tegva.dataset.lookups import ACTION_FAMILY
@@ -101,6 +102,14 @@ class Sample:
             by_action[decisions.cand_action] = actions.table
             pieces.append(others)
         return Features((Block(by_action, self.action), *map(Block.join, zip(*pieces, strict=True))))
+
+    @property
+    def action_features(self) -> Features:
+        """The columns of `features` that depend on the action alone."""
+        blocks = [self.features.blocks[0]]
+        if self.has_attacks:
+            blocks.append(attack_tool_columns(self.action))
+        return Features(tuple(blocks))
 
     @property
     def summary_blocks(self) -> Features:

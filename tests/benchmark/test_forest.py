@@ -2,18 +2,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import sklearn
 from sklearn.ensemble import HistGradientBoostingRegressor
+from threadpoolctl import threadpool_info, threadpool_limits
 
-from tegva.benchmark import binning, growing
 from tegva.benchmark.features.matrix import Block, Features
-from tegva.benchmark.growing import fit_forest
+from tegva.benchmark.rules import parallel_fits, tree_fitting
 from tegva.benchmark.rules.forest import NODE, Forest
+from tegva.benchmark.rules.tree_fitting import fit_forest, merge_equal_rows
 from tegva.benchmark.sample import Sample
-
-bins_as_ours = pytest.mark.skipif(
-    tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 9), reason="earlier releases take other quantiles"
-)
 
 
 def rows(random, count):
@@ -32,7 +28,7 @@ def targets_of(features):
 def scikit_learns(features, targets, leaves, new):
     varies = [len(np.unique(column)) > 1 for column in features.T]
     model = HistGradientBoostingRegressor(
-        max_iter=growing.TREES, max_leaf_nodes=leaves, l2_regularization=1, early_stopping=False, random_state=0
+        max_iter=tree_fitting.TREES, max_leaf_nodes=leaves, l2_regularization=1, early_stopping=False, random_state=0
     )
     return model.fit(features[:, varies], targets).predict(new[:, varies])
 
@@ -53,7 +49,6 @@ def fitted():
     return features, fit_forest(Features.plain(features), targets_of(features), 0.1, 15)
 
 
-@bins_as_ours
 def test_predictions_are_scikit_learns_on_new_rows(fitted):
     features, forest = fitted
     new = rows(np.random.default_rng(1), 1200)
@@ -62,19 +57,43 @@ def test_predictions_are_scikit_learns_on_new_rows(fitted):
     np.testing.assert_allclose(forest.predict(Features.plain(new)), theirs, atol=1e-9)
 
 
-@bins_as_ours
-def test_many_rows_are_binned_by_scikit_learns_sample(monkeypatch):
-    monkeypatch.setattr(growing, "TREES", 2)
-    features = rows(np.random.default_rng(0), binning.MOST_ROWS + 1)[:, :5]
-    forest = fit_forest(Features.plain(features), targets_of(features), 0.1, 64)
-    theirs = scikit_learns(features, targets_of(features), 64, features[:5000])
-    np.testing.assert_allclose(forest.predict(Features.plain(features[:5000])), theirs, atol=1e-9)
+def test_equal_rows_are_merged_without_changing_the_fit(monkeypatch):
+    monkeypatch.setattr(tree_fitting, "TREES", 30)
+    random = np.random.default_rng(0)
+    table, groups = (
+        random.normal(size=(12, 3)).astype(np.float32),
+        np.repeat(np.arange(12), [1, 7, 19, 20, 21, 300] * 2),
+    )
+    targets = groups % 5 + random.normal(size=len(groups))
+    kept, means, weights = merge_equal_rows(groups, targets)
+    assert len(kept) == 2 * (1 + 7 + 19 + 3 * 20)
+    forest = fit_forest(Features.plain(table[groups[kept]]), means, 0.1, 15, weights)
+    theirs = scikit_learns(table[groups], targets, 15, table)
+    np.testing.assert_allclose(forest.predict(Features.plain(table)), theirs, atol=1e-6)
 
 
-@bins_as_ours
-def test_columns_that_split_alike_are_chosen_as_by_scikit_learn(stress_build, monkeypatch):
-    """A build has many of them, and on other episodes they differ."""
-    monkeypatch.setattr(growing, "TREES", 20)
+def test_the_trees_do_not_depend_on_the_number_of_threads(monkeypatch):
+    monkeypatch.setattr(tree_fitting, "TREES", 3)
+    monkeypatch.setattr(parallel_fits, "usable_cores", lambda: 4)
+    monkeypatch.setenv("OMP_NUM_THREADS", "4")  # scikit-learn then allows more threads than there are cores
+    features = rows(np.random.default_rng(0), 2000)
+
+    def fit():
+        threads = max(each["num_threads"] for each in threadpool_info() if each["user_api"] == "openmp")
+        return threads, fit_forest(Features.plain(features), targets_of(features), 0.1, 15).nodes.tobytes()
+
+    found = []
+    for cores in (1, 2, 4):
+        with threadpool_limits(cores, "openmp"):
+            found += parallel_fits.fit_side_by_side([fit, fit])
+    threads, trees = zip(*found, strict=True)
+    assert threads == (1, 1, 1, 1, 2, 2)
+    assert len(set(trees)) == 1
+
+
+def test_the_columns_that_are_left_out_change_no_prediction(stress_build, monkeypatch):
+    """A build has many rare and repeated columns, and on other episodes the repeated ones differ."""
+    monkeypatch.setattr(tree_fitting, "TREES", 20)
     train, val = Sample(stress_build, "train"), Sample(stress_build, "val")
     forest = fit_forest(train.features, train.cost["belief"], 0.1, 63)
     theirs = scikit_learns(train.features.dense(), train.cost["belief"], 63, val.features.dense())
@@ -127,9 +146,9 @@ def test_a_trees_leaves_must_fit_in_a_word(leaves):
 
 
 def test_too_many_trees_and_costs_that_are_no_numbers_are_refused():
-    stumps = np.array([(-1, 0, 0, 0, 1.0)] * (growing.TREES + 1), NODE)
-    assert Forest(stumps[1:], np.arange(growing.TREES), 0.0).is_sound(1)
-    assert not Forest(stumps, np.arange(growing.TREES + 1), 0.0).is_sound(1)
+    stumps = np.array([(-1, 0, 0, 0, 1.0)] * (tree_fitting.TREES + 1), NODE)
+    assert Forest(stumps[1:], np.arange(tree_fitting.TREES), 0.0).is_sound(1)
+    assert not Forest(stumps, np.arange(tree_fitting.TREES + 1), 0.0).is_sound(1)
     assert not Forest(stumps[:1], np.arange(1), np.nan).is_sound(1)
     with pytest.raises(ValueError, match="finite"):
         fit_forest(Features.plain(np.zeros((2, 1))), np.array([1.0, np.nan]), 0.1, 15)

@@ -11,11 +11,10 @@ import numpy as np
 
 from tegva.benchmark.decisions import Decisions
 from tegva.benchmark.features.attack_features import ATTACK_COLUMNS
-from tegva.benchmark.features.matrix import Features
 from tegva.benchmark.features.paper_summary import SUMMARY_COLUMNS
-from tegva.benchmark.growing import fit_forest
 from tegva.benchmark.rules.base import NO_EPISODES, FittedRule
 from tegva.benchmark.rules.forest import Forest
+from tegva.benchmark.rules.tree_fitting import fit_forest, merge_equal_rows
 from tegva.benchmark.sample import Sample
 from tegva.dataset.lookups import ACTION_FAMILY
 from tegva.vocabulary import ATTACK_TOOLS, PUBLISHED, Family
@@ -68,28 +67,35 @@ class BoostedRule(FittedRule):
 
 
 def paper_settings(train: Sample, labels: str) -> Boosting:
-    """What the paper's grid chose. A set in which some episodes have no backup channel gets the stress set's."""
+    """Return the settings that the paper's grid chose: its stress set's if any episode lacks a backup channel."""
     return TABLE_7["natural" if train.backup_available.all() else "stress", labels]
 
 
 def fit_boosted(
     train: Sample, labels: str, boosting: Boosting | None = None, costs: np.ndarray | None = None
 ) -> BoostedRule:
-    """With the paper's settings unless others are given. `costs` stand in for the stored labels."""
+    """Fit the boosted rule on the `belief` or `hindsight` labels.
+
+    `boosting` replaces the paper's settings, and `costs` replaces the stored labels.
+    """
+    boosting = boosting or paper_settings(train, labels)
     costs = train.cost[labels] if costs is None else costs
-    return _fit(f"gbm_{labels}_trained", train, train.features, costs, boosting or paper_settings(train, labels))
+    targets = train.menus.centred(costs) if boosting.centred else costs
+    forest = fit_forest(train.features, targets, boosting.learning_rate, boosting.leaves)
+    return _rule(f"gbm_{labels}_trained", train, boosting, forest, reads_evidence=True)
 
 
 def fit_action_prior(train: Sample) -> BoostedRule:
-    actions, _, _, *of_attacks = train.features.blocks
-    return _fit("action_prior", train, Features((actions, *of_attacks[:1])), train.cost["belief"], PRIOR)
+    """Fit the boosted rule that sees only the action, and no evidence."""
+    rows, targets, weights = merge_equal_rows(train.action, train.menus.centred(train.cost["belief"]))
+    forest = fit_forest(train.action_features.take(rows), targets, PRIOR.learning_rate, PRIOR.leaves, weights)
+    return _rule("action_prior", train, PRIOR, forest, reads_evidence=False)
 
 
-def _fit(name: str, train: Sample, features: Features, costs: np.ndarray, boosting: Boosting) -> BoostedRule:
-    targets = train.menus.centred(costs) if boosting.centred else costs
-    forest = fit_forest(features, targets, boosting.learning_rate, boosting.leaves)
-    settings = boosting._asdict() | {"reads_evidence": features.width > len(SUMMARY_COLUMNS), "margin": 0.0}
-    settings |= {"reads_attacks": True} if train.has_attacks else {}
+def _rule(name: str, train: Sample, boosting: Boosting, forest: Forest, reads_evidence: bool) -> BoostedRule:
+    settings = boosting._asdict() | {"reads_evidence": reads_evidence, "margin": 0.0}
+    if train.has_attacks:
+        settings["reads_attacks"] = True
     return BoostedRule(name, train.scaler, train.episodes, NO_EPISODES, settings, forest)
 
 

@@ -28,7 +28,7 @@ def quick_fits(monkeypatch):
     """Keeps the targets of each fit, and fits on a few columns only."""
     targets, fit = [], boosted.fit_forest
 
-    def quick(features, target, learning_rate, leaves):
+    def quick(features, target, learning_rate, leaves, weights=None):
         targets.append(target)
         return fit(Features.plain(features.dense()[:120, :4]), target[:120], learning_rate, leaves)
 
