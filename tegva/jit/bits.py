@@ -3,10 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from tegva.jit.compiler import inlined
+from tegva.jit.numba_internals import intrinsic, types
 
 as_set: Any = np.int64  # of a word in a lane, which has no sign
 

@@ -5,15 +5,22 @@
 
 from typing import Any, TypeAlias
 
-import numba
 import numpy as np
-from numba import types
-from numba.core import cgutils
-from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
-from numba.core.typing.templates import AttributeTemplate, infer_getattr
-from numba.extending import intrinsic, models, register_model
 
 from tegva.jit.lanes import VECTORS, WIDTH, LanesType, value_of, vectors_of
+from tegva.jit.numba_internals import (
+    CHECKS_BOUNDS,
+    AttributeTemplate,
+    array_value,
+    cgutils,
+    infer_getattr,
+    intrinsic,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    models,
+    register_model,
+    types,
+)
 
 Block: TypeAlias = Any
 
@@ -71,7 +78,7 @@ def lane_rows(typing: Any, block: Any) -> Any:
         shape, strides = [size(block.size // (8 * width)), size(width)], [size(8 * width), size(8)]
         data = builder.bitcast(arguments[0], array.data.type)
         context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=size(8), meminfo=None)
-        return array._getvalue()
+        return array_value(array)
 
     return result(block), emit
 
@@ -144,7 +151,7 @@ def simd(typing: Any, layout: Any) -> Any:
 
 def _row_start(context: Any, builder: Any, kind: Any, rows: Any, row: Any) -> Any:
     array = context.make_array(kind)(context, builder, rows)
-    if numba.config.BOUNDSCHECK:
+    if CHECKS_BOUNDS:
         cgutils.do_boundscheck(context, builder, row, builder.extract_value(array.shape, 0))
     return builder.gep(array.data, [builder.mul(row, row.type(WIDTH))], inbounds=True)
 

@@ -2,16 +2,14 @@
 
 from typing import Any
 
-import numba
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
+
+from tegva.jit.numba_internals import emit_call, from_dtype, function_address, intrinsic, ir, types
 
 
 def type_of(parameter: Any) -> Any:
     """The numba type for a record's dtype, or for `int`."""
-    return numba.from_dtype(parameter) if isinstance(parameter, np.dtype) else {int: types.int64}[parameter]
+    return from_dtype(parameter) if isinstance(parameter, np.dtype) else {int: types.int64}[parameter]
 
 
 class Signature:
@@ -23,32 +21,22 @@ class Signature:
 
     def address(self, function: Any) -> int:
         """Compiles an entry point, or loads it, and gives the address for `call`."""
-        result = self._compile(function)
-        return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+        return function_address(function, self.types, for_c=False)
 
     def c_address(self, function: Any) -> int:
         """The same for `call_c`."""
-        result = self._compile(function)
-        return result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name)
-
-    def _compile(self, function: Any) -> Any:
-        function.compile(types.none(*self.types))
-        return function.overloads[self.types]
+        return function_address(function, self.types, for_c=True)
 
 
 def _caller(parameters: tuple[Any, ...]) -> Any:
     @intrinsic
     def call(typing: Any, address: Any, *given: Any) -> Any:
         def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-            convention = context.call_conv
-            function = builder.inttoptr(arguments[0], convention.get_function_type(types.none, parameters).as_pointer())
             values = [
                 context.cast(builder, builder.extract_value(arguments[1], index), given[index], parameter)
                 for index, parameter in enumerate(parameters)
             ]
-            status, _ = convention.call_function(builder, function, types.none, parameters, values)
-            with builder.if_then(status.is_error, likely=False):
-                convention.return_status_propagate(builder, status)
+            emit_call(context, builder, arguments[0], parameters, values)
             return context.get_dummy_value()
 
         return types.none(types.int64, types.StarArgTuple.from_types(given)), emit

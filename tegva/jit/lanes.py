@@ -6,21 +6,22 @@ lanes except `permute`, `any_lane` and `first_lane`.
 """
 
 import operator
-import os
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.core.imputils import lower_builtin
-from numba.core.registry import cpu_target
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic, models, register_model
-
-CPU_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
-# Vectors wider than the CPU's registers spill, and their code overflows its caches. No result depends on the width.
-WIDTH = {"4": 4, "8": 8}.get(os.environ.get("TEGVA_LANES", ""), 8 if "+avx512f" in CPU_FEATURES else 4)
+from tegva.jit.numba_internals import (
+    CPU_FEATURES,
+    WIDTH,
+    AbstractTemplate,
+    cgutils,
+    infer_global,
+    intrinsic,
+    ir,
+    lower_builtin,
+    models,
+    register_model,
+    types,
+)
 
 Lanes: TypeAlias = Any  # one value for each lane
 Pack: TypeAlias = Any  # several

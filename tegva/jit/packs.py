@@ -4,13 +4,15 @@ import operator
 from itertools import accumulate
 from typing import Any
 
-from numba import types
-from numba.core import cgutils
-from numba.core.imputils import lower_builtin
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic
-
 from tegva.jit.lanes import FLOAT, VECTORS, LanesType, value_of, vectors_of
+from tegva.jit.numba_internals import (
+    AbstractTemplate,
+    cgutils,
+    infer_global,
+    intrinsic,
+    lower_builtin,
+    types,
+)
 
 
 @infer_global(operator.getitem)

@@ -6,12 +6,16 @@ numba treats a whole record as one value of many bytes, which LLVM takes apart b
 from collections.abc import Iterator
 from typing import Any
 
-import numba
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
+
+from tegva.jit.numba_internals import (
+    cgutils,
+    emit_value_error,
+    from_dtype,
+    intrinsic,
+    ir,
+    types,
+)
 
 
 def _room_on_stack(context: Any, builder: Any, record: Any) -> Any:
@@ -69,7 +73,7 @@ def copy_on_stack(typing: Any, record: Any) -> Any:
 
 def zeros_on_stack(dtype: np.dtype) -> Any:
     """A function that gives a zeroed record, which lasts until its caller returns."""
-    kind = numba.from_dtype(dtype)
+    kind = from_dtype(dtype)
 
     def emit(context: Any, builder: Any, *_: Any) -> Any:
         record = _room_on_stack(context, builder, kind)
@@ -96,7 +100,7 @@ def change_detector(message: str, free: str) -> Any:
                     places = [cgutils.pointer_add(builder, each, offset, cgutils.voidptr_t) for each in arguments]
                     differs = cgutils.is_not_null(builder, builder.call(memcmp, [*places, cgutils.intp_t(size)]))
                     with builder.if_then(differs, likely=False):
-                        context.call_conv.return_user_exc(builder, ValueError, (message.format(name),))
+                        emit_value_error(context, builder, message.format(name))
             return context.get_dummy_value()
 
         return types.none(before, after), emit

@@ -1,15 +1,22 @@
 """Named tuples passed by address. numba passes each array in one as seven numbers, which is slow to compile and run."""
 
+import math
 from typing import Any
 
-import numba
 import numpy as np
-from numba import types
-from numba.core import cgutils
-from numba.core.imputils import lower_getattr_generic
-from numba.core.registry import cpu_target
-from numba.core.typing.templates import AttributeTemplate, infer_getattr
-from numba.extending import intrinsic, models, register_model
+
+from tegva.jit.numba_internals import (
+    AttributeTemplate,
+    cgutils,
+    infer_getattr,
+    intrinsic,
+    lower_getattr_generic,
+    models,
+    register_model,
+    size_of,
+    typeof,
+    types,
+)
 
 
 class ReferenceType(types.Type):
@@ -63,9 +70,9 @@ class Pinning:
     """
 
     def __init__(self, example: tuple[Any, ...]) -> None:
-        kind = numba.typeof(example)
-        reference, target = ReferenceType(kind), cpu_target.target_context
-        self._words = -(-target.get_abi_sizeof(target.get_value_type(kind)) // 8)
+        kind = typeof(example)
+        reference = ReferenceType(kind)
+        self._words = math.ceil(size_of(kind) / 8)
 
         def pointer(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
             return builder.inttoptr(arguments[0], context.get_value_type(reference))

@@ -24,6 +24,11 @@ def cache_folder() -> Path:
     return folder
 
 
+def is_read_only(folder: Path) -> bool:
+    """Return whether a folder of the cache exists but cannot be written, as in a container's image."""
+    return folder.is_dir() and not os.access(folder, os.W_OK)
+
+
 @contextmanager
 def machine_lock(name: str) -> Iterator[None]:
     """Let one process at a time fill the part of the cache called `name`. A killed holder frees the lock."""

@@ -121,7 +121,7 @@ def test_without_file_locks_a_holder_is_waited_for_and_one_lost_on_another_node_
 
 def test_a_read_only_cache_is_neither_locked_nor_written(tmp_path, monkeypatch):
     monkeypatch.setattr(compiler, "compiled_folder", lambda module: tmp_path)
-    monkeypatch.setattr(compiler.os, "access", lambda *_: False)  # root may write whatever the mode
+    monkeypatch.setattr(cache.os, "access", lambda *_: False)  # root may write whatever the mode
     monkeypatch.setattr(cache, "FileLock", None)
     with compiler.compiling_once("module", "part"):
         assert compiler.entry_point(lambda number: number + 1)(1) == 2

@@ -79,7 +79,7 @@ def same_draws(entropy: list[int], other: list[int]) -> bool:
     return padded(words_of(*entropy)) == padded(words_of(*other))
 
 
-@partial(entry_point, _nrt=True)  # numba counts references to a Generator
+@partial(entry_point, counts_references=True)  # numba counts references to a Generator
 def _draw_telemetry(
     rules_array: np.ndarray, draws: np.random.Generator, outages: np.ndarray, windows: np.ndarray
 ) -> None:
@@ -106,7 +106,7 @@ def _draw_telemetry(
             )
 
 
-@partial(entry_point, _nrt=True)
+@partial(entry_point, counts_references=True)
 def _draw_attack_windows(rules_array: np.ndarray, draws: np.random.Generator, windows: np.ndarray) -> None:
     rules = rules_array[0]
     for index in range(len(windows)):
