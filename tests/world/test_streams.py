@@ -8,9 +8,8 @@ import pytest
 
 from tegva.recipe import load_recipe
 from tegva.vocabulary import PUBLISHED, TARGETS, Cause
-from tegva.world.desk.tape import draw_tape
+from tegva.world.desk.tape import draw_tape, same_draws
 from tegva.world.incidents.scenario import look_alikes, priors, sample_scenario
-from tegva.world.streams import streams
 from tests.simulating import prepare
 
 
@@ -74,8 +73,8 @@ def test_tapes_hold_the_published_draws_in_the_published_order(entropy):
     ]
 
 
-@pytest.mark.parametrize("length", range(8))
-def test_streams_are_seeded_as_numpy_seeds_them(length):
-    *words, first = np.random.default_rng(length).integers(2**32, size=length + 1).tolist()
-    for last, stream in zip(choices := [first, 0, 2**32 - 1], streams(words, choices), strict=True):
-        assert stream.bit_generator.state == np.random.default_rng([*words, last]).bit_generator.state
+@pytest.mark.parametrize(("other", "same"), [([7, 0, 0], True), ([7, 0, 1], False), ([7, 0, 0, 0, 0], False)])
+def test_same_draws_tells_which_entropies_give_one_tape(other, same):
+    rules, outages = prepare(load_recipe("natural")).rules, np.zeros(6, np.int64)
+    ours, theirs = (draw_tape(rules, entropy, outages, 0, 4).tools["duration_normal"] for entropy in ([7], other))
+    assert same_draws([7], other) == np.array_equal(ours, theirs) == same

@@ -1,23 +1,22 @@
 """The desk's random draws, made beforehand from the published streams: telemetry, durations, verdicts, the operator."""
 
 import zlib
+from enum import IntEnum
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator, SeedSequence, default_rng
 
 from tegva.jit import Record, entry_point, inlined
 from tegva.jit.blocks import load, record, store
 from tegva.jit.elementary import exp
 from tegva.jit.lanes import WIDTH, broadcast, first_lane
-from tegva.vocabulary import GROUPS, LINKS, TOOLS, VERDICT_TOOLS
-from tegva.world.rules import VERDICT_SLOT
-from tegva.world.streams import padded, streams, words_of
+from tegva.vocabulary import GROUPS, LINKS, TOOLS, VERDICT_KINDS, VERDICT_TOOLS
 
-TOOL_STREAMS = tuple(zlib.crc32(tool.encode()) for tool in TOOLS)
+DURATION_STREAMS = tuple(zlib.crc32(tool.encode()) for tool in TOOLS)
 VERDICT_STREAMS = tuple(zlib.crc32(f"{tool}:accuracy".encode()) for tool in VERDICT_TOOLS)
 OPERATOR_IS_RIGHT = -1
-PUBLISHED_STREAMS, ALL_STREAMS = 3, 5
 LINK_PLACES = -(-len(LINKS) // 8) * 8  # whole vectors
 
 # What happens to the telemetry of one window, whatever the links' modes.
@@ -42,47 +41,79 @@ TOOL_DRAWS = record(
 )
 
 
+class Stream(IntEnum):
+    """The children of a tape's seed sequence. The first three are those of the published generator."""
+
+    TELEMETRY = 0
+    TOOLS = 1
+    OPERATOR = 2
+    ATTACK_WINDOWS = 3
+    FORGERY = 4
+
+
 class DeskTape(NamedTuple):
     windows: np.ndarray
     tools: np.ndarray
 
 
 def draw_tape(rules: np.ndarray, entropy: list[int], outages: np.ndarray, windows: int, starts: int) -> DeskTape:
-    """A longer tape with the same entropy begins with the same draws."""
-    telemetry, durations, operator, *of_attacks = streams(
-        padded(words_of(*map(int, entropy))), range(ALL_STREAMS if rules["has_attacks"][0] else PUBLISHED_STREAMS)
-    )
+    """Draw the tape for this many windows, and for this many starts of each tool.
+
+    `rules` holds one RULES record. `entropy` is the episode's seed, followed for a rollout by its wake-up and
+    replicate. `outages` gives for each group the windows that are left of its present outage of summaries. A longer
+    tape with the same entropy begins with the same draws.
+    """
     tape = DeskTape(np.zeros(windows, WINDOW_DRAWS), np.zeros(starts, TOOL_DRAWS))
-    _draw_telemetry(rules, telemetry, outages.copy(), tape.windows)
-    tools = rules["tool_median"][0].nonzero()[0].tolist()  # those that the recipe has
-    slots = [slot for slot in VERDICT_SLOT[tools].tolist() if slot >= 0]
-    root = words_of(int(durations.integers(2**63 - 1)))
-    own = streams(root, [TOOL_STREAMS[tool] for tool in tools] + [VERDICT_STREAMS[slot] for slot in slots])
-    normals, uniforms = tape.tools["duration_normal"], tape.tools["verdict_uniform"]
-    for tool, stream in zip(tools, own, strict=False):
-        normals[:, tool] = stream.standard_normal(starts)
-    for slot, stream in zip(slots, own[len(tools) :], strict=True):
-        uniforms[:, slot] = stream.random(starts)
-    accuracy, wrong_causes = float(rules["operator_accuracy"][0]), int(rules["causes"][0]).bit_count() - 1
-    tape.tools["operator_error"] = [
-        OPERATOR_IS_RIGHT if operator.random() < accuracy else operator.integers(wrong_causes) for _ in range(starts)
-    ]
-    if of_attacks:
-        attack_windows, forgery = of_attacks
-        _draw_attack_windows(rules, attack_windows, tape.windows)
-        forged = forgery.random((starts, 1 + len(VERDICT_TOOLS))) < rules["forgery"][0]
+    has_attacks = rules["has_attacks"][0]
+    if windows:
+        _draw_telemetry(rules, _stream(entropy, Stream.TELEMETRY), outages.copy(), tape.windows)
+        if has_attacks:
+            _draw_attack_windows(rules, _stream(entropy, Stream.ATTACK_WINDOWS), tape.windows)
+    _draw_tools(rules, _stream(entropy, Stream.TOOLS), tape.tools)
+    _draw_operator(rules, _stream(entropy, Stream.OPERATOR), tape.tools)
+    if has_attacks:
+        forged = _stream(entropy, Stream.FORGERY).random((starts, 1 + len(VERDICT_TOOLS))) < rules["forgery"][0]
         tape.tools["report_forged"], tape.tools["verdict_forged"] = forged[:, 0], forged[:, 1:]
     return tape
 
 
 def same_draws(entropy: list[int], other: list[int]) -> bool:
-    return padded(words_of(*entropy)) == padded(words_of(*other))
+    """Return whether two entropies give the same tape. Different lists can, since NumPy pads a short one with zeros."""
+    return np.array_equal(SeedSequence(entropy).pool, SeedSequence(other).pool)
+
+
+def _stream(entropy: list[int], stream: Stream) -> Generator:
+    """Return one child of `SeedSequence(entropy).spawn`, without making the others."""
+    return default_rng(SeedSequence(entropy, spawn_key=(stream.value,)))
+
+
+def _draw_tools(rules: np.ndarray, parent: Generator, rows: np.ndarray) -> None:
+    """Draw the durations and verdicts of the recipe's tools. Each has a stream that is seeded by the tool's name."""
+    root = int(parent.integers(2**63 - 1))
+    # NumPy would split the root into these words for every stream, which is a quarter of a stream's cost.
+    root_words = [root] if root < 2**32 else [root % 2**32, root // 2**32]
+
+    def stream(name_hash: int) -> Generator:
+        return default_rng(np.array([*root_words, name_hash], np.uint32))
+
+    normals, uniforms = rows["duration_normal"], rows["verdict_uniform"]
+    for tool in rules["tool_spread"][0].nonzero()[0].tolist():  # a duration without a spread needs no draws
+        normals[:, tool] = stream(DURATION_STREAMS[tool]).standard_normal(len(rows))
+    for slot, tool in enumerate(VERDICT_KINDS.values()):
+        if rules["tool_median"][0, tool]:  # the recipe has the tool
+            uniforms[:, slot] = stream(VERDICT_STREAMS[slot]).random(len(rows))
+
+
+def _draw_operator(rules: np.ndarray, draws: Generator, rows: np.ndarray) -> None:
+    """Draw for each of the operator's reports whether it is right, and if not, which wrong cause it names."""
+    accuracy, wrong_causes = float(rules["operator_accuracy"][0]), int(rules["causes"][0]).bit_count() - 1
+    rows["operator_error"] = [
+        OPERATOR_IS_RIGHT if draws.random() < accuracy else draws.integers(wrong_causes) for _ in range(len(rows))
+    ]
 
 
 @partial(entry_point, counts_references=True)  # numba counts references to a Generator
-def _draw_telemetry(
-    rules_array: np.ndarray, draws: np.random.Generator, outages: np.ndarray, windows: np.ndarray
-) -> None:
+def _draw_telemetry(rules_array: np.ndarray, draws: Generator, outages: np.ndarray, windows: np.ndarray) -> None:
     rules = rules_array[0]
     for index in range(len(windows)):
         window = windows[index]
@@ -107,7 +138,7 @@ def _draw_telemetry(
 
 
 @partial(entry_point, counts_references=True)
-def _draw_attack_windows(rules_array: np.ndarray, draws: np.random.Generator, windows: np.ndarray) -> None:
+def _draw_attack_windows(rules_array: np.ndarray, draws: Generator, windows: np.ndarray) -> None:
     rules = rules_array[0]
     for index in range(len(windows)):
         window = windows[index]
