@@ -14,11 +14,17 @@ app = App(name="kernel", help="Get and verify temexd_mod.c, the authors' C model
 
 
 @app.command
-def fetch() -> None:
-    """Download the kernel into the cache and print its path."""
+def fetch(*, index_url: str | None = None) -> None:
+    """Download the kernel into the cache and print its path.
+
+    Parameters
+    ----------
+    index_url
+        The package index to download from. By default, those that uv and pip are set to use.
+    """
     from tegva.kernel import fetch_kernel
 
-    print(fetch_kernel())
+    print(fetch_kernel(index_url))
 
 
 @app.command
@@ -28,7 +34,7 @@ def verify(path: Path, *, as_json: Annotated[bool, Parameter(name="--json", nega
     Parameters
     ----------
     path
-        temexd_mod.c, its folder or the authors' zip.
+        The file temexd_mod.c, the folder that holds it, or the authors' zip archive.
     as_json
         Print one JSON object.
     """

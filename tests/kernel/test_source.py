@@ -3,10 +3,12 @@ import os
 import pickle
 import shutil
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from tegva.cli import main
 from tegva.errors import InputError, TegvaError
 from tegva.kernel import Kernel, fetch_kernel, fetching, indexes, load_kernel
 from tests.pipeline.helpers import reserved_port
@@ -68,13 +70,33 @@ def test_what_is_missing_is_named(folder, tmp_path):
 
 
 @pytest.fixture
-def local_index(tmp_path, monkeypatch):
-    """An empty cache, and a folder as the only package index."""
+def no_settings(tmp_path, monkeypatch):
+    """Neither pip nor uv is configured."""
+    for variable in [name for name in os.environ if name.startswith(("PIP_", "UV_"))]:
+        monkeypatch.delenv(variable)
+    (tmp_path / "uv.toml").touch()
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("UV_CONFIG_FILE", str(tmp_path / "uv.toml"))
+
+
+@pytest.fixture
+def local_index(folder, no_settings, tmp_path, monkeypatch):
+    """An empty cache, and a folder as the only place to find packages."""
     (tmp_path / "index").mkdir()
     monkeypatch.setenv("TEGVA_CACHE", str(tmp_path / "cache"))
-    settings = {"index_urls": [], "find_links": [str(tmp_path / "index")], "trusted_hosts": [], "cert": "", "proxy": ""}
-    monkeypatch.setattr(fetching, "index_settings", lambda: settings)
+    monkeypatch.setenv("PIP_FIND_LINKS", (tmp_path / "index").as_uri())
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
     return tmp_path / "index"
+
+
+@pytest.fixture
+def mirror(folder, tmp_path, monkeypatch):
+    """The URL of an index whose archive has the kernel, and build code that would leave a file if it ran."""
+    (folder.parent / "setup.py").write_text(f"open({str(tmp_path / 'built')!r}, 'w')")
+    archive = Path(shutil.make_archive(tmp_path / "mirror" / "tep-studio" / "tep_studio-0.2.0", "gztar", folder.parent))
+    (archive.parent / "index.html").write_text(f'<a href="{archive.name}">{archive.name}</a>')
+    monkeypatch.setattr(fetching, "ARCHIVE_SHA256", hashlib.sha256(archive.read_bytes()).hexdigest())
+    return (tmp_path / "mirror").as_uri()
 
 
 def test_fetch_refuses_another_archive_and_says_when_there_is_none(folder, local_index):
@@ -95,24 +117,40 @@ def test_fetch_mends_a_damaged_copy_and_needs_no_index_for_a_good_one(folder, ke
     assert load_kernel(fetch_kernel()) == kernel
 
 
-def test_the_indexes_of_pip_and_uv_are_passed_on(tmp_path, monkeypatch):
-    (tmp_path / "pip.conf").write_text("[global]\nindex-url = file:///no\n[download]\nindex-url = file:///from-pip\n")
+def test_the_indexes_of_pip_and_uv_are_passed_on(no_settings, tmp_path, monkeypatch):
+    assert indexes.index_settings().uses_default_index
+    (tmp_path / "pip.conf").write_text(
+        "[global]\nquiet = 1\nindex-url = file:///no\nfind-links =\n  one\n  two\n"
+        "[download]\nindex-url = file:///from-pip\n[install]\nindex-url = file:///no\n"
+    )
     (tmp_path / "uv.toml").write_text('[[index]]\nurl = "file:///from-uv"\ndefault = true\n')
-    for variable in [name for name in os.environ if name.startswith(("PIP_", "UV_"))]:
-        monkeypatch.delenv(variable)
     monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
     monkeypatch.setenv("PIP_EXTRA_INDEX_URL", "file:///a file:///b")
-    monkeypatch.setenv("UV_CONFIG_FILE", str(tmp_path / "uv.toml"))
     monkeypatch.setenv("UV_INDEX", "lab=file:///from-variable")
-    places = ["from-variable", "from-uv", "from-pip", "a", "b"]
-    assert indexes.index_settings()["index_urls"] == [f"file:///{place}" for place in places]
+    settings = indexes.index_settings()
+    assert settings.index_urls == [f"file:///{place}" for place in ("from-variable", "from-uv", "from-pip", "a", "b")]
+    assert settings.find_links == ["one", "two"]
+    assert not settings.uses_default_index
 
 
-def test_a_mirror_that_is_down_gives_way_to_the_next(folder, local_index, monkeypatch):
-    archive = Path(shutil.make_archive(local_index / "tep-studio" / "tep_studio-0.2.0", "gztar", folder.parent))
-    (archive.parent / "index.html").write_text(f'<a href="{archive.name}">{archive.name}</a>')
-    monkeypatch.setattr(fetching, "ARCHIVE_SHA256", hashlib.sha256(archive.read_bytes()).hexdigest())
+def test_a_mirror_that_is_down_gives_way_to_the_next(folder, local_index, mirror, monkeypatch):
     with reserved_port() as holder:
-        down = f"http://127.0.0.1:{holder.getsockname()[1]}/simple"
-        fetching.index_settings().update(find_links=[], index_urls=[down, local_index.as_uri()])
+        monkeypatch.setenv("PIP_INDEX_URL", f"http://127.0.0.1:{holder.getsockname()[1]}/simple")
+        monkeypatch.setenv("PIP_EXTRA_INDEX_URL", mirror)
+        monkeypatch.delenv("PIP_NO_INDEX")
         assert fetch_kernel().read_bytes() == (folder / "temexd_mod.c").read_bytes()
+
+
+def test_a_named_index_is_the_only_one_and_no_build_code_runs(
+    kernel, local_index, mirror, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setenv("PIP_FIND_LINKS", f"{mirror}/tep-studio")
+    with pytest.raises(TegvaError, match="--index-url"):
+        fetch_kernel(index_url=local_index.as_uri())
+    with pytest.raises(InputError, match="must begin with"):
+        fetch_kernel(index_url="mirror/simple")
+    monkeypatch.delenv("PIP_FIND_LINKS")
+    with suppress(SystemExit):
+        main(["kernel", "fetch", "--index-url", mirror])
+    assert load_kernel(capsys.readouterr().out.strip()) == kernel
+    assert not (tmp_path / "built").exists()
