@@ -1,9 +1,10 @@
-"""The published labels that the published integrator gets wrong.
+"""Find the published labels that the published integrator gets wrong.
 
 Usage: python scripts/studies/hot_labels.py [CSV]
 
-It looks for the published episodes whose reactor gets hot or swings if nobody answers. Each is labelled twice on the
-published noise and clock: with the published integrator, and with a converged one. CSV gets the labels that differ.
+The script looks for the published episodes whose reactor gets hot or swings if nobody answers. It labels each twice on
+the published noise and clock: with the published integrator, and with a converged one. The labels that differ are
+written to CSV.
 """
 
 import csv
@@ -31,7 +32,7 @@ TEMPERATURE = MEASUREMENTS.index("reactor_temperature")
 
 
 def engines(name):
-    """The published one, and the same with a converged integrator, which no recipe can ask for."""
+    """Return the published engine, and the same with a converged integrator, which no recipe can ask for."""
     published, converged = (start_engine(Settings(load_recipe(name, {"numerics": "published"}))) for _ in range(2))
     audit = start_engine(Settings(load_recipe(name, {"plant.substeps": SUBSTEPS})))
     converged.rules["integrator"] = audit.rules["integrator"]
@@ -39,7 +40,7 @@ def engines(name):
 
 
 def heat_and_swing(settings, seed):
-    """The highest reactor temperature with nobody answering, and its largest amplitude from step to step."""
+    """Return the highest reactor temperature with nobody answering, and its largest swing from step to step."""
     run = tegva.Simulation(settings, seed=seed, keep_trajectory=True)
     run.advance(np.inf)
     degrees = run.hidden.trajectory()["field"][:, TEMPERATURE]
@@ -47,7 +48,7 @@ def heat_and_swing(settings, seed):
 
 
 def labels(engine, seed):
-    """The hindsight cost by step and action."""
+    """Return an episode's hindsight costs, by step and action."""
     tables = tables_of(Recording(Position.sampled(engine, seed)).play(), Brancher(engine))
     keys = tables["candidates"][["step", "action"]].tolist()
     return dict(zip(keys, label_arrays(tables, engine.recipe)["y_J"] if keys else (), strict=True))

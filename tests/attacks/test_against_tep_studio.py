@@ -11,7 +11,6 @@ from tests.plant.test_against_tep_studio import NO_NOISE, SHORT_STEP, long, swit
 
 LOOP_STEPS = 300
 QUIET = {"plant.noise_scale": 0, "incidents.onset": [600, 600], "attacks.replay_seconds": LOOP_STEPS * 1.8}
-SAME_SCHEME = QUIET | {"numerics": "euler"}  # a replay heats the reactor, where sub-steps would part the two
 
 
 def theirs(attack, background, onset, steps, substeps=1):
@@ -51,11 +50,13 @@ def theirs(attack, background, onset, steps, substeps=1):
     ],
 )
 def test_trajectories_and_trips_agree_without_noise(attack, background, steps, trips):
-    disturbances = [f"IDV{background}"] * bool(background)
-    run = tegva.Simulation("attack", SAME_SCHEME, incident=attack, background=disturbances, keep_trajectory=True)
+    disturbances = [f"IDV{background}"] if background else []
+    substeps = 4 if attack == "sensor:reactor:replay" else 1  # it heats the reactor, so both sides need sub-steps
+    overrides = QUIET | {"plant.substeps": substeps}
+    run = tegva.Simulation("attack", overrides, incident=attack, background=disturbances, keep_trajectory=True)
     run.advance(steps * 1.8)
     ours, onset = run.hidden.trajectory()["field"], run.hidden.incident.onset_step
-    expected, trip = theirs(attack, background, onset, steps)
+    expected, trip = theirs(attack, background, onset, steps, substeps)
     assert ((run.trip or "none"), trip != "none") == (trip, trips)
     assert len(ours) - onset == pytest.approx(len(expected) - onset, rel=1e-3)
 

@@ -1,4 +1,4 @@
-"""The default integrator: right up to every trip, where Euler's method is not."""
+"""The default integrator is right up to every trip, also where a single step of Euler's method is unstable."""
 
 import csv
 import random
@@ -47,9 +47,9 @@ def test_faults_end_as_in_a_converged_tep_studio(cases, model, kernel):
     print(f"{len(errors)} faults; the largest error of a trip is {max(errors):.2%}")
 
 
-def test_euler_keeps_its_wrong_trip_until_it_has_enough_substeps():
-    assert run(HOT, numerics="euler").trip.time == pytest.approx(21523, abs=1)
-    assert abs(trip_error(HOT, run(HOT, numerics="euler", substeps=25))) < 0.001
+def test_a_hot_reactor_trips_on_time_with_the_default_substeps_and_with_many():
+    for substeps in (1, 25):
+        assert abs(trip_error(HOT, run(HOT, substeps=substeps))) < 0.001
 
 
 def test_substeps_converge_at_first_order():
@@ -87,9 +87,11 @@ LARGEST_SWINGS = (0.1, 2.0)  # °C and kPa; measurement noise alone reaches a th
 @pytest.mark.parametrize(
     "seeds", [(12, 13, 14, 15, STARVED_OF_C), pytest.param(range(600), marks=pytest.mark.long)], ids=str
 )
+@pytest.mark.filterwarnings("ignore:numerics = published is meant for")
 def test_no_run_of_a_random_recipe_swings_from_step_to_step(seeds):
     found = np.array([swings("natural", random_overrides(seed), seed) for seed in seeds])
     print("largest swings:", found.max(axis=0))
     assert (found < LARGEST_SWINGS).all()
-    with_euler = (swings("natural", random_overrides(seed) | {"numerics": "euler"}, seed) for seed in seeds)
-    assert any((each > LARGEST_SWINGS).all() for each in with_euler)
+    # The published integrator has no sub-steps, so it shows that these seeds reach the unstable states.
+    published = (swings("natural", random_overrides(seed) | {"numerics": "published"}, seed) for seed in seeds)
+    assert any((each > LARGEST_SWINGS).any() for each in published)
