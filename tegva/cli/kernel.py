@@ -1,4 +1,4 @@
-"""`tegva kernel`."""
+"""The commands `tegva kernel fetch` and `tegva kernel verify`."""
 
 import json
 from pathlib import Path

@@ -1,6 +1,8 @@
-"""Lanes in memory. A *block* is a NumPy record whose fields end in an axis of lanes.
+"""The layout of lanes in memory.
 
-`record.level[lane]` is one lane's number, in Python and in compiled code. `simd(record).level` is all of them.
+A *lane* is one of the several simulations that a vector instruction advances at once. A *block* is a NumPy record whose
+fields end in an axis of lanes. `block.level[lane]` is one lane's number, in Python and in compiled code. In compiled
+code, `simd(block).level` is the vector of all lanes.
 """
 
 from typing import Any, TypeAlias
@@ -22,26 +24,28 @@ from tegva.jit.numba_internals import (
     types,
 )
 
-Block: TypeAlias = Any
+Block: TypeAlias = Any  # what `simd` returns
 
 CACHE_LINE = 64
 
 
 def floats(*rows: int) -> tuple[str, tuple[int, ...]]:
+    """Declare a field that holds one float for each lane, in each of its rows."""
     return "f8", (*rows, WIDTH)
 
 
 def words(*rows: int) -> tuple[str, tuple[int, ...]]:
+    """Declare a field that holds one unsigned 64-bit integer for each lane, in each of its rows."""
     return "u8", (*rows, WIDTH)
 
 
 def record(**fields: Any) -> np.dtype:
-    """A structured dtype, laid out as a C struct."""
+    """Return a structured dtype with these fields, laid out as a C struct."""
     return np.dtype(list(fields.items()), align=True)
 
 
 def one_lane(dtype: np.dtype) -> np.dtype:
-    """The record of a single lane of such blocks. Its last axes have the length 1."""
+    """Return the dtype that holds a single lane of a block: the same fields, with a last axis of length 1."""
     fields = {}
     for name in dtype.names or ():
         kind, shape = dtype[name].base, dtype[name].shape
@@ -50,14 +54,17 @@ def one_lane(dtype: np.dtype) -> np.dtype:
 
 
 def allocate(dtype: np.dtype, count: int = 1) -> np.ndarray:
-    """Zeroed blocks in which no vector straddles two cache lines."""
+    """Return zeroed records, aligned so that no vector straddles two cache lines."""
     memory = np.zeros(dtype.itemsize * count + CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % CACHE_LINE
     return memory[start : start + dtype.itemsize * count].view(dtype)
 
 
 def duplicate(records: np.ndarray, count: int | None = None) -> np.ndarray:
-    """A copy, with zeroed records added to make `count`. NumPy's own copies field by field, which is slow."""
+    """Return a copy of some records, padded with zeroed ones up to `count`.
+
+    It copies the bytes, because NumPy copies a structured array field by field, which is slow.
+    """
     copy = allocate(records.dtype, len(records) if count is None else count)
     copy[: len(records)].view(np.uint8)[:] = records.view(np.uint8)
     return copy
@@ -70,7 +77,7 @@ def _width(kind: Any) -> int:
 
 @intrinsic
 def lane_rows(typing: Any, block: Any) -> Any:
-    """The memory of a block, or of a single lane, as words indexed by row and lane."""
+    """Return the memory of a block, or of a single lane, as an array of words indexed by row and lane."""
     width, result = _width(block.dtype), types.Array(types.uint64, 2, "C")
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
@@ -84,6 +91,8 @@ def lane_rows(typing: Any, block: Any) -> Any:
 
 
 class BlockType(types.Type):
+    """numba's type for what `simd` returns: a pointer to a block, whose fields are vectors."""
+
     def __init__(self, layout: Any) -> None:
         self.layout = layout
         super().__init__(f"Block({', '.join(layout.fields)}; {layout.size})")
@@ -138,7 +147,7 @@ def _set_field(context: Any, builder: Any, signature: Any, arguments: Any, name:
 
 @intrinsic
 def simd(typing: Any, layout: Any) -> Any:
-    """The view of a record whose fields are read and written as lanes and packs."""
+    """Return a view of a block in which each field is read and written as a vector, or as a pack of vectors."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         # Otherwise vectors spilled to the stack straddle cache lines, which is slow.
@@ -158,7 +167,7 @@ def _row_start(context: Any, builder: Any, kind: Any, rows: Any, row: Any) -> An
 
 @intrinsic
 def load(typing: Any, rows: Any, row: Any) -> Any:
-    """One row of a field, chosen at run time."""
+    """Return one row of a block's field as a vector. The row may be chosen at run time."""
     result = LanesType(rows.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -169,7 +178,7 @@ def load(typing: Any, rows: Any, row: Any) -> Any:
 
 @intrinsic
 def store(typing: Any, rows: Any, row: Any, value: Any) -> Any:
-    """A pack fills the rows from this one on."""
+    """Write a vector to one row of a block's field. A pack fills as many rows as it has entries, from that one on."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         start = _row_start(context, builder, rows, *arguments[:2])

@@ -1,4 +1,8 @@
-"""Calls by address. They let compiled code take a function as a plain integer, and compile a large callee once."""
+"""Calls to compiled functions by their address.
+
+They let compiled code take a function as a plain integer, and let several callers share one compilation of a large
+function.
+"""
 
 from typing import Any
 
@@ -8,23 +12,26 @@ from tegva.jit.numba_internals import emit_call, from_dtype, function_address, i
 
 
 def type_of(parameter: Any) -> Any:
-    """The numba type for a record's dtype, or for `int`."""
+    """Return the numba type for a record's dtype, or for `int`."""
     return from_dtype(parameter) if isinstance(parameter, np.dtype) else {int: types.int64}[parameter]
 
 
 class Signature:
-    """The parameters of functions that return nothing. `call(address, ...)` runs one from compiled code."""
+    """The parameter types of a family of functions that return nothing.
+
+    Python gets such a function's address from `address`, and compiled code runs it with `call(address, *arguments)`.
+    """
 
     def __init__(self, *parameters: Any) -> None:
         self.types = tuple(map(type_of, parameters))
         self.call = _caller(self.types)
 
     def address(self, function: Any) -> int:
-        """Compiles an entry point, or loads it, and gives the address for `call`."""
+        """Compile an entry point, or load it from the cache, and return the address that `call` takes."""
         return function_address(function, self.types, for_c=False)
 
     def c_address(self, function: Any) -> int:
-        """The same for `call_c`."""
+        """Compile an entry point, or load it from the cache, and return the address that `call_c` takes."""
         return function_address(function, self.types, for_c=True)
 
 
@@ -46,7 +53,7 @@ def _caller(parameters: tuple[Any, ...]) -> Any:
 
 @intrinsic
 def call_c(typing: Any, address: Any, record: Any) -> Any:
-    """Calls `void function(void *record)`."""
+    """Call the C function `void function(void *record)` at an address."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         kind = ir.FunctionType(ir.VoidType(), [arguments[1].type])

@@ -1,4 +1,4 @@
-"""numba's decorators as this project uses them, and a cache that is safe to share.
+"""The decorators that mark compiled functions, and the locking that lets processes share one cache of them.
 
 Fast-math and fused multiply-adds stay off, so results are the same on every CPU.
 """
@@ -24,30 +24,36 @@ COMPILED_LAYERS = ("jit", "plant", "world", "labelling")
 
 
 def compiled(function: Callable[..., Any]) -> Any:
-    """A function that only compiled code calls."""
-    return helper_dispatcher(function, forceinline=False)  # or it would inherit that from its first caller
+    """Mark a function that only compiled code calls."""
+    return helper_dispatcher(function, forceinline=False)  # it would otherwise inherit the option from a caller
 
 
 def checked(function: Callable[..., Any]) -> Any:
-    """Like `compiled`, for users' code: with bounds checking, and compiled in full so that it may print or recurse."""
+    """Mark a helper function of a user's follow-up policy, so that the policy can call it.
+
+    It is compiled with bounds checking, and it may print.
+    """
     return helper_dispatcher(function, in_full=True, boundscheck=True)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    """Like `compiled`, and always merged into its caller."""
+    """Mark a function that only compiled code calls, and that is always merged into its caller."""
     return helper_dispatcher(function, forceinline=True)
 
 
 def expanded(function: Callable[..., Any]) -> Any:
-    """Pasted into its caller before typing, which is slow to compile.
+    """Mark a function that is pasted into its caller before numba types it. That is slow to compile.
 
-    Only such a function may return a tuple of records, or what `by_reference` gives, which lies on the stack.
+    Only such a function may return a tuple of records or the result of `by_reference`, since those lie on the stack.
     """
     return helper_dispatcher(function, inline="always")
 
 
 def entry_point(function: Callable[..., Any], *, counts_references: bool = False, **options: Any) -> Any:
-    """A function that Python calls. It is compiled on first use and kept in the machine's cache."""
+    """Mark a function that Python calls. It is compiled on first use, and kept in the machine's cache.
+
+    Set `counts_references` if it takes a NumPy `Generator`. Other options are passed on to numba.
+    """
     try:
         folder = compiled_folder(function.__module__)
     except InputError:  # scoring works without a cache. The simulator reports the error when it starts
@@ -63,9 +69,10 @@ _held = threading.local()
 
 @contextmanager
 def compiling_once(module: str, part: str) -> Iterator[None]:
-    """Around the first use of a part of a module's compiled code. Processes that fill the cache together can spoil it.
+    """Wrap the first use of some compiled code, so that only one process at a time compiles.
 
-    A part that not everybody needs is compiled when it is first used.
+    Processes that fill the cache together can corrupt it. `part` names the code within `module`. Once that part has
+    been compiled, a marker file says so, and no lock is taken.
     """
     marker = compiled_folder(module) / f"{part}.complete"
     if marker.exists() or is_read_only(marker.parent):

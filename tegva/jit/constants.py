@@ -1,7 +1,8 @@
-"""Moves a function's vector constants into one table.
+"""An optimisation that moves a function's vector constants into one table.
 
-LLVM would build each with two instructions, and then spill it. That makes a step of the plant too long for the CPU's
-cache of decoded instructions. An entry of a table costs no instruction of its own, and gives the same bits.
+LLVM would build each constant with two instructions, and then spill it. That makes a step of the plant too long for the
+CPU's cache of decoded instructions. Reading an entry of a table costs no instruction of its own, and gives the same
+bits.
 """
 
 import re
@@ -12,7 +13,7 @@ FIRST_LABEL = re.compile(r"^define .*\{\n(\S+:.*\n)?", re.MULTILINE)
 
 
 def with_table_of_constants(module: str, width: int) -> str:
-    """Of an optimised module in LLVM's text form."""
+    """Return an optimised LLVM module, in text form, rewritten to read its vector constants from a table."""
     label = f"constants.{zlib.crc32(module.encode()):x}"  # one entry point may take in another, with its table
     places: dict[str, int] = {}
     lines: list[str] = []

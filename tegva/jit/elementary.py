@@ -1,4 +1,4 @@
-"""Elementary functions from basic arithmetic alone. A system's own differ between machines in the last bit."""
+"""Elementary functions built from basic arithmetic, because a system's own differ between machines in the last bit."""
 
 import math
 
@@ -21,13 +21,13 @@ def clip(x: Lanes, low: Lanes, high: Lanes) -> Lanes:
 
 @inlined
 def as_float(small_word: Lanes) -> Lanes:
-    """A whole number below 2^52 as a float, on CPUs without an instruction for that too."""
+    """Convert a whole number below 2^52 to a float, also on CPUs that have no vector instruction for that."""
     return from_bits(small_word | TWO_TO_THE_52) - 2.0**52
 
 
 @inlined
 def exp(x: Lanes) -> Lanes:
-    """For x within ±700, with a relative error of about 1e-14."""
+    """Return the exponential of an x within ±700, with a relative error of about 1e-14."""
     rounded = x * (1 / LN2) + ROUNDER
     r = x - (rounded - ROUNDER) * LN2
     r2 = r * r
@@ -40,7 +40,7 @@ def exp(x: Lanes) -> Lanes:
 
 @inlined
 def log(x: Lanes) -> Lanes:
-    """For positive, normal x, with an absolute error of about 1e-14."""
+    """Return the natural logarithm of a positive x that is not subnormal, with an absolute error of about 1e-14."""
     biased_exponent = (bits_of(x) + (ONE - SQRT_HALF)) >> MANTISSA_BITS
     mantissa = from_bits(bits_of(x) + ONE - (biased_exponent << MANTISSA_BITS))  # between 0.707 and 1.414
     s = (mantissa - 1.0) / (mantissa + 1.0)
@@ -53,10 +53,11 @@ def log(x: Lanes) -> Lanes:
 
 @entry_point
 def portable_exp(x: float) -> float:
-    """For Python code whose results are stored."""
+    """Return `exp(x)` with the same bits on every machine. Python code uses it for results that are stored."""
     return 0.0 if x < -700.0 else math.inf if x > 700.0 else first_lane(exp(broadcast(x)))
 
 
 @entry_point
 def portable_log(x: float) -> float:
+    """Return `log(x)` with the same bits on every machine, or minus infinity for an x of 1e-300 or less."""
     return first_lane(log(broadcast(x))) if x > 1e-300 else -math.inf

@@ -24,7 +24,7 @@ from tegva.jit.numba_internals import (
 )
 
 Lanes: TypeAlias = Any  # one value for each lane
-Pack: TypeAlias = Any  # several
+Pack: TypeAlias = Any  # several values for each lane
 
 FLOAT, WORD, MASK = types.float64, types.uint64, types.boolean
 INDEX = ir.IntType(32)
@@ -36,6 +36,8 @@ VECTORS = {
 
 
 class LanesType(types.Type):
+    """numba's type for one vector of floats, words or booleans, or for a pack of `length` such vectors."""
+
     def __init__(self, element: Any, length: int | None = None) -> None:
         self.element = element
         self.length = length
@@ -53,7 +55,7 @@ def _length(kind: Any) -> int | None:
 
 
 def vectors_of(context: Any, builder: Any, value: Any, kind: Any, element: Any) -> list[Any]:
-    """The LLVM vectors of a value, a pack, a number or a tuple of those."""
+    """Return the LLVM vectors that make up a vector, a pack, a number or a tuple of those. A number is broadcast."""
     if isinstance(kind, LanesType):
         return [builder.extract_value(value, index) for index in range(kind.length)] if kind.length else [value]
     if isinstance(kind, types.BaseTuple):
@@ -65,11 +67,16 @@ def vectors_of(context: Any, builder: Any, value: Any, kind: Any, element: Any) 
 
 
 def value_of(builder: Any, vectors: list[Any], kind: LanesType) -> Any:
+    """Return the LLVM value of a vector or a pack, given the vectors that make it up."""
     return cgutils.pack_array(builder, vectors) if kind.length else vectors[0]
 
 
 def _define(function: Any, elements: tuple[Any, ...], result: Any, emit: Callable[..., Any]) -> None:
-    """Teaches numba an entry-by-entry function. Several definitions of one may differ in their elements."""
+    """Teach numba a function that works entry by entry.
+
+    `elements` are the element types of its arguments, and `emit` writes the LLVM code for one vector of each. A
+    function can be defined several times, for different element types.
+    """
 
     class Typing(AbstractTemplate):
         key = staticmethod(function)
@@ -99,6 +106,7 @@ _OPERANDS: dict[int, list[tuple[Any, ...]]] = {
 
 
 def _lower(function: Any, context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Emit a call of a function from `_define`, once for each entry of the result."""
     elements, emit = next(
         (elements, emit)
         for elements, emit in _DEFINITIONS[function]
@@ -111,7 +119,7 @@ def _lower(function: Any, context: Any, builder: Any, signature: Any, arguments:
 
 
 def _lanewise(elements: tuple[Any, ...], result: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Makes an emitter of LLVM code callable from compiled code, without its `builder` argument."""
+    """Return a decorator that makes an emitter of LLVM code callable from compiled code, without its `builder`."""
 
     def define(emit: Callable[..., Any]) -> Any:
         _define(emit, elements, result, emit)
@@ -158,8 +166,9 @@ ceil = _lanewise((FLOAT,), FLOAT)(_llvm_function("ceil"))
 @_lanewise((MASK, WORD, WORD), WORD)
 @_lanewise((MASK, FLOAT, FLOAT), FLOAT)
 def where(builder: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    """Choose between two values in each lane, as `np.where` does."""
     chosen = builder.select(condition, if_true, if_false)
-    if WIDTH == 4 and chosen.type == VECTORS[FLOAT]:  # or LLVM makes masked stores, which are slow on AMD's CPUs
+    if WIDTH == 4 and chosen.type == VECTORS[FLOAT]:  # the fence prevents masked stores, which are slow on AMD's CPUs
         return _llvm_function("arithmetic.fence")(builder, chosen)
     return chosen
 
@@ -176,16 +185,19 @@ def maximum(builder: Any, x: Any, y: Any) -> Any:
 
 @_lanewise((FLOAT,), WORD)
 def bits_of(builder: Any, x: Any) -> Any:
+    """Reinterpret the bits of floats as words."""
     return builder.bitcast(x, VECTORS[WORD])
 
 
 @_lanewise((WORD,), FLOAT)
 def from_bits(builder: Any, word: Any) -> Any:
+    """Reinterpret the bits of words as floats."""
     return builder.bitcast(word, VECTORS[FLOAT])
 
 
 @_lanewise((FLOAT,), WORD)
 def as_word(builder: Any, whole_number: Any) -> Any:
+    """Convert floats that hold whole numbers to words."""
     return builder.fptoui(whole_number, VECTORS[WORD])
 
 
@@ -198,10 +210,10 @@ def _shuffle(builder: Any, name: str, kind: Any, values: Any, sources: Any) -> A
 @_lanewise((WORD, WORD), WORD)
 @_lanewise((FLOAT, WORD), FLOAT)
 def permute(builder: Any, values: Any, source_lanes: Any) -> Any:
-    """Gives each lane the value of the lane that it names."""
+    """Give each lane the value of the lane that `source_lanes` names for it."""
     if WIDTH == 8 and "+avx512f" in CPU_FEATURES:  # LLVM does not find these instructions by itself
         return _shuffle(builder, "avx512.permvar.di.512", VECTORS[WORD], values, source_lanes)
-    if WIDTH == 4 and "+avx2" in CPU_FEATURES:  # it moves half words
+    if WIDTH == 4 and "+avx2" in CPU_FEATURES:  # this instruction moves 32 bits at a time, so name both halves
         words = VECTORS[WORD]
         halves = builder.or_(builder.shl(source_lanes, words(1)), builder.shl(source_lanes, words(33)))
         return _shuffle(builder, "avx2.permd", ir.VectorType(INDEX, 8), values, builder.or_(halves, words(1 << 32)))
@@ -214,6 +226,8 @@ def permute(builder: Any, values: Any, source_lanes: Any) -> Any:
 
 @intrinsic
 def any_lane(typing: Any, mask: Any) -> Any:
+    """Return whether a condition holds in at least one lane."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.icmp_unsigned("!=", builder.bitcast(arguments[0], ir.IntType(WIDTH)), ir.IntType(WIDTH)(0))
 
@@ -222,11 +236,13 @@ def any_lane(typing: Any, mask: Any) -> Any:
 
 @intrinsic
 def first_lane(typing: Any, value: Any) -> Any:
+    """Return the value in lane 0 as a plain number."""
     return value.element(value), lambda context, builder, _, arguments: builder.extract_element(arguments[0], INDEX(0))
 
 
 @intrinsic
 def broadcast(typing: Any, number: Any) -> Any:
+    """Return a vector that has the same number in every lane."""
     element = FLOAT if isinstance(number, types.Float) else WORD
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

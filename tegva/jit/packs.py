@@ -1,4 +1,4 @@
-"""Taking packs apart and putting them together."""
+"""Functions that take packs apart and put them together. A pack is a short row of vectors; see `lanes`."""
 
 import operator
 from itertools import accumulate
@@ -17,7 +17,7 @@ from tegva.jit.numba_internals import (
 
 @infer_global(operator.getitem)
 class _Indexing(AbstractTemplate):
-    """`pack[constant]` is one entry, and `pack[tuple of constants]` a smaller pack."""
+    """Types the indexing of a pack: `pack[constant]` is one entry, and `pack[tuple of constants]` a smaller pack."""
 
     def generic(self, arguments: Any, keywords: Any) -> Any:
         pack, index = arguments
@@ -39,7 +39,7 @@ def _pick(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 @intrinsic
 def join(typing: Any, *parts: Any) -> Any:
-    """One pack from values, numbers and packs."""
+    """Return one pack that holds the given vectors, numbers and packs in order."""
     result = LanesType(FLOAT, sum(getattr(part, "length", None) or 1 for part in parts))
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -50,13 +50,13 @@ def join(typing: Any, *parts: Any) -> Any:
 
 @intrinsic
 def entries(typing: Any, pack: Any) -> Any:
-    """A pack as a tuple, to unpack into names."""
+    """Return a pack's entries as a tuple, so that they can be unpacked into names."""
     return types.UniTuple(LanesType(pack.element), pack.length)(pack), lambda *call: call[-1][0]
 
 
 @intrinsic
 def total(typing: Any, pack: Any) -> Any:
-    """The sum of a pack's entries, taken in pairs so that the additions overlap."""
+    """Return the sum of a pack's entries. They are added in pairs, so that the CPU can overlap the additions."""
 
     def add(builder: Any, terms: list[Any]) -> Any:
         half = len(terms) // 2
@@ -70,7 +70,7 @@ def total(typing: Any, pack: Any) -> Any:
 
 @intrinsic
 def reciprocals(typing: Any, pack: Any) -> Any:
-    """One over each entry, with a single division: one costs as much as thirty multiplications."""
+    """Return one over each entry of a pack. It takes a single division, which costs about thirty multiplications."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         values = vectors_of(context, builder, arguments[0], pack, FLOAT)

@@ -1,6 +1,7 @@
-"""Copying records, putting them on the stack, and finding out whether compiled code has changed one.
+"""Functions that copy records, put them on the stack, and find out whether compiled code has changed one.
 
-numba treats a whole record as one value of many bytes, which LLVM takes apart byte by byte. These move memory instead.
+numba treats a whole record as one value of many bytes, which LLVM takes apart byte by byte. These functions move the
+memory in one piece instead.
 """
 
 from collections.abc import Iterator
@@ -25,7 +26,7 @@ def _room_on_stack(context: Any, builder: Any, record: Any) -> Any:
 
 @intrinsic
 def overwrite(typing: Any, target: Any, source: Any) -> Any:
-    """Gives one record the content of another, or leaves it as it is if they are the same."""
+    """Copy the content of one record into another. The two may be the same record."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         cgutils.raw_memmove(builder, *arguments, cgutils.intp_t(target.size), 1)
@@ -36,7 +37,7 @@ def overwrite(typing: Any, target: Any, source: Any) -> Any:
 
 @intrinsic
 def copy_array(typing: Any, target: Any, source: Any) -> Any:
-    """A record's array field into a contiguous array of its size and kind."""
+    """Copy a record's array field into a contiguous array of the same size and type."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         arrays = (
@@ -52,6 +53,8 @@ def copy_array(typing: Any, target: Any, source: Any) -> Any:
 
 @intrinsic
 def erase(typing: Any, record: Any) -> Any:
+    """Set every byte of a record to zero."""
+
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         cgutils.memset(builder, arguments[0], cgutils.intp_t(record.size), 0)
         return context.get_dummy_value()
@@ -61,7 +64,7 @@ def erase(typing: Any, record: Any) -> Any:
 
 @intrinsic
 def copy_on_stack(typing: Any, record: Any) -> Any:
-    """A copy that lasts until the calling function returns."""
+    """Return a copy of a record that lasts until the calling function returns."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         copy = _room_on_stack(context, builder, record)
@@ -72,7 +75,7 @@ def copy_on_stack(typing: Any, record: Any) -> Any:
 
 
 def zeros_on_stack(dtype: np.dtype) -> Any:
-    """A function that gives a zeroed record, which lasts until its caller returns."""
+    """Return a compiled function that makes a zeroed record. The record lasts until that function's caller returns."""
     kind = from_dtype(dtype)
 
     def emit(context: Any, builder: Any, *_: Any) -> Any:
@@ -88,7 +91,10 @@ def zeros_on_stack(dtype: np.dtype) -> Any:
 
 
 def change_detector(message: str, free: str) -> Any:
-    """`detect(before, after)`, which raises a ValueError if a field other than `free` differs. `{}` is its name."""
+    """Return a compiled function `detect(before, after)` that raises a ValueError if two records differ.
+
+    The field called `free` may differ. `{}` in the message stands for the name of the field that does.
+    """
 
     @intrinsic
     def detect(typing: Any, before: Any, after: Any) -> Any:
@@ -109,7 +115,7 @@ def change_detector(message: str, free: str) -> Any:
 
 
 def _fields(dtype: Any, prefix: str = "", start: int = 0) -> Iterator[tuple[str, int, int]]:
-    """The dotted name, offset and size of each."""
+    """Yield the dotted name, the offset and the size of each field, descending into nested records."""
     for name, (kind, offset) in dtype.fields.items():
         if kind.fields:
             yield from _fields(kind, f"{prefix}{name}.", start + offset)

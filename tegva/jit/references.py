@@ -1,4 +1,7 @@
-"""Named tuples passed by address. numba passes each array in one as seven numbers, which is slow to compile and run."""
+"""Named tuples that compiled code passes by address.
+
+numba passes each array of a named tuple as seven numbers, which is slow to compile and to run.
+"""
 
 import math
 from typing import Any
@@ -20,6 +23,8 @@ from tegva.jit.numba_internals import (
 
 
 class ReferenceType(types.Type):
+    """numba's type for a pointer to a named tuple."""
+
     def __init__(self, target: Any) -> None:
         self.target = target
         super().__init__(f"Reference({target.name})")
@@ -54,7 +59,10 @@ def _get_member(context: Any, builder: Any, reference: ReferenceType, pointer: A
 
 @intrinsic
 def by_reference(typing: Any, members: Any) -> Any:
-    """It reads like the named tuple, and lasts until the calling function returns or comes here again."""
+    """Return a reference that reads like the given named tuple.
+
+    The reference is valid until the calling function returns, or reaches this call again.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return cgutils.alloca_once_value(builder, arguments[0])
@@ -63,10 +71,10 @@ def by_reference(typing: Any, members: Any) -> Any:
 
 
 class Pinning:
-    """Keeps named tuples like `example` in memory, where compiled code finds them by a plain integer.
+    """Keeps named tuples of one type in memory, where compiled code finds them by an integer address.
 
-    `pin(address, members)` fills the memory of `new_place()`, and `at(address)` gives a reference to it. Whoever pins
-    must keep the place and the members alive.
+    Python reserves memory with `new_place()`. Compiled code fills it with `pin(address, members)`, and `at(address)`
+    then returns a reference to the tuple. The caller must keep both the memory and the members alive.
     """
 
     def __init__(self, example: tuple[Any, ...]) -> None:
@@ -85,4 +93,5 @@ class Pinning:
         self.pin = intrinsic(lambda typing, address, members: (types.none(types.int64, kind), store))
 
     def new_place(self) -> np.ndarray:
+        """Return an array whose memory can hold one pinned tuple."""
         return np.zeros(self._words, np.int64)

@@ -1,4 +1,4 @@
-"""Compile the kernel with our shim, once per machine, and load it."""
+"""Compiles the kernel with the code in kernel_bindings/, once on each machine, and loads the result."""
 
 import functools
 import hashlib
@@ -21,7 +21,7 @@ MODULE = "_tegva_kernel"
 DECLARATIONS = (
     "void tegva_initialise(void); void tegva_evaluate(double *block); void tegva_evaluate_four(double *block);"
 )
-EVALUATORS = {8: "tegva_evaluate", 4: "tegva_evaluate_four"}  # by the lanes of a block
+EVALUATORS = {8: "tegva_evaluate", 4: "tegva_evaluate_four"}  # the C function for each number of lanes
 # No fused or reordered arithmetic, so that results depend on neither the processor nor the user's CFLAGS.
 FLAGS = (
     ["/O2", "/fp:strict"]
@@ -41,6 +41,7 @@ NO_COMPILER_NEEDED = "The built-in model gives the same labels and needs no C co
 
 @functools.cache
 def evaluate_address(source: bytes, header: bytes, lanes: int) -> int:
+    """Check, compile and load the kernel. Return the address of the function that evaluates a block of lanes."""
     files = {
         SOURCE.name: checked(source, SOURCE, "The kernel's source"),
         HEADER.name: checked(header, HEADER, "The kernel's header"),
@@ -52,12 +53,13 @@ def evaluate_address(source: bytes, header: bytes, lanes: int) -> int:
 
 
 def _bindings_folder() -> Path:
-    """A wheel has kernel_bindings/ inside the package, and a clone has it beside the package."""
+    """Return the folder kernel_bindings/. It is inside the package in a wheel, and beside the package in a clone."""
     package = Path(__file__).parents[1]
     return package / "kernel_bindings" if (package / "kernel_bindings").is_dir() else package.parent / "kernel_bindings"
 
 
 def _cached_library(files: dict[str, bytes]) -> Path:
+    """Return the path of the library built from these files, and compile it if the cache lacks it."""
     suffix = sysconfig.get_config_var("EXT_SUFFIX")  # names the interpreter and the processor
     inputs = repr((sorted(files.items()), BUILD_SCRIPT, metadata.version("cffi"), suffix))
     folder = cache_folder() / "kernel" / hashlib.sha256(inputs.encode()).hexdigest()[:16]
@@ -68,7 +70,7 @@ def _cached_library(files: dict[str, bytes]) -> Path:
 
 
 def _library_name(content: bytes, suffix: str) -> str:
-    """A library is named by its hash, because loading a damaged one would crash the process."""
+    """Name a library by its hash, so that damage can be seen. Loading a damaged library would crash the process."""
     return hashlib.sha256(content).hexdigest()[:16] + suffix
 
 
@@ -91,6 +93,7 @@ def _compile(files: dict[str, bytes], folder: Path, suffix: str) -> Path:
 
 
 def _why_it_failed(output: str) -> str:
+    """Return a message for the user from the output of a failed compilation."""
     compiler = (os.environ.get("CC") or sysconfig.get_config_var("CC") or "").split()
     if compiler and not shutil.which(compiler[0]):
         return f"The kernel needs a C compiler, and {compiler[0]} was not found. Install one, or name it in CC."

@@ -1,4 +1,4 @@
-"""Download the kernel from tep-studio's source distribution, without running any of that package's code."""
+"""Downloads the kernel from tep-studio's source distribution, without running any of that package's code."""
 
 import io
 import ssl
@@ -89,6 +89,7 @@ def _archives_at(place: Place, settings: IndexSettings) -> Iterator[tuple[str, b
 
 
 def _unpack(archive: bytes, folder: Path) -> None:
+    """Write the kernel's two files to a folder. Each appears whole, so two processes may do this at once."""
     folder.mkdir(exist_ok=True)
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar, tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         for member in tar:

@@ -1,4 +1,4 @@
-"""The kernel's two files, and the check that a copy is one of them."""
+"""The hashes of the kernel's two files, and the check that a user's copy matches them."""
 
 import hashlib
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from tegva.errors import InputError
 class KnownFile(NamedTuple):
     name: str
     sha256: str  # as distributed: Latin-1 with CRLF line ends
-    stripped_sha256: str
+    stripped_sha256: str  # without carriage returns and non-ASCII bytes
 
 
 SOURCE = KnownFile(
@@ -27,12 +27,15 @@ WHERE_TO_GET_IT = (
     "It is also in temexd_mod.zip of N. L. Ricker's Tennessee Eastman Challenge Archive."
 )
 
-# All that git or an editor changes in converting line ends and encodings. The kernel has none outside comments.
+# Converting line ends or encodings changes only these bytes. The kernel has non-ASCII ones only in its comments.
 _DROPPED_BYTES = b"\r" + bytes(range(128, 256))
 
 
 def checked(content: bytes, known: KnownFile, origin: str) -> bytes:
-    """The text to compile: `content` without carriage returns and non-ASCII bytes, if that is the known file's."""
+    """Return the text to compile: `content` without carriage returns and non-ASCII bytes.
+
+    Raises `InputError` if that is not the text of the known file. `origin` names the copy in the message.
+    """
     stripped = content.translate(None, _DROPPED_BYTES)
     if hashlib.sha256(stripped).hexdigest() != known.stripped_sha256:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Read the user's copy of the kernel."""
+"""Reads the user's copy of the kernel."""
 
 import os
 import zipfile
@@ -18,23 +18,33 @@ SEARCH_DEPTH = 2  # unpacking the zip into a folder named after it puts the file
 
 @dataclass(frozen=True)
 class Kernel:
-    """The checked source. It can be sent to a worker, which then needs no copy of the files."""
+    """The kernel's source and header, as `load_kernel` has checked them.
+
+    It can be pickled, so a worker needs no copy of the files.
+    """
 
     source: bytes = field(repr=False)
     header: bytes = field(repr=False)
 
     @property
     def sha256(self) -> str:
-        """The hash of `temexd_mod.c` as distributed, whatever line ends and encoding this copy had."""
+        """Return the hash of `temexd_mod.c` as distributed, whatever line ends and encoding this copy had."""
         return SOURCE.sha256
 
     def address(self, lanes: int = 8) -> int:
-        """The address of `void tegva_evaluate(double *block)`; see kernel_bindings/. Compiles once per machine."""
+        """Return the address of the C function that evaluates a block of 4 or 8 lanes.
+
+        The first call on a machine compiles the kernel. kernel_bindings/evaluate.c describes the block.
+        """
         return compiling.evaluate_address(self.source, self.header, lanes)
 
 
 def load_kernel(path: str | os.PathLike[str]) -> Kernel:
-    """The kernel at `path`: `temexd_mod.c` with `teprob_mod.h` beside it, their folder, or the authors' zip."""
+    """Read and check a copy of the kernel, and return it as a `Kernel`.
+
+    `path` is `temexd_mod.c` with `teprob_mod.h` beside it, a folder that holds the two, or the authors' zip archive.
+    Raises `InputError` if a file is missing, or is not that of version 1.3.3.
+    """
     path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
     try:
         if path.is_dir():
@@ -49,6 +59,7 @@ def load_kernel(path: str | os.PathLike[str]) -> Kernel:
 
 
 def _load_below(root: Any, path: Path) -> Kernel:
+    """Load the kernel from a folder or an opened zip archive, looking up to SEARCH_DEPTH levels down."""
     folders = [root]
     for _ in range(SEARCH_DEPTH + 1):
         for folder in folders:

@@ -1,6 +1,8 @@
-"""The state of a batch of rollouts: as many tapes of one episode as a block has lanes, on the episode's own clock.
+"""The records of a batch of rollouts.
 
-Each rollout has a desk, and rides a lane together with those that have done the same things to the plant.
+A batch has as many tapes as a block has lanes. All belong to one episode, and run on its clock. Each rollout has a desk
+of its own, but shares a lane with the rollouts that have done the same things to the plant on the same tape. The
+rollouts in a lane are its *riders*.
 """
 
 from typing import NamedTuple
@@ -15,70 +17,95 @@ from tegva.vocabulary.clock import WINDOW_STEPS
 from tegva.world.desk.records import TALLY, DeskContext
 
 NO_LANE = -1
-NO_ACTION = -1  # the rollout in which the desk does nothing at all
-FIRST_TRIAL = 1000  # from here on, a rollout begins with its follow-up's plan, changed by one move
+NO_ACTION = -1  # the first action of a rollout in which nobody does anything
+# A first action of FIRST_TRIAL + m begins with the follow-up's plan, changed by the move m of a learned policy.
+FIRST_TRIAL = 1000
 
-# Rollouts that begin from one snapshot on one tape, and so in one lane.
+# A group of rollouts that begin from one snapshot on one tape, and so in one lane.
 ORIGIN = record(
-    step="i8",
-    end_step="i8",
-    end_if_woken="i8",
-    snapshot="i8",
-    tape="i8",
-    first_rollout="i8",
-    end_rollout="i8",
-    cited_subjects="i8",
-    cited_until="f8",
+    step="i8",  # the step of the decision
+    end_step="i8",  # the step at which the rollouts end
+    end_if_woken="i8",  # a rollout also ends at this step if its defender is woken in it
+    snapshot="i8",  # an index into the batch's snapshots
+    tape="i8",  # an index into the batch's tapes
+    first_rollout="i8",  # the index of the group's first rollout
+    end_rollout="i8",  # the index after its last
+    cited_subjects="i8",  # the set of targets that the first action's citation is about
+    cited_until="f8",  # the time at which that citation expires
 )
-ROLLOUT = record(origin="i4", action="i4", row="i4", lane="i4", next_event="i4")  # `row` is that of its outcome
+ROLLOUT = record(
+    origin="i4",  # an index into the batch's origins
+    action="i4",  # the first action: an index into ACTIONS, NO_ACTION, or a trial
+    row="i4",  # the row of its outcome and its checkpoints
+    lane="i4",  # its lane, or NO_LANE before it begins and after it ends
+    next_event="i4",  # a copy of its desk's, which is quicker to scan
+)
 
-# A desk runs ahead of its lane by up to a window. These are its notes on the way.
+# A desk's tally as it was before `until_step`.
 PAST_TALLY = record(until_step="i8", tally=TALLY)
+# A desk runs up to a window ahead of its lane, and notes here what it did on the way.
 NOTES = record(
-    schedule=("i8", (WINDOW_STEPS,)),  # as in a lane
-    past_count="i8",
-    past=(PAST_TALLY, (WINDOW_STEPS,)),  # in case the lane turns out to have tripped before these events
+    schedule=("i8", (WINDOW_STEPS,)),  # the settings for its lane, as in LANES
+    past_count="i8",  # how many entries of `past` are in use
+    past=(PAST_TALLY, (WINDOW_STEPS,)),  # the tally before each event, in case the lane trips before that event
 )
 
-OUTCOME = record(steps="i4", trip_code="i4", first_rejected="i4", first_started="i4", first_completed="i4")
+# How a rollout ended. Steps count from the decision.
+OUTCOME = record(
+    steps="i4",  # the rollout's length
+    trip_code="i4",  # an index into TRIP_REASONS, or 0
+    first_rejected="i4",  # the step at which the first action was rejected, or -1
+    first_started="i4",  # the step at which it started, or -1
+    first_completed="i4",  # the step at which it completed, or -1
+)
+# A rollout's costs so far, and its tally's two flags, at the end of a half hour.
 CHECKPOINT = record(**dict(COST_QUANTITIES), resolved="?", mitigated="?")
-USAGE = record(lanes="i8", vector_steps="i8", lane_steps="i8", tape_steps="i8")
+USAGE = record(
+    lanes="i8",  # the number of lanes in use now
+    # These three count the work done, for the speed measurements.
+    vector_steps="i8",  # steps of a whole block
+    lane_steps="i8",  # steps of a lane in use
+    tape_steps="i8",  # steps of the tapes
+)
 
 
 class Workspace(NamedTuple):
-    """Memory that one batch after another can use."""
+    """The memory that a batch works in. It is kept for the next batch."""
 
-    blocks: np.ndarray
-    riders: np.ndarray  # by lane, how many
-    desks: np.ndarray  # the rest are by rollout
-    agendas: np.ndarray
-    notes: np.ndarray
-    changed: np.ndarray  # a list of rollouts
-    plans: np.ndarray  # just one
-    forged: np.ndarray  # likewise
-    no_outbox: np.ndarray
+    blocks: np.ndarray  # LANES records
+    riders: np.ndarray  # for each lane, the number of rollouts in it
+    desks: np.ndarray  # for each rollout, its DESK
+    agendas: np.ndarray  # for each rollout, its ENTRY rows
+    notes: np.ndarray  # for each rollout, its NOTES
+    changed: np.ndarray  # the rollouts whose settings change in this window
+    plans: np.ndarray  # one PLAN, which all rollouts use in turn
+    forged: np.ndarray  # one FORGED record
+    no_outbox: np.ndarray  # an empty outbox, since rollouts keep no evidence log
 
 
 class Batch(NamedTuple):
-    rules: np.ndarray
-    tapes: np.ndarray
-    injection: np.ndarray
-    loop: np.ndarray
-    window_draws: np.ndarray  # by tape
-    tool_draws: np.ndarray
-    snapshot_lanes: np.ndarray
-    snapshot_desks: np.ndarray
-    snapshot_agendas: np.ndarray
-    origins: np.ndarray
-    rollouts: np.ndarray
-    outcomes: np.ndarray
-    checkpoints: np.ndarray  # by outcome and half hour
-    usage: np.ndarray  # just one
+    """All that `run_batch` reads and writes."""
+
+    rules: np.ndarray  # one RULES record
+    tapes: np.ndarray  # one PROCESS_TAPES record
+    injection: np.ndarray  # the episode's INJECTION record
+    loop: np.ndarray  # the readings that a replay attack sends
+    window_draws: np.ndarray  # for each tape, its WINDOW_DRAWS rows
+    tool_draws: np.ndarray  # for each tape, its TOOL_DRAWS rows
+    snapshot_lanes: np.ndarray  # for each snapshot, its lane as words
+    snapshot_desks: np.ndarray  # for each snapshot, its DESK
+    snapshot_agendas: np.ndarray  # for each snapshot, its ENTRY rows
+    origins: np.ndarray  # ORIGIN rows
+    rollouts: np.ndarray  # ROLLOUT rows
+    outcomes: np.ndarray  # OUTCOME rows, which the batch fills in
+    checkpoints: np.ndarray  # CHECKPOINT records by outcome and half hour, which the batch fills in
+    usage: np.ndarray  # one USAGE record
     work: Workspace
 
 
 @expanded
 def context_of(batch: Batch, rollout: int) -> DeskContext:
+    """Return a rollout's desk together with the arrays that it reads and writes."""
     work, tape = batch.work, batch.origins[batch.rollouts[rollout].origin].tape
     context = DeskContext(
         work.desks[rollout],
@@ -93,5 +120,5 @@ def context_of(batch: Batch, rollout: int) -> DeskContext:
 
 @expanded
 def place_of(work: Workspace, lane: int) -> tuple[Record, int]:
-    """A lane's block, and its position there."""
+    """Return the block that holds a lane, and the lane's position in it."""
     return work.blocks[lane // WIDTH], lane % WIDTH

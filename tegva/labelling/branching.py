@@ -33,24 +33,26 @@ from tegva.world.physical.injection import FORGED
 from tegva.world.physical.lanes import LANES
 from tegva.world.policies.plans import PLAN
 
-DEADLINE_STEPS = 6000
+DEADLINE_STEPS = 6000  # a deadline is looked for up to three hours ahead
 SPARE_ENTRIES, TOOL_STARTS = 32, 16  # enough for the published recipes; a batch that needs more runs again
-MOST_GROWTH = 4096
+MOST_GROWTH = 4096  # the largest factor by which those two are raised
 
 
 class Branch(NamedTuple):
-    """One tape, and every rollout on it."""
+    """One tape from one decision point, and all the rollouts on it."""
 
     point: DecisionPoint
-    replicate: int | None  # None for the episode's own noise
-    snapshots: tuple[Snapshot, ...]
-    actions: np.ndarray
+    replicate: int | None  # the tape's replicate, or None for the episode's own noise
+    snapshots: tuple[Snapshot, ...]  # the worlds to roll out in
+    actions: np.ndarray  # the first actions to try in each
     ends: tuple[int, int]  # the last step, and the last if the defender is woken in it
-    rows: np.ndarray  # of the outcomes, by snapshot and action
+    rows: np.ndarray  # the row of each outcome, by snapshot and action
 
 
 @dataclass
 class Brancher:
+    """Runs the rollouts of decision points. `share_lanes` affects only the speed."""
+
     engine: Engine
     share_lanes: bool = True
 
@@ -58,7 +60,7 @@ class Brancher:
         self.usage = np.zeros(1, USAGE)
 
     def roll_out(self, points: list[DecisionPoint], dtype: np.dtype | None = None) -> np.ndarray:
-        """Rows of the rollouts table, for decision points of one episode."""
+        """Roll out every candidate, world and replicate of one episode's decision points. Return the rollouts table."""
         recipe = self.engine.recipe
         shapes = [(len(point.snapshots), len(point.candidates), recipe.replicates) for point in points]
         table = np.zeros(
@@ -85,8 +87,12 @@ class Brancher:
         return table
 
     def deadlines(self, points: list[DecisionPoint]) -> np.ndarray:
-        """For each point, the steps until the plant would trip if nobody did anything more; else -1."""
-        leaders: list[DecisionPoint] = []  # a run from one of these passes through the points up to the next
+        """Return for each point the steps until the plant would trip if nobody did anything more.
+
+        The result is -1 where it would not trip within DEADLINE_STEPS.
+        """
+        # One run from a leader also serves the later points that the plant reached without any action.
+        leaders: list[DecisionPoint] = []
         rows = np.zeros(len(points), np.int64)
         for index, point in enumerate(points):
             if not (leaders and leaders[-1].drifts_into(point)):
@@ -109,6 +115,7 @@ class Brancher:
         return np.where((outcomes["trip_code"] > 0) & (left <= DEADLINE_STEPS), left, -1)
 
     def _run(self, branches: list[Branch], rows: int, half_hours: int) -> tuple[np.ndarray, np.ndarray]:
+        """Run the branches in batches, and return the outcomes and checkpoints. A batch that lacks room is rerun."""
         outcomes, checkpoints = np.zeros(rows, OUTCOME), np.zeros((rows, half_hours), CHECKPOINT)
         for first in range(0, len(branches), WIDTH):
             growth = 1
@@ -117,7 +124,7 @@ class Brancher:
                     run_batch(self._pack(branches[first : first + WIDTH], outcomes, checkpoints, growth))
                     break
                 except Exception as error:
-                    _workspace.cache_clear()  # it has lanes in mid-run
+                    _workspace.cache_clear()  # the failed batch left lanes running in it
                     self.usage["lanes"] = 0
                     growth *= 4
                     if not isinstance(error, BufferFull) or growth > MOST_GROWTH:
@@ -125,6 +132,7 @@ class Brancher:
         return outcomes, checkpoints
 
     def _pack(self, branches: list[Branch], outcomes: np.ndarray, checkpoints: np.ndarray, growth: int) -> Batch:
+        """Return the batch for these branches. `growth` multiplies the room in its agendas and tool draws."""
         snapshots = list({id(each): each for branch in branches for each in branch.snapshots}.values())
         origins, rollouts = _list_rollouts(branches, [id(each) for each in snapshots], self.share_lanes)
         entries = max(len(each.agenda) for each in snapshots)
@@ -174,6 +182,7 @@ class Brancher:
 
 
 def _list_rollouts(branches: list[Branch], snapshot_ids: list[int], share_lanes: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Return the ORIGIN and ROLLOUT rows of a batch."""
     origins: list[tuple[float, ...]] = []
     rollouts: list[tuple[int, ...]] = []
     for tape, branch in enumerate(branches):
@@ -189,7 +198,7 @@ def _list_rollouts(branches: list[Branch], snapshot_ids: list[int], share_lanes:
 
 @lru_cache(maxsize=2)
 def _workspace(thread: int, rollouts: int, entries: int) -> Workspace:
-    """Fresh memory is slow to touch, so it is kept. Only the part that a batch uses is ever touched."""
+    """Return a thread's workspace of this size. It is kept between batches, since fresh memory is slow to touch."""
     return Workspace(
         blocks=allocate(LANES, rollouts // WIDTH),
         riders=np.zeros(rollouts, np.int64),

@@ -1,4 +1,8 @@
-"""The posterior over look-alike worlds, from everything that has reached the real defender."""
+"""The posterior over the look-alike worlds, given all the evidence that has reached the real defender.
+
+Random evidence, such as link reports and verdicts, enters through its likelihood. Deterministic evidence, such as
+readings and alerts, excludes any twin in which it differs.
+"""
 
 import math
 from collections.abc import Sequence
@@ -17,19 +21,21 @@ from tegva.world.desk.evidence import HEALTHY
 from tegva.world.episode import Episode
 from tegva.world.rules import FINDS_ATTACKER, verdict_accuracy
 
-UP, DOWN, BACKUP = range(3)
+UP, DOWN, BACKUP = range(3)  # the modes of a link
 INSPECTION_KINDS = [kind for kind, tool in VERDICT_KINDS.items() if FINDS_ATTACKER[tool]]
 SQRT_TWO_PI = 2.5066282746310002
 
 
 class LogLikelihood(NamedTuple):
-    reports: float
-    traces: float  # and the verdicts of any other tool on a fault
-    operator: float
-    report_windows: int
-    intrusions: float = 0.0
-    inspections: float = 0.0
-    returns: float = 0.0
+    """One world's log-likelihood, with a term for each kind of evidence."""
+
+    reports: float  # link reports, and the windows without one
+    traces: float  # traces, and any other tool's verdicts on a fault
+    operator: float  # the operator's reports
+    report_windows: int  # not a term: the number of windows that `reports` covers
+    intrusions: float = 0.0  # intrusion reports, and the windows without one
+    inspections: float = 0.0  # verdicts on an attacker's presence
+    returns: float = 0.0  # the attacker's returns, and the windows without one
 
     @property
     def total(self) -> float:
@@ -37,7 +43,7 @@ class LogLikelihood(NamedTuple):
 
 
 def normal_cdf(z: float) -> float:
-    """By its power series, which needs only arithmetic and so is the same on every machine."""
+    """Return the standard normal distribution function. Its power series gives the same bits on every machine."""
     if abs(z) > 8.0:
         return float(z > 0)
     term = series = z
@@ -50,7 +56,10 @@ def normal_cdf(z: float) -> float:
 
 
 def report_term(recipe: Recipe, mode: int, finding: int | None, age: float) -> float:
-    """The chance of one window's report, or of none having arrived `age` seconds after it closed."""
+    """Return the chance of one window's link report, given the link's mode.
+
+    If `finding` is None, return the chance that no report has arrived `age` seconds after the window closed.
+    """
     reports = recipe.link_reports
     issued = (reports.when_up, reports.when_down, 1.0)[mode]
     if finding is not None:
@@ -60,11 +69,15 @@ def report_term(recipe: Recipe, mode: int, finding: int | None, age: float) -> f
 
 @lru_cache(maxsize=4096)
 def _arrives_within(age: float, delay: float, spread: float) -> float:
+    """Return the chance that a log-normal delay with this median and spread is at most `age`."""
     return float(age >= delay) if spread == 0 or age <= 0 else normal_cdf(portable_log(age / delay) / spread)
 
 
 def normalised(log_weights: Sequence[float]) -> list[float]:
-    """From each world's log prior plus log-likelihood, the sampled world's first. It is left if no twin is."""
+    """Return the worlds' posterior weights, from each one's log prior plus log-likelihood.
+
+    The sampled world comes first. It gets all the weight if no twin is possible.
+    """
     sampled, *twins = log_weights
     best = max(twins, default=-math.inf)
     if math.isinf(best):
@@ -76,19 +89,22 @@ def normalised(log_weights: Sequence[float]) -> list[float]:
 
 
 def finds_fault(world: Episode, tool: int, target: int, step: int, serial: int) -> bool:
-    """The right verdict of a result in this world, or under an attack the forged one."""
+    """Return whether a correct verdict with this step and serial number says "faulty" in a world.
+
+    Under an attack, return what the forged verdict says.
+    """
     scenario = world.scenario
     there = bool(would_find.py_func(scenario.cover, scenario.target, tool, target))
     return there and world.was_faulty(*_moment(world, step, serial))
 
 
 def _moment(world: Episode, step: int, serial: int) -> tuple[int, int]:
-    """A world that has tripped stays as it was in its last step."""
+    """Return the step and serial number at which to look at a world. One that has tripped stays as it was then."""
     return (world.step, 0) if step > world.step else (step, serial)
 
 
 def clues(worlds: Sequence[Episode]) -> np.ndarray:
-    """Which of the sampled world's items are more likely in some worlds than in others."""
+    """Return a mask of the sampled world's items that are more likely in some of the worlds than in others."""
     items, scenarios = worlds[0].items, [world.scenario for world in worlds]
     kinds, subjects = kinds_of(items), items["subject"]
     chosen = (kinds == Kind.OPERATOR_REPORT) | ((kinds == Kind.LINK_HEALTH) & np.isin(subjects, _lossy_links(worlds)))
@@ -102,16 +118,20 @@ def clues(worlds: Sequence[Episode]) -> np.ndarray:
 
 
 def _attacked_link(worlds: Sequence[Episode]) -> int:
-    """It is the same in all the attacks among look-alikes."""
+    """Return the link that the attacks among these worlds share, or -1 if there is no attack."""
     return max(world.scenario.attacked_link for world in worlds)
 
 
 def _lossy_links(worlds: Sequence[Episode]) -> list[int]:
+    """Return the links that report loss in at least one of the worlds."""
     return sorted({world.scenario.target for world in worlds if CAUSE_ROWS[world.scenario.cover].reports_loss})
 
 
 def log_likelihoods(worlds: Sequence[Episode], step: int) -> list[LogLikelihood]:
-    """Of the stochastic evidence that the sampled world, the first, had brought by a step."""
+    """Return each world's log-likelihood of the random evidence that had reached the defender by a step.
+
+    The evidence is that of the sampled world, which is the first.
+    """
     recipe, items = worlds[0].engine.believed, worlds[0].items
     rows = np.flatnonzero(clues(worlds) & (items["arrival_time"] <= seconds(step)))
     columns = [kinds_of(items)[rows], *(items[name][rows] for name in ("subject", "issued_step", "serial", "finding"))]
@@ -119,7 +139,7 @@ def log_likelihoods(worlds: Sequence[Episode], step: int) -> list[LogLikelihood]
     reports = {(each.subject, each.step): each.code for each in findings if each.kind == Kind.LINK_HEALTH}
     report_terms = [
         [report_term(recipe, mode, reports.get((link, close)), seconds(step - close)) for link, close, mode in windows]
-        for windows in _telling_windows(worlds, step)
+        for windows in _informative_windows(worlds, step)
     ]
     inspections = [each for each in findings if each.kind in INSPECTION_KINDS]
     verdicts = [each for each in findings if each.kind in VERDICT_KINDS and each.kind not in INSPECTION_KINDS]
@@ -141,6 +161,8 @@ def log_likelihoods(worlds: Sequence[Episode], step: int) -> list[LogLikelihood]
 
 
 class _Finding(NamedTuple):
+    """One item of random evidence. `step` is when it was issued, and `code` is its finding."""
+
     kind: int
     subject: int
     step: int
@@ -148,21 +170,25 @@ class _Finding(NamedTuple):
     code: int
 
 
-def _telling_windows(worlds: Sequence[Episode], step: int) -> list[list[tuple[int, int, int]]]:
-    """For each world, the (link, closing step, mode) of the windows in which the running worlds' modes differ."""
+def _informative_windows(worlds: Sequence[Episode], step: int) -> list[list[tuple[int, int, int]]]:
+    """Return for each world the windows in which a link's mode differs between the worlds that are still running.
+
+    Each window is given as its link, its closing step, and the link's mode in that world.
+    """
     closes = np.arange(WINDOW_STEPS, step + 1, WINDOW_STEPS)
     running = np.array([closes <= world.step for world in worlds])
     windows: list[list[tuple[int, int, int]]] = [[] for _ in worlds]
     for link in _lossy_links(worlds):
         sets = np.array([world.state.windows[: len(closes)] for world in worlds])
         modes = np.where(sets["backup"] >> link & 1, BACKUP, (sets["lossy"] >> link & 1) * DOWN)
-        telling = (running & (modes != modes[0])).any(axis=0)
-        for own, its_modes, counted in zip(windows, modes, running & telling, strict=True):
+        informative = (running & (modes != modes[0])).any(axis=0)
+        for own, its_modes, counted in zip(windows, modes, running & informative, strict=True):
             own += [(link, *each) for each in zip(closes[counted].tolist(), its_modes[counted].tolist(), strict=True)]
     return windows
 
 
 def _verdict_chance(recipe: Recipe, verdict: _Finding, to_find: bool) -> float:
+    """Return the chance of a verdict, given whether there was something to find."""
     accuracy = verdict_accuracy(recipe, TOOLS[VERDICT_KINDS[verdict.kind]], to_find)
     return accuracy if verdict.code != to_find else 1 - accuracy
 
@@ -193,11 +219,15 @@ def _operator_term(world: Episode, report: _Finding) -> float:
 
 
 def _forged(recipe: Recipe, if_forged: float, if_true: float) -> float:
+    """Return the chance of an item that an attacker may have forged."""
     return recipe.attacks.forgery * if_forged + (1 - recipe.attacks.forgery) * if_true
 
 
 def _intrusions_term(world: Episode, reported: list[int], first_step: int, step: int) -> float:
-    """Of the reports on the attacker's link that have arrived, and of those that have not. Both by closing step."""
+    """Return the log-likelihood of the intrusion reports on the attacked link, and of the windows without one.
+
+    `reported` has the closing steps of the windows whose reports have arrived.
+    """
     recipe = world.engine.believed
     closes = np.arange(WINDOW_STEPS, min(step, world.step) + 1, WINDOW_STEPS)
     present = world.state.windows["attacked"][: len(closes)] != 0
@@ -210,7 +240,7 @@ def _intrusions_term(world: Episode, reported: list[int], first_step: int, step:
 
 
 def _returns_term(world: Episode, sampled: Episode, step: int) -> float:
-    """Of the returns that the sampled world has had, and of the windows without one."""
+    """Return the log-likelihood of the attacker's returns in the sampled world, and of the windows without one."""
     count, chance = min(step, world.step) // WINDOW_STEPS, world.engine.believed.attacks.return_chance
     let_go, returned = world.state.windows["let_go"][:count], sampled.state.windows["returned"][:count]
     return _log_product(np.where(returned, chance * let_go, 1 - chance)[let_go | returned].tolist())
@@ -224,13 +254,16 @@ def _log_product(terms: list[float]) -> float:
 
 
 def evidence_differs(sampled: Episode, twin: Episode, since: float, until: float) -> bool:
-    """Whether the deterministic evidence that arrived after `since` tells the two worlds apart."""
+    """Return whether the deterministic evidence that arrived between two times tells the two worlds apart."""
     ours, theirs = (deterministic_evidence(world.items, since, until) for world in (sampled, twin))
     return not all(np.array_equal(ours[name], theirs[name]) for name in ours.keys() - {"row"})
 
 
 def deterministic_evidence(items: np.ndarray, since: float, until: float) -> dict[str, np.ndarray]:
-    """The items that arrived in between, by key, without what chance has a say in."""
+    """Return the columns of the items that arrived after `since` and by `until`, sorted by key.
+
+    Link reports and intrusion reports are left out, and verdicts and diagnoses are blanked, since those are random.
+    """
     kinds, arrival = kinds_of(items), items["arrival_time"]
     rows = np.flatnonzero((since < arrival) & (arrival <= until) & ~np.isin(kinds, LINK_REPORT_KINDS))
     keys = keys_of(items, rows)

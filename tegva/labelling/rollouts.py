@@ -1,7 +1,8 @@
 """Runs a batch of rollouts, a window at a time.
 
-A lane tells its desks only of alerts, at a window's end, and of a trip. So in each window the desks run first; then
-lanes fork where their riders' settings differ; then each block of lanes runs the whole window from the cache.
+A lane tells its desks only of a trip, and of alerts at a window's end. So each window takes three passes. First the
+desks run ahead. Then a lane is forked wherever its rollouts need different settings. Last, each block of lanes runs
+through the whole window while it is in the CPU's cache.
 """
 
 import numpy as np
@@ -25,7 +26,8 @@ write_ahead, advance_lanes = WRITE_AHEAD.call, ADVANCE_LANES.call
 
 
 @inlined
-def _admit(batch: Batch, origin: Record) -> None:
+def _start_origin(batch: Batch, origin: Record) -> None:
+    """Start an origin's rollouts: copy its snapshot into a new lane and their desks, and submit each first action."""
     work = batch.work
     lane = open_lane(work, batch.usage[0], origin.end_rollout - origin.first_rollout)
     block, position = place_of(work, lane)
@@ -53,7 +55,7 @@ def _admit(batch: Batch, origin: Record) -> None:
 
 @inlined
 def _run_ahead(context: DeskContext, notes: Record, plan: Record, last_step: int) -> bool:
-    """Runs a desk under the follow-up policy. True if that changed its lane's setting, as noted in its schedule."""
+    """Run a desk under the follow-up up to `last_step`. Return whether it scheduled a new setting for its lane."""
     desk, changed = context.desk, False
     notes.past_count = 0
     for index in range(WINDOW_STEPS):
@@ -74,6 +76,7 @@ def _run_ahead(context: DeskContext, notes: Record, plan: Record, last_step: int
 
 @inlined
 def _run_desks(batch: Batch, last_step: int) -> None:
+    """Run every desk that has an event by `last_step`, and fork the lanes whose rollouts need different settings."""
     work, changed_count = batch.work, 0
     for index in range(len(batch.rollouts)):
         rollout = batch.rollouts[index]
@@ -88,7 +91,7 @@ def _run_desks(batch: Batch, last_step: int) -> None:
 
 @inlined
 def _run_lanes(batch: Batch, first_step: int, last_step: int) -> bool:
-    """True if a lane has tripped or has alerts to pass on."""
+    """Run all lanes through these steps. Return whether any has tripped or has raised an alert."""
     rules, tapes, usage = batch.rules[0], batch.tapes[0], batch.usage[0]
     blocks, steps = (usage.lanes + WIDTH - 1) // WIDTH, last_step - first_step + 1
     write_ahead(rules.write_ahead, tapes, first_step, last_step)
@@ -112,6 +115,7 @@ def _run_lanes(batch: Batch, first_step: int, last_step: int) -> bool:
 
 @inlined
 def _tally_at(desk: Record, notes: Record, step: int) -> Record:
+    """Return a desk's tally as it was at a step, although the desk may have run past that step."""
     for index in range(notes.past_count):
         if step < notes.past[index].until_step:
             return notes.past[index].tally
@@ -120,17 +124,18 @@ def _tally_at(desk: Record, notes: Record, step: int) -> Record:
 
 @inlined
 def _steps_until(event_step: int, origin: Record, stop_step: int) -> int:
+    """Return the steps from the decision to an event, or -1 if the event had not happened by `stop_step`."""
     return event_step - origin.step if event_step <= stop_step else -1
 
 
 @inlined
 def _take_checkpoint(batch: Batch, index: int, step: int, trip_code: int) -> None:
-    """Records a rollout's costs, and its outcome if it stops here."""
+    """Record a rollout's costs. If it ends here, also record its outcome and take it out of its lane."""
     work, rollout = batch.work, batch.rollouts[index]
     origin, desk = batch.origins[rollout.origin], work.desks[index]
     block, position = place_of(work, rollout.lane)
     tally = _tally_at(desk, work.notes[index], step)
-    # Later checkpoints overwrite these if the rollout goes on. The last one takes in a step past the horizon.
+    # Fill the later checkpoints too, in case the rollout ends here. A step past the horizon counts to the last one.
     count = batch.checkpoints.shape[1]
     for later in range(min((step - origin.step - 1) // CHECKPOINT_STEPS, count - 1), count):
         checkpoint = batch.checkpoints[rollout.row, later]
@@ -152,7 +157,7 @@ def _take_checkpoint(batch: Batch, index: int, step: int, trip_code: int) -> Non
 
 @inlined
 def _next_checkpoint(origin: Record, after_step: int) -> int:
-    """Or the origin's start, if that is still ahead."""
+    """Return the origin's next start, checkpoint or end after a step, or NEVER if it has ended."""
     if after_step < origin.step:
         return origin.step
     if after_step >= origin.end_step:
@@ -161,7 +166,8 @@ def _next_checkpoint(origin: Record, after_step: int) -> int:
 
 
 @inlined
-def _hear_from_lanes(batch: Batch, step: int) -> None:
+def _collect_from_lanes(batch: Batch, step: int) -> None:
+    """Pass each lane's alerts to its rollouts, take the checkpoints that are due, and close the lanes left empty."""
     work = batch.work
     for index in range(len(batch.rollouts)):
         rollout = batch.rollouts[index]
@@ -180,6 +186,7 @@ def _hear_from_lanes(batch: Batch, step: int) -> None:
 
 @inlined
 def _next_milestone(origins: np.ndarray, after_step: int) -> int:
+    """Return the next step at which any origin starts, takes a checkpoint or ends."""
     milestone = NEVER
     for index in range(len(origins)):
         milestone = min(milestone, _next_checkpoint(origins[index], after_step))
@@ -188,7 +195,10 @@ def _next_milestone(origins: np.ndarray, after_step: int) -> int:
 
 @entry_point
 def run_batch(given: Batch) -> None:
-    """Fills the outcomes and checkpoints of rollouts that begin with no lane and no next event."""
+    """Run all rollouts of a batch, and fill in their outcomes and checkpoints.
+
+    Each ROLLOUT must come with NO_LANE as its lane, and NEVER as its next event.
+    """
     batch = by_reference(given)
     step, milestone = 0, _next_milestone(batch.origins, 0)
     while milestone < NEVER:
@@ -196,10 +206,10 @@ def run_batch(given: Batch) -> None:
             last_step = min(step - step % WINDOW_STEPS + WINDOW_STEPS, milestone)
             _run_desks(batch, last_step)
             if _run_lanes(batch, step + 1, last_step) or last_step == milestone:
-                _hear_from_lanes(batch, last_step)
+                _collect_from_lanes(batch, last_step)
             step = last_step
         step = milestone
         for index in range(len(batch.origins)):
             if batch.origins[index].step == step:
-                _admit(batch, batch.origins[index])
+                _start_origin(batch, batch.origins[index])
         milestone = _next_milestone(batch.origins, step)

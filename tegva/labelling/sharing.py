@@ -1,4 +1,4 @@
-"""Which rollout rides which lane. Lanes in use are kept at the front, so that the vectors stay full."""
+"""Assigns rollouts to lanes. The lanes in use are kept at the front of the blocks, so that the vectors stay full."""
 
 import numpy as np
 
@@ -18,6 +18,7 @@ def _copy_lane(blocks: np.ndarray, source: int, target: int) -> None:
 
 @inlined
 def open_lane(work: Workspace, usage: Record, riders: int) -> int:
+    """Take the next free lane for this many rollouts, and return it."""
     work.riders[usage.lanes] = riders
     usage.lanes += 1
     return usage.lanes - 1
@@ -32,8 +33,11 @@ def _same_schedule(one: Record, other: Record) -> bool:
 
 
 @inlined
-def _gather_companions(work: Workspace, rollouts: np.ndarray, first: int, end: int) -> int:
-    """Moves up behind `changed[first]` those with its lane and its schedule, and gives the end of that run."""
+def _group_same_schedule(work: Workspace, rollouts: np.ndarray, first: int, end: int) -> int:
+    """Move the changed rollouts that have the lane and the schedule of `changed[first]` up behind it.
+
+    Returns the index after the last of them.
+    """
     changed = work.changed
     leader, run_end = changed[first], first + 1
     for index in range(first + 1, end):
@@ -46,10 +50,10 @@ def _gather_companions(work: Workspace, rollouts: np.ndarray, first: int, end: i
 
 @compiled
 def fork_lanes(work: Workspace, rollouts: np.ndarray, usage: Record, changed_count: int) -> None:
-    """Hands the changed rollouts' schedules to their lanes. Those that part from the others get a copy of theirs."""
+    """Hand the changed rollouts' schedules to their lanes. Those that part from the rest get a copy of the lane."""
     first = 0
     while first < changed_count:
-        end = _gather_companions(work, rollouts, first, changed_count)
+        end = _group_same_schedule(work, rollouts, first, changed_count)
         leader = work.changed[first]
         lane = np.int64(rollouts[leader].lane)
         if end - first < work.riders[lane]:
@@ -72,6 +76,7 @@ def leave_lane(work: Workspace, rollout: Record) -> None:
 
 @compiled
 def close_empty_lanes(work: Workspace, rollouts: np.ndarray, usage: Record) -> None:
+    """Free each lane that has no rollouts left, by moving the last lane in use into its place."""
     for lane in range(usage.lanes - 1, -1, -1):
         if work.riders[lane]:
             continue

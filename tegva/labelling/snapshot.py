@@ -1,4 +1,4 @@
-"""A world at a decision, as rollouts start from it."""
+"""Snapshots of the worlds at a decision, from which the rollouts start."""
 
 from dataclasses import dataclass, replace
 
@@ -12,23 +12,26 @@ from tegva.world.episode import Episode, rewind
 
 @dataclass(frozen=True)
 class Snapshot:
-    lane: np.ndarray
-    desk: np.ndarray
-    agenda: np.ndarray
+    """A copy of one world at a decision, with its costs set to zero."""
+
+    lane: np.ndarray  # its LANE record, as words
+    desk: np.ndarray  # an array of its one DESK record
+    agenda: np.ndarray  # the ENTRY rows that are in use
     citation: Citation  # what every first action cites
 
     def deserted(self) -> "Snapshot":
-        """For the no-action run: pending tools never complete, and neither an onset nor a return comes."""
+        """Return a copy in which nothing more happens: no pending tool completes, and no onset or attacker comes."""
         desks = duplicate(self.desk)
         desks["agenda_size"] = 0
         for name in ("next_tick", "alert_step", "onset_step", "next_window"):
             desks[name] = NEVER
-        desks["attacker"]["links"] = 0  # its lane stays as it is set
-        desks["next_event"] = desks["defender"]["step"] + 1  # a setting may be on its way
+        desks["attacker"]["links"] = 0  # the lane keeps its setting, so an attack in progress goes on
+        desks["next_event"] = desks["defender"]["step"] + 1  # the lane may still have to get the latest setting
         return replace(self, desk=desks)
 
 
 def take_snapshot(episode: Episode, citation: Citation) -> Snapshot:
+    """Return a snapshot of an episode, ready to read a new tape and to watch the next submission."""
     desks = duplicate(episode.state.desk)
     desk = desks[0]
     rewind(desk)
@@ -43,21 +46,23 @@ def take_snapshot(episode: Episode, citation: Citation) -> Snapshot:
 
 @dataclass(frozen=True)
 class DecisionPoint:
-    seed: int
-    wakeup: int
-    step: int
-    end_step: int  # of its rollouts
-    end_if_woken: int  # the same, or with the summed clock a step less
-    candidates: np.ndarray
-    snapshots: tuple[Snapshot, ...]  # of the worlds that have not tripped
-    worlds: np.ndarray  # WORLDS rows
-    process_tape: np.ndarray  # the episode's own, for its key and its disturbances' present segments
-    outages: np.ndarray
-    injection: np.ndarray
-    loop: np.ndarray
+    """All that is needed to roll out one decision."""
+
+    seed: int  # the episode's seed
+    wakeup: int  # the wake-up's number, which seeds the rollouts together with the replicate
+    step: int  # the step of the decision
+    end_step: int  # the step at which its rollouts end
+    end_if_woken: int  # the same if the defender is woken then; under the published numerics it can be a step less
+    candidates: np.ndarray  # the first actions to try
+    snapshots: tuple[Snapshot, ...]  # one for each world that has not tripped, with the sampled world first
+    worlds: np.ndarray  # the decision's rows of the worlds table
+    process_tape: np.ndarray  # the episode's own, which has the disturbances' present segments
+    outages: np.ndarray  # for each group, the windows left of its outage of summaries
+    injection: np.ndarray  # the episode's INJECTION record
+    loop: np.ndarray  # the readings that a replay attack sends
 
     def drifts_into(self, later: "DecisionPoint") -> bool:
-        """Whether the plant got to the later point just as it would have if it had been deserted here."""
+        """Return whether the plant reached a later point exactly as it would have with no action from here on."""
         ours, theirs = self.snapshots[0].desk[0], later.snapshots[0].desk[0]
         settled = ours["setting"] == ours["sent_setting"] == theirs["setting"] and theirs["sent_step"] <= self.step
         return bool(settled and not self.step < theirs["onset_step"] <= later.step)

@@ -1,4 +1,4 @@
-"""An episode with its twins: the worlds in which the same defender did the same things under a look-alike cause."""
+"""An episode together with its twins: the worlds in which the defender did the same things under a look-alike cause."""
 
 import copy
 import math
@@ -22,11 +22,15 @@ from tegva.world.episode import Episode, Proposal
 from tegva.world.incidents.scenario import look_alikes, priors
 from tegva.world.published_clock import rollout_steps
 
-Identity = tuple[int, int]  # of a scenario
+Identity = tuple[int, int]  # a scenario's cause and cover
 
 
 class Worlds:
-    """The sampled world is number 0. Submit through this, so that its twins can repeat it when they are asked for."""
+    """The sampled world, which has the number 0, and its twins.
+
+    The twins are simulated only when they are needed. Submit every action through this object, so that they can repeat
+    it then. `excluded` holds the identities of the twins that the evidence has ruled out.
+    """
 
     def __init__(self, episode: Episode) -> None:
         others = look_alikes(episode.engine.recipe, episode.scenario) if episode.keeps_log else ()
@@ -43,6 +47,7 @@ class Worlds:
         return self._worlds[0]
 
     def submit(self, proposal: Proposal, *, waits: bool = False) -> bool:
+        """Submit an action in the sampled world, and keep it for the twins. Return whether it was accepted."""
         if len(self) > 1:
             self._to_repeat.append((self.sampled.step, proposal, waits))
         return self.sampled.submit(proposal, waits=waits)
@@ -53,7 +58,7 @@ class Worlds:
         return other
 
     def caught_up(self) -> list[Episode]:
-        """Every world, at the sampled one's step or at its trip."""
+        """Run each twin up to the sampled world's step or to its own trip, update `excluded`, and return all worlds."""
         sampled, *twins = self._worlds
         for twin in twins:
             if twin.scenario.attack and twin.step < sampled.step:
@@ -69,7 +74,7 @@ class Worlds:
         return self._worlds
 
     def rules_out(self, twin: Episode, since: float, step: int) -> bool:
-        """Whether what happened after `since`, up to a step, cannot have happened in the twin."""
+        """Return whether what happened after the time `since`, and up to a step, cannot have happened in the twin."""
         fates = [
             (world.step, world.trip_code) if world.trip_code and world.step <= step else None
             for world in (self.sampled, twin)
@@ -79,15 +84,17 @@ class Worlds:
         return evidence_differs(self.sampled, twin, since, seconds(step))
 
     def misses_return(self, twin: Episode, step: int) -> bool:
+        """Return whether the sampled world's attacker had come back more often by a step than the twin's."""
         if not self.sampled.scenario.attack:
             return False
         return len(twin.return_steps(step)) < len(self.sampled.return_steps(step))
 
     def priors(self) -> list[float]:
+        """Return each world's prior, under the recipe that the defender believes in."""
         return priors(self.sampled.engine.believed, [world.scenario for world in self._worlds])
 
     def posterior(self, step: int, excluded: Collection[Identity]) -> tuple[list[LogLikelihood], list[float]]:
-        """At a step that the worlds have caught up with, and with these of them ruled out."""
+        """Return each world's log-likelihood and weight at a step that all have reached. Excluded worlds weigh 0."""
         if len(self) == 1:
             return [LogLikelihood(0.0, 0.0, 0.0, 0)], [1.0]
         likelihoods = log_likelihoods(self._worlds, step)
@@ -103,7 +110,7 @@ class Worlds:
         return likelihoods, normalised(log_weights)
 
     def table(self) -> np.ndarray:
-        """The WORLDS rows of this moment."""
+        """Return the rows of the worlds table for this moment."""
         worlds, seed, step = self.caught_up(), self.sampled.scenario.seed, self.sampled.step
         dtype, rows = self.sampled.engine.tables["worlds"], []
         for number, (world, prior, terms, weight) in enumerate(
@@ -121,6 +128,7 @@ class Worlds:
         return np.array(rows, dtype)
 
     def decision_point(self, wakeup: int, candidates: np.ndarray, citation: Citation) -> DecisionPoint:
+        """Take a snapshot of each world that has not tripped, for rolling out these candidates with this citation."""
         table, sampled = self.table(), self.sampled
         snapshots = [take_snapshot(sampled, citation)]
         for twin in self._worlds[1:]:
@@ -146,7 +154,10 @@ class Worlds:
         )
 
     def seen_from(self, number: int) -> "Worlds":
-        """A copy in which a world that is not excluded is the sampled one, and its defender has seen what ours has."""
+        """Return a copy in which the world with this number, which must not be excluded, is the sampled one.
+
+        Its defender has seen the evidence that the real one has.
+        """
         self.caught_up()
         other = self.copy()
         chosen = other._worlds.pop(number)
@@ -157,7 +168,7 @@ class Worlds:
         return other
 
     def trace_separates_worlds(self) -> bool:
-        """Whether the defender holds a trace whose right verdict is not the same in all worlds."""
+        """Return whether the defender holds a trace whose correct verdict is not the same in all worlds."""
         memory = self.sampled.defender["memory"]
         for link in range(len(LINKS)) if len(self) > 1 else ():
             if memory["traced_links"] >> link & 1:
@@ -170,9 +181,11 @@ class Worlds:
 
 
 def citation_in_twin(twin: Episode, citation: Citation, actions: np.ndarray) -> Citation:
-    """The cited items that the twin has too; failing that, its own newest telemetry about the actions' groups.
+    """Return what a twin's defender cites where the real one made this citation for these actions.
 
-    That is the published rule. Under attacks much more is cited that a twin need not share, and it cites the same.
+    By the published rule, it cites those of the items that the twin has too. If there are none, it cites the twin's
+    newest telemetry about the actions' groups. In a world with attacks it keeps the real citation, since much is cited
+    there that a twin need not share.
     """
     if twin.engine.rules["has_attacks"][0]:
         return citation
@@ -191,10 +204,10 @@ def citation_in_twin(twin: Episode, citation: Citation, actions: np.ndarray) -> 
 
 
 def inherit_memory(defender: Record, sampled: Episode, twin: Episode) -> None:
-    """Gives a twin's defender what the real one remembers, verdicts included.
+    """Give a twin's defender what the real one remembers, verdicts included.
 
-    Alerts and traces stay valid only as long as the twin's own do. What the twin cannot share, such as link
-    reports and the operator's diagnosis, stays as the real defender saw it.
+    Alerts and traces stay valid only as long as the twin's own do. What the twin cannot share, such as link reports and
+    the operator's diagnosis, stays as the real defender saw it.
     """
     defender["memory"] = sampled.defender["memory"]
     rows = twin.valid_rows()

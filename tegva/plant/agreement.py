@@ -1,4 +1,4 @@
-"""How closely the built-in model agrees with the kernel, one step at a time, on states from disturbed runs."""
+"""Measures how closely the built-in model agrees with the kernel, one step at a time, on states of disturbed runs."""
 
 import numpy as np
 
@@ -34,7 +34,10 @@ def _run(
     first: int,
     last: int,
 ) -> None:
-    """Stops at a trip. Leaves the temperatures as its last step found them."""
+    """Run the plant under its controller from step `first` to step `last`, or to a trip.
+
+    The temperatures are put back to the guesses that the final step began with, so that both models start from them.
+    """
     plant = plants[0]
     for step in range(first, last + 1):
         guesses = simd(plant).process.temperatures
@@ -47,7 +50,7 @@ def _run(
 
 
 def compare_models(processes: np.ndarray, kernel: Kernel) -> dict[str, float]:
-    """Evaluates both models on the first lane of PROCESS blocks, each from the temperatures that it holds.
+    """Evaluate both models on the first lane of each PROCESS block, and return their largest relative differences.
 
     Rates pass through zero, so their differences are relative to the largest value of each rate.
     """
@@ -69,15 +72,22 @@ def compare_models(processes: np.ndarray, kernel: Kernel) -> dict[str, float]:
 
 
 def model_agreement(kernel: Kernel) -> dict[str, float]:
-    """Over eight closed-loop hours under each disturbance, or up to its trip."""
+    """Compare the built-in model with the kernel on states from eight hours under each disturbance, or up to its trip.
+
+    Returns the number of `states`, the largest relative differences of the `rates` and the `readings`, and whether the
+    `trips_agree`.
+    """
     with compiling_once(__name__, "agreement"):
         integrator = integrator_of(load_recipe(), Signature(PROCESS).c_address(model.evaluate))
         writer = WRITE_AHEAD.address(write_ahead)
-        samples = [sample for idv in range(1, len(DISTURBANCES) + 1) for sample in _disturbed(idv, integrator, writer)]
+        samples = [
+            sample for idv in range(1, len(DISTURBANCES) + 1) for sample in _disturbed_states(idv, integrator, writer)
+        ]
     return compare_models(np.concatenate([sample.view(np.uint8) for sample in samples]).view(PROCESS), kernel)
 
 
-def _disturbed(idv: int, integrator: Record, writer: int) -> list[np.ndarray]:
+def _disturbed_states(idv: int, integrator: Record, writer: int) -> list[np.ndarray]:
+    """Run the plant under one disturbance, and return its PROCESS block at every hundredth step."""
     plants, controllers = allocate(PLANT), allocate(CONTROLLER)
     start_plant(plants, int(integrator["model"]), BASE_CASE)
     start_controller(controllers[0], plants["field"][0, :, :1])

@@ -19,18 +19,21 @@ MINUTE = 1 / 60
 
 
 class Tuning(NamedTuple):
-    """One entry for each loop of a bank."""
+    """The settings of a bank of PI loops. Each field has one entry for each loop."""
 
-    channels: tuple[int, ...]
+    channels: tuple[int, ...]  # the measurement that the loop controls
     gain: tuple[float, ...]
     steps_per_reset: tuple[float, ...]  # the step length over the reset time
-    low: tuple[float, ...]
-    high: tuple[float, ...]
-    start: tuple[float, ...]
+    low: tuple[float, ...]  # the lower limit of the output
+    high: tuple[float, ...]  # the upper limit
+    start: tuple[float, ...]  # the output at time 0
 
 
 def _bank(*loops: tuple[Channel, float, float, float, float, float]) -> Tuning:
-    """From rows of: measurement, gain, reset time in hours, the output's limits, and its value at the start."""
+    """Return a bank's tuning from one row for each loop.
+
+    A row holds the measurement, the gain, the reset time in hours, the output's two limits, and its value at the start.
+    """
     channels, gain, reset, low, high, start = np.array(loops).T
     numbers = (tuple(column.tolist()) for column in (gain, STEP_HOURS / reset, low, high, start))
     return Tuning(tuple(map(int, channels)), *numbers)
@@ -69,25 +72,26 @@ REGULATED = OUTER.channels[1:]
 
 
 def _loops(count: int) -> np.dtype:
+    """Return the record of a bank of loops, which holds each loop's last output and last error."""
     return record(output=floats(count), error=floats(count))
 
 
 CONTROLLER = record(
-    outer=_loops(len(OUTER.channels)),
-    inner=_loops(len(INNER.channels)),
-    setpoints=floats(len(REGULATED)),
-    reactor_temperature=floats(),
-    production=floats(),  # the set-point, on its way to the target
-    production_target=floats(),
-    feed_ratios=floats(4),  # D, E, A, and A+C
-    trim_setpoints=floats(2),
-    trim_errors=floats(2),
-    steps_to_trim=floats(),
+    outer=_loops(len(OUTER.channels)),  # the loops of OUTER, which set the flow ratios and the separator's temperature
+    inner=_loops(len(INNER.channels)),  # the loops of INNER, which move the valves
+    setpoints=floats(len(REGULATED)),  # of the channels in REGULATED
+    reactor_temperature=floats(),  # its set-point
+    production=floats(),  # the production set-point, which ramps towards the target
+    production_target=floats(),  # m³/h; `set_production` changes it
+    feed_ratios=floats(4),  # the D, E, A and A+C feeds as ratios of the production index
+    trim_setpoints=floats(2),  # A's share of A+C in the reactor feed, and A+C itself
+    trim_errors=floats(2),  # the last errors of those two loops
+    steps_to_trim=floats(),  # the steps until those two loops next act
 )
 
 
 def start_controller(controller: Record, readings: np.ndarray) -> None:
-    """Holds the plant at these readings, which have one column for each lane."""
+    """Set up the controller to hold the plant at these readings, which have one column for each lane."""
     controller["outer"]["output"][:] = np.array(OUTER.start)[:, None]
     controller["inner"]["output"][:] = np.array(INNER.start)[:, None]
     controller["setpoints"][:] = readings[list(REGULATED)]
@@ -102,7 +106,7 @@ def start_controller(controller: Record, readings: np.ndarray) -> None:
 
 @inlined
 def _update(loops: Block, tuning: Tuning, setpoints: Pack, readings: Pack) -> Pack:
-    """A PI step in velocity form. Remembering the clipped output keeps the integral from winding up."""
+    """Take a PI step in velocity form. Remembering the clipped output keeps the integral from winding up."""
     error = setpoints - readings[tuning.channels]
     change = tuning.gain * (error - loops.error + tuning.steps_per_reset * error)
     output = clip(loops.output + change, tuning.low, tuning.high)
@@ -121,7 +125,7 @@ def _trim_feed_ratios(controller: Block, due: Lanes, a: Lanes, c: Lanes) -> None
 
 @inlined
 def command_valves(controller: Block, readings: Pack) -> Pack:
-    """The twelve commands for a step, from the readings at its start."""
+    """Return the twelve valve commands for a step, from the readings at its start."""
     due = controller.steps_to_trim == 0.0
     if any_lane(due):
         _trim_feed_ratios(controller, due, readings[Channel.REACTOR_FEED_A], readings[Channel.REACTOR_FEED_C])

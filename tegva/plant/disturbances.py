@@ -71,11 +71,20 @@ ANY_STICKING = sum(1 << idv for idv in _STICKING)
 STICTION_PERCENT = 2.0
 
 # The current segment of a walk: a cubic in the hours since its start.
-SEGMENT = record(start="f8", end="f8", value="f8", slope="f8", square="f8", cube="f8", number="i8")
+SEGMENT = record(
+    start="f8",  # hours
+    end="f8",
+    value="f8",  # the cubic's four coefficients, from the constant up
+    slope="f8",
+    square="f8",
+    cube="f8",
+    number="i8",  # how many segments came before it
+)
 FIRST_WALK_STREAM = 64
 
 
 def first_segments() -> np.ndarray:
+    """Return the segment that each condition's walk begins with, which stays at the base value."""
     segments = np.zeros(len(Condition), SEGMENT)
     segments["end"] = FIRST_SEGMENT_HOURS
     segments["value"] = BASE_CONDITIONS
@@ -84,7 +93,7 @@ def first_segments() -> np.ndarray:
 
 @cache
 def moved_conditions(disturbances: int) -> int:
-    """As a set."""
+    """Return the conditions that a set of disturbances moves, as a bit mask."""
     walking = {condition for condition in Condition if disturbances & WALK_DISTURBANCE[condition]}
     stepping = {int(change["condition"]) for change in STEP_CHANGES if disturbances >> change["idv"] & 1}
     return sum(1 << condition for condition in walking | stepping)
@@ -97,26 +106,28 @@ def _value_after(segment: Record, hours: float) -> float:
 
 @inlined
 def _symmetric_uniform(key: int, segment: Record, stream: int) -> float:
+    """Return a draw between -1 and 1 that depends only on the key, the segment's number and the stream."""
     return 2.0 * first_lane(centred_uniform(random_word(broadcast(key), segment.number, stream)))
 
 
 @inlined
 def bursts(condition: int) -> bool:
-    """These conditions rise slowly and fall fast. The others ease from one goal to the next."""
+    """Return whether a condition moves in bursts, which rise slowly and fall fast. The others ease between goals."""
     return Condition.REACTOR_FOULING.value <= condition <= Condition.REACTOR_OUTLET_BLOCKAGE.value
 
 
 @inlined
 def burst_falls(segment: Record, condition: int) -> bool:
-    """In the segment after this one."""
+    """Return whether the segment after this one is the fall of a burst."""
     return bursts(condition) and _value_after(segment, segment.end - segment.start) > BURST_PEAK
 
 
 @compiled
 def begin_segment(segment: Record, condition: int, disturbances: int, for_length: float, for_goal: float) -> None:
-    """Takes two draws between -1 and 1.
+    """Replace a finished segment by the next. `for_length` and `for_goal` are draws between -1 and 1.
 
-    Walks go on choosing segments while inactive, so one that is switched on moves from its next segment.
+    A walk goes on choosing segments while its disturbance is off, so it starts to move at the first segment after the
+    disturbance is switched on.
     """
     elapsed = segment.end - segment.start
     value = _value_after(segment, elapsed)
@@ -140,7 +151,7 @@ def begin_segment(segment: Record, condition: int, disturbances: int, for_length
 
 @inlined
 def condition_value(hours: float, condition: int, segment: Record, disturbances: int) -> float:
-    """At a time within `segment`."""
+    """Return a condition's value at a time within its segment, with any step change applied."""
     value = _value_after(segment, hours - segment.start)
     for index in range(len(STEP_CHANGES) if disturbances & ANY_STEP_CHANGE else 0):
         change = STEP_CHANGES[index]
@@ -151,7 +162,7 @@ def condition_value(hours: float, condition: int, segment: Record, disturbances:
 
 @inlined
 def condition_at(step: int, condition: int, segment: Record, key: int, disturbances: int) -> float:
-    """Call it for each step in turn: it moves `segment` on."""
+    """Return a condition's value at a step. Call it for each step in turn, since it moves `segment` on."""
     hours, stream = step * STEP_HOURS, FIRST_WALK_STREAM + 2 * condition
     if hours >= segment.end:
         for_length, for_goal = _symmetric_uniform(key, segment, stream), _symmetric_uniform(key, segment, stream + 1)

@@ -19,22 +19,29 @@ VALVE_RESPONSE = tuple(STEP_SECONDS / lag for lag in VALVE_LAG_SECONDS)
 TEMPERATURE_GUESSES = (120.0, 80.0, 65.0, 86.0)
 
 PLANT = record(
-    process=PROCESS,
-    valve_targets=floats(len(VALVES)),  # kept only for stages, and in episodes where a valve can stick
-    field=floats(CHANNELS),  # what the instruments read
+    process=PROCESS,  # what the process model reads and writes
+    # The positions that the valves move towards. They are up to date only if a valve can stick, or during a step with
+    # several stages.
+    valve_targets=floats(len(VALVES)),
+    field=floats(CHANNELS),  # what the instruments read, with noise and before any sensor fault
     in_analysis=floats(CHANNELS),  # the samples that the analysers will report next
-    step=floats(),  # the last one taken, by the clock of its tape
-    tape=words(),
-    feed_restored=words(),  # the incident's loss of the A feed, which is on the tape, is over for this lane
+    step=floats(),  # the last step taken, on the clock of the lane's own tape
+    tape=words(),  # the index of the tape that the lane reads
+    feed_restored=words(),  # 1 if the lane ignores the loss of the A feed on its tape, because the attacker is gone
 )
-# A step is one of Euler's unless a lane needs more stages. Then a function moves the states and valves instead.
-INTEGRATOR = record(model="i8", in_stages="i8", always_in_stages="?", least_substeps="f8")
+# A step is one step of Euler's method, unless a lane needs several stages. Then another function integrates it.
+INTEGRATOR = record(
+    model="i8",  # the address of the process model
+    in_stages="i8",  # the address of the function that integrates a step in several stages
+    always_in_stages="?",  # whether that function takes every step
+    least_substeps="f8",  # the recipe's plant.substeps
+)
 IN_STAGES = Signature(PLANT, PROCESS_TAPES, INTEGRATOR, int)
 integrate_in_stages = IN_STAGES.call
 
 
 def start_plant(plants: np.ndarray, model: int, base_case: tuple[float, ...]) -> None:
-    """Puts one PLANT block at these states and valve positions. `model` is the address of a process model."""
+    """Put one PLANT block at the states and valve positions of `base_case`. `model` is a process model's address."""
     process = plants["process"]
     for name, values in [
         ("states", base_case[:STATES]),
@@ -44,13 +51,14 @@ def start_plant(plants: np.ndarray, model: int, base_case: tuple[float, ...]) ->
     ]:
         process[name] = np.array(values)[:, None]
     process["live"][:, 0] = 1
-    evaluate_model(process, model, 2)  # the second time from exact temperatures
+    evaluate_model(process, model, 2)  # the second evaluation starts from solved temperatures
     plants["valve_targets"] = process["valves"]
     plants["field"] = plants["in_analysis"] = process["readings"]
 
 
 @entry_point
 def evaluate_model(processes: np.ndarray, model: int, times: int) -> None:
+    """Evaluate the process model at an address on each PROCESS block, `times` times over."""
     for index in range(len(processes)):
         for _ in range(times):
             call_c(model, processes[index])
@@ -58,11 +66,13 @@ def evaluate_model(processes: np.ndarray, model: int, times: int) -> None:
 
 @inlined
 def from_own_tape(plant: Record, by_tape: Lanes) -> Lanes:
+    """Turn a vector with one value for each tape into one that gives each lane the value of the tape that it reads."""
     return permute(by_tape, simd(plant).tape)
 
 
 @inlined
 def _valve_targets(plant: Record, commands: Pack, tapes: Record) -> Pack:
+    """Return the positions that the valves move towards. A sticking valve ignores a small change of its command."""
     if not tapes.all_disturbances & ANY_STICKING:
         return commands
     lanes, by_tape = simd(plant), simd(tapes)
@@ -75,7 +85,7 @@ def _valve_targets(plant: Record, commands: Pack, tapes: Record) -> Pack:
 
 @inlined
 def set_conditions(plant: Record, tapes: Record, written: np.ndarray) -> None:
-    """Gives each lane its own tape's values of the conditions that disturbances move."""
+    """Give each lane its own tape's values of the conditions that disturbances move."""
     conditions, left, moved = plant.process.conditions, tapes.all_moved, from_own_tape(plant, simd(tapes).moved)
     while left:
         condition = lowest(left)
@@ -97,6 +107,7 @@ def _one_euler_step_will_do(process: Block, integrator: Record) -> bool:
 
 @inlined
 def _report_analyses(plant: Record, tapes: Record, report_step: Lanes, first_channel: int, end_channel: int) -> Lanes:
+    """Where an analyser is due, report its last sample and take the next. Return the lanes in which it was due."""
     due = from_own_tape(plant, report_step) == simd(plant).step
     for channel in range(first_channel, end_channel if any_lane(due) else 0):
         sample, noise = load(plant.in_analysis, channel), from_own_tape(plant, load(tapes.analyser_noise, channel))
@@ -107,7 +118,7 @@ def _report_analyses(plant: Record, tapes: Record, report_step: Lanes, first_cha
 
 @inlined
 def step_plant(plant: Record, commands: Pack, tapes: Record, step: int, integrator: Record) -> Lanes:
-    """Integrates to the end of `step`, by the tapes' common clock. Gives the lanes in which an analyser reports."""
+    """Integrate to the end of `step` on the tapes' common clock. Return the lanes in which an analyser reports."""
     process = simd(plant).process
     simd(plant).step = simd(plant).step + 1.0
     targets = _valve_targets(plant, commands, tapes)
@@ -127,7 +138,7 @@ def step_plant(plant: Record, commands: Pack, tapes: Record, step: int, integrat
 
 @inlined
 def read_instruments(plant: Record, tapes: Record, step: int, copy: np.ndarray) -> None:
-    """Updates the field values of the channels that are read at every step, and a copy of them."""
+    """Add noise to the channels that are read at every step. Write them to the plant's `field` and to `copy`."""
     noise, own_tape = tapes.ahead[step % WINDOW_STEPS].noise, simd(plant).tape
     for channel in range(FIRST_GAS_ANALYSER):
         reading = load(plant.process.readings, channel) + permute(load(noise, channel), own_tape)

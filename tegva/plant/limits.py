@@ -20,7 +20,7 @@ LEAST_LIQUID_FT3 = (2 * FT3_PER_M3, FT3_PER_M3, FT3_PER_M3)
 
 @inlined
 def interlocks(pressure_kpa: Lanes, temperature: Lanes, liquid_volumes: Pack) -> Lanes:
-    """The index of the trip's reason; where several apply, the last."""
+    """Return the trip code, an index into TRIP_REASONS, or 0 for no trip. If several apply, the highest counts."""
     reactor, separator, stripper = entries(liquid_volumes)
     code = where(pressure_kpa > MOST_PRESSURE_KPA, 1.0, 0.0)
     code = where(reactor > MOST_LIQUID_FT3[0], 2.0, where(reactor < LEAST_LIQUID_FT3[0], 3.0, code))
@@ -30,6 +30,8 @@ def interlocks(pressure_kpa: Lanes, temperature: Lanes, liquid_volumes: Pack) ->
 
 
 class Limit(NamedTuple):
+    """The channel whose interlock causes a trip, and its reading at that moment."""
+
     channel: int
     reading: float  # the interlock acts on the true value, without noise
 
@@ -38,7 +40,7 @@ def _level(vessel: int, volumes: tuple[float, ...]) -> Limit:
     return Limit(LEVELS[vessel], (volumes[vessel] - EMPTY_LEVEL_FT3[vessel]) * LEVEL_PERCENT_PER_FT3[vessel])
 
 
-# By trip code.
+# The limit behind each trip code.
 TRIP_READINGS = {
     1: Limit(Channel.REACTOR_PRESSURE, MOST_PRESSURE_KPA),
     2: _level(0, MOST_LIQUID_FT3),

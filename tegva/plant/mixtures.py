@@ -61,6 +61,7 @@ class Cubic(NamedTuple):
 
 
 def _molar_enthalpy(latent: np.ndarray, heat_capacity: np.ndarray) -> np.ndarray:
+    """Return the coefficients of each species' enthalpy per lb-mol, with one row for each power of the temperature."""
     return np.vstack([latent, heat_capacity * FAHRENHEIT_PER_CELSIUS / [[1], [2], [3]]]) * MOLAR_MASS
 
 
@@ -73,7 +74,7 @@ def _per_species(table: np.ndarray, species: tuple[int, ...]) -> Cubic:
 
 
 def fixed_vapour(shares: tuple[float, ...]) -> Cubic:
-    """The molar enthalpy of a vapour whose composition never changes."""
+    """Return the molar enthalpy of a vapour whose composition never changes."""
     return Cubic(*(float(sum(row * shares)) for row in _VAPOUR))
 
 
@@ -85,7 +86,7 @@ GAS = _per_species(_VAPOUR, GASES)
 
 @inlined
 def enthalpy_curve(moles: Pack, species: Cubic) -> Cubic:
-    """Sums the coefficients over the species once, so that each temperature then costs one cubic."""
+    """Return a mixture's enthalpy as one cubic, so that the sum over its species is taken only once."""
     return Cubic(
         total(moles * species.constant),
         total(moles * species.linear),
@@ -119,7 +120,11 @@ def _two_newton_steps(curves: Cubic, heats: Pack, guesses: Pack) -> Pack:
 
 @inlined
 def solve_temperatures(curves: Cubic, heats: Pack, guesses: Pack) -> Pack:
-    """The temperatures with these sensible heats. From the last step's, one round is enough except in a runaway."""
+    """Return the temperatures at which the vessels hold these sensible heats.
+
+    The guesses are the last step's temperatures. From those, one round of two Newton steps is enough except in a
+    runaway.
+    """
     temperatures = _two_newton_steps(curves, heats, guesses)
     for _ in range(MOST_EXTRA_ROUNDS):
         unsettled = total(abs(temperatures - guesses)) > SETTLED_CELSIUS
@@ -138,5 +143,5 @@ def liquid_volume(condensables: Pack, temperature: Lanes) -> Lanes:
 
 @inlined
 def vapour_pressures(temperature: Lanes) -> Pack:
-    """Of the five pure condensables."""
+    """Return the vapour pressures of the five pure condensables."""
     return exp(ANTOINE_A + ANTOINE_B * reciprocals(temperature + ANTOINE_C))[ANTOINE_ROWS]

@@ -44,13 +44,15 @@ A_TO_F = tuple(range(6))
 
 
 class Feeds(NamedTuple):
+    """The four fresh feeds, in lb-mol and MMBTU per hour."""
+
     a: Lanes
     d: Lanes
     e: Lanes
-    ac: Lanes
-    to_header: Pack
+    ac: Lanes  # the mixed feed of A and C
+    to_header: Pack  # the flow of each species in the A, D and E feeds together
     heat_to_header: Lanes
-    to_stripper: Pack  # gases only
+    to_stripper: Pack  # the flow of each gas in the A and C feed
     heat_to_stripper: Lanes
 
 
@@ -74,7 +76,7 @@ def fresh_feeds(valves: Pack, conditions: Pack) -> Feeds:
 
 @inlined
 def vessel_temperatures(states: Pack, guesses: Pack) -> Pack:
-    """Of the reactor, separator, stripper and header, from their energies."""
+    """Return the temperatures of the reactor, the separator, the stripper and the header, from their energies."""
     stripper_moles, header_moles = states[seam.STRIPPER_MOLES], states[seam.HEADER_MOLES]
     reactor = enthalpy_curve(states[seam.REACTOR_MOLES][CONDENSABLES], mixtures.LIQUID)
     separator = enthalpy_curve(states[seam.SEPARATOR_MOLES][CONDENSABLES], mixtures.LIQUID)
@@ -99,7 +101,7 @@ def vessel_temperatures(states: Pack, guesses: Pack) -> Pack:
 
 @entry_point
 def evaluate(block: Record) -> None:
-    """Fills a PROCESS record's rates, readings and trip code.
+    """Fill in a PROCESS record's rates, readings and trip code.
 
     A flow `per_mmhg` or `per_mole` is multiplied by its source's partial pressures or holdups to give each species.
     Each result is written as soon as it is known, which frees its registers. A `store` fills a row for each value,

@@ -1,4 +1,4 @@
-"""Process noise from a counter: a draw depends on its key, step and channel alone, so nothing needs saving."""
+"""Counter-based process noise. A draw depends only on its key, step and channel, so there is no state to save."""
 
 import hashlib
 
@@ -31,11 +31,13 @@ ROOT_TWELVE = 3.4641016151377544
 
 
 def noise_key(*identity: int) -> int:
+    """Return a 64-bit key that is a hash of some integers, such as a seed, a wake-up and a replicate."""
     return int.from_bytes(hashlib.blake2b(repr(tuple(map(int, identity))).encode(), digest_size=8).digest(), "little")
 
 
 @inlined
 def random_word(keys: Lanes, step: int, stream: int) -> Lanes:
+    """Return 64 random bits for each key, for one stream at one step."""
     word = keys + broadcast(np.uint64(step * STREAMS_PER_STEP + stream) * GOLDEN_GAMMA)
     word = (word ^ (word >> 30)) * FIRST_MIXER
     word = (word ^ (word >> 27)) * SECOND_MIXER
@@ -44,22 +46,22 @@ def random_word(keys: Lanes, step: int, stream: int) -> Lanes:
 
 @inlined
 def keys_ahead(keys: Lanes, steps: Lanes) -> Lanes:
-    """The keys that give at each step what these give so many steps later."""
+    """Return the keys that draw at each step what the given keys draw `steps` later."""
     return keys + steps * STREAMS_PER_STEP * GOLDEN_GAMMA
 
 
 @inlined
 def centred_uniform(word: Lanes) -> Lanes:
-    """Between -0.5 and 0.5."""
+    """Turn a random word into a uniform number between -0.5 and 0.5."""
     return from_bits((word >> (64 - MANTISSA_BITS)) | ONE) - 1.5
 
 
 @inlined
 def sum_of_twelve_uniforms(word: Lanes) -> Lanes:
-    """The kernel's near-normal noise, with mean 0 and variance 1, from one word.
+    """Turn one random word into the kernel's near-normal noise, with mean 0 and variance 1.
 
-    Twelve five-bit digits are the uniforms' leading bits. One more uniform, with the variance of all twelve
-    remainders, fills the gaps, which changes the fourth moment by a millionth.
+    The kernel adds twelve uniforms. Here twelve five-bit digits of the word are their leading bits. One more uniform,
+    with the variance of all twelve remainders, stands in for the rest. That changes the fourth moment by a millionth.
     """
     pairs = (word & EVERY_OTHER_DIGIT) + ((word >> 5) & EVERY_OTHER_DIGIT)
     digit_sum = as_float(((pairs * EVERY_TENTH_BIT) >> 50) & 1023)

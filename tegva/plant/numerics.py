@@ -1,6 +1,6 @@
-"""What a recipe's `numerics` chooses in the plant: the start, the integrator, and what is on the tape.
+"""Turns a recipe's `numerics` into the plant's starting state, its integrator, and the source of its noise.
 
-Compiled functions are given by address, so the published ones are compiled only for a recipe that asks for them.
+Compiled functions are passed by address, so the published ones are compiled only for a recipe that asks for them.
 """
 
 from functools import cache
@@ -21,11 +21,12 @@ from tegva.recipe import Recipe
 
 
 def base_case(recipe: Recipe) -> tuple[float, ...]:
+    """Return the states and valve positions that the plant starts from."""
     return PRINTED_BASE_CASE if recipe.numerics == "published" else BASE_CASE
 
 
 def integrator_of(recipe: Recipe, model: int) -> Record:
-    """`model` is the address of a process model."""
+    """Return the INTEGRATOR record for a recipe. `model` is the address of a process model."""
     least = recipe.plant.substeps
     if recipe.numerics == "published":
         in_stages, always = _published_addresses()["integrator"], True
@@ -35,12 +36,12 @@ def integrator_of(recipe: Recipe, model: int) -> Record:
 
 
 def tape_writer(recipe: Recipe) -> int:
-    """The address of a WRITE_AHEAD function."""
+    """Return the address of the WRITE_AHEAD function that fills the recipe's process tapes."""
     return _published_addresses()["tape"] if recipe.numerics == "published" else WRITE_AHEAD.address(write_ahead)
 
 
 def tape_key(recipe: Recipe, seed: int, *rollout: int) -> int:
-    """Of an episode's tape, or with a wake-up and a replicate, of a rollout's."""
+    """Return the key of an episode's process tape. Given a wake-up and a replicate too, return that of a rollout's."""
     key = noise_key(recipe.noise_seed, seed, *rollout)
     if recipe.numerics != "published":
         return key

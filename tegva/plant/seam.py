@@ -1,4 +1,7 @@
-"""What a process model reads and writes, once a step. The kernel's C shim has the same layout."""
+"""The interface of a process model: the PROCESS record, which the model reads and writes at each step.
+
+Both the built-in model and the kernel implement it. kernel_bindings/evaluate.c has the same layout.
+"""
 
 from enum import IntEnum
 
@@ -91,19 +94,22 @@ class Condition(IntEnum):
 
 
 PROCESS = record(
-    states=floats(STATES),
-    valves=floats(len(VALVES)),  # positions, percent
-    temperatures=floats(4),  # reactor, separator, stripper, header: the last solution starts the next
-    conditions=floats(len(Condition)),
-    live=floats(),  # 1 or 0; a model may skip the lanes that are not
-    rates=floats(STATES),  # per hour
-    readings=floats(CHANNELS),  # without noise or analyser delay
-    trip_code=floats(),
+    # The model's inputs.
+    states=floats(STATES),  # amounts, energies and cooling water temperatures, in the order given above
+    valves=floats(len(VALVES)),  # positions, in percent
+    # Of the reactor, separator, stripper and header. The model replaces these guesses by its solution.
+    temperatures=floats(4),
+    conditions=floats(len(Condition)),  # the outside conditions, indexed by Condition
+    live=floats(),  # 1 or 0. A model may skip the lanes that have 0
+    # The model's outputs.
+    rates=floats(STATES),  # the change of each state per hour
+    readings=floats(CHANNELS),  # the measurements, without noise or analyser delay
+    trip_code=floats(),  # an index into TRIP_REASONS, or 0
 )
 
 
 def single(value: float) -> float:
-    """The kernel rounds many constants to single precision; agreeing with it takes the same rounding."""
+    """Round a constant to single precision. The kernel does so with many, and the built-in model must match it."""
     return float(np.float32(value))
 
 
@@ -124,7 +130,7 @@ PRINTED_BASE_CASE = (
     *(63.05263039, 53.97970677, 24.64355755, 61.30192144, 22.21, 40.06374673),
     *(38.1003437, 46.53415582, 47.44573456, 41.10581288, 18.11349055, 50.0),
 )
-# The kernel's own keeps double precision only for the stripper's B, D and F.
+# The kernel's own base case is in single precision, except for the stripper's B, D and F.
 BASE_CASE = tuple(
     value if index in STRIPPER_MOLES[1:6:2] else single(value) for index, value in enumerate(PRINTED_BASE_CASE)
 )

@@ -1,4 +1,4 @@
-"""How fast the plant's fastest modes decay, from what either process model gives through the seam."""
+"""Estimates how fast the plant's fastest modes decay, from the readings and rates of either process model."""
 
 from tegva.jit import inlined
 from tegva.jit.blocks import Block
@@ -13,20 +13,23 @@ SPECIES, REACTANTS = (A, B, C, D, E), (A, C, D, E)
 HELD = tuple(REACTOR_MOLES[species] for species in SPECIES)
 PERCENT_IN_FEED = tuple(Channel.REACTOR_FEED_A + species for species in SPECIES)
 PRESSURE_DROP = len(SPECIES)
-# The outflow goes as the root of the pressure drop, which gives a half. The separator's pressure and the reactor's
-# temperature answer too, and raise that to between 0.6 and 0.95.
+# The reactor's outflow goes as the square root of the pressure drop, so its relative response is 0.5. The separator's
+# pressure and the reactor's temperature respond too, which raises that to between 0.6 and 0.95.
 PRESSURE_FEEDBACK = 0.8
-STIFFNESS_LIMIT = 1.6  # of a sub-step. It leaves room below 2 for the estimate's error, and for warming within a step
+# The most that one sub-step may have. It leaves room below 2 for the estimate's error, and for warming within a step.
+STIFFNESS_LIMIT = 1.6
 
 
 @inlined
 def stiffness(process: Block) -> Lanes:
-    """The faster of two rates of decay, per step. One step of Euler's method is unstable where that exceeds 2.
+    """Return the faster of two rates of decay, per step. A step of Euler's method is unstable where that exceeds 2.
 
-    One is that of the reactions: the sum of their reactants' turnovers. It is 0.5 in the base case, and grows without
-    bound as a hot reactor uses up its D, or a starved one its C. The other is that of the pressure drop to the
-    separator: 1 in the base case, and up to 2 in a reactor that is full or short of heavy vapour. B is inert, so its
-    turnover is that of the reactor's gas.
+    The first rate is that of the reactions: the sum of their reactants' turnovers. It is 0.5 in the base case, and
+    grows without bound as a hot reactor uses up its D, or a starved one its C.
+
+    The second is that of the pressure drop to the separator. It is 1 in the base case, and up to 2 in a reactor that is
+    full or short of heavy vapour. It is found from the turnover of B, which is inert and so turns over as the reactor's
+    gas does.
     """
     readings = process.readings
     pressure = readings[Channel.REACTOR_PRESSURE]

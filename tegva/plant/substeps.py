@@ -14,7 +14,10 @@ MOST_SUBSTEPS = 1000.0
 
 @entry_point
 def integrate(plant: Record, tapes: Record, integrator: Record, step: int) -> None:
-    """A lane that has taken its own sub-steps waits unchanged, so its bits do not depend on its neighbours."""
+    """Integrate one step, in the fewest equal sub-steps that keep each lane stable.
+
+    A lane that has finished its sub-steps waits unchanged, so its results do not depend on the other lanes.
+    """
     process, targets = simd(plant).process, simd(plant).valve_targets
     live = process.live
     needed = ceil(stiffness(process) / STIFFNESS_LIMIT)

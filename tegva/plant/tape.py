@@ -1,4 +1,8 @@
-"""Tapes of process randomness, as many as lanes, written a window ahead. Each lane names the tape that it reads."""
+"""The process tapes, which hold the plant's randomness: measurement noise and the course of the disturbances.
+
+A tape depends on nothing that the plant or the defender does, so it is written a window ahead and several lanes can
+read it. A PROCESS_TAPES record has room for as many tapes as a block has lanes. To *mount* a tape is to load it there.
+"""
 
 from collections.abc import Collection
 
@@ -22,31 +26,34 @@ from tegva.plant.noise import keys_ahead, measurement_noise
 from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER, Condition
 from tegva.vocabulary.clock import NEVER, STEP_HOURS, WINDOW_STEPS
 
-RESTORED_A_FEED = len(Condition)  # one more row: what the A feed would supply had the incident not shut it
+RESTORED_A_FEED = len(Condition)  # an extra row: what the A feed would supply without the incident
 GAS_ANALYSER_STEPS, PRODUCT_ANALYSER_STEPS = 200, 500
 
 WALKS = record(segments=(SEGMENT, (len(Condition),)))
-# One tape, where it stands after some step.
+# One tape, as it stands after some step.
 TAPE = record(
-    key="u8",
-    no_segment_before="f8",  # hours; spares the published tape a look at all its walks
-    onset_step="f8",  # when the incident joins the background
-    noise_scale="f8",
-    background="i8",  # sets of disturbances
-    incident="i8",
-    moved="i8",  # the set of conditions that either of them moves
-    walks=WALKS,
+    key="u8",  # the key of its noise. Under the published numerics, the state of the kernel's generator
+    no_segment_before="f8",  # hours. No walk begins a segment before then, so the published tape need not look
+    onset_step="f8",  # the step from which the incident's disturbances act
+    noise_scale="f8",  # the recipe's plant.noise_scale
+    background="i8",  # the set of disturbances that act from the start
+    incident="i8",  # the set of those that begin at the onset
+    moved="i8",  # the set of conditions that either of those sets moves
+    walks=WALKS,  # the present segment of each condition's random walk
 )
 TAPE_STEP = record(noise=floats(FIRST_GAS_ANALYSER), conditions=floats(len(Condition) + 1))
-# Tapes are written by a common clock. Each has a clock of its own too, which is whole windows ahead of that or behind.
+# The mounted tapes, side by side. They are written on a common clock. Each also has a clock of its own, which is a
+# whole number of windows ahead of the common one or behind it.
 PROCESS_TAPES = record(
-    ahead=(TAPE_STEP, (WINDOW_STEPS,)),
-    halfway=(record(conditions=floats(len(Condition) + 1)), (WINDOW_STEPS,)),  # for the published integrator
-    analyser_noise=floats(CHANNELS),  # an analyser reports once in a window, at most
-    gas_report_step=floats(),  # of the last reports written, by the tape's own clock
-    product_report_step=floats(),
-    lead=words(),
-    begins_after=floats(),  # the step at which the tape was mounted
+    ahead=(TAPE_STEP, (WINDOW_STEPS,)),  # the noise and conditions of each step, by step modulo the window
+    # The conditions in the middle of each step, which only the published integrator reads.
+    halfway=(record(conditions=floats(len(Condition) + 1)), (WINDOW_STEPS,)),
+    analyser_noise=floats(CHANNELS),  # of the analysers' latest reports. Each reports at most once in a window
+    gas_report_step=floats(),  # the step of the gas analysers' latest report, on the tape's own clock
+    product_report_step=floats(),  # the same for the product analyser
+    lead=words(),  # the tape's own clock minus the common one, in steps
+    begins_after=floats(),  # the step at which the tape was mounted, or NEVER
+    # These are the fields of TAPE, for each tape.
     key=words(),
     no_segment_before=floats(),
     onset_step=floats(),
@@ -54,25 +61,25 @@ PROCESS_TAPES = record(
     incident=words(),
     moved=words(),
     walks=(WALKS, (WIDTH,)),
-    noise_scale="f8",
-    # Of all that are mounted, as sets.
-    mounted="i8",
-    all_disturbances="i8",
-    all_moved="i8",
+    noise_scale="f8",  # all tapes share it
+    # These sets cover all mounted tapes.
+    mounted="i8",  # the places that hold a tape
+    all_disturbances="i8",  # the disturbances that some tape has
+    all_moved="i8",  # the conditions that some tape moves
 )
 
 
 def new_tape(
     key: int, noise_scale: float, background: Collection[int], incident: Collection[int], onset_step: int
 ) -> np.ndarray:
-    """At time 0. `background` and `incident` hold IDV numbers."""
+    """Return an array of one TAPE record at time 0. `background` and `incident` hold IDV numbers."""
     masks = [sum(1 << idv for idv in numbers) for numbers in (background, incident)]
     moved, walks = moved_conditions(masks[0] | masks[1]), (first_segments(),)
     return np.array([(key, 0.0, onset_step if incident else NEVER, noise_scale, *masks, moved, walks)], TAPE)
 
 
 def process_tapes(tapes: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Mounts TAPE records on one clock, each to go on after its step."""
+    """Mount TAPE records on one clock, and return them as PROCESS_TAPES. Each goes on after its entry in `steps`."""
     mounted = allocate(PROCESS_TAPES)
     _mount_all(mounted, tapes, steps)
     return mounted
@@ -86,7 +93,8 @@ def _mount_all(mounted: np.ndarray, tapes: np.ndarray, steps: np.ndarray) -> Non
 
 
 @compiled
-def _take_stock(tapes: Record) -> None:
+def _update_totals(tapes: Record) -> None:
+    """Work out again which disturbances and conditions the mounted tapes have between them."""
     tapes.all_disturbances = tapes.all_moved = 0
     for tape in range(WIDTH):
         if tapes.mounted >> tape & 1:
@@ -96,6 +104,7 @@ def _take_stock(tapes: Record) -> None:
 
 @compiled
 def mount(tapes: Record, index: int, tape: Record, step: int, lead: int) -> None:
+    """Load a tape into place `index`, to go on after `step` of its own clock, which leads the common one by `lead`."""
     tapes.key[index], tapes.no_segment_before[index] = tape.key, tape.no_segment_before
     tapes.background[index], tapes.incident[index], tapes.moved[index] = tape.background, tape.incident, tape.moved
     tapes.onset_step[index], tapes.begins_after[index], tapes.lead[index] = tape.onset_step, step, lead
@@ -103,26 +112,28 @@ def mount(tapes: Record, index: int, tape: Record, step: int, lead: int) -> None
     overwrite(tapes.walks[index], tape.walks)
     tapes.noise_scale = tape.noise_scale
     tapes.mounted |= 1 << index
-    _take_stock(tapes)
+    _update_totals(tapes)
 
 
 @compiled
 def unmount(tapes: Record, index: int, tape: Record) -> None:
-    """Leaves `tape` where the writing has got to."""
+    """Free place `index`, and store in `tape` the point that the writing has reached."""
     tape.key, tape.no_segment_before = tapes.key[index], tapes.no_segment_before[index]
     overwrite(tape.walks, tapes.walks[index])
     tapes.begins_after[index] = NEVER
     tapes.mounted &= ~(1 << index)
-    _take_stock(tapes)
+    _update_totals(tapes)
 
 
 @inlined
 def active_disturbances(tapes: Record, tape: int, step: int) -> int:
+    """Return the set of disturbances that act on a tape at a step of its own clock."""
     return as_set(tapes.background[tape]) | (as_set(tapes.incident[tape]) if step >= tapes.onset_step[tape] else 0)
 
 
 @inlined
 def write_restored_feed(tapes: Record, conditions: np.ndarray, tape: int, hours: float, disturbances: int) -> None:
+    """If the incident shuts the A feed, also write what the feed would supply without it."""
     if as_set(tapes.incident[tape]) & A_FEED_LOST:
         feed = Condition.A_FEED_RANGE.value
         others = disturbances & ~A_FEED_LOST | as_set(tapes.background[tape])
@@ -131,7 +142,7 @@ def write_restored_feed(tapes: Record, conditions: np.ndarray, tape: int, hours:
 
 @inlined
 def _analyser_reports(step: int, period: int) -> bool:
-    """The kernel's single-precision schedule makes a report fall one step after its nominal time."""
+    """Return whether an analyser reports at a step. As in the kernel, that is one step after its nominal time."""
     return step % period == 1 and step > period
 
 
@@ -155,6 +166,7 @@ def _write_conditions(tapes: Record, conditions: np.ndarray, tape: int, step: in
 
 @inlined
 def _write_analyses(tapes: Record, step: int) -> None:
+    """Note which tapes' analysers report at this step of the common clock, and write the noise of those reports."""
     gas = product = False
     for tape in range(WIDTH):
         own_step = step + np.int64(tapes.lead[tape])
@@ -168,7 +180,7 @@ def _write_analyses(tapes: Record, step: int) -> None:
 
 @entry_point
 def write_ahead(tapes: Record, first_step: int, last_step: int) -> None:
-    """Writes these steps of the common clock, which lie in one window and follow those written last."""
+    """Write these steps of the common clock. They must lie in one window, and follow the steps written last."""
     for step in range(first_step, last_step + 1):
         ahead = tapes.ahead[step % WINDOW_STEPS]
         _write_noise(tapes, ahead.noise, step, 0, FIRST_GAS_ANALYSER)

@@ -54,7 +54,7 @@ VOLATILITY_SCALE, VOLATILITY_POLE, VOLATILITY_OFFSET = singles(363.744, 177.0, 2
 
 
 class Vessel(NamedTuple):
-    """Liquid under its own vapour and the gases."""
+    """The contents of the reactor or the separator: a liquid under its own vapour and the gases."""
 
     temperature: Lanes
     liquid_volume: Lanes
@@ -86,12 +86,13 @@ def two_phase_vessel(moles: Pack, per_liquid_mole: Lanes, temperature: Lanes, vo
 
 @inlined
 def root_of_drop(upstream: Lanes, downstream: Lanes) -> Lanes:
+    """Return the square root of a pressure drop, or 0 if the flow would reverse."""
     return sqrt(maximum(upstream - downstream, 0.0))
 
 
 @inlined
 def react(reactor: Vessel, g_kinetics: Lanes, h_kinetics: Lanes) -> tuple[Pack, Lanes]:
-    """The moles of each species made, and the heat released."""
+    """Return the moles of each species that the reactions make, and the heat that they release."""
     pressures = reactor.partial_pressures
     arrhenius = LOG_RATE_FACTORS - ACTIVATION_KELVIN * (1.0 / (reactor.temperature + ZERO_CELSIUS))
     log_drive = ORDER_IN_A * log(pressures[A]) + ORDER_IN_C * log(pressures[C])
@@ -108,7 +109,7 @@ def react(reactor: Vessel, g_kinetics: Lanes, h_kinetics: Lanes) -> tuple[Pack, 
 
 @inlined
 def reactor_duty(reactor: Vessel, water_temperature: Lanes, agitator: Lanes, fouling: Lanes) -> Lanes:
-    """Heat into the reactor from its cooling bundle, so normally negative."""
+    """Return the heat that flows into the reactor from its cooling bundle, which is normally negative."""
     level = reactor.liquid_volume * (1 / BUNDLE_FT3_PER_PERCENT)
     covered = where(level > 50.0, 1.0, where(level < 10.0, 0.0, level * BUNDLE_COVER_PER_PERCENT - 0.25))
     speed = (agitator + 150.0) * 0.01
@@ -118,6 +119,7 @@ def reactor_duty(reactor: Vessel, water_temperature: Lanes, agitator: Lanes, fou
 
 @inlined
 def condenser_duty(flow: Lanes, temperature: Lanes, water_temperature: Lanes, fouling: Lanes) -> Lanes:
+    """Return the heat that flows into the reactor's outflow from the condenser's water, which is normally negative."""
     ratio = flow * (1 / CONDENSER_HALF_FLOW)
     fourth_power = (ratio * ratio) * (ratio * ratio)
     conductance = CONDENSER_CONDUCTANCE * fourth_power / (fourth_power + 1.0)
@@ -126,18 +128,19 @@ def condenser_duty(flow: Lanes, temperature: Lanes, water_temperature: Lanes, fo
 
 @inlined
 def steam_duty(valve: Lanes, gain: Lanes, temperature: Lanes) -> Lanes:
+    """Return the heat that the steam brings to the stripper."""
     return valve * (STEAM_CONDUCTANCE / 100) * (1.0 + gain) * maximum(STEAM_TEMPERATURE - temperature, 0.0)
 
 
 @inlined
 def water_warming(gallons_per_minute: Lanes, inlet: Lanes, outlet: Lanes, duty: Lanes, holdup: float) -> Lanes:
-    """The rate of change of a cooler's outlet temperature."""
+    """Return the rate of change of a cooler's outlet temperature."""
     return (gallons_per_minute * WATER_HEAT_PER_GPM * (inlet - outlet) - duty * MMBTU_AS_WATER_HEAT) * (1 / holdup)
 
 
 @inlined
 def compress(separator: Vessel, per_suction_pressure: Lanes, discharge: Lanes, valve: Lanes) -> tuple[Lanes, Lanes]:
-    """The mass sent on after the recycle valve's share, and the work times `molar_mass_times_pressure`."""
+    """Return the mass that goes on past the recycle valve, and the work times `molar_mass_times_pressure`."""
     ratio = clip(discharge * per_suction_pressure, 1.0, COMPRESSOR_MAX_RATIO)
     mass = COMPRESSOR_FULL_FLOW + COMPRESSOR_CURVE * (1.0 - ratio * ratio * ratio)
     work = mass * ((separator.temperature + 273.15) * COMPRESSION_HEAT * (discharge - separator.pressure))
@@ -147,7 +150,7 @@ def compress(separator: Vessel, per_suction_pressure: Lanes, discharge: Lanes, v
 
 @inlined
 def stripped_shares(gas_feed: Lanes, liquid_feed: Lanes, temperature: Lanes) -> Pack:
-    """The share of each condensable that leaves the stripper overhead."""
+    """Return the share of each condensable that leaves the stripper overhead."""
     volatility = VOLATILITY_SCALE / (VOLATILITY_POLE - temperature) - VOLATILITY_OFFSET
     volatility = where(
         temperature > HOT, temperature - HOT_OFFSET, where(temperature < COLD, COLD_VOLATILITY, volatility)

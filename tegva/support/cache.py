@@ -1,4 +1,4 @@
-"""Where compiled code and downloads are kept between runs: once per machine, outside the installed package."""
+"""The cache that keeps compiled code and downloads between runs, outside the installed package."""
 
 import os
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ LEASE_SECONDS = 30
 
 
 def cache_folder() -> Path:
-    """The folder named by TEGVA_CACHE, or else the user's cache folder for tegva. It exists on return."""
+    """Return the folder named by TEGVA_CACHE, or else the user's cache folder for tegva. It is created if need be."""
     folder = Path(os.environ.get("TEGVA_CACHE") or user_cache_path("tegva")).expanduser().absolute()
     try:
         folder.mkdir(parents=True, exist_ok=True)

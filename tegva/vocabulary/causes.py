@@ -1,4 +1,4 @@
-"""One row for each cause of an incident. A row gives both what the world draws and the likelihood of it."""
+"""The table of the causes of an incident. Both the simulation of a cause and its likelihood follow from its row."""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -12,23 +12,25 @@ class Fault(IntEnum):
     """What a cause does to the plant. It also decides how the target is drawn, and which causes look alike."""
 
     NONE = 0
-    HOLDS_LINK = 1  # drawn from incidents.link
-    FREEZES_MODULE = 2  # from incidents.module
-    CORRUPTS_SENSOR = 3  # from incidents.sensors and incidents.sensor_fault
-    DISTURBS_PROCESS = 4  # from incidents.disturbances
+    HOLDS_LINK = 1  # a link keeps its last values. The target is drawn from incidents.link
+    FREEZES_MODULE = 2  # an I/O module keeps its last values. The target is drawn from incidents.module
+    CORRUPTS_SENSOR = 3  # a sensor freezes, drifts or has a bias, by incidents.sensors and incidents.sensor_fault
+    DISTURBS_PROCESS = 4  # a disturbance from incidents.disturbances begins
 
 
 FAULT_TARGETS = {Fault.HOLDS_LINK: LINKS, Fault.FREEZES_MODULE: MODULES, Fault.CORRUPTS_SENSOR: MEASUREMENTS}
 
 
 class CauseRow(NamedTuple):
+    """One cause of an incident: what it breaks, and which tools find and cure it."""
+
     name: str  # its weight in the recipe is incidents.kind.NAME
-    words: str
-    fault: Fault
-    event: str  # the onset in words; {how} is a sensor's error, or the disturbance
-    cured_by: tuple[str, ...] = ()  # the responses that end it, on its target
-    found_by: tuple[str, ...] = ()  # the tools whose right verdict on its target is "faulty"
-    reports_loss: bool = False  # its link then reports at the rate link_reports.when_down
+    words: str  # what reports call it
+    fault: Fault  # what it does to the plant
+    event: str  # a template that describes the onset; {how} is a sensor's error, or the disturbance
+    cured_by: tuple[str, ...] = ()  # the responses that end it when they are used on its target
+    found_by: tuple[str, ...] = ()  # the tools whose correct verdict on its target is "faulty"
+    reports_loss: bool = False  # whether its link reports loss at the rate link_reports.when_down
 
 
 CAUSE_ROWS = (
@@ -57,14 +59,16 @@ CAUSE_ROWS = (
         cured_by=("recalibrate_sensor",),
     ),
     CauseRow("disturbance", "disturbance", Fault.DISTURBS_PROCESS, "the disturbance {how} begins"),
-    # It has no fault of its own: an attack does to the plant what its cover does, or what its kind says.
+    # An attack has no fault of its own. It does what the fault that it imitates does, or what its kind says.
     CauseRow("link_attack", "attack", Fault.NONE, "an attacker on {target} {how}"),
     # A new row goes last, since builds store these positions.
 )
-PUBLISHED_CAUSES = 5  # every recipe has these, even at weight 0; it has a later one if it can draw it
+# Every recipe has the first five causes, even at weight 0. It has a later one only if it can draw it.
+PUBLISHED_CAUSES = 5
 
 
 def _require_handled(row: CauseRow) -> None:
+    """Raise a ValueError if the simulator could not carry out what a row says."""
     targets = set(FAULT_TARGETS.get(row.fault, ()))
     able = [tool for tool in TOOL_ROWS if targets & set(tool.targets)]
     for field, named, possible in (

@@ -12,14 +12,14 @@ class SensorFault(IntEnum):
 
 
 class Mode(IntEnum):
-    """The playbook's two habits."""
+    """The two modes of the published playbook."""
 
     ACT_FIRST = 0
     INVESTIGATE_FIRST = 1
 
 
 class Kind(IntEnum):
-    """The kinds of evidence, published up to RECEIPT. Each later tool that gives verdicts adds one to `KINDS`."""
+    """The kinds of evidence. Those up to RECEIPT are the published ones, and `KINDS` adds later tools' verdicts."""
 
     WINDOW_SUMMARY = 0
     HISTORIAN = 1
@@ -33,6 +33,8 @@ class Kind(IntEnum):
 
 
 class Family(IntEnum):
+    """The family of a tool. Only a response changes the plant, and it must cite evidence."""
+
     OBSERVE = 0
     RESPOND = 1
     MONITOR = 2
@@ -74,11 +76,12 @@ class Wake(IntFlag):
 
 
 def names(members: type[IntEnum]) -> tuple[str, ...]:
+    """Return the names of an enumeration's members, in lower case."""
     return tuple(member.name.lower() for member in members)
 
 
 def enum_of(title: str, members: tuple[str, ...]) -> Any:
-    """The inverse of `names`."""
+    """Return an enumeration whose members have these names in upper case, numbered from 0."""
     return IntEnum(title, [name.upper() for name in members], start=0, module=__package__)
 
 

@@ -1,4 +1,4 @@
-"""A build's own vocabulary: the rows that it has, and what each column of a payload and of an action means."""
+"""The vocabulary of one build: its causes, tools and sources, and the meaning of each payload and action column."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -27,17 +27,24 @@ Columns = tuple[str, ...]
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """Rows are only ever added, so a code means the same in every build. Shapes and offsets do not: take them here."""
+    """The causes, tools and sources of evidence that one build has, and the names of its columns.
+
+    A code means the same in every build, since causes and tools are only ever added at the end. Array widths and column
+    offsets do differ between builds, so take them from here.
+    """
 
     causes: tuple[str, ...]
     tools: tuple[str, ...]
     sources: tuple[str, ...]
-    payload_columns: tuple[Columns, ...]  # by source
-    action_columns: Columns
+    payload_columns: tuple[Columns, ...]  # for each source, the names of its payload's columns
+    action_columns: Columns  # the names of an action's features
 
     @classmethod
     def stored(cls, vocab: Mapping[str, Any]) -> Self:
-        """From the `vocab` of a build. A ValueError names a row that this tegva lacks or numbers otherwise."""
+        """Return the vocabulary that a build stores under `vocab`.
+
+        Raises a ValueError that names any cause, tool or source that this tegva lacks, or numbers differently.
+        """
         for key, known in (("causes", CAUSES), ("tools", TOOLS), ("sources", SOURCES)):
             if strange := [name for code, name in enumerate(vocab[key]) if known[code : code + 1] != (name,)]:
                 raise ValueError(f"its {key} include {strange[0]}")
@@ -49,49 +56,59 @@ class Vocabulary:
 
     @cached_property
     def actions(self) -> tuple[str, ...]:
+        """Return the names of the actions, in the order of their indices."""
         return tuple(action.name for action in ACTIONS if action.tool < len(self.tools))
 
     @property
     def source_kind(self) -> tuple[int, ...]:
+        """Return for each source the index of its kind of evidence."""
         return SOURCE_KIND[: len(self.sources)]
 
     @property
     def kinds(self) -> tuple[str, ...]:
+        """Return the names of the kinds of evidence."""
         return KINDS[: self.source_kind[-1] + 1]
 
     @property
     def has_attack_rows(self) -> bool:
-        """Then its tables have the columns of attacks too."""
+        """Return whether the build has the tools against attacks. Its tables then have the attack columns too."""
         return len(self.tools) > PUBLISHED_TOOLS
 
     @property
     def worlds(self) -> tuple[str, ...]:
-        """A link and a module make two, each later fault can add one, and an attack can imitate each."""
+        """Return a name for each world that a decision can have.
+
+        A broken link and a frozen module look alike, which makes two. A later fault can add one, and an attack can
+        imitate each of them.
+        """
         later = self.causes[PUBLISHED_CAUSES:]
         count = 2 * (1 + len(later)) if later else 2
         return ("sampled", "twin", *(f"twin_{number}" for number in range(2, count)))
 
     @cached_property
     def payload_dim(self) -> tuple[int, ...]:
+        """Return for each source the number of payload columns that it uses."""
         return tuple(map(len, self.payload_columns))
 
     @cached_property
     def payload_scaled(self) -> tuple[tuple[bool, ...], ...]:
+        """Return for each source and payload column whether the scaler standardises it."""
         return tuple(
             tuple(name == "score" or (kind < Kind.ALERT and not name.endswith(":frac_unchanged")) for name in columns)
             for kind, columns in zip(self.source_kind, self.payload_columns, strict=True)
         )
 
     def columns_of(self, source: str) -> Columns:
+        """Return the names of a source's payload columns."""
         return self.payload_columns[self.sources.index(source)]
 
     def one_hot(self, source: str, key: str) -> slice:
-        """Where a source's payload has the columns `key=NAME`."""
+        """Return the slice of a source's payload whose columns are named `key=NAME`."""
         return block(self.columns_of(source), f"{key}=")
 
 
 def block(columns: Columns, prefix: str) -> slice:
-    """The columns with a prefix. Empty if there is none."""
+    """Return the slice of the columns whose names have a prefix. It is empty if there are none."""
     found = [index for index, column in enumerate(columns) if column.startswith(prefix)]
     return slice(found[0], found[-1] + 1) if found else slice(0, 0)
 
@@ -102,10 +119,10 @@ def argument_column(row: ToolRow) -> str:
 
 @cache
 def first_rows(cause_count: int, tool_count: int) -> Vocabulary:
-    """The vocabulary of a world with the first so many rows."""
+    """Return the vocabulary of a world that has the first `cause_count` causes and the first `tool_count` tools."""
     causes, tools = CAUSES[:cause_count], TOOLS[:tool_count]
     later = [kind for kind, tool in VERDICT_KINDS.items() if PUBLISHED_TOOLS <= tool < tool_count]
-    intrusions = [_one_hot("subject", process.LINKS)] * (tool_count > PUBLISHED_TOOLS)
+    intrusions = [_one_hot("subject", process.LINKS)] if tool_count > PUBLISHED_TOOLS else []
     payloads = (*_published_payloads(causes, tools), *intrusions, *map(_verdict_columns, later))
     if max(map(len, payloads)) > PAYLOAD_WIDTH:
         raise ValueError(f"{len(tools)} tools and {len(causes)} causes do not fit in payloads of {PAYLOAD_WIDTH}")
@@ -124,6 +141,7 @@ def first_rows(cause_count: int, tool_count: int) -> Vocabulary:
 
 
 def _published_payloads(causes: Columns, tools: Columns) -> tuple[Columns, ...]:
+    """Return the payload columns of each published source, in the order of SOURCES."""
     checked = ("field", "published", "published_minus_field")
     alerted = (*_one_hot("subject", process.MODULES), *_one_hot("measurement", process.MEASUREMENTS))
     return (

@@ -1,5 +1,6 @@
-"""The plant and its network by name: groups, links, measurements, valves, disturbances, trips and targets."""
+"""The names of the plant's parts: groups, links, measurements, valves, disturbances, trips and targets."""
 
+# Each group of measurements has an I/O module and a sensor link. All but the analysers have an actuator link too.
 GROUPS = ("feeds", "reactor", "separator", "stripper", "recycle", "analyzers")
 LINKS = tuple(f"sensor:{group}" for group in GROUPS) + tuple(f"actuator:{group}" for group in GROUPS[:5])
 MODULES = tuple(f"source:{group}" for group in GROUPS)
@@ -33,6 +34,7 @@ MEASUREMENT_UNITS = {
     **{f"stripper_underflow_{species}_concentration": "mol %" for species in "DEFGH"},
 }
 MEASUREMENTS = tuple(MEASUREMENT_UNITS)
+# The channels of each group.
 GROUP_CHANNELS = (
     (0, 1, 2, 3),
     (5, 6, 7, 8, 20),
@@ -105,6 +107,7 @@ TRIP_REASONS = (
     "low stripper level",
 )
 
+# Everything that an action can be aimed at, or an item of evidence can be about. The last is the incident's ticket.
 TARGETS = (*LINKS, *MODULES, *MEASUREMENTS, "plant", "incident:1")
 FIRST_ACTUATOR_LINK = len(GROUPS)
 FIRST_MODULE = len(LINKS)
@@ -113,4 +116,5 @@ PLANT = TARGETS.index("plant")
 TICKET = TARGETS.index("incident:1")
 TARGET_KINDS = ("link", "source", "sensor", "plant", "incident")
 TARGET_KIND = (0,) * len(LINKS) + (1,) * len(MODULES) + (2,) * len(MEASUREMENTS) + (3, 4)
+# The group of each target, or -1 for the plant and the ticket.
 TARGET_GROUP = (*range(6), *range(5), *range(6), *CHANNEL_GROUP, -1, -1)

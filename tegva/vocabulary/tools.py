@@ -1,4 +1,4 @@
-"""One row for each tool, and the actions and kinds of evidence that follow from the rows."""
+"""The table of the defender's tools, and the actions and kinds of evidence that follow from it."""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -11,49 +11,51 @@ MONITOR_SECONDS = (300.0, 900.0)
 
 
 class Needs(IntEnum):
-    """What must hold when an action starts."""
+    """The precondition that must hold when an action starts."""
 
     NOTHING = 0
-    FREE_BACKUP = 1
+    FREE_BACKUP = 1  # the link has a backup, and is not on it
     LINK_ON_BACKUP = 2
-    OTHER_PRODUCTION = 3
-    OPEN_TICKET = 4
+    OTHER_PRODUCTION = 3  # production is not already set to the action's fraction
+    OPEN_TICKET = 4  # an alert has arrived
 
 
 class Effect(IntEnum):
     """What a completed action does, besides curing the causes that name its tool."""
 
     NONE = 0
-    TO_BACKUP = 1
-    TO_PRIMARY = 2
+    TO_BACKUP = 1  # moves the link to its backup
+    TO_PRIMARY = 2  # moves it back
     SET_PRODUCTION = 3
-    REMIND = 4
-    EVICT = 5  # an attacker on the link
+    REMIND = 4  # wakes the defender after the action's number of seconds
+    EVICT = 5  # ends an attack on the link
 
 
 class Result(IntEnum):
     """The evidence that a completed action brings."""
 
     NONE = 0
-    VERDICT = 1  # on a link or a module: faulty under the causes that name the tool, and wrong now and then
+    VERDICT = 1  # whether a link or a module is faulty. It is sometimes wrong
     READINGS = 2  # a group's delivered values
-    FIELD_CHECK = 3  # its published values beside those in the field
+    FIELD_CHECK = 3  # a group's published values beside those in the field
     DIAGNOSIS = 4  # the operator names a cause
 
 
 class ToolRow(NamedTuple):
+    """One tool. It makes an action for each of its targets and arguments."""
+
     name: str
     family: Family
-    targets: tuple[str, ...]
-    side_effect: str
+    targets: tuple[str, ...]  # the names of the targets that it can be used on
+    side_effect: str  # one of SIDE_EFFECT_CLASSES
     needs: Needs = Needs.NOTHING
     effect: Effect = Effect.NONE
     result: Result = Result.NONE
-    argument: str = ""
-    arguments: tuple[float, ...] = (0.0,)
-    verdicts: tuple[str, str] = ("faulty", "healthy")
-    words: str = "a test finds {target} {verdict}"
-    finds_attacker: bool = False  # its verdict is on an attacker's presence, not on a fault
+    argument: str = ""  # the name of its numeric argument, if it has one
+    arguments: tuple[float, ...] = (0.0,)  # the values that the argument can take
+    verdicts: tuple[str, str] = ("faulty", "healthy")  # the words for the findings 0 and 1
+    words: str = "a test finds {target} {verdict}"  # a template that describes a verdict
+    finds_attacker: bool = False  # whether its verdict is on an attacker's presence, and not on a fault
 
 
 TOOL_ROWS = (
@@ -106,10 +108,11 @@ TOOL_ROWS = (
     ToolRow("secure_link", Family.RESPOND, LINKS, "irreversible", effect=Effect.EVICT),
     # A new row goes last, since builds store these positions.
 )
-PUBLISHED_TOOLS = 11  # every recipe has these; it has a later one if it gives it settings
+# Every recipe has the first eleven tools. It has a later one only if it gives that tool settings.
+PUBLISHED_TOOLS = 11
 ATTACK_TOOLS = ("inspect_traffic", "secure_link")  # a recipe has these if, and only if, it has attacks
 
-# The targets on which the compiled world can carry each out.
+# The targets for which the simulator implements each precondition, effect and result.
 _ACTS_ON: list[tuple[Needs | Effect | Result, tuple[str, ...]]] = [
     (Needs.FREE_BACKUP, LINKS),
     (Needs.LINK_ON_BACKUP, LINKS),
@@ -123,6 +126,7 @@ _ACTS_ON: list[tuple[Needs | Effect | Result, tuple[str, ...]]] = [
 
 
 def _require_handled(row: ToolRow) -> None:
+    """Raise a ValueError if the simulator could not carry out what a row says."""
     for part, possible in _ACTS_ON:
         if any(part is own for own in (row.needs, row.effect, row.result)) and not set(row.targets) <= set(possible):
             raise ValueError(f"The tool {row.name} has {part!r}, which takes only these targets: {possible}")
@@ -146,18 +150,21 @@ TOOL_SIDE_EFFECT = tuple(SIDE_EFFECT_CLASSES.index(row.side_effect) for row in T
 
 
 class Action(NamedTuple):
+    """A tool with its target and argument. The tool and the target are indices into TOOLS and TARGETS."""
+
     tool: int
     target: int
     argument: float = 0.0
 
     @property
     def name(self) -> str:
-        """Such as `trace_link(sensor:reactor)` or `monitor(300)`."""
+        """Return the action's name, such as `trace_link(sensor:reactor)` or `monitor(300)`."""
         detail = f"{self.argument:g}" if self.target == PLANT else TARGETS[self.target]
         return f"{TOOLS[self.tool]}({detail})"
 
 
-# In candidate order; the published tools make the first 109. An "action" in stored data is an index into this.
+# All actions, in the order of a decision's candidates. The published tools make the first 109. An "action" in stored
+# data is an index into this tuple.
 ACTIONS = tuple(
     Action(tool, TARGETS.index(target), argument)
     for tool, row in zip(Tool, TOOL_ROWS, strict=True)
@@ -167,11 +174,13 @@ ACTIONS = tuple(
 ACTION_NAMES = tuple(action.name for action in ACTIONS)
 WAIT = ACTION_NAMES.index("monitor(300)")
 
-# A tool's verdicts are a kind of evidence, with one source, and both have the tool's name.
+# The verdicts of a tool are a kind of evidence with a single source. The kind and the source have the tool's name.
 VERDICT_TOOLS = tuple(row.name for row in TOOL_ROWS if row.result == Result.VERDICT)
 KINDS = tuple(dict.fromkeys((*names(Kind), *VERDICT_TOOLS)))
-VERDICT_KINDS = {KINDS.index(name): TOOLS.index(name) for name in VERDICT_TOOLS}  # each with its tool
-LINK_REPORT_KINDS = (Kind.LINK_HEALTH, Kind.INTRUSION_REPORT)  # each is about one link in one window, and by chance
+VERDICT_KINDS = {KINDS.index(name): TOOLS.index(name) for name in VERDICT_TOOLS}  # maps a kind to its tool
+# Reports that are issued at random, each about one link in one window.
+LINK_REPORT_KINDS = (Kind.LINK_HEALTH, Kind.INTRUSION_REPORT)
+# The kinds that point at candidates, and that a standard citation is made of.
 RELEVANT_KINDS = (Kind.ALERT, *LINK_REPORT_KINDS, *VERDICT_KINDS, Kind.FIELD_CHECK, Kind.OPERATOR_REPORT)
 SOURCES = (
     *(f"{prefix}:{group}" for prefix in ("window", "historian", "field_check") for group in GROUPS),

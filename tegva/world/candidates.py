@@ -1,4 +1,4 @@
-"""What a defender can do at this moment: its valid items, what it would cite, and the actions on offer."""
+"""Surveys an episode at its present step: which items are valid, what a response would cite, and what is on offer."""
 
 import numpy as np
 
@@ -15,31 +15,33 @@ from tegva.world.state import WAKEUP, State, describe, state_at
 
 ALERT = Wake.ALERT.value
 GROUP_OF_TARGET = np.array(TARGET_GROUP)
-# By group: the set of its links and its module.
+# For each group, the set of targets that holds its links and its module.
 GROUP_TARGETS = np.bincount(GROUP_OF_TARGET[:FIRST_MEASUREMENT], 1 << np.arange(FIRST_MEASUREMENT)).astype(np.int64)
 
-_BY_ACTION = ("u1", (len(ACTIONS) + 1,))  # `nothing` follows the world's own actions
+_BY_ACTION = ("u1", (len(ACTIONS) + 1,))  # a flag for each action, and then one for doing nothing
+# What a defender can see and do at one moment. The caller fills in the first two fields.
 SURVEY = record(
-    state="i8",  # its address, and the episode's last step
-    end_step="i8",
-    valid="i8",  # so many of the state's `live` items
-    cited="i8",  # and of its `cited_keys`
-    cited_subjects="i8",
-    cited_until="f8",
-    trip_code="i8",
-    reasons="i8",
-    over="?",
-    is_decision="?",  # the kind of wake-up that the dataset labels, but the hidden onset has no part in it
+    state="i8",  # the address of the episode's State
+    end_step="i8",  # the episode's last step
+    valid="i8",  # the number of valid items. They come first in the state's `live`
+    cited="i8",  # the number of items in the standard citation, whose keys are in the state's `cited_keys`
+    cited_subjects="i8",  # the set of targets that those items are about
+    cited_until="f8",  # the time at which the first of them expires
+    trip_code="i8",  # an index into TRIP_REASONS, or 0
+    reasons="i8",  # the Wake flags of this step, or 0 if the episode is over
+    over="?",  # whether the plant has tripped or the last step is reached
+    # Whether there is an alert or something to cite. Builds label such wake-ups, if they follow the onset.
+    is_decision="?",
     mask=_BY_ACTION,  # the admissible actions, without the responses if there is nothing to cite
-    candidates=_BY_ACTION,  # those that the newest evidence points at, and those on no particular target
-    candidate_mask=_BY_ACTION,  # those that are in both, and whose tool is not at work on their target
-    wakeup=WAKEUP,
+    candidates=_BY_ACTION,  # the admissible actions on the plant, the ticket, or a target of the newest evidence
+    candidate_mask=_BY_ACTION,  # the actions that are in both, unless their tool is at work on their target
+    wakeup=WAKEUP,  # this moment as a row of the wakeups table
 )
 
 
 @inlined
 def _list_valid(state: State, now: float) -> int:
-    """Brings the live items up to date, and gives the number that have arrived."""
+    """Bring the state's `live` items up to date. Return how many of them have arrived, and so are valid."""
     recorder, live, count = state.recorder[0], state.live, 0
     for index in range(recorder.live):
         entry = live[index]
@@ -68,6 +70,7 @@ def _list_valid(state: State, now: float) -> int:
 
 @inlined
 def _points_at(item: Record) -> int:
+    """Return the set of targets that an item puts under suspicion."""
     kind, targets = KIND_OF_SOURCE[item.source], 1 << item.subject
     if kind == Kind.ALERT.value or kind == Kind.FIELD_CHECK.value:
         targets |= GROUP_TARGETS[item.subject - FIRST_MODULE]
@@ -76,12 +79,15 @@ def _points_at(item: Record) -> int:
 
 @inlined
 def _read_newest(state: State, rules: Record, survey: Record) -> int:
-    """Cites the newest relevant items that will stay valid, and gives the set of targets that the newest point at."""
+    """Make the standard citation from the newest relevant items that will stay valid for long enough.
+
+    Returns the set of targets that the newest relevant items point at, together with the plant and the ticket.
+    """
     live, defender = state.live, state.desk[0].defender
     targets, suggesting, end = 1 << PLANT | 1 << TICKET, 0, survey.valid
     survey.cited, survey.cited_subjects, survey.cited_until = 0, 0, np.inf
     while end:
-        start = end - 1  # those that arrived together are taken as logged
+        start = end - 1  # items that arrived together are taken in the log's order
         while start and live[start - 1].arrival_time == live[start].arrival_time:
             start -= 1
         for place in range(start, end):
@@ -100,7 +106,7 @@ def _read_newest(state: State, rules: Record, survey: Record) -> int:
 
 @entry_point
 def take_surveys(all_rules: np.ndarray, surveys: np.ndarray) -> None:
-    """Fills SURVEY rows that have their first two fields."""
+    """Fill in SURVEY rows whose `state` and `end_step` are set."""
     rules = all_rules[0]
     for index in range(len(surveys)):
         survey = surveys[index]

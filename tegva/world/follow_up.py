@@ -1,4 +1,4 @@
-"""Everything that a user's own follow-up policy needs. See docs/guides/follow-ups.md."""
+"""Everything that a user's own follow-up policy needs. docs/guides/follow-ups.md shows how to write one."""
 
 from tegva.jit.bits import has
 from tegva.jit.compiler import checked as compiled

@@ -1,6 +1,7 @@
-"""The block in which episodes run side by side. Each takes a lane for a while, and then takes its state out again.
+"""The block of lanes in which episodes run side by side.
 
-The block has a clock of its own. An episode can join when that is at the same place in a window as its own.
+An episode copies its physical state into a free lane, runs for a while, and copies the state out again. The block has a
+clock of its own. An episode can join a running block only when both are at the same step of a 20-step window.
 """
 
 import numpy as np
@@ -23,15 +24,16 @@ FIRST_LINE_ROW = (LANES.fields["network"][1] + NETWORK.fields["line"][1]) // (8 
 assert LANES.itemsize // (8 * WIDTH) == FIRST_LINE_ROW + LINE_ROWS, "the delay line comes last"
 
 SHARED_BLOCK = record(
-    block=LANES,
-    window=WINDOW,
-    stats=floats(CHANNELS * len(STATS)),  # of the window that closed last
-    forged=FORGED,
-    tapes=PROCESS_TAPES,  # a lane's own has its number
-    clock="i8",
-    samples_until="i8",  # after this step no lane needs summaries
-    episode=("i8", (WIDTH,)),  # by lane: its place in the list of those that run
-    next_call=("i8", (WIDTH,)),  # the step of the block's clock at which it next needs more than a step of the plant
+    block=LANES,  # the lanes
+    window=WINDOW,  # the values delivered so far in this window
+    stats=floats(CHANNELS * len(STATS)),  # the statistics of the window that closed last
+    forged=FORGED,  # the readings that attackers inject
+    tapes=PROCESS_TAPES,  # each lane reads the tape with its own index
+    clock="i8",  # the last step that the block has taken
+    samples_until="i8",  # after this step of the block's clock, no lane needs window summaries
+    episode=("i8", (WIDTH,)),  # for each lane, the index of its episode's STRETCH
+    # For each lane, the next step of the block's clock at which its episode has more to do than step the plant.
+    next_call=("i8", (WIDTH,)),
 )
 
 
@@ -39,7 +41,8 @@ SHARED_BLOCK = record(
 def _exchange(
     rows: np.ndarray, lane: int, first: int, own: np.ndarray, own_first: int, count: int, into_block: bool
 ) -> None:
-    first_row, own_row = np.uint64(first), np.uint64(own_first)  # signed indices would be checked for counting back
+    """Copy `count` rows between one lane of a block and an episode's own lane, in either direction."""
+    first_row, own_row = np.uint64(first), np.uint64(own_first)  # numba would test signed indices for being negative
     for row in range(np.uint64(count)):
         if into_block:
             rows[first_row + row, lane] = own[own_row + row, 0]
@@ -49,9 +52,11 @@ def _exchange(
 
 @inlined
 def _exchange_lane(shared: Record, lane: int, state: State, into_block: bool) -> None:
+    """Copy an episode's physical state into a lane of the block, or out of it."""
     rows, own = lane_rows(shared.block), lane_rows(state.lane[0])
     _exchange(rows, lane, 0, own, 0, FIRST_LINE_ROW, into_block)
-    turned = np.int64(shared.tapes.lead[lane]) % LINE_LENGTH * CHANNELS  # the delay line is a ring, by either clock
+    # The delay line is a ring that is indexed by the step, so it turns by the difference between the two clocks.
+    turned = np.int64(shared.tapes.lead[lane]) % LINE_LENGTH * CHANNELS
     _exchange(rows, lane, FIRST_LINE_ROW, own, FIRST_LINE_ROW + turned, LINE_ROWS - turned, into_block)
     _exchange(rows, lane, FIRST_LINE_ROW + LINE_ROWS - turned, own, FIRST_LINE_ROW, turned, into_block)
     step, recorder = state.desk[0].defender.step, state.recorder[0]
@@ -61,6 +66,7 @@ def _exchange_lane(shared: Record, lane: int, state: State, into_block: bool) ->
 
 @inlined
 def take_lane(shared: Record, lane: int, state: State) -> None:
+    """Put an episode into a free lane of the block."""
     step = state.desk[0].defender.step
     lead = step - shared.clock
     mount(shared.tapes, lane, state.tape[0], step, lead)
@@ -71,6 +77,7 @@ def take_lane(shared: Record, lane: int, state: State) -> None:
 
 @inlined
 def leave_lane(shared: Record, lane: int, state: State) -> None:
+    """Copy a lane back into its episode's state, and free it."""
     _exchange_lane(shared, lane, state, False)
     shared.block.plant.process.live[lane] = 0.0
     unmount(shared.tapes, lane, state.tape[0])

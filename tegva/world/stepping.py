@@ -1,4 +1,7 @@
-"""Runs episodes side by side, each with a lane, a desk and an evidence log. Each gets the bits that it gets alone."""
+"""The compiled loop that runs episodes side by side, each with a lane, a desk and an evidence log.
+
+An episode's results do not depend on which others run beside it.
+"""
 
 from enum import IntEnum
 
@@ -26,22 +29,24 @@ from tegva.world.state import NEEDS_ROOM, State, context_of, describe, find_room
 write_ahead, advance_lanes = WRITE_AHEAD.call, ADVANCE_LANES.call
 
 ALL_LANES = (1 << WIDTH) - 1
-# One episode's part in a call. The caller fills the first four.
+# An order to run one episode up to some step. The caller fills in the first four fields.
 STRETCH = record(
-    state="i8",  # its address
-    last_step="i8",
-    end_step="i8",  # of the episode
-    rules="i8",  # which of the call's. They differ only in the follow-up
-    reasons="i8",  # to wake where it stopped, or NEEDS_ROOM before a step
-    first_step="i8",
-    waiting="?",
+    state="i8",  # the address of the episode's State
+    last_step="i8",  # the step at which to stop, unless a wake-up or a trip comes first
+    end_step="i8",  # the episode's last step
+    rules="i8",  # an index into the call's RULES records, which may differ only in the follow-up
+    reasons="i8",  # the Wake flags if it stopped at a wake-up, NEEDS_ROOM if an array is full, and otherwise 0
+    first_step="i8",  # the episode's step when the call began
+    waiting="?",  # whether it has yet to get a lane
 )
 
 
 class AtWakeup(IntEnum):
-    STOP = 0
-    PASS = 1
-    FOLLOW_UP = 2
+    """What a run does when the defender is woken."""
+
+    STOP = 0  # return to the caller
+    PASS = 1  # go on, and do nothing
+    FOLLOW_UP = 2  # submit the follow-up policy's plan, and go on
 
 
 @inlined
@@ -51,6 +56,7 @@ def _has_room(state: State, at_wakeup: int) -> bool:
 
 @inlined
 def _plan_next_call(shared: Record, lane: int, state: State, last_step: int) -> None:
+    """Note the next step at which a lane's episode needs `_before_step` and `_after_step`."""
     step = state.desk[0].defender.step
     every_step = len(state.trajectory) or state.injection[0].channels
     next_close = step - step % WINDOW_STEPS + WINDOW_STEPS
@@ -60,7 +66,7 @@ def _plan_next_call(shared: Record, lane: int, state: State, last_step: int) -> 
 
 @inlined
 def _fill_lanes(shared: Record, rules: Record, stretches: np.ndarray, first: int) -> int:
-    """With those from `first` on that can join now. Gives the first that still waits."""
+    """Give free lanes to waiting episodes from `first` on. Return the index of the first that is still waiting."""
     for index in range(first, len(stretches)):
         stretch = stretches[index]
         if stretch.waiting and shared.tapes.mounted != ALL_LANES:
@@ -73,12 +79,14 @@ def _fill_lanes(shared: Record, rules: Record, stretches: np.ndarray, first: int
                 shared.episode[lane], stretch.waiting = index, False
                 take_lane(shared, lane, state)
                 _plan_next_call(shared, lane, state, stretch.last_step)
-        first += index == first and not stretch.waiting
+        if index == first and not stretch.waiting:
+            first += 1
     return first
 
 
 @inlined
 def _record_step(state: State, block: Record, lane: int, step: int) -> None:
+    """Record this step for a replay attack's loop and for the trajectory, if the episode has those."""
     record_loop(state.loop, block.network.delivered, lane, step)
     if len(state.trajectory):
         row = state.trajectory[step]
@@ -91,6 +99,7 @@ def _record_step(state: State, block: Record, lane: int, step: int) -> None:
 
 @inlined
 def _after_window(state: State, context: DeskContext, shared: Record, lane: int, step: int) -> None:
+    """Log a closed window's telemetry, note its hidden state, and send its alerts to the desk."""
     detectors = shared.block.detectors
     log_window(log_of(state), context, detectors, shared.stats, lane, step)
     desk, found = context.desk, state.windows[step // WINDOW_STEPS - 1]
@@ -103,7 +112,7 @@ def _after_window(state: State, context: DeskContext, shared: Record, lane: int,
     if step <= WARM_UP_STEPS:
         for channel in range(CHANNELS):
             state.warm_up_means[step // WINDOW_STEPS - 1, channel] = detectors.mean[channel, lane]
-    # Keeps the desk's link reports current, so that one step never adds more than one window's.
+    # Make the desk handle this window's link reports now, so that one step never adds more than one window's.
     desk.next_event = step
 
 
@@ -118,6 +127,7 @@ def _note_wakeup(state: State, meters: Record, lane: int) -> None:
 
 @compiled
 def _before_step(shared: Record, lane: int, rules: Record, state: State) -> None:
+    """Begin the desk's step, and hand the lane any new setting and any forged readings."""
     step = shared.clock + np.int64(shared.tapes.lead[lane])
     shared.block.schedule[step % WINDOW_STEPS, lane] = begin_step(context_of(state, rules), step)
     forge(shared.forged, lane, state.injection[0], state.loop, step)
@@ -125,6 +135,7 @@ def _before_step(shared: Record, lane: int, rules: Record, state: State) -> None
 
 @compiled
 def _after_step(shared: Record, lane: int, rules: Record, stretch: Record, at_wakeup: int) -> None:
+    """Finish the desk's step and handle a wake-up. Free the lane if the episode stops here."""
     state, block = state_at(stretch.state), shared.block
     context = context_of(state, rules)
     desk, step, tripped = context.desk, context.desk.defender.step, block.meters.trip_code[lane] > 0
@@ -153,6 +164,7 @@ def _after_step(shared: Record, lane: int, rules: Record, stretch: Record, at_wa
 
 @inlined
 def _step(shared: Record, all_rules: np.ndarray, stretches: np.ndarray, at_wakeup: int) -> None:
+    """Advance every lane of the block by one step."""
     shared.clock += 1
     block, clock, rules = shared.block, shared.clock, all_rules[0]
     for lane in range(WIDTH):
@@ -177,7 +189,7 @@ def _step(shared: Record, all_rules: np.ndarray, stretches: np.ndarray, at_wakeu
 
 @entry_point
 def run(shared_blocks: np.ndarray, all_rules: np.ndarray, stretches: np.ndarray, at_wakeup: int) -> int:
-    """Runs each to a wake-up, a trip or its last step, and gives the number that need room."""
+    """Run each STRETCH to a wake-up, a trip or its last step. Return how many stopped because they need room."""
     shared = shared_blocks[0]
     shared.tapes.mounted = 0
     for lane in range(WIDTH):  # an error may have left the lanes taken

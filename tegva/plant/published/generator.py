@@ -1,7 +1,7 @@
 """The kernel's random generator. A draw multiplies its state in double precision, and keeps the low 32 bits.
 
-Large products round, which soon makes the state a multiple of 8. From then on none does, and the state after any
-number of draws is one multiplication away. That also leaves it a period of 2^27 at best.
+Large products are rounded, which soon makes the state a multiple of 8. From then on no product is rounded, so one
+multiplication skips any number of draws. It also limits the generator's period to 2^27 at best.
 """
 
 import numpy as np
@@ -20,7 +20,7 @@ POWERS = np.array([pow(MULTIPLIER, draws, MODULUS) for draws in range(LONGEST_SK
 
 
 def rollout_state(seed: int, wakeup: int, replicate: int) -> int:
-    """What replaces the state at the start of a rollout. An episode's starts as its seed."""
+    """Return the generator's state at the start of a rollout. At the start of an episode, the state is the seed."""
     stream = np.random.default_rng(np.random.SeedSequence([seed, wakeup, replicate], spawn_key=(3,)))
     return int(np.random.SeedSequence(int(stream.integers(2**63 - 1))).generate_state(1)[0]) | 1
 
@@ -37,6 +37,7 @@ def _next_states(states: Lanes) -> Lanes:
 
 @inlined
 def states_after(states: Lanes, draws: int) -> Lanes:
+    """Return the generators' states after skipping this many draws."""
     while draws and _may_round(states):
         states, draws = _next_states(states), draws - 1
     return states * POWERS[draws] & LOW_BITS
@@ -44,14 +45,14 @@ def states_after(states: Lanes, draws: int) -> Lanes:
 
 @inlined
 def signed_uniform(state: int) -> tuple[int, float]:
-    """The next state of one generator, and a number between -1 and 1."""
+    """Return the next state of one generator, and its draw as a number between -1 and 1."""
     state = first_lane(_next_states(broadcast(state)))
     return state, state * (2.0 / MODULUS) - 1.0
 
 
 @inlined
 def unit_noise(states: Lanes) -> tuple[Lanes, Lanes]:
-    """The next states, and the sums of twelve uniforms less 6."""
+    """Return the generators' next states, and for each the sum of twelve uniforms minus 6."""
     total, last = broadcast(0), states
     if _may_round(states):
         for _ in range(DRAWS_PER_NOISE):

@@ -1,4 +1,4 @@
-"""The published integrator: one Runge-Kutta step of fourth order, but for a stage that the kernel leaves out."""
+"""The published integrator: one fourth-order Runge-Kutta step, in which the third stage reuses the second's rates."""
 
 from tegva.jit import Record, entry_point
 from tegva.jit.blocks import simd
@@ -12,7 +12,10 @@ VALVE_SPEED = tuple(3600 / lag for lag in VALVE_LAG_SECONDS)  # per hour
 
 @entry_point
 def integrate(plant: Record, tapes: Record, integrator: Record, step: int) -> None:
-    """The kernel keeps its rates while the time is unchanged, so only the valves have a third stage of their own."""
+    """Integrate one step as the published run did.
+
+    The kernel does not recompute its rates while the time is unchanged, so only the valves have a true third stage.
+    """
     process, targets = simd(plant).process, simd(plant).valve_targets
     hours = summed_hours(step) - summed_hours(step - 1)
     states, valves, first_rates = process.states, process.valves, process.rates

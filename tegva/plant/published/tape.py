@@ -1,6 +1,7 @@
-"""Fills the process tapes from the kernel's generator, in the order of its draws. A tape's key is that one's state.
+"""Fills the process tapes from the kernel's generator, in the kernel's order of draws.
 
-No draw depends on the plant or on an action, so one tape serves every rollout of a replicate.
+A tape's key is the generator's state. No draw depends on the plant or on an action, so one tape serves every rollout of
+a replicate.
 """
 
 import math
@@ -27,7 +28,7 @@ WALK_ORDER = np.array(sorted(Condition, key=bursts.py_func))
 
 @compiled
 def _begin_due_segments(tapes: Record, tape: int, hours: float, disturbances: int) -> None:
-    """Every walk draws, whether or not a disturbance lets it move."""
+    """Begin the next segment of each walk that is due. Every walk draws, even if no disturbance lets it move."""
     state, next_due = tapes.key[tape], np.inf
     for condition in WALK_ORDER:
         segment, for_length, for_goal = tapes.walks[tape].segments[condition], 0.0, 0.0
@@ -59,6 +60,7 @@ def _write_conditions(tapes: Record, conditions: np.ndarray, step: int, hours: f
 
 @compiled
 def _write_noise(tapes: Record, noise: np.ndarray, step: int, first: int, end: int, unread: int) -> None:
+    """Write the noise of the channels from `first` up to `end`, and then skip the draws of `unread` outputs."""
     lanes = simd(tapes)
     begun = lanes.begins_after < step
     states = where(begun, lanes.key, 0)
@@ -75,7 +77,7 @@ def _passes_a_multiple(start: float, end: float, period: float) -> bool:
 
 @entry_point
 def write_published(tapes: Record, first_step: int, last_step: int) -> None:
-    """Stands in for `write_ahead`. No tape has a lead."""
+    """Write these steps as `write_ahead` does, but with the published draws. All tapes must be on the common clock."""
     for step in range(first_step, last_step + 1):
         ahead, start, end = tapes.ahead[step % WINDOW_STEPS], summed_hours(step - 1), summed_hours(step)
         _write_conditions(tapes, tapes.halfway[step % WINDOW_STEPS].conditions, step, start + 0.5 * (end - start))

@@ -1,4 +1,4 @@
-"""What the defender knows: its memory of the evidence, and the state of its own actions. Nothing here is hidden."""
+"""What the defender knows: its memory of the evidence, and the state of its own actions. A policy may read it all."""
 
 from tegva.dataset.lookups import ACTION_TARGET, ACTION_TOOL
 from tegva.jit import Record, compiled, inlined
@@ -29,83 +29,100 @@ from tegva.world.rules import ACTION_FOR, ACTION_PAIR, ACTION_RESULT, GROUP_CHAN
 LONGEST_RATE_LIMIT = 8
 NOTES = 16
 
-# A remembered item. One that was never seen has a validity end of 0.
-SEEN = record(key="i8", event_time="f8", arrival="f8", valid_until="f8", subject="i2", detail="i2", finding="i2")
-# What has become of a link's symptoms. A time is 0 until it has happened.
+# A remembered item. A place that has never held one is all zeros, and so is never valid.
+SEEN = record(
+    key="i8",  # the item's identifier; see `item_key`
+    event_time="f8",  # seconds: the close of its window, or the end of its tool's work
+    arrival="f8",  # the time at which it reached the defender
+    valid_until="f8",  # the time at which it expires
+    subject="i2",  # the target that it is about
+    detail="i2",  # an alert's channel, or a field check's only wrong channel; else -1
+    finding="i2",  # an Alert, a Report, a verdict (1 for healthy), a number of wrong channels, or a Cause
+)
+# What has happened on one link. symptoms.py defines a symptom. A time is 0 until the event has happened.
 LINK_HISTORY = record(
-    secured="f8",
-    repaired="f8",  # the link, or its group's module or a sensor of it
-    came_back="f8",
-    repair="i2",  # the action that did
-    comebacks="i2",  # since it was secured
-    intrusions="i2",  # reports, since it was secured
-    traced_down="i2",  # verdicts, since it was repaired or secured
-    traced_healthy="i2",
-    remedied="?",  # since the last comeback
-    had_plain_symptom="?",  # a stale alert or a loss report, and no mere deviation
+    secured="f8",  # when `secure_link` last completed
+    repaired="f8",  # when the link, its group's module or one of its sensors was last repaired
+    came_back="f8",  # when a symptom last came back after a remedy
+    repair="i2",  # the action that made the last repair
+    comebacks="i2",  # how often a symptom has come back since the link was secured
+    intrusions="i2",  # the number of intrusion reports since it was secured
+    traced_down="i2",  # the number of traces that found it broken since it was repaired or secured
+    traced_healthy="i2",  # the number that found it healthy since then
+    remedied="?",  # whether it was repaired or switched to backup since the last comeback or securing
+    had_plain_symptom="?",  # whether it has had a stale alert or a loss report, and not only deviations
 )
 
 MEMORY = record(
-    stale_channels="i8",  # the sets that have an entry in stale, loss and trace
-    loss_links="i8",
-    traced_links="i8",
-    escalated="?",
-    repaired_on_backup="i8",  # a set of links
-    # When each came into memory, which is the order that the playbook takes them in.
-    stale_since=("f8", (len(GROUPS),)),
-    loss_since=("f8", (len(LINKS),)),
-    trace_since=("f8", (len(LINKS),)),
-    first_alert="f8",  # when it came, or 0
-    stale_from=("f8", (len(GROUPS),)),  # when the group's present spell of stale alerts began
-    switched=("f8", (len(LINKS),)),  # when a switch to backup completed, or 0
-    repaired=("f8", (len(LINKS),)),
-    tried=("u1", (len(ACTIONS),)),  # by ACTION_PAIR
-    completed=("u1", (len(ACTIONS),)),  # how many, up to 255, by ACTION_PAIR
-    deviations=(SEEN, (3,)),  # the latest deviation alerts, oldest first
-    group_deviations=(SEEN, (len(GROUPS), 2)),  # an alert from each of the last two windows that raised any
-    operator_report=SEEN,
-    stale=(SEEN, (CHANNELS,)),
-    loss=(SEEN, (len(LINKS),)),
-    trace=(SEEN, (len(LINKS),)),
-    report=(SEEN, (len(LINKS),)),  # each link's newest, loss or backup
-    field_check=(SEEN, (len(GROUPS),)),
-    latest=(SEEN, (len(TOOLS),)),  # each tool's newest result, on any target
-    # Each link's newest, in a world that has attacks.
-    intrusion=(SEEN, (len(LINKS),)),
-    inspection=(SEEN, (len(LINKS),)),
-    symptom=(SEEN, (len(LINKS),)),
+    stale_channels="i8",  # the set of channels whose entry in `stale` is valid
+    loss_links="i8",  # the set of links whose entry in `loss` is valid
+    traced_links="i8",  # the set of links whose entry in `trace` is valid
+    escalated="?",  # whether the playbook has made its own escalation
+    repaired_on_backup="i8",  # the set of links that were repaired while on their backup
+    # The playbook answers symptoms in the order in which they entered those sets. These three give that order.
+    stale_since=("f8", (len(GROUPS),)),  # a window
+    loss_since=("f8", (len(LINKS),)),  # a time
+    trace_since=("f8", (len(LINKS),)),  # a step
+    # These are times in seconds, or 0 if it has not happened.
+    first_alert="f8",  # when the first alert arrived
+    stale_from=("f8", (len(GROUPS),)),  # when the group's present run of stale alerts began
+    switched=("f8", (len(LINKS),)),  # when the link went onto its backup; 0 again once it is restored
+    repaired=("f8", (len(LINKS),)),  # when `repair_link` last completed
+    # These two are indexed by ACTION_PAIR, which stands for a tool on a target.
+    # Whether it was submitted and not rejected. An expired trace, or a link's switch in the other direction, clears it.
+    tried=("u1", (len(ACTIONS),)),
+    completed=("u1", (len(ACTIONS),)),  # how often it has completed, up to 255
+    # The remembered items.
+    deviations=(SEEN, (3,)),  # the last three deviation alerts, oldest first
+    # The last deviation alert from each of the group's last two windows that raised any, older first.
+    group_deviations=(SEEN, (len(GROUPS), 2)),
+    operator_report=SEEN,  # the operator's latest diagnosis
+    stale=(SEEN, (CHANNELS,)),  # each channel's latest stale alert
+    loss=(SEEN, (len(LINKS),)),  # each link's latest loss report
+    trace=(SEEN, (len(LINKS),)),  # each link's latest trace
+    report=(SEEN, (len(LINKS),)),  # each link's latest report, of loss or of backup
+    field_check=(SEEN, (len(GROUPS),)),  # each group's latest field check
+    latest=(SEEN, (len(TOOLS),)),  # each tool's latest result, on any target
+    intrusion=(SEEN, (len(LINKS),)),  # each link's latest intrusion report
+    inspection=(SEEN, (len(LINKS),)),  # each link's latest inspection
+    symptom=(SEEN, (len(LINKS),)),  # each link's latest symptom; kept only in a world with attacks
     history=(LINK_HISTORY, (len(LINKS),)),
 )
 DEFENDER = record(
-    notes=("f8", (NOTES,)),  # a follow-up's own. They come first, so that an overrun lands on guarded fields
-    step="i8",
-    now="f8",
-    citation_lead="f8",  # a cited item must stay valid for longer than this
-    tools="i8",  # the set that this world has
-    ticket_open="?",
-    backup_available="?",
-    backup_links="i8",
+    # Numbers that a follow-up policy may write. They come first, so that writing past their end changes a field that is
+    # checked.
+    notes=("f8", (NOTES,)),
+    step="i8",  # the present step
+    now="f8",  # the present time, in seconds
+    citation_lead="f8",  # an item can be cited only if it stays valid for longer than this
+    tools="i8",  # the set of tools that this world has
+    ticket_open="?",  # whether an alert has arrived, which allows an escalation
+    backup_available="?",  # whether the sensor links have backups in this episode
+    backup_links="i8",  # the set of links that are on their backup
     production_level="i8",  # an index into PRODUCTION_FRACTIONS
-    rate_limit="i8",
-    rate_window_steps="i8",
-    memory=MEMORY,
-    pending=("i4", (len(ACTIONS),)),  # how many are queued or running, by ACTION_PAIR
-    accepted_steps=("i4", (len(TARGETS), LONGEST_RATE_LIMIT)),  # of responses, newest first
+    rate_limit="i8",  # the most responses that one target accepts within the rate window
+    rate_window_steps="i8",  # the length of that window
+    memory=MEMORY,  # what the defender remembers of the evidence
+    pending=("i4", (len(ACTIONS),)),  # how many actions are queued or running, indexed by ACTION_PAIR
+    # The steps at which each target's last responses were accepted, newest first.
+    accepted_steps=("i4", (len(TARGETS), LONGEST_RATE_LIMIT)),
 )
 
 
 @inlined
 def item_key(kind: int, part: int, serial: int) -> int:
-    """An item's identifier as a number. `part` tells apart the items of one kind in one window."""
+    """Return an item's identifier. `serial` is its window or its number; `part` tells apart items that share one."""
     return (kind + 1) << 48 | part << 32 | serial
 
 
 def serial_of(key: int) -> int:
+    """Return the serial number within an item's identifier."""
     return key & 0xFFFFFFFF
 
 
 @inlined
 def alert_part(finding: int, channel: int) -> int:
+    """Return the `part` of an alert's identifier."""
     return finding * CHANNELS + channel
 
 
@@ -113,6 +130,7 @@ def alert_part(finding: int, channel: int) -> int:
 def _note(
     seen: Record, rules: Record, key: int, step: int, delay: float, lifetime: float, subject: int, finding: int
 ) -> None:
+    """Fill in a remembered item that is issued at `step` and arrives after `delay`."""
     seen.key, seen.subject, seen.finding, seen.detail = key, subject, finding, -1
     seen.event_time = seconds(step)
     seen.arrival = seconds(step, delay)
@@ -129,6 +147,7 @@ def _note_alert(seen: Record, rules: Record, window: int, group: int, channel: i
 
 @compiled
 def remember_alerts(memory: Record, rules: Record, window: int, stale: int, deviant: int) -> None:
+    """Remember the alerts of one window. `stale` and `deviant` are sets of channels."""
     arrival = seconds((window + 1) * WINDOW_STEPS, rules.alert_delay)
     memory.first_alert = memory.first_alert if memory.first_alert else arrival
     for group in range(len(GROUPS)):
@@ -159,6 +178,7 @@ def remember_alerts(memory: Record, rules: Record, window: int, stale: int, devi
 
 @compiled
 def remember_report(memory: Record, rules: Record, window: int, link: int, finding: int, delay: float) -> None:
+    """Remember a link report, unless one that arrived later is already remembered."""
     key = item_key(Kind.LINK_HEALTH.value, link, window)
     step = (window + 1) * WINDOW_STEPS
     arrival = seconds(step, delay)
@@ -175,6 +195,7 @@ def remember_report(memory: Record, rules: Record, window: int, link: int, findi
 
 @compiled
 def remember_intrusion(memory: Record, rules: Record, window: int, link: int, delay: float) -> None:
+    """Count an intrusion report, and remember it unless one that arrived later is already remembered."""
     key, step = item_key(Kind.INTRUSION_REPORT.value, link, window), (window + 1) * WINDOW_STEPS
     memory.history[link].intrusions += 1
     if seconds(step, delay) > memory.intrusion[link].arrival:
@@ -183,8 +204,9 @@ def remember_intrusion(memory: Record, rules: Record, window: int, link: int, de
 
 @compiled
 def remember_result(memory: Record, rules: Record, step: int, event: Record) -> None:
+    """Remember the result of a completed action."""
     tool, target, result = ACTION_TOOL[event.action], ACTION_TARGET[event.action], ACTION_RESULT[event.action]
-    if result == Result.READINGS.value:  # they are no grounds for a response
+    if result == Result.READINGS.value:  # the historian's readings cannot be cited
         return
     seen = memory.latest[tool]
     key = item_key(RESULT_KIND[tool], 0, event.serial)
@@ -207,6 +229,7 @@ def remember_result(memory: Record, rules: Record, step: int, event: Record) -> 
 
 @compiled
 def remember_completion(defender: Record, action: int) -> None:
+    """Remember that a response has completed."""
     memory, tool, target = defender.memory, ACTION_TOOL[action], ACTION_TARGET[action]
     note_response(memory, action, defender.now)
     if tool == Tool.SWITCH_TO_BACKUP.value:
@@ -227,6 +250,7 @@ def count_completion(memory: Record, action: int) -> None:
 
 @inlined
 def remember_attempt(memory: Record, action: int, escalates: bool) -> None:
+    """Remember that an action was submitted. `escalates` marks the playbook's own escalation."""
     if escalates:
         memory.escalated = True
     else:
@@ -235,6 +259,7 @@ def remember_attempt(memory: Record, action: int, escalates: bool) -> None:
 
 @inlined
 def remember_rejection(memory: Record, action: int) -> None:
+    """Let the playbook try a rejected action again."""
     memory.tried[ACTION_PAIR[action]] = False
     if ACTION_TOOL[action] == Tool.ESCALATE.value:
         memory.escalated = False
@@ -242,6 +267,7 @@ def remember_rejection(memory: Record, action: int) -> None:
 
 @inlined
 def _expired(entries: Record, members: int, now: float) -> int:
+    """Return those members of a set whose remembered items have expired."""
     expired = 0
     while members:
         if entries[lowest(members)].valid_until <= now:
@@ -252,6 +278,7 @@ def _expired(entries: Record, members: int, now: float) -> int:
 
 @compiled
 def forget_expired(memory: Record, now: float) -> None:
+    """Take expired items out of the memory's sets. A link whose trace has expired may be traced again."""
     memory.stale_channels ^= _expired(memory.stale, memory.stale_channels, now)
     memory.loss_links ^= _expired(memory.loss, memory.loss_links, now)
     links = _expired(memory.trace, memory.traced_links, now)

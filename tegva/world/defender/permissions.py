@@ -1,4 +1,4 @@
-"""The policy layer and the tools' preconditions: what the defender may do now."""
+"""The rules for what the defender may do now: its permissions, the rate limit, and the tools' preconditions."""
 
 from tegva.dataset.lookups import ACTION_TARGET, ACTION_TOOL
 from tegva.jit import Record, inlined
@@ -7,12 +7,13 @@ from tegva.vocabulary import FIRST_ACTUATOR_LINK, PRODUCTION_FRACTIONS, Effect, 
 from tegva.world.defender.memory import LONGEST_RATE_LIMIT
 from tegva.world.rules import ACTION_ARGUMENT, ACTION_EFFECT, ACTION_NEEDS, ACTION_RESPONDS
 
+# As in the published world, the defender may not cut production further. So `set_production(0.8)` is always refused.
 LOWEST_PERMITTED_FRACTION = 0.9
 
 
 @inlined
 def permitted(defender: Record, action: int) -> bool:
-    """Within the defender's scope and the rate limit."""
+    """Return whether an action is within the defender's permissions and its target's rate limit."""
     if not has(defender.tools, ACTION_TOOL[action]):
         return False
     if not ACTION_RESPONDS[action]:
@@ -25,6 +26,7 @@ def permitted(defender: Record, action: int) -> bool:
 
 @inlined
 def count_acceptance(defender: Record, action: int) -> None:
+    """Count an accepted response towards its target's rate limit."""
     if ACTION_RESPONDS[action]:
         target = ACTION_TARGET[action]
         for age in range(LONGEST_RATE_LIMIT - 1, 0, -1):
@@ -34,6 +36,7 @@ def count_acceptance(defender: Record, action: int) -> None:
 
 @inlined
 def precondition_holds(defender: Record, action: int) -> bool:
+    """Return whether the precondition of an action's tool holds now."""
     needs, target = ACTION_NEEDS[action], ACTION_TARGET[action]
     if needs == Needs.FREE_BACKUP.value:
         return target < FIRST_ACTUATOR_LINK and defender.backup_available and not has(defender.backup_links, target)
@@ -50,4 +53,5 @@ def precondition_holds(defender: Record, action: int) -> bool:
 
 @inlined
 def admissible(defender: Record, action: int) -> bool:
+    """Return whether an action is permitted and its precondition holds."""
     return permitted(defender, action) and precondition_holds(defender, action)

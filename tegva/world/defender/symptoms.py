@@ -1,7 +1,7 @@
-"""Each link's symptoms as the defender remembers them, for a playbook that looks out for an attacker.
+"""Tracks each link's symptoms and remedies, for the playbooks that look out for an attacker.
 
-A symptom is an alert of a sensor link's group, a loss report of an actuator link, or a deviation of the A feed for
-the feeds' actuator link.
+A symptom of a sensor link is an alert in its group. A symptom of an actuator link is a loss report, and for the feeds'
+link also a deviation of the A feed.
 """
 
 import numpy as np
@@ -14,13 +14,18 @@ from tegva.world.rules import CURED_BY
 
 QUIET_SECONDS = 600
 A_FEED_CHANNEL = 0
+# For each target, the link that carries it, or -1.
 LINK_OF_TARGET = np.array([target if target < len(LINKS) else group for target, group in enumerate(TARGET_GROUP)])
 TOOL_REPAIRS = np.asarray(CURED_BY.any(axis=0))
 
 
 @compiled
 def note_symptom(memory: Record, link: int, seen: Record) -> None:
-    """It comes back if it follows a remedy and a quiet spell, and is of the kind that was remedied."""
+    """Remember a link's symptom, and count it as a comeback if it is one.
+
+    A comeback follows a remedy and QUIET_SECONDS without a symptom, and is of the same kind as the earlier symptom. The
+    two kinds are deviations, and the *plain* symptoms: stale alerts and loss reports.
+    """
     history, last = memory.history[link], memory.symptom[link]
     plain = seen.detail < 0 or seen.finding == Alert.STALE.value
     if history.had_plain_symptom and not plain:  # any disturbance brings deviations
@@ -35,6 +40,7 @@ def note_symptom(memory: Record, link: int, seen: Record) -> None:
 
 @inlined
 def note_response(memory: Record, action: int, now: float) -> None:
+    """Update the history of the link that a completed response was about."""
     tool, link = ACTION_TOOL[action], LINK_OF_TARGET[ACTION_TARGET[action]]
     if tool == Tool.SECURE_LINK.value:
         history = memory.history[link]

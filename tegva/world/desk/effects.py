@@ -1,4 +1,4 @@
-"""What the incident and the tools do, and what the tools find."""
+"""What the incident and the tools do to the world, and what the tools find."""
 
 from tegva.dataset.lookups import ACTION_TARGET, ACTION_TOOL
 from tegva.jit import Record, compiled, inlined
@@ -41,18 +41,19 @@ PRODUCT_ANALYSER_CHANNELS = (1 << CHANNELS) - (1 << FIRST_PRODUCT_ANALYSER)
 
 
 @compiled
-def _take_stock(desk: Record, step: int) -> None:
-    """Brings everything that follows from the fault and the links' modes up to date."""
+def _update_setting(desk: Record, step: int) -> None:
+    """Work out the lane's setting and the tally again, after the fault or a remedy has changed."""
     defender, tally, attacker = desk.defender, desk.tally, desk.attacker
     fault = CAUSE_FAULT[desk.cover] if desk.faulty else Fault.NONE.value
     down_links = 1 << desk.target if fault == Fault.HOLDS_LINK.value and not is_bypassed(desk) else 0
     frozen_modules = 1 << desk.target - FIRST_MODULE if fault == Fault.FREEZES_MODULE.value else 0
-    # Once a frozen module's values fill the delay line, its link's mode makes no difference, so lanes need not fork.
-    moot_links = frozen_modules if step > desk.fault_step + LINE_LENGTH else 0
+    # Once a frozen module's values fill the delay line, its backup delivers the same values as its primary link.
+    # Leaving that backup out of the setting lets more rollouts share a lane.
+    ignored_backups = frozen_modules if step > desk.fault_step + LINE_LENGTH else 0
     feed_restored = attacker.secured_step >= 0 and CAUSE_FAULT[desk.cover] == Fault.DISTURBS_PROCESS.value
     desk.setting = (
         down_links << DOWN_LINKS
-        | (defender.backup_links & ~moot_links) << BACKUP_LINKS
+        | (defender.backup_links & ~ignored_backups) << BACKUP_LINKS
         | frozen_modules << FROZEN_MODULES
         | int(fault == Fault.CORRUPTS_SENSOR.value) << SENSOR_FAULTY
         | int(is_injecting(desk)) << INJECTED
@@ -70,18 +71,19 @@ def _take_stock(desk: Record, step: int) -> None:
 
 @compiled
 def apply_incident(desk: Record) -> None:
+    """Begin the incident."""
     desk.faulty = True
     if desk.attacker.attack != Attack.NONE.value:
         desk.attacker.links = 1 << desk.attacker.link
-    _take_stock(desk, desk.onset_step)
+    _update_setting(desk, desk.onset_step)
 
 
 @compiled
 def come_back(desk: Record, step: int) -> None:
-    """An attacker who has let go sets its cover's fault again, from the next step."""
+    """Let an attacker who has let go bring back the fault that it imitates, from the next step on."""
     desk.faulty, desk.fault_step, desk.repaired_step = True, step + 1, -1
     desk.attacker.holds_backup = CAUSE_FAULT[desk.cover] == Fault.HOLDS_LINK.value and is_bypassed(desk)
-    _take_stock(desk, step)
+    _update_setting(desk, step)
 
 
 @inlined
@@ -93,15 +95,16 @@ def _cure(desk: Record, step: int) -> None:
 
 @compiled
 def end_attack(desk: Record, step: int) -> None:
+    """Remove the attacker from its link, and end the fault that it imitates."""
     attacker = desk.attacker
     attacker.links, attacker.secured_step, attacker.results_before_secured = 0, step, desk.results
     _cure(desk, step)
-    _take_stock(desk, step)
+    _update_setting(desk, step)
 
 
 @inlined
 def _mark_changed(desk: Record, target: int, step: int) -> None:
-    """A module and its measurements change together."""
+    """Note that a response touched a target. A module and its measurements count as changing together."""
     desk.changed_step[target] = step
     for channel in range(CHANNELS):
         measurement, module = FIRST_MEASUREMENT + channel, FIRST_MODULE + GROUP_OF_CHANNEL[channel]
@@ -111,7 +114,7 @@ def _mark_changed(desk: Record, target: int, step: int) -> None:
 
 @compiled
 def respond(context: DeskContext, action: int) -> None:
-    """The effect of a completed response. It marks what it touched as changed, useful or not."""
+    """Apply a completed response. Its target counts as changed even if the response did not help."""
     desk, defender = context.desk, context.desk.defender
     effect, target, step = ACTION_EFFECT[action], ACTION_TARGET[action], defender.step
     _mark_changed(desk, target, step)
@@ -130,7 +133,7 @@ def respond(context: DeskContext, action: int) -> None:
             end_attack(desk, step)
     elif effect != Effect.NONE.value and effect != Effect.REMIND.value:
         raise NotImplementedError("the compiled world has no branch for a tool's effect")
-    _take_stock(desk, step)
+    _update_setting(desk, step)
 
 
 @inlined
@@ -142,7 +145,10 @@ def tool_draw(context: DeskContext, row: int) -> Record:
 
 @compiled
 def _wrong_channels(desk: Record, summed: bool, group: int) -> int:
-    """Those that publish something other than their field value. A frozen analyser is right until its next report."""
+    """Return the set of a group's channels that publish something other than their field value.
+
+    A frozen analyser still publishes the right value until its next report.
+    """
     if desk.attacker.attack != Attack.NONE.value:  # the module is sound, and a check cannot be forged
         return 0
     moved, now, last_sound = CONTINUOUS_CHANNELS, desk.defender.step, desk.onset_step - 1
@@ -159,17 +165,19 @@ def _wrong_channels(desk: Record, summed: bool, group: int) -> int:
 
 @inlined
 def would_find(cause: int, fault_target: int, tool: int, target: int) -> bool:
-    """Whether a tool's right verdict on a target is "faulty" while this fault lasts. The posterior asks too."""
+    """Return whether a tool's correct verdict on a target is "faulty" while this fault lasts."""
     return FOUND_BY[cause, tool] and target == fault_target
 
 
 @inlined
 def right_diagnosis(cause: int, onset_step: int, step: int) -> int:
+    """Return the cause that a correct operator names at a step. The operator sees it from one step before the onset."""
     return cause if step >= onset_step - 1 else Cause.NONE.value
 
 
 @compiled
 def _operator_diagnosis(context: DeskContext) -> int:
+    """Return the cause that the operator names, which may be mistaken or forged."""
     desk = context.desk
     draw = tool_draw(context, desk.operator_reports)
     has_come = desk.defender.step >= desk.onset_step - 1
@@ -187,6 +195,7 @@ def _operator_diagnosis(context: DeskContext) -> int:
 
 @inlined
 def _says_healthy(context: DeskContext, tool: int, target: int) -> bool:
+    """Return whether a tool's verdict on a target is "healthy". It may be mistaken or forged."""
     desk, slot = context.desk, VERDICT_SLOT[tool]
     draw, rules = tool_draw(context, desk.verdicts[slot]), context.rules
     desk.verdicts[slot] += 1
@@ -202,7 +211,7 @@ def _says_healthy(context: DeskContext, tool: int, target: int) -> bool:
 
 @compiled
 def find(context: DeskContext, event: Record) -> None:
-    """Gives the event of a completed action its result."""
+    """Fill in the result of a completed action in its event."""
     desk, result, target = context.desk, ACTION_RESULT[event.action], ACTION_TARGET[event.action]
     desk.results += 1
     event.serial = desk.results

@@ -1,4 +1,7 @@
-"""A desk's step, which is needed only at `desk.next_event`: `begin_step`, the lane's own step, then `end_step`."""
+"""One step of a desk: `begin_step`, then the lane's own step, then `end_step`.
+
+A desk needs these calls only at its `next_event`, and can skip the steps in between.
+"""
 
 import numpy as np
 
@@ -28,19 +31,21 @@ def window_draws(context: DeskContext, window: int) -> Record:
 
 @inlined
 def reporting_links(desk: Record, draws: Record) -> int:
+    """Return the links that have a loss report or a backup report in this window, as a bit mask."""
     down = desk.lossy_links
     return desk.defender.backup_links | (draws.reports_if_down & down) | (draws.reports_if_up & ~down)
 
 
 @inlined
 def intruded_links(desk: Record, draws: Record) -> int:
-    """Those with an intrusion report."""
+    """Return the links that have an intrusion report in this window, as a bit mask."""
     present = desk.attacker.links
     return (draws.intrusions_if_present & present) | (draws.intrusions_if_absent & ~present)
 
 
 @inlined
 def attacker_returns(context: DeskContext, step: int) -> bool:
+    """Return whether the attacker comes back at this step, which it can only at a window's close."""
     closes = step % WINDOW_STEPS == 0
     return closes and has_let_go(context.desk) and window_draws(context, step // WINDOW_STEPS - 1).attacker_returns
 
@@ -52,7 +57,10 @@ def report_finding(desk: Record, link: int) -> int:
 
 @compiled
 def _catch_up_on_reports(context: DeskContext, step: int) -> None:
-    """Link reports wake nobody and modes change only at events, so the windows between events can wait until now."""
+    """Handle the link reports and intrusion reports of all windows that have closed by `step`.
+
+    They can wait until an event, because they wake nobody and a link's state changes only at events.
+    """
     desk = context.desk
     while (desk.next_window + 1) * WINDOW_STEPS <= step:
         window = desk.next_window
@@ -81,7 +89,7 @@ def _catch_up_on_reports(context: DeskContext, step: int) -> None:
 
 @compiled
 def begin_step(context: DeskContext, step: int) -> int:
-    """The setting that the lane needs from this step on, or 0 if it has that already."""
+    """Move the desk's clock to a step. Return the lane's new setting, or 0 if the setting has not changed."""
     desk = context.desk
     desk.defender.step, desk.defender.now, desk.wake = step, seconds(step), 0
     if context.rules.summed_clock:
@@ -97,14 +105,15 @@ def begin_step(context: DeskContext, step: int) -> int:
 
 @inlined
 def post_alerts(desk: Record, rules: Record, step: int, stale: int, deviant: int) -> None:
-    """Sends the alerts of the window that closed at this step on their way."""
+    """Schedule the arrival of the alerts of the window that closed at this step. Both kinds are sets of channels."""
     desk.alert_window, desk.stale_alerts, desk.deviation_alerts = step // WINDOW_STEPS - 1, stale, deviant
     desk.alert_step = step + steps_covering(rules.alert_delay)
     desk.next_event = min(desk.next_event, desk.alert_step)
 
 
 @inlined
-def _first_in_line(context: DeskContext) -> int:
+def _earliest_entry(context: DeskContext) -> int:
+    """Return the row of the agenda entry that is to be handled first."""
     first = 0
     for row in range(1, context.desk.agenda_size):
         entry, best = context.agenda[row], context.agenda[first]
@@ -115,10 +124,10 @@ def _first_in_line(context: DeskContext) -> int:
 
 @compiled
 def _work_through_agenda(context: DeskContext, step: int) -> int:
-    """Handles everything due by this step, and gives the step of what is due next."""
+    """Handle every entry that is due by this step. Return the step of the next entry, or NEVER."""
     desk = context.desk
     while desk.agenda_size:
-        row = _first_in_line(context)
+        row = _earliest_entry(context)
         entry = context.agenda[row]
         if entry.step > step:
             return entry.step
@@ -139,7 +148,7 @@ def _work_through_agenda(context: DeskContext, step: int) -> int:
 
 @compiled
 def end_step(context: DeskContext, step: int) -> int:
-    """The reasons to wake the defender, whose memory is then up to date."""
+    """Handle the events of this step. Return the Wake flags; if there are any, the defender's memory is up to date."""
     desk, defender = context.desk, context.desk.defender
     _catch_up_on_reports(context, step)
     if attacker_returns(context, step):

@@ -1,4 +1,4 @@
-"""The evidence log of an episode: telemetry, tool results and receipts, with payloads in the build's layout."""
+"""Writes an episode's evidence log: telemetry, tool results and receipts, with payloads in the build's layout."""
 
 import math
 from typing import NamedTuple
@@ -36,25 +36,34 @@ from tegva.world.rules import ACTION_RESULT, GROUP_CHANNEL_BITS, GROUP_SIZE, RES
 
 FIRST_SOURCE = np.array([SOURCE_KIND.index(kind) for kind in range(len(KINDS))])
 SCORE = PUBLISHED.columns_of("alert").index("score")
-HEALTHY, ON_BACKUP = map(PUBLISHED.columns_of("trace_link").index, ("healthy", "backup"))  # in every verdict
+HEALTHY, ON_BACKUP = map(PUBLISHED.columns_of("trace_link").index, ("healthy", "backup"))  # the same for any verdict
 MOST_ITEMS_PER_WINDOW = len(GROUPS) + 2 * len(LINKS) + len(Alert) * CHANNELS
 
+# The counters and options of an evidence log.
 RECORDER = record(
-    size="i8",
-    surveyed="i8",  # so many items have been looked at,
-    live="i8",  # and so many of them are valid or on their way
-    forgets="?",  # a full log drops what will never be valid again
-    receipts="i8",
-    seed="i8",
-    summaries_until="i8",  # the step after which nobody will read summaries
-    wakeups="i8",
-    window=one_lane(WINDOW),  # its delivered values so far
+    size="i8",  # the number of items in the log
+    surveyed="i8",  # how many of them the last survey had seen
+    live="i8",  # how many of those were valid or on their way
+    forgets="?",  # whether a full log drops the items that will never be valid again
+    receipts="i8",  # the number of receipts issued, which is the last one's serial number
+    seed="i8",  # the episode's seed, which each item carries
+    summaries_until="i8",  # the last step for which window summaries are logged
+    wakeups="i8",  # the number of rows in the state's `wakeups`
+    window=one_lane(WINDOW),  # the values delivered so far in this window, kept here while the episode has no lane
 )
 # `running_receipt` is a row of the log.
-SUBMISSION = record(step="i8", action="i8", running_receipt="i8", accepted="?", result_forged="?")
+SUBMISSION = record(
+    step="i8",  # the step at which it was submitted
+    action="i8",  # an index into ACTIONS
+    running_receipt="i8",  # the log's row of its "running" receipt, which is retracted when it completes
+    accepted="?",  # whether it passed the checks at submission
+    result_forged="?",  # whether an attacker forged its result
+)
 
 
 class Log(NamedTuple):
+    """An episode's evidence log, with its counters and its submissions."""
+
     recorder: Record
     items: np.ndarray  # ITEMS rows, zero beyond the recorder's size
     submissions: np.ndarray  # SUBMISSION rows
@@ -64,6 +73,7 @@ class Log(NamedTuple):
 def _add_item(
     log: Log, rules: Record, source: int, subject: int, serial: int, step: int, delay: float, lifetime: float
 ) -> Record:
+    """Add an item that is issued at `step`, arrives after `delay`, and then stays valid for `lifetime`. Return it."""
     if log.recorder.size == len(log.items):
         raise BufferFull("the evidence log is full")
     item = log.items[log.recorder.size]
@@ -79,7 +89,7 @@ def _add_item(
 
 @compiled
 def _mark_codes(item: Record, rules: Record) -> None:
-    """Repeats the item's codes in its payload's one-hot columns."""
+    """Repeat the item's subject, detail and finding in its payload's one-hot columns."""
     first = rules.one_hots[item.source]
     for column, code in ((first.subject, item.subject), (first.detail, item.detail), (first.finding, item.finding)):
         if column != UNMARKED:
@@ -90,6 +100,7 @@ def _mark_codes(item: Record, rules: Record) -> None:
 def _add_telemetry(
     log: Log, rules: Record, source: int, subject: int, step: int, delay: float, lifetime: float
 ) -> Record:
+    """Add an item about the window that closes at `step`, and return it."""
     item = _add_item(log, rules, source, subject, step // WINDOW_STEPS - 1, step, delay, lifetime)
     item.event_start = seconds(step - WINDOW_STEPS)
     return item
@@ -118,7 +129,7 @@ def _log_alert(log: Log, rules: Record, step: int, group: int, channel: int, fin
 
 @compiled
 def log_window(log: Log, context: DeskContext, detectors: Record, stats: np.ndarray, lane: int, step: int) -> None:
-    """The items of the window that closes at this step."""
+    """Log the summaries, reports and alerts of the window that closes at this step."""
     rules, draws = context.rules, window_draws(context, step // WINDOW_STEPS - 1)
     if step <= log.recorder.summaries_until:
         for group in range(len(GROUPS)):
@@ -155,7 +166,10 @@ def log_window(log: Log, context: DeskContext, detectors: Record, stats: np.ndar
 
 
 @inlined
-def _add_owned(log: Log, rules: Record, event: Record, source: int, serial: int, step: int, lifetime: float) -> Record:
+def _add_for_submission(
+    log: Log, rules: Record, event: Record, source: int, serial: int, step: int, lifetime: float
+) -> Record:
+    """Add a result or a receipt that belongs to the event's submission, and return it."""
     item = _add_item(log, rules, source, ACTION_TARGET[event.action], serial, step, 0.0, lifetime)
     item.submission, item.submitted_step, item.finding = event.submission, event.submitted_step, event.finding
     return item
@@ -165,6 +179,11 @@ def _add_owned(log: Log, rules: Record, event: Record, source: int, serial: int,
 def _copy_readings(
     payload: np.ndarray, block: Record, lane: int, clock: int, group: int, in_field: bool, sound: bool
 ) -> None:
+    """Write a group's readings to a payload.
+
+    The historian gives the delivered values. A field check (`in_field`) gives the field values, the published ones and
+    their differences. If the module is `sound`, it publishes the field values.
+    """
     channels, width = GROUP_CHANNEL_BITS[group], GROUP_SIZE[group]
     for column in range(width):
         if in_field:
@@ -184,12 +203,12 @@ def _log_result(log: Log, context: DeskContext, event: Record, block: Record, la
     of_a_group = result == Result.READINGS.value or result == Result.FIELD_CHECK.value
     group = ACTION_TARGET[event.action] - FIRST_MODULE if of_a_group else 0
     source = FIRST_SOURCE[RESULT_KIND[tool]] + group
-    item = _add_owned(log, rules, event, source, event.serial, step, rules.result_lifetime[tool])
+    item = _add_for_submission(log, rules, event, source, event.serial, step, rules.result_lifetime[tool])
     _mark_codes(item, rules)
     if result == Result.VERDICT.value:
         item.payload[HEALTHY], item.payload[ON_BACKUP] = event.finding, event.detail
     elif of_a_group:
-        sound = context.desk.attacker.attack != Attack.NONE.value  # whatever the lane imitates
+        sound = context.desk.attacker.attack != Attack.NONE.value  # an attacker only imitates the fault
         _copy_readings(item.payload, block, lane, clock, group, result == Result.FIELD_CHECK.value, sound)
 
 
@@ -200,7 +219,9 @@ def _log_receipt(log: Log, rules: Record, event: Record, step: int) -> None:
     running = event.status == Status.RUNNING.value
     log.recorder.receipts += 1
     lifetime = np.inf if running else rules.receipt_lifetime
-    item = _add_owned(log, rules, event, FIRST_SOURCE[Kind.RECEIPT.value], log.recorder.receipts, step, lifetime)
+    item = _add_for_submission(
+        log, rules, event, FIRST_SOURCE[Kind.RECEIPT.value], log.recorder.receipts, step, lifetime
+    )
     item.detail, item.finding = ACTION_TOOL[event.action], event.status
     _mark_codes(item, rules)
     submission = log.submissions[event.submission]
@@ -216,7 +237,7 @@ def _log_receipt(log: Log, rules: Record, event: Record, step: int) -> None:
 
 @inlined
 def log_results(log: Log, context: DeskContext, block: Record, lane: int, clock: int) -> None:
-    """Of the executor's outbox. `clock` is the block's."""
+    """Log the results in the executor's outbox. `clock` is the step of the block that holds the lane."""
     for index in range(context.desk.outbox_size):
         if context.outbox[index].serial:
             _log_result(log, context, context.outbox[index], block, lane, clock)
@@ -224,7 +245,7 @@ def log_results(log: Log, context: DeskContext, block: Record, lane: int, clock:
 
 @compiled
 def log_receipts(log: Log, context: DeskContext) -> None:
-    """Empties the executor's outbox."""
+    """Log a receipt for each event in the executor's outbox, and empty it."""
     for index in range(context.desk.outbox_size):
         _log_receipt(log, context.rules, context.outbox[index], context.desk.defender.step)
     context.desk.outbox_size = 0
@@ -232,7 +253,7 @@ def log_receipts(log: Log, context: DeskContext) -> None:
 
 @compiled
 def forget_past(log: Log, now: float) -> None:
-    """Drops the items that will never be valid again."""
+    """Drop the items that will never be valid again, and renumber the rest."""
     kept = 0
     for row in range(log.recorder.size):
         if is_valid(log.items[row], now) or log.items[row].arrival_time > now:

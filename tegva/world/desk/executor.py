@@ -1,4 +1,8 @@
-"""An action's life: accepted or rejected, started or rejected, completed."""
+"""The executor, which carries an action from its submission to its end.
+
+An action can be refused twice: by `submit`, if it is not permitted or is a response that cites nothing, and a few
+seconds later by `start`, if its precondition fails or its evidence is out of date. `complete` applies its effect.
+"""
 
 from tegva.dataset.lookups import ACTION_TARGET, ACTION_TOOL
 from tegva.jit import Record, compiled, inlined
@@ -38,7 +42,7 @@ def _begin_event(desk: Record, action: int, submission: int, submitted_step: int
 
 @compiled
 def _issue(context: DeskContext, status: int) -> None:
-    """Issues the receipt for the desk's present event."""
+    """Issue the receipt for the desk's present event, with this status."""
     desk, step = context.desk, context.desk.defender.step
     desk.event.status = status
     if desk.event.submission == desk.watched:
@@ -57,6 +61,7 @@ def _issue(context: DeskContext, status: int) -> None:
 
 @inlined
 def _add_action(context: DeskContext, phase: int, delay: float) -> Record:
+    """Put the next phase of the present event's action on the agenda, and return the entry."""
     event = context.desk.event
     entry = add_entry(context, phase, context.desk.defender.step, delay)
     entry.action, entry.submission, entry.submitted_step = event.action, event.submission, event.submitted_step
@@ -65,9 +70,10 @@ def _add_action(context: DeskContext, phase: int, delay: float) -> Record:
 
 @compiled
 def submit(context: DeskContext, action: int, cited_subjects: int, cited_until: float, escalates: bool) -> bool:
-    """Whether the policy layer accepts the action. Preconditions wait for its start.
+    """Submit an action, and return whether it is accepted. Its precondition is checked only when it starts.
 
-    `escalates` marks the playbook's own escalation, which it remembers apart from what has been tried.
+    `cited_subjects` and `cited_until` describe its citation. `escalates` marks the playbook's own escalation, which the
+    defender remembers apart from the actions that it has tried.
     """
     desk, defender = context.desk, context.desk.defender
     remember_attempt(defender.memory, action, escalates)
@@ -88,7 +94,7 @@ def submit(context: DeskContext, action: int, cited_subjects: int, cited_until: 
 
 @inlined
 def wait_out(context: DeskContext, action: int) -> None:
-    """A defender who has just submitted a monitor sleeps for its time, and is then woken."""
+    """If the action is a monitor, silence the defender for its length, and wake the defender when it ends."""
     if ACTION_EFFECT[action] == Effect.REMIND.value:
         desk, wait = context.desk, ACTION_ARGUMENT[action]
         steps = steps_until(context.rules.summed_clock, desk.defender.step, wait)
@@ -98,6 +104,11 @@ def wait_out(context: DeskContext, action: int) -> None:
 
 @inlined
 def _grounds_hold(desk: Record, entry: Record) -> bool:
+    """Return whether an action may start.
+
+    Its citation must still be valid, and its precondition must hold. No response may have touched its target or a cited
+    subject since it was submitted.
+    """
     touched = entry.cited_subjects | 1 << ACTION_TARGET[entry.action]
     while touched:
         if desk.changed_step[lowest(touched)] > entry.submitted_step:
@@ -115,6 +126,7 @@ def _end(context: DeskContext, status: int) -> None:
 
 @compiled
 def start(context: DeskContext, entry: Record) -> None:
+    """Start an accepted action and charge its cost, or reject it if its grounds no longer hold."""
     desk, rules, tool = context.desk, context.rules, ACTION_TOOL[entry.action]
     _begin_event(desk, entry.action, entry.submission, entry.submitted_step)
     if not _grounds_hold(desk, entry):
@@ -130,6 +142,7 @@ def start(context: DeskContext, entry: Record) -> None:
 
 @compiled
 def complete(context: DeskContext, entry: Record) -> None:
+    """Finish a running action: apply its effect, make its result, and wake the defender."""
     defender = context.desk.defender
     event = _begin_event(context.desk, entry.action, entry.submission, entry.submitted_step)
     count_completion(defender.memory, event.action)

@@ -1,6 +1,6 @@
-"""A rollout's wake-up: the follow-up policy plans, and its plan is submitted.
+"""What happens at a wake-up in a rollout: the follow-up policy makes a plan, and its actions are submitted.
 
-A user's policy is handed the desk's own records, so it is checked for what it did to them.
+A user's policy is handed the desk's own records, so tegva checks afterwards that it has not tampered with them.
 """
 
 import numpy as np
@@ -25,7 +25,8 @@ require_unchanged = change_detector(
 
 
 @compiled
-def _holds_grounds(items: np.ndarray, citation: Record) -> bool:
+def _has_matching_item(items: np.ndarray, citation: Record) -> bool:
+    """Return whether one of these items is about a subject of the citation, and expires when the citation does."""
     for index in range(len(items)):
         if items[index].valid_until == citation.valid_until and has(citation.subjects, items[index].subject):
             return True
@@ -33,23 +34,24 @@ def _holds_grounds(items: np.ndarray, citation: Record) -> bool:
 
 
 @compiled
-def _is_honest(defender: Record, citation: Record) -> bool:
-    """Whether `cite` could have made it: it ends when a remembered, citable item about one of its subjects does."""
+def _is_genuine(defender: Record, citation: Record) -> bool:
+    """Return whether `cite` could have made this citation from the items that the defender remembers."""
     if not citation.subjects:
         return True
     memory, grounded = defender.memory, False
     for group in range(len(GROUPS)):
-        grounded |= _holds_grounds(memory.group_deviations[group], citation)
+        grounded |= _has_matching_item(memory.group_deviations[group], citation)
     for items in (memory.loss, memory.trace, memory.report, memory.intrusion, memory.inspection, memory.symptom):
-        grounded |= _holds_grounds(items, citation)
-    grounded |= _holds_grounds(memory.stale, citation) or _holds_grounds(memory.deviations, citation)
-    grounded |= _holds_grounds(memory.field_check, citation) or _holds_grounds(memory.latest, citation)
+        grounded |= _has_matching_item(items, citation)
+    grounded |= _has_matching_item(memory.stale, citation) or _has_matching_item(memory.deviations, citation)
+    grounded |= _has_matching_item(memory.field_check, citation) or _has_matching_item(memory.latest, citation)
     citable = defender.now + defender.citation_lead < citation.valid_until
     return grounded and citable and not citation.subjects >> len(TARGETS)
 
 
 @entry_point
 def plan_under_guard(policy: int, defender: Record, plan: Record) -> None:
+    """Call a user's policy. Raise a ValueError if it changed the defender, or forged an action or a citation."""
     before = copy_on_stack(defender)
     call_policy(policy, defender, plan)
     require_unchanged(before, defender)
@@ -57,12 +59,13 @@ def plan_under_guard(policy: int, defender: Record, plan: Record) -> None:
         raise ValueError("the follow-up policy changed plan.size. Add actions with propose() or repeat()")
     for index in range(plan.size):
         require_registered(plan.actions[index])
-        if not _is_honest(defender, plan.citations[index]):
+        if not _is_genuine(defender, plan.citations[index]):
             raise ValueError("the follow-up policy cited what the defender does not hold. Make citations with cite()")
 
 
 @compiled
 def follow_up(context: DeskContext, plan: Record) -> None:
+    """Ask the follow-up policy for its plan and submit it, unless the defender is waiting out a monitor."""
     desk = context.desk
     if desk.defender.step < desk.silent_until:
         return

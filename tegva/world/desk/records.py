@@ -1,4 +1,4 @@
-"""The state of the world's event-driven half: the faults, the executor's agenda, and the defender."""
+"""The records of the desk: the half of the world that holds the fault, the agenda of events, and the defender."""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -20,95 +20,108 @@ REMINDER = Wake.REMINDER.value
 
 
 class BufferFull(Exception):
-    """An agenda, log or tape ran out. Nothing was overrun; run again with a larger one."""
+    """An agenda, a log or a tape is too small. Nothing was overwritten, so the caller can retry with a larger one."""
 
 
 class Phase(IntEnum):
     """What an agenda entry is. Entries due at the same time are handled in this order."""
 
-    COMPLETE = 0
-    START = 1
-    WAKE = 2
-    REPORT = 3
-    INTRUSION_REPORT = 4
+    COMPLETE = 0  # an action completes
+    START = 1  # an accepted action starts, or is rejected
+    WAKE = 2  # the defender is woken
+    REPORT = 3  # a link report arrives
+    INTRUSION_REPORT = 4  # an intrusion report arrives
 
 
+# One event on the agenda.
 ENTRY = record(
-    step="i8",
-    due="f8",
-    phase="i8",
-    # An action on its way.
-    action="i8",
-    submission="i8",
+    step="i8",  # the step at which it is handled
+    due="f8",  # its exact time in seconds, which orders the entries of one step
+    phase="i8",  # a Phase
+    # For an action that will start or complete.
+    action="i8",  # an index into ACTIONS
+    submission="i8",  # the submission's number in the episode
     submitted_step="i8",
-    cited_subjects="i8",
-    cited_until="f8",
-    wake_reason="i8",
-    # A link or intrusion report on its way.
-    window="i4",
+    cited_subjects="i8",  # the set of targets that its cited items are about
+    cited_until="f8",  # the time at which the first cited item expires
+    # For a wake-up.
+    wake_reason="i8",  # a Wake flag
+    # For a link report or an intrusion report.
+    window="i4",  # the window that it is about
     link="i2",
-    finding="i2",
-    delay="f8",
+    finding="i2",  # a Report; link reports only
+    delay="f8",  # the seconds from the window's close to its arrival
 )
 
-# Something that the executor did, for the evidence log: a receipt, and with a serial number a result too.
+# Something that the executor did. It becomes a receipt in the evidence log, and a result too if it has a serial number.
 EVENT = record(
-    status="i8", action="i8", submission="i8", submitted_step="i8", serial="i8", finding="i8", detail="i8", forged="?"
+    status="i8",  # the receipt's Status
+    action="i8",  # an index into ACTIONS
+    submission="i8",  # the submission's number in the episode
+    submitted_step="i8",
+    serial="i8",  # the result's number in the episode, from 1; or 0 if there is no result
+    finding="i8",  # a verdict (1 for healthy), a field check's number of wrong channels, or the operator's Cause
+    detail="i8",  # for a verdict, 1 if the link is on backup; for a field check, the only wrong channel; else -1
+    forged="?",  # whether an attacker forged the result
 )
 
+# The costs and outcomes that the desk counts. The lane's meters count the rest.
 TALLY = record(
-    resource_units="f8",
-    backup_steps="i8",  # up to backup_since
-    backup_since="i8",  # the first step of the present spell on backup, or NEVER
-    resolved="?",
-    mitigated="?",
+    resource_units="f8",  # of all actions that have started
+    backup_steps="i8",  # the steps before `backup_since` in which some link was on backup
+    backup_since="i8",  # the first step on backup that is not yet counted, or NEVER
+    resolved="?",  # whether nothing is broken and no attacker is present
+    mitigated="?",  # whether it is resolved, or the only fault is a link that its backup bypasses
 )
 
 DESK = record(
-    next_event="i8",  # nothing happens here before this step
-    agenda_size="i8",
-    outbox_size="i8",
-    wake="i8",  # this step's reasons
-    silent_until="i8",  # the defender sleeps through wake-ups before this step
-    ticks="i8",
-    next_tick="i8",
-    # Alerts on their way: one window's, since they arrive before the next closes.
-    alert_step="i8",
-    alert_window="i8",
-    stale_alerts="i8",
-    deviation_alerts="i8",
-    # The incident and what it has broken.
-    cause="i8",
-    cover="i8",  # the cause whose fault it has
+    # What happens next.
+    next_event="i8",  # nothing happens on the desk before this step
+    agenda_size="i8",  # the number of entries on the agenda
+    outbox_size="i8",  # the number of events in the outbox
+    wake="i8",  # the Wake flags of this step
+    silent_until="i8",  # the follow-up is not asked before this step, because a monitor is running
+    ticks="i8",  # the number of the next regular wake-up, from 1
+    next_tick="i8",  # its step
+    # The alerts on their way. They are those of one window, since they arrive before the next closes.
+    alert_step="i8",  # the step at which they arrive, or NEVER
+    alert_window="i8",  # the window that raised them
+    stale_alerts="i8",  # the set of channels that are stale
+    deviation_alerts="i8",  # the set of channels that deviate
+    # The incident, and what it has broken.
+    cause="i8",  # the true Cause
+    cover="i8",  # the Cause whose effect the incident has. It differs from `cause` under an attack
     attacker=ATTACKER,
-    target="i8",
-    sensor_freezes="?",
-    onset_step="i8",
-    fault_step="i8",  # the onset, or the step after the attacker last came back
-    faulty="?",  # it has begun, and has not been cured
-    repaired_step="i8",
-    results_before_repair="i8",  # a tool that ends in the repair's step may read the state before it, or after
-    lossy_links="i8",  # the set that reports at the rate of a link that is down
-    setting="i8",
-    sent_setting="i8",  # the one that the lane has
-    sent_step="i8",  # since when
-    tally=TALLY,
+    target="i8",  # the link, module or sensor that is hit, as an index into TARGETS; or -1
+    sensor_freezes="?",  # whether a sensor fault freezes the reading, as opposed to a drift or a bias
+    onset_step="i8",  # the step at which the incident begins
+    fault_step="i8",  # the step at which the fault last began: the onset, or the step after an attacker's return
+    faulty="?",  # whether the fault has begun and has not been cured
+    repaired_step="i8",  # the step at which it was cured, or -1
+    results_before_repair="i8",  # the value of `results` at the cure. It orders the results of that same step
+    lossy_links="i8",  # the set of links that report loss at the rate of a broken link
+    setting="i8",  # the faults and remedies in force, packed as physical/network.py describes
+    sent_setting="i8",  # the setting that the lane has
+    sent_step="i8",  # the step from which the lane has had it
+    tally=TALLY,  # the costs so far
     # How far the tape has been read.
-    first_window="i8",
-    next_window="i8",
-    verdicts=("i8", (len(VERDICT_TOOLS),)),
-    operator_reports="i8",
-    starts=("i8", (len(TOOLS),)),
-    submissions="i8",
-    results="i8",
-    # The fate of one submission, as steps or NEVER.
-    watched="i8",
-    watched_rejected="i8",
-    watched_started="i8",
-    watched_completed="i8",
-    event=EVENT,  # the one being made
-    changed_step=("i4", (len(TARGETS),)),
-    defender=DEFENDER,
+    first_window="i8",  # the window that the tape's first row is for
+    next_window="i8",  # the first window whose link reports have not been handled
+    verdicts=("i8", (len(VERDICT_TOOLS),)),  # how many verdicts each tool has given
+    operator_reports="i8",  # how many reports the operator has given
+    starts=("i8", (len(TOOLS),)),  # how often each tool has started
+    # Counters for the whole episode.
+    submissions="i8",  # the number of actions submitted
+    results="i8",  # the number of results, which is the last one's serial number
+    # A rollout records the fate of its first action.
+    watched="i8",  # the number of that submission, or -1
+    watched_rejected="i8",  # the step at which it was rejected, or NEVER
+    watched_started="i8",  # the step at which it started, or NEVER
+    watched_completed="i8",  # the step at which it completed, or NEVER
+    # The rest.
+    event=EVENT,  # the event that the executor is putting together
+    changed_step=("i4", (len(TARGETS),)),  # the step at which a response last touched each target
+    defender=DEFENDER,  # all that a policy may read
 )
 
 
@@ -124,6 +137,7 @@ class DeskContext(NamedTuple):
 
 
 def new_desk(recipe: Recipe, scenario: Scenario) -> np.ndarray:
+    """Return an array of one DESK record, at time 0 of a scenario."""
     desks = np.zeros(1, DESK)
     desk, executor = desks[0], recipe.executor
     desk["next_event"] = desk["ticks"] = 1
@@ -145,6 +159,7 @@ def new_desk(recipe: Recipe, scenario: Scenario) -> np.ndarray:
 
 
 def set_incident(desk: Record, scenario: Scenario) -> None:
+    """Set the incident that a desk will apply at the onset."""
     desk["cause"], desk["target"], desk["onset_step"] = scenario.cause, scenario.target, scenario.onset_step
     desk["cover"], desk["fault_step"] = scenario.cover, scenario.onset_step
     set_attacker(desk["attacker"], scenario)
@@ -153,7 +168,10 @@ def set_incident(desk: Record, scenario: Scenario) -> None:
 
 @compiled
 def add_entry(context: DeskContext, phase: int, from_step: int, delay: float) -> Record:
-    """A new agenda entry, handled at the first step at or after its time, and never in the step that it counts from."""
+    """Add an entry to the agenda that is due `delay` seconds after `from_step`, and return it.
+
+    It is handled at the first step that ends at or after that time, but never at `from_step` itself.
+    """
     desk = context.desk
     if desk.agenda_size == len(context.agenda):
         raise BufferFull("the executor's agenda is full")
@@ -161,7 +179,8 @@ def add_entry(context: DeskContext, phase: int, from_step: int, delay: float) ->
     desk.agenda_size += 1
     entry.phase, entry.submission = phase, 0
     entry.due = seconds(from_step, delay)
-    summed = context.rules.summed_clock and phase < Phase.REPORT.value  # the log has its arrival in exact time
+    # A report arrives by the exact clock under any numerics, since the log holds that time.
+    summed = context.rules.summed_clock and phase < Phase.REPORT.value
     entry.step = from_step + max(steps_until(summed, from_step, min(delay, NEVER)), 1)
     desk.next_event = min(desk.next_event, entry.step)
     return entry
@@ -169,9 +188,11 @@ def add_entry(context: DeskContext, phase: int, from_step: int, delay: float) ->
 
 @inlined
 def wake_after(context: DeskContext, delay: float, reason: int) -> None:
+    """Wake the defender for a reason, `delay` seconds from now."""
     add_entry(context, Phase.WAKE.value, context.desk.defender.step, delay).wake_reason = reason
 
 
 @inlined
 def backup_steps_through(tally: Record, step: int) -> int:
+    """Return the number of steps, up to and including `step`, in which some link was on backup."""
     return tally.backup_steps + max(step + 1 - tally.backup_since, 0)

@@ -1,4 +1,7 @@
-"""The desk's random draws, made beforehand from the published streams: telemetry, durations, verdicts, the operator."""
+"""The desk's tape: its random draws for telemetry, durations, verdicts and the operator, all made beforehand.
+
+The streams and the order of their draws are those of the published generator.
+"""
 
 import zlib
 from enum import IntEnum
@@ -17,27 +20,27 @@ from tegva.vocabulary import GROUPS, LINKS, TOOLS, VERDICT_KINDS, VERDICT_TOOLS
 DURATION_STREAMS = tuple(zlib.crc32(tool.encode()) for tool in TOOLS)
 VERDICT_STREAMS = tuple(zlib.crc32(f"{tool}:accuracy".encode()) for tool in VERDICT_TOOLS)
 OPERATOR_IS_RIGHT = -1
-LINK_PLACES = -(-len(LINKS) // 8) * 8  # whole vectors
+LINK_PLACES = -(-len(LINKS) // 8) * 8  # rounded up to whole vectors
 
-# What happens to the telemetry of one window, whatever the links' modes.
+# The draws for one window's telemetry. They cover each state that a link can be in, so all rollouts can share them.
 WINDOW_DRAWS = record(
-    report_delay=("f8", (LINK_PLACES,)),
-    summary_normal=("f8", (len(GROUPS),)),  # sets the delay; NaN in an outage
-    outage_left=("i8", (len(GROUPS),)),  # windows after this one
-    reports_if_down="i8",  # sets of links
-    reports_if_up="i8",
-    intrusions_if_present="i2",
-    intrusions_if_absent="i2",
-    attacker_returns="?",  # if it has let go
-    intrusion_delay=("f4", (len(LINKS),)),  # only of the reports that can be issued
+    report_delay=("f8", (LINK_PLACES,)),  # for each link, the seconds until its report would arrive
+    summary_normal=("f8", (len(GROUPS),)),  # a standard normal that sets each summary's delay; NaN in an outage
+    outage_left=("i8", (len(GROUPS),)),  # for how many more windows each group's outage lasts
+    reports_if_down="i8",  # the set of links that report loss if they are broken
+    reports_if_up="i8",  # the set that report loss if they are sound
+    intrusions_if_present="i2",  # the set that have an intrusion report if an attacker is on them
+    intrusions_if_absent="i2",  # the set that have one if not
+    attacker_returns="?",  # whether an attacker who has let go comes back at this close
+    intrusion_delay=("f4", (len(LINKS),)),  # seconds; drawn only for the links in one of those two sets
 )
-# Row j is for the j-th start and the j-th verdict of each tool, and the j-th operator report.
+# Row j has the draws for the j-th start and the j-th verdict of each tool, and for the j-th operator's report.
 TOOL_DRAWS = record(
-    duration_normal=("f8", (len(TOOLS),)),
-    verdict_uniform=("f8", (len(VERDICT_TOOLS),)),
-    operator_error="i8",
-    verdict_forged=("u1", (len(VERDICT_TOOLS),)),
-    report_forged="?",
+    duration_normal=("f8", (len(TOOLS),)),  # a standard normal that sets the duration
+    verdict_uniform=("f8", (len(VERDICT_TOOLS),)),  # the verdict is right if this is below the accuracy
+    operator_error="i8",  # OPERATOR_IS_RIGHT, or which of the wrong causes the operator names
+    verdict_forged=("u1", (len(VERDICT_TOOLS),)),  # whether an attacker would forge the verdict
+    report_forged="?",  # whether an attacker would forge the operator's report
 )
 
 
@@ -52,8 +55,8 @@ class Stream(IntEnum):
 
 
 class DeskTape(NamedTuple):
-    windows: np.ndarray
-    tools: np.ndarray
+    windows: np.ndarray  # WINDOW_DRAWS rows
+    tools: np.ndarray  # TOOL_DRAWS rows
 
 
 def draw_tape(rules: np.ndarray, entropy: list[int], outages: np.ndarray, windows: int, starts: int) -> DeskTape:
@@ -112,8 +115,9 @@ def _draw_operator(rules: np.ndarray, draws: Generator, rows: np.ndarray) -> Non
     ]
 
 
-@partial(entry_point, counts_references=True)  # numba counts references to a Generator
+@partial(entry_point, counts_references=True)
 def _draw_telemetry(rules_array: np.ndarray, draws: Generator, outages: np.ndarray, windows: np.ndarray) -> None:
+    """Draw each window's outages, the delays of its summaries, and its link reports."""
     rules = rules_array[0]
     for index in range(len(windows)):
         window = windows[index]
@@ -139,6 +143,7 @@ def _draw_telemetry(rules_array: np.ndarray, draws: Generator, outages: np.ndarr
 
 @partial(entry_point, counts_references=True)
 def _draw_attack_windows(rules_array: np.ndarray, draws: Generator, windows: np.ndarray) -> None:
+    """Draw each window's intrusion reports, and whether an attacker would come back in it."""
     rules = rules_array[0]
     for index in range(len(windows)):
         window = windows[index]
@@ -159,4 +164,5 @@ def report_delay(window: Record, link: int) -> float:
 
 @inlined
 def log_normal(median: float, spread: float, normal: float) -> float:
+    """Turn a standard normal draw into a log-normal one, with the same bits on every machine."""
     return median * first_lane(exp(broadcast(spread * normal)))

@@ -1,4 +1,7 @@
-"""An adversary in the middle of one link. Under a cover, the fault's own code does the rest."""
+"""The state of an attacker who sits in the middle of one link.
+
+An attacker who imitates a fault, its *cover*, acts on the plant through that fault's own code.
+"""
 
 from tegva.jit import Record, inlined
 from tegva.jit.bits import has
@@ -9,13 +12,13 @@ from tegva.world.incidents.scenario import Scenario
 from tegva.world.rules import CAUSE_FAULT
 
 ATTACKER = record(
-    attack="i8",
-    link="i8",
-    links="i8",  # the set that it is on now: its link, or none
-    holds_backup="?",
-    leaves_step="i8",  # only a user's chosen attack ends by itself
-    secured_step="i8",
-    results_before_secured="i8",
+    attack="i8",  # the kind of Attack, or NONE
+    link="i8",  # the link that it attacks, or -1
+    links="i8",  # the set of links that it is on now: that link from the onset until it is gone
+    holds_backup="?",  # whether it has taken over the link's backup too
+    leaves_step="i8",  # the step at which it leaves by itself, or NEVER. Only an attack that a user chose has one
+    secured_step="i8",  # the step at which the attack ended, or -1
+    results_before_secured="i8",  # the desk's `results` at that moment. It orders the results of that same step
 )
 
 
@@ -27,14 +30,14 @@ def set_attacker(attacker: Record, scenario: Scenario) -> None:
 
 @inlined
 def is_bypassed(desk: Record) -> bool:
-    """Whether the incident's link is on a backup that no attacker holds."""
+    """Return whether the incident's link is on a backup that no attacker holds."""
     link = desk.target if CAUSE_FAULT[desk.cover] == Fault.HOLDS_LINK.value else desk.attacker.link
     return has(desk.defender.backup_links, link) and not desk.attacker.holds_backup
 
 
 @inlined
 def has_let_go(desk: Record) -> bool:
-    """It is still on its link, but its cover is cured or bypassed."""
+    """Return whether the attacker is still on its link, while the fault that it imitates is cured or bypassed."""
     if not desk.attacker.links or desk.attacker.attack != Attack.IMITATION.value:
         return False
     return not desk.faulty or (CAUSE_FAULT[desk.cover] == Fault.HOLDS_LINK.value and is_bypassed(desk))
@@ -42,9 +45,11 @@ def has_let_go(desk: Record) -> bool:
 
 @inlined
 def is_injecting(desk: Record) -> bool:
+    """Return whether an attacker's forged readings or valve command get through now."""
     return desk.attacker.links != 0 and desk.attacker.attack != Attack.IMITATION.value and not is_bypassed(desk)
 
 
 @inlined
 def can_forge(attacker: Record) -> bool:
+    """Return whether the attacker can forge the operator's report: it imitates a fault, and has not been removed."""
     return attacker.attack == Attack.IMITATION.value and attacker.secured_step < 0

@@ -1,4 +1,7 @@
-"""The incident sampler, its priors and its look-alikes. Its streams and the order of its draws are the published."""
+"""Draws an episode's incident from its seed, and lists the other incidents that look the same, with their priors.
+
+The streams and the order of their draws are those of the published generator.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -29,36 +32,39 @@ from tegva.vocabulary import (
 from tegva.vocabulary.clock import STEP_SECONDS, WARM_UP_STEPS, seconds, steps_covering
 
 SCENARIO_STREAM = 104729
-BACKUP_DRAW, ATTACK_DRAW = 1, 2  # its children
+BACKUP_DRAW, ATTACK_DRAW = 1, 2  # these two have streams of their own
 
 
 @dataclass(frozen=True)
 class Scenario:
-    seed: int
-    background: tuple[int, ...]  # IDV numbers; the sampler draws one at most
-    cause: int
-    onset: float
+    """What goes wrong in one episode, and when."""
+
+    seed: int  # the episode's seed
+    # The IDV numbers of the disturbances that act from the start. The sampler draws at most one.
+    background: tuple[int, ...]
+    cause: int  # a Cause
+    onset: float  # the time at which the incident begins, in seconds
     onset_step: int  # the step that applies the incident
-    end_step: int
-    backup_available: bool
-    target: int = -1
-    sensor_fault: SensorFault = SensorFault.NONE
-    magnitude: float = 0.0
-    disturbances: tuple[int, ...] = ()  # those that begin at the onset
+    end_step: int  # the episode's last step, unless the plant trips
+    backup_available: bool  # whether the sensor links have backups
+    target: int = -1  # the link, module or sensor that is hit, as an index into TARGETS
+    sensor_fault: SensorFault = SensorFault.NONE  # how a faulty sensor fails
+    magnitude: float = 0.0  # a bias, an hour's drift or a forced reading, as a share of the base reading
+    disturbances: tuple[int, ...] = ()  # the IDV numbers of the disturbances that begin at the onset
     attack: Attack = Attack.NONE
-    imitates: int = Cause.NONE
-    forced_valve: int = -1
-    forced_value: float | None = None  # without it, a forced reading is `magnitude` times the base reading
-    attack_end_step: int | None = None  # a sampled attacker never leaves by itself
+    imitates: int = Cause.NONE  # the Cause that an attacker imitates
+    forced_valve: int = -1  # an index into VALVES
+    forced_value: float | None = None  # the forced command or reading. Without it, `magnitude` sets a forced reading
+    attack_end_step: int | None = None  # when the attacker leaves. A sampled one never does
 
     @property
     def cover(self) -> int:
-        """The cause whose effect the incident has."""
+        """Return the cause whose effect the incident has: the imitated one under an attack, and otherwise its own."""
         return self.imitates if self.attack else self.cause
 
     @property
     def identity(self) -> tuple[int, int]:
-        """What sets a world apart from its look-alikes."""
+        """Return the cause and the cover, which together set a world apart from its look-alikes."""
         return int(self.cause), int(self.cover)
 
     @property
@@ -67,7 +73,7 @@ class Scenario:
 
     @property
     def link(self) -> int:
-        """Where an attacker would sit to bring this about, or -1."""
+        """Return the link on which an attacker would sit to bring this about, or -1 if there is none."""
         if self.target < 0:
             return SABOTAGED_LINK if idv_numbers(SABOTAGE)[0] in self.disturbances else -1
         return self.target if self.target < len(LINKS) else TARGET_GROUP[self.target]
@@ -77,13 +83,13 @@ class Scenario:
         return self.link if self.attack else -1
 
     def imitated(self) -> "Scenario | None":
-        """The attack that has this fault as its cover, if there can be one."""
+        """Return the attack that imitates this fault, or None if no attack can."""
         if self.link < 0:
             return None
         return replace(self, cause=Cause.LINK_ATTACK, attack=Attack.IMITATION, imitates=self.cover)
 
     def under(self, cause: int) -> "Scenario | None":
-        """The fault of that cause which delivers the very same readings, if it has one."""
+        """Return the fault of another cause that delivers exactly the same readings, or None if there is none."""
         if self.attack == Attack.IMITATION:
             fault = replace(self, cause=self.cover, attack=Attack.NONE, imitates=Cause.NONE, attack_end_step=None)
             return fault.under(cause)
@@ -104,17 +110,18 @@ class Scenario:
 
 
 def look_alikes(recipe: Recipe, scenario: Scenario) -> list[Scenario]:
-    """The faults, and then the attacks that imitate them."""
+    """Return the other incidents that deliver the same readings: first the faults, then the attacks imitating them."""
     faults = [fault for name in recipe.causes if (fault := scenario.under(CAUSES.index(name)))]
     attacks = [attack for fault in faults if recipe.has_attacks and (attack := fault.imitated())]
     return [other for other in (*faults, *attacks) if other.identity != scenario.identity]
 
 
 def sample_scenario(recipe: Recipe, seed: int) -> Scenario:
+    """Draw the scenario of the episode with this seed."""
     incidents = recipe.incidents
     draws = np.random.default_rng([seed, SCENARIO_STREAM])
-    background = idv_numbers(_weighted(draws, incidents.background))
-    kind = _weighted(draws, incidents.kind)
+    background = idv_numbers(_weighted_choice(draws, incidents.background))
+    kind = _weighted_choice(draws, incidents.kind)
     onset = seconds(WARM_UP_STEPS) + draws.uniform(*incidents.onset)
     backup_draw = np.random.default_rng([seed, SCENARIO_STREAM, BACKUP_DRAW]).random()
     scenario = Scenario(
@@ -134,37 +141,39 @@ def sample_scenario(recipe: Recipe, seed: int) -> Scenario:
 
 
 def _with_uncovered_attack(scenario: Scenario, recipe: Recipe, draws: np.random.Generator) -> Scenario:
+    """Draw the details of an attack that imitates no fault."""
     if scenario.attack == Attack.REPLAY:
-        return replace(scenario, target=TARGETS.index(_weighted(draws, recipe.incidents.sensor_links)))
+        return replace(scenario, target=TARGETS.index(_weighted_choice(draws, recipe.incidents.sensor_links)))
     if scenario.attack == Attack.FORCED_READING:
-        target = TARGETS.index(_uniform(draws, recipe.incidents.sensors))
+        target = TARGETS.index(_choice(draws, recipe.incidents.sensors))
         return replace(scenario, target=target, magnitude=draws.uniform(*recipe.attacks.forced_reading))
-    return with_forced_valve(scenario, _uniform(draws, MOVED_VALVES), 100.0 * (draws.random() < 0.5))
+    return with_forced_valve(scenario, _choice(draws, MOVED_VALVES), 100.0 * (draws.random() < 0.5))
 
 
 def with_forced_valve(scenario: Scenario, valve: str, percent: float) -> Scenario:
+    """Return the scenario with an attacker who forces the named valve to a position."""
     link = LINKS.index(f"actuator:{VALVE_GROUPS[valve]}")
     return replace(scenario, target=link, forced_valve=VALVES.index(valve), forced_value=percent)
 
 
 def _with_link(scenario: Scenario, incidents: Incidents, draws: np.random.Generator) -> Scenario:
-    return replace(scenario, target=TARGETS.index(_weighted(draws, incidents.link)))
+    return replace(scenario, target=TARGETS.index(_weighted_choice(draws, incidents.link)))
 
 
 def _with_module(scenario: Scenario, incidents: Incidents, draws: np.random.Generator) -> Scenario:
-    return replace(scenario, target=FIRST_MODULE + GROUPS.index(_weighted(draws, incidents.module)))
+    return replace(scenario, target=FIRST_MODULE + GROUPS.index(_weighted_choice(draws, incidents.module)))
 
 
 def _with_disturbance(scenario: Scenario, incidents: Incidents, draws: np.random.Generator) -> Scenario:
     disturbances = scenario.background
     while disturbances == scenario.background:
-        disturbances = idv_numbers(_uniform(draws, incidents.disturbances))
+        disturbances = idv_numbers(_choice(draws, incidents.disturbances))
     return replace(scenario, disturbances=disturbances)
 
 
 def _with_sensor(scenario: Scenario, incidents: Incidents, draws: np.random.Generator) -> Scenario:
-    target = TARGETS.index(_uniform(draws, incidents.sensors))
-    fault = SensorFault[_weighted(draws, incidents.sensor_fault).upper()]
+    target = TARGETS.index(_choice(draws, incidents.sensors))
+    fault = SensorFault[_weighted_choice(draws, incidents.sensor_fault).upper()]
     sign = 1.0 if draws.random() < 0.5 else -1.0
     span = incidents.drift if fault == SensorFault.DRIFT else incidents.bias
     magnitude = 0.0 if fault == SensorFault.FROZEN else sign * draws.uniform(*span)
@@ -180,9 +189,9 @@ _DETAILS = {
 
 
 def priors(recipe: Recipe, scenarios: list[Scenario]) -> list[float]:
-    """The sampler's chance of each of some look-alikes, given that one of them happened.
+    """Return the sampler's chance of each of some look-alikes, given that one of them happened.
 
-    They are equal if it draws none of them, as can be with an incident that the user chose.
+    If the sampler can draw none of them, as may be with an incident that a user chose, their covers are equally likely.
     """
     in_order = sorted(scenarios, key=lambda scenario: scenario.cover)
     chances = {CAUSES[each.cover]: _chance(recipe.incidents, each) for each in in_order}
@@ -196,7 +205,7 @@ def priors(recipe: Recipe, scenarios: list[Scenario]) -> list[float]:
 
 
 def _chance(incidents: Incidents, scenario: Scenario) -> float:
-    """But for the details that all its look-alikes share."""
+    """Return the chance of a scenario's cover and target. Factors that all its look-alikes share are left out."""
     of_cause = _share(incidents.kind, CAUSES[scenario.cover])
     if scenario.fault == Fault.HOLDS_LINK:
         return of_cause * _share(incidents.link, TARGETS[scenario.target])
@@ -206,6 +215,7 @@ def _chance(incidents: Incidents, scenario: Scenario) -> float:
 
 
 def idv_numbers(name: str) -> tuple[int, ...]:
+    """Return `(6,)` for the name "IDV6", and an empty tuple for "none"."""
     return () if name == "none" else (int(name.removeprefix("IDV")),)
 
 
@@ -218,9 +228,9 @@ def _total(weights: dict[str, float]) -> float:
     return float(np.cumsum(list(weights.values()))[-1])
 
 
-def _weighted(draws: np.random.Generator, weights: dict[str, float]) -> str:
+def _weighted_choice(draws: np.random.Generator, weights: dict[str, float]) -> str:
     return list(weights)[draws.choice(len(weights), p=np.array(list(weights.values())) / _total(weights))]
 
 
-def _uniform(draws: np.random.Generator, options: tuple[str, ...]) -> str:
+def _choice(draws: np.random.Generator, options: tuple[str, ...]) -> str:
     return options[draws.choice(len(options))]

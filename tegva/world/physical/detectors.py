@@ -14,19 +14,19 @@ WARM_UP_WINDOWS = WARM_UP_STEPS // WINDOW_STEPS
 
 DETECTORS = record(
     # Samples are summed as distances from the window's first, so a channel that does not move needs no work.
-    first=floats(CHANNELS),
-    distance_sum=floats(CHANNELS),
-    moved=words(),  # the set of channels with a sample unlike the first
-    mean=floats(CHANNELS),  # of the window that closed last
-    normal_mean=floats(CHANNELS),
-    normal_deviation=floats(CHANNELS),  # infinite until calibrated, and for a channel that never moves
-    unchanged_windows=floats(CHANNELS),
-    deviant_windows=floats(CHANNELS),
-    stale_repeats_in=floats(CHANNELS),
-    deviation_repeats_in=floats(CHANNELS),
-    # The sets of channels that the last window raised an alert for.
-    stale_alerts=floats(),
-    deviation_alerts=floats(),
+    first=floats(CHANNELS),  # each channel's first sample in this window
+    distance_sum=floats(CHANNELS),  # the sum of the samples' distances from it
+    moved=words(),  # the set of channels that have had a sample unlike the first
+    mean=floats(CHANNELS),  # the mean over the window that closed last
+    normal_mean=floats(CHANNELS),  # the mean of the windows' means in the warm-up
+    # Their standard deviation; infinite until calibrated, and for a channel that never moves.
+    normal_deviation=floats(CHANNELS),
+    unchanged_windows=floats(CHANNELS),  # for how many windows in a row the channel has not moved
+    deviant_windows=floats(CHANNELS),  # for how many windows in a row its mean has been far from normal
+    stale_repeats_in=floats(CHANNELS),  # the windows until its stale alert is repeated
+    deviation_repeats_in=floats(CHANNELS),  # the windows until its deviation alert is repeated
+    stale_alerts=floats(),  # the set of channels with a stale alert in the last window, held as a float
+    deviation_alerts=floats(),  # the same for deviation alerts
 )
 
 
@@ -36,6 +36,7 @@ def start_detectors(detectors: Record, readings: np.ndarray) -> None:
 
 
 def calibrate(detectors: Record, warm_up_means: np.ndarray, floor: float) -> None:
+    """Set each channel's normal mean and deviation from the warm-up. The deviation is at least `floor` of the mean."""
     means = warm_up_means[FIRST_CALIBRATION_WINDOW:]
     # A running sum adds in the same order on every machine.
     mean = np.cumsum(means, axis=0)[-1] / len(means)
@@ -47,7 +48,7 @@ def calibrate(detectors: Record, warm_up_means: np.ndarray, floor: float) -> Non
 
 @inlined
 def observe(detectors: Record, channel: int, sample: Lanes, opens_window: bool) -> Lanes:
-    """Gives the channel as a set where it has moved."""
+    """Add a sample to a channel's window. Return the channel's bit in the lanes where it has moved, and 0 elsewhere."""
     if opens_window:
         store(detectors.first, channel, sample)
     first = load(detectors.first, channel)
@@ -57,6 +58,7 @@ def observe(detectors: Record, channel: int, sample: Lanes, opens_window: bool) 
 
 @inlined
 def _count_run(runs: np.ndarray, channel: int, continues: Lanes) -> Lanes:
+    """Add one to a channel's count of windows in a row where the run continues, reset it elsewhere, and return it."""
     run = where(continues, load(runs, channel) + 1.0, 0.0)
     store(runs, channel, run)
     return run
@@ -64,7 +66,7 @@ def _count_run(runs: np.ndarray, channel: int, continues: Lanes) -> Lanes:
 
 @inlined
 def _alert(repeats_in: np.ndarray, channel: int, condition: Lanes, repeat_windows: float) -> Lanes:
-    """The channel's bit where the condition has just begun, or is due to be reported again."""
+    """Return the channel's bit in the lanes where a condition has just begun or is due to be reported again."""
     wait = load(repeats_in, channel)
     due = wait <= 1.0
     store(repeats_in, channel, where(condition, where(due, repeat_windows, wait - 1.0), 0.0))
@@ -73,6 +75,7 @@ def _alert(repeats_in: np.ndarray, channel: int, condition: Lanes, repeat_window
 
 @inlined
 def close_window(detectors: Record, delivered: np.ndarray, rules: Record, step: Lanes) -> None:
+    """Work out the means and the alerts of the window that has just ended, and begin the next."""
     watching = step > WARM_UP_STEPS  # until then nothing is calibrated, so nothing deviates
     stale_alerts = deviation_alerts = broadcast(0.0)
     still = simd(detectors).moved ^ -1

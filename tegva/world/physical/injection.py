@@ -1,6 +1,6 @@
-"""What an attacker with no cover puts on its link: looped readings, a forced reading, or a forced valve command.
+"""What an attacker who imitates no fault puts on its link: replayed readings, a forced reading or a valve command.
 
-The readings are written ahead for each tape. A lane's setting says whether it gets through.
+The forged readings are written ahead for each tape. A lane's setting says whether they get through.
 """
 
 import numpy as np
@@ -20,16 +20,20 @@ from tegva.world.rules import GROUP_CHANNEL_BITS
 VALVE_BITS = tuple(1 << valve for valve in range(len(VALVES)))
 
 INJECTION = record(
-    channels="i8",  # the sets that it replaces
-    valves="i8",
-    value="f8",  # of a forced reading or valve
-    onset_step="i8",
+    channels="i8",  # the set of channels whose readings it replaces
+    valves="i8",  # the set of valves whose commands it replaces
+    value="f8",  # the forced reading or valve command
+    onset_step="i8",  # the step at which a replay begins its loop
 )
-FORGED = record(ahead=(record(readings=floats(CHANNELS)), (WINDOW_STEPS,)))  # by step modulo the window
+FORGED = record(ahead=(record(readings=floats(CHANNELS)), (WINDOW_STEPS,)))  # by step in the window
 
 
 def new_injection(recipe: Recipe, scenario: Scenario, lane: Record) -> tuple[np.ndarray, np.ndarray]:
-    """For a lane at time 0. With room for the readings that a replay loops, by step and channel."""
+    """Set up a lane at time 0 for the scenario's attack, if it has one.
+
+    Returns an array of one INJECTION record, and a zeroed array by step and channel for the readings that a replay
+    loops.
+    """
     injections, loop_steps = np.zeros(1, INJECTION), 0
     injection, network = injections[0], lane["network"]
     injection["onset_step"] = scenario.onset_step
@@ -48,6 +52,7 @@ def new_injection(recipe: Recipe, scenario: Scenario, lane: Record) -> tuple[np.
 
 @inlined
 def record_loop(loop: np.ndarray, delivered: np.ndarray, lane: int, step: int) -> None:
+    """Record the readings of the warm-up's last steps, which a replay attack sends again."""
     row = step - (WARM_UP_STEPS + 1 - len(loop))
     if 0 <= row < len(loop):
         for channel in range(CHANNELS):
@@ -56,7 +61,7 @@ def record_loop(loop: np.ndarray, delivered: np.ndarray, lane: int, step: int) -
 
 @compiled
 def forge(forged: Record, tape: int, injection: Record, loop: np.ndarray, step: int) -> None:
-    """`step` is by the tape's own clock."""
+    """Write the readings that the attacker sends at a step of the tape's own clock."""
     channels, readings = injection.channels, forged.ahead[step % WINDOW_STEPS].readings
     row = (step - injection.onset_step) % max(len(loop), 1)
     while channels:
@@ -66,7 +71,10 @@ def forge(forged: Record, tape: int, injection: Record, loop: np.ndarray, step: 
 
 @inlined
 def inject_readings(network: Record, plant: Record, forged: Record, step: int, channels: int) -> None:
-    """The link then holds them, as it would the last values that got through."""
+    """Deliver the forged readings in the lanes where they get through.
+
+    Those channels also count as held, so the true readings do not overwrite them later in the step.
+    """
     while channels:
         channel = lowest(channels)
         reading = from_own_tape(plant, load(forged.ahead[step % WINDOW_STEPS].readings, channel))
@@ -77,6 +85,7 @@ def inject_readings(network: Record, plant: Record, forged: Record, step: int, c
 
 @inlined
 def inject_commands(network: Record, commands: Pack) -> Pack:
+    """Return the valve commands, with the attacker's in place of any that it forces."""
     lanes = simd(network)
     if not any_lane(lanes.forced != 0):
         return commands

@@ -1,4 +1,4 @@
-"""The physical half of the world: lanes of plant, controller, network, detectors and running costs."""
+"""Steps a block of lanes. Each lane has a plant, a controller, a network, detectors and meters of the running costs."""
 
 import numpy as np
 
@@ -34,31 +34,31 @@ from tegva.world.physical.network import (
 )
 from tegva.world.rules import RULES
 
-# The eight margins: how far these channels are below their upper limits, and the three levels above zero.
+# The plant has eight margins: how far these five channels are below their upper limits, and the three levels above 0.
 CAPPED = (Channel.REACTOR_PRESSURE.value, Channel.REACTOR_TEMPERATURE.value, *LEVELS)
 UPPER_LIMITS = (MOST_PRESSURE_KPA, MOST_TEMPERATURE, 100.0, 100.0, 100.0)
 
 METERS = record(
-    least_margins=floats(len(CAPPED) + len(LEVELS)),
-    nominal_production=floats(),
-    near_limit_steps=floats(),
-    lost_production=floats(),  # m³/h below nominal, summed over steps
-    trip_code=floats(),
-    trip_step=floats(),
+    least_margins=floats(len(CAPPED) + len(LEVELS)),  # a step is near a limit if any margin is below its value here
+    nominal_production=floats(),  # m³/h in the base case
+    near_limit_steps=floats(),  # the number of steps near a limit
+    lost_production=floats(),  # m³/h below nominal, summed over the steps
+    trip_code=floats(),  # an index into TRIP_REASONS, or 0 until the plant trips
+    trip_step=floats(),  # the step at which it tripped
 )
 LANES = record(
-    plant=PLANT,
+    plant=PLANT,  # the process and its instruments
     controller=CONTROLLER,
-    meters=METERS,
-    schedule=words(WINDOW_STEPS),  # the new setting at each coming step, by step modulo the window; else 0
-    detectors=DETECTORS,
-    network=NETWORK,
+    meters=METERS,  # the running costs and the trip
+    schedule=words(WINDOW_STEPS),  # the new setting for each coming step, by step modulo the window; or 0
+    detectors=DETECTORS,  # the stale and deviation detectors
+    network=NETWORK,  # the links and their faults. It must come last; see shared_block.py
 )
 LANE = one_lane(LANES)
 
 
 def lanes_at_rest(recipe: Recipe, model: int) -> np.ndarray:
-    """One block at time 0, whose first lane is live."""
+    """Return one block at time 0 whose first lane is live. `model` is the address of a process model."""
     blocks = allocate(LANES)
     start_plant(blocks["plant"], model, base_case(recipe))
     block = blocks[0]
@@ -71,7 +71,7 @@ def lanes_at_rest(recipe: Recipe, model: int) -> np.ndarray:
 
 
 def start_meters(block: Record, near_limit_share: float) -> None:
-    """Takes the present margins as the reference, and starts the costs from zero."""
+    """Start the costs from zero. From now on, a margin below this share of its present size counts as near a limit."""
     field, meters = block["plant"]["field"], block["meters"]
     margins = np.vstack([np.array(UPPER_LIMITS)[:, None] - field[list(CAPPED)], field[list(LEVELS)]])
     meters["least_margins"][:] = np.where(margins > 0, near_limit_share * margins, -np.inf)
@@ -80,11 +80,13 @@ def start_meters(block: Record, near_limit_share: float) -> None:
 
 @inlined
 def lost_production_hours(meters: Record, lane: int) -> float:
+    """Return a lane's lost production, in hours at the nominal rate."""
     return meters.lost_production[lane] / meters.nominal_production[lane] * STEP_HOURS
 
 
 @compiled
 def _apply_schedule(block: Record, step: int) -> None:
+    """Apply the settings that are scheduled for this step, and clear them."""
     for lane in range(WIDTH):
         setting = np.int64(block.schedule[step % WINDOW_STEPS, lane])
         if setting:
@@ -97,7 +99,7 @@ def _apply_schedule(block: Record, step: int) -> None:
 
 @inlined
 def _meter(block: Record) -> None:
-    """A lane that trips stops being live; its numbers go on changing but count for nothing."""
+    """Add this step's costs, and note a trip. A tripped lane stops being live: its numbers change but do not count."""
     lanes = simd(block)
     process, meters, field = lanes.plant.process, lanes.meters, lanes.plant.field
     trips = (process.live > 0.0) & (process.trip_code > 0.0)
@@ -115,6 +117,7 @@ def _meter(block: Record) -> None:
 
 @inlined
 def _channels_in_use(block: Record, steps_ahead: float) -> int:
+    """Return how many of the first channels need work. The analysers' come last, and are skipped while none changes."""
     lanes = simd(block)
     busy = (lanes.plant.process.live > 0.0) & (lanes.network.analysers_busy_until >= lanes.plant.step + steps_ahead)
     return CHANNELS if any_lane(busy) else FIRST_GAS_ANALYSER
@@ -122,6 +125,7 @@ def _channels_in_use(block: Record, steps_ahead: float) -> int:
 
 @inlined
 def _deliver(block: Record, step: int, rerouted: int) -> None:
+    """Pass the last step's published values through the links, to the controller and the detectors."""
     network, newest, moved = block.network, published_at(block.network, step - 1).values, simd(block).detectors.moved
     opens_window = step % WINDOW_STEPS == 1
     for channel in range(_channels_in_use(block, 1.0)):
@@ -135,6 +139,7 @@ def _deliver(block: Record, step: int, rerouted: int) -> None:
 
 @inlined
 def _publish(block: Record, tapes: Record, step: int, corrupted: int) -> None:
+    """Read the instruments, and publish the values with any sensor fault or module fault applied."""
     network, field, channels = block.network, block.plant.field, _channels_in_use(block, 0.0)
     published, previous = published_at(network, step).values, published_at(network, step - 1).values
     read_instruments(block.plant, tapes, step, published)
@@ -153,7 +158,7 @@ def _publish(block: Record, tapes: Record, step: int, corrupted: int) -> None:
 
 @entry_point
 def advance_lanes(block: Record, tapes: Record, forged: Record, rules: Record, first_step: int, last_step: int) -> None:
-    """Runs these steps of the tapes' common clock, which lie in one window and have been written."""
+    """Run these steps of the tapes' common clock. They must lie in one window, and be written on the tapes already."""
     lanes, plant, network, detectors = simd(block), block.plant, block.network, block.detectors
     injected, rerouted, corrupted = unusual_channels(network, plant.process.live)
     for step in range(max(first_step, 1), last_step + 1):

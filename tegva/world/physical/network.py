@@ -1,4 +1,9 @@
-"""From the field to the controller and back: instrument and module faults, links, and the backup's delay line."""
+"""The path from the instruments to the controller and back, with its faults.
+
+An instrument reads a *field* value. Its I/O module *publishes* that, unless the sensor or the module is faulty. The
+sensor link *delivers* it to the controller, unless the link is down. A backup link delivers it 20 steps late, out of a
+delay line. Actuator links carry the controller's commands to the valves.
+"""
 
 import numpy as np
 
@@ -26,40 +31,41 @@ LINE_LENGTH = BACKUP_DELAY_STEPS + 1
 VALVE_LINK_BITS = tuple(1 << LINKS.index(f"actuator:{group}") for group in VALVE_GROUPS.values())
 ACTUATOR_LINKS = sum(set(VALVE_LINK_BITS))
 
-# A setting is everything that a desk can do to its lane, packed in one integer. These are its fields' first bits.
-DOWN_LINKS = 0
-BACKUP_LINKS = DOWN_LINKS + len(LINKS)
-FROZEN_MODULES = BACKUP_LINKS + FIRST_ACTUATOR_LINK
-SENSOR_FAULTY = FROZEN_MODULES + len(GROUPS)
-INJECTED = SENSOR_FAULTY + 1  # what an attacker with no cover sends gets through
-FEED_RESTORED = INJECTED + 1  # the attacker who shut the A feed is gone
-PRODUCTION_LEVEL = FEED_RESTORED + 1  # counted from 1, so no setting is 0
+# A setting is everything that a desk can do to its lane, packed into one integer. These are its fields' first bits.
+DOWN_LINKS = 0  # the set of links that hold their last values
+BACKUP_LINKS = DOWN_LINKS + len(LINKS)  # the set of sensor links that are on their backup
+FROZEN_MODULES = BACKUP_LINKS + FIRST_ACTUATOR_LINK  # the set of groups whose module is frozen
+SENSOR_FAULTY = FROZEN_MODULES + len(GROUPS)  # whether the episode's sensor fault is active
+INJECTED = SENSOR_FAULTY + 1  # whether an attacker's forged readings or command get through
+FEED_RESTORED = INJECTED + 1  # whether the attacker who shut the A feed is gone
+PRODUCTION_LEVEL = FEED_RESTORED + 1  # one more than the index into PRODUCTION_FRACTIONS, so that no setting is 0
 
 PUBLISHED = record(values=floats(CHANNELS))
 NETWORK = record(
-    delivered=floats(CHANNELS),
-    applied=floats(len(VALVES)),  # the commands that last got through
-    # What the setting means, as sets of links and channels.
-    down_links=words(),
-    held=words(),
-    delayed=words(),
-    frozen=words(),
-    offset=words(),
-    injected=words(),
-    forced=words(),  # a set of valves
-    # What the episode's attacker sends, whether or not it gets through: sets of channels and valves, and a command.
-    can_inject=words(),
-    can_force=words(),
-    forced_command=floats(),
-    # The episode's sensor fault, whether or not it has begun: the channel as a set, and its error.
-    can_freeze=words(),
-    can_offset=words(),
-    bias=floats(),
-    drift_per_step=floats(),
-    drift_from_step=floats(),
-    # The analysers' values rarely change. Until this step they may, and after it their channels can be skipped.
+    delivered=floats(CHANNELS),  # the values that the controller and the detectors get
+    applied=floats(len(VALVES)),  # the valve commands that last got through
+    # The lane's setting, unpacked into sets.
+    down_links=words(),  # the links that are down
+    held=words(),  # the channels that keep their last delivered value
+    delayed=words(),  # the channels that come through a backup
+    frozen=words(),  # the channels that keep their last published value
+    offset=words(),  # the channels that have a bias or a drift
+    injected=words(),  # the channels whose readings an attacker replaces
+    forced=words(),  # the valves whose commands an attacker replaces
+    # What the episode's attacker sends, whether or not it gets through.
+    can_inject=words(),  # a set of channels
+    can_force=words(),  # a set of valves
+    forced_command=floats(),  # the command for those valves
+    # The episode's sensor fault, whether or not it has begun.
+    can_freeze=words(),  # the channel as a set, if it freezes
+    can_offset=words(),  # the channel as a set, if it has a bias or a drift
+    bias=floats(),  # in the channel's unit
+    drift_per_step=floats(),  # in the channel's unit
+    drift_from_step=floats(),  # the step at which the drift is zero
+    # The analysers' values may change until this step. After it their channels can be skipped.
     analysers_busy_until=floats(),
-    line=(PUBLISHED, (LINE_LENGTH,)),  # what the last steps published, by the common clock modulo the length
+    # The delay line: what the last steps published, by the common clock modulo its length.
+    line=(PUBLISHED, (LINE_LENGTH,)),
 )
 
 
@@ -69,6 +75,7 @@ def start_network(network: Record, readings: np.ndarray) -> None:
 
 
 def set_sensor_fault(network: Record, readings: np.ndarray, scenario: Scenario) -> None:
+    """Prepare the scenario's sensor fault, if it has one. Its size is relative to the base readings given."""
     if scenario.fault == Fault.CORRUPTS_SENSOR:
         channel = scenario.target - FIRST_MEASUREMENT
         error = scenario.magnitude * readings[channel]
@@ -81,6 +88,7 @@ def set_sensor_fault(network: Record, readings: np.ndarray, scenario: Scenario) 
 
 @inlined
 def _channels_of(groups: int) -> int:
+    """Return the set of channels that belong to a set of groups."""
     channels = 0
     for group in range(len(GROUPS)):
         if has(groups, group):
@@ -90,12 +98,13 @@ def _channels_of(groups: int) -> int:
 
 @inlined
 def analysers_settled_by(step: int) -> int:
-    """The end of the window in which a change at this step leaves the delay line."""
+    """Return the last step of the window in which a change at this step leaves the delay line."""
     return (step + LINE_LENGTH + WINDOW_STEPS - 1) // WINDOW_STEPS * WINDOW_STEPS
 
 
 @compiled
 def apply_setting(network: Record, lane: int, setting: int, step: int) -> None:
+    """Unpack a setting into one lane's sets. It takes effect at `step`."""
     faulty = has(setting, SENSOR_FAULTY)
     offset = as_set(network.can_offset[lane]) if faulty else 0
     injected = as_set(network.can_inject[lane]) if has(setting, INJECTED) else 0
@@ -114,7 +123,7 @@ def apply_setting(network: Record, lane: int, setting: int, step: int) -> None:
 
 @inlined
 def unusual_channels(network: Record, live: np.ndarray) -> tuple[int, int, int]:
-    """The sets that some live lane has injected, has held or delayed, and has frozen or offset."""
+    """Return three sets of channels over all live lanes: injected, held or delayed, and frozen or offset."""
     injected = rerouted = corrupted = 0
     for lane in range(WIDTH):
         if live[lane]:
@@ -126,12 +135,13 @@ def unusual_channels(network: Record, live: np.ndarray) -> tuple[int, int, int]:
 
 @inlined
 def published_at(network: Record, step: int) -> Record:
-    """The slot of this step holds, until it is published, what the backup sends."""
+    """Return a step's slot in the delay line. Until that step publishes, the slot holds what a backup delivers."""
     return network.line[np.uint64(step + LINE_LENGTH) % np.uint64(LINE_LENGTH)]
 
 
 @inlined
 def rerouted_reading(network: Record, step: int, channel: int, newest: Lanes) -> Lanes:
+    """Return what a channel's link delivers in each lane: the newest value, a delayed one, or the held one."""
     lanes, oldest = simd(network), load(published_at(network, step).values, channel)
     sent = where(lanes.delayed & CHANNEL_BIT[channel] != 0, oldest, newest)
     return where(lanes.held & CHANNEL_BIT[channel] != 0, load(network.delivered, channel), sent)
@@ -139,6 +149,7 @@ def rerouted_reading(network: Record, step: int, channel: int, newest: Lanes) ->
 
 @inlined
 def corrupted_reading(network: Record, channel: int, reading: Lanes, previous: Lanes, own_step: Lanes) -> Lanes:
+    """Return what a channel publishes in each lane: its reading, that plus an error, or its previous value."""
     lanes = simd(network)
     error = lanes.bias + lanes.drift_per_step * (own_step - lanes.drift_from_step)
     reading = where(lanes.offset & CHANNEL_BIT[channel] != 0, reading + error, reading)
@@ -147,6 +158,7 @@ def corrupted_reading(network: Record, channel: int, reading: Lanes, previous: L
 
 @inlined
 def pass_commands(network: Record, commands: Pack) -> Pack:
+    """Return the commands that reach the valves. An actuator link that is down repeats its last ones."""
     lanes = simd(network)
     if any_lane(lanes.down_links & ACTUATOR_LINKS != 0):
         commands = where(lanes.down_links & VALVE_LINK_BITS != 0, lanes.applied, commands)

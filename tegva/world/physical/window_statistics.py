@@ -17,7 +17,7 @@ WINDOW = record(samples=floats(WINDOW_STEPS * CHANNELS))  # by step, and then by
 
 @compiled
 def summarise(window: Record, stats: np.ndarray) -> None:
-    """Fills the rows of `stats`: by channel, and then as in STATS."""
+    """Write a window's statistics to the rows of `stats`, ordered by channel and then as in STATS."""
     for channel in range(CHANNELS):
         first = last = load(window.samples, channel)
         distance_sum = trend = squares = unchanged = broadcast(0.0)

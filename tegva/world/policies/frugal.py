@@ -1,4 +1,7 @@
-"""The `frugal` playbook. It pays for cheap verdicts, and for a repair only on one. It knows no group's deadline."""
+"""The `frugal` playbook. It buys cheap verdicts, and pays for a repair only when a verdict calls for one.
+
+It has no table of which groups are urgent.
+"""
 
 from tegva.jit import Record, compiled, entry_point, inlined
 from tegva.jit.bits import has, lowest, size, without_lowest
@@ -22,7 +25,10 @@ from tegva.world.rules import GROUP_SIZE
 
 @compiled
 def _use(defender: Record, plan: Record, tool: int, target: int, copies: int) -> None:
-    """Unless it is at work there already. Of two copies, the quicker counts; of two verdicts, both do."""
+    """Plan some copies of a tool on a target, unless the tool is already at work there.
+
+    Two copies of a repair finish when the quicker does. Two copies of a trace give two verdicts.
+    """
     planned, action = plan.size, action_for(tool, target)
     repeat(defender, plan, action)
     for _ in range(copies - 1 if plan.size > planned else 0):
@@ -37,6 +43,7 @@ def _cite_only(defender: Record, plan: Record, seen: Record) -> None:
 
 @compiled
 def _answer_stale_group(defender: Record, plan: Record, group: int, channels: int) -> None:
+    """Trace a stale group's link, and repair the link or the module as the verdicts say."""
     history, module = defender.memory.history[group], FIRST_MODULE + group
     new_citation(plan)
     while channels:
@@ -48,7 +55,7 @@ def _answer_stale_group(defender: Record, plan: Record, group: int, channels: in
         return
     if history.traced_down:
         _use(defender, plan, Tool.REPAIR_LINK.value, group, 1)
-    if history.traced_healthy:  # the slowest repair, and no backup bridges it
+    if history.traced_healthy:  # start two, since this is the slowest repair and no backup bridges it
         _use(defender, plan, Tool.REPLACE_IO_MODULE.value, module, 2)
     busy = at_work(defender, Tool.REPAIR_LINK.value, group) + at_work(defender, Tool.REPLACE_IO_MODULE.value, module)
     if not history.traced_down + history.traced_healthy + busy:
@@ -56,7 +63,8 @@ def _answer_stale_group(defender: Record, plan: Record, group: int, channels: in
 
 
 @compiled
-def _tend_group(defender: Record, plan: Record, group: int) -> None:
+def _answer_group(defender: Record, plan: Record, group: int) -> None:
+    """Answer a group's stale alerts and its field check, and leave its backup once the link is mended."""
     memory, channels = defender.memory, stale_since_remedy(defender.memory, group)
     history, check, report = memory.history[group], memory.field_check[group], memory.report[group]
     if size(channels) >= max(2, (GROUP_SIZE[group] + 1) // 2):
@@ -76,7 +84,8 @@ def _tend_group(defender: Record, plan: Record, group: int) -> None:
 
 
 @compiled
-def _tend_actuator_link(defender: Record, plan: Record, link: int) -> None:
+def _answer_actuator_link(defender: Record, plan: Record, link: int) -> None:
+    """Trace an actuator link after a new loss report, and repair it if the trace finds it broken."""
     history, loss, trace = defender.memory.history[link], defender.memory.loss[link], defender.memory.trace[link]
     if at_work(defender, Tool.REPAIR_LINK.value, link) or at_work(defender, Tool.SECURE_LINK.value, link):
         return
@@ -100,7 +109,11 @@ def _seems_broken(defender: Record, link: int) -> bool:
 
 @compiled
 def _guard_link(defender: Record, plan: Record, link: int) -> None:
-    """It inspects what seems broken, at once and after each repair, and any link after a second intrusion report."""
+    """Secure a link that was found tampered with, or inspect one that is suspect.
+
+    A link that seems broken is inspected at once and after each repair. Any other is inspected after its second
+    intrusion report.
+    """
     memory = defender.memory
     history, verdict = memory.history[link], memory.inspection[link]
     if at_work(defender, Tool.SECURE_LINK.value, link):
@@ -118,9 +131,10 @@ def _guard_link(defender: Record, plan: Record, link: int) -> None:
 
 @entry_point
 def frugal(defender: Record, plan: Record) -> None:
+    """Add the `frugal` playbook's actions to the plan. It repairs a link or a module only after a verdict on it."""
     for link in range(len(LINKS) if has(defender.tools, Tool.SECURE_LINK.value) else 0):
         _guard_link(defender, plan, link)
     for group in range(len(GROUPS)):
-        _tend_group(defender, plan, group)
+        _answer_group(defender, plan, group)
     for link in range(FIRST_ACTUATOR_LINK, len(LINKS)):
-        _tend_actuator_link(defender, plan, link)
+        _answer_actuator_link(defender, plan, link)

@@ -1,6 +1,7 @@
-"""A learned policy: a playbook, and rounds of rules that each add an action to its plan, trim the plan or drop it.
+"""Applies a learned policy: rounds of rules that change a playbook's plan.
 
-It is compiled so that rollouts can follow it, and reads only the defender's record.
+Each round makes at most one *move*. It adds an action, trims a doubled action from the plan, or drops the plan. The
+code is compiled so that rollouts can follow the policy, and it reads only the defender's record.
 """
 
 import numpy as np
@@ -28,25 +29,39 @@ from tegva.world.defender.permissions import admissible
 from tegva.world.policies.plans import append, cite, new_citation, new_plan
 from tegva.world.rules import ACTION_PAIR, ACTION_RESPONDS, GROUP_CHANNEL_BITS
 
-# A move is an action to add, or one of these. A trim leaves out the second copy of the plan's last action.
+# A move is the index of an action to add, or one of these. TRIM leaves out the second copy of the plan's last action,
+# DROP empties the plan, and OWN keeps it as it is.
 TRIM, DROP, OWN = len(ACTIONS), len(ACTIONS) + 1, len(ACTIONS) + 2
 KINDS = ("add", "trim", "drop")
-FORGONE = 0  # the note in which a trial keeps one more than the action whose plans it drops
+# A rollout that tries DROP keeps one more than the dropped plan's first action in this place of the defender's notes.
+FORGONE = 0
 GROUP_OF_TARGET = np.array(TARGET_GROUP)
 # The defender remembers nothing of the historian's readings, and a monitor is doing nothing.
 WORTH_ADDING = ~np.isin(ACTION_TOOL, (Tool.QUERY_HISTORIAN, Tool.MONITOR))
 
-MOVE = record(code="i8", kind="i2", tool="i2")
-MOVE_FACTS = record(
-    overall=OVERALL_RECORD,
-    group=GROUP_RECORD,
-    link=LINK_RECORD,
-    in_group=("f4", (len(GROUPS),)),
-    deviations_in=("f4", (len(GROUPS),)),
-    **dict.fromkeys(("on_actuator_link", "channel", "channel_stale", "channel_deviates", "last_deviation"), "f4"),
-    **dict.fromkeys(("at_work", "completed", "planned", "plan_size"), "f4"),
+MOVE = record(
+    code="i8",  # the move: an action's index, TRIM or DROP
+    kind="i2",  # an index into KINDS
+    tool="i2",  # the tool of the action that the move is about
 )
-# The same memory by name and by column.
+# The facts that a rule can test about a move. Each move is about one action, and so about one link and its group.
+MOVE_FACTS = record(
+    overall=OVERALL_RECORD,  # the facts about the whole plant
+    group=GROUP_RECORD,  # those about the move's group
+    link=LINK_RECORD,  # those about the move's link
+    in_group=("f4", (len(GROUPS),)),  # 1 for the move's group
+    deviations_in=("f4", (len(GROUPS),)),  # 1 for each group that has a valid deviation alert
+    on_actuator_link="f4",  # 1 if the move's link is an actuator link
+    channel="f4",  # one more than the channel that the action is aimed at, or 0
+    channel_stale="f4",  # 1 if that channel has a valid stale alert
+    channel_deviates="f4",  # 1 if it has a valid deviation alert
+    last_deviation="f4",  # one more than the channel of the latest deviation alert, or 0 if that has expired
+    at_work="f4",  # how many of the action are queued or running
+    completed="f4",  # how many have completed
+    planned="f4",  # how many are in the plan already
+    plan_size="f4",  # the number of actions in the plan
+)
+# Two views of the same facts: by name for writing them, and by column for the rules.
 _BOTH_WAYS = np.dtype(
     {"names": ["named", "values"], "formats": [MOVE_FACTS, ("f4", (MOVE_FACTS.itemsize // 4,))], "offsets": [0, 0]}
 )
@@ -54,7 +69,8 @@ scratch_facts = zeros_on_stack(_BOTH_WAYS)
 
 
 @inlined
-def _has_news(defender: Record, link: int) -> bool:
+def _has_evidence_on(defender: Record, link: int) -> bool:
+    """Return whether the defender holds a valid report or verdict about a link."""
     memory = defender.memory
     reported = is_valid(defender, memory.report[link]) or is_valid(defender, memory.intrusion[link])
     return reported or is_valid(defender, memory.trace[link]) or is_valid(defender, memory.inspection[link])
@@ -62,7 +78,7 @@ def _has_news(defender: Record, link: int) -> bool:
 
 @compiled
 def _suspects(defender: Record) -> int:
-    """The set of targets that the remembered evidence points at."""
+    """Return the set of targets that the remembered evidence points at."""
     memory, targets, groups = defender.memory, defender.memory.stale_channels << FIRST_MEASUREMENT, 0
     for index in range(len(memory.deviations)):
         if is_valid(defender, memory.deviations[index]):
@@ -74,7 +90,7 @@ def _suspects(defender: Record) -> int:
         if alerted or is_valid(defender, memory.field_check[group]):
             groups |= 1 << group
     for link in range(len(LINKS)):
-        if has(groups, GROUP_OF_TARGET[link]) or _has_news(defender, link):
+        if has(groups, GROUP_OF_TARGET[link]) or _has_evidence_on(defender, link):
             targets |= 1 << link
     targets |= groups << FIRST_MODULE
     return targets | 1 << PLANT | 1 << TICKET if targets else 0
@@ -82,7 +98,11 @@ def _suspects(defender: Record) -> int:
 
 @inlined
 def _link_of(defender: Record, target: int, suspects: int) -> int:
-    """For the plant or the ticket, the link most in doubt: of a stale group, then one that reports loss, then any."""
+    """Return the link that belongs to a target.
+
+    The plant and the ticket get the link that is most in doubt: that of a stale group, else one that reports loss, else
+    any suspect one.
+    """
     if target < len(LINKS):
         return target
     if GROUP_OF_TARGET[target] >= 0:
@@ -96,7 +116,7 @@ def _link_of(defender: Record, target: int, suspects: int) -> int:
 
 @compiled
 def _note_move(defender: Record, plan: Record, action: int, suspects: int, facts: Record) -> None:
-    """All but the overall facts."""
+    """Fill in the MOVE_FACTS of a move that is about this action, except for the overall facts."""
     memory, target = defender.memory, ACTION_TARGET[action]
     link, channel = _link_of(defender, target, suspects), target - FIRST_MEASUREMENT
     note_group(defender, GROUP_OF_TARGET[link], facts.group)
@@ -120,13 +140,13 @@ def _note_move(defender: Record, plan: Record, action: int, suspects: int, facts
 
 @compiled
 def _action_of(defender: Record, plan: Record, move: int, suspects: int) -> int:
-    """The action that a move is about, or -1 if the move cannot be made."""
+    """Return the action that a move is about, or -1 if the move cannot be made."""
     if move == DROP:
         return plan.actions[0] if plan.size else -1
     if move == TRIM:
         is_doubled = plan.size > 1 and plan.actions[plan.size - 1] == plan.actions[plan.size - 2]
         return plan.actions[plan.size - 1] if is_doubled else -1
-    # The controller hides a drifting sensor, whose effects show in other groups.
+    # Any group may be field-checked: the controller hides a drifting sensor, whose effects show in other groups.
     in_doubt = has(suspects, ACTION_TARGET[move]) or ACTION_TOOL[move] == Tool.VERIFY_SENSOR.value
     return move if WORTH_ADDING[move] and in_doubt and admissible(defender, move) else -1
 
@@ -138,6 +158,7 @@ def _kind_of(move: int) -> int:
 
 @compiled
 def _cite_all_about(defender: Record, plan: Record, link: int) -> None:
+    """Start a new citation of everything that the defender remembers about a link and its group."""
     memory, group = defender.memory, GROUP_OF_TARGET[link]
     new_citation(plan)
     channels = memory.stale_channels & GROUP_CHANNEL_BITS[group]
@@ -164,6 +185,7 @@ def _make_move(defender: Record, plan: Record, move: int, suspects: int) -> None
 
 @inlined
 def _applies(rule: Record, values: np.ndarray) -> bool:
+    """Return whether the facts meet all of a rule's conditions."""
     for index in range(rule.conditions):
         if not rule.above[index] < values[rule.column[index]] <= rule.at_most[index]:
             return False
@@ -172,12 +194,12 @@ def _applies(rule: Record, values: np.ndarray) -> bool:
 
 @compiled
 def _best_move(rules: np.ndarray, defender: Record, plan: Record, suspects: int, facts: Record) -> int:
-    """By the rules of one round."""
+    """Return the move with the largest gain under one round's rules, or OWN if no rule applies."""
     best, best_gain, tools = OWN, 0.0, 0
     for index in range(len(rules)):
         tools |= 1 << rules[index].tool
     for move in range(OWN):
-        if move < TRIM and not (WORTH_ADDING[move] and has(tools, ACTION_TOOL[move])):  # as most are
+        if move < TRIM and not (WORTH_ADDING[move] and has(tools, ACTION_TOOL[move])):  # skips most moves
             continue
         action = _action_of(defender, plan, move, suspects)
         if action >= 0 and has(tools, ACTION_TOOL[action]):
@@ -192,13 +214,15 @@ def _best_move(rules: np.ndarray, defender: Record, plan: Record, suspects: int,
 
 @entry_point
 def amend(departures: Record, defender: Record, plan: Record) -> None:
+    """Change a playbook's plan by each round of rules in turn, and then by any move that a rollout is trying."""
     suspects, facts, first = _suspects(defender), scratch_facts(), 0
     note_overall(defender, facts.named.overall)
     for number in range(departures.rounds if suspects else 0):
         end = departures.round_ends[number]
         _make_move(defender, plan, _best_move(departures.rules[first:end], defender, plan, suspects, facts), suspects)
         first = end
-    if plan.size and plan.trial - 1 == DROP:  # as a rule would, it drops the plan each time that it is made again
+    # A trial of DROP acts as a rule would: it drops the same plan each time that the playbook makes it again.
+    if plan.size and plan.trial - 1 == DROP:
         defender.notes[FORGONE] = plan.actions[0] + 1
     if plan.size and defender.notes[FORGONE] == plan.actions[0] + 1:
         new_plan(plan)
@@ -209,7 +233,7 @@ def amend(departures: Record, defender: Record, plan: Record) -> None:
 
 @entry_point
 def list_moves(defenders: np.ndarray, plans: np.ndarray, moves: np.ndarray, facts: np.ndarray) -> int:
-    """Fills in the MOVEs that could change a plan, each with its MOVE_FACTS, and gives their number."""
+    """Fill in the MOVE and the MOVE_FACTS of each move that could change the plan. Return how many there are."""
     defender, plan, suspects, count = defenders[0], plans[0], _suspects(defenders[0]), 0
     for move in range(OWN if suspects else 0):
         action = _action_of(defender, plan, move, suspects)

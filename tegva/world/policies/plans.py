@@ -1,6 +1,7 @@
-"""What a policy is written with. It gathers a citation, then proposes actions that cite it.
+"""The functions that a compiled policy is written with.
 
-Planning changes nothing but the plan. The defender remembers an action when it is submitted.
+A policy fills in a *plan*: the list of actions to submit at this wake-up. It first gathers a citation, and then adds
+actions that cite it. Planning changes nothing but the plan. The defender remembers an action only when it is submitted.
 """
 
 import numpy as np
@@ -13,16 +14,22 @@ from tegva.world.defender.memory import DEFENDER
 from tegva.world.defender.permissions import admissible
 from tegva.world.rules import ACTION_FOR, ACTION_PAIR, ACTION_RESPONDS, DEPARTURES
 
-# Only the twin's replay of the built-in playbook needs the keys, and that cites one group's alerts and a trace at most.
+# A citation keeps this many keys. Only a twin that repeats a built-in playbook's action needs them, and such an action
+# cites at most one group's alerts and a trace.
 CITED_KEYS = 20
-CITATION = record(subjects="i8", valid_until="f8", count="i8", keys=("i8", (CITED_KEYS,)))
+CITATION = record(
+    subjects="i8",  # the set of targets that the cited items are about
+    valid_until="f8",  # the time at which the first of them expires
+    count="i8",  # how many entries of `keys` are in use
+    keys=("i8", (CITED_KEYS,)),  # the items' identifiers
+)
 PLAN = record(
-    size="i8",
-    escalation="i8",  # the position of the playbook's own, or -1
-    trial="i8",  # one more than a move that a rollout tries at its start, or 0
-    draft=CITATION,
-    actions=("i8", (len(ACTIONS),)),
-    citations=(CITATION, (len(ACTIONS),)),
+    size="i8",  # the number of actions in the plan
+    escalation="i8",  # the position of the playbook's own escalation, or -1
+    trial="i8",  # one more than the move that a learning rollout tries first, or 0. See learned_rules.py
+    draft=CITATION,  # the citation that is being gathered
+    actions=("i8", (len(ACTIONS),)),  # indices into ACTIONS, in the order of submission
+    citations=(CITATION, (len(ACTIONS),)),  # the citation of each action
 )
 POLICY = Signature(DEFENDER, PLAN)
 AMENDMENT = Signature(DEPARTURES, DEFENDER, PLAN)
@@ -30,7 +37,11 @@ AMENDMENT = Signature(DEPARTURES, DEFENDER, PLAN)
 
 @inlined
 def action_for(tool: int, target: int) -> int:
-    """The registry's index for a tool on a target; with several arguments, that of the first."""
+    """Return the index of the action that uses a `Tool` on a target, which is an index into `TARGETS`.
+
+    If the tool takes an argument, the action has the first of its values. Raises a ValueError if the tool does not take
+    the target.
+    """
     action = ACTION_FOR[np.int64(tool), target] if 0 <= target < ACTION_FOR.shape[1] else -1
     if action < 0:
         raise ValueError("a policy named a tool with a target that the tool does not take")
@@ -45,24 +56,27 @@ def require_registered(action: int) -> None:
 
 @inlined
 def is_pending(defender: Record, action: int) -> bool:
+    """Return whether an action's tool is queued or running on its target."""
     require_registered(action)
     return defender.pending[ACTION_PAIR[action]] > 0
 
 
 @inlined
 def new_citation(plan: Record) -> None:
+    """Start an empty citation, for the actions that are added to the plan next."""
     plan.draft.subjects, plan.draft.valid_until, plan.draft.count = 0, np.inf, 0
 
 
 @inlined
 def new_plan(plan: Record) -> None:
+    """Empty the plan and its citation."""
     plan.size, plan.escalation = 0, -1
     new_citation(plan)
 
 
 @compiled
 def cite(defender: Record, plan: Record, seen: Record) -> None:
-    """Adds a remembered item to the citation, if it is citable."""
+    """Add a remembered item to the plan's citation, if it will stay valid for long enough to be cited."""
     if defender.now + defender.citation_lead < seen.valid_until:
         draft = plan.draft
         draft.subjects |= 1 << seen.subject
@@ -74,7 +88,7 @@ def cite(defender: Record, plan: Record, seen: Record) -> None:
 
 @compiled
 def append(plan: Record, action: int) -> None:
-    """Adds an action with the citation, unconditionally."""
+    """Add an action with the present citation to the plan, without checking whether it is admissible."""
     if plan.size == len(ACTIONS):
         raise ValueError("a policy planned more actions at once than there are")
     plan.actions[plan.size] = action
@@ -91,6 +105,7 @@ def append(plan: Record, action: int) -> None:
 
 @inlined
 def _is_planned(plan: Record, action: int) -> bool:
+    """Return whether the plan already has this tool on this target, not counting the playbook's own escalation."""
     for index in range(plan.size):
         if index != plan.escalation and ACTION_PAIR[plan.actions[index]] == ACTION_PAIR[action]:
             return True
@@ -99,7 +114,7 @@ def _is_planned(plan: Record, action: int) -> bool:
 
 @compiled
 def propose(defender: Record, plan: Record, action: int) -> None:
-    """Adds an action if something is cited, it is admissible, and its tool has not been tried on its target."""
+    """Add an action to the plan if something is cited, it is admissible, and its tool is untried on its target."""
     require_registered(action)
     untried = not defender.memory.tried[ACTION_PAIR[action]] and not _is_planned(plan, action)
     if plan.draft.count and untried and admissible(defender, action):
@@ -108,7 +123,10 @@ def propose(defender: Record, plan: Record, action: int) -> None:
 
 @compiled
 def repeat(defender: Record, plan: Record, action: int) -> None:
-    """Adds an admissible action, tried or not, unless its tool is at work on its target. A response must cite."""
+    """Add an admissible action to the plan, even if it has been tried, unless its tool is at work on its target.
+
+    A response is added only if something is cited.
+    """
     idle = not is_pending(defender, action) and not _is_planned(plan, action)
     if idle and (plan.draft.count or not ACTION_RESPONDS[action]) and admissible(defender, action):
         append(plan, action)

@@ -1,4 +1,4 @@
-"""The built-in policies: the paper's playbook in its two modes, `informed`, `vigilant` and `frugal`."""
+"""The built-in playbooks: the paper's `act_first` and `investigate_first`, and `informed`, `vigilant` and `frugal`."""
 
 import numpy as np
 
@@ -26,6 +26,7 @@ ACTUATOR_LINKS = (1 << len(LINKS)) - (1 << FIRST_ACTUATOR_LINK)
 
 @inlined
 def _longest_remembered(since: np.ndarray, members: int) -> int:
+    """Return the member of a set whose entry in `since` is the earliest."""
     first = lowest(members)
     while members:
         if since[lowest(members)] < since[first]:
@@ -36,6 +37,7 @@ def _longest_remembered(since: np.ndarray, members: int) -> int:
 
 @compiled
 def _cite_stale(defender: Record, plan: Record, channels: int) -> None:
+    """Start a new citation of these channels' stale alerts."""
     new_citation(plan)
     while channels:
         cite(defender, plan, defender.memory.stale[lowest(channels)])
@@ -44,7 +46,7 @@ def _cite_stale(defender: Record, plan: Record, channels: int) -> None:
 
 @compiled
 def _still_stale_after(memory: Record, channels: int, remedy_time: float) -> int:
-    """The channels whose alert is about a window that ended after a remedy; none if there was no remedy."""
+    """Return those channels whose alert is about a window that ended after a remedy. With no remedy, return none."""
     later = 0
     while channels and remedy_time > 0:
         if memory.stale[lowest(channels)].event_time > remedy_time:
@@ -55,11 +57,13 @@ def _still_stale_after(memory: Record, channels: int, remedy_time: float) -> int
 
 @inlined
 def _is_group_wide(channels: int, group: int) -> bool:
+    """Return whether a set of channels is at least half of its group, and at least two."""
     return size(channels) >= max(2, (GROUP_SIZE[group] + 1) // 2)
 
 
 @compiled
 def _remedy(defender: Record, plan: Record, group: int, blame_module: bool) -> None:
+    """Propose to replace the group's module, or else to bypass and repair its sensor link."""
     if blame_module:
         propose(defender, plan, action_for(Tool.REPLACE_IO_MODULE.value, FIRST_MODULE + group))
     else:
@@ -69,7 +73,7 @@ def _remedy(defender: Record, plan: Record, group: int, blame_module: bool) -> N
 
 @compiled
 def _follow_verdict(defender: Record, plan: Record, group: int, informed: bool) -> bool:
-    """False if nothing remembered says whether it is the link or the module."""
+    """Propose the remedy for a remembered verdict on the link or the module. Return False if there is no verdict."""
     memory = defender.memory
     check, report = memory.field_check[group], memory.operator_report
     names_one = report.finding == Cause.LINK_FAULT.value or report.finding == Cause.IO_MODULE_FAULT.value
@@ -88,7 +92,7 @@ def _follow_verdict(defender: Record, plan: Record, group: int, informed: bool) 
 
 @compiled
 def _answer_stale_group(defender: Record, plan: Record, group: int, investigate: bool, informed: bool) -> None:
-    """A group's index is also that of its sensor link."""
+    """Plan the answer to a group's stale alerts. A group's index is also that of its sensor link."""
     memory = defender.memory
     channels = memory.stale_channels & GROUP_CHANNEL_BITS[group]
     if not _is_group_wide(channels, group):
@@ -121,6 +125,7 @@ def _answer_stale_group(defender: Record, plan: Record, group: int, investigate:
 
 @compiled
 def _answer_actuator_link(defender: Record, plan: Record, link: int, investigate: bool) -> None:
+    """Plan the answer to an actuator link's loss report or trace."""
     memory = defender.memory
     trace, repair = action_for(Tool.TRACE_LINK.value, link), action_for(Tool.REPAIR_LINK.value, link)
     new_citation(plan)
@@ -136,7 +141,10 @@ def _answer_actuator_link(defender: Record, plan: Record, link: int, investigate
 
 @compiled
 def _escalate_repeated_deviation(defender: Record, plan: Record) -> None:
-    """It ignores what has been tried, so it can follow an escalation that it did not make."""
+    """Escalate once, when a group has valid deviation alerts from two windows.
+
+    It ignores what has been tried, so it escalates even after an escalation that the playbook did not make.
+    """
     memory = defender.memory
     if memory.escalated or plan.escalation >= 0 or not is_valid(defender, memory.deviations[2]):
         return
@@ -155,6 +163,7 @@ def _escalate_repeated_deviation(defender: Record, plan: Record) -> None:
 
 @compiled
 def _follow_playbook(defender: Record, plan: Record, investigate: bool, informed: bool) -> None:
+    """Answer the stale groups and then the suspect actuator links, each in the order in which they came to notice."""
     memory = defender.memory
     groups = 0
     for group in range(len(GROUPS)):
@@ -175,6 +184,7 @@ def _follow_playbook(defender: Record, plan: Record, investigate: bool, informed
 
 @compiled
 def _use_checks_and_leave_backups(defender: Record, plan: Record) -> None:
+    """Recalibrate a channel that a field check singles out, and restore a link that was repaired on its backup."""
     memory = defender.memory
     for group in range(len(GROUPS)):
         check, report = memory.field_check[group], memory.report[group]
@@ -190,19 +200,21 @@ def _use_checks_and_leave_backups(defender: Record, plan: Record) -> None:
 
 @entry_point
 def act_first(defender: Record, plan: Record) -> None:
+    """Add the published playbook's actions to the plan. It repairs a suspect link without tracing it first."""
     _follow_playbook(defender, plan, False, False)
     _escalate_repeated_deviation(defender, plan)
 
 
 @entry_point
 def investigate_first(defender: Record, plan: Record) -> None:
+    """Add the published playbook's actions to the plan. It traces a suspect link before it repairs anything."""
     _follow_playbook(defender, plan, True, False)
     _escalate_repeated_deviation(defender, plan)
 
 
 @entry_point
 def informed(defender: Record, plan: Record) -> None:
-    """`act_first`, which also takes verdicts from field checks and the operator, and leaves a backup after a repair."""
+    """Plan as `act_first` does, but also use field checks and the operator, and leave a backup after a repair."""
     _follow_playbook(defender, plan, False, True)
     _escalate_repeated_deviation(defender, plan)
     _use_checks_and_leave_backups(defender, plan)
@@ -210,7 +222,7 @@ def informed(defender: Record, plan: Record) -> None:
 
 @entry_point
 def vigilant(defender: Record, plan: Record) -> None:
-    """`informed` without its escalation, and on the look-out for an attacker."""
+    """Plan as `informed` does, without its escalation. Also inspect and secure the links that may have an attacker."""
     _follow_playbook(defender, plan, False, True)
     _use_checks_and_leave_backups(defender, plan)
     watch_links(defender, plan)

@@ -8,7 +8,7 @@ from tegva.world.defender.symptoms import LINK_OF_TARGET, TOOL_REPAIRS
 from tegva.world.policies.plans import action_for, cite, is_pending, new_citation, repeat
 from tegva.world.rules import GROUP_CHANNEL_BITS
 
-TAMPERED = 0
+TAMPERED = 0  # the finding of an inspection that sees an attacker
 
 
 @inlined
@@ -22,6 +22,7 @@ def _is_being_repaired(defender: Record, link: int) -> bool:
 
 @inlined
 def _is_stale_though_sound(defender: Record, link: int) -> bool:
+    """Return whether a link's group is stale although a field check found its module and sensors sound."""
     memory = defender.memory
     if link >= FIRST_ACTUATOR_LINK or not memory.stale_channels & GROUP_CHANNEL_BITS[link]:
         return False
@@ -30,7 +31,7 @@ def _is_stale_though_sound(defender: Record, link: int) -> bool:
 
 @inlined
 def _is_suspect(defender: Record, link: int) -> bool:
-    """Given that it has a symptom. Only what followed the link's last securing counts."""
+    """Return whether a link that has a symptom should be inspected. Only events since it was last secured count."""
     memory = defender.memory
     history, report = memory.history[link], memory.intrusion[link]
     if history.comebacks and history.came_back > memory.inspection[link].event_time:
@@ -44,6 +45,7 @@ def _is_suspect(defender: Record, link: int) -> bool:
 
 @compiled
 def _watch_link(defender: Record, plan: Record, link: int) -> None:
+    """Secure, inspect or repair one link again, as its symptoms and inspections call for."""
     memory = defender.memory
     history, symptom, verdict = memory.history[link], memory.symptom[link], memory.inspection[link]
     secure, inspected = action_for(Tool.SECURE_LINK.value, link), is_valid(defender, verdict)
@@ -65,6 +67,7 @@ def _watch_link(defender: Record, plan: Record, link: int) -> None:
 
 @inlined
 def watch_links(defender: Record, plan: Record) -> None:
+    """Look for an attacker on each link that has a valid symptom or inspection."""
     for link in range(len(LINKS)):
         if is_valid(defender, defender.memory.symptom[link]) or is_valid(defender, defender.memory.inspection[link]):
             _watch_link(defender, plan, link)
