@@ -4,23 +4,21 @@ Fast-math and fused multiply-adds stay off, so results are the same on every CPU
 """
 
 import gc
-import hashlib
-import sys
+import inspect
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from tegva.errors import InputError
-from tegva.jit.numba_internals import CHECKS_BOUNDS, COMPILER_VERSIONS, CPU, WIDTH, entry_dispatcher, helper_dispatcher
+from tegva.jit.cache_key import MACHINE_KEY, digest, module_files, source_key
+from tegva.jit.numba_internals import entry_dispatcher, helper_dispatcher
 from tegva.support.cache import cache_folder, is_read_only, machine_lock
 
 Record: TypeAlias = Any  # one element of a structured array; compiled code passes it by reference
 
-PACKAGE = Path(__file__).parent.parent
-COMPILED_LAYERS = ("jit", "plant", "world", "labelling")
+WRITTEN_IN_VECTORS = ("tegva.jit.", "tegva.plant.", "tegva.world.", "tegva.labelling.")
 
 
 def compiled(function: Callable[..., Any]) -> Any:
@@ -55,10 +53,10 @@ def entry_point(function: Callable[..., Any], *, counts_references: bool = False
     Set `counts_references` if it takes a NumPy `Generator`. Other options are passed on to numba.
     """
     try:
-        folder = compiled_folder(function.__module__)
+        folder = _folder_of(function)
     except InputError:  # scoring works without a cache. The simulator reports the error when it starts
         folder = None
-    has_plain_loops = _layer_of(function.__module__) not in COMPILED_LAYERS
+    has_plain_loops = not function.__module__.startswith(WRITTEN_IN_VECTORS)
     return entry_dispatcher(
         function, folder, vectorises_loops=has_plain_loops, counts_references=counts_references, **options
     )
@@ -93,27 +91,21 @@ def compiling_once(module: str, part: str) -> Iterator[None]:
 
 
 def compiled_folder(module: str) -> Path:
-    """Where the code of one module is cached.
+    """Return the folder in which this machine caches the compiled code of a module.
 
-    numba notices neither a changed callee in another file nor bounds checking, so the folder's name covers both.
+    A module from outside tegva, such as a user's follow-up, may build in anything of the world.
     """
-    layer = _layer_of(module)
-    depth = COMPILED_LAYERS.index(layer) + 1 if layer in COMPILED_LAYERS else len(COMPILED_LAYERS)
-    return cache_folder() / "compiled" / _fingerprint(depth)
+    if module in module_files():
+        key = source_key(module)
+    else:
+        key = source_key(*(name for name in module_files() if name.startswith("tegva.world.")))
+    return cache_folder() / "compiled" / MACHINE_KEY / key
 
 
-def _layer_of(module: str) -> str:
-    return module.split(".")[1] if module.startswith("tegva.") else ""
-
-
-@cache
-def _fingerprint(depth: int) -> str:
-    sources = [PACKAGE / "dataset" / "schema.py", PACKAGE / "dataset" / "lookups.py"]
-    sources += sorted(
-        path for layer in ("vocabulary", *COMPILED_LAYERS[:depth]) for path in (PACKAGE / layer).rglob("*.py")
-    )
-    machine = (sys.version_info[:2], COMPILER_VERSIONS, CPU, WIDTH, CHECKS_BOUNDS)
-    digest = hashlib.sha256(repr(machine).encode())
-    for path in sources:
-        digest.update(path.read_bytes())
-    return digest.hexdigest()[:20]
+def _folder_of(function: Callable[..., Any]) -> Path:
+    """Return the folder for a function's code. Outside tegva, it also depends on the function's own file and line."""
+    folder = compiled_folder(function.__module__)
+    if function.__module__ in module_files():
+        return folder
+    source = Path(inspect.getfile(function)).read_bytes()
+    return folder.with_name(f"{folder.name}-{digest(source)}-{function.__code__.co_firstlineno}")

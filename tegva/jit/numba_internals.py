@@ -9,7 +9,6 @@ newer numba, start here. The module passes on the names that the SIMD types are 
 - numba caches code beside its source file. Here the caller chooses the folder.
 """
 
-import hashlib
 import inspect
 import os
 from collections.abc import Callable
@@ -243,10 +242,10 @@ def _cache_in(folder: Path, function: Callable[..., Any]) -> _Cache:
             return str(folder)
 
         def get_source_stamp(self) -> str:
-            return hashlib.sha256(Path(self._py_file).read_bytes()).hexdigest()
+            return ""  # the folder's name already stands for the source
 
         def get_disambiguator(self) -> str:
-            return str(function.__code__.co_firstlineno)
+            return "0"  # numba would take the line number, which changes with the comments above it
 
     class Implementation(caching.CompileResultCacheImpl):
         _locator_classes = (Locator,)

@@ -25,8 +25,9 @@ def cache_folder() -> Path:
 
 
 def is_read_only(folder: Path) -> bool:
-    """Return whether a folder of the cache exists but cannot be written, as in a container's image."""
-    return folder.is_dir() and not os.access(folder, os.W_OK)
+    """Return whether a folder of the cache, or its parent if it is missing, is read-only, as in a container's image."""
+    existing = folder if folder.is_dir() else folder.parent
+    return existing.is_dir() and not os.access(existing, os.W_OK)
 
 
 @contextmanager

@@ -125,7 +125,7 @@ def test_a_read_only_cache_is_neither_locked_nor_written(tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "FileLock", None)
     with compiler.compiling_once("module", "part"):
         assert compiler.entry_point(lambda number: number + 1)(1) == 2
-    assert not list(tmp_path.iterdir())
+    assert not list(tmp_path.parent.glob(f"{tmp_path.name}*/*"))
 
 
 def test_a_filled_cache_takes_no_lock(tmp_path, kernel_path, monkeypatch):
