@@ -67,7 +67,7 @@ _held = threading.local()
 
 @contextmanager
 def compiling_once(module: str, part: str) -> Iterator[None]:
-    """Wrap the first use of some compiled code, so that only one process at a time compiles.
+    """Wrap the first use of some compiled code, so that only one process at a time compiles for this kind of CPU.
 
     Processes that fill the cache together can corrupt it. `part` names the code within `module`. Once that part has
     been compiled, a marker file says so, and no lock is taken.
@@ -77,7 +77,7 @@ def compiling_once(module: str, part: str) -> Iterator[None]:
         yield
         return
     outermost = not getattr(_held, "lock", False)
-    with machine_lock("compile") if outermost else nullcontext():
+    with machine_lock(f"compile-{MACHINE_KEY}") if outermost else nullcontext():
         _held.lock, collects = True, gc.isenabled()
         gc.disable()  # numba makes millions of objects, and keeps most of them
         try:

@@ -36,7 +36,8 @@ def machine_lock(name: str) -> Iterator[None]:
     path = cache_folder() / f"{name}.lock"
     with ExitStack() as held:
         try:
-            held.enter_context(FileLock(path, fallback_to_soft=False))
+            with notice_if_slow(f"Waiting for another process to finish compiling. It holds {path}."):
+                held.enter_context(FileLock(path, fallback_to_soft=False))
         except (NotImplementedError, OSError):  # a network file system that has no locks
             lease = path.with_suffix(".lease")
             notice = f"Waiting for the process that holds {lease}. If it is gone, that takes {LEASE_SECONDS} s."

@@ -1,13 +1,14 @@
 """The cache of compiled code: what its key covers, and who waits for whom."""
 
 import shutil
+import threading
 from pathlib import Path
 
 import grimp
 import pytest
 
 import tegva
-from tegva.jit import cache_key
+from tegva.jit import cache_key, compiler
 from tests.jit.test_lanes import run_python
 
 PACKAGE = Path(tegva.__file__).parent
@@ -52,3 +53,25 @@ def test_a_damaged_summary_is_made_again(damage, tmp_path, monkeypatch):
     (kept,) = tmp_path.rglob("*.json")
     kept.write_bytes(damage)
     assert cache_key._summary.__wrapped__("tegva.jit.bits") == summary
+
+
+def test_only_the_same_kind_of_cpu_waits_for_a_compilation_and_it_says_so(tmp_path, monkeypatch):
+    monkeypatch.setenv("TEGVA_CACHE", str(tmp_path))
+    monkeypatch.setattr("tegva.support.waiting.SILENT_SECONDS", 0.05)
+    told = threading.Event()
+
+    def compile_part():
+        with compiler.compiling_once("tegva.jit.bits", "another part"):
+            pass
+
+    other_cpu, same_cpu = (threading.Thread(target=compile_part, daemon=True) for _ in range(2))
+    with compiler.compiling_once("tegva.jit.bits", "part"):
+        with monkeypatch.context() as patch:
+            patch.setattr(compiler, "MACHINE_KEY", "another")
+            other_cpu.start()
+            other_cpu.join(30)
+            assert not other_cpu.is_alive()
+        monkeypatch.setattr("tegva.support.waiting.print", lambda *_, **__: told.set(), raising=False)
+        same_cpu.start()
+        assert told.wait(30) and same_cpu.is_alive()
+    same_cpu.join()
