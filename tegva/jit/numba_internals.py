@@ -25,6 +25,7 @@ from numba import from_dtype, typeof, types
 from numba.core import caching, cgutils
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, Flags
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaError
 from numba.core.imputils import lower_builtin, lower_getattr_generic, lower_setattr_generic
 from numba.core.registry import CPUDispatcher, cpu_target
@@ -102,7 +103,7 @@ def helper_dispatcher(function: Callable[..., Any], *, in_full: bool = False, **
     """Wrap a function that only compiled code calls. Unless `in_full` is set, it gets no machine code of its own."""
     options = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True} | options
     if in_full:
-        return CPUDispatcher(function, {}, options)
+        return _Dispatcher(function, {}, options)
     return _HelperDispatcher(function, {}, options, pipeline_class=_HelperCompiler)
 
 
@@ -117,7 +118,7 @@ def entry_dispatcher(
     """Wrap a function that Python calls. Its code is cached in `folder`, if there is one."""
     compiler = _VectorisingCompiler if vectorises_loops else _EntryCompiler
     options = _OPTIONS | {"_nrt": counts_references} | options
-    dispatcher = CPUDispatcher(function, {}, options, pipeline_class=compiler)
+    dispatcher = _Dispatcher(function, {}, options, pipeline_class=compiler)
     if folder is not None:
         dispatcher._cache = _cache_in(folder, function)
     return dispatcher
@@ -213,7 +214,18 @@ class _HelperCompiler(_EntryCompiler):
     library_class = _HelperLibrary
 
 
-class _HelperDispatcher(CPUDispatcher):
+class _Dispatcher(CPUDispatcher):
+    def compile(self, signature: Any) -> Any:
+        """Compile even under NUMBA_DISABLE_JIT=1. Vectors and calls by address have no meaning in plain Python."""
+        with global_compiler_lock:
+            disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
+            try:
+                return super().compile(signature)
+            finally:
+                numba.config.DISABLE_JIT = disabled  # the user's own functions stay uncompiled
+
+
+class _HelperDispatcher(_Dispatcher):
     def get_call_template(self, arguments: Any, keywords: Any) -> Any:
         """Type a call without its constants' values. Otherwise numba compiles the helper once for each constant."""
         return super().get_call_template(tuple(map(types.unliteral, arguments)), keywords)

@@ -75,3 +75,18 @@ def test_only_the_same_kind_of_cpu_waits_for_a_compilation_and_it_says_so(tmp_pa
         same_cpu.start()
         assert told.wait(30) and same_cpu.is_alive()
     same_cpu.join()
+
+
+def test_tegva_compiles_under_numba_disable_jit_and_leaves_other_code_uncompiled(tmp_path):
+    program = """
+import numba, numpy as np
+from tegva.jit.elementary import portable_exp
+from tegva.world.desk.tape import WINDOW_DRAWS, _draw_telemetry
+from tegva.world.rules import RULES
+rules, windows = np.zeros(1, RULES), np.zeros(1, WINDOW_DRAWS)
+rules["report_delay"] = 15
+_draw_telemetry(rules, np.random.default_rng(0), np.zeros(6, np.int64), windows)
+print(portable_exp(0.0), windows["report_delay"][0, 0], type(numba.njit(lambda: 0)).__name__)
+"""
+    result = run_python(program, NUMBA_DISABLE_JIT="1", TEGVA_CACHE=str(tmp_path))
+    assert result.stdout.split() == ["1.0", "15.0", "function"], result.stderr
