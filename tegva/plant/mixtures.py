@@ -1,5 +1,6 @@
 """Physical properties of mixtures of the eight species. Units are the kernel's: lb, lb-mol, ft³, mmHg, MMBTU, °C."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -75,7 +76,7 @@ def _per_species(table: np.ndarray, species: tuple[int, ...]) -> Cubic:
 
 def fixed_vapour(shares: tuple[float, ...]) -> Cubic:
     """Return the molar enthalpy of a vapour whose composition never changes."""
-    return Cubic(*(float(sum(row * shares)) for row in _VAPOUR))
+    return Cubic(*(math.fsum(row * shares) for row in _VAPOUR))
 
 
 LIQUID = _per_species(_LIQUID, CONDENSABLES)

@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -33,6 +34,20 @@ def test_published_scenarios(recipe, seed, background, cause, what, onset, backu
     )
     assert max(scenario.disturbances, default=TARGETS[scenario.target]) == what
     assert scenario.onset == pytest.approx(onset, abs=5e-4)
+
+
+class FusingGenerator(np.random.Generator):
+    """As on Apple silicon, where `uniform` rounds its multiply and add only once."""
+
+    def uniform(self, low, high):
+        return float(Fraction(low) + Fraction(high - low) * Fraction(self.random()))
+
+
+def test_scenarios_are_the_same_where_numpy_fuses_multiply_and_add(monkeypatch):
+    recipe = load_recipe("attack", {"incidents.kind": {"sensor_fault": 1, "forced_reading": 1}})
+    expected = [sample_scenario(recipe, seed) for seed in range(200)]
+    monkeypatch.setattr(np.random, "default_rng", lambda seed: FusingGenerator(np.random.PCG64(seed)))
+    assert [sample_scenario(recipe, seed) for seed in range(200)] == expected
 
 
 @pytest.mark.parametrize(("recipe", "prior"), [("natural", 14 / 27), ("stress", 19 / 49)])

@@ -122,7 +122,7 @@ def sample_scenario(recipe: Recipe, seed: int) -> Scenario:
     draws = np.random.default_rng([seed, SCENARIO_STREAM])
     background = idv_numbers(_weighted_choice(draws, incidents.background))
     kind = _weighted_choice(draws, incidents.kind)
-    onset = seconds(WARM_UP_STEPS) + draws.uniform(*incidents.onset)
+    onset = seconds(WARM_UP_STEPS) + _between(draws, *incidents.onset)
     backup_draw = np.random.default_rng([seed, SCENARIO_STREAM, BACKUP_DRAW]).random()
     scenario = Scenario(
         seed=seed,
@@ -146,7 +146,7 @@ def _with_uncovered_attack(scenario: Scenario, recipe: Recipe, draws: np.random.
         return replace(scenario, target=TARGETS.index(_weighted_choice(draws, recipe.incidents.sensor_links)))
     if scenario.attack == Attack.FORCED_READING:
         target = TARGETS.index(_choice(draws, recipe.incidents.sensors))
-        return replace(scenario, target=target, magnitude=draws.uniform(*recipe.attacks.forced_reading))
+        return replace(scenario, target=target, magnitude=_between(draws, *recipe.attacks.forced_reading))
     return with_forced_valve(scenario, _choice(draws, MOVED_VALVES), 100.0 * (draws.random() < 0.5))
 
 
@@ -176,7 +176,7 @@ def _with_sensor(scenario: Scenario, incidents: Incidents, draws: np.random.Gene
     fault = SensorFault[_weighted_choice(draws, incidents.sensor_fault).upper()]
     sign = 1.0 if draws.random() < 0.5 else -1.0
     span = incidents.drift if fault == SensorFault.DRIFT else incidents.bias
-    magnitude = 0.0 if fault == SensorFault.FROZEN else sign * draws.uniform(*span)
+    magnitude = 0.0 if fault == SensorFault.FROZEN else sign * _between(draws, *span)
     return replace(scenario, target=target, sensor_fault=fault, magnitude=magnitude)
 
 
@@ -230,6 +230,11 @@ def _total(weights: dict[str, float]) -> float:
 
 def _weighted_choice(draws: np.random.Generator, weights: dict[str, float]) -> str:
     return list(weights)[draws.choice(len(weights), p=np.array(list(weights.values())) / _total(weights))]
+
+
+def _between(draws: np.random.Generator, low: float, high: float) -> float:
+    """Draw a uniform number. NumPy's `uniform` fuses this multiply and add on some CPUs, which changes the last bit."""
+    return low + (high - low) * draws.random()
 
 
 def _choice(draws: np.random.Generator, options: tuple[str, ...]) -> str:
