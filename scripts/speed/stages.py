@@ -108,7 +108,7 @@ def print_profile(episodes: int) -> None:
         return [steps for seeds in parts for steps in label_part(seeds)]
 
     with (
-        mock.patch.object(branching, "draw_tape", timed("desk tapes", branching.draw_tape)),
+        mock.patch.object(branching, "fill_tape", timed("desk tapes", branching.fill_tape)),
         mock.patch.object(branching, "run_batch", timed("batches", branching.run_batch)),
     ):
         mark(-1)

@@ -27,7 +27,7 @@ from tegva.plant.numerics import tape_key
 from tegva.plant.tape import TAPE, process_tapes
 from tegva.vocabulary.clock import CHECKPOINT_STEPS, NEVER, WINDOW_STEPS
 from tegva.world.desk.records import DESK, ENTRY, EVENT, BufferFull
-from tegva.world.desk.tape import TOOL_DRAWS, WINDOW_DRAWS, draw_tape
+from tegva.world.desk.tape import TOOL_DRAWS, WINDOW_DRAWS, DeskTape, fill_tape
 from tegva.world.engine import Engine
 from tegva.world.physical.injection import FORGED
 from tegva.world.physical.lanes import LANES
@@ -176,8 +176,7 @@ class Brancher:
         for tape, (point, replicate, *_) in enumerate(branches):
             if replicate is not None:
                 entropy = [point.seed, point.wakeup, replicate]
-                drawn = draw_tape(self.engine.rules, entropy, point.outages, windows, starts)
-                _bytes(window_draws[tape])[:], _bytes(tool_draws[tape])[:] = _bytes(drawn.windows), _bytes(drawn.tools)
+                fill_tape(DeskTape(window_draws[tape], tool_draws[tape]), self.engine.rules, entropy, point.outages)
         return window_draws, tool_draws
 
 

@@ -67,17 +67,23 @@ def draw_tape(rules: np.ndarray, entropy: list[int], outages: np.ndarray, window
     tape with the same entropy begins with the same draws.
     """
     tape = DeskTape(np.zeros(windows, WINDOW_DRAWS), np.zeros(starts, TOOL_DRAWS))
+    fill_tape(tape, rules, entropy, outages)
+    return tape
+
+
+def fill_tape(tape: DeskTape, rules: np.ndarray, entropy: list[int], outages: np.ndarray) -> None:
+    """Write the draws of `draw_tape` into a tape that is all zeros."""
     has_attacks = rules["has_attacks"][0]
-    if windows:
+    if len(tape.windows):
         _draw_telemetry(rules, _stream(entropy, Stream.TELEMETRY), outages.copy(), tape.windows)
         if has_attacks:
             _draw_attack_windows(rules, _stream(entropy, Stream.ATTACK_WINDOWS), tape.windows)
     _draw_tools(rules, _stream(entropy, Stream.TOOLS), tape.tools)
     _draw_operator(rules, _stream(entropy, Stream.OPERATOR), tape.tools)
     if has_attacks:
-        forged = _stream(entropy, Stream.FORGERY).random((starts, 1 + len(VERDICT_TOOLS))) < rules["forgery"][0]
+        uniforms = _stream(entropy, Stream.FORGERY).random((len(tape.tools), 1 + len(VERDICT_TOOLS)))
+        forged = uniforms < rules["forgery"][0]
         tape.tools["report_forged"], tape.tools["verdict_forged"] = forged[:, 0], forged[:, 1:]
-    return tape
 
 
 def same_draws(entropy: list[int], other: list[int]) -> bool:
@@ -94,10 +100,12 @@ def _draw_tools(rules: np.ndarray, parent: Generator, rows: np.ndarray) -> None:
     """Draw the durations and verdicts of the recipe's tools. Each has a stream that is seeded by the tool's name."""
     root = int(parent.integers(2**63 - 1))
     # NumPy would split the root into these words for every stream, which is a quarter of a stream's cost.
-    root_words = [root] if root < 2**32 else [root % 2**32, root // 2**32]
+    words = np.array([root, 0] if root < 2**32 else [root % 2**32, root // 2**32, 0], np.uint32)
 
     def stream(name_hash: int) -> Generator:
-        return default_rng(np.array([*root_words, name_hash], np.uint32))
+        """Return the same generator as `default_rng([root, name_hash])`."""
+        words[-1] = name_hash
+        return default_rng(words)
 
     normals, uniforms = rows["duration_normal"], rows["verdict_uniform"]
     for tool in rules["tool_spread"][0].nonzero()[0].tolist():  # a duration without a spread needs no draws
