@@ -5,10 +5,10 @@ tree, whatever the other columns hold, and what a decision's candidates share is
 """
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from tegva.benchmark.features.matrix import Features, as_compiled
 from tegva.jit import entry_point
+from tegva.jit.bits import lowest
 
 MOST_LEAVES = 64
 ALL_LEAVES = np.uint64(2**MOST_LEAVES - 1)
@@ -97,4 +97,4 @@ def _rule_out(
 def _add_first_leaves(left: np.ndarray, terms: np.ndarray, totals: np.ndarray) -> None:
     for tree in range(len(terms)):
         for row in range(len(totals)):
-            totals[row] += terms[tree, trailing_zeros(left[row, tree])]
+            totals[row] += terms[tree, lowest(left[row, tree])]
