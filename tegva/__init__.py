@@ -1,6 +1,5 @@
 """Generate and read the TE-GvA dataset of gather-or-act decisions."""
 
-import warnings
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -30,18 +29,15 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 
-@when_imported("gymnasium")  # whichever is imported first; a program that only reads a dataset never loads Gymnasium
+# This runs once both packages are imported, so a program that only reads a dataset never loads Gymnasium.
+@when_imported("gymnasium")
 def _register_environment(gymnasium: ModuleType) -> None:
-    versions = {"v0": "incident_response:IncidentResponseEnv", "v1": "flat:FlatIncidentResponseEnv"}
-    for version, place in versions.items():
-        if (name := f"tegva/IncidentResponse-{version}") not in gymnasium.registry:
-            vector = "tegva.environment.vector:make_vector" if version == "v1" else None
-            gymnasium.register(name, f"tegva.environment.{place}", vector_entry_point=vector)
-    # Gymnasium takes a later number for a replacement, but both versions stay.
-    warnings.filterwarnings("ignore", ".*tegva/IncidentResponse-v0 is out of date", DeprecationWarning)
+    if (name := "tegva/IncidentResponse-v1") not in gymnasium.registry:
+        single, vector = "tegva.environment.flat:FlatIncidentResponseEnv", "tegva.environment.vector:make_vector"
+        gymnasium.register(name, single, vector_entry_point=vector)
 
 
-# Imported on first use, so that `tegva --help` starts at once.
+# These are imported on first use, so that `tegva --help` starts at once.
 _PUBLIC = {
     "open": "tegva.dataset.reading.reader:open_dataset",
     "export": "tegva.release.exports",

@@ -1,8 +1,8 @@
 """Short ways into the simulator's inside, for the tests that look there."""
 
 from tegva.simulation import raw_tables
-from tegva.simulation.position import Position
-from tegva.simulation.recording import Recording
+from tegva.simulation.driver import Driver
+from tegva.simulation.recording.episode import Recording
 from tegva.simulation.settings import Settings
 from tegva.simulation.warming import start_engine
 
@@ -16,4 +16,8 @@ def simulate(recipe, seeds, kernel=None, share_lanes=True):
 
 
 def recording(engine, seed):
-    return Recording(Position.sampled(engine, seed))
+    return Recording.start(engine, seed)
+
+
+def position_of(engine, seed, **options):
+    return Driver.start(engine, [seed], **options).positions[0]

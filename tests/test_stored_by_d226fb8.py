@@ -38,7 +38,8 @@ def test_a_build_is_left_alone_resumes_and_grows(name):
     recipe, overrides = BUILDS[name]
     first, before = tegva.status(name), snapshot(Path(name))
     build(name, recipe)
-    assert snapshot(Path(name)) == before
+    changed = {file for file, state in snapshot(Path(name)).items() if before.get(file) != state}
+    assert changed == ({"plan.json"} if name == "logged" else set())  # The plan gains the behaviour's identity.
 
     shutil.rmtree(Path(name, "episodes"))
     Path(name, "manifest.json").unlink()

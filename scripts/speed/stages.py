@@ -24,10 +24,9 @@ from tegva.plant.dynamics import PLANT, evaluate_model, start_plant
 from tegva.plant.seam import BASE_CASE
 from tegva.plant.tape import WRITE_AHEAD
 from tegva.recipe import load_recipe
-from tegva.simulation.position import sampled_together
-from tegva.simulation.recording import Recording, play_together
+from tegva.simulation.recording.episode import record_together
+from tegva.simulation.recording.tables import tables_of
 from tegva.simulation.settings import Settings
-from tegva.simulation.tables import tables_of
 from tegva.simulation.warming import start_engine
 from tegva.world.engine import model_address
 from tegva.world.physical.lanes import ADVANCE_LANES
@@ -84,7 +83,7 @@ def print_profile(episodes: int) -> None:
         ADVANCE_LANES.address(timed_advance),
         WRITE_AHEAD.address(timed_write),
     )
-    tables_of(*_played(engine, engine.recipe.seeds[1:2]), branching.Brancher(engine))  # loads the cached code
+    tables_of(*record_together(engine, engine.recipe.seeds[1:2]), branching.Brancher(engine))  # loads the cached code
     timed_engine = replace(engine)
     timed_engine.rules[:] = rules
     brancher = branching.Brancher(timed_engine)
@@ -100,7 +99,7 @@ def print_profile(episodes: int) -> None:
         return run
 
     def label_part(seeds: range) -> list[np.ndarray]:
-        recordings = timed("episodes", _played)(engine, seeds)
+        recordings = timed("episodes", record_together)(engine, seeds)
         return [tables_of(recording, brancher)["rollouts"]["steps"] for recording in recordings]
 
     def label_all() -> list[np.ndarray]:
@@ -134,8 +133,3 @@ def print_profile(episodes: int) -> None:
         f"  lane occupancy {usage['lane_steps'] / (WIDTH * usage['vector_steps']):.0%}; "
         f"steps saved by sharing {1 - usage['lane_steps'] / steps.sum():.0%} (no-action runs count against both)"
     )
-
-
-def _played(engine: Any, seeds: range) -> list[Recording]:
-    play_together(recordings := list(map(Recording, sampled_together(engine, seeds))))
-    return recordings

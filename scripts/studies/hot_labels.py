@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from tegva.simulation.tables import tables_of
 
 import tegva
 from tegva.dataset.labels import label_arrays
@@ -21,7 +22,6 @@ from tegva.recipe import load_recipe
 from tegva.simulation.position import Position
 from tegva.simulation.recording import Recording
 from tegva.simulation.settings import Settings
-from tegva.simulation.tables import tables_of
 from tegva.simulation.warming import start_engine
 from tegva.statistics.formatting import aligned
 from tegva.vocabulary import ACTION_NAMES, MEASUREMENTS

@@ -87,7 +87,7 @@ def use_every_library(command: Path, folder: Path) -> None:
         "behaviour compare log.csv",
     ):
         run(command, *arguments.split(), folder=folder)
-    program = "import tegva, gymnasium; gymnasium.make('tegva/IncidentResponse-v0').reset(seed=1)"
+    program = "import tegva, gymnasium; gymnasium.make('tegva/IncidentResponse-v1').reset(seed=1)"
     run(command.with_name("python"), "-c", program, folder=folder)
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 # Imported on first use, since they load scikit-learn, matplotlib and more.
 _PUBLIC = {
     "evaluate": "tegva.benchmark.evaluation",
-    "play": "tegva.environment.scoring",
+    "play": "tegva.playing.play",
     "load_policy": "tegva.learning.policy",
     "write_template": "tegva.benchmark.scoring.cost_tables",
     "plot_results": "tegva.benchmark.scoring.plot",

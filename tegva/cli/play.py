@@ -9,12 +9,14 @@ from cyclopts import Parameter
 
 from tegva.cli.evaluate import _notify, _own_models
 from tegva.cli.options import Flag, Json, Repeated, TableFile
+from tegva.errors import InputError
 
 
 def play(
-    source: str,
+    source: str | None = None,
     /,
     *,
+    recipe: str | None = None,
     rule: Repeated = (),
     load: Repeated = (),
     model: Repeated = (),
@@ -25,7 +27,8 @@ def play(
     assignments: Annotated[Repeated, Parameter(name="--set")] = (),
     hand_over: int | None = None,
     kernel: str | None = None,
-    workers: int = 1,
+    workers: int | None = None,
+    ray: str | None = None,
     keep: str | None = None,
     strict: Flag = False,
     table: TableFile = None,
@@ -37,6 +40,8 @@ def play(
     ----------
     source
         A build, whose recipe is played and on which the baselines are fitted; or a recipe's name or .toml file.
+    recipe
+        A recipe's name or file, in place of SOURCE. A build with the same name is then not looked at.
     rule
         Play this rule beside the baselines. May be repeated. By default, all but the slow oracles.
     load
@@ -47,11 +52,11 @@ def play(
     scaler
         The build that the model was trained on, whose scaling it then gets. By default SOURCE.
     policy
-        FILE.py:FUNCTION from a view, or from (observation, environment), to its answer. May be repeated.
+        FILE.py:FUNCTION from a view to its move. May be repeated.
     episodes
-        How many episodes each plays.
+        How many episodes each policy plays.
     first_seed
-        By default, the first after the recipe's own seeds.
+        The first episode's seed. By default it follows the recipe's own seeds.
     assignments
         KEY=VALUE, to change the recipe that is played. May be repeated.
     hand_over
@@ -59,20 +64,25 @@ def play(
     kernel
         Run the process on the authors' kernel, in this file.
     workers
-        Processes to play on.
+        How many processes play. By default one, or all the cores of a Ray cluster.
+    ray
+        Play on Ray: local, auto, or the HOST:PORT of a cluster's head.
     keep
         Store each finished episode in this folder, and resume from it.
     strict
         Stop at a policy's first unusable answer. By default it counts as doing nothing, and is reported.
     """
-    from tegva.environment import scoring, tables
-    from tegva.recipe import parse_overrides
+    from tegva.playing.play import play as play_episodes
+    from tegva.playing.tables import results_text
+    from tegva.recipe import load_recipe, parse_overrides
     from tegva.store.result_tables import check_table_file
 
+    if (source is None) == (recipe is None):
+        raise InputError("Name one world to play: a build or a recipe as SOURCE, or a recipe with --recipe.")
     check_table_file(table)
-    with redirect_stdout(sys.stderr):  # what a user's code prints must not spoil the JSON
-        results = scoring.play(
-            source,
+    with redirect_stdout(sys.stderr):  # What a user's code prints must not spoil the JSON.
+        results = play_episodes(
+            load_recipe(recipe) if recipe is not None else str(source),
             rules=rule or None,
             load=load,
             models=_own_models(model, ()),
@@ -84,10 +94,11 @@ def play(
             hand_over=hand_over,
             kernel=kernel,
             workers=workers,
+            ray=ray,
             keep=keep,
             strict=strict,
             notify=_notify,
         )
-    print(json.dumps(results) if as_json else tables.results_text(results))
+    print(json.dumps(results) if as_json else results_text(results))
     if table:
         results.table().write(table)

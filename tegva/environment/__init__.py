@@ -1,1 +1,1 @@
-"""Whole episodes: the Gymnasium environment, and the scores of policies that play them."""
+"""The Gymnasium environment `tegva/IncidentResponse-v1`, alone and as a vector of many."""

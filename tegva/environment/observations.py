@@ -1,21 +1,58 @@
-"""What an agent sees: the dataset's row for this moment, made fit for a Gymnasium space, and the action mask."""
+"""The environment's three kinds of observation, and their Gymnasium spaces."""
+
+import string
+from typing import Any, NoReturn
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector.utils import create_shared_memory
 
 from tegva.dataset.fields import SLOTS
 from tegva.dataset.labels import Arrays
 from tegva.dataset.lookups import KIND_OF_SOURCE
 from tegva.dataset.scaler import Scaler
-from tegva.simulation.view import View
-from tegva.vocabulary import PAYLOAD_WIDTH, Vocabulary
+from tegva.errors import InputError
+from tegva.simulation.view import LARGEST, View, observation_names
+from tegva.vocabulary import MEASUREMENT_UNITS, PAYLOAD_WIDTH, Vocabulary
 
+OBSERVATIONS = ("flat", "evidence", "text")
 TIMES = ("event_start", "event_time", "arrival_time", "valid_until")
-LATEST_TIME = 1e7  # later than anything expires. It stands for infinity, which would turn a network's output into NaN
+LATEST_TIME = 1e7  # Nothing expires so late. It stands for infinity, which would turn a network's output into NaN.
 LARGEST_READING = 1e12
+LONGEST_TEXT = 2**17
 
 
-def observation_space(vocabulary: Vocabulary, scaler: Scaler | None) -> spaces.Dict:
+class TextSpace(spaces.Text):
+    """The space of the text observation. It has a class of its own so that it can refuse shared memory."""
+
+
+@create_shared_memory.register(TextSpace)
+def _refuse_shared_memory(*_: Any, **__: Any) -> NoReturn:
+    """Gymnasium reads text from shared memory only once, before any is written, and then returns that for ever."""
+    raise InputError(
+        "Gymnasium cannot pass text observations through shared memory. "
+        'Give make_vec vector_kwargs={"shared_memory": False}, or AsyncVectorEnv shared_memory=False.'
+    )
+
+
+def observation_space(kind: str, vocabulary: Vocabulary, scaler: Scaler | None) -> spaces.Space[Any]:
+    """Return the space of one of the `OBSERVATIONS`."""
+    if kind == "flat":
+        return spaces.Box(-LARGEST, LARGEST, (len(observation_names(vocabulary)),), np.float32)
+    if kind == "text":
+        characters = "".join(sorted({*string.printable, *"".join(MEASUREMENT_UNITS.values())}))
+        return TextSpace(LONGEST_TEXT, charset=characters)
+    return _evidence_space(vocabulary, scaler)
+
+
+def observe(kind: str, view: View, scaler: Scaler | None) -> Any:
+    """Return one of the `OBSERVATIONS` of a view."""
+    if kind == "flat":
+        return view.observation.copy()
+    return view.text() if kind == "text" else _evidence(view, scaler)
+
+
+def _evidence_space(vocabulary: Vocabulary, scaler: Scaler | None) -> spaces.Dict:
     largest = LARGEST_READING if scaler is None else scaler.clip
     return spaces.Dict(
         {
@@ -31,7 +68,8 @@ def observation_space(vocabulary: Vocabulary, scaler: Scaler | None) -> spaces.D
     )
 
 
-def observe(view: View, scaler: Scaler | None) -> Arrays:
+def _evidence(view: View, scaler: Scaler | None) -> Arrays:
+    """Return the dataset's row for this moment, with finite values only, and the action mask."""
     items, count = view.items, len(view.items)
     present, codes = np.zeros(SLOTS, np.int8), np.zeros((2, SLOTS), np.int64)
     times, payload = np.zeros((len(TIMES), SLOTS)), np.zeros((SLOTS, PAYLOAD_WIDTH), np.float32)

@@ -1,4 +1,4 @@
-"""`gymnasium.make_vec("tegva/IncidentResponse-v1", n)`."""
+"""The vector environment that `gymnasium.make_vec("tegva/IncidentResponse-v1", n)` gives."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,22 +12,19 @@ from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from tegva.environment.flat import FlatIncidentResponseEnv
-from tegva.environment.incident_response import UNSEEDED, Info
+from tegva.environment.flat import UNSEEDED, FlatIncidentResponseEnv, Info, refuse_reset_options
 from tegva.errors import InputError
-from tegva.simulation.cohort import Cohort
+from tegva.simulation.driver import Driver
 from tegva.simulation.moves import LARGEST_SEED, whole_number
-from tegva.vocabulary import TRIP_REASONS
+from tegva.simulation.warming import start_engine
 
-TRIPS = np.array(["none", *TRIP_REASONS[1:]], object)
-SURVEY_MASKS = {"action_mask": "mask", "candidate_mask": "candidate_mask"}
 OWN_OPTIONS = {"recipe", "overrides", "mask", "monitor_silences", "actions_per_step", "kernel"}
 
 
 def make_vector(
     num_envs: int = 1, autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP, **options: Any
 ) -> Any:
-    """What the quick one does not offer, Gymnasium's own does with single environments."""
+    """Return a `FlatVectorEnv`, or Gymnasium's `SyncVectorEnv` for options that it does not offer."""
     size = whole_number("number of environments", num_envs, 1, 10**5)
     asked = {name for name, value in options.items() if value is not None and (name, value) != ("observation", "flat")}
     if AutoresetMode(autoreset_mode) == AutoresetMode.NEXT_STEP and asked <= OWN_OPTIONS:
@@ -37,7 +34,10 @@ def make_vector(
 
 
 class FlatVectorEnv(VectorEnv[np.ndarray, Any, np.ndarray]):
-    """It gives what Gymnasium's `SyncVectorEnv` gives, and runs the episodes side by side in the CPU's vectors."""
+    """Many environments with the flat observation, run side by side in the CPU's vector lanes.
+
+    It gives the results of Gymnasium's `SyncVectorEnv`. `single` is one such environment, whose options it takes.
+    """
 
     def __init__(self, single: FlatIncidentResponseEnv, size: int) -> None:
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
@@ -47,45 +47,74 @@ class FlatVectorEnv(VectorEnv[np.ndarray, Any, np.ndarray]):
         self.single_action_space, self.single_observation_space = single.action_space, single.observation_space
         self.action_space = batch_space(single.action_space, size)
         self.observation_space = batch_space(single.observation_space, size)
-        self._cohort: Cohort | None = None
-        self._draws = [seeding.np_random()[0] for _ in range(size)]  # of the seeds that nobody names
+        self._driver: Driver | None = None
+        # Each environment has a generator, kept with its seed, from which it draws the episodes that nobody names.
+        self._generators = [seeding.np_random() for _ in range(size)]
         self._charged, self._ended = np.zeros(size), np.zeros(size, bool)
+
+    @property
+    def np_random(self) -> Any:
+        """Each environment's generator. One that is assigned to it is shared by all, or give one for each."""
+        return tuple(generator for generator, _ in self._generators)
+
+    @np_random.setter
+    def np_random(self, given: Any) -> None:
+        generators = list(given) if np.iterable(given) else [given] * self.num_envs
+        if len(generators) != self.num_envs or not all(isinstance(each, np.random.Generator) for each in generators):
+            raise InputError(f"np_random takes one numpy.random.Generator, or {self.num_envs} of them.")
+        self._generators = [(generator, -1) for generator in generators]  # Gymnasium gives an unknown seed as -1.
+
+    @property
+    def np_random_seed(self) -> Any:
+        """The seed of each environment's generator."""
+        return tuple(seed for _, seed in self._generators)
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, Info]:
-        """One seed is the first of consecutive ones. The option `reset_mask` leaves the other episodes as they are."""
-        places = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs, bool)))
-        if places.shape != (self.num_envs,) or places.dtype != bool:
+        """Start new episodes. A single seed is the first of consecutive ones.
+
+        With the option `reset_mask`, only the environments that it marks start anew.
+        """
+        options = dict(options or {})
+        chosen = np.asarray(options.pop("reset_mask", np.ones(self.num_envs, bool)))
+        refuse_reset_options(options)
+        if chosen.shape != (self.num_envs,) or chosen.dtype != bool:
             raise InputError(f"The reset_mask must hold {self.num_envs} booleans, one for each environment.")
-        seeds = self._seeds_of(seed)
-        one = self._single
-        cohort = self._cohort or (
-            Cohort(one._settings, self.num_envs, monitor_silences=one._silences) if places.all() else None
-        )
-        if cohort is None:
+        if self._driver is None and not chosen.all():
             raise ResetNeeded("Call reset() without a reset_mask first.")
-        cohort.advance(np.zeros(self.num_envs, bool), self._next_seeds(places, seeds))
-        self._cohort, self._charged[places], self._ended[places] = cohort, 0.0, False
-        return cohort.observations(), self._info(np.zeros(self.num_envs, np.int64), places)
+        seeds, single = self._next_seeds(chosen, self._seeds_of(seed)), self._single
+        if self._driver is None:
+            engine, silences = start_engine(single.settings), single.monitor_silences
+            self._driver = Driver.start(engine, list(seeds.values()), monitor_silences=silences, keeps_log=False)
+            self._driver.advance()
+        else:
+            self._driver.advance_and_restart([], seeds, keeps_log=False)
+        self._charged[chosen], self._ended[chosen] = 0.0, False
+        return self._driver.observations(), self._info(np.zeros(self.num_envs, np.int64), chosen)
 
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Info]:
-        """An episode that ended at the last step starts anew, and its action is ignored."""
-        cohort, running = self._started(), ~self._ended
-        rejected = cohort.submit(running, self._indices_of(actions))
-        cohort.advance(running, self._next_seeds(self._ended, [None] * self.num_envs))
-        costs, tripped = np.where(running, cohort.costs(), 0.0), running & (cohort.surveys["trip_code"] > 0)
+        """Step every environment. One whose episode ended at the last step starts anew, and its action is ignored."""
+        driver, running = self._started(), ~self._ended
+        rows, rejected = np.flatnonzero(running), np.zeros(self.num_envs, np.int64)
+        moves = self._indices_of(actions)[rows]
+        rejected[rows] = (moves != self.NOTHING).sum(axis=1) - driver.submit_each(rows, moves)
+        driver.advance_and_restart(rows, self._next_seeds(self._ended, [None] * self.num_envs), keeps_log=False)
+        costs, tripped = np.where(running, driver.costs(), 0.0), running & (driver.surveys["trip_code"] > 0)
         rewards, self._charged = np.where(running, self._charged - costs, 0.0), costs
-        self._ended = running & cohort.surveys["over"]
-        return cohort.observations(), rewards, tripped, self._ended & ~tripped, self._info(rejected)
+        self._ended = running & driver.surveys["over"]
+        return driver.observations(), rewards, tripped, self._ended & ~tripped, self._info(rejected)
 
     def action_masks(self) -> np.ndarray:
-        return np.tile(self._masks().astype(bool), self._single._copies)
+        """Return each environment's mask, in the form that sb3-contrib looks for."""
+        return np.tile(self._masks().astype(bool), self._single.actions_per_step)
 
     def call(self, name: str, *arguments: Any, **options: Any) -> tuple[Any, ...]:
-        """As `SyncVectorEnv` has it, for the masks and for what all the environments have in common."""
+        """Answer as `SyncVectorEnv.call` does, for the masks and for what all the environments have in common."""
         if name == "action_masks":
             return tuple(self.action_masks())
+        if name in ("np_random", "np_random_seed"):
+            return tuple(getattr(self, name))
         if name in ("action_names", "observation_names", "NOTHING", "recipe"):
             return (getattr(self, name),) * self.num_envs
         raise InputError(f'Only single environments have {name!r}. Give make_vec vectorization_mode="sync".')
@@ -102,19 +131,21 @@ class FlatVectorEnv(VectorEnv[np.ndarray, Any, np.ndarray]):
             raise InputError(f"Give one seed, or one for each of the {self.num_envs} environments, not {len(seed)}.")
         return [None if each is None else whole_number("seed", each, 0, LARGEST_SEED) for each in seed]
 
-    def _next_seeds(self, places: np.ndarray, named: list[int | None]) -> dict[int, int]:
+    def _next_seeds(self, chosen: np.ndarray, named: list[int | None]) -> dict[int, int]:
+        """Return the seed of each chosen environment's next episode: the named one, or else one that it draws."""
         seeds = {}
-        for place in np.flatnonzero(places).tolist():
-            if (seed := named[place]) is None:
-                seed = int(self._draws[place].integers(*UNSEEDED))
+        for row in np.flatnonzero(chosen).tolist():
+            if (seed := named[row]) is None:
+                seed = int(self._generators[row][0].integers(*UNSEEDED))
             else:
-                self._draws[place] = seeding.np_random(seed)[0]
-            seeds[place] = seed
+                self._generators[row] = seeding.np_random(seed)
+            self._single.settings.warn_if_unsuited(seed)
+            seeds[row] = seed
         return seeds
 
     def _indices_of(self, actions: Any) -> np.ndarray:
         given, shape = np.empty(0), self.action_space.shape
-        with suppress(ValueError):  # rows of unlike lengths
+        with suppress(ValueError):  # NumPy refuses rows of different lengths.
             given = np.array(actions.tolist() if hasattr(actions, "tolist") else actions)
         if given.shape != shape or given.dtype.kind not in "iu" or given.min() < 0 or given.max() > self.NOTHING:
             raise InputError(
@@ -123,20 +154,21 @@ class FlatVectorEnv(VectorEnv[np.ndarray, Any, np.ndarray]):
         return given.reshape(self.num_envs, -1)
 
     def _masks(self) -> np.ndarray:
-        return self._started().surveys[SURVEY_MASKS[self._single._mask]][:, : self.NOTHING + 1]
+        field = "candidate_mask" if self._single.masks_to_candidates else "mask"
+        return self._started().surveys[field][:, : self.NOTHING + 1]
 
-    def _info(self, rejected: np.ndarray, places: np.ndarray | None = None) -> Info:
-        surveys, places = self._started().surveys, np.ones(self.num_envs, bool) if places is None else places
+    def _info(self, rejected: np.ndarray, chosen: np.ndarray | None = None) -> Info:
+        surveys, chosen = self._started().surveys, np.ones(self.num_envs, bool) if chosen is None else chosen
         info = {
             "wake_reasons": surveys["reasons"].copy(),
             "is_decision": surveys["is_decision"].copy(),
             "rejected": rejected,
-            "trip": TRIPS[surveys["trip_code"]],
+            "trip": surveys["trip_code"].copy(),
             "action_mask": self._masks().astype(np.int8),
         }
-        return info | {f"_{name}": places.copy() for name in info}
+        return info | {f"_{name}": chosen.copy() for name in info}
 
-    def _started(self) -> Cohort:
-        if self._cohort is None:
+    def _started(self) -> Driver:
+        if self._driver is None:
             raise ResetNeeded("Call reset() first.")
-        return self._cohort
+        return self._driver

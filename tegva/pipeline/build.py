@@ -13,6 +13,7 @@ from tegva.errors import InputError
 from tegva.pipeline import assembly, episodes, planning
 from tegva.pipeline.build_run import BuildRun
 from tegva.pipeline.canary import identify
+from tegva.pipeline.own_code import with_verified_code
 from tegva.pipeline.planning import Request
 from tegva.pipeline.status import Status, describe
 from tegva.pipeline.tasks import BuildContext, Stopwatch
@@ -82,6 +83,7 @@ def run_build(
 ) -> BuildResult:
     watch = Stopwatch()
     with watch.stage("start_up"):
+        request = with_verified_code(storage, request, runner, progress)
         plan = planning.commit(storage, _with_canary(request, runner), request.stored)
     for notice in versions.notices_for(plan):
         progress.say(notice)

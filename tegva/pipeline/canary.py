@@ -54,12 +54,13 @@ def identify(settings: Settings, _: object = None) -> Identity:
     """Compiles if this machine has not yet, and runs the canary once in each process."""
     own = settings.recipe.model_dump(include={"follow_up", "numerics"})
     version = versions.RESULTS_VERSION
-    key = (settings.kernel and settings.kernel.sha256, settings.follow_up_source, version, *own.values())
+    follow_up = settings.follow_up and (settings.follow_up.sha256, settings.follow_up.identity())
+    key = (settings.kernel and settings.kernel.sha256, follow_up, version, *own.values())
     if key not in _identities:
         simulation.warm_up(Progress(shown=not os.environ.get(QUIET_WORKER)).say)
         recipe = load_recipe("stress", CANARY | own)
         (digest,) = episode_digests(
-            simulation.raw_tables(replace(settings, recipe=recipe, behaviour_source=None), recipe.seeds)
+            simulation.raw_tables(replace(settings, recipe=recipe, behaviour=None), recipe.seeds)
         )
         _identities[key] = Identity(socket.gethostname(), version, digest.hex())
     return _identities[key]

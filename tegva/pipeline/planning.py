@@ -15,10 +15,11 @@ from tegva.errors import InputError, TegvaError
 from tegva.pipeline.superseding import set_aside
 from tegva.recipe import Recipe, changed_settings, differences, load_recipe
 from tegva.recipe.loading import BEFORE_THEIR_KEYS, RecipeSource, load_variant
-from tegva.simulation.settings import Settings, behaviour_source, follow_up_source
+from tegva.simulation.settings import Settings, behaviour_code, follow_up_code
 from tegva.store import parts, versions
 from tegva.store.manifest import PLAN, Plan, read_manifest, read_plan
 from tegva.store.storage import Storage, checksum
+from tegva.user_code.loading import UserCode
 from tegva.work.folder import WorkFolder, changed_values
 
 PART_SIZE = 8  # episodes: a second or two of work, so that little is lost to a kill and no worker idles at the end
@@ -33,8 +34,8 @@ class Request:
     plan: Plan  # for a new build, its canary is empty until a worker has computed it
     recipe: Recipe
     stored: Plan | None  # the plan that the folder held when the request was made
-    follow_up_source: str | None  # the text of the user's follow-up file, if the recipe names one
-    behaviour_source: str | None = None  # the text of the user's behaviour file, if the recipe names one
+    follow_up: UserCode | None  # the user's follow-up, if the recipe names a file
+    behaviour: UserCode | None  # the user's behaviour, if the recipe names a file
 
     @property
     def runs_users_code(self) -> bool:
@@ -50,7 +51,7 @@ class Request:
             if self.plan.kernel_path is None or not Path(self.plan.kernel_path).exists():
                 raise InputError("This build uses the kernel, which is no longer where it was. Add --kernel PATH.")
             kernel = load_kernel(self.plan.kernel_path)
-        return Settings(self.recipe, kernel, self.follow_up_source, self.behaviour_source)
+        return Settings(self.recipe, kernel, self.follow_up, self.behaviour)
 
 
 def resolve(
@@ -67,8 +68,8 @@ def resolve(
         versions.require_known_version(stored, storage)
         recipe, source_digest = resolve_recipe(source, overrides, stored.recipe, stored.source_digest)
     kernel_sha256, kernel_path = _resolve_kernel(stored, kernel)
-    sources = follow_up_source(recipe), behaviour_source(recipe)
-    follow_up_sha256, behaviour_sha256 = (None if text is None else checksum(text.encode()) for text in sources)
+    codes = follow_up_code(recipe), behaviour_code(recipe)
+    follow_up_sha256, behaviour_sha256 = (None if code is None else code.sha256 for code in codes)
 
     def plan_with(results_version: int) -> Plan:
         digested = [results_version, kernel_sha256, follow_up_sha256, _digested_settings(recipe)]
@@ -93,7 +94,7 @@ def resolve(
         plan = _plan_of_stored_parts(folder, plan_with, some_file)
     else:
         plan = plan_with(versions.RESULTS_VERSION)
-    return Request(storage.location, plan, load_recipe(plan.recipe), stored, *sources)
+    return Request(storage.location, plan, load_recipe(plan.recipe), stored, *codes)
 
 
 def resolve_recipe(
@@ -212,6 +213,7 @@ def _continued_plan(storage: Storage, stored: Plan, wanted: Plan, may_revise: bo
         recipe={**stored.recipe, "episodes": len(wanted.seeds)},
         kernel_path=wanted.kernel_path,
         source_digest=wanted.source_digest,
+        code_identity=wanted.code_identity,
     )
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from tegva import simulation
 from tegva.dataset.writing.index import index_episodes
 from tegva.dataset.writing.jobs import Job
+from tegva.errors import InputError
 from tegva.pipeline.canary import identify
 from tegva.pipeline.checks.blocks import check_block
 from tegva.recipe import Recipe
@@ -87,7 +88,7 @@ def survey_part(context: BuildContext, seeds: range) -> PartSummary | None:
     """None if the part must be made again."""
     watch = Stopwatch()
     with watch.stage("reading"):
-        data = _intact_part(context, seeds)
+        data = intact_part(context, seeds)
         return None if data is None else _summary(seeds, data, parts.decode_part(data), 0, watch)
 
 
@@ -95,8 +96,13 @@ def make_part(context: BuildContext, settings: Settings, order: PartOrder) -> Pa
     watch = Stopwatch()
     with watch.stage("start_up"):
         identify(settings).require(context.drivers_results_version, context.plan.canary)
+        if context.plan.code_identity not in (None, settings.code_identity()):
+            raise InputError(
+                "The follow-up or behaviour holds other values on a worker than it did when this run began. Keep what "
+                "its file loads unchanged, and the same on every machine, and seed whatever it draws at random."
+            )
     with watch.stage("reading"):
-        earlier = _intact_part(context, order.shorter) if order.shorter else None
+        earlier = intact_part(context, order.shorter) if order.shorter else None
         blocks = [parts.decode_part(earlier)] if earlier else []
     new_seeds = order.seeds[len(blocks[0]["episodes"]) if blocks else 0 :]
     try:
@@ -111,7 +117,7 @@ def make_part(context: BuildContext, settings: Settings, order: PartOrder) -> Pa
         return _summary(order.seeds, data, tables, len(new_seeds), watch)
 
 
-def _intact_part(context: BuildContext, seeds: range) -> bytes | None:
+def intact_part(context: BuildContext, seeds: range) -> bytes | None:
     data = context.storage.read_if_present(parts.part_name(seeds))
     return data if data and parts.part_header(data) == (seeds, context.plan.settings_digest) else None
 

@@ -16,6 +16,7 @@ from tegva.report.trajectory_table import Event, Spell, TrajectoryTable, Trip
 from tegva.simulation import Simulation
 from tegva.simulation.fault_names import Names, names_an_attack, split_names
 from tegva.simulation.incidents import Incident
+from tegva.simulation.live import replay_episode
 from tegva.simulation.settings import File, Settings
 from tegva.statistics.pool import build_of, open_for_statistics
 
@@ -115,7 +116,7 @@ def replay(data: Dataset | Location, seed: int, *, kernel: File | None = None) -
     build = build_of(data, "a replay")
     if seed not in (seeds := build.recipe.seeds):
         raise InputError(f"{data.path} has the seeds {seeds[0]} to {seeds[-1]}, not {seed}.")
-    run = Simulation.as_built(Settings.of_build(build, kernel), int(seed), keep_trajectory=True)
+    run = replay_episode(Settings.of_build(build, kernel), int(seed), keep_trajectory=True)
     stored = data[split_of(seed)].records("episodes")
     last_step, trip_code = stored[stored["seed"] == seed][["last_step", "trip_code"]].item()
     if (last_step, v.TRIP_REASONS[trip_code]) != (run.step, run.trip or "none"):

@@ -1,4 +1,4 @@
-"""Attacks that look like no fault, as users name them."""
+"""The names of attacks, and the scenarios of those attacks that imitate no fault."""
 
 import math
 from dataclasses import replace
@@ -13,13 +13,14 @@ VALVE_POSITIONS = {"shut": 0.0, "open": 100.0}
 
 
 def split_attack(name: str) -> tuple[str, str, str] | None:
-    """What it is on, its kind, and its value; or None if the name is no attack's."""
+    """Return the subject, kind and value in an attack's name, or None if the name is not an attack's."""
     subject, _, detail = name.rpartition(":")
     kind, _, value = (part.strip() for part in detail.casefold().partition("="))
     return (subject.strip(), kind, value) if kind in ("attack", "replay", "forced") else None
 
 
 def with_uncovered_attack(sound: Scenario, name: str, subject: str, kind: str, value: str) -> Scenario:
+    """Return a scenario without a fault, with a replay, a forced reading or a forced valve added."""
     attacked = replace(sound, cause=v.Cause.LINK_ATTACK)
     if kind == "replay":
         sensor_links = v.LINKS[: v.FIRST_ACTUATOR_LINK]

@@ -1,4 +1,4 @@
-"""What the pipeline calls: seeds in, raw tables out."""
+"""What the pipeline calls: it gives seeds, and gets the raw tables of those episodes."""
 
 from collections.abc import Iterable, Iterator
 
@@ -6,11 +6,10 @@ import numpy as np
 
 from tegva.errors import InputError
 from tegva.labelling.branching import Brancher
-from tegva.simulation.behaviour import own_behaviour
-from tegva.simulation.position import Position, sampled_together
-from tegva.simulation.recording import POOL_SECONDS_AFTER, Recording, play_together
+from tegva.simulation.recording.behaviour import own_behaviour
+from tegva.simulation.recording.episode import POOL_SECONDS_AFTER, Recording, record_together
+from tegva.simulation.recording.tables import concatenate, tables_of
 from tegva.simulation.settings import EpisodeError, Settings
-from tegva.simulation.tables import concatenate, tables_of
 from tegva.simulation.warming import start_engine
 from tegva.store.parts import Tables
 from tegva.vocabulary.clock import steps_covering
@@ -18,15 +17,15 @@ from tegva.world.desk.records import Phase
 from tegva.world.engine import Engine
 from tegva.world.episode import Proposal
 
-RECORDED_AT_ONCE = 8  # episodes, which keep their whole logs
+RECORDED_AT_ONCE = 8  # Recorded episodes keep their whole logs, so few are in memory at a time.
 
 
 def raw_tables(settings: Settings, seeds: Iterable[int], share_lanes: bool = True) -> Tables:
-    """Of these episodes. `share_lanes` changes only the time that it takes."""
+    """Simulate these episodes and return their raw tables. `share_lanes` affects only the speed."""
     engine = start_engine(settings)
     brancher = Brancher(engine, share_lanes)
     seeds, episodes = list(map(int, seeds)), []
-    size = 1 if settings.recipe.own_behaviour else RECORDED_AT_ONCE  # a user's function may keep a memory
+    size = 1 if settings.recipe.own_behaviour else RECORDED_AT_ONCE  # A user's function may keep a memory.
     for first in range(0, len(seeds), size):
         episodes += _tables_of_each(settings, brancher, seeds[first : first + size])
     return {name: concatenate([tables[name] for tables in episodes], dtype) for name, dtype in engine.tables.items()}
@@ -35,25 +34,27 @@ def raw_tables(settings: Settings, seeds: Iterable[int], share_lanes: bool = Tru
 def _tables_of_each(settings: Settings, brancher: Brancher, seeds: list[int]) -> list[Tables]:
     try:
         if settings.recipe.own_behaviour:
-            recordings = [_played(settings, brancher.engine, seed) for seed in seeds]
+            recordings = [_played_by_user(settings, brancher.engine, seed) for seed in seeds]
         else:
-            play_together(recordings := list(map(Recording, sampled_together(brancher.engine, seeds))))
+            recordings = record_together(brancher.engine, seeds)
         return [tables_of(recording, brancher) for recording in recordings]
     except Exception as error:
         if len(seeds) == 1:
             raise EpisodeError(seeds[0], f"{type(error).__name__}: {error}") from error
-    # One at a time, so that the error names its episode.
+    # Something failed. Simulate the episodes one at a time, so that the error names its episode.
     return [tables for seed in seeds for tables in _tables_of_each(settings, brancher, [seed])]
 
 
-def _played(settings: Settings, engine: Engine, seed: int) -> Recording:
-    """A user's behaviour plays twice. If chance or memory of its own had a part, its propensities would be wrong."""
-    first, *others = (
-        Recording(Position.sampled(engine, seed), own_behaviour(settings, seed)).play()
-        for _ in range(1 if settings.behaviour_source is None else 2)
-    )
-    for again in others:
-        for one, other, step in zip(first.answers, again.answers, first.episode.wakeups["step"], strict=False):
+def _played_by_user(settings: Settings, engine: Engine, seed: int) -> Recording:
+    """Record an episode under a user's behaviour.
+
+    The user's function plays twice and must repeat itself. If it drew at random, or remembered an earlier episode,
+    the stored propensities would be wrong.
+    """
+    first = Recording.start(engine, seed, own_behaviour(settings, seed)).play()
+    if settings.behaviour is not None:
+        again = Recording.start(engine, seed, own_behaviour(settings, seed)).play()
+        for one, other, step in zip(first.choices, again.choices, first.episode.wakeups["step"], strict=False):
             if one.chances != other.chances:
                 raise InputError(
                     f"The behaviour does not repeat itself: played twice, it gave two answers at step {step}. "
@@ -63,11 +64,12 @@ def _played(settings: Settings, engine: Engine, seed: int) -> Recording:
 
 
 def replays_with_other_futures(settings: Settings, seed: int) -> Iterator[tuple[int, np.ndarray]]:
-    """For each decision of an episode: its step, and the log, as ITEMS rows, with everything after it changed.
+    """Yield each decision's step, and the evidence log as it would be if all that follows the decision were different.
 
-    That is: noise, telemetry, the durations of new and of running tools, and what the defender submits.
+    The noise, the telemetry, the durations of new and of running tools, and the defender's move all change. The leak
+    check requires that the decision's evidence does not.
     """
-    recording = Recording(Position.sampled(start_engine(settings), seed), own_behaviour(settings, seed))
+    recording = Recording.start(start_engine(settings), seed, own_behaviour(settings, seed))
     for point in recording.pauses():
         episode = recording.episode.copy()
         episode.reseed(point.wakeup, settings.recipe.replicates)

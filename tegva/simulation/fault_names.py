@@ -17,7 +17,7 @@ SENSOR_FORMS = "MEASUREMENT:frozen, MEASUREMENT:bias=SHARE or MEASUREMENT:drift=
 
 
 def with_chosen(scenario: Scenario, incident: Names | None, background: Names | None) -> Scenario:
-    """The scenario at its own times, with the named faults or background in place of those that were drawn."""
+    """Return the scenario with the named faults or background in place of those that were drawn. Its times stay."""
     if background is not None:
         scenario = replace(scenario, background=_disturbance_numbers(_real_names(background)))
     if incident is None:
@@ -59,11 +59,11 @@ def _with_faults(scenario: Scenario, typed: list[str]) -> Scenario:
 
 
 def split_names(typed: Names) -> list[str]:
-    """Each entry may itself be a list with commas."""
+    """Return the single names in what the user typed. Each entry may itself be a list with commas."""
     entries = typed if isinstance(typed, Iterable) and not isinstance(typed, str) else [typed]
     texts = list(map(str, entries))
     for text in texts:
-        if found := re.search(r"=\s*[-+]?\d+,\d+", text):  # a bare number would be taken for a disturbance
+        if found := re.search(r"=\s*[-+]?\d+,\d+", text):  # The digits after the comma would name a disturbance.
             raise InputError(
                 f"Cannot read {found[0]!r} in {text!r}. Write decimals with a point and no thousands mark, "
                 "and a disturbance with its name, such as IDV5."
@@ -122,7 +122,7 @@ def _sensor_fault(name: str, detail: str) -> tuple[v.SensorFault, float]:
 
 
 def catalogue() -> str:
-    """Every fault and channel, for `--list`."""
+    """Return the list of every fault and channel that `tegva simulate --list` prints."""
     sections = {
         "Disturbances": [f"{name:<6} {words}" for name, words in v.DISTURBANCES.items()],
         "Links, which break": v.LINKS,

@@ -1,40 +1,40 @@
 """What the defender cannot know: the incident, the look-alike worlds, and what each candidate would cost in them."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from tegva.dataset.labels import Arrays, label_arrays, rollout_cost
-from tegva.dataset.schema import COST_QUANTITIES, likelihood_terms, rollout_dtype, table_dtypes
+from tegva.dataset.labels import Arrays, label_arrays
+from tegva.dataset.schema import likelihood_terms, table_dtypes
 from tegva.errors import InputError
-from tegva.jit import Record
 from tegva.labelling.branching import Brancher
 from tegva.labelling.worlds import inherit_memory
-from tegva.recipe.model import Costs
-from tegva.simulation.history import BeliefMove, belief_moves
+from tegva.simulation.belief_history import BeliefMove, belief_moves
+from tegva.simulation.costs import episode_cost
 from tegva.simulation.incidents import Incident, incident_of
-from tegva.simulation.moves import LARGEST_SEED, Move, action_indices, whole_number
+from tegva.simulation.moves import LARGEST_SEED, Move, read_action_set, read_move, whole_number
 from tegva.simulation.position import Position
 from tegva.vocabulary import LINKS, Kind, Report
 from tegva.vocabulary.clock import WINDOW_STEPS
 from tegva.world.defender.items import kinds_of
-from tegva.world.episode import Episode, Proposal
+from tegva.world.episode import Proposal
 from tegva.world.incidents.scenario import sample_scenario
 from tegva.world.stepping import AtWakeup
 
-WORLD_STREAM = 7919
+WORLD_STREAM = 7919  # This seeds the draw of a sample's world, with the seed, wake-up and replicate.
 Run = TypeVar("Run")
 
 
 class World(NamedTuple):
+    """The true world or a look-alike, and how well it explains the evidence so far."""
+
     incident: Incident
     prior: float
-    log_likelihood: dict[str, float]  # by term, as in the worlds table
-    excluded: bool  # by evidence that chance has no say in
+    log_likelihood: dict[str, float]  # It is given by term, as in the worlds table.
+    excluded: bool  # Evidence that does not depend on chance has ruled this world out.
     tripped: bool
-    weight: float
+    weight: float  # This is its posterior probability.
 
     @property
     def cause(self) -> str:
@@ -46,34 +46,41 @@ class World(NamedTuple):
 
 
 class Rollout(NamedTuple):
-    steps: int  # to the trip or the horizon
-    trip_code: int
+    """One action and the follow-up policy after it, in one world and on one replicate's draws."""
+
+    steps: int  # It lasted this many, up to a trip or the horizon.
+    trip_code: int  # This indexes `vocabulary.TRIP_REASONS`; 0 means no trip.
     cost: float
-    trajectory: np.ndarray  # from the decision on; empty unless the simulation keeps its own
+    trajectory: np.ndarray  # It begins at the decision, and is empty without `keep_trajectory`.
 
 
 class Hidden(Generic[Run]):
-    """For teachers, references and scores; not for a policy that is scored. It follows its simulation."""
+    """The hidden side of a simulation, as it is at the time of each call.
+
+    It is for teachers, references and scores. A policy that is scored must not read it.
+    """
 
     def __init__(self, position: Position, as_run: Callable[[Position], Run]) -> None:
         self._position, self._as_run = position, as_run
 
     @property
     def seed(self) -> int:
+        """The episode's seed, from which the incident follows."""
         return self._position.episode.scenario.seed
 
     @property
     def incident(self) -> Incident:
+        """What goes wrong in this episode, and whether it has been repaired."""
         return incident_of(self._position.episode)
 
     @property
     def cost(self) -> float:
-        """Since the warm-up."""
-        return episode_cost(self._position.episode, self._position.described())
+        """The cost since the warm-up."""
+        return episode_cost(self._position.episode, self._position.survey["wakeup"])
 
     @property
     def worlds(self) -> tuple[World, ...]:
-        """The true one, and then each whose cause looks alike."""
+        """The true world, and then each world whose cause looks alike."""
         worlds = self._position.worlds
         table = worlds.table()
         return tuple(
@@ -89,11 +96,11 @@ class Hidden(Generic[Run]):
         )
 
     def history(self) -> list[BeliefMove]:
-        """How the weights got from the priors to where they are."""
+        """Return the steps by which the worlds' weights got from the priors to where they are."""
         return belief_moves(self._position.worlds)
 
     def forged(self) -> np.ndarray:
-        """For each of the view's `valid_items`, whether the attacker made up that result or loss report."""
+        """Return, for each of the view's `valid_items`, whether the attacker made up that result or loss report."""
         episode = self._position.episode
         items = episode.items[episode.valid_rows()]
         kinds, window = kinds_of(items), episode.state.windows[items["issued_step"] // WINDOW_STEPS - 1]
@@ -106,14 +113,18 @@ class Hidden(Generic[Run]):
         )
 
     def trajectory(self, world: int = 0) -> np.ndarray:
-        """A row for each step so far, with `field`, `delivered` and `valves`."""
+        """Return a row for each step so far in one world, with `field`, `delivered` and `valves`."""
         episode = self._position.worlds.caught_up()[self._world_number(world)] if world else self._position.episode
         if not len(episode.state.trajectory):
             raise InputError("This simulation keeps no trajectory. Start it with keep_trajectory=True.")
         return episode.state.trajectory[: episode.step + 1].copy()
 
     def sample(self, replicate: int, world: int | None = None) -> Run:
-        """A copy with a fresh future, in a world drawn by weight or in the one named, and with the same view."""
+        """Return a copy of the simulation with the same view and a fresh future.
+
+        replicate: the future has the draws of this replicate of the present state's rollouts.
+        world: the index in `worlds` of the one that is true in the copy. By default it is drawn by weight.
+        """
         position, replicate = self._position, whole_number("replicate", replicate, 0, LARGEST_SEED)
         if world is None:
             weights = position.worlds.table()["weight"]
@@ -121,40 +132,33 @@ class Hidden(Generic[Run]):
             world = int(draws.choice(len(weights), p=weights))
         elif self._world_number(world) and _is_impossible(self.worlds[world]):
             raise InputError(f"The evidence rules out world {world}. Name another, or none to draw one by weight.")
-        other = position.copy(seen_from=world)
-        other.redraw(replicate)
-        return self._as_run(other)
+        return self._as_run(position.with_other_future(world, replicate))
 
     def label(self, actions: Move | None = None) -> Arrays:
-        """What a build would store for this state: for its candidates, or for other actions, in ascending order."""
+        """Return the labels that a build would store here: `cand_action`, the `y_` arrays and `dec_posterior`.
+
+        actions: names, indices or a mask of the actions to label; by default the candidates. The labels come in the
+            order of the indices.
+        """
         position, engine = self._position, self._position.episode.engine
         self._require_running()
-        chosen = (
-            position.candidates() if actions is None else np.unique(action_indices(actions, engine.vocabulary.actions))
-        )
+        chosen = position.candidates() if actions is None else read_action_set(actions, engine.vocabulary.actions)
         if not len(chosen):
             raise InputError(
                 f"Name at least one of the {engine.action_count} actions to label. For waiting, that is monitor(300)."
             )
-        point, dtypes = position.decision_point(chosen), table_dtypes(1, engine.action_count)
-        onset = sample_scenario(engine.recipe, self.seed).onset  # the episode's end counts from it in every world
-        tables = {
-            "episodes": _rows(
-                dtypes["episodes"], 1, seed=self.seed, cause=position.episode.scenario.cause, onset=onset
-            ),
-            "decisions": _rows(dtypes["decisions"], 1, seed=self.seed, step=point.step),
-            "candidates": _rows(dtypes["candidates"], len(chosen), seed=self.seed, step=point.step, action=chosen),
-            "worlds": point.worlds,
-            "rollouts": Brancher(engine).roll_out([point]),
-        }
-        posterior = {"dec_posterior": np.asarray(point.worlds["weight"][0])}
-        return {"cand_action": chosen} | label_arrays(tables, engine.recipe) | posterior
+        return labels_of(position, chosen)
 
     def rollout(self, action: int | str, replicate: int, world: int = 0) -> Rollout:
-        """One of the rollouts behind the candidates' labels, step by step."""
+        """Return one of the rollouts behind an action's label.
+
+        action: the first action, by name or index. The recipe's follow-up policy plays on from there.
+        replicate: whose draws it runs on.
+        world: its index in `worlds`.
+        """
         position, actions = self._position, self._position.episode.engine.vocabulary.actions
         self._require_running()
-        if len(first := action_indices([action], actions)) != 1:
+        if len(first := read_move([action], actions)) != 1:
             raise InputError("A rollout begins with an action. For waiting, that is monitor(300).")
         point = position.decision_point(position.candidates())
         if not point.worlds["reached"][self._world_number(world)]:
@@ -181,33 +185,28 @@ class Hidden(Generic[Run]):
             raise InputError("The episode has ended, so there is nothing to label. Go back to a copy, or start again.")
 
 
+def labels_of(position: Position, actions: np.ndarray) -> Arrays:
+    """Roll out these actions in all the worlds, and return their labels as a build would store them."""
+    engine, seed = position.episode.engine, position.episode.scenario.seed
+    point, dtypes = position.decision_point(actions), table_dtypes(1, engine.action_count)
+    onset = sample_scenario(engine.recipe, seed).onset  # In every world, the episode's end counts from it.
+    tables = {
+        "episodes": _rows(dtypes["episodes"], 1, seed=seed, cause=position.episode.scenario.cause, onset=onset),
+        "decisions": _rows(dtypes["decisions"], 1, seed=seed, step=point.step),
+        "candidates": _rows(dtypes["candidates"], len(actions), seed=seed, step=point.step, action=actions),
+        "worlds": point.worlds,
+        "rollouts": Brancher(engine).roll_out([point]),
+    }
+    posterior = {"dec_posterior": np.asarray(point.worlds["weight"][0])}
+    return {"cand_action": actions} | label_arrays(tables, engine.recipe) | posterior
+
+
 def _is_impossible(world: World) -> bool:
     return world.excluded or -np.inf in world.log_likelihood.values()
 
 
-def episode_cost(episode: Episode, described: Record) -> float:
-    return float(cost_of(episode.engine.recipe.costs, described, episode.trip_code > 0))
-
-
-def cost_of(costs: Costs, described: Record, tripped: Any) -> Any:
-    """Of one WAKEUP row, or of each of an array."""
-    cost = costs.trip * tripped
-    for name, weight in _unit_costs(costs):
-        cost = cost + weight * described[name]
-    return cost
-
-
-@cache
-def _unit_costs(costs: Costs) -> list[tuple[str, float]]:
-    """The cost is a weighted sum, and this is far quicker than costing a whole rollout at each wake-up."""
-    names = [name for name, _ in COST_QUANTITIES]
-    units = np.zeros(len(names), rollout_dtype(1))
-    for row, name in enumerate(names):
-        units[name][row] = 1
-    return list(zip(names, rollout_cost(units, costs).tolist(), strict=True))
-
-
 def _rows(dtype: np.dtype, count: int, **columns: Any) -> np.ndarray:
+    """Return a table with these columns set, and zeros in the others."""
     rows = np.zeros(count, dtype)
     for name, values in columns.items():
         rows[name] = values

@@ -9,30 +9,35 @@ from tegva.world.incidents.scenario import Scenario, idv_numbers
 
 
 class Incident(NamedTuple):
+    """What goes wrong in an episode, and what has become of it so far."""
+
     cause: str
     target: str | None
-    onset: float  # seconds on the episode clock
-    onset_step: int  # the step that applies it
-    events: tuple[str, ...]  # what happens then, in words
-    background: tuple[str, ...]  # the disturbances that are there from the start, in words
+    onset: float  # It is in seconds on the episode clock.
+    onset_step: int  # This step applies the incident.
+    events: tuple[str, ...]  # These say in words what happens then.
+    background: tuple[str, ...]  # These disturbances are there from the start.
     repaired_step: int | None
-    cover: str  # the cause that it is or imitates; none for an attack with no look-alike
-    attack: str  # none, imitation, replay, forced_reading or forced_valve
+    cover: str  # This is the cause itself, or the one that an attack imitates, or "none" if it imitates none.
+    attack: str  # It is none, imitation, replay, forced_reading or forced_valve.
     attacked_link: str | None
-    attack_event: int | None  # which of the `events` is the attack
-    return_steps: tuple[int, ...]  # at which the attacker came back
-    secured_step: int | None  # at which it was thrown out, or left
+    attack_event: int | None  # This says which of the `events` is the attack.
+    return_steps: tuple[int, ...]  # The attacker came back at these steps.
+    secured_step: int | None  # The attacker was thrown out, or left, at this step.
 
     @property
     def what(self) -> str:
+        """What happens at the onset, in words."""
         return "; ".join(self.events)
 
     @property
     def repaired(self) -> float | None:
+        """The time of the repair in seconds, or None if there has been none."""
         return None if self.repaired_step is None else seconds(self.repaired_step)
 
 
 def incident_of(episode: Episode) -> Incident:
+    """Return an episode's incident as it stands now."""
     scenario, repaired = episode.scenario, int(episode.desk["repaired_step"])
     target, row = v.TARGETS[scenario.target] if scenario.target >= 0 else None, v.CAUSE_ROWS[scenario.cover]
     disturbs = row if scenario.fault == v.Fault.DISTURBS_PROCESS else v.CAUSE_ROWS[v.Cause.DISTURBANCE]

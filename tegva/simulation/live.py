@@ -1,36 +1,35 @@
 """`tegva.Simulation`: one live episode."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
-from tegva.errors import InputError
+from tegva.dataset.reading.reader import Dataset, Location, open_dataset
+from tegva.errors import InputError, TegvaError
 from tegva.kernel import Kernel
 from tegva.recipe import Recipe, load_recipe
 from tegva.recipe.loading import RecipeSource
-from tegva.simulation.behaviour import own_behaviour, proposals_for
+from tegva.simulation.driver import Driver
 from tegva.simulation.fault_names import Names, with_chosen
 from tegva.simulation.hidden import Hidden
-from tegva.simulation.moves import LARGEST_SEED, Move, Plan, action_indices, whole_number
+from tegva.simulation.moves import LARGEST_SEED, Move, read_move, whole_number
 from tegva.simulation.position import Position, Submission
-from tegva.simulation.recording import Recording
-from tegva.simulation.settings import File, Settings
-from tegva.simulation.view import View, known_playbook
+from tegva.simulation.recording.behaviour import own_behaviour
+from tegva.simulation.recording.episode import Recording
+from tegva.simulation.settings import File, Settings, logged_submissions
+from tegva.simulation.view import View
 from tegva.simulation.warming import start_engine, warm_up
-from tegva.store.versions import SHORT_PERIOD, strays_from_published
-from tegva.vocabulary import ACTIONS, TRIP_REASONS, Tool
+from tegva.vocabulary import TRIP_REASONS
 from tegva.vocabulary.clock import NEVER, first_step_from, seconds, steps_covering
-from tegva.world.engine import policy_address
-from tegva.world.episode import Episode, Proposal, warmed_up
+from tegva.world.episode import Episode, warmed_up
 from tegva.world.incidents.scenario import Scenario, sample_scenario
-
-ESCALATIONS = frozenset(index for index, action in enumerate(ACTIONS) if action.tool == Tool.ESCALATE)
 
 
 class Simulation:
-    """An episode that stands at the end of its warm-up. A fair policy reads `view()`; the rest hangs from `hidden`.
+    """One episode that you step from Python. A new one stands at the end of its warm-up.
+
+    What a fair policy may read hangs from `view()`. Everything else hangs from `hidden`.
 
     recipe, overrides: as for `tegva.build`.
     seed: the episode that a build of this recipe has under that seed; by default its first.
@@ -61,22 +60,43 @@ class Simulation:
         else:
             settings = Settings.of(load_recipe(recipe, overrides, incident_is_chosen=incident is not None), kernel)
         seed = settings.recipe.first_seed if seed is None else whole_number("seed", seed, 0, LARGEST_SEED)
-        warn_of_short_period(settings, seed)
+        settings.warn_if_unsuited(seed)
         scenario = with_chosen(sample_scenario(settings.recipe, seed), incident, background)
         if scenario.attack and not settings.recipe.has_attacks:
             raise InputError('This recipe has no attacks. Use the recipe "attack", or set attacks.share above 0.')
-        scenario = scenario if attack_lasts is None else _ending(scenario, attack_lasts)
-        self._position = Position(
-            *warmed_up([Episode(start_engine(settings), scenario, keep_trajectory=keep_trajectory)])
-        )
-        self._silences = monitor_silences
+        if attack_lasts is not None:
+            scenario = _with_attack_ending(scenario, attack_lasts)
+        (episode,) = warmed_up([Episode(start_engine(settings), scenario, keep_trajectory=keep_trajectory)])
+        self._driver = Driver([Position(episode)], monitor_silences=monitor_silences)
         self._view: View | None = None
 
     @classmethod
-    def as_built(cls, settings: Settings, seed: int, step: int | None = None, *, keep_trajectory: bool = False) -> Self:
-        """A build's episode under its behaviour policy: at a decision, before anything is submitted, or at its end."""
-        run = cls(settings, seed=seed, monitor_silences=False, keep_trajectory=keep_trajectory)
-        Recording(run._position, own_behaviour(settings, seed)).play(step)
+    def from_build(
+        cls,
+        build: Dataset | Location,
+        seed: int,
+        step: int | None = None,
+        *,
+        kernel: File | None = None,
+        follow_up: File | None = None,
+        keep_trajectory: bool = False,
+    ) -> "Simulation":
+        """Return a build's episode as it stood at a stored decision, before anything was submitted there.
+
+        build: a build's path, or the result of `tegva.open`.
+        seed, step: the decision. Without a step, the episode is played to its end.
+        kernel: the kernel's file, for a build that used it and no longer finds it.
+        follow_up: the build's follow-up file, if it has one. It never runs unless it is named.
+        """
+        data = build if isinstance(build, Dataset) else open_dataset(build)
+        source = data._source.build("a simulation")
+        seeds = source.recipe.seeds
+        seed = whole_number("seed", seed, seeds[0], seeds[-1])
+        settings = Settings.of_build(source, kernel, follow_up, rollouts=True)
+        run = replay_episode(settings, seed, step, keep_trajectory=keep_trajectory)
+        stored = logged_submissions(source)(seed)
+        if [each[:2] for each in run.submissions] != stored[stored["step"] < run.step][["step", "action"]].tolist():
+            raise TegvaError(f"The episode with seed {seed} does not play as it was stored. Run `tegva check`.")
         return run
 
     def __repr__(self) -> str:
@@ -84,90 +104,70 @@ class Simulation:
 
     @property
     def recipe(self) -> Recipe:
-        return self._position.episode.engine.recipe
+        """The recipe, with its overrides applied."""
+        return self._driver.engine.recipe
 
     @property
     def action_names(self) -> tuple[str, ...]:
-        return self._position.episode.engine.vocabulary.actions
+        """The name of every action, in the order of the indices."""
+        return self._driver.engine.vocabulary.actions
 
     @property
     def step(self) -> int:
+        """The episode clock, in steps of 1.8 s since the warm-up began."""
         return self._position.episode.step
 
     @property
     def time(self) -> float:
+        """The episode clock, in seconds."""
         return seconds(self.step)
 
     @property
     def over(self) -> bool:
+        """Whether the plant has tripped or the episode has reached its end."""
         return self._position.episode.over
 
     @property
     def trip(self) -> str | None:
-        """The reason, once the plant has shut down."""
+        """The reason why the plant shut down, or None if it has not."""
         return TRIP_REASONS[code] if (code := self._position.episode.trip_code) else None
 
     @property
     def submissions(self) -> tuple[Submission, ...]:
+        """Everything that was submitted, each with its `step`, its `action` and whether it was `accepted`."""
         return tuple(self._position.submissions)
 
     @property
-    def hidden(self) -> Hidden[Self]:
+    def hidden(self) -> Hidden["Simulation"]:
+        """What the defender cannot know: the incident, the look-alike worlds, the labels and the cost."""
         return Hidden(self._position, self._at)
 
     def advance(self, until: float | None = None) -> bool:
-        """Runs to the next wake-up, or past any to a time on the episode clock. False once the episode is over."""
+        """Run to the next wake-up, or past any wake-ups to the time `until`. Return False once the episode is over."""
         if until is not None and not self.over and not (isinstance(until, Real) and until > self.time):
             raise InputError(f"`until` is a time in seconds after the present {self.time:g}, not {until!r}.")
         self._view = None
-        return self._position.advance(None if until is None else first_step_from(min(until, NEVER)))
+        return len(self._driver.advance(until=None if until is None else first_step_from(min(until, NEVER)))) > 0
 
     def view(self) -> View:
+        """Return all that the defender knows now."""
         if self._view is None:
             self._view = View(self._position)
         return self._view
 
-    def submit(self, move: Move, *, advice: str | None = None) -> int:
-        """Submits an index, a name or a sequence of them, and gives the number accepted. Masked ones change nothing.
+    def submit(self, move: Move) -> int:
+        """Submit an action's index or name, or a sequence of them in order, and return the number accepted.
 
-        advice: a playbook that should count these actions as its own where it would have taken them too.
+        A masked action is not accepted, and changes nothing.
         """
-        actions = action_indices(move, self.action_names)
-        if not actions or self.over:
-            return 0
-        position, self._view = self._position, None
-        plan = self._plan(move.playbook, move.departures) if isinstance(move, Plan) and move.step == self.step else []
-        if [each.action for each in plan] == actions:
-            return sum(map(position.submit, plan))
-        citation, mask = position.standard_citation(), position.by_action("mask")
-        advised = self._plan(advice) if advice and known_playbook(advice) and ESCALATIONS.intersection(actions) else []
-        escalations = [each.action for each in advised if each.escalates]
-        proposals = [Proposal(action, citation, action in escalations) for action in actions if mask[action]]
-        return sum(position.submit(proposal, waits=self._silences) for proposal in proposals)
-
-    def _submit_as_behaviour(self, move: tuple[int, ...]) -> None:
-        """As a build submits the admissible move of a user's function."""
-        if isinstance(move, Plan):
-            self.submit(move)
-        else:
-            for proposal in proposals_for(self._position, move):
-                self._position.submit(proposal)
-        self._view = None
-
-    def _plan(self, playbook: str, departures: bytes | None = None) -> list[Proposal]:
-        return self._position.episode.plan(policy_address(known_playbook(playbook)), departures)
+        actions = read_move(move, self.action_names)
+        if actions:
+            self._view = None
+        return self._driver.submit(0, actions)
 
     def copy(self) -> Self:
+        """Return an independent copy."""
         return self._at(self._position.copy())
-
-    def _at(self, position: Position) -> Self:
-        return self._standing_at(position, self._silences)
-
-    @classmethod
-    def _standing_at(cls, position: Position, silences: bool) -> Self:
-        run = object.__new__(cls)
-        run._position, run._silences, run._view = position, silences, None
-        return run
 
     __copy__ = copy
 
@@ -177,13 +177,27 @@ class Simulation:
     def __reduce__(self) -> tuple[Any, ...]:
         return _empty, (type(self),), vars(self) | {"_view": None}
 
+    @property
+    def _position(self) -> Position:
+        return self._driver.positions[0]
 
-def warn_of_short_period(settings: Settings, seed: int) -> None:
-    if strays_from_published(settings.recipe.numerics, range(seed, seed + 1)):
-        warnings.warn(SHORT_PERIOD, stacklevel=3)
+    def _at(self, position: Position) -> Self:
+        """Return a simulation like this one at another position."""
+        run = object.__new__(type(self))
+        run._driver, run._view = Driver([position], monitor_silences=self._driver.monitor_silences), None
+        return run
 
 
-def _ending(scenario: Scenario, duration: float) -> Scenario:
+def replay_episode(
+    settings: Settings, seed: int, step: int | None = None, *, keep_trajectory: bool = False
+) -> Simulation:
+    """Play an episode as a build plays it, to the decision at `step` or to its end."""
+    run = Simulation(settings, seed=seed, monitor_silences=False, keep_trajectory=keep_trajectory)
+    Recording(run._driver, own=own_behaviour(settings, seed)).play(step)
+    return run
+
+
+def _with_attack_ending(scenario: Scenario, duration: float) -> Scenario:
     if not scenario.attack:
         raise InputError("Only an attack can be given an end. Name one as the fault, or leave out the end.")
     if not (isinstance(duration, Real) and duration > 0):
@@ -192,6 +206,6 @@ def _ending(scenario: Scenario, duration: float) -> Scenario:
 
 
 def _empty(kind: type[Simulation]) -> Simulation:
-    """Unpickling the state needs the compiled code."""
+    """Begin to unpickle a simulation. Its state cannot be restored before the simulator is compiled."""
     warm_up()
     return object.__new__(kind)

@@ -1,7 +1,8 @@
-"""Actions as users name them."""
+"""Moves as users give them. A move is what the defender submits at one wake-up: any number of actions, in order."""
 
 import operator
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -10,15 +11,17 @@ from tegva.errors import InputError
 from tegva.recipe import names
 
 Move: TypeAlias = int | np.integer | str | Iterable[int | str]
+Actions: TypeAlias = tuple[int, ...]  # This is a move as the indices of its actions.
 LARGEST_SEED = 2**62
+LONGEST_MOVE = 1000
 
 
 class Plan(tuple[int, ...]):
-    """A playbook's actions. Submitted whole at its own wake-up, each cites the items that the playbook chose."""
+    """The actions that a playbook would submit. Submitted unchanged at its own step, they keep its citations."""
 
     playbook: str
     step: int
-    departures: bytes | None  # of a learned policy
+    departures: bytes | None  # These are the rules of a learned policy, if one amended the plan.
 
     @classmethod
     def of(cls, actions: Iterable[int], playbook: str, step: int, departures: bytes | None = None) -> Self:
@@ -27,24 +30,71 @@ class Plan(tuple[int, ...]):
         return plan
 
 
-def action_indices(move: Any, actions: Sequence[str]) -> list[int]:
-    """Of an index, a name, or a sequence, array or tensor of them. One more than the last action is `nothing`."""
+def read_move(move: Any, action_names: Sequence[str]) -> Actions:
+    """Return the indices in a move: an index, a name, a one-hot vector, or a sequence of indices and names.
+
+    The index after the last action is `nothing`, which is left out.
+    """
+    if isinstance(move, Plan):
+        return move
+    entries = _entries(move)
+    if _is_mask(entries, action_names):
+        if (count := entries.count(1)) != 1:
+            raise InputError(
+                f"That looks like a one-hot action, but {count} of its entries are set. "
+                "To submit several actions, give their indices or names."
+            )
+        entries = [entries.index(1)]
+    return _indices(entries, action_names)
+
+
+def read_action_set(actions: Any, action_names: Sequence[str]) -> np.ndarray:
+    """Return the distinct indices, in ascending order, of actions that are given as in a move or as a mask."""
+    entries = _entries(actions)
+    if _is_mask(entries, action_names):
+        entries = np.flatnonzero(entries).tolist()
+    return np.unique(_indices(entries, action_names))
+
+
+def without_masked(move: Actions, mask: np.ndarray) -> Actions:
+    """Return the actions that the mask allows. A move that loses none is returned itself, so a `Plan` stays one."""
+    allowed = tuple(action for action in move if mask[action])
+    return move if len(allowed) == len(move) else allowed
+
+
+def whole_number(name: str, value: Any, lowest: int, highest: int) -> int:
+    """Return a user's value as an int, or refuse it under its name."""
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not lowest <= operator.index(value) <= highest:
+        raise InputError(f"The {name} must be a whole number from {lowest} to {highest}, not {value!r}.")
+    return operator.index(value)
+
+
+def _entries(move: Any) -> list[Any]:
     move = move.tolist() if hasattr(move, "tolist") else move
-    entries = move if isinstance(move, Iterable) and not isinstance(move, str | bytes) else [move]
-    return [index for entry in entries if (index := _action_index(entry, actions)) != len(actions)]
+    if isinstance(move, str | bytes) or not isinstance(move, Iterable):
+        return [move]
+    entries = list(islice(move, LONGEST_MOVE + 1))
+    if len(entries) > LONGEST_MOVE:
+        raise InputError(f"A move can have {LONGEST_MOVE:,} actions at most. Submit fewer at a time.")
+    return entries
 
 
-def _action_index(action: Any, actions: Sequence[str]) -> int:
+def _is_mask(entries: list[Any], action_names: Sequence[str]) -> bool:
+    """Return whether there is a 0 or a 1 for each action, with or without one for `nothing`."""
+    return len(entries) - len(action_names) in (0, 1) and all(
+        isinstance(each, int | np.integer | np.bool) and each in (0, 1) for each in entries
+    )
+
+
+def _indices(entries: list[Any], action_names: Sequence[str]) -> Actions:
+    return tuple(index for entry in entries if (index := _index(entry, action_names)) != len(action_names))
+
+
+def _index(action: Any, action_names: Sequence[str]) -> int:
     if not isinstance(action, str):
-        return whole_number("action", action, 0, len(actions))
-    choices = (*actions, "nothing")
+        return whole_number("action", action, 0, len(action_names))
+    choices = (*action_names, "nothing")
     if name := action if action in choices else names.find(action, choices):
         return choices.index(name)
     guess = names.nearest(action, choices)
     raise InputError(f"There is no action {action!r}. {f'Did you mean {guess}?' if guess else 'See action_names.'}")
-
-
-def whole_number(name: str, value: Any, lowest: int, highest: int) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or not lowest <= operator.index(value) <= highest:
-        raise InputError(f"The {name} must be a whole number from {lowest} to {highest}, not {value!r}.")
-    return operator.index(value)

@@ -25,23 +25,34 @@ from tegva.world.rules import ACTION_PAIR
 
 
 class View:
-    """It holds copies, so it stays as it is when the simulation goes on, and nothing hidden can be reached from it."""
+    """What a policy is shown at a wake-up.
+
+    A view holds copies, so it stays as it is when the simulation goes on, and nothing hidden can be reached from it.
+    Besides the properties and methods below, it has:
+
+    step, time: the episode clock, in steps and in seconds.
+    reasons: why the defender was woken, as `vocabulary.Wake` flags.
+    is_decision: whether an alert has arrived, or a relevant item can be cited.
+    backup_available: whether this plant has backup links.
+    mask: for each action, whether it would be accepted.
+    candidate_mask: the same with `nothing` last, narrowed to the candidates that are not at work already.
+    submissions: what the defender has submitted so far.
+    notes: a dict for the policy's own memory, which all views of an episode share.
+    """
 
     def __init__(self, position: Position) -> None:
-        episode, survey = position.episode, position.survey()
+        episode, survey = position.episode, position.survey
         rows, actions = episode.valid_rows(survey), episode.engine.action_count
         self.step, self.reasons = episode.step, Wake(position.reasons)
         self.time = seconds(self.step)
         self.backup_available = bool(episode.scenario.backup_available)
         self.is_decision = bool(survey["is_decision"])
         self.mask = survey["mask"][:actions].astype(bool)
-        self.candidate_mask = survey["candidate_mask"][: actions + 1].astype(bool)  # narrower, and with `nothing`
-        self.candidate_indices = survey["candidates"].nonzero()[0]
+        self.candidate_mask = survey["candidate_mask"][: actions + 1].astype(bool)
+        self.candidate_indices = position.candidates()
         self.valid_items = episode.items.take(rows)
-        self.valid_items["seed"], self.valid_items["item"] = (
-            0,
-            np.arange(len(rows)),
-        )  # they would tell of what is not valid
+        # The seed would give the incident away, and the log's own numbers would tell of items still on their way.
+        self.valid_items["seed"], self.valid_items["item"] = 0, np.arange(len(rows))
         self.submissions, self.notes = tuple(position.submissions), position.notes
         self._base_readings = episode.base_readings.copy()
         self._defender = episode.defender.tobytes()
@@ -52,37 +63,37 @@ class View:
 
     @property
     def action_names(self) -> tuple[str, ...]:
+        """The name of every action, in the order of the indices."""
         return self._vocabulary.actions
 
     @property
     def action_mask(self) -> np.ndarray:
-        """As the environment has it, with `nothing` last."""
+        """The mask as the environment gives it, with `nothing` last."""
         return np.append(self.mask, True)
-
-    def _pending(self) -> np.ndarray:
-        return self._defenders()["pending"][0][ACTION_PAIR[: len(self.mask)]]
 
     @property
     def at_work(self) -> tuple[str, ...]:
         """The actions whose tool is queued or running on their target."""
-        return tuple(self._vocabulary.actions[action] for action in np.flatnonzero(self._pending()))
+        pending = self._defenders()["pending"][0][ACTION_PAIR[: len(self.mask)]]
+        return tuple(self._vocabulary.actions[action] for action in np.flatnonzero(pending))
 
     @property
     def observation_names(self) -> tuple[str, ...]:
+        """The name of each number in `observation`."""
         return observation_names(self._vocabulary)
 
     @cached_property
     def observation(self) -> np.ndarray:
-        """The flat one."""
+        """The flat observation: a few hundred numbers for a network."""
         return observation_of(self._vocabulary, self._defenders(), self.valid_items, self._base_readings)
 
     def text(self) -> str:
-        """As `decision.text()` gives it for this moment."""
+        """Return the valid evidence and the candidates in plain words, as `decision.text()` does."""
         return account(self.time, self.backup_available, self._described(self.items), self.candidates)
 
     @cached_property
     def items(self) -> np.ndarray:
-        """The ITEMS rows that the dataset's slots would hold. If all fit, its rule comes down to their order."""
+        """The ITEMS rows that the dataset's slots would hold. If all the valid items fit, it is those."""
         if len(self.valid_items) <= SLOTS:
             return self.valid_items
         return self.valid_items.take(evidence_row(self.valid_items, self.step)["item_id"])
@@ -103,19 +114,21 @@ class View:
         return tuple(self._vocabulary.actions[action] for action in self.candidate_indices)
 
     def playbook(self, name: str = "act_first", _departures: bytes | None = None) -> Plan:
-        """What a built-in playbook would submit now."""
-        proposals = plan_of(policy_address(known_playbook(name)), self._defenders(), np.empty(1, PLAN), _departures)
+        """Return what a built-in playbook would submit now. Asking changes nothing."""
+        proposals = plan_of(policy_address(_known_playbook(name)), self._defenders(), np.empty(1, PLAN), _departures)
         return Plan.of((proposal.action for proposal in proposals), name, self.step, _departures)
 
     def _defenders(self) -> np.ndarray:
+        """Return a fresh copy of the defender's record, in an array of one."""
         return np.frombuffer(bytearray(self._defender), DEFENDER)
 
 
 def observation_names(vocabulary: Vocabulary) -> tuple[str, ...]:
+    """Return the name of each number in the flat observation of a world with this vocabulary."""
     return flat_columns(vocabulary)[0]
 
 
-def known_playbook(name: str) -> str:
+def _known_playbook(name: str) -> str:
     if not isinstance(name, str) or name not in BUILT_IN_POLICIES:
         raise InputError(f"Cannot follow the {names.unknown('playbook', name, BUILT_IN_POLICIES)}.")
     return name

@@ -1,4 +1,4 @@
-"""Compiling the simulator, once on each machine."""
+"""Compiling the simulator, once on each machine, and making the engine for some settings."""
 
 import sys
 import weakref
@@ -7,15 +7,16 @@ from collections.abc import Callable
 from tegva.jit.compiler import compiled_folder, compiling_once
 from tegva.labelling.branching import Brancher
 from tegva.recipe import load_recipe
-from tegva.simulation.behaviour import load_behaviour
-from tegva.simulation.position import Position
-from tegva.simulation.recording import Recording
+from tegva.simulation.recording.episode import Recording
+from tegva.simulation.recording.tables import tables_of
 from tegva.simulation.settings import Settings
-from tegva.simulation.tables import tables_of
+from tegva.simulation.view_policies import require_policy
 from tegva.world.engine import Engine
 
-AMBIGUOUS_SEED = 1000  # of the natural recipe: playing it with attacks calls all that a build does
-_engines: dict[int, Engine] = {}  # of the settings that are in use. Making one takes as long as playing an episode
+# This episode of the natural recipe has a twin. With attacks turned on, it calls all the code that a build calls.
+AMBIGUOUS_SEED = 1000
+# Making an engine takes as long as playing an episode, so each is kept for as long as its settings live.
+_engines: dict[int, Engine] = {}
 
 
 def _to_stderr(text: str) -> None:
@@ -23,7 +24,7 @@ def _to_stderr(text: str) -> None:
 
 
 def warm_up(notify: Callable[[str], object] = _to_stderr) -> None:
-    """Compiles what a build needs, unless this machine has done so."""
+    """Compile what a build needs, unless this machine has done so."""
     marker = compiled_folder(__name__) / "simulator.complete"
     if marker.exists():
         return
@@ -31,17 +32,18 @@ def warm_up(notify: Callable[[str], object] = _to_stderr) -> None:
     with compiling_once(__name__, "simulator"):
         if not marker.exists():
             engine = Engine(load_recipe("natural", {"attacks.share": 0.5}))
-            tables_of(Recording(Position.sampled(engine, AMBIGUOUS_SEED)).play(), Brancher(engine))
+            tables_of(Recording.start(engine, AMBIGUOUS_SEED).play(), Brancher(engine))
 
 
 def start_engine(settings: Settings) -> Engine:
+    """Return the engine of these settings. A user's faulty file is refused here, before any episode."""
     if id(settings) in _engines:
         return _engines[id(settings)]
     warm_up()
-    engine = Engine(settings.recipe, settings.kernel, settings.follow_up_source, settings.departures)
-    _ = engine.rules  # so that a faulty follow-up file is refused before any episode
-    if (own := settings.recipe.own_behaviour) and settings.behaviour_source is not None:
-        load_behaviour(*own, settings.behaviour_source)
+    engine = Engine(settings.recipe, settings.kernel, settings.follow_up, settings.departures)
+    _ = engine.rules
+    if settings.behaviour is not None:
+        require_policy(settings.behaviour.name, settings.behaviour.load())
     _engines[id(settings)] = engine
     weakref.finalize(settings, _engines.pop, id(settings))
     return engine

@@ -49,6 +49,8 @@ class Plan:
     kernel_path: str | None = dataclasses.field(default=None, compare=False)
     source_digest: str | None = dataclasses.field(default=None, compare=False)  # of the recipe before its overrides
     behaviour_sha256: str | None = None  # of a user's behaviour file. It is stored only if there is one
+    # This identifies what the user's follow-up and behaviour hold. It is stored only if known, and not in the manifest.
+    code_identity: str | None = dataclasses.field(default=None, compare=False)
 
     @property
     def process_model(self) -> str:
@@ -74,7 +76,8 @@ class Plan:
         return seal(self._stored_fields())
 
     def _stored_fields(self) -> dict[str, Any]:
-        return {name: value for name, value in dataclasses.asdict(self).items() if value or name != "behaviour_sha256"}
+        optional = ("behaviour_sha256", "code_identity")
+        return {name: value for name, value in dataclasses.asdict(self).items() if value or name not in optional}
 
     @property
     def code_hashes(self) -> dict[str, str | None]:

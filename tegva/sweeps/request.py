@@ -16,7 +16,7 @@ from tegva.errors import InputError
 from tegva.pipeline import planning
 from tegva.recipe import Recipe, differences, load_recipe, recipe_options
 from tegva.recipe.loading import RecipeSource, load_variant, require_effect
-from tegva.simulation.settings import behaviour_source, follow_up_source
+from tegva.simulation.settings import behaviour_code, follow_up_code
 from tegva.store.manifest import PLAN
 from tegva.store.sealed import seal, unseal
 from tegva.store.storage import Storage, checksum, open_storage
@@ -180,13 +180,8 @@ def _build(sweep: Storage, recipe: Recipe, cells: list[int], kernel: str | None)
         from tegva.kernel import load_kernel
 
         kernel_sha256 = load_kernel(kernel).sha256
-    identity = [
-        simulated_settings(recipe),
-        recipe.horizon,
-        kernel_sha256,
-        follow_up_source(recipe),
-        behaviour_source(recipe),
-    ]
+    texts = [code and code.text for code in (follow_up_code(recipe), behaviour_code(recipe))]
+    identity = [simulated_settings(recipe), recipe.horizon, kernel_sha256, *texts]
     folder = f"builds/{checksum(json.dumps(identity, sort_keys=True).encode())[:12]}"
     storage = open_storage(f"{sweep.location.rstrip('/')}/{folder}")
     if stored := planning.stored_plan(storage):  # it keeps its costs, and the cells are relabelled from those

@@ -117,10 +117,10 @@ class Scoring:
             if not storage.holds(name):
                 raise InputError(f"Cannot load {file}: there is no such file or folder.")
         if self.rules and not self.load:
-            from tegva.environment.players import fixed_players
-            from tegva.environment.scoring import FITTED
+            from tegva.playing.lineup import FITTED
+            from tegva.playing.players import built_in_players
 
-            known = [*fixed_players(None), *FITTED]
+            known = [*built_in_players(None), *FITTED]
             for rule in self.rules:
                 if names.find(rule, known) is None:
                     raise InputError(f"Cannot play the {names.unknown('rule', rule, known)}.")
@@ -162,7 +162,7 @@ class Scoring:
         scores.notices += [notice for notice in evaluated["notices"] if "direct model" not in notice]
 
     def _add_episode_costs(self, scores: CellScores, data: Dataset, notify: Callable[[str], None]) -> None:
-        from tegva.environment.scoring import play
+        from tegva.playing.play import play
 
         played = play(
             data.where(self.train_where),

@@ -1,6 +1,5 @@
 """What the dataset would hold for the present wake-ups of several episodes, as columns for a rule or a model."""
 
-from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -19,19 +18,22 @@ call_policy = POLICY.call
 TIMES = ("event_start", "event_time", "arrival_time", "valid_until")
 
 
-def shown_items(addresses: Sequence[int], valid: Sequence[int]) -> dict[str, np.ndarray]:
-    """Of episodes that have just been surveyed, with their numbers of valid items. `decision` counts the episodes."""
+def shown_items(addresses: np.ndarray, valid: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the items in the dataset's slots, for episodes that have just been surveyed.
+
+    `valid` has each episode's number of valid items. The column `decision` says whose an item is.
+    """
     _compile()
     return _shown_items(addresses, valid)
 
 
-def first_advised(addresses: Sequence[int]) -> dict[str, np.ndarray]:
-    """By mode, the action that the playbook would begin with in each episode."""
+def first_advised(addresses: np.ndarray) -> dict[str, np.ndarray]:
+    """Return, for each of the paper's two playbooks, the action that it would begin with in each episode."""
     _compile()
     return _first_advised(addresses)
 
 
-def _shown_items(addresses: Sequence[int], valid: Sequence[int]) -> dict[str, np.ndarray]:
+def _shown_items(addresses: np.ndarray, valid: np.ndarray) -> dict[str, np.ndarray]:
     counts = np.array(valid, np.int64)
     sizes = np.minimum(counts, SLOTS)
     size = sizes.sum()
@@ -45,7 +47,7 @@ def _shown_items(addresses: Sequence[int], valid: Sequence[int]) -> dict[str, np
     return columns | dict(zip(TIMES, times, strict=True))
 
 
-def _first_advised(addresses: Sequence[int]) -> dict[str, np.ndarray]:
+def _first_advised(addresses: np.ndarray) -> dict[str, np.ndarray]:
     actions = np.empty((len(MODES), len(addresses)), np.int64)
     _ask_playbooks(np.array(addresses, np.int64), np.array(list(map(policy_address, MODES))), actions)
     return dict(zip(MODES, actions, strict=True))
@@ -53,16 +55,18 @@ def _first_advised(addresses: Sequence[int]) -> dict[str, np.ndarray]:
 
 @cache
 def _compile() -> None:
-    with compiling_once(__name__, "showing"):
-        _shown_items((), ())
-        _first_advised(())
+    with compiling_once(__name__, "batch_inputs"):
+        none = np.zeros(0, np.int64)
+        _shown_items(none, none)
+        _first_advised(none)
 
 
 @compiled
 def _share_out_slots(state: State, valid: int, places: np.ndarray) -> tuple[int, int]:
-    """The dataset takes each source's newest item, then each one's second newest, and so on, until the slots are full.
+    """Return how many items of each source fit in the slots, and how many slots are then left.
 
-    Gives the number of whole rounds, and the slots left for the newest items of the next.
+    The dataset takes each source's newest item, then each one's second newest, and so on, until the slots are full.
+    This is the compiled form of that rule in `dataset/evidence.py`, and a test holds the two equal.
     """
     places.fill(0)
     for index in range(valid):

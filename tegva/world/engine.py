@@ -1,11 +1,10 @@
-"""Joins a recipe, a process model and a follow-up policy into the rules that compiled code runs on."""
+"""The engine joins a recipe, a process model and a follow-up policy into the rules that compiled code runs on."""
 
-import hashlib
 import os
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,7 @@ from tegva.plant.numerics import integrator_of, tape_writer
 from tegva.plant.seam import PROCESS
 from tegva.recipe import Recipe
 from tegva.support.cache import cache_folder
+from tegva.user_code.loading import UserCode
 from tegva.vocabulary import Vocabulary
 from tegva.world.desk.follow_up_turn import GUARD, plan_under_guard
 from tegva.world.physical.lanes import ADVANCE_LANES, LANE, advance_lanes, lanes_at_rest
@@ -33,20 +33,21 @@ from tegva.world.rules import DEPARTURES, rules_of
 
 @dataclass(frozen=True, eq=False)
 class Engine:
-    """Its rules hold addresses, so another process makes them anew."""
+    """What all the episodes of one recipe share. Its rules hold addresses, so each process makes them anew."""
 
     recipe: Recipe
     kernel: Kernel | None = None
-    follow_up_source: str | None = None  # the text of the recipe's follow-up file, if it names one
-    departures: bytes | None = None  # a DEPARTURES record, which makes the follow-up a learned policy
+    follow_up: UserCode | None = None  # This is the recipe's follow-up, if that names a file.
+    departures: bytes | None = None  # This DEPARTURES record makes the follow-up a learned policy.
 
     @cached_property
     def rules(self) -> np.ndarray:
-        name, source = self.recipe.follow_up, self.follow_up_source
+        """One RULES record: the recipe's values, and the addresses of the compiled functions that it chooses."""
+        code = self.follow_up
         own = {
             "integrator": integrator_of(self.recipe, model_address(self.kernel)),
-            "follow_up": policy_address(name) if source is None else _own_policy(name, source),
-            "guard": 0 if source is None else _guard_address(),
+            "follow_up": policy_address(self.recipe.follow_up) if code is None else _own_policy_address(code),
+            "guard": 0 if code is None else _guard_address(),
             "write_ahead": tape_writer(self.recipe),
             "advance_lanes": ADVANCE_LANES.address(advance_lanes),
             "amend": 0 if self.departures is None else amendment_address(),
@@ -55,7 +56,7 @@ class Engine:
         return rules_of(self.recipe, own)
 
     def rules_under(self, playbooks: Sequence[str], departures: bytes | None = None) -> np.ndarray:
-        """A RULES record for each, with that as the follow-up."""
+        """Return a RULES record for each playbook, with that playbook as the follow-up."""
         rules = np.tile(self.rules.view(np.uint8), len(playbooks)).view(self.rules.dtype)
         rules["follow_up"], rules["guard"] = list(map(policy_address, playbooks)), 0
         rules["amend"] = 0 if departures is None else amendment_address()
@@ -65,6 +66,7 @@ class Engine:
 
     @cached_property
     def lane_at_rest(self) -> np.ndarray:
+        """One LANE record of the plant in its steady state, from which every episode starts."""
         blocks = lanes_at_rest(self.recipe, model_address(self.kernel))
         return blocks.view(np.uint64)[::WIDTH].copy().view(LANE)
 
@@ -74,10 +76,12 @@ class Engine:
 
     @cached_property
     def believed(self) -> Recipe:
+        """The recipe with the values that the posterior assumes."""
         return self.recipe.believed()
 
     @cached_property
     def tables(self) -> dict[str, np.dtype]:
+        """The row type of each raw table."""
         return table_dtypes(self.recipe.checkpoints, self.action_count)
 
     @property
@@ -85,21 +89,24 @@ class Engine:
         return len(self.vocabulary.actions)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Engine, (self.recipe, self.kernel, self.follow_up_source, self.departures)
+        return Engine, (self.recipe, self.kernel, self.follow_up, self.departures)
 
 
 def model_address(kernel: Kernel | None) -> int:
+    """Return the address of the process model: the kernel's, or else the built-in one's."""
     return Signature(PROCESS).c_address(model.evaluate) if kernel is None else kernel.address(WIDTH)
 
 
 @cache
 def policy_address(name: str) -> int:
+    """Return the address of a built-in playbook, which is compiled on first use."""
     with compiling_once(__name__, name):
         return POLICY.address(BUILT_IN_POLICIES[name])
 
 
 @cache
 def amendment_address() -> int:
+    """Return the address of the function that applies a learned policy's rules to a plan."""
     with compiling_once(__name__, "amend"):
         return AMENDMENT.address(amend)
 
@@ -110,36 +117,40 @@ def _guard_address() -> int:
         return GUARD.address(plan_under_guard)
 
 
-_own_policies: list[Any] = []  # their compiled code lives as long as they do
+# Compiled code lives only as long as its function, so these are kept for good. The key names the code's identity.
+_own_policies: dict[str, tuple[Any, int]] = {}
 
 
-@cache
-def _own_policy(follow_up: str, source: str) -> int:
-    """Compiles the user's function from a copy in the cache, so that each machine does it once."""
-    name = follow_up.rpartition(":")[2]
-    module = f"follow_up_{hashlib.sha256(source.encode()).hexdigest()[:20]}"
-    with compiling_once(module, f"{module}.{name}"):
-        try:
-            function = getattr(_import_text(module, source), name)
-            _own_policies.append(entry_point(getattr(function, "py_func", function), boundscheck=True))
-        except Exception as error:
-            raise InputError(f"Cannot load the follow-up policy {follow_up}: {error!r}. Correct the file.") from error
-        try:
-            return POLICY.address(_own_policies[-1])
-        except (NumbaError, TypeError, KeyError) as error:  # a KeyError names a field that a record lacks
-            raise InputError(
-                f"The follow-up policy {follow_up} does not compile. It must be a function of (defender, plan) "
-                f"that returns nothing and that numba can compile without allocating.\n{type(error).__name__}: {error}"
-            ) from error
+def _own_policy_address(code: UserCode) -> int:
+    """Compile a user's follow-up, or take it from the cache.
+
+    numba freezes the globals that the function reads, so the cache's key covers their values as well as the text.
+    """
+    identity = code.identity()
+    key = f"{code.module_name}.{code.name}.{(identity.digest or code.reading)[:20]}"
+    if key not in _own_policies:
+        with compiling_once(code.module_name, key):
+            function: Any = code.load(_copy_in_cache(code))
+            function = getattr(function, "py_func", function)
+            try:
+                function.__qualname__ = key  # numba names its cache files by this.
+                dispatcher = entry_point(function, boundscheck=True)
+                _own_policies[key] = dispatcher, POLICY.address(dispatcher)
+            except (NumbaError, TypeError, KeyError, AttributeError) as error:  # KeyError: a record lacks that field.
+                raise InputError(
+                    f"The follow-up policy {code.file}:{code.name} does not compile. It must be a function of "
+                    "(defender, plan) that returns nothing and that numba can compile without allocating.\n"
+                    f"{type(error).__name__}: {error}"
+                ) from error
+    return _own_policies[key][1]
 
 
-def _import_text(name: str, source: str) -> Any:
-    path = cache_folder() / "follow_ups" / f"{name}.py"
+def _copy_in_cache(code: UserCode) -> Path:
+    """Return the path of a copy of the code's text. numba caches only functions that have a file on this machine."""
+    path = cache_folder() / "follow_ups" / f"{code.module_name}.py"
     if not path.exists():
         path.parent.mkdir(exist_ok=True)
         draft = path.with_suffix(f".{os.getpid()}")
-        draft.write_bytes(source.encode())
+        draft.write_bytes(code.text.encode())
         draft.replace(path)
-    module = sys.modules[name] = type(sys)(name)
-    exec(compile(source, path, "exec"), vars(module))
-    return module
+    return path

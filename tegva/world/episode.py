@@ -1,4 +1,4 @@
-"""One episode, driven from Python a wake-up at a time."""
+"""One world's episode: the arrays of its state, and how they are made, read, grown and copied."""
 
 from typing import Any, NamedTuple, Self
 
@@ -12,6 +12,7 @@ from tegva.plant.seam import CHANNELS
 from tegva.plant.tape import new_tape
 from tegva.vocabulary import GROUPS
 from tegva.vocabulary.clock import NEVER, WARM_UP_STEPS, WINDOW_STEPS, seconds
+from tegva.world.candidates import SURVEY, take_surveys
 from tegva.world.defender.items import NO_CITATION, Citation
 from tegva.world.desk.evidence import MOST_ITEMS_PER_WINDOW, RECORDER, SUBMISSION
 from tegva.world.desk.records import ENTRY, EVENT, new_desk, set_incident
@@ -24,25 +25,28 @@ from tegva.world.physical.lanes import start_meters
 from tegva.world.physical.network import set_sensor_fault
 from tegva.world.policies.plans import PLAN
 from tegva.world.rules import DEPARTURES
-from tegva.world.running import run_together, submit_orders, surveys_of
+from tegva.world.running import run_stretches, stretches_of, submit_orders
 from tegva.world.state import LIVE, PINNED, SPARE_ENTRIES, TRAJECTORY, WAKEUP, WINDOW_STATE, State, pin
 from tegva.world.stepping import AtWakeup
 from tegva.world.submitting import ORDER, make_plan
 
+# An episode's arrays start at these sizes, and double when they are full.
 FIRST_LOG_SIZE, FIRST_AGENDA_SIZE, FIRST_TOOL_DRAWS, FIRST_WAKEUPS = 2048, 64, 32, 256
-SHORT_LOG_SIZE = 512  # of one that forgets
+SHORT_LOG_SIZE = 512  # A log that drops its expired items needs less.
 _BESIDE_STATE = ("engine", "scenario", "base_readings", "_entropy", "_outages")
 NO_DEPARTURES = np.frombuffer(bytes(DEPARTURES.itemsize), DEPARTURES)
 
 
 class Proposal(NamedTuple):
+    """An action with the evidence that it cites, ready to be submitted."""
+
     action: int
     citation: Citation = NO_CITATION
-    escalates: bool = False  # it is the playbook's own escalation
+    escalates: bool = False  # The playbooks count it as their own escalation.
 
 
 def plan_of(policy: int, defenders: np.ndarray, plans: np.ndarray, departures: bytes | None = None) -> list[Proposal]:
-    """What a compiled policy would submit for a defender. Both arrays hold one record; `plans` is scratch space."""
+    """Return what a compiled policy would submit. Both arrays hold one record, and `plans` is only scratch space."""
     if departures is None:
         size = make_plan(policy, 0, NO_DEPARTURES, defenders, plans)
     else:
@@ -57,8 +61,11 @@ def plan_of(policy: int, defenders: np.ndarray, plans: np.ndarray, departures: b
 
 
 class Episode:
-    """A world at time 0, which `warmed_up` makes ready. All its state is in `state`, so `copy` is a snapshot.
+    """The course of one scenario. A new episode stands at time 0, and `warmed_up` makes it ready to play.
 
+    Everything that changes is in `state`, so `copy` takes a snapshot.
+
+    keep_trajectory: record every step's readings and valves.
     keeps_log: without this, items that have expired may be dropped, which is quicker. Twins need the whole log.
     summarised: without this the log has no window summaries, which no playbook reads.
     """
@@ -115,7 +122,7 @@ class Episode:
 
     @state.setter
     def state(self, state: State) -> None:
-        """An episode keeps its address. It keeps views of its records too, since NumPy makes them slowly."""
+        """Replace the arrays and keep the address. Views of the records are kept too, as NumPy makes them slowly."""
         if "_place" not in vars(self):
             self._place = PINNED.new_place()
             self.address: int = self._place.ctypes.data
@@ -130,10 +137,11 @@ class Episode:
         self._steps, self._trip_codes = self._defenders["step"], state.lane["meters"]["trip_code"]
 
     def end_warm_up(self) -> None:
+        """Calibrate the detectors, start counting costs, and let the defender forget the warm-up's reports."""
         lane, recipe = self.state.lane[0], self.engine.recipe
         calibrate(lane["detectors"], self.state.warm_up_means, recipe.detectors.deviation_floor)
         start_meters(lane, recipe.plant.near_limit_share)
-        self.defender["memory"] = np.zeros((), self.defender["memory"].dtype)  # the warm-up's reports are not handed on
+        self.defender["memory"] = np.zeros((), self.defender["memory"].dtype)
 
     @property
     def keeps_log(self) -> bool:
@@ -145,6 +153,7 @@ class Episode:
 
     @property
     def now(self) -> float:
+        """The episode clock, in seconds."""
         return seconds(self.step)
 
     @property
@@ -157,11 +166,12 @@ class Episode:
 
     @property
     def silenced(self) -> bool:
+        """Whether the defender is still sleeping through a monitor."""
         return bool(self.step < self.desk["silent_until"])
 
     @property
     def items(self) -> np.ndarray:
-        """The evidence log, with items still on their way."""
+        """The evidence log, including items that are still on their way."""
         return self.state.items[: self.recorder["size"]]
 
     @property
@@ -170,22 +180,22 @@ class Episode:
 
     @property
     def wakeups(self) -> np.ndarray:
-        """WAKEUP rows, of those that were not passed. They are part of the log."""
+        """A WAKEUP row for each wake-up that was not slept through. An episode that keeps no log has none."""
         return self.state.wakeups[: self.recorder["wakeups"]]
 
     def return_steps(self, until: int = NEVER) -> np.ndarray:
-        """The window closes at which the attacker came back."""
+        """Return the steps at which the attacker came back. Each is the last step of a window."""
         return (np.flatnonzero(self.state.windows["returned"][: until // WINDOW_STEPS]) + 1) * WINDOW_STEPS
 
     def was_faulty(self, step: int, serial: int) -> bool:
-        """Whether the fault was there when the result with this serial number was taken, in that step."""
+        """Return whether the fault was there when the tool result with this serial number was taken, in that step."""
         later = self.state.windows[step // WINDOW_STEPS :]
         before_return = later[later["returned"]] if self.scenario.attack else later[:0]
         state = before_return[0] if len(before_return) else self.desk
         return self._began_and_lasted(step, serial, state["repaired_step"], state["results_before_repair"])
 
     def was_attacked(self, step: int, serial: int) -> bool:
-        """Likewise, whether an attacker was on its link."""
+        """Return whether the attacker was on its link when that tool result was taken."""
         attacker = self.desk["attacker"]
         ended = (attacker["secured_step"], attacker["results_before_secured"])
         return bool(self.scenario.attack) and self._began_and_lasted(step, serial, *ended)
@@ -195,45 +205,54 @@ class Episode:
         return self.scenario.onset_step <= step and not ended
 
     def follow_returns(self, other: "Episode") -> None:
-        """Up to the other's step, this world's attacker comes back if it can when that one's did, and otherwise not."""
+        """Make this world's attacker try to come back at just those windows at which the other world's did."""
         draws = duplicate(self.state.window_draws)
         draws["attacker_returns"] = other.state.windows["returned"][int(self.desk["first_window"]) :]
         self.state = self.state._replace(window_draws=draws)
 
     def run_to(self, step: int, at_wakeup: AtWakeup = AtWakeup.PASS) -> int:
-        """Gives the reasons to wake, if it stops for them before the episode's end."""
-        return run_together([self], [step], at_wakeup)[0]
+        """Run to a step. If `at_wakeup` stops it earlier, return the reasons for waking, and otherwise 0."""
+        run_stretches(self.engine.rules, [self], stretches := stretches_of([self], step), at_wakeup)
+        return int(stretches["reasons"][0])
 
     def survey(self) -> Record:
-        return surveys_of([self])[0]
+        """Return the SURVEY of this moment: what is valid, what would be cited, and which actions are on offer."""
+        surveys = np.zeros(1, SURVEY)
+        surveys["state"], surveys["end_step"] = self.address, self.scenario.end_step
+        take_surveys(self.engine.rules, surveys)
+        return surveys[0]
 
     def describe(self) -> Record:
-        """A WAKEUP row with the step, the admissible actions and the costs so far."""
+        """Return a WAKEUP row with the step, the admissible actions and the costs so far."""
         return self.survey()["wakeup"]
 
     def valid_rows(self, survey: Record = None) -> np.ndarray:
-        """By arrival. A survey, if one is given, is of this moment."""
+        """Return the log's rows of the valid items, in order of arrival. A `survey` must be of this moment."""
         return self.state.live["row"][: (self.survey() if survey is None else survey)["valid"]].astype(np.int64)
 
     def citable(self, rows: np.ndarray) -> np.ndarray:
-        """Those of these valid rows that will stay valid for long enough."""
+        """Return those of these valid rows that will stay valid for long enough to be cited."""
         return rows[self.now + self.defender["citation_lead"] < self.items["valid_until"][rows]]
 
     def standard_citation(self, survey: Record = None) -> Citation:
+        """Return the newest relevant evidence, which is what a candidate cites."""
         survey = self.survey() if survey is None else survey
         keys = self.state.cited_keys[: survey["cited"]].copy()
         return Citation(int(survey["cited_subjects"]), float(survey["cited_until"]), keys)
 
     def plan(self, policy: int, departures: bytes | None = None) -> list[Proposal]:
+        """Return what the compiled policy at this address would submit now."""
         return plan_of(policy, self._defenders, self.state.plan, departures)
 
     def submit(self, proposal: Proposal, *, waits: bool = False) -> bool:
-        """Whether the policy layer accepted it. With `waits`, a monitor silences the defender."""
+        """Submit an action and return whether it was accepted. With `waits`, a monitor silences the defender."""
         action, citation, escalates = proposal
-        orders = np.array([(self.address, action, citation.subjects, citation.valid_until, escalates, waits, 0)], ORDER)
+        order = (self.address, action, citation.subjects, citation.valid_until, escalates, waits, -1, 0)
+        orders = np.array([order], ORDER)
         return bool(submit_orders(self.engine.rules, [self], orders).item())
 
     def make_room(self, submissions: int) -> None:
+        """Grow the arrays so that one more step, and this many submissions, are sure to fit."""
         state, entries = self.state, int(self.desk["agenda_size"]) + submissions
         agenda = _doubled(len(state.agenda), entries + SPARE_ENTRIES)
         if agenda > len(state.agenda):
@@ -251,11 +270,12 @@ class Episode:
         self.state = state
 
     def outages(self) -> np.ndarray:
-        """For each group, how many more windows its present outage lasts."""
+        """Return, for each group, how many more windows its present telemetry outage lasts."""
         closed = self.step // WINDOW_STEPS - int(self.desk["first_window"])
         return self.state.window_draws["outage_left"][closed - 1] if closed else self._outages
 
     def copy(self) -> Self:
+        """Return an independent copy. Arrays that are never written to again are shared."""
         other = object.__new__(type(self))
         vars(other).update({name: getattr(self, name) for name in _BESIDE_STATE})
         state = self.state
@@ -275,7 +295,7 @@ class Episode:
         self.state = state._replace(items=duplicate(state.items, len(state.items) + FIRST_LOG_SIZE))
 
     def with_incident(self, scenario: Scenario) -> "Episode":
-        """A copy in which a look-alike happens instead."""
+        """Return a copy in which a look-alike scenario happens instead."""
         if self.step >= min(self.scenario.onset_step, scenario.onset_step):
             raise ValueError("a twin must be taken before the onset")
         other = self.copy()
@@ -284,7 +304,7 @@ class Episode:
         return other
 
     def take_past(self, other: "Episode") -> None:
-        """Replaces the items that have arrived by another world's. Those on their way stay."""
+        """Replace the items that have arrived by another world's. Those that are on their way stay."""
         theirs, ours = other.items, self.items
         parts = (theirs[theirs["arrival_time"] <= self.now], ours[ours["arrival_time"] > self.now])
         items = np.concatenate(parts)
@@ -296,7 +316,7 @@ class Episode:
         self.recorder["size"] = len(items)
 
     def reseed(self, *identity: int) -> None:
-        """Replaces every draw still to be made, as a rollout with this (wake-up, replicate) does."""
+        """Replace every draw that is still to be made by those of the rollout with this (wake-up, replicate)."""
         self._outages, self._entropy = self.outages(), [self.scenario.seed, *identity]
         windows = self.scenario.end_step // WINDOW_STEPS - self.step // WINDOW_STEPS
         tape = draw_tape(self.engine.rules, self._entropy, self._outages, windows, len(self.state.tool_draws))
@@ -312,13 +332,14 @@ def _doubled(size: int, needed: int) -> int:
 
 
 def warmed_up(episodes: list[Episode]) -> list[Episode]:
-    run_together(episodes, [WARM_UP_STEPS] * len(episodes), AtWakeup.PASS)
+    """Run new episodes of one recipe through their warm-up, side by side, and return them."""
+    run_stretches(episodes[0].engine.rules, episodes, stretches_of(episodes, WARM_UP_STEPS), AtWakeup.PASS)
     for episode in episodes:
         episode.end_warm_up()
     return episodes
 
 
 def rewind(desk: Record) -> None:
-    """Makes a desk read a new tape from its start."""
+    """Make a desk read a new tape from its start."""
     desk["first_window"] = desk["next_window"]
     desk["starts"][:] = desk["verdicts"][:] = desk["operator_reports"] = 0

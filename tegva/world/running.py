@@ -1,4 +1,4 @@
-"""Hands several episodes of one recipe to compiled code in one call."""
+"""Calls of compiled code for several episodes at once. Where an episode's arrays are full, they grow and it goes on."""
 
 import threading
 from collections.abc import Sequence
@@ -9,7 +9,6 @@ import numpy as np
 from tegva.jit.blocks import allocate
 from tegva.vocabulary import ACTIONS
 from tegva.world import stepping
-from tegva.world.candidates import SURVEY, take_surveys
 from tegva.world.engine import Engine
 from tegva.world.incidents.scenario import Scenario
 from tegva.world.shared_block import SHARED_BLOCK
@@ -19,7 +18,7 @@ from tegva.world.submitting import submit_all
 
 
 class Runnable(Protocol):
-    """What this needs of an episode."""
+    """What this module needs of an `Episode`."""
 
     address: int
     engine: Engine
@@ -29,15 +28,17 @@ class Runnable(Protocol):
 
 
 class _OfThread(threading.local):
+    """Each thread has its own block, since a follow-up that prints lets other threads run meanwhile."""
+
     def __init__(self) -> None:
-        self.block = allocate(SHARED_BLOCK)  # a follow-up that prints lets other threads run meanwhile
+        self.block = allocate(SHARED_BLOCK)
 
 
 _thread = _OfThread()
 
 
 def run_stretches(rules: np.ndarray, episodes: Sequence[Runnable], stretches: np.ndarray, at_wakeup: AtWakeup) -> None:
-    """Runs STRETCH rows, one for each of the episodes, which have the same recipe."""
+    """Run episodes of one recipe side by side. Each has a STRETCH row that says how far, and gets its outcome there."""
     if stepping.run(_thread.block, rules, stretches, int(at_wakeup)):
         short = np.flatnonzero(stretches["reasons"] == NEEDS_ROOM)
         while len(short):
@@ -49,33 +50,16 @@ def run_stretches(rules: np.ndarray, episodes: Sequence[Runnable], stretches: np
             short = short[rows["reasons"] == NEEDS_ROOM]
 
 
-def stretches_of(episodes: Sequence[Runnable], last_steps: Sequence[int]) -> np.ndarray:
-    ends = zip(episodes, last_steps, strict=True)
-    return np.array([(each.address, step, each.scenario.end_step, 0, 0, 0, False) for each, step in ends], STRETCH)
+def stretches_of(episodes: Sequence[Runnable], last_step: int) -> np.ndarray:
+    """Return the STRETCH rows that take these episodes to a step."""
+    return np.array([(each.address, last_step, each.scenario.end_step, 0, 0, 0, False) for each in episodes], STRETCH)
 
 
 def submit_orders(rules: np.ndarray, episodes: Sequence[Runnable], orders: np.ndarray) -> np.ndarray:
-    """Submits ORDER rows, one for each of the episodes. Gives which the policy layer accepted."""
+    """Submit ORDER rows, each in the episode at the same index. Return which of them were accepted."""
     if submit_all(rules, orders):
         short = np.flatnonzero(orders["accepted"] == NEEDS_ROOM).tolist()
         for index in short:
             episodes[index].make_room(1)
         orders["accepted"][short] = submit_orders(rules, [episodes[index] for index in short], orders[short])
     return orders["accepted"]
-
-
-def run_together(episodes: Sequence[Runnable], last_steps: Sequence[int], at_wakeup: AtWakeup) -> list[int]:
-    """Gives the reasons to wake where each stopped."""
-    stretches = stretches_of(episodes, last_steps)
-    if episodes:
-        run_stretches(episodes[0].engine.rules, episodes, stretches, at_wakeup)
-    return stretches["reasons"].tolist()
-
-
-def surveys_of(episodes: Sequence[Runnable]) -> np.ndarray:
-    surveys = np.zeros(len(episodes), SURVEY)
-    surveys["state"] = [each.address for each in episodes]
-    surveys["end_step"] = [each.scenario.end_step for each in episodes]
-    if episodes:
-        take_surveys(episodes[0].engine.rules, surveys)
-    return surveys

@@ -1,4 +1,4 @@
-"""Plans and submissions, as Python asks for them."""
+"""The compiled entry points through which Python submits actions and asks a playbook for its plan."""
 
 import numpy as np
 
@@ -11,13 +11,22 @@ from tegva.world.state import NEEDS_ROOM, context_of, find_room, log_of, state_a
 
 call_policy, call_amend = POLICY.call, AMENDMENT.call
 
-# `accepted` becomes 1, 0 or NEEDS_ROOM. With `waits`, a monitor silences the defender.
-ORDER = record(state="i8", action="i8", cited_subjects="i8", cited_until="f8", escalates="?", waits="?", accepted="i8")
+# An order is one action that is to be submitted in one episode.
+ORDER = record(
+    state="i8",  # This is the address of the episode's state.
+    action="i8",
+    cited_subjects="i8",  # The cited items are about these targets, as a bit mask.
+    cited_until="f8",  # The first of them expires at this time.
+    escalates="?",  # The playbooks count it as their own escalation.
+    waits="?",  # If the action is a monitor, it silences the defender.
+    playbook="i8",  # `citing.py` notes here which playbook's plan the move equals, or -1.
+    accepted="i8",  # This is the outcome: 1, 0 or NEEDS_ROOM.
+)
 
 
 @entry_point
 def submit_all(rules: np.ndarray, orders: np.ndarray) -> int:
-    """Gives the number that need room."""
+    """Submit the orders in turn. Return the number that were passed over because their episode needs room."""
     short = 0
     for index in range(len(orders)):
         order = orders[index]
@@ -36,7 +45,7 @@ def submit_all(rules: np.ndarray, orders: np.ndarray) -> int:
 
 @entry_point
 def make_plan(policy: int, amend: int, departures: np.ndarray, defenders: np.ndarray, plans: np.ndarray) -> int:
-    """The arrays hold one record each. Without departures, `amend` is 0."""
+    """Fill in a policy's plan and return its size. Each array holds one record. Without departures, `amend` is 0."""
     plan = plans[0]
     new_plan(plan)
     call_policy(policy, defenders[0], plan)

@@ -13,10 +13,11 @@ import tegva
 from tegva.benchmark import evaluate, write_template
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.scoring.cost_tables import CostTable
-from tegva.benchmark.scoring.user_models import costs_of_model, import_model
+from tegva.benchmark.scoring.user_models import costs_of_model
 from tegva.cli import main
 from tegva.dataset.fields import ARRAYS
 from tegva.errors import InputError
+from tegva.user_code.loading import load_function
 from tegva.vocabulary import WAIT
 
 
@@ -143,7 +144,7 @@ def test_a_bad_answer_is_refused(val, model, message):
 def test_a_bad_address_is_refused(address, monkeypatch):
     monkeypatch.syspath_prepend(".")
     with pytest.raises(InputError):
-        import_model(address)
+        load_function("model", address)
 
 
 @pytest.mark.parametrize("address", ["mine.py:costs", "mine:costs"])
@@ -155,7 +156,7 @@ def test_a_models_neighbour_comes_before_an_installed_package(address, tmp_path,
     monkeypatch.syspath_prepend(tmp_path / "installed")
     monkeypatch.chdir(tmp_path / "project")
     try:
-        assert import_model(address)({}) == "project"
+        assert load_function("model", address)({}) == "project"
     finally:
         for name in ("mine", "common_name"):
             sys.modules.pop(name, None)

@@ -1,4 +1,5 @@
 import copy
+import itertools
 import pickle
 import re
 import subprocess
@@ -19,17 +20,17 @@ from tegva.dataset.labels import cost_terms
 from tegva.dataset.schema import COST_QUANTITIES, rollout_dtype
 from tegva.errors import InputError
 from tegva.recipe import load_recipe
-from tegva.vocabulary import ACTION_NAMES, MODES, TRIP_REASONS, WAIT
+from tegva.vocabulary import ACTION_NAMES, MODES, WAIT
 from tests.simulating import simulate
 
-ID = "tegva/IncidentResponse-v0"
+ID = "tegva/IncidentResponse-v1"
 NOTHING = 109
 SHORT = {"incidents.onset": [60, 120], "incidents.duration": 900}
 EVIDENCE = ("present", "source", "kind", "event_start", "event_time", "arrival_time", "valid_until", "payload")
 
 
 def make(recipe="stress", **options):
-    return gymnasium.make(ID, recipe=recipe, **options).unwrapped
+    return gymnasium.make(ID, recipe=recipe, observation="evidence", **options).unwrapped
 
 
 def step_of(observation):
@@ -82,7 +83,6 @@ def test_importing_tegva_leaves_gymnasium_alone():
 def test_it_passes_gymnasiums_checker_without_a_warning(actions_per_step):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        warnings.filterwarnings("ignore", ".*v0 is out of date")  # as tegva does: Gymnasium says so since there is a v1
         check_env(make(actions_per_step=actions_per_step))
 
 
@@ -107,13 +107,13 @@ def test_the_playbook_gives_the_builders_episode_step_for_step(name):
             observation, reward, terminated, truncated, info = env.step(plan)
             cost -= reward
         assert (terminated, truncated) == (episode["trip_code"] > 0, episode["trip_code"] == 0)
-        assert (step_of(observation), info["trip"]) == (episode["last_step"], TRIP_REASONS[episode["trip_code"]])
+        assert (step_of(observation), info["trip"]) == (episode["last_step"], episode["trip_code"])
         assert cost == pytest.approx(stored_cost(episode, episode["trip_code"], recipe), abs=1e-9)
 
 
 def test_observations_candidates_and_labels_are_the_datasets(stress_build):
     data = tegva.open(stress_build, hidden=True)
-    split, env = data.train, make(scaler=data, monitor_silences=False)
+    split, env = data.train, make(scaler=data)
     episodes, submissions = split.records("episodes")[:8], split.records("submissions")
     rows = {key: row for row, key in enumerate(split.records("decisions")[["seed", "step"]].tolist())}
     explored = []
@@ -142,6 +142,7 @@ def test_the_cause_cannot_be_seen_until_evidence_tells_it():
         env.reset(seed=4)
     position = envs[1]._run._position
     position.worlds._worlds = position.worlds.caught_up()[1:]  # the twin, on the very same draws
+    envs[1]._run = envs[1]._run.copy()
     assert envs[0]._run.hidden.incident.cause != envs[1]._run.hidden.incident.cause
     runs = [finish(env, lambda: NOTHING) for env in envs]
     assert any(step[4]["is_decision"] for step in runs[0])
@@ -154,18 +155,20 @@ def test_every_info_has_the_same_keys_so_that_recorders_can_stack_them():
     assert len({tuple((key, type(value)) for key, value in info.items()) for info in infos}) == 1
 
 
-def test_waiting_silences_the_agent_unless_that_is_turned_off():
+def test_waiting_silences_the_agent_only_if_that_is_turned_on():
     def steps(**options):
         env = make(overrides=SHORT, **options)
         first = step_of(env.reset(seed=1)[0])
         return [first, *(step_of(step[0]) for step in finish(env, lambda: WAIT))]
 
-    assert set(np.diff(steps()[:-1])) == {167}
-    assert np.median(np.diff(steps(monitor_silences=False))) < 5
+    assert set(np.diff(steps(monitor_silences=True)[:-1])) == {167}
+    assert np.median(np.diff(steps())) < 5
 
 
 def test_a_restored_replicate_is_that_rollout_of_the_label():
-    env = make(overrides={"replicates": 2, "horizon": 21600})  # so that rollouts run to the episode's end
+    env = make(
+        overrides={"replicates": 2, "horizon": 21600}, monitor_silences=True
+    )  # so that rollouts run to the episode's end
     to_first_decision(env, 500012)
     snapshot, labels = env.snapshot(), env.label(["monitor(900)", "trace_link(sensor:reactor)"])
     for action, cost, times in zip(labels["cand_action"], labels["y_J"], labels["y_trip_time"], strict=True):
@@ -207,7 +210,7 @@ def test_a_masked_action_is_rejected_and_changes_nothing():
 
 
 def spam(seed, duration, most):
-    env = make(overrides={"incidents.onset": [2, 2], "incidents.duration": duration}, monitor_silences=False)
+    env = make(overrides={"incidents.onset": [2, 2], "incidents.duration": duration})
     random = np.random.default_rng(seed)
     env.reset(seed=seed)
     counts, ended = [], False
@@ -270,16 +273,48 @@ def test_the_examples_in_the_docs_run(capsys):
 @pytest.mark.parametrize("mode", ["sync", pytest.param("async", marks=pytest.mark.long)])
 def test_vector_environments_play_the_same_episodes_and_go_on_to_new_ones(mode):
     options = {"context": "spawn"} if mode == "async" else {}
-    envs = gymnasium.make_vec(ID, 2, mode, options, recipe="stress", overrides=SHORT)
+    envs = gymnasium.make_vec(ID, 2, mode, options, recipe="stress", overrides=SHORT, observation="evidence")
     single = make(overrides=SHORT)
     assert data_equivalence({name: each[1] for name, each in envs.reset(seed=7)[0].items()}, single.reset(seed=8)[0])
     expected, seeds = finish(single, lambda: WAIT), []
     ended = np.zeros(2, bool)
-    for number in range(20):
-        observations, rewards, terminated, truncated, infos = envs.step(np.array([NOTHING, WAIT]))
+    for number in range(len(expected) + 30):
+        observations, rewards, terminated, truncated, _ = envs.step(np.array([NOTHING, WAIT]))
         assert observations in envs.observation_space
         assert number >= len(expected) or rewards[1] == expected[number][1]
-        seeds += infos["seed"][ended].tolist()
+        seeds += [run.hidden.seed for run, anew in zip(envs.get_attr("_run"), ended, strict=True) if anew]
         ended = terminated | truncated
     envs.close()
     assert len(set(seeds)) == len(seeds) > 2 and min(seeds) > 2**40 + 10**7
+
+
+def test_a_one_hot_action_is_that_action_and_a_mask_names_the_actions_to_label():
+    env = make()
+    to_first_decision(env, 500012)
+    here, trace = env.snapshot(), ACTION_NAMES.index("trace_link(sensor:reactor)")
+    expected = env.step(trace)
+    for one_hot in (np.eye(110, dtype=np.int64)[trace], np.eye(109, dtype=bool)[trace]):
+        env.restore(here)
+        assert data_equivalence(env.step(one_hot), expected, exact=True)
+    mask = np.isin(range(110), [trace, WAIT, NOTHING]).astype(np.int8)
+    assert env.label(mask)["cand_action"].tolist() == sorted([trace, WAIT])
+    with pytest.raises(InputError, match="3 of its entries are set"):
+        env.step(mask)
+    with pytest.raises(InputError, match="1,000 actions at most"):
+        env.step(itertools.repeat(trace))
+
+
+def test_reset_refuses_options_that_it_would_ignore():
+    for env in (make(), gymnasium.make_vec(ID, 2)):
+        with pytest.raises(InputError, match="no option 'incident'"):
+            env.reset(options={"incident": "sensor:reactor"})
+
+
+def test_every_value_in_info_is_a_number():
+    for env in (make(), gymnasium.make_vec(ID, 2)):
+        assert all(np.asarray(value).dtype.kind in "bi" for value in env.reset(seed=1)[1].values())
+
+
+def test_text_is_refused_where_shared_memory_would_garble_it():
+    with pytest.raises(InputError, match="shared_memory"):
+        gymnasium.make_vec(ID, 2, "async", observation="text")

@@ -92,3 +92,12 @@ def test_bad_input_is_explained_and_loses_nothing():
     with pytest.raises(InputError, match="vectorization_mode"):
         envs.call("snapshot")
     assert_same(envs.step([0, 1]), twin.step([0, 1]))
+
+
+def test_it_draws_unnamed_seeds_from_its_np_random():
+    ours, theirs = (gymnasium.make_vec(V1, 2, mode) for mode in (None, "sync"))
+    assert_same(ours.reset(seed=7), theirs.reset(seed=7))
+    assert ours.np_random_seed == theirs.np_random_seed == (7, 8)
+    ours.np_random = [np.random.default_rng(seed) for seed in (1, 2)]
+    theirs.set_attr("np_random", [np.random.default_rng(seed) for seed in (1, 2)])
+    assert_same(ours.reset(), theirs.reset())

@@ -10,7 +10,7 @@ from tegva.errors import InputError
 from tegva.recipe import load_recipe
 from tegva.simulation import raw_tables
 from tegva.simulation.settings import EpisodeError, Settings
-from tegva.store.versions import RESULTS_VERSION
+from tegva.user_code.loading import UserCode
 from tegva.vocabulary import PRODUCTION_FRACTIONS, Kind, Status, Tool
 from tegva.world.defender.items import kinds_of
 from tegva.world.defender.memory import DEFENDER
@@ -30,6 +30,10 @@ def write(folder, text):
     return f"{folder / 'my policy.py'}:follow_up"
 
 
+def code_of(text):
+    return UserCode("follow-up policy", "elsewhere.py", "follow_up", text)
+
+
 @pytest.fixture(scope="module")
 def default():
     return run("act_first")
@@ -45,7 +49,7 @@ def test_the_documented_policy_runs_from_a_file_or_from_its_text(tmp_path, defau
     (source,) = re.findall(r"```python\n(.*?)```", DOCS.read_text(encoding="utf-8"), re.DOTALL)
     from_file = run(write(tmp_path, source))["rollouts"]
     monkeypatch.setattr("tegva.support.cache.FileLock", None)  # it is compiled now, so it needs no lock
-    elsewhere = Settings(load_recipe("stress", {"follow_up": "elsewhere.py:follow_up"}), follow_up_source=source)
+    elsewhere = Settings(load_recipe("stress", {"follow_up": "elsewhere.py:follow_up"}), follow_up=code_of(source))
     assert from_file.tobytes() == raw_tables(elsewhere, SEEDS)["rollouts"].tobytes()
     survived = (from_file["trip_code"] == 0) & (default["rollouts"]["trip_code"] == 0)
     ours, usual = (rows["lost_production_hours"][survived, -1].mean() for rows in (from_file, default["rollouts"]))
@@ -56,7 +60,7 @@ def test_the_documented_policy_runs_from_a_file_or_from_its_text(tmp_path, defau
     ("source", "message"),
     [
         ("def follow_up(defender, plan:\n", "SyntaxError"),
-        ("def other(defender, plan): pass\n", "no attribute 'follow_up'"),
+        ("def other(defender, plan): pass\n", "has no function follow_up"),
         ("def follow_up(defender): pass\n", "does not compile"),
         ("def follow_up(defender, plan):\n    defender.faulty\n", "faulty"),  # nothing hidden is in reach
     ],
@@ -118,9 +122,9 @@ def writes_to(dtype, place):
             yield f"{entry} = {'not ' if kind.kind == 'b' else '1 + '}{entry}", f"changed {field},"
 
 
-def meddled(source, case, results_version):
+def meddled(source, case):
     recipe = load_recipe("stress", {"follow_up": "meddler.py:follow_up", "replicates": 1, "horizon": 1800})
-    run = tegva.Simulation(Settings(recipe, None, source, results_version), seed=500012)
+    run = tegva.Simulation(Settings(recipe, follow_up=code_of(source)), seed=500012)
     run.advance(run.hidden.incident.onset + 300)
     run._position.episode.defender["notes"][0] = case
     return run.hidden.label("trace_link(sensor:reactor)")["y_J"][0]
@@ -132,17 +136,27 @@ def test_a_policy_can_change_no_field_of_the_defender_and_forge_no_plan():
     statements = ["defender.notes[15] += 1", *cases]
     source = MEDDLER.format(cases="\n".join(f"    if case == {n}: {each}" for n, each in enumerate(statements)))
     assert own and len(cases) > 40
-    honest = meddled(source, 0, RESULTS_VERSION)
+    assert meddled(source, 0) > 0
     for case, message in enumerate(cases.values(), 1):
         with pytest.raises(ValueError, match=re.escape(message)):
-            meddled(source, case, RESULTS_VERSION)
-    assert meddled(source, len(cases), 1) != honest == meddled(source, 0, 1)  # a build of that version keeps its rules
+            meddled(source, case)
+
+
+def test_a_policy_is_compiled_anew_when_its_file_loads_other_values(tmp_path, default):
+    text = (
+        "from pathlib import Path\nfrom tegva.world.follow_up import act_first\n"
+        "ACTS = Path(__file__).with_name('acts').read_text() == 'yes'\n"
+        "def follow_up(defender, plan):\n    if ACTS:\n        act_first(defender, plan)\n"
+    )
+    for acts in ("yes", "no"):
+        (tmp_path / "acts").write_text(acts)
+        assert (run(write(tmp_path, text))["rollouts"].tobytes() == default["rollouts"].tobytes()) == (acts == "yes")
 
 
 def test_the_documented_policy_undoes_its_cut():
     (source,) = re.findall(r"```python\n(.*?)```", DOCS.read_text(encoding="utf-8"), re.DOTALL)
     recipe = load_recipe("natural", {"follow_up": "cautious.py:follow_up"})
-    run = tegva.Simulation(Settings(recipe, follow_up_source=source), seed=1002)
+    run = tegva.Simulation(Settings(recipe, follow_up=code_of(source)), seed=1002)
     run.advance(run.hidden.incident.onset + 300)
     episode = run.hidden.sample(0, world=0)._position.episode
     episode.run_to(episode.scenario.end_step, AtWakeup.FOLLOW_UP)

@@ -10,8 +10,9 @@ import tegva
 from tegva.cli import main
 from tegva.dataset.evidence import evidence_row
 from tegva.dataset.labels import decision_rows, label_arrays, rollout_cost
-from tegva.environment.incident_response import IncidentResponseEnv
+from tegva.environment.flat import FlatIncidentResponseEnv
 from tegva.recipe import load_recipe
+from tegva.simulation.live import replay_episode
 from tegva.simulation.settings import Settings
 from tegva.vocabulary import ACTION_NAMES, TRIP_REASONS
 from tests.simulating import simulate
@@ -71,7 +72,7 @@ def compare(name, recorded, kernel):
     ]
     episode, errors = tables["episodes"][0], []
     trips = [(episode["last_step"] if episode["trip_code"] else None) == step_at(recorded["trip_time"])]
-    whole = tegva.Simulation.as_built(Settings(recipe, kernel), recorded["seed"]).hidden.cost
+    whole = replay_episode(Settings(recipe, kernel), recorded["seed"]).hidden.cost
     trips.append(abs(whole - recorded["episode_cost"]) < TOLERANCE)
     horizons = label_arrays(tables, recipe)["y_horizon"][:, 0]
     for row, (ours, theirs) in enumerate(zip(tables["decisions"], recorded["decisions"], strict=True)):
@@ -88,7 +89,7 @@ def compare(name, recorded, kernel):
 def is_chaotic(name, seed):
     """Whether a change in the last bit of the noise grows to a tenth of a degree in the reactor."""
     recipes = (load_recipe(name, PUBLISHED | {"plant.noise_scale": scale}) for scale in (1, 1 + 2**-52))
-    runs = (tegva.Simulation.as_built(Settings(recipe), seed, keep_trajectory=True) for recipe in recipes)
+    runs = (replay_episode(Settings(recipe), seed, keep_trajectory=True) for recipe in recipes)
     one, other = (run.hidden.trajectory()["field"][:, 8] for run in runs)
     return np.abs(one[: len(other)] - other[: len(one)]).max() > 0.1
 
@@ -156,7 +157,7 @@ def test_plain_rollouts_stop_where_a_builds_do(build):
     data = tegva.open(build, hidden=True, test_labels=True)
     stored, lengths = np.concatenate([split.records("rollouts") for split in data.values()]), set()
     for step in np.unique(stored["step"]).tolist():
-        hidden = tegva.Simulation.as_built(Settings(data.recipe), 500020, step).hidden
+        hidden = replay_episode(Settings(data.recipe), 500020, step).hidden
         row = stored[stored["step"] == step][-1]
         plain = hidden.rollout(int(row["action"]), 0, int(row["world"]))
         assert (plain.steps, plain.cost) == (
@@ -168,7 +169,10 @@ def test_plain_rollouts_stop_where_a_builds_do(build):
 
 
 def test_the_environment_plays_the_published_episode():
-    env, recorded = IncidentResponseEnv("stress", PUBLISHED), SOME["stress"][0]["decisions"][0]
+    env, recorded = (
+        FlatIncidentResponseEnv("stress", PUBLISHED, observation="evidence"),
+        SOME["stress"][0]["decisions"][0],
+    )
     observation, _ = env.reset(seed=500007)
     while observation["decision_time"][0] < recorded["time"] - 1:
         observation, *_ = env.step([])

@@ -6,12 +6,11 @@ from scipy import stats
 
 from tegva.labelling.posterior import BACKUP, DOWN, UP, normal_cdf, normalised, report_term
 from tegva.recipe import load_recipe
-from tegva.simulation.position import Position
 from tegva.vocabulary import ACTION_NAMES, GROUPS, TARGET_GROUP, Cause, Kind, Report
 from tegva.world.defender.items import kinds_of
 from tegva.world.episode import Proposal
 from tegva.world.incidents.scenario import look_alikes, sample_scenario
-from tests.simulating import prepare, recording
+from tests.simulating import position_of, prepare, recording
 
 NATURAL = load_recipe("natural")
 AMBIGUOUS = [seed for seed in range(1000, 1040) if look_alikes(NATURAL, sample_scenario(NATURAL, seed))]
@@ -19,12 +18,12 @@ LINK_SEED = 1002  # sensor:reactor
 
 
 def act(pair, name):
-    pair.submit(Proposal(ACTION_NAMES.index(name), pair.episode.standard_citation()))
+    pair.worlds.submit(Proposal(ACTION_NAMES.index(name), pair.episode.standard_citation()))
 
 
 def point_at(pair, step):
     pair.episode.run_to(step)
-    return pair.decision_point(np.array([0]))
+    return pair.worlds.decision_point(0, np.array([0]), pair.episode.standard_citation())
 
 
 def twin_of(pair):
@@ -48,14 +47,12 @@ def test_report_terms():
 
 @pytest.mark.parametrize("seed", AMBIGUOUS[:8])
 def test_delivered_readings_are_identical_until_a_repair_tells_the_causes_apart(seed):
-    pair = Position.sampled(
-        prepare(load_recipe("natural", {"tools.repair_link.median": 300})), seed, keep_trajectory=True
-    )
+    pair = position_of(prepare(load_recipe("natural", {"tools.repair_link.median": 300})), seed, keep_trajectory=True)
     onset, link = pair.episode.scenario.onset_step, f"sensor:{GROUPS[TARGET_GROUP[pair.episode.scenario.target]]}"
     assert not point_at(pair, onset + 1000).worlds["excluded"].any()
     assert not pair.episode.trip_code
     citation = pair.episode.standard_citation()._replace(subjects=1)
-    pair.submit(Proposal(ACTION_NAMES.index(f"repair_link({link})"), citation))
+    pair.worlds.submit(Proposal(ACTION_NAMES.index(f"repair_link({link})"), citation))
     worlds = point_at(pair, onset + 2000).worlds
 
     with_link_fault = pair.episode if pair.episode.scenario.cause == Cause.LINK_FAULT else twin_of(pair)
@@ -66,7 +63,7 @@ def test_delivered_readings_are_identical_until_a_repair_tells_the_causes_apart(
 
 
 def test_the_posterior_multiplies_silences_reports_traces_and_diagnoses():
-    pair = Position.sampled(prepare(load_recipe("natural", {"tools.escalate.median": 60})), LINK_SEED)
+    pair = position_of(prepare(load_recipe("natural", {"tools.escalate.median": 60})), LINK_SEED)
     onset = pair.episode.scenario.onset_step
     pair.episode.run_to(onset + 150)
     act(pair, "trace_link(sensor:reactor)")
@@ -93,7 +90,7 @@ def test_the_posterior_multiplies_silences_reports_traces_and_diagnoses():
 
 def test_the_twin_remembers_only_what_the_real_defender_saw():
     certain = {"results.trace_accuracy": 1, "results.operator_accuracy": 1, "link_reports.when_down": 1}
-    pair = Position.sampled(prepare(load_recipe("natural", certain | {"tools.escalate.median": 60})), LINK_SEED)
+    pair = position_of(prepare(load_recipe("natural", certain | {"tools.escalate.median": 60})), LINK_SEED)
     pair.episode.run_to(pair.episode.scenario.onset_step + 150)
     act(pair, "trace_link(sensor:reactor)")
     act(pair, "escalate(incident:1)")

@@ -9,7 +9,7 @@ import tegva
 from tegva.cli import main
 from tegva.errors import InputError, TegvaError
 from tegva.recipe import load_recipe, recipe_text
-from tegva.simulation.answers import chances_of
+from tegva.simulation.view_policies import chances_of
 from tegva.vocabulary import ACTION_NAMES, PUBLISHED
 from tests.pipeline.helpers import assert_same_build, build
 from tests.simulating import simulate
@@ -99,13 +99,43 @@ def test_it_goes_to_workers_and_a_finished_build_refuses_a_changed_file(logged, 
         ("forgetful", "does not repeat itself"),
         pytest.param("dice", "does not repeat itself", marks=pytest.mark.long),
         pytest.param("silent", 'return "nothing"', marks=pytest.mark.long),
-        pytest.param("absent", "Cannot load the behaviour", marks=pytest.mark.long),
+        pytest.param("absent", "has no function absent", marks=pytest.mark.long),
     ],
 )
 def test_a_faulty_function_is_caught(file, tmp_path, function, message, capsys):
     with pytest.raises(TegvaError) as caught:
         build(tmp_path, "stress", overrides=SMALL | {"episodes": 1, "behaviour": f"{file}:{function}"})
     assert message in str(caught.value) + capsys.readouterr().err
+
+
+WEIGHTED = """
+import json, pathlib
+FILE = pathlib.Path(__file__).with_name("weights.json")
+LOADED = json.loads(FILE.read_text())
+
+def holding(view):
+    return view.playbook(LOADED)
+
+def reading(view):
+    return view.playbook(json.loads(FILE.read_text()))
+"""
+
+
+@pytest.mark.parametrize("function", ["holding", pytest.param("reading", marks=pytest.mark.long)])
+def test_a_build_does_not_grow_under_other_weights(tmp_path, function, capsys):
+    (tmp_path / "mine.py").write_text(WEIGHTED)
+    (weights := tmp_path / "weights.json").write_text('"frugal"')
+    out = tmp_path / "out"
+    build(out, "stress", overrides=SMALL | {"episodes": 1, "behaviour": f"{tmp_path / 'mine.py'}:{function}"})
+    plan = (out / "plan.json").read_bytes()
+    weights.write_text('"act_first"')
+    for episodes in (1, 2):
+        with pytest.raises(InputError, match="no longer gives what"):
+            build(out, episodes=episodes)
+    assert (out / "plan.json").read_bytes() == plan
+    weights.write_text('"frugal"')
+    assert tegva.build(out, episodes=2, workers=1).episodes_simulated == 1
+    assert ("Reproducing" in capsys.readouterr().err) == (function == "reading")
 
 
 def test_playbooks_mix_by_weight(tmp_path):

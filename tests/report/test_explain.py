@@ -14,6 +14,7 @@ from tegva.recipe import load_recipe
 from tegva.report.explain.plot import leading_candidates, story_figure
 from tegva.report.explain.text import story_text
 from tegva.simulation import TRIP_READINGS
+from tegva.simulation.live import replay_episode
 from tegva.simulation.settings import Settings
 from tests.simulating import simulate
 
@@ -33,7 +34,7 @@ def story(data):
 def assert_replays(recipe, rollouts):
     """One rollout at a time through an episode's own loop, against the builder's batches of shared lanes."""
     for seed, step in sorted(set(rollouts[["seed", "step"]].tolist())):
-        run = tegva.Simulation.as_built(Settings(recipe), seed, step)
+        run = replay_episode(Settings(recipe), seed, step)
         for row in rollouts[(rollouts["seed"] == seed) & (rollouts["step"] == step)]:
             world, action, replicate = row[["world", "action", "replicate"]].item()
             steps, trip_code, spent, _ = run.hidden.rollout(action, replicate, world)
@@ -122,7 +123,7 @@ def test_every_kind_of_incident_has_a_story_and_a_picture(natural_build, tmp_pat
 
 
 def test_the_picture_marks_each_stored_trip_at_its_limit(data, story):
-    run = tegva.Simulation.as_built(Settings(data.recipe), story["seed"], story["step"], keep_trajectory=True)
+    run = replay_episode(Settings(data.recipe), story["seed"], story["step"], keep_trajectory=True)
     figure = story_figure(story, run)
     for world in range(2):
         panels = figure.subfigs[world].axes

@@ -13,7 +13,6 @@ import tegva
 from tegva.errors import InputError, TegvaError
 from tegva.labelling import posterior
 from tegva.recipe import load_recipe
-from tegva.simulation.settings import Settings
 from tegva.world.episode import Episode
 
 SEED = 500012  # the reactor's readings go stale, and there is no backup
@@ -148,10 +147,10 @@ def test_a_world_that_the_evidence_makes_impossible_cannot_be_sampled():
         run.hidden.sample(0, world=1)
 
 
-def after_both(actions, overrides=None, results_version=2):
+def after_both(actions, overrides=None):
     """Natural seed 1002 is a link fault, and both tools end in one step."""
     recipe = load_recipe("natural", AT_ONCE | (overrides or {}))
-    run = tegva.Simulation(Settings(recipe, results_version=results_version), seed=1002)
+    run = tegva.Simulation(recipe, seed=1002)
     run.advance((run.hidden.incident.onset_step + 150) * 1.8)
     assert run.submit(actions) == 2
     while not (traces := [item for item in run.view().evidence if item.kind == "trace_link"]):
@@ -161,15 +160,14 @@ def after_both(actions, overrides=None, results_version=2):
 
 
 @pytest.mark.parametrize(
-    ("actions", "version", "healthy", "chances"),
+    ("actions", "healthy", "chances"),
     [
-        ([REPAIR, TRACE], 2, 1, [0.97, 0.97]),
-        ([TRACE, REPAIR], 2, 0, [0.97, 0.03]),
-        ([REPAIR, TRACE], 1, 1, [0.03, 0.97]),
+        ([REPAIR, TRACE], 1, [0.97, 0.97]),
+        ([TRACE, REPAIR], 0, [0.97, 0.03]),
     ],
 )
-def test_a_trace_is_weighed_by_the_state_that_it_read(actions, version, healthy, chances):
-    run, verdict = after_both(actions, results_version=version)
+def test_a_trace_is_weighed_by_the_state_that_it_read(actions, healthy, chances):
+    run, verdict = after_both(actions)
     assert verdict == healthy
     assert [np.exp(world.log_likelihood["traces"]) for world in run.hidden.worlds] == pytest.approx(chances)
     assert run._position.worlds.trace_separates_worlds() == (chances[0] != chances[1])
@@ -224,3 +222,16 @@ def test_the_examples_in_the_guide_run(capsys):
     page = (Path(__file__).parents[2] / "docs" / "guides" / "simulation.md").read_text(encoding="utf-8")
     exec("\n".join(re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)), {})
     assert TRACE in capsys.readouterr().out
+
+
+def test_a_stored_decision_is_reached_with_its_labels(stress_build):
+    data = tegva.open(stress_build)
+    for row in range(3, len(data.train), 19):
+        stored = data.train[row]
+        run = tegva.Simulation.from_build(stress_build, stored.seed, stored.step)
+        assert run.hidden.label()["y_J_belief"].tolist() == [each.labels["J_belief"] for each in stored.candidates]
+    assert tegva.Simulation.from_build(data, SEED).over
+    with pytest.raises(InputError, match="Its decisions are at steps"):
+        tegva.Simulation.from_build(data, SEED, 1)
+    with pytest.raises(InputError, match="from 500000 to 500039"):
+        tegva.Simulation.from_build(data, 7)

@@ -1,10 +1,6 @@
 """A user's own model as a Python callable."""
 
-import runpy
-import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
-from importlib import import_module
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,25 +70,3 @@ def offered_costs(name: str, returned: Any, offered: np.ndarray) -> np.ndarray:
     if costs.shape not in (offered.shape, (offered.sum(),)):
         raise InputError(f"The model {name} returned costs of the shape {costs.shape}. It must be {shapes}.")
     return costs[offered] if costs.ndim == 2 else costs
-
-
-def import_model(address: str) -> Model:
-    """The callable at FILE.py:NAME or package.module:NAME. This runs the file, which may import its neighbours."""
-    place, _, name = address.rpartition(":")
-    if not place or not name.isidentifier():
-        raise InputError(f"A model is given as FILE.py:FUNCTION or MODULE:FUNCTION, not {address!r}.")
-    if place.lower().endswith(".py"):
-        file = Path(place).expanduser()
-        if not file.is_file():
-            raise InputError(f"There is no file {place}. Give the model as FILE.py:FUNCTION.")
-        sys.path.insert(0, str(file.resolve().parent))  # as Python does: a neighbour beats an installed package
-        contents = runpy.run_path(str(file))
-    else:
-        sys.path.insert(0, str(Path.cwd()))
-        try:
-            contents = vars(import_module(place))
-        except (ModuleNotFoundError, TypeError) as error:
-            raise InputError(f"Cannot import {place}: {error}. Install it, or give FILE.py:FUNCTION.") from error
-    if not callable(contents.get(name)):
-        raise InputError(f"{place} has no function {name}. Check the name after the colon.")
-    return contents[name]

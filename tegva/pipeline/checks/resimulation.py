@@ -18,6 +18,7 @@ from tegva.pipeline.checks.tables import table_differences
 from tegva.simulation.settings import Settings, without_own_follow_up
 from tegva.store import versions
 from tegva.store.parts import Tables
+from tegva.user_code.loading import UserCode
 from tegva.vocabulary import Kind
 from tegva.vocabulary.clock import seconds
 from tegva.work.progress import Progress
@@ -39,8 +40,8 @@ class Resimulation:
         findings: Findings,
         stored: Stored,
         kernel: Kernel | None,
-        follow_up: str | None,
-        behaviour: str | None = None,
+        follow_up: UserCode | None,
+        behaviour: UserCode | None = None,
     ) -> None:
         self.findings, self.stored, self.kernel = findings, stored, kernel
         self.own_kernel = kernel if stored.plan.kernel_sha256 else None

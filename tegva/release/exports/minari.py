@@ -15,8 +15,8 @@ from tegva.dataset.split_rule import SPLITS
 from tegva.errors import InputError, TegvaError
 from tegva.recipe import Recipe, load_recipe
 from tegva.release.exports.contents import Release
+from tegva.simulation.recording.transitions import transitions
 from tegva.simulation.settings import Settings, without_own_follow_up
-from tegva.simulation.transitions import transitions
 from tegva.simulation.view import LARGEST, observation_names
 from tegva.simulation.warming import start_engine
 from tegva.statistics.pool import build_of

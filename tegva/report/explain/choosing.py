@@ -8,7 +8,7 @@ from tegva.dataset.split_rule import split_of
 from tegva.errors import InputError, TegvaError
 from tegva.report.explain.story import Story, story_of
 from tegva.report.plant_plots import PICTURE_SUFFIXES, checked_file, save_figure
-from tegva.simulation import Simulation
+from tegva.simulation.live import replay_episode
 from tegva.simulation.settings import File, Settings
 from tegva.statistics.pool import DEVELOPMENT, build_of, open_for_statistics
 
@@ -36,7 +36,7 @@ def explain(
     seed, number = _chosen(data, seed, decision)
     stored = data.decision(seed, number)
     settings = Settings.of_build(build, kernel, follow_up, rollouts=plot is not None)
-    run = Simulation.as_built(settings, seed, stored.step, keep_trajectory=plot is not None)
+    run = replay_episode(settings, seed, stored.step, keep_trajectory=plot is not None)
     if list(run.view().candidates) != [each.action for each in stored.candidates]:
         raise TegvaError(
             f"The episode with seed {seed} does not play as it was stored. Run `tegva check` on the build."

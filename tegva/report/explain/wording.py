@@ -5,7 +5,7 @@ import numpy as np
 from tegva import vocabulary as v
 from tegva.dataset.evidence import identifier
 from tegva.dataset.reading.evidence_text import finding_words
-from tegva.simulation.history import BeliefMove, Exclusion
+from tegva.simulation.belief_history import BeliefMove, Exclusion
 from tegva.vocabulary.clock import WINDOW_STEPS
 from tegva.work.progress import counted
 

@@ -14,9 +14,9 @@ from tegva.benchmark.rules.threshold import fit_threshold_rule
 from tegva.benchmark.sample import Sample
 from tegva.cli import main
 from tegva.dataset.fields import ARRAYS
-from tegva.environment.scoring import FITTED
-from tegva.environment.tables import results_text
 from tegva.errors import InputError
+from tegva.playing.lineup import FITTED
+from tegva.playing.tables import results_text
 from tegva.recipe import load_recipe
 from tegva.vocabulary import MODES, RELEVANT_KINDS, SOURCE_KIND, WAIT
 from tests.simulating import simulate
@@ -60,8 +60,8 @@ def test_policies_share_their_episodes_so_equal_play_differs_by_nothing():
         def reset(self):
             self.resets += 1
 
-        def __call__(self, observation, env):
-            return env.playbook("investigate_first")
+        def __call__(self, view):
+            return view.playbook("investigate_first")
 
     mimic = Mimic()
     results = benchmark.play(
@@ -132,7 +132,7 @@ def test_every_baseline_plays_and_workers_change_nothing(stress_build):
 
 
 def test_the_command_plays_a_users_file(tmp_path, capsys):
-    (tmp_path / "mine.py").write_text("def wait(observation, env):\n    print('noise')\n    return 'nothing'\n")
+    (tmp_path / "mine.py").write_text("def wait(view):\n    print('noise')\n    return 'nothing'\n")
     arguments = "play stress --rule do-nothing --episodes 2 --set incidents.duration=900 --json --policy"
     main([*arguments.split(), f"{tmp_path / 'mine.py'}:wait"])
     costs = json.loads(capsys.readouterr().out)["episode_costs"]
@@ -147,6 +147,10 @@ def test_the_command_plays_a_users_file(tmp_path, capsys):
         ({"episodes": 0}, "number of episodes"),
         ({"models": {"mine": print}}, "Name its build with --scaler"),
         ({"policies": {"act_first": print}}, "same name"),
+        ({"policies": {"mine": lambda observation, env: 0}}, "one argument, the view"),
+        ({"overrides": {"episodes": 5}}, "Use --episodes"),
+        ({"overrides": {"horizon": 1800}}, "horizon has no effect"),
+        ({"overrides": {"behaviour": "frugal"}, "rules": "belief_oracle"}, "behaviour has no effect"),
     ],
 )
 def test_bad_input_is_explained(options, message):
@@ -167,6 +171,32 @@ def test_maskable_ppo_trains_from_the_example(monkeypatch, capsys):
     assert "ppo" in capsys.readouterr().out
 
 
-def test_a_builds_own_seed_keys_are_passed_over_with_a_notice():
-    results = benchmark.play("stress", rules="act_first", episodes=1, overrides={"episodes": 5})
-    assert results["episodes"] == 1 and any("Use --episodes" in notice for notice in results["notices"])
+@pytest.mark.parametrize("hand_over", [None, 2])
+def test_a_rule_scores_as_a_view_policy_with_the_same_strategy(hand_over):
+    def waiting(view):
+        notes = view.notes
+        if view.time < notes.get("until", 0):
+            return "nothing"
+        if notes.get("decisions") == hand_over is not None:
+            return view.playbook("act_first")
+        if not view.is_decision or not view.mask[WAIT]:
+            return "nothing"
+        notes.update(until=view.time + 300, decisions=notes.get("decisions", 0) + 1)
+        return WAIT
+
+    results = benchmark.play("stress", rules="always_wait", policies={"view": waiting}, episodes=6, hand_over=hand_over)
+    assert results["episode_costs"]["view"] == results["episode_costs"]["always_wait"]
+    assert results["tool_use"]["view"] == results["tool_use"]["always_wait"]
+    assert results["tool_use"]["view"]["monitor"] > 1
+
+
+def test_a_build_with_a_recipes_name_is_not_mistaken_for_the_recipe(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    small = {"costs.trip": 1000, "replicates": 1, "horizon": 1800}
+    tegva.build("stress", "stress", episodes=1, overrides=small, workers=1, progress=False)
+    with pytest.raises(InputError, match=r"(?s)costs\.trip: 100 -> 1000.*\./stress .* --recipe stress"):
+        benchmark.play("stress")
+    for source, trip_cost_shown in (["./stress"], True), (["--recipe", "stress"], False):
+        main(["play", *source, "--rule", "seer", "--episodes", "1"])
+        world = capsys.readouterr().out.splitlines()[0]
+        assert world.startswith("World: --recipe stress") and ("costs.trip=1000" in world) == trip_cost_shown

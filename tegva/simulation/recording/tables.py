@@ -4,47 +4,48 @@ import numpy as np
 
 from tegva.dataset import schema
 from tegva.labelling.branching import Brancher
-from tegva.simulation.recording import POOL_SECONDS_AFTER, Recording
+from tegva.simulation.recording.episode import POOL_SECONDS_AFTER, Recording
 from tegva.store.parts import Tables
 from tegva.vocabulary import BEHAVIOURS
 from tegva.vocabulary.clock import seconds
 from tegva.world.defender.items import RELEVANT_SOURCE
 
-POOL_SECONDS_BEFORE = 1800  # the first decision
+POOL_SECONDS_BEFORE = 1800  # A build keeps the evidence from this long before the first decision.
 
 
-def tables_of(run: Recording, brancher: Brancher) -> Tables:
+def tables_of(recording: Recording, brancher: Brancher) -> Tables:
+    """Roll out a played episode's decisions, and return all its raw tables."""
     dtypes = brancher.engine.tables
-    decisions = np.array(run.decisions, schema.DECISIONS)
-    decisions["deadline_steps"] = brancher.deadlines(run.points)
-    wakeups = _wakeups(run, decisions, dtypes["wakeups"])
+    decisions = np.array(recording.decisions, schema.DECISIONS)
+    decisions["deadline_steps"] = brancher.deadlines(recording.points)
+    wakeups = _wakeups(recording, decisions, dtypes["wakeups"])
     return {
-        "episodes": _episode(run, dtypes["episodes"]),
-        "items": _pool(run.episode.items, decisions["step"]),
+        "episodes": _episode(recording, dtypes["episodes"]),
+        "items": _pool(recording.episode.items, decisions["step"]),
         "wakeups": wakeups,
-        "arrivals": _arrivals(run.episode.items, wakeups["step"]),
-        "submissions": np.array(run.submissions, dtypes["submissions"]),
+        "arrivals": _arrivals(recording.episode.items, wakeups["step"]),
+        "submissions": np.array(recording.submissions, dtypes["submissions"]),
         "decisions": decisions,
-        "candidates": np.array(run.candidates, dtypes["candidates"]),
-        "worlds": concatenate([point.worlds for point in run.points], dtypes["worlds"]),
-        "rollouts": brancher.roll_out(run.points),
+        "candidates": np.array(recording.candidates, dtypes["candidates"]),
+        "worlds": concatenate([point.worlds for point in recording.points], dtypes["worlds"]),
+        "rollouts": brancher.roll_out(recording.points),
     }
 
 
 def concatenate(tables: list[np.ndarray], dtype: np.dtype) -> np.ndarray:
-    """As whole rows; NumPy's own goes field by field."""
+    """Join tables by copying whole rows. `np.concatenate` copies field by field, which is slower."""
     return np.concatenate([np.empty(0, np.uint8), *(table.view(np.uint8) for table in tables)]).view(dtype)
 
 
-def _episode(run: Recording, dtype: np.dtype) -> np.ndarray:
-    episode, scenario, costs = run.episode, run.episode.scenario, run.episode.describe()
+def _episode(recording: Recording, dtype: np.dtype) -> np.ndarray:
+    episode, scenario, costs = recording.episode, recording.episode.scenario, recording.episode.describe()
     values = {
         **vars(scenario),
         **{name: costs[name] for name, _ in schema.COST_QUANTITIES},
         "background": max(scenario.background, default=0),
         "disturbance": max(scenario.disturbances, default=0),
-        "ambiguous": len(run.position.worlds) > 1,
-        "mode": BEHAVIOURS.index(run.mode),
+        "ambiguous": len(recording.position.worlds) > 1,
+        "mode": BEHAVIOURS.index(recording.mode),
         "last_step": episode.step,
         "trip_code": episode.trip_code,
         "repaired_step": episode.desk["repaired_step"],
@@ -58,6 +59,7 @@ def _episode(run: Recording, dtype: np.dtype) -> np.ndarray:
 
 
 def _pool(items: np.ndarray, decision_steps: np.ndarray) -> np.ndarray:
+    """Return the items that a build keeps: those around the decisions, and all that are valid at one."""
     if not len(decision_steps):
         return items[:0].copy()
     ever_valid = schema.is_valid(items, seconds(decision_steps)[:, None]).any(axis=0)
@@ -66,24 +68,22 @@ def _pool(items: np.ndarray, decision_steps: np.ndarray) -> np.ndarray:
     return items.view(f"V{items.itemsize}")[pooled].view(items.dtype)
 
 
-def _wakeups(run: Recording, decisions: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    wakeups, described = np.zeros(len(run.answers), dtype), run.episode.wakeups
+def _wakeups(recording: Recording, decisions: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    wakeups, described = np.zeros(len(recording.choices), dtype), recording.episode.wakeups
     for name in ("step", "reasons", *dict(schema.COST_QUANTITIES)):
         wakeups[name] = described[name]
     wakeups["admissible"] = described["admissible"][:, : wakeups["admissible"].shape[1]]
-    wakeups["seed"], wakeups["wakeup"], wakeups["plan_size"] = (
-        run.seed,
-        np.arange(len(wakeups)),
-        [len(each.proposals) for each in run.answers],
-    )
+    wakeups["seed"], wakeups["wakeup"] = recording.seed, np.arange(len(wakeups))
+    wakeups["plan_size"] = [len(each.proposals) for each in recording.choices]
     wakeups["labelled"][decisions["wakeup"]] = True
     wakeups["explored"][decisions["wakeup"]] = decisions["explored"]
-    idle = np.array([each.chances.get((), 0.0) for each in run.answers])
-    wakeups["idle_propensity"] = idle * (1 - run.quota.exploration * wakeups["labelled"])
+    idle = np.array([each.chances.get((), 0.0) for each in recording.choices])
+    wakeups["idle_propensity"] = idle * (1 - recording.quota.exploration * wakeups["labelled"])
     return wakeups
 
 
 def _arrivals(items: np.ndarray, wakeup_steps: np.ndarray) -> np.ndarray:
+    """Return a row for each relevant item, with the wake-up at which the defender first read it."""
     rows = np.flatnonzero(RELEVANT_SOURCE[items["source"]])
     read_at = np.searchsorted(seconds(wakeup_steps), items["arrival_time"][rows])
     order = np.argsort(read_at, kind="stable")[: np.count_nonzero(read_at < len(wakeup_steps))]

@@ -7,7 +7,6 @@ from gymnasium.utils.env_checker import check_env
 
 import tegva
 from tegva.errors import InputError
-from tegva.simulation.settings import Settings
 
 V1 = "tegva/IncidentResponse-v1"
 
@@ -21,8 +20,8 @@ def test_gymnasium_accepts_it(recipe, actions, observation):
     assert any("tampered" in name for name in env.observation_names) == (recipe == "attack")
 
 
-def test_it_is_the_world_of_v0_and_its_numbers_say_what_the_evidence_says():
-    old, new = (gymnasium.make(f"tegva/IncidentResponse-{each}", recipe="stress").unwrapped for each in ("v0", "v1"))
+def test_the_observation_changes_nothing_and_the_numbers_say_what_the_evidence_says():
+    old, new = (gymnasium.make(V1, recipe="stress", observation=each).unwrapped for each in ("evidence", "flat"))
     old.reset(seed=500012), new.reset(seed=500012)
     base = dict(zip(tegva.vocabulary.MEASUREMENTS, tegva.simulate(duration=60, noise=0).field[0], strict=True))
     ended, busy = False, set()
@@ -46,7 +45,7 @@ def test_a_stored_decision_reads_as_the_live_one(stress_build):
     texts = []
     for row in range(0, len(data.train), 17):
         decision = data.train[row]
-        texts.append(tegva.Simulation.as_built(Settings(data.recipe), decision.seed, decision.step).view().text())
+        texts.append(tegva.Simulation.from_build(data, decision.seed, decision.step).view().text())
         assert decision.text() == texts[-1]
         assert all(f"\n- {each.action}" in texts[-1] for each in decision.candidates)
     assert all(words in "".join(texts) for words in ("is stale", "kPa gauge", ": running", "a trace"))

@@ -1,5 +1,6 @@
-"""The results of `play` as tables."""
+"""The results of `play` as text for a terminal, and as a table for a paper."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from operator import itemgetter
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tegva.environment.outcomes import BASELINES, BEST_PLAYBOOK, IDLE, SEER
+from tegva.playing.outcomes import BASELINES, BEST_PLAYBOOK, IDLE, SEER
 from tegva.statistics.bootstrap import Estimate
 from tegva.statistics.formatting import aligned, measure
 from tegva.store.result_tables import Cell, Measure, Table, cell_text
@@ -19,11 +20,12 @@ SHOWN_UNUSABLE = 5
 
 
 def results_text(results: Mapping[str, Any]) -> str:
+    """Return what `tegva play` prints."""
     header = (*HEADER, GAP)
     rows = [
         [*_row(results, name, score, signed=False), _gap(results, name)] for name, score in results["scores"].items()
     ]
-    tables = [_text(_title(results), header, rows)]
+    tables = [f"World: {results['world']}", _text(_title(results), header, rows)]
     for other in (name for name in (*BASELINES, IDLE) if name in results["scores"]):
         differences = {name: minus[other] for name, minus in results["difference"].items() if other in minus}
         rows = [_row(results, name, score, signed=True) for name, score in differences.items()]
@@ -47,13 +49,14 @@ def _unusable(answers: list[Mapping[str, Any]]) -> Iterator[str]:
 
 
 def results_table(results: Mapping[str, Any]) -> Table:
-    """Each policy's scores, its cost minus that of each baseline, and its share of the gap."""
-    rows = []
+    """Return each policy's scores, its cost minus each baseline's, its share of the gap and its unusable answers."""
+    rows, unusable = [], Counter(answer["policy"] for answer in results["unusable"])
     for name, score in results["scores"].items():
         minus = results["difference"][name]
         differences = [_cell(minus[other]["cost"], signed=True) if other in minus else None for other in BASELINES]
-        rows.append([*_row(results, name, score, signed=False), *differences, _gap(results, name)])
-    return Table(f"{_title(results)}. {MARK}.", (*HEADER, *(f"cost minus {other}" for other in BASELINES), GAP), rows)
+        rows.append([*_row(results, name, score, signed=False), *differences, _gap(results, name), unusable[name]])
+    header = (*HEADER, *(f"cost minus {other}" for other in BASELINES), GAP, "unusable answers")
+    return Table(f"{_title(results)}. World: {results['world']}. {MARK}.", header, rows)
 
 
 def _gap(results: Mapping[str, Any], name: str) -> Measure:
@@ -70,7 +73,7 @@ def _text(title: str, header: Sequence[str], rows: list[list[Cell]]) -> str:
 
 def _row(results: Mapping[str, Any], name: str, score: Mapping[str, Any], signed: bool) -> list[Cell]:
     return [
-        name + " *" * (name in results["reads_hidden"]),
+        f"{name} *" if name in results["reads_hidden"] else name,
         _cell(score["cost"], signed),
         _cell(score["trip_rate"], signed, is_share=True),
         _cell(score["repaired_share"], signed, is_share=True),

@@ -1,4 +1,4 @@
-"""How the posterior got to its value: the builder's own likelihood, asked again at each earlier moment."""
+"""How the posterior got to its value. The likelihood behind the labels is computed again at each earlier moment."""
 
 from bisect import bisect_left
 from typing import Literal, NamedTuple
@@ -11,34 +11,39 @@ from tegva.vocabulary import CAUSES
 from tegva.vocabulary.clock import WARM_UP_STEPS, first_step_from, seconds
 from tegva.world.episode import Episode
 
-LEAST_MOVE = 1e-12
+LEAST_MOVE = 1e-12  # A smaller change of the weights is rounding.
 Reason = Literal["prior", "silence", "evidence"]
 
 
 class Exclusion(NamedTuple):
+    """Why a look-alike world was ruled out."""
+
     cause: str
     cover: str
-    missed_return: bool  # the attacker came back, which in this world it could not
-    tripped: bool  # its plant would have stopped
-    items: np.ndarray  # those that it would not have brought; none, if it would have brought one more
+    missed_return: bool  # The attacker came back, which it could not have done in this world.
+    tripped: bool  # This world's plant would have shut down.
+    items: np.ndarray  # This world would not have brought these. If there are none, it would have brought another.
 
 
 class BeliefMove(NamedTuple):
+    """One change of the worlds' weights, and its reason."""
+
     step: int
-    weights: list[float]  # by world
+    weights: list[float]  # There is one for each world, after the change.
     reason: Reason
-    since: int  # the step of the last evidence before it
-    items: np.ndarray  # the ITEMS rows that arrived, if they are more likely in some worlds than in others
+    since: int  # This is the step of the last evidence before the change.
+    items: np.ndarray  # These ITEMS rows arrived, and are more likely in some worlds than in others.
     exclusions: list[Exclusion]
-    returned: bool  # the attacker came back
+    returned: bool  # The attacker came back at this step.
 
 
 def belief_moves(worlds: Worlds) -> list[BeliefMove]:
+    """Return the priors, and then every change of the weights up to the present step."""
     sampled, *twins = episodes = worlds.caught_up()
     first = min(sampled.step, *(world.scenario.onset_step for world in episodes)) - 1
     steps = range(first, sampled.step + 1)
     ends = [first + _first_ruled_out(worlds, twin, steps) for twin in twins]
-    last = min(max(ends, default=first), sampled.step)  # nothing moves once every twin is ruled out
+    last = min(max(ends, default=first), sampled.step)  # Nothing moves once every twin is ruled out.
     items = sampled.items[clues(episodes)]
     arrivals = np.array([first_step_from(time) for time in items["arrival_time"].tolist()], np.int64)
     returns = sampled.return_steps().tolist()
@@ -60,7 +65,7 @@ def belief_moves(worlds: Worlds) -> list[BeliefMove]:
 
 
 def _first_ruled_out(worlds: Worlds, twin: Episode, steps: range) -> int:
-    """An index into `steps`, or their number if the twin still stands."""
+    """Return the index of the first of `steps` that rules a twin out, or their number if none does."""
     if twin.scenario.identity not in worlds.excluded:
         return len(steps)
     return bisect_left(steps, True, key=lambda step: worlds.rules_out(twin, seconds(WARM_UP_STEPS), step))

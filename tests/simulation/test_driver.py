@@ -10,16 +10,18 @@ from tegva.dataset.fields import SLOTS
 from tegva.dataset.lookups import ACTION_TARGET, KIND_OF_SOURCE
 from tegva.labelling.branching import Brancher
 from tegva.recipe import load_recipe
-from tegva.simulation import together
-from tegva.simulation.position import sampled_together
-from tegva.simulation.recording import Recording, play_together
+from tegva.simulation.batch_inputs import batch_inputs
+from tegva.simulation.driver import Driver
+from tegva.simulation.recording.episode import record_together
+from tegva.simulation.recording.tables import tables_of
 from tegva.simulation.settings import Settings
-from tegva.simulation.tables import tables_of
+from tegva.simulation.view import View
 from tegva.vocabulary import (
     FIRST_MEASUREMENT,
     FIRST_MODULE,
     MODES,
     PLANT,
+    PLAYBOOKS,
     RELEVANT_KINDS,
     TARGET_GROUP,
     TICKET,
@@ -28,7 +30,7 @@ from tegva.vocabulary import (
 )
 from tegva.vocabulary.clock import NEVER
 from tegva.world.defender.items import keys_of
-from tegva.world.running import run_together
+from tegva.world.running import run_stretches, stretches_of
 from tegva.world.stepping import AtWakeup
 from tests.simulating import prepare, recording
 
@@ -53,7 +55,9 @@ def test_episodes_at_unlike_steps_run_side_by_side_as_they_do_alone(numerics):
     ours = [run._position.episode for run in runs]
     alone, draws = [episode.copy() for episode in ours], np.random.default_rng(0)
     while not all(episode.over for episode in ours):
-        run_together(ours, [each.step + draws.integers(400) for each in ours], AtWakeup.FOLLOW_UP)
+        stretches = stretches_of(ours, NEVER)
+        stretches["last_step"] = [each.step + draws.integers(400) for each in ours]
+        run_stretches(ours[0].engine.rules, ours, stretches, AtWakeup.FOLLOW_UP)
     for episode in alone:
         episode.run_to(NEVER, AtWakeup.FOLLOW_UP)
     assert 0 < sum(episode.trip_code > 0 for episode in alone) < len(alone)
@@ -65,7 +69,7 @@ def test_episodes_at_unlike_steps_run_side_by_side_as_they_do_alone(numerics):
 def test_a_builds_episodes_are_those_that_python_plays_one_by_one():
     engine = prepare(load_recipe("attack", SHORT | {"decisions.per_episode": 3}))
     seeds = list(engine.recipe.seeds[:9])
-    play_together(recordings := list(map(Recording, sampled_together(engine, seeds))))
+    recordings = record_together(engine, seeds)
     assert len({each.mode for each in recordings}) > 1
     for seed, played in zip(seeds, recordings, strict=True):
         ours, theirs = (tables_of(each, Brancher(engine)) for each in (played, recording(engine, seed).play()))
@@ -86,26 +90,30 @@ def test_points_that_share_a_deserted_run_have_the_deadlines_of_their_own():
 def test_forgetting_and_playing_without_python_change_nothing():
     settings = Settings.of(load_recipe("attack", {"incidents.duration": 9000}))
     seeds = list(settings.recipe.seeds[:6])
-    runs = together.start_together(settings, seeds, labelled=False, summarised=True)
-    together.play_out(runs, "vigilant")
-    for seed, run in zip(seeds, runs, strict=True):
+    driver = Driver.start(prepare(settings.recipe), seeds, keeps_log=False)
+    driver.play_out("vigilant")
+    for seed, position, cost in zip(seeds, driver.positions, driver.costs(), strict=True):
         plain = Simulation(settings, seed=seed)
         while plain.advance():
             plain.submit(plain.view().playbook("vigilant"))
-        assert len(run._position.episode.items) < len(plain._position.episode.items)
-        assert (run.submissions, run.hidden.cost, run.step) == (plain.submissions, plain.hidden.cost, plain.step)
-        assert run.view().valid_items.tobytes() == plain.view().valid_items.tobytes()
+        assert len(position.episode.items) < len(plain._position.episode.items)
+        assert (tuple(position.submissions), cost, position.episode.step) == (
+            plain.submissions,
+            plain.hidden.cost,
+            plain.step,
+        )
+        assert View(position).valid_items.tobytes() == plain.view().valid_items.tobytes()
 
 
 def test_what_is_shown_together_is_what_each_view_holds():
-    settings = Settings.of(load_recipe("stress", SHORT))
-    runs = together.start_together(settings, settings.recipe.seeds[:3], labelled=False, summarised=True)
+    recipe = load_recipe("stress", SHORT)
+    driver = Driver.start(prepare(recipe), recipe.seeds[:3], keeps_log=False)
     draws, sizes = np.random.default_rng(2), set()
     for _ in range(400):
-        together.advance_together(runs)
-        shown = together.show_together(runs)
-        for number, run in enumerate(runs):
-            view, own = run.view(), shown.items["decision"] == number
+        driver.advance()
+        shown = batch_inputs(driver, driver.rows)
+        for number, position in enumerate(driver.positions):
+            view, own = View(position), shown.items["decision"] == number
             sizes.add(len(view.valid_items))
             for name in shown.items.keys() - {"decision"}:
                 assert shown.items[name][own].tobytes() == view.items[name].tobytes()
@@ -113,7 +121,8 @@ def test_what_is_shown_together_is_what_each_view_holds():
             assert [shown.advised[mode][number] for mode in MODES] == [
                 [*view.playbook(mode), WAIT][0] for mode in MODES
             ]
-            run.submit([name for name in draws.choice(view.candidates, 2 * number) if not name.startswith("monitor")])
+            move = draws.choice(view.candidate_indices, 2 * number).tolist()
+            driver.submit(number, tuple(each for each in move if not view.action_names[each].startswith("monitor")))
     assert min(sizes) < SLOTS - 100 and max(sizes) > SLOTS + 100
 
 
@@ -130,7 +139,7 @@ def test_the_survey_finds_the_candidates_and_the_citation_that_numpy_finds():
             groups = newest["subject"][np.isin(kinds, (Kind.ALERT, Kind.FIELD_CHECK))] - FIRST_MODULE
             targets = [PLANT, TICKET, *newest["subject"], *FIRST_MEASUREMENT + newest["detail"][kinds == Kind.ALERT]]
             targets += np.flatnonzero(np.isin(TARGET_GROUP[:FIRST_MEASUREMENT], groups)).tolist()
-            expected = np.isin(ACTION_TARGET, targets) & (position.described()["admissible"] > 0)
+            expected = np.isin(ACTION_TARGET, targets) & (position.survey["wakeup"]["admissible"] > 0)
             assert view.candidate_indices.tolist() == np.flatnonzero(expected).tolist()
 
             lead = recipe.executor.latency + recipe.executor.citation_margin
@@ -149,10 +158,27 @@ def test_ctrl_c_at_the_end_of_a_run_leaves_the_view_true(monkeypatch):
     plain.advance()
 
     def interrupted(*arguments):
-        run_together(*arguments)
+        run_stretches(*arguments)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("tegva.simulation.position.run_together", interrupted)
+    monkeypatch.setattr("tegva.simulation.driver.run_stretches", interrupted)
     with pytest.raises(KeyboardInterrupt):
         run.advance()
     assert (run.hidden.cost, run.view().text()) == (plain.hidden.cost, plain.view().text())
+
+
+@pytest.mark.parametrize("playbook", PLAYBOOKS)
+def test_a_playbooks_actions_play_the_same_as_plain_indices_and_in_bulk(playbook):
+    engine = prepare(load_recipe("attack", {"incidents.duration": 9000}))
+    compiled, singly, in_bulk = (Driver.start(engine, engine.recipe.seeds[:8], keeps_log=False) for _ in range(3))
+    compiled.play_out(playbook)
+    while len(rows := singly.advance()):
+        moves = np.full((len(rows), 12), engine.action_count)
+        for line, row in zip(moves, rows, strict=True):
+            move = tuple(View(singly.positions[row]).playbook(playbook))
+            singly.submit(row, move)
+            line[: len(move)] = move
+        in_bulk.submit_each(in_bulk.advance(), moves)
+    for driver in (singly, in_bulk):
+        assert [each.submissions for each in driver.positions] == [each.submissions for each in compiled.positions]
+    assert singly.costs().tolist() == compiled.costs().tolist()

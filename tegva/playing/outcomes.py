@@ -2,34 +2,42 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from tegva.dataset.labels import Arrays
-from tegva.simulation import Simulation
+from tegva.simulation.costs import episode_cost
+from tegva.simulation.incidents import incident_of
+from tegva.simulation.position import Position
 from tegva.statistics.bootstrap import FEWEST_EPISODES, episode_mean, resampled_totals, summarise
 from tegva.statistics.formatting import plain_json
 from tegva.vocabulary import ACTIONS, MODES
 from tegva.vocabulary.clock import seconds
 
-Outcome: TypeAlias = dict[str, Any]  # `measures` and `tools` by name, the `unusable` answers, and `asked_for_hidden`
+# An outcome holds the `measures`, the uses of the `tools`, and the step and problem of each `unusable` answer.
+Outcome: TypeAlias = dict[str, Any]
 
 BEST_PLAYBOOK, SEER, IDLE = "frugal", "seer", "do_nothing"
 BASELINES = (*MODES, BEST_PLAYBOOK)
 
 
-def outcome_of(run: Simulation) -> Outcome:
-    """An attack ends when the attacker is thrown out. A disturbance has nothing to repair."""
-    incident, submissions, tools = run.hidden.incident, run.submissions, run.recipe.vocabulary.tools
+def outcome_of(position: Position, unusable: Sequence[tuple[int, str]] = ()) -> Outcome:
+    """Return what an episode that has ended came to.
+
+    An attack counts as repaired when the attacker is thrown out. A disturbance has nothing to repair.
+    """
+    episode, recipe = position.episode, position.episode.engine.recipe
+    incident, submissions, tools = incident_of(episode), position.submissions, episode.engine.vocabulary.tools
     attacked = incident.attack != "none"
     has_fault = attacked or incident.target is not None
     end = incident.secured_step if attacked else incident.repaired_step
-    delay = run.recipe.incidents.duration if end is None else seconds(end) - incident.onset
+    delay = recipe.incidents.duration if end is None else seconds(end) - incident.onset
     accepted = Counter(tools[ACTIONS[each.action].tool] for each in submissions if each.accepted)
     measures = {
-        "cost": run.hidden.cost,
-        "trip_rate": run.trip is not None,
+        "cost": episode_cost(episode, position.survey["wakeup"]),
+        "trip_rate": episode.trip_code > 0,
         "repaired_share": end is not None if has_fault else math.nan,
         "time_to_repair": delay if has_fault else math.nan,
         "actions": len(submissions),
@@ -37,13 +45,12 @@ def outcome_of(run: Simulation) -> Outcome:
     return {
         "measures": measures,
         "tools": {tool: accepted[tool] for tool in tools},
-        "unusable": [],
-        "asked_for_hidden": False,
+        "unusable": list(unusable),
     }
 
 
 def scores_of(outcomes: dict[str, list[Outcome]], seeds: list[int]) -> dict[str, Any]:
-    """Each list is in the order of the seeds."""
+    """Return the scores and paired differences of all the policies. Each list of outcomes follows the seeds."""
     measures, tools = (
         {name: _columns(rows, part) for name, rows in outcomes.items()} for part in ("measures", "tools")
     )
@@ -78,7 +85,7 @@ def _columns(rows: list[Outcome], part: str) -> Arrays:
 
 
 def _gap_closed(gains: np.ndarray, gaps: np.ndarray) -> Any:
-    """A share of a gap that may be zero or negative means nothing, so that has none."""
+    """Return the share of the gap that the gains close. It is NaN unless the gap is clearly above zero."""
     totals = resampled_totals(np.column_stack([gains, gaps]))
     if len(gaps) < FEWEST_EPISODES or np.quantile(totals[:, 1], 0.025) <= 0:
         return plain_json(summarise(math.nan, np.empty(0), 0))

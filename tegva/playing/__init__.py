@@ -1,0 +1,1 @@
+"""`tegva play`: scores of policies over whole episodes, all on the same seeds."""

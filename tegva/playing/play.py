@@ -1,0 +1,165 @@
+"""`tegva.benchmark.play`: every policy plays the same episodes, with the same incidents, noise and tool draws."""
+
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from tegva.benchmark.rules.base import Rule
+from tegva.benchmark.scoring.user_models import Model, scaling_of
+from tegva.dataset.reading.reader import Dataset, Location
+from tegva.dataset.scaler import Scaler
+from tegva.errors import InputError
+from tegva.kernel import Kernel
+from tegva.playing.candidate_rules import by_model
+from tegva.playing.keeping import open_kept
+from tegva.playing.lineup import line_up
+from tegva.playing.outcomes import Outcome, scores_of
+from tegva.playing.players import ORACLES, Player, choosing_player, refuse_unusable, view_player
+from tegva.playing.source import describe_world, open_source
+from tegva.playing.tables import results_table
+from tegva.recipe import load_recipe, names
+from tegva.recipe.effects import LABELLING_KEYS, ROLLOUT_KEYS
+from tegva.recipe.loading import RecipeSource, refuse_unused
+from tegva.simulation.driver import MOST_AT_ONCE
+from tegva.simulation.moves import whole_number
+from tegva.simulation.settings import File, Settings
+from tegva.simulation.view_policies import Policy, require_policy
+from tegva.statistics.bootstrap import FEWEST_EPISODES, TOO_FEW
+from tegva.statistics.pool import build_of
+from tegva.store.result_tables import Results
+from tegva.store.versions import require_current_rules
+from tegva.work.folder import StoredResults
+from tegva.work.runners import Runner, check_workers, open_runner
+
+MOST_EPISODES = 10**7
+
+
+def play(
+    source: Dataset | Location | RecipeSource = "natural",
+    *,
+    rules: str | Rule | Sequence[str | Rule] | None = None,
+    load: File | Iterable[File] = (),
+    models: Mapping[str, Model] | None = None,
+    scaler: Scaler | Dataset | Location | None = None,
+    policies: Mapping[str, Policy] | None = None,
+    episodes: int = 200,
+    first_seed: int | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    hand_over: int | None = None,
+    kernel: Kernel | File | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    keep: File | None = None,
+    strict: bool = False,
+    notify: Callable[[str], None] = lambda text: None,
+) -> Results:
+    """Score policies on whole episodes, and return what `tegva play --json` prints. The result has `.table()`.
+
+    source: a recipe; or a build, whose recipe is played and on whose training split the baselines are fitted.
+    rules: names or `Rule` objects; by default all but the oracles. The paper's two playbooks, `frugal` and `seer`
+        always play.
+    load: saved rules, or folders of them or of `tegva.learn`.
+    models: callables from a batch to its candidates' costs, by name, as `evaluate` takes them.
+    scaler: the set that the models were trained on, whose scaling they then get. By default it is the source.
+    policies: functions of a view, by name. A `reset` method is called before each episode.
+    episodes, first_seed: the seeds to play. By default they follow the recipe's own, so no rule has seen them.
+    overrides: dotted keys that change the recipe.
+    hand_over: let `act_first` take over from each rule and model after this many decisions.
+    kernel: run the process on the authors' kernel, in this file.
+    workers, ray: where to play, as for `tegva.build`. By default it is this process alone.
+    keep: a folder in which each finished episode is stored, and from which the next call resumes.
+    strict: stop at a policy's first unusable answer, which otherwise counts as doing nothing.
+    notify: is called with each line of progress.
+    """
+    data, recipe = open_source(source)
+    first = recipe.seeds.stop if first_seed is None else whole_number("first seed", first_seed, 0, 2**41)
+    seeds = list(range(first, first + whole_number("number of episodes", episodes, 1, MOST_EPISODES)))
+    hand_over = None if hand_over is None else whole_number("hand-over", hand_over, 0, 10**6)
+    workers = 1 if workers is None and ray is None else workers
+    check_workers(workers, ray)
+    rules = [rules] if isinstance(rules, str | Rule) else rules
+    has_oracle = any(isinstance(each, str) and names.find(each, ORACLES) for each in rules or ())
+    refuse_unused(overrides, "play", LABELLING_KEYS if has_oracle else (*LABELLING_KEYS, *ROLLOUT_KEYS))
+    recipe = load_recipe(recipe, overrides)
+    if data is not None and recipe.numerics == "euler":
+        require_current_rules(build_of(data, "playing episodes").manifest.plan, data.path)
+    settings = Settings.of(recipe, kernel)
+    settings.warn_if_unsuited(seeds[0])
+    settings.warn_if_unsuited(seeds[-1])
+
+    notices = [TOO_FEW] if len(seeds) < FEWEST_EPISODES else []
+    own = []
+    if models or scaler is not None:
+        scaling = scaling_of(data, scaler, models or ())
+        notices.append(scaling.notice(models or ()))
+        for name, model in (models or {}).items():
+            choose = partial(by_model, name, model, scaling.scaler)
+            own.append((name, choosing_player(choose, hand_over, model, scaling.scaler)))
+    for name, policy in (policies or {}).items():
+        require_policy(name, policy)
+        own.append((name, view_player(name, policy, strict)))
+    paths = [load] if isinstance(load, str | os.PathLike) else load
+    players = _by_name([*line_up(rules, paths, data, seeds, hand_over, notify), *own])
+
+    def tell(notice: str) -> None:
+        notices.append(notice)
+        notify(notice)
+
+    kept = {} if keep is None else open_kept(keep, settings, hand_over, players, tell)
+    outcomes = {}
+    with open_runner(workers, ray) as runner:
+        for name, player in players.items():
+            done = _kept_outcomes(name, kept.get(name), seeds, strict)
+            left = [seed for seed in seeds if seed not in done]
+            notify(f"Playing {name} on {len(left):,} episodes" + (f"; {len(done):,} are kept" if done else ""))
+            done |= _play_on(runner, player, settings, left, kept.get(name))
+            outcomes[name] = [done[seed] for seed in seeds]
+    about = {
+        "world": describe_world(data, recipe, settings.kernel is not None),
+        "first_seed": first,
+        "episodes": len(seeds),
+        "hand_over": hand_over,
+        "notices": notices,
+        "reads_hidden": [name for name, player in players.items() if player.reads_hidden],
+    }
+    return Results(about | scores_of(outcomes, seeds), results_table)
+
+
+def _by_name(players: list[tuple[str, Player]]) -> dict[str, Player]:
+    if len(dict(players)) < len(players):
+        raise InputError(f"Two policies have the same name: {', '.join(name for name, _ in players)}. Rename one.")
+    return dict(players)
+
+
+def _kept_outcomes(name: str, kept: StoredResults | None, seeds: list[int], strict: bool) -> dict[int, Outcome]:
+    outcomes = {seed: json.loads(data) for seed, data in kept.load_all(seeds).items()} if kept else {}
+    for seed, outcome in outcomes.items():
+        if strict and outcome["unusable"]:
+            raise refuse_unusable(name, seed, *outcome["unusable"][0])
+    return outcomes
+
+
+def _play_on(
+    runner: Runner, player: Player, settings: Settings, seeds: list[int], kept: StoredResults | None
+) -> dict[int, Outcome]:
+    """Share the seeds out among the runner's workers, and return the outcomes by seed."""
+    size = max(1, min(MOST_AT_ONCE, -(-len(seeds) // runner.workers)))
+    batches = [seeds[start : start + size] for start in range(0, len(seeds), size)]
+    task = partial(_play_batch, player.play, settings, kept and kept.for_workers(runner))
+    return {seed: outcome for played in runner.map(task, batches) for seed, outcome in played.items()}
+
+
+def _play_batch(
+    play: Callable[[Settings, list[int]], Iterable[tuple[int, Outcome]]],
+    settings: Settings,
+    kept: StoredResults | None,
+    seeds: list[int],
+) -> dict[int, Outcome]:
+    outcomes = {}
+    for seed, outcome in play(settings, seeds):
+        outcomes[seed] = outcome
+        if kept:
+            kept.store(seed, json.dumps(outcome).encode())
+    return outcomes

@@ -1,0 +1,48 @@
+"""The world that `play` is asked to play: a recipe, or the recipe of a build."""
+
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tegva.dataset.reading.reader import Dataset, open_dataset
+from tegva.errors import InputError
+from tegva.recipe import Recipe, differences, load_recipe, names, recipe_options
+from tegva.recipe.loading import NAMED_RECIPES
+from tegva.simulation.settings import without_own_follow_up
+from tegva.statistics.pool import build_of
+from tegva.store.manifest import read_plan
+from tegva.store.storage import open_storage
+
+
+def open_source(source: Any) -> tuple[Dataset | None, Recipe]:
+    """Return the build that `source` names, or None if it names a recipe, and the recipe."""
+    if isinstance(source, str) and names.find(source, NAMED_RECIPES):
+        recipe = load_recipe(source)
+        _refuse_other_build_of_that_name(source, recipe)
+        return None, recipe
+    if not isinstance(source, Dataset):
+        if isinstance(source, Recipe | Mapping) or str(source).lower().endswith(".toml"):
+            return None, load_recipe(source)
+        source = open_dataset(source)
+    return source, without_own_follow_up(build_of(source, "playing episodes").recipe)
+
+
+def describe_world(data: Dataset | None, recipe: Recipe, on_kernel: bool) -> str:
+    """Return the played world in the options of `tegva build`, and where it came from."""
+    options = recipe_options(recipe)
+    pairs = zip(options[::2], options[1::2], strict=True)
+    words = [word for pair in pairs if not pair[1].startswith(("episodes=", "first_seed=")) for word in pair]
+    origin = "" if data is None else f", from the build {data.path}"
+    return shlex.join(words) + origin + (", on the authors' kernel" if on_kernel else "")
+
+
+def _refuse_other_build_of_that_name(name: str, recipe: Recipe) -> None:
+    plan = read_plan(open_storage(name)) if Path(name).is_dir() else None
+    if plan and (changes := differences(recipe, load_recipe(plan.recipe), seed_range=False)):
+        raise InputError(
+            f"{name} is both a built-in recipe and a build in this folder, and they differ (recipe -> build):\n  "
+            + "\n  ".join(changes)
+            + f"\nWrite ./{name} for the build, or --recipe {name} for the recipe. "
+            f'In Python the recipe is tegva.recipe.load_recipe("{name}").'
+        )

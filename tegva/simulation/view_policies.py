@@ -1,0 +1,122 @@
+"""The one way to ask a user's policy for its move. Builds, `play` and sweeps all ask through `Questioner`.
+
+A policy is a function of a view. It answers with a move, or with probabilities over moves.
+"""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from tegva.errors import InputError
+from tegva.simulation.moves import Actions, read_move, without_masked
+from tegva.simulation.position import Position
+from tegva.simulation.view import View
+from tegva.support.arithmetic import plain_sum
+from tegva.user_code.wrappers import attribute_of
+
+Policy: TypeAlias = Callable[[View], Any]
+ANSWER_STREAM = 32452843  # With the episode's seed, this seeds the draws from a policy's probabilities.
+SUM_TOLERANCE = 1e-4  # A softmax in single precision sums to 1 within this.
+
+
+class UnusableAnswer(InputError):
+    """A policy's answer is neither a move nor probabilities over moves."""
+
+
+class PolicyFailure(Exception):
+    """A policy raised an exception, which is this one's `error`."""
+
+    def __init__(self, error: Exception) -> None:
+        super().__init__(error)
+        self.error = error
+
+
+class Answer(NamedTuple):
+    """What a policy's answer comes to, once the masked actions are taken out."""
+
+    move: Actions  # This is the move that was drawn.
+    chances: Mapping[Actions, float]  # These are all the moves that could have been drawn.
+    masked: Actions = ()  # These actions were taken out of the drawn move.
+
+
+class Questioner:
+    """Asks one policy at the wake-ups of one episode. Making one resets the policy, if that has a `reset` method."""
+
+    def __init__(self, policy: Policy, seed: int) -> None:
+        self._policy = policy
+        self._draws = np.random.default_rng([seed, ANSWER_STREAM])
+        reset(policy)
+
+    def ask(self, position: Position) -> Answer:
+        """Show the policy a view and return its answer. Raise `PolicyFailure` or `UnusableAnswer` if there is none."""
+        view = View(position)
+        action_names = view.action_names
+        try:
+            given = self._policy(view)
+        except Exception as error:
+            raise PolicyFailure(error) from error
+        if inspect.isawaitable(given):
+            if inspect.iscoroutine(given):
+                given.close()
+            raise InputError("A policy cannot be async. Wrap it: def policy(view): return asyncio.run(agent(view))")
+        try:
+            offered = chances_of(given, action_names)
+        except InputError as error:
+            raise UnusableAnswer(*error.args) from None
+        return self._draw(offered, position.mask())
+
+    def _draw(self, offered: dict[Actions, float], mask: np.ndarray) -> Answer:
+        allowed = {move: without_masked(move, mask) for move in offered}
+        chances = _totals((allowed[move], chance) for move, chance in offered.items())
+        # The moves are sorted, since the order of an answer that was made from a set can change from run to run.
+        moves = sorted(offered, key=lambda move: (allowed[move], move))
+        drawn = moves[0]
+        if len(chances) > 1:
+            bounds = np.cumsum([offered[move] for move in moves[:-1]])
+            drawn = moves[int(np.searchsorted(bounds, self._draws.random(), side="right"))]
+        return Answer(allowed[drawn], chances, tuple(action for action in drawn if not mask[action]))
+
+
+def require_policy(name: str, policy: Any) -> None:
+    """Refuse what cannot be called with a view alone."""
+    try:
+        inspect.signature(policy).bind(None)
+    except ValueError:  # Some compiled callables do not tell their signature.
+        pass
+    except TypeError as error:
+        raise InputError(f"The policy {name} must be a function of one argument, the view: {error}.") from None
+
+
+def reset(policy: Any) -> None:
+    """Call the `reset` method of a policy, or of the object behind its method, partial or decorator."""
+    if callable(method := attribute_of(policy, "reset")):
+        method()
+
+
+def chances_of(answer: Any, action_names: Sequence[str]) -> dict[Actions, float]:
+    """Return each move that an answer allows, with its probability."""
+    if answer is None:
+        raise InputError('It returned None. To submit no action, return "nothing".')
+    answer = answer.tolist() if hasattr(answer, "tolist") else answer
+    if isinstance(answer, list | tuple) and any(isinstance(each, float) for each in answer):
+        if len(answer) != (size := len(action_names) + 1):
+            raise InputError(f"Give {size} probabilities, with that of nothing last, not {len(answer)}.")
+        answer = dict(enumerate(answer))
+    if not isinstance(answer, Mapping):
+        return {read_move(answer, action_names): 1.0}
+    given = [each.item() if hasattr(each, "item") else each for each in answer.values()]
+    are_probabilities = all(isinstance(each, int | float) and each >= 0 for each in given)
+    if not are_probabilities or abs((total := plain_sum(given)) - 1) > SUM_TOLERANCE:
+        raise InputError("Probabilities must be numbers from 0 to 1 that sum to 1.")
+    pairs = zip(answer, given, strict=True)
+    return _totals((read_move(move, action_names), chance / total) for move, chance in pairs if chance)
+
+
+def _totals(chances: Iterable[tuple[Actions, float]]) -> dict[Actions, float]:
+    """Add up the chances of equal moves."""
+    totals: dict[Actions, float] = {}
+    for move, chance in chances:
+        totals[move] = totals.get(move, 0.0) + chance
+    return totals
