@@ -56,5 +56,6 @@ _PUBLIC = {
     "simulate": "tegva.report.trajectories",
     "replay": "tegva.report.trajectories",
     "datasheet": "tegva.release.datasheet",
+    **{module: f"tegva.{module}:" for module in ("behaviour", "benchmark", "errors", "kernel", "recipe", "vocabulary")},
 }
 __getattr__, __dir__ = lazy_names(__name__, _PUBLIC)

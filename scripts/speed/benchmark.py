@@ -1,4 +1,4 @@
-"""Times tegva against its first release and against tep-studio, in alternating rounds. See docs/results/speed.md.
+"""Time tegva against its last release and against tep-studio, in alternating rounds. See docs/results/speed.md.
 
 Usage: python scripts/speed/benchmark.py [SECTION ...] [--rounds N] [--folder DIR]
 """
@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import psutil
-from commands import Version, versions
+from commands import ONE_THREAD, Version, versions
 from llvmlite import binding
 from stages import print_profile
 from tep_studio import RickerMultiLoopController, TennesseeEastmanProcess
@@ -35,7 +35,7 @@ class Bench:
     rounds: int
 
     def in_turns(self, sides: Sequence[Side], cost: Callable[[Side], float]) -> list[list[float]]:
-        """Each side's cost in each round. Who goes first changes from round to round."""
+        """Return each side's cost in each round. Who goes first changes from round to round."""
         costs: dict[Side, list[float]] = {side: [] for side in sides}
         for number in range(self.rounds):
             for side in sides[:: -1 if number % 2 else 1]:
@@ -43,14 +43,14 @@ class Bench:
         return list(costs.values())
 
     def compare(self, what: str, unit: str, cost: Callable[[Version], float]) -> tuple[float, float]:
-        """Prints and gives the median costs of the release and of today."""
+        """Print and return the median costs of the release and of today."""
         costs = self.in_turns((self.release, self.today), cost)
         before, now = map(statistics.median, costs)
         print(f"{what}: {before:.4g} {unit} in the release, {now:.4g} now. {ratios(*costs)}")
         return before, now
 
     def stress_set(self) -> Path:
-        """Both versions score the same one, which the release builds."""
+        """Return the stress set that both versions score. The release builds it."""
         if not (self.release.folder / "stress" / "manifest.json").exists():
             self.release.build("--workers", 2, name="stress")
         return self.release.folder / "stress"
@@ -62,7 +62,7 @@ def ratios(first: list[float], second: list[float]) -> str:
 
 
 def peer_seconds() -> float:
-    """Three closed-loop hours of tep-studio with its defaults."""
+    """Return the CPU time of three closed-loop hours of tep-studio with its defaults."""
     plant, controller = TennesseeEastmanProcess(), RickerMultiLoopController()
     readings, _ = plant.reset()
     controller.reset(readings)
@@ -73,25 +73,21 @@ def peer_seconds() -> float:
     return time.process_time() - started
 
 
-def per_rollout(bench: Bench, what: str, episodes: int, *options: object, only_today: tuple[object, ...] = ()) -> None:
+def per_rollout(bench: Bench, what: str, episodes: int, *options: object) -> None:
     peers, hashes = [], {}
 
     def cost(version: Version) -> float:
         peers.append(peer_seconds())
-        run = version.build("--episodes", episodes, *options, *(only_today if version is bench.today else ()))
+        run = version.build("--episodes", episodes, *options)
         hashes[version] = run.report["content_hash"]
         return 1e3 * run.cpu / run.count("rollouts")
 
-    bench.release.build("--episodes", 1, *options)  # so that each has compiled what it needs
-    bench.today.build("--episodes", 1, *options, *only_today)
+    bench.release.build("--episodes", 1, *options)  # Each compiles what it needs.
+    bench.today.build("--episodes", 1, *options)
     costs, peer = bench.compare(f"{what}, {episodes} episodes", "ms a rollout", cost), statistics.median(peers)
     before, now = (1e3 * peer / each for each in costs)
     print(f"  tep-studio takes {peer:.3f} s: as long as {before:,.0f} rollouts in the release, and {now:,.0f} now")
-    if only_today:
-        print("  the release has no such option, so it built the stress recipe with its own numerics")
-    else:
-        alike = bench.today.build("--episodes", episodes, *options, "--set", "numerics=euler").report["content_hash"]
-        print(f"  with the release's numerics, the content is the release's: {alike == hashes[bench.release]}")
+    print(f"  the content is the release's: {hashes[bench.today] == hashes[bench.release]}")
 
 
 def build(bench: Bench) -> None:
@@ -105,11 +101,11 @@ def stages(bench: Bench) -> None:
 
 
 def published(bench: Bench) -> None:
-    per_rollout(bench, "Build with the published numerics", 48, only_today=("--set", "numerics=published"))
+    per_rollout(bench, "Build with the published numerics", 48, "--set", "numerics=published")
 
 
 def attack(bench: Bench) -> None:
-    per_rollout(bench, "Build of the attack recipe", 48, only_today=("--recipe", "attack"))
+    per_rollout(bench, "Build of the attack recipe", 48, "--recipe", "attack")
 
 
 def kernel(bench: Bench) -> None:
@@ -118,11 +114,10 @@ def kernel(bench: Bench) -> None:
 
 def environment(bench: Bench) -> None:
     def cost(version: Version) -> float:
-        name, steps = ("v1", 1500) if version is bench.today else ("v0", 500)
-        report = version.python(HERE / "vector_steps.py", name, steps).report
+        report = version.python(HERE / "vector_steps.py", 1500).report
         return 1e3 * report["seconds"] / report["episodes"]
 
-    before, now = bench.compare("64 environments, v0 and then v1", "ms an episode", cost)
+    before, now = bench.compare("64 environments", "ms an episode", cost)
     print(f"  {1e3 / before:.0f} and {1e3 / now:.0f} episodes a second")
 
 
@@ -132,26 +127,34 @@ def play(bench: Bench) -> None:
 
     def command(*options: object) -> Callable[[Version], float]:
         for version in (bench.release, bench.today):
-            version.tegva("play", "stress", *options, "--episodes", 1)  # so that it has compiled what it needs
+            version.tegva("play", "stress", *options, "--episodes", 1)  # It compiles what it needs.
         return lambda version: version.tegva("play", "stress", *options).cpu
 
     def playbook(version: Version) -> float:
         return 1e3 * version.python(HERE / "played_policy.py", "act_first", 128).report["seconds"] / 128
 
-    # The command plays its baselines too: two in the release, and four now.
+    # The command also plays its four baselines.
     bench.compare("The whole of tegva play with a playbook", "s", command("--rule", "act_first"))
     bench.compare("The playbook's part of it", "ms an episode", playbook)
     boosted = command("--rule", "gbm_belief_trained", "--load", saved)
     bench.compare("The whole of tegva play with a boosted rule", "s", boosted)
+    own = command("--rule", "act_first", "--policy", f"{HERE / 'played_policy.py'}:hesitant")
+    bench.compare("The whole of tegva play with a function of a view", "s", own)
 
 
 def evaluate(bench: Bench) -> None:
-    bench.today.tegva("evaluate", bench.stress_set())  # so that it has compiled what it needs
-    bench.compare("Evaluate", "s", lambda version: version.tegva("evaluate", bench.stress_set()).cpu)
+    bench.today.tegva("evaluate", bench.stress_set())  # It compiles what it needs.
+    bench.compare("Evaluate on one thread", "s", lambda version: version.tegva("evaluate", bench.stress_set()).cpu)
+    threads = dict.fromkeys(ONE_THREAD, str(psutil.cpu_count()))
+    bench.compare(
+        "Evaluate on all cores, by the wall clock",
+        "s",
+        lambda version: version.tegva("evaluate", bench.stress_set(), **threads).wall,
+    )
 
 
 def check(bench: Bench) -> None:
-    """Of three more episodes, so without start-up. The default sample simulates each again, which is the worst case."""
+    """Time three more episodes, which leaves start-up out. The check simulates each again, which is the worst case."""
 
     def cost(version: Version) -> float:
         builds, checks = [], []
@@ -194,7 +197,7 @@ def workers(bench: Bench) -> None:
 
 
 def scale(bench: Bench) -> None:
-    bench.today.tegva("evaluate", bench.stress_set())  # so that it has compiled what it needs
+    bench.today.tegva("evaluate", bench.stress_set())  # It compiles what it needs.
     for episodes in (1000, 10_000):
         run = bench.today.build("--first-seed", FRESH_SEED, "--workers", 2, "--episodes", episodes, name="large")
         print(
@@ -240,7 +243,9 @@ def main() -> None:
     sys.stdout.reconfigure(line_buffering=True)
     bits = 512 if "+avx512f" in CPU_FEATURES else 256 if "+avx2" in CPU_FEATURES else 128
     print(f"{binding.get_host_cpu_name()}, {psutil.cpu_count()} cores, {bits}-bit vectors, {WIDTH} lanes")
-    print(f"Times are CPU times, but for the workers'. Load at the start: {psutil.getloadavg()[0]:.1f}")
+    print(
+        f"Times are CPU times, unless they are of workers or by the wall clock. Load at the start: {psutil.getloadavg()[0]:.1f}"
+    )
     with tempfile.TemporaryDirectory() as scratch:
         folder = (arguments.folder or Path(scratch)).resolve() / "tegva-benchmark"
         folder.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Runs whole commands of this tegva and of the release, and measures them. For benchmark.py."""
+"""Run and measure whole commands of this tegva and of the last release, for benchmark.py."""
 
 import json
 import os
@@ -14,15 +14,15 @@ from pathlib import Path
 import psutil
 
 REPOSITORY = Path(__file__).resolve().parents[2]
-RELEASE = "a8d9fc2"
+RELEASE = "d226fb8"
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 @dataclass
 class Run:
     wall: float
-    cpu: float  # of the process and its workers
-    peak_bytes: int  # of the largest of them
+    cpu: float  # This counts the process and its workers.
+    peak_bytes: int  # This is the memory of the largest of them.
     report: dict
 
     def count(self, what: str) -> int:
@@ -33,10 +33,10 @@ class Run:
 class Version:
     name: str
     source: Path
-    folder: Path  # for what it writes
+    folder: Path  # Its commands write here.
 
     def python(self, *arguments: object, **variables: str) -> Run:
-        """Start-up included. It must print one JSON object."""
+        """Run Python and measure it, start-up included. The program must print one JSON object."""
         command = [sys.executable, *map(str, arguments)]
         variables = os.environ | ONE_THREAD | {"PYTHONPATH": str(self.source)} | variables
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -48,7 +48,7 @@ class Version:
         ):
             for look in count():
                 with suppress(psutil.Error):
-                    if look % 10 == 0:  # the search reads every process, which would take a worker's time
+                    if look % 10 == 0:  # Searching for children reads every process, and would take a worker's time.
                         family = [driver, *driver.children(recursive=True)]
                 for process in family:
                     with suppress(psutil.Error):
@@ -65,7 +65,7 @@ class Version:
         return self.python("-m", "tegva", *arguments, "--json", **variables)
 
     def build(self, *options: object, name: str = "timed", verb: str = "build", **variables: str) -> Run:
-        """Into an empty folder. Options come later than the stress recipe and one worker, and replace them."""
+        """Build into an empty folder: the stress recipe on one worker, unless the options say otherwise."""
         shutil.rmtree(self.folder / name, ignore_errors=True)
         defaults = {"--recipe": "stress", "--workers": 1}
         added = [part for option, value in defaults.items() if option not in options for part in (option, value)]
@@ -73,7 +73,7 @@ class Version:
 
 
 def versions(folder: Path) -> tuple[Version, Version]:
-    """The release, unpacked from this repository's history, and the working tree. They share the dependencies."""
+    """Return the release, unpacked from the repository's history, and the working tree. They share dependencies."""
     if not (source := folder / "release-source").exists():
         archive = folder / "release.zip"
         subprocess.run(["git", "-C", REPOSITORY, "archive", "--output", archive, RELEASE], check=True)

@@ -1,4 +1,4 @@
-"""Prints as JSON the CPU time of one policy's episodes in `play`. For benchmark.py, which runs it in either version.
+"""Print as JSON the CPU time of one policy's episodes in `play`. benchmark.py runs this in either version.
 
 Usage: played_policy.py RULE EPISODES
 """
@@ -8,11 +8,18 @@ import sys
 import time
 
 from tegva.benchmark import play
+from tegva.simulation.view import View
+
+
+def hesitant(view: View) -> object:
+    """This is the function of a view that benchmark.py times."""
+    plan = view.playbook("frugal")
+    return {plan: 0.8, "nothing": 0.2} if plan else "nothing"
 
 
 def main() -> None:
     rule, episodes = sys.argv[1:]
-    play("stress", rules=[rule], episodes=1)  # loads the compiled code
+    play("stress", rules=[rule], episodes=1)  # This loads the compiled code.
     notices: list[tuple[str, float]] = []
     play(
         "stress",

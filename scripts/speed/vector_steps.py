@@ -1,6 +1,6 @@
-"""Steps 64 environments, and prints their pace as JSON. For benchmark.py, which runs it in either version.
+"""Step 64 environments, and print their pace as JSON. benchmark.py runs this in either version.
 
-At one wake-up in ten the agent takes an allowed action at random. Usage: vector_steps.py VERSION STEPS
+At one wake-up in ten the agent takes an allowed action at random. Usage: vector_steps.py STEPS
 """
 
 import json
@@ -12,20 +12,20 @@ import numpy as np
 
 import tegva  # noqa: F401 (registers the environment)
 
-COPIES, SETTLING_STEPS = 64, 200  # by then their episodes no longer end together
+COPIES, SETTLING_STEPS = 64, 200  # After these steps, the episodes no longer end together.
 
 
 def main() -> None:
-    envs = gymnasium.make_vec(f"tegva/IncidentResponse-{sys.argv[1]}", COPIES)
+    envs = gymnasium.make_vec("tegva/IncidentResponse-v1", COPIES)
     draws, nothing = np.random.default_rng(0), envs.single_action_space.n - 1
-    observations, infos = envs.reset(seed=1000)
-    for steps in (SETTLING_STEPS, int(sys.argv[2])):
+    _, infos = envs.reset(seed=1000)
+    for steps in (SETTLING_STEPS, int(sys.argv[1])):
         started, episodes = time.process_time(), 0
         for _ in range(steps):
-            masks = infos["action_mask"] if "action_mask" in infos else observations["action_mask"]
+            masks = infos["action_mask"]
             at_random = (draws.random(masks.shape) * masks).argmax(axis=1)
             actions = np.where(draws.random(COPIES) < 0.1, at_random, nothing)
-            observations, _, tripped, ended, infos = envs.step(actions)
+            _, _, tripped, ended, infos = envs.step(actions)
             episodes += int(np.sum(tripped | ended))
     print(json.dumps({"episodes": episodes, "steps": steps * COPIES, "seconds": time.process_time() - started}))
 

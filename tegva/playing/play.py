@@ -12,6 +12,7 @@ from tegva.dataset.reading.reader import Dataset, Location
 from tegva.dataset.scaler import Scaler
 from tegva.errors import InputError
 from tegva.kernel import Kernel
+from tegva.playing import LATEST_HAND_OVER, MOST_EPISODES
 from tegva.playing.candidate_rules import by_model
 from tegva.playing.keeping import open_kept
 from tegva.playing.lineup import line_up
@@ -32,8 +33,6 @@ from tegva.store.result_tables import Results
 from tegva.store.versions import require_current_rules
 from tegva.work.folder import StoredResults
 from tegva.work.runners import Runner, check_workers, open_runner
-
-MOST_EPISODES = 10**7
 
 
 def play(
@@ -76,7 +75,7 @@ def play(
     data, recipe = open_source(source)
     first = recipe.seeds.stop if first_seed is None else whole_number("first seed", first_seed, 0, 2**41)
     seeds = list(range(first, first + whole_number("number of episodes", episodes, 1, MOST_EPISODES)))
-    hand_over = None if hand_over is None else whole_number("hand-over", hand_over, 0, 10**6)
+    hand_over = None if hand_over is None else whole_number("hand-over", hand_over, 0, LATEST_HAND_OVER)
     workers = 1 if workers is None and ray is None else workers
     check_workers(workers, ray)
     rules = [rules] if isinstance(rules, str | Rule) else rules
@@ -90,6 +89,7 @@ def play(
     settings.warn_if_unsuited(seeds[-1])
 
     notices = [TOO_FEW] if len(seeds) < FEWEST_EPISODES else []
+    notices += () if data is None else data.notices
     own = []
     if models or scaler is not None:
         scaling = scaling_of(data, scaler, models or ())

@@ -14,6 +14,7 @@ from tegva.dataset.reading.reader import Dataset, Location, open_dataset
 from tegva.dataset.scaler import Scaler
 from tegva.errors import InputError
 from tegva.learning.policy import load_policy, policy_file
+from tegva.playing import LATEST_HAND_OVER, MOST_EPISODES
 from tegva.recipe import names
 from tegva.simulation.moves import whole_number
 from tegva.statistics.headlines import Terms, mean_terms
@@ -21,9 +22,6 @@ from tegva.store.storage import open_file
 from tegva.store.versions import RESULTS_VERSION
 from tegva.sweeps.figures import Totals
 from tegva.work.folder import WorkFolder
-
-MOST_PLAYED_EPISODES = 10**7
-LATEST_HAND_OVER = 10**6
 
 
 @dataclass
@@ -94,7 +92,7 @@ class Scoring:
 
     def checked(self) -> Self:
         """Refuse bad options now, before anything is built. Return a copy with `evaluate` set if it is implied."""
-        play = whole_number("number of episodes for --play", self.play, 0, MOST_PLAYED_EPISODES)
+        play = whole_number("number of episodes for --play", self.play, 0, MOST_EPISODES)
         hand_over = None if self.hand_over is None else whole_number("hand-over", self.hand_over, 0, LATEST_HAND_OVER)
         if not play and (self.rules or self.policies or hand_over is not None):
             raise InputError("--rule, --policy and --hand-over are for whole episodes. Add --play EPISODES.")

@@ -108,6 +108,7 @@ def test_it_is_mended_from_its_parts_by_its_original_command(old, data, cli, tmp
         ([], ["build", "--set=numerics=stable"]),
         ([], ["build", "--dry-run"]),
         ([], ["explain"]),
+        ([], ["play"]),
         ([], ["export", "minari", "--format=minari"]),
     ],
 )
