@@ -65,7 +65,7 @@ def main() -> None:
         storage = open_storage(f"{folder}/sample")
         plan = finished_manifest(storage).plan
         context = BuildContext(storage, plan, load_recipe(plan.recipe))
-        sample = [tasks.survey_part(context, seeds) for seeds in plan.parts()]
+        sample = [tasks.summarise_part(context, seeds) for seeds in plan.parts()]
         index = np.concatenate([summary.episode_index for summary in sample])
         scaler_job = AssemblyOrder(plan_jobs(index, context.recipe)[0], {})
         scaler = (

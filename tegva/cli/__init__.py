@@ -43,7 +43,7 @@ for _name, _summary in (COMMANDS | COMMAND_GROUPS).items():
 
 
 def main(arguments: list[str] | None = None) -> None:
-    if arguments is None:  # the process is ours
+    if arguments is None:  # tegva is the program, and not called from another, so it may tune the collector
         arguments = sys.argv[1:]
         gc.set_threshold(50_000)  # a full collection looks through all of numba, and seldom finds anything
     with clean_ending(AFTER_CTRL_C.get(arguments[0], "") if arguments else ""):

@@ -1,4 +1,4 @@
-"""`tegva build`."""
+"""The `tegva build` command."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from tegva.cli.options import Flag
+from tegva.cli.options import Flag, Json, Repeated
 from tegva.errors import InputError, TegvaError
 from tegva.support.commands import command_text
 from tegva.work.progress import counted, duration_text, size_text
@@ -26,13 +26,13 @@ def build(
     episodes: int | None = None,
     first_seed: int | None = None,
     replicates: int | None = None,
-    assignments: Annotated[tuple[str, ...], Parameter(name="--set", negative=(), show_default=False)] = (),
+    assignments: Annotated[Repeated, Parameter(name="--set")] = (),
     kernel: str | None = None,
     workers: int | None = None,
     ray: str | None = None,
     shard: str | None = None,
     dry_run: Flag = False,
-    as_json: Annotated[Flag, Parameter(name="--json")] = False,
+    as_json: Json = False,
 ) -> None:
     """Build a dataset. Run it again to resume, mend or grow one.
 
@@ -55,15 +55,13 @@ def build(
     kernel
         Simulate with the authors' temexd_mod.c (the file, its folder or their zip), not the built-in model.
     workers
-        Processes at work. By default, one for each core that may be used.
+        How many processes work. By default, one for each core that may be used.
     ray
         Run on Ray: local, auto, or the HOST:PORT of a cluster's head.
     shard
         I/N: simulate only share I of N, counting from 0. A last build without it assembles.
     dry_run
         Print the plan with estimates of time and disk, and write nothing.
-    as_json
-        Print the outcome as one JSON object.
     """
     try:
         import tegva
@@ -109,6 +107,7 @@ def _summary(result: BuildResult) -> str:
 
 
 def contents_text(build: Any) -> str:
+    """Return two lines on a finished build: its counts and size, and its content hash."""
     counts = ", ".join(
         counted(build.counts[f"{noun}s"], noun) for noun in ("episode", "decision", "candidate", "rollout")
     )

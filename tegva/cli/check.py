@@ -1,12 +1,11 @@
-"""`tegva check`."""
+"""The `tegva check` command."""
 
 import dataclasses
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from cyclopts import Parameter
-
+from tegva.cli.options import Json
 from tegva.errors import TegvaError
 
 if TYPE_CHECKING:
@@ -22,7 +21,7 @@ def check(
     sample: int = 16,
     follow_up: Path | None = None,
     behaviour: Path | None = None,
-    as_json: Annotated[bool, Parameter(name="--json", negative=())] = False,
+    as_json: Json = False,
 ) -> None:
     """Check a build for damage and leakage, and that it can be reproduced.
 
@@ -37,9 +36,7 @@ def check(
     follow_up
         The follow-up file that the build was made with, if any. It is run.
     behaviour
-        Likewise, its behaviour file. Without that, the logged moves are replayed.
-    as_json
-        Print one JSON object.
+        The behaviour file that the build was made with, if any. It is run. Without it, the logged moves are replayed.
     """
     from tegva.pipeline.checks import running
 

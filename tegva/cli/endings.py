@@ -1,4 +1,4 @@
-"""However a command ends, it does so with a message and an exit code, and without a traceback."""
+"""End every command with a message and an exit code, and without a traceback."""
 
 import _thread
 import os
@@ -18,6 +18,7 @@ INTERRUPTED, PIPE_CLOSED = 130, 141  # as a shell reports them
 
 @contextmanager
 def clean_ending(after_ctrl_c: str = "") -> Iterator[None]:
+    """Turn the errors of a `with` block into a message and an exit code. `after_ctrl_c` says how to go on."""
     try:
         with _reliable_ctrl_c():
             try:
@@ -33,7 +34,7 @@ def clean_ending(after_ctrl_c: str = "") -> Iterator[None]:
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
         _end(PIPE_CLOSED)
     except OSError as error:
-        if hasattr(error, "__notes__"):  # from a user's policy, such as a timeout, and not from the disk
+        if hasattr(error, "__notes__"):  # it comes from a user's policy, not from the disk, so show its traceback
             raise
         missing = isinstance(error, FileNotFoundError)  # such as the weights that a user's model opens
         advice = "Check that path and the working folder." if missing else "Check the free space and the permissions."
@@ -53,7 +54,10 @@ def _end(code: int, message: str = "") -> NoReturn:
 
 @contextmanager
 def _reliable_ctrl_c() -> Iterator[None]:
-    """In a compiler's callback, Python prints a KeyboardInterrupt and drops it. Libraries turn it into other errors."""
+    """Make sure that Ctrl-C ends the block with a KeyboardInterrupt.
+
+    Python drops that exception if it is raised in a compiler's callback, and some libraries turn it into other errors.
+    """
     in_main_thread = threading.current_thread() is threading.main_thread()
     if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         yield

@@ -1,4 +1,4 @@
-"""`tegva learn`."""
+"""The `tegva learn` command."""
 
 from typing import Annotated
 
@@ -25,7 +25,7 @@ def learn(
     Parameters
     ----------
     dest
-        A new folder, or one to resume or to add rounds to.
+        A new or empty folder, an s3:// address, or an earlier one to resume or to add rounds to.
     recipe
         natural, stress, attack or a recipe file.
     assignments
@@ -33,11 +33,11 @@ def learn(
     rounds
         How often to label, fit and try. By default 2.
     episodes
-        How many are labelled in a round. By default 4,000, and 2,000 with attacks.
+        How many episodes are labelled in a round. By default 4,000, and 2,000 with attacks.
     first_seed
-        By default one beyond the seeds of any build.
+        The first seed to use. The default lies beyond the seeds of any build.
     kernel
-        Run the process on the authors' kernel, in this file.
+        Simulate with the authors' temexd_mod.c, not the built-in model.
     workers
         How many processes simulate. By default, one for each core that may be used.
     ray

@@ -16,5 +16,5 @@ Where = Annotated[
         "cause, cover, group, background, backup and seed. May be repeated."
     ),
 ]
-TrainWhere = Annotated[Repeated, Parameter(help="The same, for the episodes to train on. May be repeated.")]
+TrainWhere = Annotated[Repeated, Parameter(help="Like --where, but for the episodes to train on. May be repeated.")]
 By = Annotated[str | None, Parameter(help="Break the figures down by cause, cover, group, background or backup.")]

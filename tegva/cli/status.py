@@ -1,15 +1,14 @@
-"""`tegva status`."""
+"""The `tegva status` command."""
 
 from __future__ import annotations
 
 import dataclasses
 import json
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from cyclopts import Parameter
-
-from tegva.cli.build import Flag, contents_text
+from tegva.cli.build import contents_text
+from tegva.cli.options import Flag, Json
 from tegva.errors import TegvaError
 from tegva.support.commands import command_text
 from tegva.work.progress import counted
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
 LISTED_FILES = 10
 
 
-def status(out: str, /, *, quick: Flag = False, as_json: Annotated[Flag, Parameter(name="--json")] = False) -> None:
+def status(out: str, /, *, quick: Flag = False, as_json: Json = False) -> None:
     """Say whether a build is finished and whole, or how far it has come. Exits 1 unless it is finished.
 
     Parameters
@@ -29,8 +28,6 @@ def status(out: str, /, *, quick: Flag = False, as_json: Annotated[Flag, Paramet
         A build's folder or s3:// address.
     quick
         Compare only the files' sizes with the manifest, and do not read them.
-    as_json
-        Print one JSON object.
     """
     import tegva
 

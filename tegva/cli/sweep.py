@@ -1,4 +1,4 @@
-"""`tegva sweep`."""
+"""The `tegva sweep` command."""
 
 import dataclasses
 import json
@@ -71,11 +71,11 @@ def sweep(
     rule
         Play this rule too. May be repeated.
     load
-        A saved rule, or a folder of them, in place of fitting. May be repeated.
+        Saved rules (a file or a folder) to use in place of fitting, or a folder of `tegva learn`. May be repeated.
     model
         FILE.py:FUNCTION from a batch to its candidates' costs, to score or play. May be repeated.
     policy
-        FILE.py:FUNCTION from (observation, environment) to the actions to submit, to play. May be repeated.
+        FILE.py:FUNCTION from a view to the actions to submit, to play. May be repeated.
     scaler
         The build that your model was trained on, whose scaling it then gets in every cell.
     hand_over
@@ -87,7 +87,7 @@ def sweep(
     max_cells
         A grid with more cells is refused.
     workers
-        Processes at work. By default, one for each core that may be used.
+        How many processes work. By default, one for each core that may be used.
     ray
         Build on Ray: local, auto, or the HOST:PORT of a cluster's head.
     dry_run

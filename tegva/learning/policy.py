@@ -22,13 +22,17 @@ MOST_CONDITIONS = DEPARTURES["rules"].base["column"].shape[0]
 
 
 class Departure(BaseModel):
-    """Where each fact is in its range, it adds its tool, trims its second copy or drops a plan that it begins."""
+    """A rule that changes the playbook's plan where every fact in `where` lies in its range.
+
+    The move "add" adds an action with `tool`. "trim" leaves out the second of two actions with it. "drop" leaves out a
+    whole plan that begins with it.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     move: str
     tool: str
-    where: dict[str, tuple[float | None, float | None]] = Field(max_length=MOST_CONDITIONS)  # above, and at most
+    where: dict[str, tuple[float | None, float | None]] = Field(max_length=MOST_CONDITIONS)  # (above, at most)
     gain: float  # in cost points, on episodes that had no part in choosing the ranges
 
     def __str__(self) -> str:
@@ -42,14 +46,17 @@ class Departure(BaseModel):
 
 
 class LearnedPolicy(BaseModel):
-    """Call it with a view, and it gives a plan."""
+    """A playbook with the departures that `tegva learn` found. Call it with a view to get a plan.
+
+    `print(policy)` lists its rules.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     format: Literal["tegva-policy/1"] = "tegva-policy/1"
     playbook: str = "frugal"
     rounds: tuple[tuple[Departure, ...], ...] = Field(default=(), max_length=MOST_ROUNDS)
-    seeds: tuple[int, int] = (0, 0)  # it has seen those from the first up to the second
+    seeds: tuple[int, int] = (0, 0)  # it was learned on the seeds in range(*seeds)
 
     @model_validator(mode="after")
     def _fits_the_simulator(self) -> Self:
@@ -65,6 +72,7 @@ class LearnedPolicy(BaseModel):
 
     @cached_property
     def departures(self) -> bytes:
+        """Return the rules as the bytes of the record that the compiled simulator reads."""
         record = np.zeros((), DEPARTURES)
         record["rounds"] = len(self.rounds)
         record["round_ends"][: len(self.rounds)] = np.cumsum(list(map(len, self.rounds)))

@@ -30,16 +30,17 @@ LIBRARIES = ("numpy", "numba", "llvmlite", "h5py", "numcodecs", "pyarrow")
 
 
 def finish(run: BuildRun, summaries: Sequence[PartSummary]) -> tuple[Manifest, int]:
-    """The manifest, and how many derived files had to be written."""
+    """Make the derived files that are needed, and store the manifest. Return it and the number of files written."""
     storage, plan = run.storage, run.context.plan
     index = np.concatenate([summary.episode_index for summary in summaries])
     jobs = plan_jobs(index, run.context.recipe)
     manifest = _describe(plan, summaries)
     previous = read_manifest(storage)
-    vouched = _vouched_for(run, summaries, index, jobs, previous)
-    derived = _verify(run, vouched)
-    excused = coordinate_files() if vouched.keys().isdisjoint(coordinate_files()) else []  # a build by 0.1 is whole
-    unfinished = [job for job in jobs if not all(name in derived or name in excused for name in job.files)]
+    reusable = _reusable_files(run, summaries, index, jobs, previous)
+    derived = _verify(run, reusable)
+    # Builds of the first release have no coordinate arrays, and are whole without them.
+    optional = coordinate_files() if reusable.keys().isdisjoint(coordinate_files()) else []
+    unfinished = [job for job in jobs if not all(name in derived or name in optional for name in job.files)]
     written = 0
     if unfinished:
         planning.require_unchanged(storage, plan)
@@ -56,24 +57,29 @@ def finish(run: BuildRun, summaries: Sequence[PartSummary]) -> tuple[Manifest, i
     return manifest, written
 
 
-def _vouched_for(
+def _reusable_files(
     run: BuildRun, summaries: Sequence[PartSummary], index: np.ndarray, jobs: Sequence[Job], previous: Manifest | None
 ) -> Records:
-    """The recorded files that these parts would give again just the same, also from before the build grew."""
+    """Return the checksums of the derived files that may be reused.
+
+    These are the files in the previous manifest or in a receipt that today's parts would give again, byte for byte.
+    That includes those from before the build grew, if growth does not change them.
+    """
     plan = run.context.plan
     found = [*([Receipt.of(previous)] if previous else []), *receipts.read_all(run.storage)]
-    vouched: Records = {}
+    reusable: Records = {}
     for episodes in sorted({receipt.episodes for receipt in found}):
         source = (plan.settings_digest, episodes, _content_hash(plan, summaries, episodes))
         earlier = {job.files[0]: job for job in plan_jobs(index[:episodes], run.context.recipe)}
         unchanged = {name for job in jobs if earlier.get(job.files[0]) == job for name in job.files}
         for receipt in found:
             if (receipt.settings_digest, receipt.episodes, receipt.content_hash) == source:
-                vouched |= {name: record for name, record in receipt.files.items() if name in unchanged}
-    return vouched
+                reusable |= {name: record for name, record in receipt.files.items() if name in unchanged}
+    return reusable
 
 
 def _verify(run: BuildRun, recorded: Records) -> Records:
+    """Return those of the recorded files that are stored with their recorded checksums."""
     intact: Records = {}
     with run.progress.stage("Verifying", len(recorded), "derived file") as advance, run.watch.stage("verifying"):
         for records in run.runner.map(partial(read_records, run.context.storage), in_batches(recorded)):
@@ -85,6 +91,7 @@ def _verify(run: BuildRun, recorded: Records) -> Records:
 
 
 def _assemble(run: BuildRun, jobs: Sequence[Job], intact: Records, receipt: Receipt) -> tuple[Records, int]:
+    """Run the jobs, storing a receipt now and then. Return their files' records, and how many were written."""
     orders = (AssemblyOrder(job, {name: intact[name] for name in job.files if name in intact}) for job in jobs)
     made: Records = {}
     unrecorded: Records = {}
@@ -105,12 +112,13 @@ def _assemble(run: BuildRun, jobs: Sequence[Job], intact: Records, receipt: Rece
 
 
 def _content_hash(plan: Plan, summaries: Sequence[PartSummary], episodes: int | None = None) -> str:
+    """Return the content hash of the first `episodes` episodes, or of all."""
     digests = (digest for summary in summaries for digest in summary.episode_digests)
     return content_hash(islice(digests, episodes), plan.recipe["costs"])
 
 
 def _describe(plan: Plan, summaries: Sequence[PartSummary]) -> Manifest:
-    """The manifest, so far without the derived files."""
+    """Return a manifest that lists the parts, but not yet the derived files."""
     files = {parts.part_name(summary.seeds): summary.record for summary in summaries}
     counts: Counter[str] = Counter()
     for summary in summaries:
@@ -121,20 +129,24 @@ def _describe(plan: Plan, summaries: Sequence[PartSummary]) -> Manifest:
 
 
 def _close(run: BuildRun, manifest: Manifest, rewrite: bool) -> None:
+    """Check that nothing changed during the run, store the manifest if `rewrite`, and clear the receipts."""
     storage = run.storage
     sizes = {name: size for folder in FOLDERS for name, size in storage.walk(folder)}
     planning.require_unchanged(storage, manifest.plan)
     if changed := [name for name, record in manifest.files.items() if sizes.get(name) != record.size]:
         raise TegvaError(f"{changed[0]} in {storage} was changed by something else while this build ran.")
-    _settle_surplus(run, manifest, sizes.keys() - manifest.files.keys())
+    _handle_unlisted_files(run, manifest, sizes.keys() - manifest.files.keys())
     if rewrite:
         storage.write(MANIFEST, manifest.to_bytes())
     receipts.clear(storage)
     storage.tidy(*FOLDERS)
 
 
-def _settle_surplus(run: BuildRun, manifest: Manifest, names: set[str]) -> None:
-    """Of what a larger plan left, parts are kept. Derived files go, since other readers would take them for data."""
+def _handle_unlisted_files(run: BuildRun, manifest: Manifest, names: set[str]) -> None:
+    """Deal with the files that a larger plan left, which are not in the manifest.
+
+    Its parts are kept for a later growth. Its derived files are deleted, since other readers would take them for data.
+    """
     folders = {name.rpartition("/")[0] for name in manifest.files}
     for name in names:
         folder, _, file = name.rpartition("/")

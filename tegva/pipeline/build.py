@@ -27,10 +27,10 @@ from tegva.work.runners import Runner, check_workers, open_runner
 
 @dataclass(frozen=True, kw_only=True)
 class BuildResult(Status):
-    """The build's status afterwards, and what this run did."""
+    """What `tegva.build` returns: the build's status afterwards, and what this run did."""
 
     episodes_simulated: int
-    files_written: int  # derived ones
+    files_written: int  # derived files, not parts
     workers: int
     wall_seconds: float
     seconds: dict[str, float]  # by stage, summed over the workers
@@ -50,10 +50,21 @@ def build(
     shard: str | tuple[int, int] | None = None,
     progress: bool = True,
 ) -> BuildResult:
-    """Build a dataset in a folder or at an s3:// address. Called again, it finishes, mends or grows that build.
+    """Build a dataset, and return its status. Called again, it finishes, mends or grows that build.
 
-    The arguments are the options of `tegva build`; `overrides` maps dotted recipe keys to values. Whatever is omitted
-    comes from the stored plan, or for a new build from the natural recipe.
+    Whatever is omitted comes from the stored plan, or for a new build from the natural recipe.
+
+    path: a new or empty folder, an s3:// address, or an earlier build.
+    recipe: "natural", "stress", "attack", a TOML file, a nested dict or a `Recipe`.
+    episodes: how many episodes. More than a build holds makes it grow.
+    first_seed: the first episode's seed; the others follow it.
+    replicates: the rollouts of each candidate in each world.
+    overrides: recipe values by dotted key, such as `{"costs.trip": 200}`.
+    kernel: the path of the authors' temexd_mod.c, to use in place of the built-in process model.
+    workers: how many processes work. By default, one for each core.
+    ray: "local", "auto" or HOST:PORT, to run on Ray.
+    shard: "I/N" or (I, N), to simulate only share I of N and assemble nothing.
+    progress: report progress on stderr.
     """
     started = time.perf_counter()
     storage = open_storage(path)
@@ -81,6 +92,7 @@ def cannot_be_built(storage: Storage, request: Request, share: slice | None = No
 def run_build(
     storage: Storage, request: Request, runner: Runner, share: slice | None, progress: Progress
 ) -> BuildResult:
+    """Run the three phases on an open runner. With `share`, make only that slice of the parts, and do not assemble."""
     watch = Stopwatch()
     with watch.stage("start_up"):
         request = with_verified_code(storage, request, runner, progress)
@@ -102,7 +114,10 @@ def run_build(
 
 
 def _with_canary(request: Request, runner: Runner) -> Plan:
-    """Before a plan is made or grown, the workers show that they can simulate it. They all start up meanwhile."""
+    """Return the plan with its canary hash. For a new or changed plan, check first that the workers agree on it.
+
+    This also makes all the workers start and compile at the same time.
+    """
     plan = request.plan
     if plan == request.stored or versions.outdated_rules(plan):  # nothing new will be simulated for an outdated build
         return plan
@@ -115,6 +130,7 @@ def _with_canary(request: Request, runner: Runner) -> Plan:
 
 
 def with_flags(overrides: Mapping[str, Any] | None, **flags: int | None) -> dict[str, Any]:
+    """Return the overrides together with options such as `episodes`, which are short for recipe keys."""
     merged = dict(overrides or {})
     for key, value in flags.items():
         if value is not None and merged.setdefault(key, value) != value:
@@ -123,6 +139,7 @@ def with_flags(overrides: Mapping[str, Any] | None, **flags: int | None) -> dict
 
 
 def parse_shard(shard: str | tuple[int, int] | None) -> slice | None:
+    """Return the slice of the parts that `--shard I/N` names, or None for no shard."""
     if shard is None:
         return None
     text = shard if isinstance(shard, str) else "/".join(map(str, shard))

@@ -1,4 +1,4 @@
-"""What the phases of a build share in the driver."""
+"""The state that the phases of one run of `build` share in the driver process."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,9 @@ from tegva.work.runners import Runner
 
 @dataclass(frozen=True)
 class BuildRun:
-    storage: Storage  # as the driver reaches it; `context` has it as the workers do
+    """One run of `build`: where it writes, where its tasks run, and how it reports."""
+
+    storage: Storage  # as the driver reaches it. `context.storage` is the same files as the workers reach them
     context: BuildContext
     runner: Runner
     progress: Progress

@@ -1,4 +1,7 @@
-"""Before a worker simulates for a build, it shows on one short episode that it computes as the build's plan says."""
+"""The canary is one short, fixed episode whose hash is in a build's plan.
+
+A worker simulates it before its first part. If it gets another hash, it computes differently and is refused.
+"""
 
 import os
 import socket
@@ -14,7 +17,7 @@ from tegva.store.parts import episode_digests
 from tegva.work.progress import Progress
 from tegva.work.runners import QUIET_WORKER
 
-# One short episode with a twin and a random disturbance. Changing it changes the results version.
+# The episode has a twin and a random disturbance. Stored plans hold its hash, so these values must never change.
 CANARY = {
     "episodes": 1,
     "replicates": 1,
@@ -27,13 +30,14 @@ CANARY = {
 
 
 class Identity(NamedTuple):
-    """How a process computes."""
+    """What decides a process's results: its release's results version, and its hash of the canary."""
 
     host: str
     results_version: int
     canary: str
 
     def require(self, results_version: int, canary: str) -> None:
+        """Refuse this process unless it has that results version and that canary hash."""
         if self.results_version != results_version:
             raise InputError(
                 f"The worker on {self.host} has results version {self.results_version}, and the driver has "
@@ -51,7 +55,10 @@ _identities: dict[tuple[object, ...], Identity] = {}
 
 
 def identify(settings: Settings, _: object = None) -> Identity:
-    """Compiles if this machine has not yet, and runs the canary once in each process."""
+    """Return this process's identity. The canary is simulated once in each process, after compiling if need be.
+
+    The second argument is ignored. It lets a runner call this once for each of its workers.
+    """
     own = settings.recipe.model_dump(include={"follow_up", "numerics"})
     version = versions.RESULTS_VERSION
     follow_up = settings.follow_up and (settings.follow_up.sha256, settings.follow_up.identity())

@@ -1,4 +1,4 @@
-"""The second phase of a build: see that each part is stored and whole, and simulate those that are not."""
+"""The second phase of a build: verify the stored parts, and simulate those that are missing or damaged."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -15,11 +15,14 @@ from tegva.support.commands import command_text
 from tegva.work.progress import counted
 from tegva.work.runners import WorkerLostError
 
-MAX_FAILURES = 20  # by then the cause is not in any one episode
+MAX_FAILURES = 20  # the build stops after this many, since the cause is then not in any one episode
 
 
 def ensure_parts(run: BuildRun, wanted: Sequence[range], settings: Callable[[], Settings]) -> list[PartSummary]:
-    """In seed order. The simulator is not loaded unless a part is missing."""
+    """See that the wanted parts are stored and intact, and return their summaries in seed order.
+
+    `settings` is called only if a part must be simulated, so that a finished build needs no simulator.
+    """
     summaries = intact_parts(run, wanted)
     stops = {seeds.start: seeds.stop for seeds in wanted}
     # A part is outgrown if the build has grown since, and now wants a longer part that starts at the same seed.
@@ -37,13 +40,16 @@ def ensure_parts(run: BuildRun, wanted: Sequence[range], settings: Callable[[], 
 
 
 def intact_parts(run: BuildRun, wanted: Sequence[range]) -> dict[range, PartSummary]:
-    """A part that is sound in itself but not the one in the manifest has been replaced, and is damaged too."""
+    """Return the summaries of those wanted parts that are stored and intact, by their seeds.
+
+    A part with a right checksum of its own still counts as damaged if the manifest records another.
+    """
     stored = sorted(set(wanted).intersection(parts.stored_parts(run.storage)), key=lambda seeds: seeds.start)
     manifest = read_manifest(run.storage)
     recorded = manifest.files if manifest else {}
     summaries = {}
     with run.progress.stage("Verifying", len(stored), "stored part") as advance:
-        for summary in run.runner.map(partial(tasks.survey_part, run.context), stored):
+        for summary in run.runner.map(partial(tasks.summarise_part, run.context), stored):
             if summary and summary.record == recorded.get(parts.part_name(summary.seeds), summary.record):
                 summaries[summary.seeds] = summary
             advance(1)
@@ -85,6 +91,7 @@ def _failure_report(plan: Plan, failures: list[Failure]) -> str:
 
 
 def reproducing_command(plan: Plan, seeds: range) -> str:
+    """Return a command that builds only these seeds of the plan, in one process."""
     options = recipe_options(load_recipe(plan.recipe, {"first_seed": seeds.start, "episodes": len(seeds)}))
     kernel = ["--kernel", plan.kernel_path or "PATH"] if plan.kernel_sha256 else []
     return command_text("build", f"seed-{seeds.start}", *options, *kernel, "--workers", 1)

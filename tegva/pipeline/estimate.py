@@ -1,4 +1,4 @@
-"""`tegva build --dry-run`: the plan, with its time and disk scaled up from a few episodes made in memory."""
+"""`tegva build --dry-run`: estimate a build's time and disk from a few episodes that are made in memory."""
 
 import os
 import time
@@ -27,6 +27,8 @@ SAMPLE_PARTS = 3
 
 @dataclass(frozen=True)
 class Estimate:
+    """What `tegva.estimate` returns: the plan of a build, and what it would take."""
+
     path: str
     recipe: dict[str, Any]
     process_model: str
@@ -34,7 +36,7 @@ class Estimate:
     episodes: int
     first_seed: int
     parts: int
-    episodes_to_simulate: int  # by this command: less those stored, and only its shard's
+    episodes_to_simulate: int  # leaves out those that are stored, and those of other shards
     sample_episodes: int
     workers: int
     cpu_seconds: float
@@ -56,7 +58,10 @@ def estimate(
     ray: str | None = None,
     shard: str | tuple[int, int] | None = None,
 ) -> Estimate:
-    """What `build` would take with these arguments, on cores like this machine's. Nothing is written in `path`."""
+    """Return what `tegva.build` would take with the same arguments, on cores like this machine's.
+
+    A few episodes are simulated in memory, and their time and size are scaled up. Nothing is written in `path`.
+    """
     storage = open_storage(path)
     share = parse_shard(shard)
     check_workers(workers, ray)
@@ -70,7 +75,7 @@ def estimate(
 def estimate_request(
     storage: Storage, request: planning.Request, sample: range, workers: int | None, share: slice | None = None
 ) -> Estimate:
-    """Scaled up from the episodes with the seeds in `sample`."""
+    """Estimate a resolved request by simulating the seeds in `sample`."""
     plan = request.plan
     superseded = request.stored and request.stored.settings_digest != plan.settings_digest
     stored = {} if superseded else stored_lengths(storage.sizes(parts.FOLDER))
@@ -99,7 +104,7 @@ def estimate_request(
 
 
 def _measure(settings: Settings, seeds: range) -> tuple[float, float, float]:
-    """Per episode: CPU seconds for its part, CPU seconds for assembly, and bytes."""
+    """Return three means per episode: CPU seconds to make its part, CPU seconds to assemble it, and bytes."""
     identify(settings)
     started = time.process_time()
     tables = simulation.raw_tables(settings, seeds)

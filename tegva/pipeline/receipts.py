@@ -1,4 +1,4 @@
-"""While a build has no manifest, receipts hold the checksums of its finished derived files, so assembly resumes."""
+"""Receipts let assembly resume. Until there is a manifest, they hold the checksums of the finished derived files."""
 
 import re
 import uuid
@@ -15,7 +15,7 @@ FOLDER = "progress"
 
 
 class Receipt(NamedTuple):
-    """These files were derived from that content: a build's episodes, or its first ones if it has grown since."""
+    """A record that `files` were derived from the first `episodes` episodes of a build, which have `content_hash`."""
 
     settings_digest: str
     episodes: int
@@ -32,6 +32,7 @@ def write(storage: Storage, receipt: Receipt) -> None:
 
 
 def read_all(storage: Storage) -> list[Receipt]:
+    """Return the stored receipts, leaving out any that is damaged."""
     with ThreadPoolExecutor() as threads:
         contents = list(threads.map(storage.read_if_present, _names(storage)))
     return [

@@ -22,16 +22,20 @@ from tegva.store.sealed import FORMAT
 from tegva.store.storage import Storage, open_storage
 from tegva.work.progress import Progress
 
+State = Literal["finished", "unfinished", "damaged"]
+
 BATCH_BYTES = 32 << 20
 BATCH_FILES = 100
 
 
 @dataclass(frozen=True)
 class Status:
+    """What `tegva.status` returns. The fields that come from the plan are None if it cannot be read."""
+
     path: str
-    state: Literal["finished", "unfinished", "damaged"]
+    state: State
     content_hash: str | None = None  # only of a finished build
-    episodes: int | None = None  # planned. This and the plan's other facts are None if it cannot be read
+    episodes: int | None = None  # as planned
     episodes_done: int | None = None
     first_seed: int | None = None
     parts: int | None = None
@@ -42,7 +46,7 @@ class Status:
     size: int | None = None  # bytes, once there is a manifest
     damaged: list[str] = field(default_factory=list)
     format: int = FORMAT
-    grown_from: int | None = None  # the finished episodes that an unfinished build can go back to
+    grown_from: int | None = None  # for a build that is growing: how many episodes it had when last finished
     rebuild_command: str | None = None  # only for an outdated build: the command that builds its recipe anew
     notices: list[str] = field(default_factory=list)  # the build's known faults
 
@@ -52,9 +56,10 @@ class Status:
 
 
 def status(path: str | os.PathLike[str], *, quick: bool = False, progress: bool = False) -> Status:
-    """The state of the build in a folder or at an s3:// address.
+    """Return the state of the build in a folder or at an s3:// address: finished, unfinished or damaged.
 
-    Every file of a finished build is read and compared with its checksum; with `quick`, only with its size.
+    quick: compare only the sizes of a finished build's files with the manifest. By default every file is read.
+    progress: report progress on stderr.
     """
     storage = open_storage(path)
     plan, manifest = read_plan(storage), read_manifest(storage)
@@ -78,13 +83,20 @@ def status(path: str | os.PathLike[str], *, quick: bool = False, progress: bool 
 def describe(
     storage: Storage, plan: Plan, manifest: Manifest | None = None, damaged: list[str] | None = None
 ) -> Status:
+    """Return the status of a build whose plan, manifest and damaged files are already known."""
     names = storage.sizes(parts.FOLDER)
     held = stored_lengths(names.keys() - set(damaged or ()))
     planned = plan.parts()
     finished = manifest is not None and not damaged
+    state: State = "finished" if finished else "unfinished"
+    if damaged:
+        state = "damaged"
+    size = None
+    if manifest:  # a copy without episodes/ does not count its parts
+        size = sum(record.size for name, record in manifest.files.items() if names or not parts.part_seeds(name))
     return Status(
         path=storage.location,
-        state="damaged" if damaged else "finished" if finished else "unfinished",
+        state=state,
         content_hash=manifest.content_hash if manifest and finished else None,
         episodes=len(plan.seeds),
         episodes_done=sum(len(seeds) if finished else min(len(seeds), held.get(seeds.start, 0)) for seeds in planned),
@@ -94,9 +106,7 @@ def describe(
         process_model=plan.process_model,
         results_version=plan.results_version,
         counts=manifest.counts if manifest else {},
-        size=sum(record.size for name, record in manifest.files.items() if names or not parts.part_seeds(name))
-        if manifest
-        else None,
+        size=size,
         damaged=damaged or [],
         notices=versions.notices_for(plan),
         rebuild_command=versions.rebuild_command(plan, storage) if versions.outdated_rules(plan) else None,
@@ -104,7 +114,7 @@ def describe(
 
 
 def stored_lengths(names: Iterable[str]) -> dict[int, int]:
-    """How many episodes the longest part that starts at each seed holds."""
+    """Return, for each seed at which a stored part starts, the number of episodes in the longest such part."""
     found = filter(None, map(parts.part_seeds, names))
     return {seeds.start: len(seeds) for seeds in sorted(found, key=len)}
 
@@ -112,7 +122,7 @@ def stored_lengths(names: Iterable[str]) -> dict[int, int]:
 def damaged_files(
     storage: Storage, manifest: Manifest, quick: bool = False, progress: Progress | None = None
 ) -> list[str]:
-    """The manifest's files that are missing or changed. A copy may leave out all of `episodes/`."""
+    """Return the manifest's files that are missing or changed. A copy without any part is not damaged."""
     folders = {name.partition("/")[0] for name in manifest.files}
     sizes = {name: size for folder in folders for name, size in storage.walk(folder)}
     has_parts = any(map(parts.part_seeds, sizes))
@@ -134,12 +144,13 @@ def damaged_files(
 
 
 def read_records(storage: Storage, names: list[str]) -> dict[str, FileRecord | None]:
-    """What is stored now under each name."""
+    """Read the named files, and return the size and checksum of each, or None for a missing one."""
     contents = ((name, storage.read_if_present(name)) for name in names)
     return {name: None if data is None else FileRecord.of(data) for name, data in contents}
 
 
 def in_batches(files: Mapping[str, FileRecord]) -> Iterator[list[str]]:
+    """Yield the files' names in batches that are each worth one task."""
     batch: list[str] = []
     size = 0
     for name, record in files.items():

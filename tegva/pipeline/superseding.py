@@ -1,4 +1,4 @@
-"""When an unfinished build's follow-up or behaviour has been corrected, what the old one made moves out of the way."""
+"""When an unfinished build's follow-up or behaviour file is corrected, move aside what the old file made."""
 
 import dataclasses
 
@@ -8,7 +8,10 @@ from tegva.work.progress import Progress
 
 
 def set_aside(storage: Storage, old: Plan, new: Plan) -> None:
-    """They form a build of their own there, which is finished if this one was before it began to grow."""
+    """Move the files of the `old` plan into superseded/, where they form a build of their own.
+
+    That build is finished if this one was finished before it began to grow.
+    """
     names = [name for folder in FOLDERS for name in storage.sizes(folder)]
     if not names:
         return
@@ -21,7 +24,7 @@ def set_aside(storage: Storage, old: Plan, new: Plan) -> None:
     if manifest := read_manifest(storage):
         old = dataclasses.replace(old, recipe=manifest.plan.recipe)
     storage.write(f"{folder}/{PLAN}", old.to_bytes())
-    for name in [*names, MANIFEST]:  # the manifest last, so that a move that is cut short ends the same way
+    for name in [*names, MANIFEST]:  # the manifest goes last, so that an interrupted move can be repeated
         if (data := storage.read_if_present(name)) is not None:
             storage.write(f"{folder}/{name}", data)
             storage.delete(name)

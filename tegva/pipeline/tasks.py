@@ -1,4 +1,4 @@
-"""What a worker does, under any runner. Each task gives the same bytes however often it runs."""
+"""The tasks that a build's workers run. Each gives the same bytes however often it runs, so it is safe to repeat."""
 
 import time
 from collections import Counter
@@ -24,7 +24,7 @@ from tegva.store.storage import Storage
 
 
 class Stopwatch:
-    """Seconds by stage. Time in a nested stage does not count toward the outer one."""
+    """Adds up the seconds spent in each stage. Time in a nested stage does not count toward the outer one."""
 
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
@@ -42,7 +42,7 @@ class Stopwatch:
 
 @dataclass(frozen=True)
 class BuildContext:
-    """A build as its workers see it."""
+    """What a worker needs to know of the build."""
 
     storage: Storage
     plan: Plan
@@ -51,41 +51,49 @@ class BuildContext:
 
 
 class PartSummary(NamedTuple):
-    """All that the driver needs to know of a part."""
+    """What the driver needs to know of a part, so that it never reads one itself."""
 
     seeds: range
     record: FileRecord
     episode_digests: list[bytes]
-    episode_index: np.ndarray
-    counts: Counter[str]
-    simulated: int  # episodes, just now
+    episode_index: np.ndarray  # a row for each episode, from which the derived files are laid out
+    counts: Counter[str]  # rows of each raw table
+    simulated: int  # how many of its episodes this run simulated
     seconds: dict[str, float]
 
 
 class PartOrder(NamedTuple):
+    """A part to simulate."""
+
     seeds: range
     shorter: range | None  # a stored part that holds the first of these seeds, from before the build grew
 
 
 class Failure(NamedTuple):
+    """An episode that could not be simulated."""
+
     seeds: range  # of the part
     seed: int
     message: str
 
 
 class AssemblyOrder(NamedTuple):
+    """A block of derived files to make."""
+
     job: Job
     intact: dict[str, FileRecord]  # those of its files that are stored, and so may need no writing
 
 
 class Assembled(NamedTuple):
+    """What an `AssemblyOrder` gave."""
+
     files: dict[str, FileRecord]
     written: int
     seconds: dict[str, float]
 
 
-def survey_part(context: BuildContext, seeds: range) -> PartSummary | None:
-    """None if the part must be made again."""
+def summarise_part(context: BuildContext, seeds: range) -> PartSummary | None:
+    """Read a stored part and return its summary. Return None if it is damaged or belongs to another build."""
     watch = Stopwatch()
     with watch.stage("reading"):
         data = intact_part(context, seeds)
@@ -93,6 +101,7 @@ def survey_part(context: BuildContext, seeds: range) -> PartSummary | None:
 
 
 def make_part(context: BuildContext, settings: Settings, order: PartOrder) -> PartSummary | Failure:
+    """Simulate a part and store it. Episodes that a shorter stored part already holds are copied from that."""
     watch = Stopwatch()
     with watch.stage("start_up"):
         identify(settings).require(context.drivers_results_version, context.plan.canary)
@@ -131,6 +140,7 @@ def _summary(seeds: range, data: bytes, tables: Tables, simulated: int, watch: S
 
 
 def assemble(context: BuildContext, order: AssemblyOrder) -> Assembled:
+    """Derive a block of files from the parts, check its rows, and write the files that are not already intact."""
     watch = Stopwatch()
     files, written = {}, 0
 

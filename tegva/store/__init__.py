@@ -1,1 +1,1 @@
-"""A build's files, on disk or on S3: storage, parts, plan and manifest."""
+"""Stored files, on disk or on S3: the storage layer, a build's parts, plan and manifest, and results versions."""

@@ -1,4 +1,4 @@
-"""Single files that a user names. Models and rules are NumPy archives: arrays, and one JSON header for the rest."""
+"""Read and write single files that a user names. Models and rules are .npz archives with one JSON header."""
 
 import io
 import json
@@ -17,7 +17,7 @@ from tegva.store.storage import StorageError, is_s3, open_file, open_storage
 
 
 def write_file(path: str | PathLike[str], data: bytes, *, replace: bool = True) -> None:
-    """Whole or not at all."""
+    """Write a local file atomically. With `replace` false, refuse to overwrite one."""
     path = Path(path).expanduser()
     if path.is_dir() or any(parent.is_file() for parent in path.parents):
         raise InputError(f"Cannot write {path}: it is a folder, or lies inside a file. Name a file.")
@@ -32,6 +32,7 @@ def write_file(path: str | PathLike[str], data: bytes, *, replace: bool = True) 
 
 
 def write_archive(path: str | PathLike[str], header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+    """Write arrays and a JSON header as one .npz file, without pickle."""
     content, text = io.BytesIO(), json.dumps(header, default=lambda array: array.tolist())
     np.savez_compressed(content, allow_pickle=False, header=np.array(text), **arrays)
     write_file(path, content.getvalue())
@@ -41,7 +42,13 @@ def write_archive(path: str | PathLike[str], header: Mapping[str, Any], arrays: 
 def read_archive(
     path: str | PathLike[str], version: str | int, what: str, advice: str
 ) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
-    """The header and the arrays. No code in the file runs. What the block cannot find or use counts as damage."""
+    """Give an archive's header and arrays to a `with` block. No code in the file runs.
+
+    A key that the block cannot find, or a value that it cannot use, is reported as damage to the file.
+
+    version: the header's expected "format".
+    what, advice: for messages, what the file should be, and how to get one.
+    """
     try:
         with _opened(path) as file:
             arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))

@@ -1,4 +1,4 @@
-"""What every kind of storage does. Names are relative and use `/`. A `Storage` can be pickled and sent to a worker."""
+"""The interface that local folders, S3 and Ray's relay all implement."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -11,29 +11,32 @@ class StorageError(TegvaError):
 
 
 class Storage(ABC):
+    """The files under one location. Their names are relative and use `/`. A storage can be sent to a worker."""
+
     location: str  # as the user gave it, for messages
 
     @abstractmethod
     def read(self, name: str) -> bytes:
-        """The whole file. Raises `FileNotFoundError`."""
+        """Return a file's content. Raise `FileNotFoundError` if there is no such file."""
 
     @abstractmethod
     def write(self, name: str, data: bytes) -> None:
-        """Readers see the old file or the new one, never a piece."""
+        """Write a file atomically: readers see the old file or the new one, never a piece."""
 
     @abstractmethod
     def create(self, name: str, data: bytes) -> bool:
-        """Write only if there is no such file, and say whether it was written."""
+        """Write a file only if it does not exist. Return whether it was written."""
 
     @abstractmethod
     def delete(self, name: str) -> None:
-        """A missing file is no error."""
+        """Delete a file, if it exists."""
 
     @abstractmethod
     def walk(self, folder: str = "") -> Iterator[tuple[str, int]]:
-        """The name and size of each file under a folder, without temporary ones."""
+        """Yield the name and size of each file under a folder, at any depth. Temporary files are left out."""
 
     def sizes(self, folder: str = "") -> dict[str, int]:
+        """Return the size of each file under a folder, by name."""
         return dict(self.walk(folder))
 
     def holds(self, name: str) -> bool:
@@ -52,7 +55,7 @@ class Storage(ABC):
             return None
 
     def tidy(self, *folders: str) -> None:  # noqa: B027
-        """Clear what interrupted writes left at the top and under these folders. Safe while others write."""
+        """Remove what interrupted writes left, at the top and under these folders. It is safe while others write."""
 
     def __str__(self) -> str:
         return self.location

@@ -1,4 +1,4 @@
-"""The two records that frame a build: the plan, written first, and the manifest, written last."""
+"""A build's two records: the plan, which is written first, and the manifest, which is written last."""
 
 import dataclasses
 import hashlib
@@ -18,14 +18,16 @@ HASHED_WEIGHTS = ("trip", "near_limit", "lost_production", "backup", "effort")
 
 
 class UnfinishedError(TegvaError):
-    """A build that has not ended, or that has been damaged since."""
+    """The build is not finished, or has been damaged since."""
 
 
 class ChangedError(UnfinishedError):
-    """A build that has moved on while it was being read."""
+    """The build has grown or been built again while it was being read."""
 
 
 class FileRecord(NamedTuple):
+    """A file's size in bytes, and its checksum."""
+
     size: int
     sha256: str
 
@@ -36,16 +38,16 @@ class FileRecord(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    """All that the content of a build depends on."""
+    """Everything that the content of a build depends on. It is stored as plan.json."""
 
     recipe: dict[str, Any]  # resolved, as `Recipe.model_dump(mode="json")` gives it, in its order
     results_version: int
     kernel_sha256: str | None  # None for the built-in process model
     follow_up_sha256: str | None  # of a user's follow-up file
-    settings_digest: str
-    canary: str
-    part_size: int
-    # These two only let a resume do without flags. The manifest leaves them out.
+    settings_digest: str  # a hash of all that a part depends on besides its seeds. Each part carries it
+    canary: str  # the hash of one fixed episode, which every worker must reproduce
+    part_size: int  # episodes in a part
+    # The next two only let a build resume without its options being given again. The manifest leaves them out.
     kernel_path: str | None = dataclasses.field(default=None, compare=False)
     source_digest: str | None = dataclasses.field(default=None, compare=False)  # of the recipe before its overrides
     behaviour_sha256: str | None = None  # of a user's behaviour file. It is stored only if there is one
@@ -61,7 +63,7 @@ class Plan:
         return range(self.recipe["first_seed"], self.recipe["first_seed"] + self.recipe["episodes"])
 
     def parts(self, covering: range | None = None) -> list[range]:
-        """The seeds of each part, or of those parts that hold any of the given consecutive seeds."""
+        """Return the seeds of each part. With `covering`, return only the parts that hold any of those seeds."""
         seeds = self.seeds
         wanted = seeds if covering is None else range(max(covering.start, seeds.start), min(covering.stop, seeds.stop))
         first = wanted.start - (wanted.start - seeds.start) % self.part_size
@@ -69,6 +71,7 @@ class Plan:
         return [range(start, min(start + self.part_size, seeds.stop)) for start in starts]
 
     def content_fields(self) -> dict[str, Any]:
+        """Return the fields that the manifest copies: all but those that only help to resume."""
         compared = {field.name for field in dataclasses.fields(self) if field.compare}
         return {name: value for name, value in self._stored_fields().items() if name in compared}
 
@@ -81,11 +84,12 @@ class Plan:
 
     @property
     def code_hashes(self) -> dict[str, str | None]:
-        """Of the users' files, by their fields."""
+        """Return the hashes of the user's follow-up and behaviour files, by field name."""
         return {"follow_up_sha256": self.follow_up_sha256, "behaviour_sha256": self.behaviour_sha256}
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> Self:
+        """Return the plan of a stored record. A recipe key that it lacks gets the meaning that it had then."""
         implied = {key: value for key, value in BEFORE_THEIR_KEYS.items() if key not in fields["recipe"]}
         fields = {**fields, "recipe": fields["recipe"] | implied}
         return cls(**{field.name: fields[field.name] for field in dataclasses.fields(cls) if field.name in fields})
@@ -93,6 +97,8 @@ class Plan:
 
 @dataclass(frozen=True)
 class Manifest:
+    """The record of a finished build, with a checksum for every file. It is stored as manifest.json."""
+
     plan: Plan
     content_hash: str
     counts: dict[str, int]  # rows of each raw table
@@ -111,7 +117,7 @@ class Manifest:
         )
 
     def read_file(self, storage: Storage, name: str) -> bytes:
-        """The bytes of a file that the manifest lists, or an error if they are not the ones it recorded."""
+        """Return the content of a listed file. Raise `UnfinishedError` if it is missing or damaged."""
         data = storage.read_if_present(name)
         if data is None or FileRecord.of(data) != self.files.get(name):
             self.require_current(storage)
@@ -120,7 +126,7 @@ class Manifest:
         return data
 
     def require_current(self, storage: Storage) -> None:
-        """A file that differs from this manifest is not damaged if a build has moved on since it was read."""
+        """Raise `ChangedError` if the stored build is no longer the one that this manifest describes."""
         plan, manifest = read_plan(storage), read_manifest(storage)
         if (plan and plan != self.plan) or (manifest and manifest.files != self.files):
             raise ChangedError(
@@ -130,7 +136,7 @@ class Manifest:
 
 
 def content_hash(episode_digests: Iterable[bytes], cost_weights: dict[str, float]) -> str:
-    """Over every episode's raw rows in seed order, and the weights that turn them into labels."""
+    """Return a build's content hash: of each episode's raw rows in seed order, and of the cost weights."""
     digest = hashlib.sha256(" ".join(float(cost_weights[name]).hex() for name in HASHED_WEIGHTS).encode())
     for episode in episode_digests:
         digest.update(episode)
@@ -138,13 +144,13 @@ def content_hash(episode_digests: Iterable[bytes], cost_weights: dict[str, float
 
 
 def read_plan(storage: Storage) -> Plan | None:
-    """None if it is missing or damaged."""
+    """Return the stored plan, or None if it is missing or damaged."""
     record = unseal(storage.read_if_present(PLAN))
     return Plan.from_fields(record) if record else None
 
 
 def read_manifest(storage: Storage) -> Manifest | None:
-    """None if it is missing or damaged. It may belong to an earlier plan: see `finished_manifest`."""
+    """Return the stored manifest, or None if it is missing or damaged. It may be that of an earlier plan."""
     record = unseal(storage.read_if_present(MANIFEST))
     if record is None:
         return None
@@ -154,7 +160,7 @@ def read_manifest(storage: Storage) -> Manifest | None:
 
 
 def finished_manifest(storage: Storage) -> Manifest:
-    """The manifest of a finished build. Its files are not read: use `Manifest.read_file` for them."""
+    """Return the manifest of a finished build, and refuse any other. The files that it lists are not read."""
     plan, manifest = read_plan(storage), read_manifest(storage)
     if manifest is not None and manifest.plan == plan:
         return manifest

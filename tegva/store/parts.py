@@ -1,4 +1,4 @@
-"""A part: the raw tables of a block of seeds, as one immutable HDF5 file.
+"""Parts: each holds the raw tables of a block of consecutive seeds, as one HDF5 file that never changes.
 
 The file's user block starts with the SHA-256 of all that follows, so damage is found before HDF5 parses a byte.
 """
@@ -32,6 +32,8 @@ class DamagedPartError(TegvaError):
 
 
 class PartHeader(NamedTuple):
+    """What a part says of itself: its seeds, and the settings digest of its build."""
+
     seeds: range
     settings_digest: str
 
@@ -41,7 +43,7 @@ def part_name(seeds: range) -> str:
 
 
 def part_seeds(name: str) -> range | None:
-    """The inverse of `part_name`; None for any other name."""
+    """Return the seeds of the part with this file name, or None if the name is not a part's."""
     match = re.fullmatch(rf"{FOLDER}/([0-9]{{9,}})-([0-9]{{9,}})\.h5", name)
     return range(int(match[1]), int(match[2]) + 1) if match else None
 
@@ -52,6 +54,7 @@ def stored_parts(storage: Storage) -> list[range]:
 
 
 def encode_part(tables: Tables, seeds: range, settings_digest: str) -> bytes:
+    """Return the content of a part's file."""
     import h5py
 
     buffer = io.BytesIO()  # in memory, so HDF5 takes no file lock
@@ -72,7 +75,7 @@ def _compression(name: str, table: np.ndarray) -> dict[str, object]:
 
 
 def part_header(data: bytes) -> PartHeader | None:
-    """None if the bytes are damaged."""
+    """Return a part's header, or None if the part is damaged."""
     if data[:_DIGEST_BYTES] != checksum(memoryview(data)[_DIGEST_BYTES:]).encode():
         return None
     header = json.loads(data[_DIGEST_BYTES:_HEADER_BYTES])
@@ -80,7 +83,7 @@ def part_header(data: bytes) -> PartHeader | None:
 
 
 def decode_part(data: bytes, names: Iterable[str] = TABLES) -> Tables:
-    """For bytes that `part_header` has accepted."""
+    """Return the named tables of a part that `part_header` has accepted."""
     import h5py
 
     with h5py.File(io.BytesIO(data), "r") as file:
@@ -88,7 +91,7 @@ def decode_part(data: bytes, names: Iterable[str] = TABLES) -> Tables:
 
 
 def _read_table(dataset: Any) -> np.ndarray:
-    """Like `dataset[()]`, without translating the record type each time, which costs more than a small table."""
+    """Return `dataset[()]`, but translate each record type only once. That costs more than reading a small table."""
     from h5py import h5s
 
     stored_type = dataset.get_type()
@@ -100,7 +103,7 @@ def _read_table(dataset: Any) -> np.ndarray:
 
 
 def read_part(storage: Storage, seeds: range, settings_digest: str, names: Iterable[str] = TABLES) -> Tables:
-    """The named tables of a stored part, after checking that it is whole and belongs to the build."""
+    """Return the named tables of a stored part, after checking that it is intact and belongs to the build."""
     data = storage.read_if_present(part_name(seeds))
     if data is None or part_header(data) != (seeds, settings_digest):
         if data is None and any(name.startswith(f"{FOLDER}/{seeds[0]:09d}-") for name in storage.sizes(FOLDER)):
@@ -111,14 +114,15 @@ def read_part(storage: Storage, seeds: range, settings_digest: str, names: Itera
 
 
 def select_seeds(tables: Tables, seeds: range) -> Tables:
-    """Views of the rows of consecutive seeds."""
+    """Return views of the rows that have these consecutive seeds."""
     return {
         name: table[slice(*np.searchsorted(table["seed"], [seeds.start, seeds.stop]))] for name, table in tables.items()
     }
 
 
 def join_tables(blocks: Sequence[Tables]) -> Tables:
-    # As bytes, since NumPy copies records field by field, which is several times slower.
+    """Concatenate several blocks of tables, table by table."""
+    # They are joined as bytes, since NumPy copies records field by field, which is several times slower.
     return {
         name: np.concatenate([np.ascontiguousarray(block[name]).view(np.uint8) for block in blocks]).view(table.dtype)
         for name, table in blocks[0].items()
@@ -126,7 +130,7 @@ def join_tables(blocks: Sequence[Tables]) -> Tables:
 
 
 def episode_digests(tables: Tables) -> list[bytes]:
-    """A SHA-256 of each episode's rows. It is the same whichever part holds the episode."""
+    """Return a SHA-256 of each episode's rows. It does not depend on which part holds the episode."""
     seeds = tables["episodes"]["seed"]
     digests = [hashlib.sha256() for _ in seeds]
     for name in TABLES:

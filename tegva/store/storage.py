@@ -1,4 +1,4 @@
-"""The files of a build, in a local folder or under an s3:// prefix. Each is written whole and atomically."""
+"""Open a local folder or an s3:// prefix as a `Storage`. The local kind is defined here."""
 
 import hashlib
 import os
@@ -17,11 +17,12 @@ TEMPORARY = re.compile(r"\.[0-9a-f]{32}\.tmp")
 
 
 def checksum(data: bytes | memoryview) -> str:
+    """Return the SHA-256 of the data, in hex."""
     return hashlib.sha256(data).hexdigest()
 
 
 def open_storage(location: str | os.PathLike[str] | Storage) -> Storage:
-    """Nothing is created until something is written."""
+    """Return the storage for a folder or an s3:// address. Nothing is created until something is written."""
     if isinstance(location, Storage):
         return location
     text = os.fspath(location)
@@ -46,6 +47,8 @@ def is_s3(location: str | os.PathLike[str]) -> bool:
 
 
 class LocalStorage(Storage):
+    """The files in a local folder. Each is written under a temporary name and then renamed."""
+
     def __init__(self, location: str) -> None:
         self.location = location
         self.root = Path(location).expanduser().absolute()  # a worker may have another working folder
@@ -66,7 +69,7 @@ class LocalStorage(Storage):
         path = self.root / name
         with self._explained("write", name):
             for _ in range(5):
-                # Another build tidied our temporary file or its folder away, or, on Windows, has the file open.
+                # Try again if another process removed our temporary file or its folder, or (on Windows) has it open.
                 with suppress(FileNotFoundError, FileExistsError, PermissionError):
                     return _put_through_temporary(path, data, exclusive)
                 time.sleep(0.05)
@@ -88,13 +91,13 @@ class LocalStorage(Storage):
     def tidy(self, *folders: str) -> None:
         for folder in folders:
             for _, entry in self._entries(f"{folder}/"):
-                _remove_if_litter(Path(entry), entry.is_dir())
-            _remove_if_litter(self.root / folder, is_folder=True)
+                _remove_if_leftover(Path(entry), entry.is_dir())
+            _remove_if_leftover(self.root / folder, is_folder=True)
         for path in self.root.glob(".*.tmp"):
-            _remove_if_litter(path, is_folder=False)
+            _remove_if_leftover(path, is_folder=False)
 
     def _entries(self, prefix: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
-        """Each folder follows its contents."""
+        """Yield every entry under a prefix with its name. A folder comes after its contents."""
         try:
             with self._explained("list", prefix):
                 entries = list(os.scandir(self.root / prefix))
@@ -107,6 +110,7 @@ class LocalStorage(Storage):
 
     @contextmanager
     def _explained(self, verb: str, name: str) -> Iterator[None]:
+        """Turn an error of the operating system into a `StorageError` that names the file."""
         try:
             yield
         except OSError as error:
@@ -115,7 +119,7 @@ class LocalStorage(Storage):
             raise StorageError(f"Cannot {verb} {self.root / name}: {error.strerror}.") from error
 
 
-def _remove_if_litter(path: Path, is_folder: bool) -> None:
+def _remove_if_leftover(path: Path, is_folder: bool) -> None:
     with suppress(OSError):
         if is_folder:
             path.rmdir()  # only if it is empty
@@ -130,7 +134,7 @@ def _put_through_temporary(path: Path, data: bytes, exclusive: bool) -> bool:
             path.parent.mkdir(parents=True, exist_ok=True)
         with temporary.open("xb") as file:
             file.write(data)
-            if exclusive:  # other files have checksums and can be made again after a power cut
+            if exclusive:  # only plans are synced: other files have checksums, and are made again after a power cut
                 file.flush()
                 os.fsync(file.fileno())
         if exclusive:
@@ -142,6 +146,7 @@ def _put_through_temporary(path: Path, data: bytes, exclusive: bool) -> bool:
 
 
 def _link(temporary: Path, path: Path) -> bool:
+    """Give the temporary file its name unless that is taken. Return whether it got the name."""
     try:
         path.hardlink_to(temporary)
     except OSError:

@@ -1,1 +1,1 @@
-"""Every combination of some recipe values, built on the same seeds and compared."""
+"""`tegva sweep`: build every combination of some recipe values on the same seeds, and compare them."""

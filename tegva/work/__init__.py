@@ -1,1 +1,1 @@
-"""What `build`, `sweep`, `learn` and `play` share: runners, progress and a resumable folder."""
+"""What `build`, `sweep`, `learn` and `play` share: a resumable work folder, runners, and progress reports."""

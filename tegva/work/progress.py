@@ -1,4 +1,4 @@
-"""Tell stderr how far a build is: a bar on a terminal, and a line now and then in a log."""
+"""Report progress on stderr: as a bar on a terminal, and as a line now and then in a log."""
 
 import sys
 import time
@@ -14,6 +14,8 @@ LOG_EVERY_SECONDS = 15
 
 @dataclass(frozen=True)
 class Progress:
+    """Reports messages and the progress of stages, or nothing if `shown` is false."""
+
     shown: bool = True
 
     def say(self, text: str) -> None:
@@ -22,6 +24,7 @@ class Progress:
 
     @contextmanager
     def stage(self, title: str, total: int, unit: str) -> Iterator[Advance]:
+        """Show a stage of `total` units during a `with` block. The block gets a function that counts units as done."""
         if not (self.shown and total):
             yield lambda _: None
         elif sys.stderr.isatty():
@@ -68,6 +71,7 @@ def _bar(title: str, total: int, unit: str) -> Iterator[Advance]:
 
 
 def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, such as "1 part" or "2,000 parts"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 

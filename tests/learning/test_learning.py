@@ -17,6 +17,7 @@ from tegva.simulation import trials as labelling
 from tegva.simulation.settings import Settings
 from tegva.simulation.trials import KINDS, TRIAL, episode_costs, trials
 from tegva.vocabulary import TOOLS
+from tests.pipeline import helpers
 
 FRUGAL = {"follow_up": "frugal", "replicates": 1, "incidents.duration": 3600, "horizon": 3600}
 MODULES = {"incidents.kind": {"io_module_fault": 1}, "incidents.module": {"recycle": 1}}
@@ -143,3 +144,11 @@ def test_only_damaged_work_and_work_of_another_policy_is_done_again(tmp_path, mo
         file.write_bytes(data[:-1] + bytes([data[-1] ^ 32]) if first_piece else data[:100])
     assert learn(CHECK) == (said, [2, 1, 2, 1])
     assert learn(WAIT)[1] == [2, 1]
+
+
+def test_the_workers_end_with_a_killed_driver(tmp_path):
+    with helpers.running("learn", tmp_path, "--workers=2") as driver:
+        helpers.wait_for(lambda: len(helpers.descendants(driver.pid, "serve()")) == 2, driver)
+        family = helpers.descendants(driver.pid)
+        driver.kill()
+        helpers.assert_all_end(family)

@@ -169,7 +169,7 @@ def test_scores_and_costs_are_those_of_evaluate_and_play(again):
         assert cell.figures["play.act_first.cost"][:3] == pytest.approx([played[k] for k in ("mean", "low", "high")])
     before = snapshot(again)
     assert sweep(again).to_json() == result.to_json()
-    assert not any(name.startswith(("scores", "builds")) for name in rewritten(again, before))
+    assert not any(name.startswith(("results", "builds")) for name in rewritten(again, before))
 
 
 @pytest.mark.long

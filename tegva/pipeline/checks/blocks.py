@@ -13,7 +13,10 @@ class FailedCheckError(TegvaError):
 
 
 def check_block(recipe: Recipe, tables: Tables, arrays: Arrays) -> None:
-    """`arrays` are the evidence, or all the other arrays, of the decisions in `tables`."""
+    """Raise `FailedCheckError` if a block's arrays do not follow from its raw tables.
+
+    `arrays` holds either the evidence arrays of the decisions in `tables`, or all their other arrays.
+    """
     findings = Findings()
     if "payload" in arrays:
         check_evidence(findings, tables, arrays, recipe.vocabulary)

@@ -1,4 +1,7 @@
-"""A candidate list that knew the fault's target would give it away, so the list must follow from the valid items."""
+"""Check that each decision's candidates follow from its valid items alone.
+
+A list that depended on the fault's true target would give that target away.
+"""
 
 import numpy as np
 
@@ -28,10 +31,12 @@ def check_candidates(findings: Findings, tables: Tables, recipe: Recipe) -> None
 
 
 def _at(table: np.ndarray, column: str, seed: int, step: int) -> np.ndarray:
+    """Return a column's values in the rows of one decision."""
     return table[column][(table["seed"] == seed) & (table["step"] == step)]
 
 
 def _suggested_targets(items: np.ndarray) -> list[int]:
+    """Return the targets that these items point at, and those that can always be acted on."""
     targets = [v.PLANT, v.TICKET]
     for source, subject, channel in items[["source", "subject", "detail"]].tolist():
         kind = v.SOURCE_KIND[source]

@@ -1,4 +1,4 @@
-"""One pass over every row of a build, a block of episodes at a time."""
+"""Run the checks that read every row of a build, in one pass, a block of episodes at a time."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -19,14 +19,16 @@ from tegva.store.manifest import content_hash
 from tegva.store.parts import Tables
 from tegva.work.progress import Advance
 
-EPISODES_AT_ONCE = 32  # whose evidence is in memory
-NEED_PARTS = ("content_hash", "evidence", "own_actions", "valid_items", "candidates", "scaler")
+EPISODES_AT_ONCE = 32  # how many episodes' evidence is in memory at once
+CHECKS_THAT_NEED_PARTS = ("content_hash", "evidence", "own_actions", "valid_items", "candidates", "scaler")
 
 
 class RowChecks:
+    """One pass over a build. It keeps its place in each split's arrays as it goes through the episodes."""
+
     def __init__(self, findings: Findings, stored: Stored) -> None:
         self.findings, self.stored = findings, stored
-        self.passed = {split: Counter[str]() for split in SPLITS}  # the rows of each axis so far
+        self.rows_seen = {split: Counter[str]() for split in SPLITS}  # by axis
         self.seeds = {split: set(seeds.tolist()) for split, seeds in stored.row_seeds.items()}
         self.pools = TrainingPools(stored.vocabulary)
         self.digests: list[bytes] = []
@@ -42,11 +44,11 @@ class RowChecks:
             self._check_content_hash()
             self.pools.check(self.findings, self.stored.source.attributes["scaler"])
         else:
-            self.findings.note(NEED_PARTS, "this copy has no episodes/")
+            self.findings.note(CHECKS_THAT_NEED_PARTS, "this copy has no episodes/")
             self.findings.note(["tables"], "this copy has no episodes/, so only the computed columns were checked")
 
     def _block(self, block: range, advance: Advance) -> None:
-        """The parts are the reference. In a copy without them, the tables are."""
+        """Check one block of episodes against the parts. In a copy without parts, the tables stand in for them."""
         tables = {split: self.stored.tables(split, block) for split in SPLITS}
         pieces: dict[str, list[Tables]] = {split: [] for split in SPLITS}
         for start in range(0, len(block), EPISODES_AT_ONCE):
@@ -69,6 +71,7 @@ class RowChecks:
         return raw
 
     def _check_inputs(self, split: str, raw: Tables) -> None:
+        """Check the evidence and the candidates of some episodes."""
         rows = self._next_rows(split, "evidence", len(raw["decisions"]))
         if rows.stop <= self.stored.length(split, "decision"):  # else `_check_outcomes` says what is missing
             check_evidence(self.findings, raw, self.stored.arrays(split, EVIDENCE_ARRAYS, rows), self.stored.vocabulary)
@@ -78,6 +81,7 @@ class RowChecks:
                 self.pools.add(raw)
 
     def _check_outcomes(self, split: str, raw: Tables, rows: Tables, added: dict[str, Arrays]) -> None:
+        """Check a block's labels, and its Parquet tables (`rows` and `added`) against `raw`."""
         self.seeds[split] |= {seed for table in rows.values() for seed in np.unique(table["seed"]).tolist()}
         expected = expected_arrays(self.findings, raw, self.stored.recipe) if len(raw["decisions"]) else None
         self._check_arrays(split, raw, expected)
@@ -107,12 +111,13 @@ class RowChecks:
         check_labels(self.findings, raw, expected, arrays)
 
     def _next_rows(self, split: str, axis: str, count: int) -> range:
-        self.passed[split][axis] += count
-        return range(self.passed[split][axis] - count, self.passed[split][axis])
+        """Return the next `count` rows of one of a split's axes, and move past them."""
+        self.rows_seen[split][axis] += count
+        return range(self.rows_seen[split][axis] - count, self.rows_seen[split][axis])
 
     def _check_sizes(self, split: str) -> None:
         for axis in ("episode", "decision", "candidate"):
-            if (held := self.stored.length(split, axis)) != (wanted := self.passed[split][axis]):
+            if (held := self.stored.length(split, axis)) != (wanted := self.rows_seen[split][axis]):
                 self.findings.fail("labels", Failure(f"the arrays of {split} hold {held} {axis}s, not {wanted}"))
         widths = self.stored.vocabulary.payload_dim
         if tuple(self.stored.read(split, "payload_dim", range(len(widths)))) != widths:

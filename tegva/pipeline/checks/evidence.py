@@ -1,4 +1,7 @@
-"""The checks of evidence rows: what a row may hold, and that it holds what the episode's pool does."""
+"""Check the evidence rows: that a row shows nothing from the future, and that it copies the pool faithfully.
+
+An episode's pool is its `items` table, which holds every item of evidence that the episode issued.
+"""
 
 from functools import partial
 from typing import TypeAlias
@@ -14,7 +17,7 @@ from tegva.vocabulary.clock import seconds
 
 Arrays: TypeAlias = dict[str, np.ndarray]
 
-LOOK_BACK, LOOK_AHEAD = 1800, 120
+LOOK_BACK, LOOK_AHEAD = 1800, 120  # seconds before and after a decision from which its row may hold items
 TIMES = ("event_start", "event_time", "arrival_time", "valid_until")
 # The column of the pool that each array copies, and what an empty slot holds there.
 COPIED = {
@@ -29,12 +32,12 @@ _RECEIPT_BLOCKS = {"detail": "tool", "finding": "status", "subject": "subject"}
 
 
 def known_at(items: Arrays | np.ndarray, step: int | np.ndarray) -> np.ndarray:
-    """The items of a log that the defender holds as valid when it decides, before it submits anything."""
+    """Return a mask of the items that the defender holds as valid at a decision, before it submits anything."""
     return is_valid(items, seconds(step)) & (items["issued_step"] <= step) & (items["submitted_step"] < step)
 
 
 class Rows:
-    """The evidence arrays of some whole episodes' decisions."""
+    """The evidence arrays of the decisions of some whole episodes, with what the checks derive from them."""
 
     def __init__(self, findings: Findings, decisions: np.ndarray, arrays: Arrays) -> None:
         self.findings, self.decisions, self.arrays = findings, decisions, arrays
@@ -44,6 +47,7 @@ class Rows:
         self.valid = is_valid(arrays, self.time)
 
     def forbid(self, check: str, slots: np.ndarray, problem: str) -> None:
+        """Record a failure of `check` for each slot where the mask `slots` is true."""
         self.findings.fail_where(check, slots, partial(self._at_slot, problem))
 
     def _at_slot(self, problem: str, row: int, slot: int) -> Failure:
@@ -51,14 +55,14 @@ class Rows:
 
 
 def check_evidence(findings: Findings, tables: Tables, arrays: Arrays, vocabulary: v.Vocabulary) -> None:
-    """Without `items` among the tables, only what the rows can show by themselves is checked."""
+    """Run every check of evidence. Without `items` among the tables, run those that need only the rows."""
     rows = Rows(findings, tables["decisions"], arrays)
     _check_times(rows)
     _check_payloads(rows, vocabulary)
     if "items" in tables and len(tables["decisions"]):
         pool = _PoolView(rows, tables["items"])
         _check_copies(rows, pool)
-        _check_owners(rows, pool, tables["submissions"])
+        _check_own_actions(rows, pool, tables["submissions"])
         _check_receipts(rows, pool, vocabulary)
         _check_selection(rows, pool)
 
@@ -88,7 +92,7 @@ def _check_payloads(rows: Rows, vocabulary: v.Vocabulary) -> None:
 
 
 def _find(table: np.ndarray, column: str, seeds: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-    """The row of a sorted table with each (seed, number), or -1."""
+    """Return the index of the row that has each seed and each number in `column`, or -1. The table is sorted."""
     first = table["seed"][0] if len(table) else 0
     keys, wanted = ((table["seed"] - first) << 32) + table[column], ((seeds - first) << 32) + numbers
     places = np.searchsorted(keys, wanted)
@@ -96,7 +100,7 @@ def _find(table: np.ndarray, column: str, seeds: np.ndarray, numbers: np.ndarray
 
 
 class _PoolView:
-    """The pool's item for each slot, looked up by the row's seed and the slot's id."""
+    """Finds the item of the pool that each slot claims to hold, by the row's seed and the slot's item id."""
 
     def __init__(self, rows: Rows, items: np.ndarray) -> None:
         self.items = items
@@ -104,11 +108,13 @@ class _PoolView:
         self.found = rows.present & (self.index >= 0)
 
     def column(self, name: str, empty: float = -1) -> np.ndarray:
+        """Return a column of the pool for each slot, with `empty` where the slot's item was not found."""
         values = self.items[name]
         return np.concatenate([values, np.full((1, *values.shape[1:]), empty, values.dtype)]).take(self.index, axis=0)
 
 
 def _check_copies(rows: Rows, pool: _PoolView) -> None:
+    """Check that each slot has its item's values, and that a row's items are in the order of arrival."""
     arrays = rows.arrays
     rows.findings.count("evidence", rows.present.sum())
     rows.forbid("evidence", rows.present != (pool.index >= 0), "it is not an item of this episode")
@@ -129,8 +135,11 @@ def _check_copies(rows: Rows, pool: _PoolView) -> None:
     rows.forbid("evidence", rows.present & ~follows, "it is repeated, or not in the order of arrival")
 
 
-def _check_owners(rows: Rows, pool: _PoolView, submissions: np.ndarray) -> None:
-    """When an action was submitted is taken from the submissions, not from what the item says."""
+def _check_own_actions(rows: Rows, pool: _PoolView, submissions: np.ndarray) -> None:
+    """Check that no row holds a receipt or result of its own or a later action.
+
+    The step of an action is taken from the submissions table, not from what the item says.
+    """
     owner = _find(submissions, "submission", rows.decisions["seed"][:, None], pool.column("submission"))
     submitted = np.append(submissions["step"], -1)[owner]
     from_an_action = pool.found & _FROM_AN_ACTION[pool.column("source", 0)]
@@ -156,6 +165,7 @@ def _check_receipts(rows: Rows, pool: _PoolView, vocabulary: v.Vocabulary) -> No
 
 
 def _check_selection(rows: Rows, pool: _PoolView) -> None:
+    """Check that a row holds only items near its time, and every valid item that it has room for."""
     arrays = rows.arrays
     in_reach = (arrays["arrival_time"] <= seconds(rows.step, LOOK_AHEAD)) & (
         rows.valid | (arrays["event_time"] >= seconds(rows.step, -LOOK_BACK))

@@ -11,6 +11,8 @@ KEPT_FAILURES = 5  # of each check; the others are only counted
 
 
 class Check(NamedTuple):
+    """The description of one check. `unit` names what it counts."""
+
     group: str
     unit: str
     statement: str
@@ -43,6 +45,8 @@ CHECKS = {
 
 @dataclass(frozen=True)
 class Failure:
+    """One thing that a check found wrong, and where."""
+
     problem: str
     seed: int | None = None
     decision: int | None = None  # counted from 0 within the episode, as `tegva explain` does
@@ -56,14 +60,14 @@ class Failure:
 
 
 def at_decision(decisions: np.ndarray, row: int, problem: str, item: int | None = None) -> Failure:
-    """`decisions` holds whole episodes."""
+    """Return a failure at one row of `decisions`, a table that holds whole episodes."""
     seed = int(decisions["seed"][row])
     number = int(np.count_nonzero(decisions["seed"][:row] == seed))
     return Failure(problem, seed, number, int(decisions["step"][row]), None if item is None else int(item))
 
 
 def at_row(decisions: np.ndarray, row: np.void, problem: str) -> Failure:
-    """For a row of any raw table: as much of seed, decision and item as it has."""
+    """Return a failure at a row of any raw table, with as much of its seed, decision and item as that has."""
     keys = {name: int(row[name]) for name in ("seed", "step", "item") if name in (row.dtype.names or ())}
     found = np.flatnonzero((decisions["seed"] == keys["seed"]) & (decisions["step"] == keys.get("step", -1)))
     return at_decision(decisions, found[0], problem) if len(found) else Failure(problem, **keys)
@@ -71,6 +75,8 @@ def at_row(decisions: np.ndarray, row: np.void, problem: str) -> Failure:
 
 @dataclass(frozen=True)
 class CheckResult:
+    """The outcome of one check: how many rows it examined, and how many failed."""
+
     name: str
     group: str
     statement: str
@@ -84,16 +90,21 @@ class CheckResult:
 
 @dataclass(frozen=True)
 class CheckReport:
+    """What `tegva.check` returns: a result for each check."""
+
     content_hash: str
     results: tuple[CheckResult, ...]
     notices: tuple[str, ...] = ()  # the build's known faults, which no check can find
 
     @property
     def ok(self) -> bool:
+        """Return whether no check failed. A skipped check does not count as failed."""
         return not any(result.failed for result in self.results)
 
 
 class Findings:
+    """Collects what each check examined and found. A check that examined nothing counts as skipped."""
+
     def __init__(self) -> None:
         self.examined: Counter[str] = Counter()
         self.failed: Counter[str] = Counter()
@@ -109,7 +120,7 @@ class Findings:
             self.failures[check].append(failure)
 
     def fail_where(self, check: str, wrong: np.ndarray, describe: Callable[..., Failure]) -> None:
-        """`describe` takes the indices of a true entry of `wrong`."""
+        """Record a failure for each true entry of `wrong`. `describe` makes one from an entry's indices."""
         if wrong.any():
             places = np.argwhere(wrong)
             self.failed[check] += len(places)
@@ -117,6 +128,7 @@ class Findings:
             kept += [describe(*map(int, place)) for place in places[: KEPT_FAILURES - len(kept)]]
 
     def note(self, checks: Iterable[str], text: str) -> None:
+        """Say why these checks were skipped, or what they left out. A check keeps its first note."""
         for check in checks:
             self.notes.setdefault(check, text)
 
@@ -126,13 +138,15 @@ class Findings:
     def _result(self, name: str) -> CheckResult:
         group, unit, statement = CHECKS[name]
         examined, failed = self.examined[name], self.failed[name]
-        state: Literal["passed", "failed", "skipped"] = "failed" if failed else "passed" if examined else "skipped"
+        state: Literal["passed", "failed", "skipped"] = "passed" if examined else "skipped"
+        if failed:
+            state = "failed"
         note = self.notes.get(name, f"there are no {unit} to examine" if state == "skipped" else "")
         return CheckResult(name, group, statement, state, examined, unit, failed, tuple(self.failures[name]), note)
 
 
 def differs(found: np.ndarray, expected: np.ndarray, tolerance: float = 0.0, rounding: float = 0.0) -> np.ndarray:
-    """For each entry of the first axis, whether any of its values differs. NaN equals NaN."""
+    """Return, for each entry of the first axis, whether any of its values differs. NaN equals NaN."""
     if tolerance:
         unequal = ~np.isclose(found, expected, rtol=tolerance, atol=tolerance + rounding, equal_nan=True)
     else:

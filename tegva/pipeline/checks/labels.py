@@ -23,7 +23,7 @@ _OBSERVES = np.array([v.TOOL_FAMILY[action.tool] == v.Family.OBSERVE for action 
 
 
 class Expected(NamedTuple):
-    """`segment` and `cand_decision` count from 0 within the tables."""
+    """The arrays as recomputed from raw tables. `segment` and `cand_decision` count from 0 within those tables."""
 
     by_decision: Arrays
     by_candidate: Arrays
@@ -31,13 +31,13 @@ class Expected(NamedTuple):
 
 
 def disagrees(name: str, found: np.ndarray, values: np.ndarray, expected: Expected | None) -> np.ndarray:
-    """For each row, whether a stored field differs from its recomputed `values` by more than the tolerance."""
+    """Return, for each row, whether a stored field differs from its recomputed `values` beyond the tolerance."""
     rounding = _ROUNDING * expected.rollout_costs.max() if expected and name in _COST_DIFFERENCES else 0.0
     return differs(found, values, TOLERANCE if values.dtype == np.float64 else 0, rounding)
 
 
 class _Layout:
-    """Where each row should lie, going by the numbers of candidates and by the worlds that were reached."""
+    """The decision, world and candidate that each row should belong to, if no row is missing."""
 
     def __init__(self, tables: Tables) -> None:
         worlds, sizes = tables["worlds"], tables["decisions"]["n_candidates"].astype(np.int64)
@@ -52,11 +52,12 @@ class _Layout:
 
 
 def _key(table: np.ndarray) -> np.ndarray:
+    """Return one sortable number for each row's seed and step."""
     return (table["seed"] << 22) + table["step"]  # seeds take 41 bits, and the longest episode's steps 18
 
 
 def expected_arrays(findings: Findings, tables: Tables, recipe: Recipe) -> Expected | None:
-    """None, with the reason among the findings, if rows are missing so that the labels cannot be computed."""
+    """Recompute the arrays from the raw tables. If a row is missing, record that failure and return None."""
     decisions = tables["decisions"]
     layout = _Layout(tables)
     findings.count("rollouts", len(decisions))
@@ -74,6 +75,7 @@ def expected_arrays(findings: Findings, tables: Tables, recipe: Recipe) -> Expec
 
 
 def check_labels(findings: Findings, tables: Tables, expected: Expected, arrays: Arrays) -> None:
+    """Compare the stored labels and decision fields with the recomputed ones."""
     decisions = tables["decisions"]
     for table, fields in (("decisions", expected.by_decision), ("candidates", expected.by_candidate)):
         findings.count("labels", len(tables[table]))
@@ -87,12 +89,14 @@ def check_labels(findings: Findings, tables: Tables, expected: Expected, arrays:
 def mismatch(
     decisions: np.ndarray, table: np.ndarray, name: str, found: np.ndarray, expected: np.ndarray, row: int
 ) -> Failure:
+    """Return the failure that says how field `name` differs in one row of `table`."""
     owner = f" of {v.ACTION_NAMES[table['action'][row]]}" if "action" in (table.dtype.names or ()) else ""
     values = f"is {found[row]}, not {expected[row]}" if expected.ndim == 1 else "differs"
     return at_row(decisions, table[row], f"{name}{owner} {values}")
 
 
 def _first_gap(tables: Tables, layout: _Layout, replicates: int) -> Failure | None:
+    """Return a failure for the first missing or misplaced world, candidate or rollout, or None."""
     decisions, candidates, worlds = tables["decisions"], tables["candidates"], tables["worlds"]
     if not (has_episode := np.isin(decisions["seed"], tables["episodes"]["seed"])).all():
         return at_decision(decisions, int(has_episode.argmin()), "it has no episode")
@@ -116,7 +120,7 @@ def _first_gap(tables: Tables, layout: _Layout, replicates: int) -> Failure | No
 
 
 def _first_difference(found: list[np.ndarray], expected: list[np.ndarray]) -> int | None:
-    """An index into `expected`. Both are lists of columns."""
+    """Return the first row of `expected` at which two lists of columns differ, or None."""
     shared = min(len(found[0]), len(expected[0]))
     unequal = np.any([one[:shared] != other[:shared] for one, other in zip(found, expected, strict=True)], axis=0)
     if unequal.any():
@@ -125,10 +129,11 @@ def _first_difference(found: list[np.ndarray], expected: list[np.ndarray]) -> in
 
 
 def _check_posterior(findings: Findings, tables: Tables, layout: _Layout, episodes: np.ndarray, recipe: Recipe) -> None:
+    """Check that each decision has the right worlds, and that their weights follow from Bayes' rule."""
     decisions, worlds, of_decision = tables["decisions"], tables["worlds"], layout.world_decision
     terms = sum(worlds[f"log_likelihood_{name}"] for name in likelihood_terms(worlds))
     joint = _log_joint(worlds)
-    joint[_beyond_belief(worlds, layout)[of_decision] & (worlds["world"] == SAMPLED_WORLD)] = 0.0
+    joint[_no_world_possible(worlds, layout)[of_decision] & (worlds["world"] == SAMPLED_WORLD)] = 0.0
     total = np.full(len(decisions), -np.inf)
     np.logaddexp.at(total, of_decision, joint)
     for name, values in (("log_likelihood", np.asarray(terms)), ("weight", np.exp(joint - total[of_decision]))):
@@ -144,7 +149,7 @@ def _check_posterior(findings: Findings, tables: Tables, layout: _Layout, episod
     if not recipe.belief:
         findings.fail_where(
             "rollouts",
-            _beyond_belief(worlds, layout),
+            _no_world_possible(worlds, layout),
             partial(at_decision, decisions, problem="none of its worlds is possible"),
         )
     causes = np.unique(np.column_stack([of_decision, worlds["cause"], covers_of(worlds)]), axis=0)[:, 0]
@@ -170,6 +175,7 @@ def _rollout_costs(rollouts: np.ndarray, recipe: Recipe) -> np.ndarray:
 
 
 def _any_world(layout: _Layout, flags: np.ndarray) -> np.ndarray:
+    """Return, for each decision, whether `flags` is true for any of its worlds."""
     return np.bincount(layout.world_decision, flags) > 0
 
 
@@ -177,13 +183,16 @@ def _log_joint(worlds: np.ndarray) -> np.ndarray:
     return np.where(worlds["excluded"], -np.inf, worlds["log_prior"] + worlds["log_likelihood"])
 
 
-def _beyond_belief(worlds: np.ndarray, layout: _Layout) -> np.ndarray:
-    """The decisions at which no believed world is left. The sampled one then has all the weight."""
+def _no_world_possible(worlds: np.ndarray, layout: _Layout) -> np.ndarray:
+    """Return a mask of the decisions at which every world is impossible. The sampled one then has all weight."""
     return ~_any_world(layout, _log_joint(worlds) > -np.inf)
 
 
 def _lacks_rollouts(worlds: np.ndarray, layout: _Layout) -> np.ndarray:
-    """The decisions with a possible world that has no rollouts. Their belief labels copy the hindsight labels."""
+    """Return a mask of the decisions with a possible world that has no rollouts.
+
+    Their belief labels copy the hindsight labels.
+    """
     return _any_world(layout, ~worlds["reached"] & (worlds["weight"] > 0))
 
 
@@ -206,7 +215,7 @@ def _decision_fields(tables: Tables, layout: _Layout, episodes: np.ndarray) -> A
         "dec_twin_ok": _any_world(layout, worlds["reached"] & (worlds["world"] != SAMPLED_WORLD)),
         "dec_belief_fallback": ~episodes["ambiguous"]
         | _lacks_rollouts(worlds, layout)
-        | _beyond_belief(worlds, layout),
+        | _no_world_possible(worlds, layout),
     }
 
 
@@ -255,6 +264,7 @@ def _labels(tables: Tables, layout: _Layout, costs: np.ndarray, recipe: Recipe, 
 
 
 def _first_action_labels(lines: np.ndarray, own: np.ndarray, stop: np.ndarray) -> Arrays:
+    """Return the labels on whether the candidate action itself succeeded, and how long it ran."""
     start, end = (STEP_SECONDS * lines[name][own] for name in ("first_started", "first_completed"))
     refused, completed = lines["first_rejected"][own] >= 0, end >= 0
     ran = np.select([refused, completed, start >= 0], [np.nan, end - start, np.maximum(stop - start, 0)], 0.0)

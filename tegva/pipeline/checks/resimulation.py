@@ -1,4 +1,7 @@
-"""The checks that simulate a sample of episodes again: with another future, with the same one, and on the kernel."""
+"""The checks that simulate a sample of episodes again.
+
+`replay` changes each decision's future, `reproduction` changes nothing, and `kernel_labels` uses the authors' kernel.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -24,17 +27,20 @@ from tegva.vocabulary.clock import seconds
 from tegva.work.progress import Progress
 
 SIMULATING_CHECKS = ("replay", "reproduction", "kernel_labels")
-BEHAVIOURS_OWN = {
+# Only a user's behaviour file can give these columns. They are not compared when its logged moves are replayed.
+BEHAVIOUR_COLUMNS = {
     "wakeups": ["plan_size", "idle_propensity"],
     "submissions": ["propensity"],
     "candidates": ["plan_position", "propensity"],
 }
 KERNEL_TOLERANCE = 1e-6
-LARGE_COST = 1000  # above it, which takes other weights than the published ones, the tolerance grows in step
-KERNEL_AGREEMENT = 0.99  # rounding can move a threshold crossing by a step
+LARGE_COST = 1000  # the tolerance grows in proportion above this cost, which the published weights never reach
+KERNEL_AGREEMENT = 0.99  # the share that must agree; not all, since rounding can move a threshold crossing by a step
 
 
 class Resimulation:
+    """Runs those three checks. `follow_up` and `behaviour` are the texts of the user's files, if named."""
+
     def __init__(
         self,
         findings: Findings,
@@ -51,8 +57,8 @@ class Resimulation:
         self.sources = follow_up, behaviour
         self.replays_log = bool(stored.plan.behaviour_sha256) and behaviour is None
         self.audit = Findings()
-        self.chaotic = 0
-        self.futures_changed: set[bool] = set()
+        self.chaotic = 0  # sampled episodes with a sticking valve
+        self.futures_changed: set[bool] = set()  # whether the replays that were compared had another future
 
     def run(self, sample: int, progress: Progress) -> None:
         reason = self._obstacle() if sample else "the sample is empty"
@@ -69,6 +75,7 @@ class Resimulation:
         self._conclude()
 
     def _obstacle(self) -> str | None:
+        """Return why this build cannot be simulated again, or None if it can."""
         plan = self.stored.plan
         if plan.results_version > versions.RESULTS_VERSION:
             release = self.stored.manifest.versions.get("tegva")
@@ -80,7 +87,7 @@ class Resimulation:
         return None
 
     def _sample(self, size: int) -> list[int]:
-        """The same episodes each time, but none that could be known before the content was."""
+        """Return the seeds to simulate. The content hash draws them, so nobody could know them beforehand."""
         seeds = self.stored.plan.seeds
         random = np.random.default_rng(list(self.stored.manifest.content_hash.encode()))
         return [seeds[index] for index in random.choice(len(seeds), min(size, len(seeds)), replace=False)]
@@ -110,7 +117,7 @@ class Resimulation:
         return simulation.raw_tables(replace(self.settings, kernel=kernel), [seed])
 
     def _replay(self, seed: int, decisions: np.ndarray, arrays: Arrays) -> None:
-        """The episode is played once, and each of its decisions branches off."""
+        """Play the episode once, branch off at each decision with another future, and compare the rows."""
         steps = decisions["step"][: len(arrays["present"])]
         self.findings.count("replay", len(steps))
         waiting, replays = np.ones(len(steps), bool), simulation.replays_with_other_futures(self.settings, seed)
@@ -123,26 +130,31 @@ class Resimulation:
             self.findings.fail("replay", at_decision(decisions, row, "the replayed episode has no decision there"))
 
     def _compare(self, decisions: np.ndarray, row: int, slots: Arrays, log: np.ndarray) -> None:
+        """Check that a stored row's valid items are those of the replay's `log`, bit for bit."""
         step = int(decisions["step"][row])
         replayed = _fingerprints(_as_slots(log[known_at(log, step)]))
         valid = is_valid(slots, seconds(step))
         shown = _fingerprints({name: values[valid] for name, values in slots.items()})
-        for item in sorted(
-            shown.keys() if valid.all() else shown.keys() | replayed.keys()
-        ):  # a full row leaves some out
-            if shown.get(item) != replayed.get(item):
-                problem = (
-                    "is not in the row" if item not in shown else "differs" if item in replayed else "is not valid"
-                )
-                self.findings.fail("replay", at_decision(decisions, row, f"with another future it {problem}", item))
+        is_full = valid.all()  # a row that is full of valid items has had to leave some out
+        for item in sorted(shown.keys() if is_full else shown.keys() | replayed.keys()):
+            if item not in shown:
+                problem = "is not in the row"
+            elif item not in replayed:
+                problem = "is not valid"
+            elif shown[item] != replayed[item]:
+                problem = "differs"
+            else:
+                continue
+            self.findings.fail("replay", at_decision(decisions, row, f"with another future it {problem}", item))
         later = slots["present"] & (slots["kind"] == Kind.WINDOW_SUMMARY) & (slots["event_start"] >= seconds(step))
         if later.any() and True not in self.futures_changed:  # one changed future settles it
             payloads = {payload.tobytes() for payload in log["payload"]}
             self.futures_changed.add(any(payload.tobytes() not in payloads for payload in slots["payload"][later]))
 
     def _reproduce(self, raw: Tables, again: Tables, arrays: Arrays) -> None:
-        for table, columns in BEHAVIOURS_OWN.items() if self.replays_log else ():
-            if len(raw[table]) == len(again[table]):
+        """Check that the stored raw tables equal those that were simulated `again`."""
+        for table, columns in BEHAVIOUR_COLUMNS.items():
+            if self.replays_log and len(raw[table]) == len(again[table]):
                 again[table][columns] = raw[table][columns]
         compared = {name: rows for name, rows in raw.items() if self.has_rollouts or name != "rollouts"}
         failures = list(table_differences(compared, again))
@@ -155,6 +167,7 @@ class Resimulation:
             self.findings.fail("reproduction", failures[0])
 
     def _audit(self, raw: Tables, on_kernel: Tables) -> None:
+        """Compare an episode's belief costs with those from the kernel."""
         decisions, candidates, keys = raw["decisions"], raw["candidates"], ["step", "action"]
         if not len(decisions) or not (built := expected_arrays(Findings(), raw, self.recipe)):
             return
@@ -169,6 +182,7 @@ class Resimulation:
         self.audit.fail_where("kernel_labels", ~(np.abs(found - wanted) <= tolerance), describe)
 
     def _conclude(self) -> None:
+        """Record what can be judged only over the whole sample, and note what was left out."""
         findings = self.findings
         if self.futures_changed == {False} and self.recipe.plant.noise_scale >= 0.01:  # less is lost in float32
             findings.fail("replay", Failure("the replays had the same future as the build, so they prove nothing"))
@@ -192,21 +206,24 @@ class Resimulation:
 
 
 def _has_sticking_valve(episodes: np.ndarray) -> bool:
-    """Its limit cycle grows a rounding error tenfold every ten minutes, so no two models can follow one path."""
+    """Return whether an episode has a sticking valve, which two process models cannot be compared on.
+
+    The valve's limit cycle grows a rounding error tenfold every ten minutes.
+    """
     return any(
         simulation.ANY_STICKING >> idv & 1 for name in ("background", "disturbance") for idv in episodes[name].tolist()
     )
 
 
 def _as_slots(items: np.ndarray) -> Arrays:
-    """Valid items as a row must show them."""
+    """Return valid items as the arrays in which a row must show them."""
     copies = {name: items[column] for name, (column, _) in COPIED.items()}
     others = {"kind": KIND_OF_SOURCE[items["source"]], "retracted_at": np.full(len(items), np.inf)}
     return copies | others | {"payload": items["payload"]}
 
 
 def _fingerprints(slots: Arrays) -> dict[int, bytes]:
-    """The bits of each item's inputs, by its number."""
+    """Return the bytes of each item's inputs, by the item's id."""
     names = (*COPIED, "kind", "retracted_at")
     bits = np.column_stack([*(slots[name] for name in names), slots["payload"]]).astype(np.float64)
     return {int(item): row.tobytes() for item, row in zip(slots["item_id"], bits, strict=True)}

@@ -30,11 +30,15 @@ def check(
     behaviour: str | os.PathLike[str] | None = None,
     progress: bool = False,
 ) -> CheckReport:
-    """Check the finished build in a folder or at an s3:// address. Nothing is written to it.
+    """Check a finished build for damage and leakage, and that it can be reproduced. Nothing is written to it.
 
+    Return a report whose `ok` says whether no check failed, and whose `results` has each check's outcome.
+
+    path: the build's folder or s3:// address.
     kernel: the path of temexd_mod.c, to audit the sample's labels on it. A build made on it needs it for replay.
     sample: how many episodes to simulate again. With 0, no simulator is loaded.
-    follow_up, behaviour: the build's files of those, if it has any. They are run.
+    follow_up, behaviour: the files with the build's own follow-up and behaviour, if it has any. Their code is run.
+    progress: report progress on stderr.
     """
 
     if sample < 0:

@@ -11,14 +11,14 @@ from tegva.store.parts import Tables
 
 
 class TrainingPools:
-    """The payloads of the first training episodes, by source."""
+    """Collects the payloads of the first training episodes, by source, to fit the scaler again."""
 
     def __init__(self, vocabulary: v.Vocabulary) -> None:
         self._vocabulary, self._episodes = vocabulary, 0
         self._payloads = [[np.empty((0, width), np.float32)] for width in self._vocabulary.payload_dim]
 
     def add(self, training: Tables) -> None:
-        """Give it the training episodes in seed order."""
+        """Add the raw tables of some training episodes. They must come in seed order."""
         seeds, items = training["episodes"]["seed"][: FITTED_EPISODES - self._episodes], training["items"]
         self._episodes += len(seeds)
         if len(seeds):
@@ -27,6 +27,7 @@ class TrainingPools:
                 blocks.append(items["payload"][chosen, : self._vocabulary.payload_dim[source]])
 
     def check(self, findings: Findings, scaler: dict[str, Any]) -> None:
+        """Compare the stored scaler, given as JSON, with one fitted on the collected payloads."""
         fitted: dict[str, tuple[float, float]] = {}  # by the name of a summary's column
         for source, name in enumerate(self._vocabulary.sources):
             payloads, stored = np.concatenate(self._payloads[source]), scaler["sources"][name]
@@ -48,13 +49,14 @@ class TrainingPools:
 
 
 def _fit(values: np.ndarray) -> tuple[float, float]:
+    """Return the centre and scale of a column: its median, and a robust standard deviation."""
     low, median, high = np.percentile(values, (25, 50, 75))
     scale = float(max((high - low) / 1.349, 0.1 * values.std()))
     return float(median), scale if scale > 1e-12 else 1.0
 
 
 def _borrow(column: str, fitted: dict[str, tuple[float, float]]) -> tuple[float, float]:
-    """A rare tool's reading of a measurement is scaled as that measurement's summaries are."""
+    """Return the centre and scale for a rare tool's reading: those of the same measurement in the summaries."""
     measurement, _, reading = column.partition(":")
     center, scale = fitted.get(f"{measurement}:last", (0.0, 1.0))
     return (0.0 if reading == "published_minus_field" else center), scale

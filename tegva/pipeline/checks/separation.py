@@ -1,4 +1,4 @@
-"""What must be kept apart: the splits from each other, and the hidden fields from the inputs."""
+"""Check that the splits are kept apart from each other, and the hidden fields from the inputs."""
 
 import json
 from collections import defaultdict
@@ -24,7 +24,7 @@ HIDDEN_COLUMNS = {
 
 
 def check_splits(findings: Findings, seeds_by_split: dict[str, set[int]]) -> None:
-    """`seeds_by_split` holds the seeds of each split's arrays and tables."""
+    """Check that each seed is only in the split of its hash. `seeds_by_split` has the seeds found in each."""
     homes = defaultdict(list)
     for split, seeds in seeds_by_split.items():
         for seed in seeds:
@@ -37,6 +37,7 @@ def check_splits(findings: Findings, seeds_by_split: dict[str, set[int]]) -> Non
 
 
 def check_hidden_fields(findings: Findings, stored: Stored) -> None:
+    """Check that no hidden field lies among the stored inputs, or is given by the reader by default."""
     for place, name, allowed in (*_stored_arrays(stored), *_given_by_the_reader(stored)):
         findings.count("hidden_fields", 1)
         if not allowed:
@@ -44,7 +45,7 @@ def check_hidden_fields(findings: Findings, stored: Stored) -> None:
 
 
 def _stored_arrays(stored: Stored) -> list[tuple[str, str, bool]]:
-    """All that a plain Zarr reader would find beside the inputs, whether or not the manifest lists it."""
+    """Return (place, name, allowed) for each array that a Zarr reader finds, listed in the manifest or not."""
     root = json.loads(stored.manifest.read_file(stored.storage, ROOT_METADATA))
     files = [name.removeprefix(f"{STORE}/") for name in stored.storage.sizes(STORE) if name.endswith("/zarr.json")]
     paths = {*root["consolidated_metadata"]["metadata"], *(name.removesuffix("/zarr.json") for name in files)}
@@ -57,6 +58,7 @@ def _stored_arrays(stored: Stored) -> list[tuple[str, str, bool]]:
 
 
 def _given_by_the_reader(stored: Stored) -> list[tuple[str, str, bool]]:
+    """Return (place, name, allowed) for each array and column that `tegva.open` gives by default."""
     given = []
     for name, split in open_dataset(stored.storage).items():
         place = f"by default, the reader's {name} split gives"

@@ -1,4 +1,4 @@
-"""A finished build's files as they are stored: unscaled, and with nothing withheld."""
+"""Read a finished build's files for the checks, as they are stored: unscaled, and with nothing withheld."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -20,10 +20,11 @@ SPLITS = ("train", "val", "test")
 
 
 class UnreadableError(Exception):
-    """A file has its checksum but not its format. The arguments are the check that this fails, and the problem."""
+    """A file has the right checksum but the wrong format. The arguments are the failed check and the problem."""
 
 
 def split_by_hash(seed: int) -> str:
+    """Return the split that a seed belongs in. This restates the build's rule on purpose."""
     share = seed * 2654435761 % 2**32 / 2**32
     return "train" if share < 0.6 else "val" if share < 0.8 else "test"
 
@@ -38,6 +39,8 @@ def of_split(tables: Tables, split: str) -> Tables:
 
 
 class Stored:
+    """The stored arrays, tables and parts of a finished build."""
+
     def __init__(self, storage: Storage, manifest: Manifest) -> None:
         self.storage, self.manifest, self.plan = storage, manifest, manifest.plan
         self.source = BuildSource(storage, manifest)
@@ -46,10 +49,11 @@ class Stored:
 
     @cached_property
     def row_seeds(self) -> dict[str, np.ndarray]:
+        """Return the seed of each decision row, by split."""
         return {split: self.read(split, "dec_episode_seed", range(self.length(split, "decision"))) for split in SPLITS}
 
     def length(self, split: str, axis: str) -> int:
-        """The number of a split's decisions or candidates."""
+        """Return the number of a split's episodes, decisions or candidates."""
         return int(self.source.attributes["splits"][split][f"{axis}s"])
 
     def read(self, split: str, name: str, rows: range) -> np.ndarray:
@@ -63,18 +67,19 @@ class Stored:
         return {name: self.read(split, name, rows) for name in names}
 
     def raw(self, seeds: range) -> Tables:
+        """Return the raw tables of these seeds, from the parts."""
         blocks = [parts.read_part(self.storage, part, self.plan.settings_digest) for part in self.plan.parts(seeds)]
         return parts.select_seeds(parts.join_tables(blocks), seeds)
 
     def table_blocks(self) -> list[range]:
-        """The seeds of each set of Parquet files."""
+        """Return the seeds of each block of Parquet files."""
         prefix = "tables/episodes/train-"
         names = (name.removeprefix(prefix) for name in self.manifest.files if name.startswith(prefix))
         starts = sorted({self.plan.seeds.start, *(int(name.removesuffix(".parquet")) for name in names)})
         return [range(start, stop) for start, stop in pairwise([*starts, self.plan.seeds.stop])]
 
     def tables(self, split: str, block: range) -> tuple[Tables, dict[str, Arrays]]:
-        """The raw rows that a split's Parquet files hold, and the columns that they add to them."""
+        """Return the raw rows in a block of a split's Parquet files, and the columns that the files add."""
         import pyarrow as pa
         import pyarrow.parquet as pq
 

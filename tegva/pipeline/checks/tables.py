@@ -1,4 +1,4 @@
-"""The Parquet tables against the parts, row for row."""
+"""Check the Parquet tables against the parts, row for row."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -20,7 +20,7 @@ _ACTION_PARTS = {
 
 
 def table_differences(found: Tables, expected: Tables) -> Iterator[Failure]:
-    """For each table of `found` that differs, its first row that does. Later rows may only be shifted."""
+    """Yield the first differing row of each table in `found`. Later rows may differ only by being shifted."""
     decisions = expected["decisions"]
     for name, rows in found.items():
         wanted = expected[name]
@@ -38,7 +38,7 @@ def table_differences(found: Tables, expected: Tables) -> Iterator[Failure]:
 def check_added_columns(
     findings: Findings, split: str, rows: Tables, added: dict[str, Arrays], expected: Expected | None
 ) -> None:
-    """The columns that a table has beyond the raw ones. With no `expected`, the labels among them are passed over."""
+    """Check the columns that the tables add to the raw ones. With no `expected`, labels are not checked."""
     for name, table in rows.items():
         known = _plain_columns(split, table)
         if expected:
@@ -53,6 +53,7 @@ def check_added_columns(
 
 
 def _plain_columns(split: str, table: np.ndarray) -> Arrays:
+    """Return the added columns that follow from a table's own rows and its split."""
     fields = table.dtype.names or ()
     columns = {"split": np.full(len(table), split, object)}
     if "step" in fields:
