@@ -32,7 +32,7 @@ def export(
         npz is the published layout. parquet comes with Croissant metadata and a dataset card.
         minari has whole episodes, for offline learning. splits lists each split's seeds and decisions.
     withhold_test_labels
-        Leave out the labels of the test split.
+        Leave out the labels of the test split. A DEST in which other files hold them is refused.
     scaler
         Scale the payloads by this other set's scaler.
     unscaled

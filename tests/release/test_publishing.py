@@ -12,9 +12,7 @@ import yaml
 import tegva
 from tegva.cli import main
 from tegva.errors import InputError
-from tegva.recipe import load_recipe
 from tegva.release.exports.licences import hub_licence, spdx_licence
-from tests.dataset.random_tables import random_tables, write_build
 from tests.pipeline.helpers import environment, posix_only
 
 CREDITED = ("Ali Mohammadi Ruzbahani", "arXiv:2611.03974", "doi:10.5281/zenodo.23830595", "CC BY 4.0")
@@ -34,12 +32,6 @@ for format in ("hdf5", "npz", "parquet", "splits"):
             print(error)
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)
 """
-
-
-@pytest.fixture(scope="module")
-def small_build(tmp_path_factory):
-    recipe = load_recipe("natural", {"episodes": 5})
-    return write_build(tmp_path_factory.mktemp("small") / "build", random_tables(recipe, items=20), recipe)
 
 
 @posix_only

@@ -14,7 +14,7 @@ from tegva.dataset.reading.exported import WITHHELD
 from tegva.dataset.reading.reader import Dataset, Location, open_dataset
 from tegva.errors import InputError
 from tegva.release.about import About
-from tegva.release.exports import citation
+from tegva.release.exports import citation, withholding
 from tegva.release.exports.contents import Release
 from tegva.release.exports.destination import staged
 
@@ -48,7 +48,7 @@ def export(
     format: `npz` (the published layout), `parquet`, `hdf5`, `splits` (lists of seeds) or `minari` (whole episodes).
     overwrite: replace files of the same names. Without it they are refused, but the folder's own citation file and
         Zenodo metadata are kept.
-    withhold_test_labels: leave out the labels of the test split.
+    withhold_test_labels: leave out the labels of the test split, and refuse a `dest` in which other files hold them.
     title, authors, license, purpose, funding, contact, url, data_version, published: plain text for the metadata, the
         citation file and Zenodo.
     notify: is called with the name of each piece as it is written.
@@ -63,7 +63,11 @@ def export(
     writer, target = import_module(f"{__name__}.{WRITERS[format]}"), Path(dest).expanduser()
     kept = () if overwrite else citation.already_in(target)
     cited = {name: text for name, text in citation.citation_files(release).items() if name not in kept}
-    with staged(dest, format, [*cited, *writer.FILES], overwrite) as folder:
+    if withheld:
+        guard = withholding.refuse_test_labels
+    else:
+        guard = None if format == "splits" else withholding.refuse_withholding_export  # split lists have no labels
+    with staged(dest, format, [*cited, *writer.FILES], overwrite, guard) as folder:
         writer.write(release, folder)
         for name, text in cited.items():
             (folder / name).write_bytes(text.encode())

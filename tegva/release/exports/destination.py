@@ -3,7 +3,7 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -11,14 +11,20 @@ from tegva.errors import InputError
 from tegva.store.manifest import FOLDERS, PLAN
 from tegva.store.storage import LocalStorage, StorageError, open_storage
 
+Guard = Callable[[Path, Collection[Path]], None]
+
 _BUILD_FOLDERS = ((), *((name,) for name in FOLDERS))
 
 
 @contextmanager
-def staged(dest: str | os.PathLike[str], format: str, files: Sequence[str], overwrite: bool) -> Iterator[Path]:
+def staged(
+    dest: str | os.PathLike[str], format: str, files: Sequence[str], overwrite: bool, guard: Guard | None = None
+) -> Iterator[Path]:
     """Yield a hidden folder to write `files` into, and move them to `dest` if the block ends without an error.
 
-    The last of `files` is moved last, so its presence marks a finished export.
+    The last of `files` is moved last, so its presence marks a finished export. `guard` is called before and after the
+    block, with the destination and the paths in it that this export replaces or removes. It raises to refuse the
+    destination.
     """
     target = _folder(dest)
     try:
@@ -29,10 +35,15 @@ def staged(dest: str | os.PathLike[str], format: str, files: Sequence[str], over
         stage = (target if target.is_dir() else target.parent) / f"{prefix}{uuid.uuid4().hex}"
         stage.parent.mkdir(parents=True, exist_ok=True)
         _clear_killed_exports((target, target.parent), prefix)
+        replaced = {stage, *(target / name for name in files)}
+        if guard:
+            guard(target, replaced)
         stage.mkdir()
         try:
             yield stage
             _check_free(target, files, overwrite)
+            if guard:
+                guard(target, replaced)
             _publish(stage, target, files)
         finally:
             shutil.rmtree(stage, ignore_errors=True)
