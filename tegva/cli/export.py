@@ -45,6 +45,7 @@ def export(
 
     import tegva
     from tegva.release.exports import citation
+    from tegva.release.exports.licences import zenodo_licence
 
     data = content.open(out, scaled=not unscaled, scaler=scaler)
     kept = () if overwrite else citation.already_in(dest)
@@ -63,6 +64,8 @@ def export(
     console.print(Text(f"Exported {sum(map(len, data.values())):,} decisions ({megabytes:,.1f} MB) as {format}."))
     if kept:
         console.print(Text(f"Kept the folder's own {' and '.join(kept)}, which --overwrite would replace."))
+    if credits.license and not zenodo_licence(credits.license):
+        console.print(Text(f"Wrote no {citation.ZENODO}, since Zenodo may not know this licence. Set it on Zenodo."))
     if format == "parquet":
         credits.remind("url")  # Croissant requires it
     else:

@@ -131,12 +131,24 @@ def test_the_citation_and_zenodo_say_what_was_stated_as_text(small_build, tmp_pa
     assert '\n# no: "&lt;b&gt;é" \\#\n' in (tmp_path / "README.md").read_text("utf-8")
 
 
-def test_a_folder_keeps_its_citation_and_a_deposit_without_a_licence_is_closed(small_build, tmp_path, capsys):
+@pytest.mark.parametrize("licence", [None, "CDLA-Permissive-2.0", "GPL-3.0", "Our Own Terms"])
+def test_zenodo_gets_no_metadata_without_a_licence_that_it_knows(small_build, tmp_path, licence):
+    zenodo = tmp_path / ".zenodo.json"
+    tegva.export(small_build, tmp_path, "splits", license=licence)
+    assert not zenodo.exists()
+    tegva.export(small_build, tmp_path, "splits", license="CC0", overwrite=True)
+    assert json.loads(zenodo.read_bytes())["license"] == "cc0-1.0"
+    tegva.export(small_build, tmp_path, "splits", license=licence, overwrite=True)
+    assert not zenodo.exists()
+    zenodo.write_text("mine")
+    tegva.export(small_build, tmp_path, "splits", license=licence, overwrite=True)
+    assert zenodo.read_text() == "mine"
+
+
+def test_a_folder_keeps_its_citation(small_build, tmp_path, capsys):
     (tmp_path / "CITATION.cff").write_text("mine")
     main(["export", str(small_build), str(tmp_path), "--format=splits"])
     assert "Kept the folder's own CITATION.cff," in capsys.readouterr().err
     assert (tmp_path / "CITATION.cff").read_text() == "mine"
-    zenodo = json.loads((tmp_path / ".zenodo.json").read_bytes())
-    assert zenodo["access_right"] == "closed" and "license" not in zenodo
     tegva.export(small_build, tmp_path, "splits", overwrite=True)
     assert yaml.safe_load((tmp_path / "CITATION.cff").read_bytes())["authors"] == [{"name": "anonymous"}]

@@ -71,4 +71,6 @@ def export(
         writer.write(release, folder)
         for name, text in cited.items():
             (folder / name).write_bytes(text.encode())
+    if overwrite and citation.ZENODO not in cited:
+        citation.remove_earlier_zenodo(target)  # it would state another licence, or none
     return [target / name for name in writer.FILES]

@@ -10,7 +10,7 @@ import yaml
 
 from tegva.release.credit import AUTHOR, CREDIT, DATASET_DOI, PAPER, PAPER_ID, SUMMARY
 from tegva.release.exports.contents import Release
-from tegva.release.exports.licences import is_link, spdx_licence
+from tegva.release.exports.licences import is_link, spdx_licence, zenodo_licence
 
 FILES = CITATION, ZENODO = "CITATION.cff", ".zenodo.json"
 _PAPER_PAGE = f"https://arxiv.org/abs/{PAPER_ID}"
@@ -29,11 +29,24 @@ class _QuotedValues(yaml.SafeDumper):
 
 
 def citation_files(release: Release) -> dict[str, str]:
-    """Return the text of each file by its name. They are the same for every format, so formats can share a folder."""
-    return {
-        CITATION: yaml.dump(_stated(_citation(release)), Dumper=_QuotedValues, sort_keys=False, allow_unicode=True),
-        ZENODO: json.dumps(_stated(_zenodo(release)), indent=1) + "\n",
+    """Return the text of each file by its name. They are the same for every format, so formats can share a folder.
+
+    Zenodo's metadata is written only with a licence that Zenodo knows. A deposit made from GitHub ignores
+    `access_right`, and publishes under CC BY 4.0 if it finds no such licence.
+    """
+    files = {
+        CITATION: yaml.dump(_stated(_citation(release)), Dumper=_QuotedValues, sort_keys=False, allow_unicode=True)
     }
+    if licence := zenodo_licence(release.about.license or ""):
+        files[ZENODO] = json.dumps(_stated(_zenodo(release, licence)), indent=1) + "\n"
+    return files
+
+
+def remove_earlier_zenodo(folder: Path) -> None:
+    """Delete the Zenodo metadata that an earlier export wrote into `folder`. A file of the user's own stays."""
+    file = folder / ZENODO
+    if file.is_file() and html.escape(SUMMARY).encode() in file.read_bytes():
+        file.unlink()
 
 
 def already_in(folder: str | os.PathLike[str]) -> list[str]:
@@ -63,8 +76,7 @@ def _citation(release: Release) -> dict[str, Any]:
     }
 
 
-def _zenodo(release: Release) -> dict[str, Any]:
-    licence = spdx_licence(release.about.license or "")
+def _zenodo(release: Release, licence: str) -> dict[str, Any]:
     return {
         "upload_type": "dataset",
         "title": release.title,
@@ -72,8 +84,8 @@ def _zenodo(release: Release) -> dict[str, Any]:
         "creators": [{"name": name} for name in _authors(release)],
         "version": release.data_version,
         "publication_date": release.about.published,
-        "access_right": "open" if licence else "closed",  # an open deposit without a licence would get Zenodo's default
-        "license": licence and licence.lower(),
+        "access_right": "open",
+        "license": licence,
         "keywords": _KEYWORDS,
         "related_identifiers": [
             {"identifier": identifier, "relation": "references"} for identifier in (f"arXiv:{PAPER_ID}", DATASET_DOI)

@@ -11,6 +11,9 @@ HUB_IDS = re.compile(
     r"|gpl|gpl-[23]\.0|agpl-3\.0|lgpl|lgpl-(2\.1|3\.0)|gfdl|unlicense|wtfpl|zlib|other|unknown"
 )
 OTHER_SPELLINGS = {"cc0": "cc0-1.0", "odbl-1.0": "odbl", "odc-by-1.0": "odc-by", "pddl-1.0": "pddl"}
+# The ids that `spdx_licence` can give and that are missing from the licence vocabulary of InvenioRDM, on which Zenodo
+# runs. It has the GNU licences only as `-only` and `-or-later`, between which a bare version does not choose.
+_UNKNOWN_TO_ZENODO = {"CDLA-Permissive-2.0", "GPL-2.0", "GPL-3.0", "AGPL-3.0", "LGPL-2.1", "LGPL-3.0"}
 _SPDX_SPELLINGS = {hub: other for other, hub in OTHER_SPELLINGS.items() if other.endswith("-1.0")}
 
 
@@ -33,6 +36,12 @@ def spdx_licence(text: str) -> str | None:
         return canonicalize_license_expression(_SPDX_SPELLINGS.get(known, known))
     except InvalidLicenseExpression:
         return None
+
+
+def zenodo_licence(text: str) -> str | None:
+    """Return Zenodo's id for the licence, or None if Zenodo is not known to have it."""
+    spdx = spdx_licence(text)
+    return None if spdx is None or spdx in _UNKNOWN_TO_ZENODO else spdx.lower()
 
 
 def is_link(text: str) -> bool:
