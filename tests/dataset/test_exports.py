@@ -233,7 +233,7 @@ def test_files_are_replaced_only_on_request_and_others_are_kept(small_build, tmp
         tegva.export(small_build, dest)
     assert (dest / "val.npz").read_text() == "mine"
     tegva.export(small_build, dest, overwrite=True)
-    assert {path.name for path in dest.iterdir()} == {"notes.txt", "CITATION.cff", ".zenodo.json", *npz_format.FILES}
+    assert {path.name for path in dest.iterdir()} == {"notes.txt", "CITATION.cff", *npz_format.FILES}
     assert len(tegva.open(dest).val) == len(tegva.open(small_build).val)
 
 

@@ -57,7 +57,7 @@ def test_a_renamed_or_nested_copy_is_found(small_build, labelled, tmp_path, sour
 
 
 def test_a_build_and_the_remains_of_a_killed_export_are_found(small_build, labelled, tmp_path):
-    shutil.copytree(small_build, tmp_path / "out")
+    (shutil.copytree(small_build, tmp_path / "out") / "episodes").mkdir()
     (tmp_path / ".killed").mkdir()
     (tmp_path / ".killed/test.npz").write_bytes((labelled / "npz/test.npz").read_bytes()[:-100])
     with pytest.raises(InputError, match=r"in \.killed/test\.npz, out\."):

@@ -9,12 +9,15 @@ import zlib
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
+import h5py
 import numpy as np
+import pyarrow.parquet as pq
 
 from tegva.dataset.files.zarr_chunks import STORE
 from tegva.dataset.reading.exported import HDF5_FILE, META, PARQUET_META, WITHHELD, ExportedSource
 from tegva.dataset.reading.hdf5_file import Hdf5Source
 from tegva.dataset.reading.npz_folder import PublishedSource
+from tegva.dataset.reading.parquet_folder import ParquetSource
 from tegva.dataset.split_rule import split_of
 from tegva.errors import InputError
 from tegva.store.manifest import PLAN
@@ -36,8 +39,6 @@ def refuse_test_labels(folder: Path, replaced: Collection[Path]) -> None:
 
 def refuse_withholding_export(folder: Path, replaced: Collection[Path]) -> None:
     """Refuse to add test labels to a folder that keeps an export which withholds them."""
-    from tegva.dataset.reading.parquet_folder import ParquetSource
-
     storage = open_storage(folder)
     readers: dict[str, Callable[[], ExportedSource]] = {
         META: lambda: PublishedSource(storage),
@@ -98,8 +99,6 @@ def _in_npz(path: Path) -> bool:
 
 
 def _in_hdf5(path: Path) -> bool:
-    import h5py
-
     with h5py.File(path, "r", locking=False) as file:
         if "episode_0/infos/propensity" in file:  # a Minari export, whose rewards give each episode's cost
             return split_of(file["episode_0"].attrs["seed"]) == "test"
@@ -107,8 +106,6 @@ def _in_hdf5(path: Path) -> bool:
 
 
 def _in_parquet(path: Path) -> bool:
-    import pyarrow.parquet as pq
-
     with pq.ParquetFile(path) as file:
         columns = file.schema_arrow.names
         labels = [name for name in ("y_J", "cost") if name in columns]  # of the candidates and of the rollouts
