@@ -1,9 +1,10 @@
 """`tegva export`."""
 
+import json
 from dataclasses import asdict
 from typing import Literal
 
-from tegva.cli.options import Flag
+from tegva.cli.options import Flag, Json
 from tegva.cli.release_options import AS_BUILT, UNSTATED, ContentOptions, CreditOptions
 
 
@@ -19,6 +20,7 @@ def export(
     unscaled: Flag = False,
     credits: CreditOptions = UNSTATED,
     overwrite: Flag = False,
+    as_json: Json = False,
 ) -> None:
     """Write a dataset in a form that needs no tegva: all three splits, with labels and hidden fields.
 
@@ -60,8 +62,10 @@ def export(
             notify=lambda name: status.update(Text(f"Writing {name}")),
             **asdict(credits),
         )
-    megabytes = sum(path.stat().st_size for path in files) / 1e6
-    console.print(Text(f"Exported {sum(map(len, data.values())):,} decisions ({megabytes:,.1f} MB) as {format}."))
+    size, decisions = sum(path.stat().st_size for path in files), sum(map(len, data.values()))
+    console.print(Text(f"Exported {decisions:,} decisions ({size / 1e6:,.1f} MB) as {format}."))
+    for notice in data.notices:
+        console.print(Text(notice))
     if kept:
         console.print(Text(f"Kept the folder's own {' and '.join(kept)}, which --overwrite would replace."))
     if credits.license and not zenodo_licence(credits.license):
@@ -70,4 +74,5 @@ def export(
         credits.remind("url")  # Croissant requires it
     else:
         credits.remind()
-    print(dest)
+    outcome = {"path": dest, "format": format, "files": list(map(str, files)), "size": size, "decisions": decisions}
+    print(json.dumps(outcome | {"notices": data.notices}) if as_json else dest)

@@ -1,6 +1,7 @@
 """`tegva simulate`."""
 
 import json
+import sys
 from typing import Annotated, Any
 
 from cyclopts import Parameter
@@ -69,6 +70,7 @@ def simulate(
     show_list
         List the faults, attacks, measurements and valves, and stop.
     """
+    import tegva
     from tegva.report import trajectories
     from tegva.report.plant_plots import PICTURE_SUFFIXES, checked_file
     from tegva.report.trajectory_table import TABLE_SUFFIXES
@@ -93,12 +95,16 @@ def simulate(
         "substeps": substeps,
     }
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    notices = []
     if build is None:
         run = trajectories.simulate(fault, background=background, seed=seed or 0, kernel=kernel, **given)
     elif seed is None or fault or background or given:
         raise InputError("A replay takes --build OUT --seed S. Its faults, times, noise and numerics are the build's.")
     else:
-        run = trajectories.replay(build, seed, kernel=kernel)
+        data = tegva.open(build)
+        run, notices = trajectories.replay(data, seed, kernel=kernel), data.notices
+    for notice in notices:
+        print(notice, file=sys.stderr)
     if dest is not None:
         run.write(dest, every)
     if plot is not None:
@@ -106,7 +112,8 @@ def simulate(
 
     events = [{"time": seconds(event.step), "kind": event.kind, "what": event.what} for event in run.events]
     if as_json:
-        print(json.dumps({"end": run.time[-1], "trip": run.trip and run.trip._asdict(), "events": events}))
+        trip = run.trip and run.trip._asdict()
+        print(json.dumps({"end": run.time[-1], "trip": trip, "events": events, "notices": notices}))
         return
     if not run.trip:
         events.append({"time": run.time[-1], "kind": "end", "what": "no trip"})

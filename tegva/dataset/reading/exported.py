@@ -16,7 +16,10 @@ from tegva.dataset.reading.sources import Source
 from tegva.dataset.split_rule import SPLITS
 from tegva.dataset.stored_vocabulary import TENSOR_FORMAT
 from tegva.errors import InputError
+from tegva.recipe.value_types import CODE_KEYS, split_follow_up
+from tegva.store.manifest import Plan
 from tegva.store.storage import LocalStorage, Storage
+from tegva.store.versions import notices_for
 from tegva.vocabulary import PUBLISHED
 from tegva.vocabulary.clock import STEP_SECONDS
 
@@ -72,6 +75,18 @@ class ExportedSource(Source):
     def provenance(self) -> dict[str, Any]:
         recorded = self.attributes.get("provenance")
         return recorded if isinstance(recorded, dict) else {"source": recorded}
+
+    def notices(self) -> list[str]:
+        """Judge the build by its provenance, since a fault may have been found after the export was written."""
+        provenance = self.provenance()
+        if not {"recipe", "results_version"} <= provenance.keys():  # the authors' own files
+            return []
+        # An export records no hashes of users' files. The notices depend only on whether there was such a file.
+        files = {
+            f"{key}_sha256": split_follow_up(str(provenance["recipe"].get(key))) and "unknown" for key in CODE_KEYS
+        }
+        plan = Plan.from_fields({"settings_digest": "", "canary": "", "part_size": 1} | provenance | files)
+        return notices_for(plan) or list(provenance.get("notices", ()))  # a later release may know of more
 
     @abstractmethod
     def _member(self, split: str, name: str) -> np.ndarray:

@@ -118,6 +118,11 @@ class Dataset(Mapping[str, Split]):
         return self._source.vocabulary
 
     @property
+    def notices(self) -> list[str]:
+        """A notice for each known fault of the build, or of the build that an export was made from."""
+        return self._source.notices()
+
+    @property
     def provenance(self) -> dict[str, Any]:
         """Where the data came from and how it is being read, as plain JSON. Exports carry it."""
         scaling = {"payloads_scaled": self._access.scaled, "own_scaler": self.scaler == self._subset.scaler}

@@ -33,6 +33,7 @@ from tegva.recipe import Recipe, load_recipe, recipe_options
 from tegva.store.manifest import Manifest
 from tegva.store.parts import Tables, read_part
 from tegva.store.storage import Storage
+from tegva.store.versions import notices_for
 from tegva.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -65,6 +66,10 @@ class Source(ABC):
     @abstractmethod
     def provenance(self) -> dict[str, Any]:
         """Return where the data came from, as plain JSON."""
+
+    @abstractmethod
+    def notices(self) -> list[str]:
+        """Return a notice for each known fault of the build that the data came from."""
 
     @property
     def scaler(self) -> Scaler:
@@ -196,6 +201,9 @@ class BuildSource(TableSource):
             "build_options": recipe_options(self.built_recipe),
             "recipe": plan.recipe,
         }
+
+    def notices(self) -> list[str]:
+        return notices_for(self.manifest.plan)
 
     def _blocks(self, split: str) -> list[str]:
         """Return the endings of the split's file names, which are the same for every table."""

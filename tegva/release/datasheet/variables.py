@@ -9,7 +9,7 @@ from tegva.dataset import columns, fields, split_rule
 from tegva.dataset.reading.reader import Dataset
 from tegva.dataset.reading.sources import BuildSource
 from tegva.dataset.reading.subsets import selection_text
-from tegva.recipe import Recipe, differences, load_recipe, recipe_options, recipe_text
+from tegva.recipe import Recipe, differences, load_recipe, recipe_text
 from tegva.release.credit import CREDIT
 from tegva.statistics.agreement import GROUPS
 from tegva.statistics.agreement_report import verdicts
@@ -19,7 +19,7 @@ from tegva.statistics.headlines import HEADLINES, headlines
 from tegva.statistics.pool import Pool
 from tegva.statistics.reductions import mean
 from tegva.store.manifest import Manifest
-from tegva.store.versions import notices_for
+from tegva.store.versions import outdated_rules, rebuild_options
 
 ROLE_ORDER = ("input", "label", "hidden", "record")
 
@@ -37,7 +37,8 @@ def measured(data: Dataset, build: BuildSource, pool: Pool) -> dict[str, Any]:
         "published": verdicts(data, figures),
         "attack_differences": differences(load_recipe("attack"), recipe),
         "groups": GROUPS,
-        "notices": notices_for(build.manifest.plan),
+        "notices": data.notices,
+        "outdated_rules": outdated_rules(build.manifest.plan),
         "credit": CREDIT,
         "recipe": recipe,
         "recipe_text": recipe_text(recipe),
@@ -78,9 +79,8 @@ def _labelling(source: BuildSource) -> dict[str, float]:
 
 def rebuild_command(recipe: Recipe, on_kernel: bool) -> str:
     """Return the shell command that builds this recipe, with OUT and KERNEL standing for the reader's paths."""
-    return shlex.join(
-        ["tegva", "build", "OUT", *recipe_options(recipe), *(["--kernel", "KERNEL"] if on_kernel else [])]
-    )
+    kernel = ["--kernel", "KERNEL"] if on_kernel else []
+    return shlex.join(["tegva", "build", "OUT", *rebuild_options(recipe), *kernel])
 
 
 def _megabytes(manifest: Manifest) -> dict[str, float]:

@@ -95,7 +95,7 @@ def _zenodo(release: Release, licence: str) -> dict[str, Any]:
 
 def _paragraphs(release: Release) -> list[str]:
     answers = release.about.answers | {"Content hash of the build": release.provenance.get("content_hash")}
-    return [SUMMARY, *(f"{name}: {text}" for name, text in answers.items() if text), CREDIT]
+    return [SUMMARY, *(f"{name}: {text}" for name, text in answers.items() if text), *release.known_faults, CREDIT]
 
 
 def _authors(release: Release) -> list[str]:

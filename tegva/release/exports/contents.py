@@ -44,8 +44,13 @@ class Release:
     def provenance(self) -> dict[str, Any]:
         """The data's provenance and the makers' statements. The day is left out, so equal data give equal files."""
         stated = self.about._replace(published=None)._asdict() | {"authors": list(self.about.authors)}
-        added = stated | {"credit": CREDIT, WITHHELD: self.withholds_test_labels}
+        added = stated | {"credit": CREDIT, "notices": self.data.notices, WITHHELD: self.withholds_test_labels}
         return self.data.provenance | {key: value for key, value in added.items() if value}
+
+    @property
+    def known_faults(self) -> list[str]:
+        """The notices of known faults, as sentences to add to a description."""
+        return [f"Known fault: {notice}" for notice in self.data.notices]
 
     def meta(self) -> dict[str, Any]:
         """Return the contents of meta.json."""

@@ -43,12 +43,13 @@ def croissant(release: Release, folder: Path) -> dict[str, Any]:
         "creator": [{"@type": "sc:Person", "name": author} for author in release.about.authors],
     }
     columns = release_columns(release.data.vocabulary)
+    summary = f"{SUMMARY} Splits: {RULE}. Content hash of the build: {release.provenance['content_hash']}."
     return {
         "@context": _CONTEXT,
         "@type": "sc:Dataset",
         "conformsTo": "http://mlcommons.org/croissant/1.0",
         "name": release.title,
-        "description": f"{SUMMARY} Splits: {RULE}. Content hash of the build: {release.provenance['content_hash']}.",
+        "description": " ".join([summary, *release.known_faults]),
         "creditText": CREDIT,
         "version": release.data_version,
         "datePublished": release.about.published,

@@ -47,6 +47,7 @@ def dataset_card(release: Release, folder: Path) -> str:
     sections = [
         f"---\n{yaml.safe_dump(_header(release, rows), sort_keys=False)}---",
         f"# {markdown_text(release.title)}\n\n{SUMMARY}\n\n{CREDIT}",
+        *(f"> {markdown_text(fault)}" for fault in release.known_faults),
         *(f"{heading}: {markdown_text(text)}" for heading, text in release.about.answers.items()),
         _markdown_table(["Table", *SPLITS, "Content"], sizes),
         f"An episode's split follows from its seed: `{RULE}`.",
@@ -71,7 +72,7 @@ def _header(release: Release, rows: dict[str, dict[str, int]]) -> dict[str, Any]
 
 def _provenance(release: Release) -> str:
     """Return the provenance as an indented code block, in which Markdown interprets none of the user's text."""
-    shown = {key: value for key, value in release.provenance.items() if key not in ("recipe", "credit")}
+    shown = {key: value for key, value in release.provenance.items() if key not in ("recipe", "credit", "notices")}
     return "\n".join(f"    {key}: {json.dumps(value, ensure_ascii=False)}" for key, value in shown.items())
 
 
