@@ -48,8 +48,8 @@ def test_an_export_that_was_written_without_notices_gets_them_when_read(faulty, 
     assert tegva.open(tmp_path).notices == notices
 
 
-def test_an_export_of_a_sound_build_has_none(natural_build, tmp_path):
-    tegva.export(natural_build, tmp_path, "splits")
+def test_an_export_of_a_sound_build_has_none(played_build, tmp_path):
+    tegva.export(played_build, tmp_path, "splits")
     assert "notices" not in json.loads((tmp_path / "splits.json").read_bytes())["provenance"]
 
 

@@ -22,9 +22,9 @@ import resource, sys, tegva, tegva.errors
 from pathlib import Path
 source, folder = sys.argv[1], Path(sys.argv[2])
 usual = resource.getrlimit(resource.RLIMIT_FSIZE)
-for format in ("hdf5", "npz", "parquet", "splits"):
+for format in sys.argv[3:]:
     size = max(path.stat().st_size for path in tegva.export(source, folder / format, format))
-    for share in (0.01, 0.5, 0.8, 0.999) if format == "hdf5" else (0.5,):
+    for share in (0.01, 0.5, 0.8, 0.999) if format in ("hdf5", "minari") else (0.5,):
         resource.setrlimit(resource.RLIMIT_FSIZE, (int(size * share), usual[1]))
         try:
             tegva.export(source, folder / "full", format)
@@ -35,11 +35,16 @@ for format in ("hdf5", "npz", "parquet", "splits"):
 
 
 @posix_only
-def test_an_export_to_a_full_disk_says_so_and_leaves_nothing(small_build, tmp_path):
-    run = subprocess.run([sys.executable, "-c", FILLING, small_build, tmp_path], env=environment(), capture_output=True)
+@pytest.mark.parametrize(
+    ("build", "formats", "failures"),
+    [("small_build", ["hdf5", "npz", "parquet", "splits"], 7), ("played_build", ["minari"], 4)],
+)
+def test_an_export_to_a_full_disk_says_so_and_leaves_nothing(request, tmp_path, build, formats, failures):
+    command = [sys.executable, "-c", FILLING, request.getfixturevalue(build), tmp_path, *formats]
+    run = subprocess.run(command, env=environment(), capture_output=True)
     assert (run.returncode, run.stderr) == (0, b"")
-    assert [b"File too large" in line for line in run.stdout.splitlines()] == [True] * 7
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["hdf5", "npz", "parquet", "splits"]
+    assert [b"File too large" in line for line in run.stdout.splitlines()] == [True] * failures
+    assert sorted(path.name for path in tmp_path.iterdir()) == formats
 
 
 def test_croissant_has_what_it_requires_and_notices_a_lost_or_swapped_file(small_build, tmp_path):

@@ -1,5 +1,10 @@
-"""Whole episodes in Minari's HDF5 layout, a dataset for each split. They are played again, with no rollouts."""
+"""The Minari export: each split's whole episodes as a dataset in Minari's HDF5 layout.
 
+The episodes are played again, without rollouts. The files are written here and not by Minari's own storage class, which
+crashes the process on a full disk and needs file locks. The tests compare their metadata with Minari's own.
+"""
+
+import io
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +19,7 @@ from tegva.dataset.schema import COST_QUANTITIES, rollout_dtype
 from tegva.dataset.split_rule import SPLITS
 from tegva.errors import InputError, TegvaError
 from tegva.recipe import Recipe, load_recipe
+from tegva.release.credit import CREDIT, SUMMARY
 from tegva.release.exports.contents import Release
 from tegva.simulation.recording.transitions import transitions
 from tegva.simulation.settings import Settings, without_own_follow_up
@@ -21,8 +27,10 @@ from tegva.simulation.view import LARGEST, observation_names
 from tegva.simulation.warming import start_engine
 from tegva.statistics.pool import build_of
 
-FILES = tuple(f"tegva/{split}-v0/data/{name}" for name in ("main_data.hdf5", "metadata.json") for split in SPLITS)
-LAYOUT_VERSION = "0.5.3"  # of Minari; later ones read it too
+_DATA, _METADATA, _NAMESPACE = "main_data.hdf5", "metadata.json", "tegva/namespace_metadata.json"
+FILES = (*(f"tegva/{split}-v0/data/{name}" for name in (_DATA, _METADATA) for split in SPLITS), _NAMESPACE)
+LAYOUT_VERSION = "0.5.3"  # the version of Minari whose layout is written; later versions read it too
+_REWARD_STATISTICS = ("sum", "mean", "std", "max", "min")  # which Minari's collector stores for each episode
 
 
 def write(release: Release, folder: Path) -> None:
@@ -37,22 +45,28 @@ def write(release: Release, folder: Path) -> None:
         place.mkdir(parents=True)
         episodes, steps = split.records("episodes"), 0
         stored = _stored_chances(split) if recipe.own_behaviour else None
-        with h5py.File(place / "main_data.hdf5", "w", locking=False, track_order=True) as file:
+        content = io.BytesIO()  # HDF5 crashes the process if the disk fills while it writes many small arrays
+        with h5py.File(content, "w", track_order=True) as file:
             for number, (episode, cost) in enumerate(zip(episodes, _stored_costs(episodes, recipe), strict=True)):
                 release.notify(f"{name}: episode {number + 1:,} of {len(episodes):,}")
                 seed = int(episode["seed"])
                 rows = transitions(engine, settings, seed)
                 if rows["step"][-1] != episode["last_step"] or not np.isclose(rows["cost"][-1], cost, rtol=1e-9):
                     raise TegvaError(f"The episode with seed {seed} does not end as it was stored. Run `tegva check`.")
-                rows["chance"] = rows["chance"] if stored is None else stored["chance"][stored["seed"] == seed]
+                if stored is not None:
+                    rows["chance"] = stored["chance"][stored["seed"] == seed]
                 steps += _write_episode(
                     file.create_group(f"episode_{number}"), number, seed, rows, episode["trip_code"] > 0
                 )
-        about = _metadata(release, recipe, name) | {"total_episodes": len(episodes), "total_steps": steps}
-        (place / "metadata.json").write_bytes(json.dumps(about).encode())
+        megabytes = round((place / _DATA).write_bytes(content.getbuffer()) / 1e6, 1)
+        sizes = {"total_episodes": len(episodes), "total_steps": steps, "dataset_size": megabytes}
+        (place / _METADATA).write_bytes(json.dumps(_metadata(release, recipe, name) | sizes).encode())
+    namespace = {"display_name": release.title, "description": " ".join([SUMMARY, *release.known_faults, CREDIT])}
+    (folder / _NAMESPACE).write_bytes(json.dumps(namespace).encode())
 
 
 def _stored_costs(episodes: np.ndarray, recipe: Recipe) -> np.ndarray:
+    """Return each episode's cost under the recipe's weights, from the totals that the build stored."""
     rollouts = np.zeros(len(episodes), rollout_dtype(1))
     rollouts["trip_code"] = episodes["trip_code"]
     for name, _ in COST_QUANTITIES:
@@ -61,7 +75,10 @@ def _stored_costs(episodes: np.ndarray, recipe: Recipe) -> np.ndarray:
 
 
 def _stored_chances(split: Split) -> Arrays:
-    """By wake-up. Under a user's behaviour, each submission has the chance of its whole move."""
+    """Return the seed of each wake-up, and the chance of the move that a user's behaviour policy made at it.
+
+    Each of a move's submissions is stored with the chance of the whole move.
+    """
     wakeups, submissions = split.records("wakeups"), split.records("submissions")
     chance = wakeups["idle_propensity"].copy()
     chance[np.searchsorted(wakeups["seed"], submissions["seed"]) + submissions["wakeup"]] = submissions["propensity"]
@@ -69,6 +86,7 @@ def _stored_chances(split: Split) -> Arrays:
 
 
 def _write_episode(group: h5py.Group, number: int, seed: int, rows: Arrays, tripped: bool) -> int:
+    """Write one episode's arrays and metadata into `group`, and return its number of steps."""
     count, wakeup = len(rows["action"]) - 1, rows["wakeup"][:-1]
     last, begins_move = np.arange(count) == count - 1, np.diff(wakeup, prepend=-1) > 0
     rows["cost"][0] = 0  # the first reward also has what accrued before the first wake-up
@@ -84,7 +102,8 @@ def _write_episode(group: h5py.Group, number: int, seed: int, rows: Arrays, trip
     }
     for name, values in arrays.items():
         group.create_dataset(name, data=values, compression="gzip" if values.ndim > 1 else None)
-    group.attrs.update(id=number, seed=seed, total_steps=count)
+    statistics = {f"rewards_{name}": getattr(np, name)(arrays["rewards"]) for name in _REWARD_STATISTICS}
+    group.attrs.update(id=number, seed=seed, total_steps=count, **statistics)
     return count
 
 
@@ -94,6 +113,10 @@ def _metadata(release: Release, recipe: Recipe, split: str) -> dict[str, Any]:
     played = load_recipe(recipe, {"behaviour": "act_first"})  # an environment needs no user's file
     options = {"recipe": played.model_dump(mode="json"), "monitor_silences": False}
     spec = {"id": "tegva/IncidentResponse-v1", "entry_point": "tegva.environment.flat:FlatIncidentResponseEnv"}
+    description = (
+        f"{release.title}: whole episodes of the {split} split. Consecutive steps with the same infos['step'] are one "
+        "move: to replay an episode, give their actions to the environment together, as one list."
+    )
     return {
         "dataset_id": f"tegva/{split}-v0",
         "minari_version": LAYOUT_VERSION,
@@ -101,7 +124,8 @@ def _metadata(release: Release, recipe: Recipe, split: str) -> dict[str, Any]:
         "observation_space": json.dumps({"type": "Box", "dtype": "float32", "shape": [len(names)], **bounds}),
         "action_space": json.dumps({"type": "Discrete", "dtype": "int64", "start": 0, "n": len(actions)}),
         "env_spec": json.dumps(spec | {"kwargs": options, "additional_wrappers": []}),
-        "description": f"{release.title}: whole episodes of the {split} split",
+        "jpeg_encoding": False,
+        "description": " ".join([description, *release.known_faults]),
         "algorithm_name": ", ".join(dict.fromkeys(recipe.behaviours)),
         "author": list(release.about.authors),
         "observation_names": names,
