@@ -85,7 +85,7 @@ class Batches:
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the decoded arrays, so that sending the batches to a worker is cheap."""
-        state = self.__dict__ | {"_windows": {}}
+        state: dict[str, Any] = self.__dict__ | {"_windows": {}}
         state.pop("_labels_and_decisions", None)
         return state
 

@@ -16,7 +16,7 @@ from tegva.errors import InputError
 from tegva.release.about import About
 from tegva.release.exports import citation, withholding
 from tegva.release.exports.contents import Release
-from tegva.release.exports.destination import staged
+from tegva.release.exports.destination import Guard, staged
 
 Format = Literal["npz", "parquet", "hdf5", "splits", "minari"]
 WRITERS = {"npz": "npz", "parquet": "parquet", "hdf5": "hdf5", "splits": "split_lists", "minari": "minari"}
@@ -63,10 +63,11 @@ def export(
     writer, target = import_module(f"{__name__}.{WRITERS[format]}"), Path(dest).expanduser()
     kept = () if overwrite else citation.already_in(target)
     cited = {name: text for name, text in citation.citation_files(release).items() if name not in kept}
+    guard: Guard | None = None
     if withheld:
         guard = withholding.refuse_test_labels
-    else:
-        guard = None if format == "splits" else withholding.refuse_withholding_export  # split lists have no labels
+    elif format != "splits":  # split lists have no labels
+        guard = withholding.refuse_withholding_export
     with staged(dest, format, [*cited, *writer.FILES], overwrite, guard) as folder:
         writer.write(release, folder)
         for name, text in cited.items():
