@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -17,24 +18,31 @@ def run(*command):
 
 @pytest.fixture
 def newest_python(tmp_path):
-    """The path of the newest Python that conda-forge has."""
+    """The newest Python of conda-forge for which all of tegva's dependencies have wheels, with those installed."""
     conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
     if conda is None:
         pytest.skip("micromamba, mamba or conda is needed to install the newest Python")
-    prefix, channel = tmp_path / "python", ("--override-channels", "--channel", "conda-forge")
-    made = run(conda, "create", "--yes", "--quiet", "--prefix", prefix, *channel, "python", "pip")
-    if made.returncode:
-        pytest.skip(f"conda-forge gave no Python: {made.stdout[-300:]}")
-    return prefix / ("python.exe" if sys.platform == "win32" else "bin/python")
+    requirements = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
+    too_new = 100
+    while True:
+        prefix, channel = tmp_path / f"below-{too_new}", ("--override-channels", "--channel", "conda-forge")
+        made = run(
+            conda, "create", "--yes", "--quiet", "--prefix", prefix, *channel, f"python>=3.12,<3.{too_new}", "pip"
+        )
+        if made.returncode:
+            pytest.skip(f"conda-forge has no Python from 3.12 on that tegva can be installed in: {made.stdout[-300:]}")
+        python = prefix / ("python.exe" if sys.platform == "win32" else "bin/python")
+        installed = run(python, "-m", "pip", "install", "--no-compile", "--only-binary=:all:", *requirements, "pytest")
+        if installed.returncode == 0:
+            return python
+        too_new = int(run(python, "-c", "import sys; print(sys.version_info.minor)").stdout)
+        print(f"Python 3.{too_new} is passed over: {installed.stdout[-300:]}")
 
 
 def test_the_pinned_results_hold_on_the_newest_python(newest_python, tmp_path, monkeypatch):
-    version = run(newest_python, "-c", "import sys; print(sys.version_info.minor)").stdout
-    if int(version) < 12:
-        pytest.skip(f"the newest Python to be had is 3.{int(version)}, which still has the old `sum`")
     monkeypatch.setenv("TEGVA_CACHE", str(tmp_path / "cache"))
-    installed = run(newest_python, "-m", "pip", "install", "--quiet", "--no-compile", ROOT, "pytest")
+    installed = run(newest_python, "-m", "pip", "install", "--no-deps", ROOT)
     assert installed.returncode == 0, installed.stdout
-    tested = run(newest_python, "-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/test_pinned_results.py")
-    print(f"Python 3.{int(version)}: {tested.stdout}")
+    tested = run(newest_python, "-m", "pytest", "-p", "no:cacheprovider", "tests/test_pinned_results.py")
+    print(tested.stdout)
     assert tested.returncode == 0
