@@ -198,3 +198,13 @@ def test_learning_on_ray_gives_what_one_process_does(tmp_path):
     on_ray, here = (open_storage(tmp_path / name) for name in ("ray", "here"))
     assert len(here.sizes()) == 4
     assert {name: on_ray.read(name) for name in on_ray.sizes()} == {name: here.read(name) for name in here.sizes()}
+
+
+@pytest.mark.parametrize("where", ["--workers=2", pytest.param("--ray=local", marks=pytest.mark.long)])
+def test_a_users_policy_plays_on_workers_as_in_one_process(tmp_path, where):
+    (tmp_path / "advice.py").write_text("def playbook(): return 'vigilant'")
+    (tmp_path / "mine.py").write_text("import advice\ndef mine(view): return view.playbook(advice.playbook())")
+    command = ("play", "stress", "--rule=seer", "--episodes=3", f"--policy={tmp_path / 'mine.py'}:mine", "--json")
+    spread, alone = run(*command, where, f"--keep={tmp_path / 'kept'}"), run(*command)
+    assert spread[:2] == alone[:2] and alone[0] == 0, spread
+    assert len(list(tmp_path.glob("kept/results/mine-*/*"))) == 3
