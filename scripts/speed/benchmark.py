@@ -243,9 +243,8 @@ def main() -> None:
     sys.stdout.reconfigure(line_buffering=True)
     bits = 512 if "+avx512f" in CPU_FEATURES else 256 if "+avx2" in CPU_FEATURES else 128
     print(f"{binding.get_host_cpu_name()}, {psutil.cpu_count()} cores, {bits}-bit vectors, {WIDTH} lanes")
-    print(
-        f"Times are CPU times, unless they are of workers or by the wall clock. Load at the start: {psutil.getloadavg()[0]:.1f}"
-    )
+    print("Times are CPU times, unless they are of workers or by the wall clock.")
+    print(f"Load at the start: {psutil.getloadavg()[0]:.1f}")
     with tempfile.TemporaryDirectory() as scratch:
         folder = (arguments.folder or Path(scratch)).resolve() / "tegva-benchmark"
         folder.mkdir(parents=True, exist_ok=True)

@@ -107,7 +107,7 @@ class Driver:
         """Return a move's actions, without the masked ones, and what each cites.
 
         A move that equals a playbook's plan cites what that playbook would, and any other cites the newest relevant
-        evidence. `world/citing.py` has the whole rule.
+        evidence; `world/citing.py` has the whole rule. A `Plan` says which playbook it is, if several have that plan.
         """
         position = self.positions[row]
         if not move or position.survey["over"]:

@@ -1,6 +1,7 @@
 """Run tasks in a Ray session, a bounded number at a time."""
 
 import socket
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
@@ -29,7 +30,10 @@ class RayRunner(Runner):
         self._one_machine = one_machine
         self._cpus = 1
         self._counted_at = -float("inf")
-        self._remote = ray.remote(num_cpus=1, max_retries=ATTEMPTS - 1)(_version_checking_call(__version__))
+        own_folders = [folder for folder in map(str, sys.path) if not folder.startswith((sys.prefix, sys.base_prefix))]
+        self._remote = ray.remote(num_cpus=1, max_retries=ATTEMPTS - 1)(
+            _version_checking_call(__version__, own_folders)
+        )
 
     @property
     def workers(self) -> int:  # type: ignore[override]
@@ -66,10 +70,11 @@ class RayRunner(Runner):
         return storage
 
 
-def _version_checking_call(version: str) -> Callable[[bytes, bytes], tuple[str | None, bytes]]:
+def _version_checking_call(version: str, folders: list[str]) -> Callable[[bytes, bytes], tuple[str | None, bytes]]:
     """Return the function that Ray's workers run. It gives (None, reply), or (why the worker is unfit, b"").
 
     It is nested so that Ray sends it by value: it must run even where tegva is missing or of another version.
+    `folders` are added to the worker's import path, so that a user's code finds its neighbours on a shared disk.
     """
 
     def tegva_task(task: bytes, item: bytes) -> tuple[str | None, bytes]:
@@ -81,6 +86,7 @@ def _version_checking_call(version: str) -> Callable[[bytes, bytes], tuple[str |
             return f"{socket.gethostname()} has tegva {tegva.__version__}", b""
         from tegva.work.runners.messages import run_packed
 
+        sys.path += [folder for folder in folders if folder not in sys.path]
         return None, run_packed(task, item)
 
     return tegva_task
