@@ -1,4 +1,8 @@
-"""The paper's benchmark: decision rules, their scores, and your own model beside them."""
+"""The paper's benchmark: it scores decision rules, and your own models, on a dataset's labelled decisions.
+
+`evaluation.py` runs the whole of it. `sample.py` holds the labelled decisions, and `decisions.py` the part of them that
+a rule may see. `features/` turns that into numbers, `rules/` holds the rules, and `scoring/` scores their choices.
+"""
 
 from typing import TYPE_CHECKING
 

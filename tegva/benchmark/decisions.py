@@ -1,4 +1,4 @@
-"""All that a rule may see: some decisions' valid evidence and their candidates. No label or hidden field is here."""
+"""What a rule may see of some decisions: their valid evidence and their candidates, but nothing hidden."""
 
 from __future__ import annotations
 
@@ -24,12 +24,17 @@ PLAYBOOK_ARRAYS = {mode: f"dec_baseline_{mode}" for mode in MODES}
 
 @dataclass(frozen=True)
 class Decisions:
-    time: np.ndarray
+    """Some decisions as a rule sees them. Make one with `from_batch` or `single`.
+
+    The items of all decisions are in one flat list, and so are their candidates.
+    """
+
+    time: np.ndarray  # of each decision, in seconds
     items: Items
-    cand_decision: np.ndarray  # candidates are one flat list too
-    cand_action: np.ndarray
-    cand_features: np.ndarray
-    playbook: Mapping[str, np.ndarray]  # the candidate that each mode of the playbook takes, or -1; if known
+    cand_decision: np.ndarray  # each candidate's decision
+    cand_action: np.ndarray  # each candidate's action, as an index into the vocabulary's actions
+    cand_features: np.ndarray  # [candidates, action columns]
+    playbook: Mapping[str, np.ndarray]  # by mode, if known: the position of each decision's choice, or -1
     scaled_by: Scaler | None = None  # None for payloads in the plant's units, which suit a rule from any build
     vocabulary: Vocabulary = PUBLISHED
     _summaries: list[tuple[Scaler, Features]] = field(default_factory=list, init=False, repr=False)
@@ -44,7 +49,11 @@ class Decisions:
     def from_batch(
         cls, batch: Mapping[str, np.ndarray], scaled_by: Scaler | None = None, vocabulary: Vocabulary = PUBLISHED
     ) -> Decisions:
-        """From padded arrays, as `Split.batches` gives. This is the validity gate: no other item gets past it."""
+        """Return the decisions of a batch of padded arrays, as `Split.batches` gives it. Invalid items are dropped.
+
+        `scaled_by` is the scaler that was applied to the payloads, or None if the data was opened with `scaled=False`.
+        Give `vocabulary=data.vocabulary` for a set that has attacks.
+        """
         time, offered = np.asarray(batch["decision_time"]), np.asarray(batch["cand_mask"])
         valid = is_valid(batch, time[:, None]) & batch["present"]
         items = Items(np.nonzero(valid)[0], *(batch[name][valid] for name in ITEM_ARRAYS))
@@ -61,9 +70,11 @@ class Decisions:
         playbook: Mapping[str, int] | None = None,
         vocabulary: Vocabulary = PUBLISHED,
     ) -> Decisions:
-        """One decision: its row of unscaled evidence arrays, and its candidates as indices into the actions.
+        """Return one decision.
 
-        `action_features` has a row for each action. `playbook` maps a mode to its index among the candidates.
+        `evidence` is its row of each evidence array, unscaled. `actions` are its candidates, as indices into the
+        vocabulary's actions, and `action_features` has a row for every action of the vocabulary. `playbook` maps each
+        mode of the playbook to the position of its choice among the candidates.
         """
         actions = np.asarray(actions)
         row = {**evidence, "decision_time": time, "cand_mask": np.ones(len(actions), bool)}
@@ -80,18 +91,19 @@ class Decisions:
 
     @property
     def published_features(self) -> np.ndarray:
-        """The paper's 90 of `cand_features`, which its rules read whatever other tools a set has."""
+        """The paper's 90 columns of `cand_features`, which its rules read whatever other tools a set has."""
         columns = self.vocabulary.action_columns
         if columns == PUBLISHED.action_columns:
             return self.cand_features
         return self.cand_features.take(_published_among(columns), axis=1)
 
     def scaled(self, items: Items, scaler: Scaler) -> np.ndarray:
-        """The payloads of some of these decisions' items."""
+        """Return the payloads of some of these decisions' items, as `scaler` scales them."""
         to_apply = self._still_to_apply(scaler)
         return to_apply.apply(items.source, items.payload) if to_apply and len(items.source) else items.payload
 
     def _still_to_apply(self, scaler: Scaler) -> Scaler | None:
+        """Return `scaler` if the payloads are unscaled, and None if it has already been applied."""
         if self.scaled_by is None:
             return scaler
         if self.scaled_by != scaler:
@@ -102,37 +114,43 @@ class Decisions:
         return None
 
     def summary(self, scaler: Scaler) -> np.ndarray:
-        """The 151 evidence features of each candidate."""
+        """Return the paper's evidence summary as [candidates, 151]. `SUMMARY_COLUMNS` names the columns."""
         return self.summary_blocks(scaler).dense()
 
     def summary_blocks(self, scaler: Scaler) -> Features:
-        """Rules with the same scaler share the work."""
+        """Return `summary` as `Features`. It is computed once for all rules that have the same scaler."""
         for known, summary in self._summaries:
             if known == scaler:
                 return summary
-        summary = evidence_summary(*self._arrays(), self._still_to_apply(scaler))
+        summary = evidence_summary(*self._feature_inputs(), self._still_to_apply(scaler))
         self._summaries.append((scaler, summary))
         return summary
 
     def features(self, scaler: Scaler, *, evidence: bool, attacks: bool) -> Features:
-        """A boosted rule's input: the action columns, the summary, and the `ATTACK_COLUMNS`."""
+        """Return a boosted rule's input.
+
+        That is the action columns, then the paper's summary if the rule reads `evidence`, and then the `ATTACK_COLUMNS`
+        if it reads `attacks`. A rule that reads no evidence gets only those of the last that name a tool.
+        """
         blocks = [Block.plain(self.published_features)]
         if evidence:
             blocks += self.summary_blocks(scaler).blocks
         if attacks:
             blocks.append(attack_tool_columns(self.cand_action))
         if attacks and evidence:
-            blocks += attack_evidence_columns(*self._arrays())
+            blocks += attack_evidence_columns(*self._feature_inputs())
         return Features(tuple(blocks))
 
-    def _arrays(self) -> tuple[np.ndarray, Items, np.ndarray, np.ndarray, Vocabulary]:
+    def _feature_inputs(self) -> tuple[np.ndarray, Items, np.ndarray, np.ndarray, Vocabulary]:
         return self.time, self.items, self.cand_decision, self.cand_action, self.vocabulary
 
 
 @cache
 def _published_among(columns: tuple[str, ...]) -> np.ndarray:
+    """Return the position of each published action column among `columns`."""
     return np.array([columns.index(name) for name in PUBLISHED.action_columns])
 
 
 def playbook_of(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Return each playbook mode's choices, for the modes whose array is among these."""
     return {mode: arrays[name] for mode, name in PLAYBOOK_ARRAYS.items() if name in arrays}

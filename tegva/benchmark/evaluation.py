@@ -1,4 +1,4 @@
-"""`evaluate`: fit or load the rules, let each choose, and score the choices."""
+"""`evaluate`: fits or loads the rules, lets each choose, and scores the choices."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -27,9 +27,11 @@ from tegva.store.storage import open_storage
 
 
 class Evaluation(Results):
-    def __init__(self, field: Scoreboard) -> None:
-        super().__init__(field.results(), results_table)
-        self.regrets = field.episode_regrets()  # for a sweep, which pairs its cells by seed
+    """The results of `evaluate`: a dict of plain JSON that also has a `table()`."""
+
+    def __init__(self, scoreboard: Scoreboard) -> None:
+        super().__init__(scoreboard.results(), results_table)
+        self.regrets = scoreboard.episode_regrets()  # for a sweep, which pairs its cells by seed
 
 
 def evaluate(
@@ -53,19 +55,27 @@ def evaluate(
     margin: float = 1.0,
     notify: Notify = lambda text: None,
 ) -> Evaluation:
-    """Score the paper's baselines, and any models of your own, on a build or an export. Returns plain JSON.
+    """Score the paper's baselines, and any models of your own, on a build or an export.
 
-    split: `val`, or else `test` or `all`, which unseal the test labels.
-    where, train_where: the episodes to score, and those to fit and tune on; as `Dataset.where` takes them.
-    by: a field to break the regrets down by.
-    models: by name, each a callable from a batch to its costs, or a CSV, .xlsx or Parquet file of costs.
-    scaler: the set that those callables were trained on, whose scaling they then get.
-    decimal, sheet: the decimal mark and the sheet of those files, where they leave a doubt.
+    Returns a dict of plain JSON, as `tegva evaluate --json` prints it. For example,
+    `results["regret"][RULE]["belief"]["all"]` holds a mean regret and its interval. `results.table()` gives a table.
+
+    data: an open dataset, or its path or address.
+    split: the split to score: `val`, `test` or `all`. Only the last two read the test labels.
+    where: the episodes to score, as conditions for `Dataset.where`.
+    train_where: the episodes to fit and tune the rules on.
+    by: an episode field to break the regrets down by.
+    models: your models by name. Each is a function from a batch to costs, or a CSV, .xlsx or Parquet file of costs.
+    scaler: the set that those functions were trained on. They then get payloads that are scaled as in that set.
+    decimal, sheet: the decimal mark and the sheet of those files, if they cannot be told from the file.
     load: saved rules, or folders of them, to score in place of fitting the baselines.
-    save: a folder for the rules that are fitted.
-    grid, sensitivity: also run the boosted rules' grid, and the grid of misspecified posteriors.
-    networks: variants of the direct model to train, or `all`; each with so many `seeds`, for at most `epochs`.
-    margin: of the margin rule, in cost points.
+    save: a folder in which to save the rules that are fitted.
+    grid: choose the boosted rules' settings on the validation split, in place of the paper's choices.
+    sensitivity: also refit the belief-trained rule on 15 misspecified posteriors.
+    networks: the variants of the direct model to train, or `all`.
+    seeds, epochs: how many networks to train of each variant, and for at most how many epochs.
+    margin: how many cost points gathering must be predicted to save before the margin rule gathers.
+    notify: a function that gets each line of progress.
     """
     variants = _variants(networks)
     _check_numbers(seeds, epochs, margin)
@@ -76,19 +86,19 @@ def evaluate(
     whole = data if isinstance(data, Dataset) else open_dataset(data)
     data = whole.where(train_where)
     sample = Sample(whole.where(where, refit_scaler=False).reopen(scaler=data), split)
-    field = Scoreboard(sample, by)
+    scoreboard = Scoreboard(sample, by)
     if train_where:
         scaler_of = "its scaler is fitted there" if data.manifest else "an export keeps the scaler of the whole set"
-        field.notices.append(f"The training set is {data.title}; {scaler_of}.")
+        scoreboard.notices.append(f"The training set is {data.title}; {scaler_of}.")
     if sensitivity:
-        sample.data.relabel()  # refuses an npz folder, before the slow part
+        sample.data.relabel()  # refuses an export before the slow part starts
 
     # What the user gave is checked before anything slow starts.
     models = models or {}
     functions = [name for name, model in models.items() if callable(model)]
     if functions or scaler is not None:
         scaling = scaling_of(data, scaler, functions)
-        field.notices.append(scaling.notice(functions))
+        scoreboard.notices.append(scaling.notice(functions))
     own = {}
     for name, model in models.items():
         if callable(model):
@@ -96,38 +106,41 @@ def evaluate(
         else:
             costs = CostTable(model, Spelling(decimal=decimal, sheet=sheet))
             own[name] = costs.costs(sample.data, split, among=whole if where else None)
-            field.notices += costs.table.notes
-    loaded = list(_loaded(load, field.notices))
+            scoreboard.notices += costs.table.notes
+    loaded = list(_loaded(load, scoreboard.notices))
     if not torch_is_installed() and (variants or not load):
-        field.notices.append(f"Skipped the direct model ({', '.join(variants or VARIANTS)}): {INSTALL_ADVICE}.")
+        scoreboard.notices.append(f"Skipped the direct model ({', '.join(variants or VARIANTS)}): {INSTALL_ADVICE}.")
         variants = []
     elif not variants and not load:
-        field.notices.append("Skipped the direct model, which trains only when asked for (--network).")
+        scoreboard.notices.append("Skipped the direct model, which trains only when asked for (--network).")
     if save is not None:
         _prepare_folder(save, something_to_save=bool(variants or not load))
 
     fitted: list[FittedRule] = []
     if variants or not load:
         train = Sample(data, "train")
-        val = Sample(data, "val") if (split != "val" or where or train_where) and (grid or variants) else sample
+        val = sample  # the episodes to tune on, which by default are the scored ones
+        if (grid or variants) and (split != "val" or where or train_where):
+            val = Sample(data, "val")
         if not load:
             fitted += _saved(fitting.fit_baselines(train, val if grid else None, margin, notify), save)
         if variants:
             fitted += _saved(fitting.fit_networks(variants, train, val, seeds, epochs, notify), save)
 
     notify(f"Scoring {len(sample):,} decisions")
-    field.add_rules(fitted, loaded)
+    scoreboard.add_rules(fitted, loaded)
     if not load:
-        field.add_exact_references(exact_threshold(train))
+        scoreboard.add_exact_references(exact_threshold(train))
     if sensitivity:
         nominal = next(rule for rule in fitted if isinstance(rule, BoostedRule) and rule.name == BELIEF_TRAINED)
-        field.add_misspecified(fitting.fit_misspecified(train, nominal, notify))
+        scoreboard.add_misspecified(fitting.fit_misspecified(train, nominal, notify))
     for name, predicted in own.items():
-        field.add_own(name, predicted, {"scaler": scaling.owner} if name in functions else None)
-    return Evaluation(field)
+        scoreboard.add_own(name, predicted, {"scaler": scaling.owner} if name in functions else None)
+    return Evaluation(scoreboard)
 
 
 def _variants(networks: str | Sequence[str]) -> list[str]:
+    """Return the names of the requested network variants, in their standard order."""
     typed = networks if isinstance(networks, str) else ",".join(networks)
     names = typed.lower().replace("-", "_").replace(",", " ").split()
     for name in names:
@@ -146,7 +159,7 @@ def _check_numbers(seeds: int, epochs: int, margin: float) -> None:
 def _prepare_folder(folder: File, something_to_save: bool) -> None:
     if not something_to_save:
         raise InputError("With --load and no network to train, nothing is fitted. Drop --save or --load.")
-    open_storage(Path(folder))  # refuses an address and a file
+    open_storage(Path(folder))  # refuses a URL, or a path that is a file
     try:
         Path(folder).expanduser().mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -154,7 +167,7 @@ def _prepare_folder(folder: File, something_to_save: bool) -> None:
 
 
 def _saved(rules: Iterable[FittedRule], folder: File | None) -> Iterator[FittedRule]:
-    """Each is saved as soon as it is fitted, so that an interrupted run keeps what it finished."""
+    """Yield the rules, and save each as it comes, so that an interrupted run keeps those that it has."""
     for rule in rules:
         if folder is not None:
             save_rule(rule, Path(folder))
@@ -162,6 +175,7 @@ def _saved(rules: Iterable[FittedRule], folder: File | None) -> Iterator[FittedR
 
 
 def _loaded(paths: File | Sequence[File], notices: list[str]) -> Iterator[FittedRule]:
+    """Yield the saved rules. A network is skipped, with a notice, if PyTorch is not installed."""
     for file in rule_files(paths):
         try:
             yield load_rule(file)

@@ -1,4 +1,4 @@
-"""Labelled decisions to fit on or to score. Labels are held in memory; evidence is streamed."""
+"""Labelled decisions to fit rules on or to score them on. The labels are in memory, and the evidence is streamed."""
 
 from __future__ import annotations
 
@@ -18,16 +18,21 @@ from tegva.dataset.split_rule import SPLITS
 from tegva.errors import InputError
 from tegva.vocabulary import PUBLISHED, Cause, Family
 
-BLOCK = 512
+BLOCK = 512  # decisions that are read at a time
 
 
 def no_decisions(data: Dataset, split: str) -> str:
+    """Return the error message for a split that has no decisions."""
     wider = "" if data.title == data.path else ", or widen the conditions"
     return f"The {split} split of {data.title} has no decisions. Build more episodes (--episodes){wider}."
 
 
 class Sample:
-    """One split of a dataset, or `all` three in a row. Only naming `test` or `all` unseals the test labels."""
+    """The decisions of one split of a dataset, or of `all` three in a row, with their labels.
+
+    The test labels are read only if `split` is `test` or `all`. `seed`, `step`, `ambiguous` and `backup_available` have
+    a row for each decision. `action`, `observe`, `cost[labels]` and `p_trip[labels]` have one for each candidate.
+    """
 
     def __init__(self, data: Dataset | Location, split: str) -> None:
         if split not in (*SPLITS, "all"):
@@ -55,10 +60,11 @@ class Sample:
         return len(self.seed)
 
     def array(self, name: str) -> np.ndarray:
+        """Return one of the dataset's arrays, joined over this sample's splits."""
         return np.concatenate([self.data[split].array(name) for split in self.split_names])
 
     def groups(self, field: str) -> dict[str, np.ndarray]:
-        """The decisions with each value of a field."""
+        """Return a mask of the decisions for each value that an episode field takes."""
         seeds = {
             value: np.concatenate([data[split].array("dec_episode_seed") for split in self.split_names])
             for value, data in self.data.by(field).items()
@@ -66,6 +72,7 @@ class Sample:
         return {value: np.isin(self.seed, each) for value, each in seeds.items() if len(each)}
 
     def blocks(self) -> Iterator[Decisions]:
+        """Yield what a rule may see of the decisions, a block at a time and in order."""
         names = ("decision_time", "cand_decision", "cand_action", "cand_features", *PLAYBOOK_ARRAYS.values())
         for split in (self.data[name] for name in self.split_names):
             for start in range(0, len(split), BLOCK):
@@ -88,13 +95,13 @@ class Sample:
 
     @property
     def by_attack(self) -> dict[str, np.ndarray]:
-        """The decisions during an attack, and those during a fault, if the set has both kinds."""
+        """Masks of the decisions during an attack and during a fault. It is empty for a set without attacks."""
         attacked = self.array("dec_kind") == Cause.LINK_ATTACK
         return {"attack": attacked, "fault": self.array("dec_onset") & ~attacked} if self.has_attacks else {}
 
     @cached_property
     def features(self) -> Features:
-        """The boosted rule's input: each candidate's action columns, its evidence summary, and any of attacks."""
+        """A boosted rule's input for every candidate, as `Decisions.features` defines it."""
         by_action = np.zeros((len(self.data.vocabulary.actions), len(PUBLISHED.action_columns)), np.float32)
         pieces = []
         for decisions in self.blocks():
@@ -113,6 +120,7 @@ class Sample:
 
     @property
     def summary_blocks(self) -> Features:
+        """The columns of `features` that are the paper's evidence summary."""
         return Features(self.features.blocks[1:3])
 
     @property
@@ -121,10 +129,11 @@ class Sample:
 
     @property
     def link_posterior(self) -> np.ndarray:
-        """The exact probability that the link is at fault. NaN before the onset, and where nothing looks alike."""
+        """The exact probability of a link fault at each decision; NaN before the onset or if it is unambiguous."""
         posterior = np.concatenate([self.data[split]._link_beliefs()["p_link"] for split in self.split_names])
         return np.where(self.ambiguous & self.array("dec_onset"), posterior, np.nan)
 
     def mean_regret(self, predicted: np.ndarray, labels: str) -> float:
+        """Return the mean regret, under these labels, of always taking the lowest predicted cost."""
         menus, cost = self.menus, self.cost[labels]
         return float(np.nanmean(menus.total(menus.cheapest(predicted) * cost) - menus.lowest(cost)))

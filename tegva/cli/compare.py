@@ -11,7 +11,7 @@ def compare(a: str, b: str, /, *, where: Where = (), table: TableFile = None, as
     a
         A build's folder or s3:// address.
     b
-        Another. Differences are B minus A, paired by seed where the builds share seeds.
+        The build to compare it with. Differences are B minus A, paired by seed where the builds share seeds.
     """
     import tegva
     from tegva.statistics import comparison

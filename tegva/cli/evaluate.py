@@ -49,15 +49,15 @@ def evaluate(
     model
         FILE.py:FUNCTION or MODULE:FUNCTION, from a batch to its candidates' costs. May be repeated.
     scaler
-        The build that your model was trained on. It then gets payloads scaled as there, and not as in OUT.
+        The build that your model was trained on. The model then gets payloads scaled as in that build.
     predictions
         A CSV, .xlsx or Parquet file with the columns seed, step, action and cost. May be repeated.
     decimal
-        That file's decimal mark, if a message asks for it.
+        The decimal mark of the --predictions file. You are asked for it if the file leaves a doubt.
     sheet
-        That workbook's sheet, if a message asks for it.
+        The sheet to read, if the --predictions file is a workbook with several.
     template
-        Write such a file with empty costs, and stop.
+        Write a file for --predictions with empty costs, and score nothing.
     save
         Save the fitted rules in this folder.
     load
@@ -70,9 +70,9 @@ def evaluate(
         Also train this direct model: item_path, summary_items, summary_only, summary_auxiliary, item_path_hindsight,
         or all. Needs PyTorch. May be repeated.
     seeds
-        Networks to train of each variant. Several are also scored as an ensemble.
+        How many networks to train of each variant. Several are also scored as an ensemble.
     epochs
-        The most epochs of a network.
+        Stop training a network after this many epochs.
     margin
         The margin rule gathers only if that is predicted to save this many cost points.
     plot

@@ -29,7 +29,7 @@ def stats(
     out
         A build's folder or s3:// address, or an export.
     every_figure
-        List every figure by its key, as in a pipe. A terminal otherwise gets the headline figures.
+        List every figure by its key. That is the default in a pipe, while a terminal gets the headline figures.
     published
         Print each published figure beside ours, with a verdict.
     test_labels

@@ -1,4 +1,4 @@
-"""How a build's figures agree with the published ones. A verdict rests on that build alone, and allows for no noise."""
+"""Judges whether a build's figures agree with the published ones. The tolerances allow for no sampling noise."""
 
 import csv
 import math
@@ -20,8 +20,10 @@ Verdict = Literal["match", "miss", "not read", "not comparable"]
 
 
 class Group(NamedTuple):
+    """A group of figures, and the share of them that must match for a build to agree."""
+
     label: str
-    holds: Callable[[str, str], bool]  # of a figure's key and kind
+    holds: Callable[[str, str], bool]  # whether a figure, given by its key and kind, is in the group
     required_share: float
 
 
@@ -36,12 +38,16 @@ GROUPS = {
 
 
 class Published(NamedTuple):
+    """One figure of a published set."""
+
     kind: str
     value: float
     rounding: float  # half a unit of its last digit
 
 
 class Agreement(NamedTuple):
+    """One of our figures beside the published one."""
+
     kind: str
     ours: float
     published: float
@@ -50,13 +56,15 @@ class Agreement(NamedTuple):
 
 
 class Tally(NamedTuple):
+    """How many figures of a group were compared and matched, and whether that is enough."""
+
     compared: int
     matched: int
     passed: bool
 
 
 def published_figures(name: str) -> dict[str, Published]:
-    """Of the set `natural` or `stress`."""
+    """Return the figures of the published set `natural` or `stress`, by key."""
     lines = resources.files(__package__).joinpath("published.csv").read_text(encoding="utf-8").splitlines()
     rows = csv.DictReader(line for line in lines if not line.startswith("#"))
     return {row["key"]: _published(row["kind"], row[name]) for row in rows if row[name]}
@@ -68,31 +76,39 @@ def _published(kind: str, text: str) -> Published:
 
 
 def tolerance(figure: Published, name: str) -> float:
-    """How far ours may lie from a published figure of that set."""
+    """Return how far our value may lie from a figure of the published set `name`."""
     share = {"sampler": 0.0, "size": SIZE_TOLERANCE[name]}.get(figure.kind, TOLERANCE)
     return max(figure.rounding, share * abs(figure.value))
 
 
 def nearest_set(recipe: Recipe) -> tuple[str, list[str]]:
-    """The published set that is most like a recipe, and the settings that differ, apart from how it is computed."""
+    """Return the name of the published set that is most like a recipe, and the settings that differ from it.
+
+    The noise seed, the numerics and the number of substeps do not count as differences.
+    """
     alike = {"noise_seed": recipe.noise_seed, "numerics": recipe.numerics, "plant.substeps": recipe.plant.substeps}
     changes = {name: differences(load_recipe(name, alike), recipe) for name in SETS}
     return min(changes.items(), key=lambda entry: len(entry[1]))
 
 
 def agreement(figures: Mapping[str, float], name: str, comparable: bool = True) -> dict[str, Agreement]:
-    """Every published figure of a set beside ours."""
+    """Compare our figures with every figure of the published set `name`. Unless `comparable`, none gets a verdict."""
     rows = {}
     for key, figure in published_figures(name).items():
         ours, allowed = figures.get(key, math.nan), tolerance(figure, name)
-        verdict: Verdict = "match" if abs(ours - figure.value) <= allowed + 1e-12 else "miss"
-        verdict = "not read" if key not in figures else verdict if comparable else "not comparable"
+        verdict: Verdict
+        if key not in figures:
+            verdict = "not read"
+        elif not comparable:
+            verdict = "not comparable"
+        else:
+            verdict = "match" if abs(ours - figure.value) <= allowed + 1e-12 else "miss"
         rows[key] = Agreement(figure.kind, ours, figure.value, allowed, verdict)
     return rows
 
 
 def tallies(rows: Mapping[str, Agreement]) -> dict[str, Tally]:
-    """For each group, how many of the compared figures match, and whether that is enough."""
+    """Return the tally of each group that has any compared figures."""
     result = {}
     for name, group in GROUPS.items():
         found = [row.verdict for key, row in rows.items() if group.holds(key, row.kind)]

@@ -1,4 +1,4 @@
-"""A build's figures beside the published ones."""
+"""The report of `tegva stats --published`: a build's figures beside the published ones."""
 
 from typing import NamedTuple
 
@@ -10,14 +10,17 @@ from tegva.statistics.reductions import Figures
 
 
 class Verdicts(NamedTuple):
+    """How one build compares with the nearest published set."""
+
     set: str
-    differences: list[str]  # from that set's recipe; with any, nothing is comparable
-    published_noise: bool  # without it, a build has the published incidents but is another sample of their outcomes
+    differences: list[str]  # the settings that differ from that set's; if any do, no figure is comparable
+    published_noise: bool  # False if the build has the published incidents but other process noise
     summary: dict[str, Tally]
     figures: dict[str, Agreement]
 
 
 def verdicts(data: Dataset, figures: Figures) -> Verdicts:
+    """Compare a build's `figures`, as `tegva.stats` gives them, with the nearest published set."""
     build = build_of(data, "--published")
     name, differences = nearest_set(build.recipe)
     if (build.temperature, build.shift) != (1, 0):
@@ -30,6 +33,7 @@ def verdicts(data: Dataset, figures: Figures) -> Verdicts:
 
 
 def verdicts_text(result: Verdicts) -> str:
+    """Return the report as text for a terminal."""
     rows: list[tuple[str, ...]] = [(result.set, "ours", "published", "tolerance", "verdict")]
     for key, row in result.figures.items():
         verdict = row.verdict.upper() if row.verdict == "miss" else row.verdict

@@ -1,4 +1,4 @@
-"""`tegva.stats`: every figure of a dataset, under the key that the published one has."""
+"""`tegva.stats`: every figure of a dataset, under the same keys as the published figures."""
 
 from collections import Counter
 
@@ -20,10 +20,11 @@ _SCOPES = {"all": SPLITS, **{name: (name,) for name in SPLITS}, "dev": DEVELOPME
 
 
 def stats(data: Dataset | Location, *, test_labels: bool = False) -> Figures:
-    """The figures of a dataset by keys such as `dev.amb.belief.gather_optimal_share`. One with no data is NaN.
+    """Return a dict of a dataset's figures, by keys such as `dev.amb.belief.gather_optimal_share`.
 
-    Of the test split only the sizes are given, unless `test_labels` is true. A folder of published arrays gives the
-    figures that need no single rollouts and no episodes.
+    `data` is an open dataset, or its path or address. A figure that has no data is NaN. Of the test split only the
+    sizes are given, unless `test_labels` is true. An npz or HDF5 export gives only the figures that need neither single
+    rollouts nor episodes. docs/guides/statistics.md defines the keys.
     """
     data = open_for_statistics(data, test_labels)
     pools = {name: read_pool(data, name) for name in (SPLITS if test_labels else DEVELOPMENT)}
@@ -45,7 +46,7 @@ def _table(figures: Figures) -> Table:
 
 
 def size_figures(data: Dataset) -> Figures:
-    """The counts of each split and of their unions. No label is read."""
+    """Return the counts of each split and of their unions. No label is read."""
     sizes = {name: _sizes(data[name], data.recipe.replicates if data.recipe else None) for name in SPLITS}
     figures: Figures = {}
     for scope, names in _SCOPES.items():
@@ -57,6 +58,7 @@ def size_figures(data: Dataset) -> Figures:
 
 
 def _sizes(split: Split, replicates: int | None) -> dict[str, int]:
+    """Return the counts of one split. `replicates` is None for an export, which has no rollouts to count."""
     ambiguous, backup = split.array("dec_family"), split.array("dec_backup_available")
     candidates = split.array("dec_n_candidates")
     sizes = {
@@ -90,7 +92,8 @@ def _development_figures(data: Dataset, pools: dict[str, Pool]) -> Figures:
         stale = np.concatenate([evidence.stale_groups(data[name]) for name in DEVELOPMENT])
         figures |= outcomes.rollout_figures(pool) | evidence.staleness_figures(pool.decisions, stale)
         figures |= ambiguity.trip_cost_figures(pool, data.recipe.costs.trip)
-        figures |= attack_figures(pool) if data.recipe.has_attacks else {}
+        if data.recipe.has_attacks:
+            figures |= attack_figures(pool)
     figures["amb.decisions_share"] = ratio(len(pool.ambiguous), len(pool))
     return figures | prefixed("amb", _ambiguous_figures(pool.ambiguous, built=data.recipe is not None))
 

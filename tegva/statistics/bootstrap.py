@@ -24,10 +24,10 @@ class Estimate(NamedTuple):
 
 
 def episode_mean(values: ArrayLike, seeds: ArrayLike) -> Estimate:
-    """The mean of `values`, whose rows belong to the episodes `seeds`. NaN rows are left out.
+    """Return the mean of `values` with its interval. `seeds` names each row's episode, and NaN rows are left out.
 
-    Calls with the same set of seeds share their resamples, so a paired difference is `episode_mean(a - b, seeds)`,
-    and a subset keeps the resamples of the whole when its other rows are NaN.
+    Calls with the same set of seeds share their resamples. So a paired difference is `episode_mean(a - b, seeds)`, and
+    a subset keeps the resamples of the whole if its other rows are set to NaN.
     """
     values = np.asarray(values, dtype=float)
     known = ~np.isnan(values)
@@ -41,7 +41,7 @@ def episode_mean(values: ArrayLike, seeds: ArrayLike) -> Estimate:
 
 
 def resampled_totals(per_episode: np.ndarray) -> np.ndarray:
-    """The column totals of an [episodes, columns] table in each resample, as [RESAMPLES, columns]."""
+    """Return the column totals of an [episodes, columns] table in each resample, as [RESAMPLES, columns]."""
     episodes = len(per_episode)
     totals = np.zeros((RESAMPLES, per_episode.shape[1]))
     if episodes:
@@ -56,10 +56,11 @@ def resampled_totals(per_episode: np.ndarray) -> np.ndarray:
 
 
 def absolute_ratio(totals: np.ndarray, resampled: np.ndarray) -> tuple[float, np.ndarray]:
-    """The sum of abs(total) over all columns but the last, per unit of the last; and its values to `summarise`.
+    """Return a figure and its resampled values, from column totals and their resamples.
 
-    That is how a calibration error is made. Noise inflates a sum of absolute values, so its plain resamples can all
-    lie above it. Each is instead put as far from it as its columns moved in all, which bounds the figure's own move.
+    The figure is the sum of the absolute totals of all columns but the last, divided by the last total. A calibration
+    error has that form. Noise inflates a sum of absolute values, so its plain resamples could all lie above it. Each
+    resampled value is therefore placed as far from the figure as its columns moved in total, which is an upper bound.
     """
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios, draws = totals[:-1] / totals[-1], resampled[:, :-1] / resampled[:, -1:]
@@ -70,9 +71,9 @@ def absolute_ratio(totals: np.ndarray, resampled: np.ndarray) -> tuple[float, np
 
 
 def summarise(value: float, resampled: np.ndarray, episodes: int | np.integer) -> Estimate:
-    """From a figure, its resampled values, and the number of episodes that have a part in it.
+    """Return the estimate of a figure, from its value, its resampled values and the number of episodes behind it.
 
-    Resamples in which it is undefined are left out.
+    Resamples in which the figure is undefined are left out.
     """
     resampled = resampled[np.isfinite(resampled)]
     if not math.isfinite(value) or not len(resampled) or episodes < FEWEST_EPISODES:
@@ -80,7 +81,7 @@ def summarise(value: float, resampled: np.ndarray, episodes: int | np.integer) -
     # The data count as one more resample, so that no p-value is 0.
     beyond = min(0.5, (1 + min(np.sum(resampled <= 0), np.sum(resampled >= 0))) / (1 + len(resampled)))
     tail = 0.025
-    if episodes < MANY_EPISODES:  # plain percentiles are too narrow, by as much as z is beside Student's t
+    if episodes < MANY_EPISODES:  # plain percentiles are too narrow, so widen them as Student's t widens a normal
         stretch = math.sqrt(episodes / (episodes - 1))
         tail = ndtr(stretch * stdtrit(episodes - 1, tail))
         beyond = stdtr(episodes - 1, ndtri(beyond) / stretch)

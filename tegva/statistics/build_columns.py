@@ -1,4 +1,4 @@
-"""The columns that only a build can give: they need its episodes, worlds and single rollouts."""
+"""The columns of a `Pool` that only a build can give, because they need its episodes, worlds and rollouts."""
 
 import numpy as np
 
@@ -24,7 +24,7 @@ HOUR = 3600
 
 
 def record_columns(tables: Tables, recipe: Recipe) -> tuple[Arrays, Arrays, Arrays]:
-    """Columns of the decisions, the candidates and the episodes, from the raw tables of whole episodes."""
+    """Return columns for the decisions, the candidates and the episodes, from the raw tables of whole episodes."""
     episodes = tables["episodes"]
     decisions = _incident_columns(tables) | _world_columns(tables["worlds"])
     of_decisions, candidates = _rollout_columns(tables, recipe)
@@ -34,6 +34,10 @@ def record_columns(tables: Tables, recipe: Recipe) -> tuple[Arrays, Arrays, Arra
 
 
 def _incident_columns(tables: Tables) -> Arrays:
+    """Return the columns that describe each decision's incident.
+
+    `pair_group` and `pair_link` are the sensor group and the link that an ambiguous incident is about, or -1.
+    """
     decisions = tables["decisions"]
     episodes = tables["episodes"][np.searchsorted(tables["episodes"]["seed"], decisions["seed"])]
     target = episodes["target"]
@@ -50,7 +54,10 @@ def _incident_columns(tables: Tables) -> Arrays:
 
 
 def _world_columns(worlds: np.ndarray) -> Arrays:
-    """A decision's twins count together, and the link against all other causes. Meaningless without a twin."""
+    """Return the columns that describe each decision's belief. They mean nothing for a decision without a twin.
+
+    Its twins count together, and the link fault is set against all other causes.
+    """
     is_twin, is_link = worlds["world"] != SAMPLED_WORLD, covers_of(worlds) == Cause.LINK_FAULT
     starts, prior = np.flatnonzero(~is_twin), worlds["log_prior"]
 
@@ -58,7 +65,7 @@ def _world_columns(worlds: np.ndarray) -> Arrays:
         return np.logaddexp.reduceat(np.where(among, values, -np.inf), starts)
 
     def log_likelihood(among: np.ndarray) -> np.ndarray:
-        """Their mean by the prior; the plain mean, if the recipe never draws any of them."""
+        """Average these worlds' likelihoods by their priors, or equally if all their priors are 0."""
         weights = np.where(np.isinf(log_total(prior, among))[np.cumsum(~is_twin) - 1], 0.0, prior)
         return log_total(weights + worlds["log_likelihood"], among) - log_total(weights, among)
 
@@ -76,6 +83,7 @@ def _world_columns(worlds: np.ndarray) -> Arrays:
 
 
 def _rollout_columns(tables: Tables, recipe: Recipe) -> tuple[Arrays, Arrays]:
+    """Return the columns of the decisions and of the candidates that need single rollouts."""
     grid = tables["rollouts"].reshape(-1, recipe.replicates)
     sampled, twins = grid[grid["world"][:, 0] == SAMPLED_WORLD], grid[grid["world"][:, 0] != SAMPLED_WORLD]
     menus, actions = Menus(decision_rows(tables["decisions"], tables["candidates"])), tables["candidates"]["action"]

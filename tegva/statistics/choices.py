@@ -12,7 +12,10 @@ TOLERANCE = 1e-9  # costs that differ by no more are equal
 
 
 class Choices:
-    """`costs` has a row per candidate, and may have a column per resample."""
+    """The best choices under one set of costs.
+
+    `costs` has a row for each candidate, and may have a column for each resample.
+    """
 
     def __init__(self, menus: Menus, actions: np.ndarray, costs: np.ndarray) -> None:
         self.menus, self.costs = menus, costs
@@ -21,7 +24,7 @@ class Choices:
 
     @cached_property
     def best(self) -> np.ndarray:
-        """Whether each candidate is in its decision's best set."""
+        """Whether each candidate is among the cheapest of its decision, which are called its best set."""
         return self.costs <= self.menus.lowest(self.costs)[self.menus.decision] + TOLERANCE
 
     @cached_property
@@ -32,7 +35,7 @@ class Choices:
 
     @cached_property
     def gather(self) -> np.ndarray:
-        """1 if gathering is optimal and 0 if not; NaN unless both kinds are offered."""
+        """Whether gathering is strictly best, as 1 or 0; NaN unless both observing and acting are offered."""
         return np.where(np.isnan(self.gap), np.nan, self.gap < -TOLERANCE)
 
     @cached_property
@@ -42,16 +45,17 @@ class Choices:
 
     @cached_property
     def tie(self) -> np.ndarray:
+        """Whether each decision's best set has several candidates."""
         return self.menus.total(self.best) > 1
 
     def co_optimal(self, members: np.ndarray) -> np.ndarray:
-        """Whether each decision's best set holds one of these candidates."""
+        """Return whether each decision's best set holds one of the candidates in the mask `members`."""
         return self.menus.any(self.best & members)
 
     def cheapest(self, among: np.ndarray) -> np.ndarray:
-        """The row of each decision's cheapest candidate `among` some, the first among equals, or -1."""
+        """Return the row of each decision's first cheapest candidate within the mask `among`, or -1."""
         return self.menus.first(among & (self.costs == self.menus.lowest(self.costs, among)[self.menus.decision]))
 
     def regret_of(self, other: "Choices") -> np.ndarray:
-        """What the other labels' best set loses under these labels, at least."""
+        """Return the least regret, under these costs, of a candidate in the best set of `other`."""
         return self.menus.lowest(self.costs, other.best) - self.menus.lowest(self.costs)

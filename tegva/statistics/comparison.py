@@ -1,4 +1,4 @@
-"""`tegva.compare`: what a changed recipe did to the headline figures."""
+"""`tegva.compare`: how two builds differ in their settings and in their headline figures."""
 
 from typing import NamedTuple
 
@@ -15,12 +15,16 @@ from tegva.store.result_tables import Table, cell_text
 
 
 class Change(NamedTuple):
+    """One figure in both builds, and its difference."""
+
     a: Estimate
     b: Estimate
     difference: Estimate  # b minus a
 
 
 class Comparison(NamedTuple):
+    """The result of `tegva.compare`."""
+
     a: str
     b: str
     settings: list[str]  # such as "costs.trip: 100 -> 200"
@@ -29,6 +33,7 @@ class Comparison(NamedTuple):
     figures: dict[str, Change]  # by their keys in `tegva.stats`
 
     def table(self) -> Table:
+        """Return the figures as a table, which can be written as CSV, Markdown or LaTeX."""
         rows = []
         for key, (a, b, difference) in self.figures.items():
             label, is_share, _ = HEADLINES[key]
@@ -41,9 +46,10 @@ class Comparison(NamedTuple):
 
 
 def compare(a: Dataset | Location, b: Dataset | Location) -> Comparison:
-    """The settings in which two builds differ, and the headline figures of both with 95 % intervals.
+    """Return the settings in which two builds differ, and the headline figures of both with 95 % intervals.
 
-    If the builds share at least half of the smaller one's seeds, only those count, and the differences are paired.
+    `a` and `b` are open datasets, or paths or addresses of builds. `result.figures[key].difference` is b minus a. If
+    the builds share at least half of the smaller one's seeds, only those seeds count and the differences are paired.
     The test splits are not read.
     """
     a, b = open_for_statistics(a), open_for_statistics(b)
@@ -70,6 +76,7 @@ def _differences(a: BuildSource, b: BuildSource) -> list[str]:
 
 
 def _beyond_recipe(build: BuildSource) -> dict[str, object]:
+    """Return what else, beside its recipe, decides a build's results."""
     plan = build.manifest.plan
     return {
         "process model": plan.process_model,
@@ -82,6 +89,7 @@ def _beyond_recipe(build: BuildSource) -> dict[str, object]:
 
 
 def comparison_text(comparison: Comparison) -> str:
+    """Return a comparison as text for a terminal."""
     rows: list[tuple[str, ...]] = [("", "A", "B", "B - A", "")]
     for row, (_, _, difference) in zip(comparison.table().rows, comparison.figures.values(), strict=True):
         rows.append((*map(cell_text, row), "*" if difference.low > 0 or difference.high < 0 else ""))
@@ -99,6 +107,7 @@ def comparison_text(comparison: Comparison) -> str:
 
 
 def _basis(comparison: Comparison) -> str:
+    """Return a sentence that says which episodes were compared."""
     a, b, shared = (comparison.episodes[name] for name in ("a", "b", "shared"))
     if not comparison.paired:
         return f"Not paired: A has {a:,} train and val episodes and B has {b:,}; they share {shared:,}."

@@ -1,4 +1,4 @@
-"""Figures as text for people, and as JSON for programs."""
+"""Formats figures as text for people, and as JSON for programs."""
 
 import json
 import math
@@ -12,7 +12,7 @@ MISSING = "n/a"
 
 
 def number(value: float, digits: int = 4) -> str:
-    """A count in full; anything else to so many significant digits, but never in exponent form if it is large."""
+    """Format a count or a large number in full, and any other number to `digits` significant digits."""
     if not math.isfinite(value):
         return MISSING
     return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 10**digits else f"{value:.{digits}g}"
@@ -23,7 +23,7 @@ def percent(share: float) -> str:
 
 
 def with_interval(estimate: Estimate, is_share: bool, signed: bool = False) -> str:
-    """Such as `23.0 % [20.1, 26.0]`. A `signed` share is a difference, so it is in percentage points."""
+    """Format an estimate, as in `23.0 % [20.1, 26.0]`. A `signed` share is a difference, in percentage points."""
     if math.isnan(estimate.mean):
         return MISSING
     scale, decimals = (100, 1) if is_share else (1, 3 if abs(estimate.mean) < 1 else 2)
@@ -32,22 +32,23 @@ def with_interval(estimate: Estimate, is_share: bool, signed: bool = False) -> s
 
 
 def measure(estimate: Estimate, is_share: bool = False, signed: bool = False) -> Measure:
+    """Return an estimate as a cell of a `Table`."""
     return Measure(with_interval(estimate, is_share, signed), *estimate[:3])
 
 
 def json_measure(mean: float | None, low: float | None, high: float | None, style: str) -> Measure:
-    """From numbers that have been through `plain_json`."""
+    """Return a cell of a `Table` for numbers that have been through `plain_json`."""
     return Measure(MISSING if mean is None else interval_text(mean, low, high, style=style), mean, low, high)
 
 
 def interval_text(value: float, low: float | None, high: float | None, *, style: str, unit: str = "") -> str:
-    """An interval that too few episodes could not give is NaN, or None in JSON."""
+    """Format a value and its interval with the format spec `style`. A missing interval is NaN or None."""
     interval = MISSING if low is None or math.isnan(low) else f"{low:{style}}, {high:{style}}"
     return f"{value:{style}}{unit} [{interval}]"
 
 
 def aligned(rows: Iterable[Sequence[str]]) -> str:
-    """A plain table that is never wrapped or cut. The first column is set left and the others right."""
+    """Return rows as a plain table that is never wrapped or cut. The first column is set left, and the rest right."""
     rows = list(rows)
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return "\n".join("  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]).rstrip() for row in rows)
@@ -62,7 +63,7 @@ def json_text(value: Any) -> str:
 
 
 def plain_json(value: Any) -> Any:
-    """What strict JSON can hold: a named tuple is an object, and NaN is null."""
+    """Return the value as strict JSON can hold it: a named tuple becomes a dict, and NaN becomes None."""
     if hasattr(value, "_asdict"):
         value = value._asdict()
     if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""The few figures that characterise a set, with intervals. Each is a function of totals, so it can be resampled."""
+"""The headline figures of a set, with intervals. Each is a function of totals by episode, so it can be resampled."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -15,42 +15,49 @@ Key = TypeVar("Key")
 
 
 class Terms(NamedTuple):
-    """A figure as the sum of abs(column total) over all columns but the last, divided by the last one's total.
+    """The rows that a figure is summed from, each with the seed of its episode.
 
-    With two columns that is a plain ratio, since no figure here is negative. The calibration error needs more.
+    The figure is the sum of the absolute totals of all columns but the last, divided by the last total. With two
+    columns that is a plain ratio, since no figure here is negative. The calibration error has a column for each bin.
     """
 
     seeds: np.ndarray
     columns: np.ndarray
 
     def per_episode(self, seeds: np.ndarray) -> np.ndarray:
-        """The totals of each of these sorted seeds; zero for one that has no rows."""
+        """Return the column totals of each of these sorted seeds. A seed without rows gets zeros."""
         totals, kept = np.zeros((len(seeds), self.columns.shape[1])), np.isin(self.seeds, seeds)
         np.add.at(totals, np.searchsorted(seeds, self.seeds[kept]), self.columns[kept])
         return totals
 
 
 class Resampled(NamedTuple):
+    """A figure, and its value in each resample of the episodes."""
+
     value: float
     draws: np.ndarray
-    episodes: int  # that have a part in the figure
+    episodes: int  # how many contribute to the figure
 
     def minus(self, other: "Resampled") -> Estimate:
-        """Both were resampled on the same seeds, so whatever they share cancels."""
+        """Return the paired difference from a figure that was resampled on the same seeds."""
         return summarise(self.value - other.value, self.draws - other.draws, min(self.episodes, other.episodes))
 
 
 class Headline(NamedTuple):
+    """The definition of one headline figure."""
+
     label: str
     is_share: bool
     terms: Callable[[Pool], Terms]
 
 
 def mean_terms(seeds: np.ndarray, values: np.ndarray) -> Terms:
+    """Return the terms of the mean of `values`, leaving out NaN."""
     return Terms(seeds, np.column_stack([np.nan_to_num(values), ~np.isnan(values)]))
 
 
 def _over(part: Callable[[Pool], Pool], values: Callable[[Pool], np.ndarray]) -> Callable[[Pool], Terms]:
+    """Return a function that gives the terms of the mean of `values` over one `part` of a pool."""
     return lambda pool: mean_terms(part(pool).decisions["seed"], values(part(pool)))
 
 
@@ -86,7 +93,7 @@ def _calibration_error(pool: Pool) -> Terms:
     return Terms(pool.ambiguous.decisions["seed"], np.column_stack([errors, np.ones(len(errors))]))
 
 
-# By their keys in `tegva.stats`.
+# The keys are those of `tegva.stats`.
 HEADLINES = {
     "dev.episodes.trip_rate_under_behaviour": Headline("Episodes that trip", True, _trip_rate),
     "dev.J.mean": Headline("Mean cost of a candidate", False, _cost),
@@ -133,7 +140,7 @@ HEADLINES = {
     "dev.amb.brier": Headline("Posterior: Brier score", False, _of_ambiguous(_squared_error)),
     "dev.amb.ece": Headline("Posterior: calibration error", False, _calibration_error),
 }
-# A sweep gives these too.
+# A sweep reports these beside the headlines.
 FURTHER_FIGURES = {
     "dev.amb.belief.best_cost": Headline(
         "Ambiguous: cost of the best candidate, belief", False, _of_ambiguous(best_cost)
@@ -148,7 +155,7 @@ FURTHER_FIGURES = {
 
 
 def resample(figures: Mapping[Key, Terms], seeds: np.ndarray) -> dict[Key, Resampled]:
-    """Each figure over the episodes with these sorted seeds, and in each resample of them."""
+    """Return each figure over the episodes with these sorted seeds, and in each resample of those episodes."""
     tables = [terms.per_episode(seeds) for terms in figures.values()]
     pieces = np.hsplit(resampled_totals(np.hstack(tables)), np.cumsum([table.shape[1] for table in tables])[:-1])
     return {
@@ -162,6 +169,6 @@ def resample_headlines(pool: Pool, seeds: np.ndarray) -> dict[str, Resampled]:
 
 
 def headlines(pool: Pool, seeds: np.ndarray | None = None) -> dict[str, Estimate]:
-    """Of a build's pool, or of its episodes with these sorted seeds."""
+    """Return the headline figures of a build's pool, or of its episodes with these sorted seeds."""
     seeds = np.sort(pool.episodes["seed"]) if seeds is None else seeds
     return {key: summarise(*figure) for key, figure in resample_headlines(pool, seeds).items()}

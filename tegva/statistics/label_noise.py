@@ -1,4 +1,4 @@
-"""How noisy each decision's labels are. `costs` is [candidates, replicates] throughout."""
+"""Measures how noisy each decision's labels are. `costs` is [candidates, replicates] throughout."""
 
 import math
 from itertools import combinations_with_replacement
@@ -12,14 +12,15 @@ RESAMPLES = 400
 
 
 def sample_deviation(costs: np.ndarray) -> np.ndarray:
-    """With divisor n - 1, so NaN for a single replicate."""
+    """Return each candidate's standard deviation with the divisor n - 1, or NaN for a single replicate."""
     return costs.std(axis=1, ddof=1) if costs.shape[1] > 1 else np.full(len(costs), np.nan)
 
 
 def pair_variances(menus: Menus, costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each decision's sum over candidate pairs of var(a - b), and of var(a) + var(b).
+    """Return each decision's sums, over its pairs of candidates, of var(a - b) and of var(a) + var(b).
 
-    Pairs that are equal in every replicate, or do not vary, would flatter common random numbers: they are left out.
+    Pairs that are equal in every replicate, or that do not vary, are left out. They would overstate the gain from
+    common random numbers.
     """
     variances = sample_deviation(costs) ** 2
     paired, independent = np.zeros(len(menus)), np.zeros(len(menus))
@@ -34,7 +35,7 @@ def pair_variances(menus: Menus, costs: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 def runner_up_not_separated(choices: Choices, costs: np.ndarray) -> np.ndarray:
-    """1 if the paired 95 % t-interval of the runner-up's excess cost holds zero; NaN if there is no interval."""
+    """Return 1 where the paired 95 % t-interval of the runner-up's excess cost holds zero, else 0; NaN if none."""
     from scipy.special import stdtrit
 
     replicates = costs.shape[1]
@@ -45,7 +46,7 @@ def runner_up_not_separated(choices: Choices, costs: np.ndarray) -> np.ndarray:
 
 
 def instability(menus: Menus, actions: np.ndarray, costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The chances, with the replicates resampled, of a wholly different best set and of another gathering answer."""
+    """Return the chances that resampling the replicates gives a disjoint best set, and flips gathering and acting."""
     if costs.shape[1] == 1:
         return np.full(len(menus), np.nan), np.full(len(menus), np.nan)
     weights, chances = _resamples(costs.shape[1])
@@ -55,7 +56,7 @@ def instability(menus: Menus, actions: np.ndarray, costs: np.ndarray) -> tuple[n
 
 
 def _resamples(replicates: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each resample's weights, as [replicates, resamples], and its chance.
+    """Return each resample's weights, as [replicates, resamples], and its probability.
 
     Four replicates have only 35 distinct resamples, so listing them is exact and cheaper than drawing the paper's 400.
     """

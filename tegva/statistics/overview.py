@@ -1,4 +1,4 @@
-"""A dataset's headline figures on one screen, whole or broken down."""
+"""Shows a dataset's headline figures on one screen, for the whole set or by the values of a field."""
 
 import math
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ SIZES = ("Episodes with decisions", "Decisions")
 
 
 def overview(sets: Mapping[str, Dataset], caption: str) -> Table:
-    """A column for each set, of its train and val splits."""
+    """Return a table of the headline figures of the train and val splits, with a column for each set."""
     columns = [_column(open_for_statistics(data)) for data in sets.values()]
     rows = [(label, *(column[label] for column in columns)) for label in columns[0]]
     return Table(caption, ("figure", *sets), rows)
@@ -33,7 +33,7 @@ def _column(data: Dataset) -> dict[str, Cell]:
 
 
 def overview_text(table: Table) -> str:
-    """Several columns leave no room for their intervals."""
+    """Return the table as text for a terminal. With several columns there is no room for the intervals."""
     single = len(table.columns) == 2
     shares = {headline.label for headline in HEADLINES.values() if headline.is_share}
 

@@ -1,4 +1,4 @@
-"""The columns that statistics are made of, one row per decision or candidate, read once from a dataset."""
+"""Reads a dataset once into the columns that all statistics are computed from."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,7 +21,10 @@ DEVELOPMENT = ("train", "val")
 
 @dataclass(frozen=True)
 class Pool:
-    """Decisions with their candidates. A folder of published arrays gives no episodes and none of `record_columns`."""
+    """A pool of decisions, as columns by name with a row for each decision, candidate or episode.
+
+    An npz or HDF5 export gives no episodes, and none of the columns in build_columns.py.
+    """
 
     decisions: Arrays
     candidates: Arrays
@@ -55,30 +58,33 @@ class Pool:
         return self.where(~self.decisions["backup"])
 
     def under(self, costs: np.ndarray) -> Choices:
+        """Return the best choices under these costs, which have a row for each candidate."""
         return Choices(self.menus, self.candidates["action"], costs)
 
     def where(self, chosen: np.ndarray) -> "Pool":
-        """Some of the decisions, and still every episode."""
+        """Return the pool of the decisions in the mask `chosen`. It keeps every episode."""
         return Pool(_rows(self.decisions, chosen), _rows(self.candidates, chosen[self.menus.decision]), self.episodes)
 
 
 def open_for_statistics(data: Dataset | Location, test_labels: bool = False) -> Dataset:
+    """Open a dataset with its hidden fields, and with unscaled payloads if it stores those."""
     data = data if isinstance(data, Dataset) else open_dataset(data)
     unscaled = {} if data.stored_scaled else {"scaled": False, "scaler": None}
     return data.reopen(hidden=True, look_ahead=False, test_labels=test_labels, **unscaled)
 
 
 def build_of(data: Dataset, purpose: str) -> BuildSource:
-    """The build behind a dataset. A folder of published arrays is refused, with the purpose as the reason."""
+    """Return the build behind a dataset. An export is refused, with `purpose` named as what needs a build."""
     return data._source.build(purpose)
 
 
 def development_pool(data: Dataset) -> Pool:
+    """Return the pool of the train and val splits."""
     return join_pools([read_pool(data, name) for name in DEVELOPMENT])
 
 
 def read_pool(data: Dataset, name: str) -> Pool:
-    """One split of a dataset that was opened with `open_for_statistics`."""
+    """Return the pool of one split of a dataset that was opened with `open_for_statistics`."""
     split = data[name]
     decisions, candidates = _decision_columns(split), _candidate_columns(split)
     if data.recipe is None:

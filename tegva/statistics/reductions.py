@@ -1,4 +1,4 @@
-"""Summaries of a column that pass over NaN, and are NaN if nothing is left."""
+"""Reduces a column to one figure. Each function skips NaN, and all but `count` give NaN if nothing is left."""
 
 import math
 from typing import TypeAlias
@@ -30,4 +30,5 @@ def median(values: np.ndarray) -> float:
 
 
 def prefixed(prefix: str, figures: Figures) -> Figures:
+    """Return the figures with `prefix.` before each key."""
     return {f"{prefix}.{key}": value for key, value in figures.items()}

@@ -1,4 +1,4 @@
-"""The evidence of some decisions, as rules read it."""
+"""The items of evidence at some decisions, as rules read them."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from tegva.dataset.lookups import KIND_OF_SOURCE
 
 
 class Items(NamedTuple):
-    """Evidence in one flat list, by decision and then by slot."""
+    """Items in one flat list, ordered by decision and then by slot. The fields after `decision` are the dataset's."""
 
     decision: np.ndarray
     source: np.ndarray

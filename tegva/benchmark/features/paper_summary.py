@@ -1,4 +1,7 @@
-"""The paper's evidence summary: 151 counts and latest values for each candidate. NaN means that no item says."""
+"""The paper's evidence summary: 151 counts and latest values for each candidate, from the valid items.
+
+A value is NaN where no item gives it. A column `NAME@target` repeats the value for the candidate's own target.
+"""
 
 from functools import cache
 from typing import NamedTuple
@@ -20,23 +23,25 @@ TARGET_COLUMNS = ("measurement_stale_alerts", "measurement_deviation_alerts", "r
 SUMMARY_COLUMNS = (
     *("valid_items", "alerts", "since_first_alert", "since_latest_alert", "operator_report"),
     *(f"operator_says@{cause}" for cause in PUBLISHED.causes),
-    *(f"{fact}@{group}" for fact in GROUP_COLUMNS for group in v.GROUPS),
-    *(f"{fact}@{link}" for fact in LINK_COLUMNS for link in v.LINKS),
-    *(f"{fact}@{tool}" for fact in ("receipts", "succeeded") for tool in PUBLISHED.tools),
-    *(f"{fact}@target" for fact in (*GROUP_COLUMNS, *LINK_COLUMNS, *TARGET_COLUMNS)),
+    *(f"{name}@{group}" for name in GROUP_COLUMNS for group in v.GROUPS),
+    *(f"{name}@{link}" for name in LINK_COLUMNS for link in v.LINKS),
+    *(f"{name}@{tool}" for name in ("receipts", "succeeded") for tool in PUBLISHED.tools),
+    *(f"{name}@target" for name in (*GROUP_COLUMNS, *LINK_COLUMNS, *TARGET_COLUMNS)),
 )
 
 GROUP_SIZE = np.array([len(channels) for channels in v.GROUP_CHANNELS])
 CHANNEL_GROUP = np.array(v.CHANNEL_GROUP)
-# For each target, or -1. A module's or a measurement's link is its group's sensor link, which has the group's number.
+# Each target's group, link and channel, or -1. The link of a module or a measurement is its group's sensor link, whose
+# number is the group's.
 TARGET_GROUP = np.array(v.TARGET_GROUP)
 TARGET_LINK = np.concatenate([np.arange(len(v.LINKS)), TARGET_GROUP[len(v.LINKS) :]])
 TARGET_CHANNEL = np.array([v.MEASUREMENTS.index(name) if name in v.MEASUREMENTS else -1 for name in v.TARGETS])
 
 CAUSES, TOOLS, ALL_TOOLS, TARGETS = len(PUBLISHED.causes), len(PUBLISHED.tools), len(v.TOOLS), len(v.TARGETS)
 GROUPS, LINKS, CHANNELS = len(v.GROUPS), len(v.LINKS), len(v.MEASUREMENTS)
-# What one decision's items say: first the columns that its candidates share, then what only some of them read.
-FACTS = np.dtype(
+# The counts and latest values of one decision. The columns that all its candidates share come first, in the order of
+# SUMMARY_COLUMNS. The `@target` columns also read the fields after those.
+TALLY = np.dtype(
     [
         *((name, "f4") for name in SUMMARY_COLUMNS[:5]),
         ("operator_says", "f4", (CAUSES,)),
@@ -46,15 +51,16 @@ FACTS = np.dtype(
         *((name, "f4", (CHANNELS,)) for name in ("measurement_stale_alerts", "measurement_deviation_alerts")),
         *((name, "f4", (TARGETS,)) for name in ("receipts", "running")),
         ("latest_status", "f4", (ALL_TOOLS * TARGETS,)),
-        ("unknown", "f4"),
+        ("unknown", "f4"),  # always NaN, for a target that has no group, link or channel
     ]
 )
-SHARED = sum(not name.endswith("@target") for name in SUMMARY_COLUMNS)
+SHARED_COLUMNS = sum(not name.endswith("@target") for name in SUMMARY_COLUMNS)
 UNKNOWN_AT_FIRST = [
     *("since_first_alert", "since_latest_alert", "alert_score", "field_gap", "frac_unchanged", "report_loss"),
     *("report_backup", "trace_healthy", "trace_backup", "succeeded", "latest_status", "unknown"),
 ]
-# An item is the latest of its topic: its source, or its source and what it is about. These are the first of each.
+# Latest values are kept by topic. A topic is a source, or one link's reports or traces, or the receipts of one tool or
+# action. Topics are numbered in that order, and each of these constants is the first number of its kind.
 REPORTS = len(v.SOURCES)
 TRACES = REPORTS + LINKS
 TOOL_RECEIPTS = TRACES + LINKS
@@ -65,7 +71,7 @@ STATISTICS, FRAC_UNCHANGED = len(v.STATS), v.STATS.index("frac_unchanged")
 
 
 class OneHots(NamedTuple):
-    """Where the payloads have them, as start and stop."""
+    """The start and stop of each run of one-hot columns that the summary reads in a payload."""
 
     alert_channel: tuple[int, int]
     reported_link: tuple[int, int]
@@ -83,51 +89,57 @@ def _one_hots(vocabulary: v.Vocabulary) -> OneHots:
     return OneHots(*((columns.start, columns.stop) for columns in (vocabulary.one_hot(*key) for key in keys)))
 
 
-def _no_facts() -> np.ndarray:
-    facts = np.zeros(1, FACTS)
-    facts[UNKNOWN_AT_FIRST] = np.nan
-    return facts.view(np.float32)
+def _empty_tally() -> np.ndarray:
+    """Return the TALLY of a decision without items, as a flat vector."""
+    tally = np.zeros(1, TALLY)
+    tally[UNKNOWN_AT_FIRST] = np.nan
+    return tally.view(np.float32)
 
 
 def _read_by_action() -> np.ndarray:
-    """[actions, the columns `@target`]: where each is among the FACTS."""
-    numbered = np.arange(len(NO_FACTS), dtype=np.float32).view(FACTS)[0]
+    """Return [actions, `@target` columns]: the position in a flat TALLY that each action reads for each column."""
+    numbered = np.arange(len(EMPTY_TALLY), dtype=np.float32).view(TALLY)[0]
     places = dict.fromkeys(GROUP_COLUMNS, TARGET_GROUP[ACTION_TARGET])
     places |= dict.fromkeys(LINK_COLUMNS, TARGET_LINK[ACTION_TARGET])
     places |= dict.fromkeys(TARGET_COLUMNS[:2], TARGET_CHANNEL[ACTION_TARGET])
     places |= {"receipts": ACTION_TARGET, "running": ACTION_TARGET}
     places |= {"latest_status": ACTION_TOOL * TARGETS + ACTION_TARGET}
-    columns = [np.where(place >= 0, numbered[fact][place], numbered["unknown"]) for fact, place in places.items()]
+    columns = [np.where(place >= 0, numbered[name][place], numbered["unknown"]) for name, place in places.items()]
     return np.column_stack(columns).astype(np.int64)
 
 
-AS_THEY_ARE = np.zeros((len(v.SOURCES), v.PAYLOAD_WIDTH)), np.ones((len(v.SOURCES), v.PAYLOAD_WIDTH)), np.inf
-NO_FACTS = _no_facts()
+NO_SCALING = np.zeros((len(v.SOURCES), v.PAYLOAD_WIDTH)), np.ones((len(v.SOURCES), v.PAYLOAD_WIDTH)), np.inf
+EMPTY_TALLY = _empty_tally()
 READ_BY_ACTION = _read_by_action()
 
 
 def evidence_summary(
-    time: np.ndarray, items: Items, row: np.ndarray, action: np.ndarray, vocabulary: v.Vocabulary, scaler: Scaler | None
+    time: np.ndarray,
+    items: Items,
+    cand_decision: np.ndarray,
+    cand_action: np.ndarray,
+    vocabulary: v.Vocabulary,
+    scaler: Scaler | None,
 ) -> Features:
-    """The `SUMMARY_COLUMNS`: a block by decision, and one by candidate.
+    """Return the `SUMMARY_COLUMNS`, as a block with a row for each decision and one with a row for each candidate.
 
-    `row` is each candidate's decision. Payloads that are scaled already come without a scaler.
+    `scaler` is None if the payloads are already scaled.
     """
     if items.payload.shape[1:] != (v.PAYLOAD_WIDTH,):
         raise InputError(f"A payload has {v.PAYLOAD_WIDTH} columns. These have the shape {items.payload.shape}.")
-    table, newest = np.tile(NO_FACTS, (len(time), 1)), np.full((len(time), TOPICS), -np.inf)
+    table, newest = np.tile(EMPTY_TALLY, (len(time), 1)), np.full((len(time), TOPICS), -np.inf)
     given = (items.decision, np.int64), (items.source, np.int64), (items.event_time, float), (items.payload, np.float32)
     arrays = (as_compiled(values, dtype) for values, dtype in ((time, float), *given))
-    facts = table.view(FACTS)[:, 0]
-    scaling = (*scaler.by_source, float(scaler.clip)) if scaler else AS_THEY_ARE
-    _read_items(facts, newest, *arrays, _one_hots(vocabulary), *scaling)
-    facts["stale_share"] /= GROUP_SIZE
-    at_target = table.take(READ_BY_ACTION[action] + len(NO_FACTS) * row[:, None])
-    return Features((Block(table[:, :SHARED].copy(), row), Block.plain(at_target)))
+    tally = table.view(TALLY)[:, 0]
+    scaling = (*scaler.by_source, float(scaler.clip)) if scaler else NO_SCALING
+    _read_items(tally, newest, *arrays, _one_hots(vocabulary), *scaling)
+    tally["stale_share"] /= GROUP_SIZE
+    at_target = table.take(READ_BY_ACTION[cand_action] + len(EMPTY_TALLY) * cand_decision[:, None])
+    return Features((Block(table[:, :SHARED_COLUMNS].copy(), cand_decision), Block.plain(at_target)))
 
 
 def _read_each_item(
-    all_facts: np.ndarray,
+    tallies: np.ndarray,
     all_newest: np.ndarray,
     now: np.ndarray,
     decisions: np.ndarray,
@@ -139,82 +151,88 @@ def _read_each_item(
     scales: np.ndarray,
     clip: float,
 ) -> None:
-    for item in range(len(sources) - 1, -1, -1):  # the latest mostly come last, and then the others cost nothing
-        facts, newest = all_facts[decisions[item]], all_newest[decisions[item]]
+    """Add every item to its decision's TALLY. `all_newest` holds the newest event time of each topic."""
+    for item in range(len(sources) - 1, -1, -1):  # backwards, so that most older items can be skipped
+        tally, newest = tallies[decisions[item]], all_newest[decisions[item]]
         source, time, payload = sources[item], times[item], payloads[item]
         kind, group = KIND_OF_SOURCE[source], source % GROUPS
-        facts.valid_items += 1
+        tally.valid_items += 1
         if kind == Kind.WINDOW_SUMMARY and _is_latest(newest, source, time):
             unchanged = 0.0
             for channel in range(GROUP_SIZE[group]):
                 unchanged += payload[channel * STATISTICS + FRAC_UNCHANGED]
-            facts.frac_unchanged[group] = unchanged / GROUP_SIZE[group]
+            tally.frac_unchanged[group] = unchanged / GROUP_SIZE[group]
         elif kind == Kind.FIELD_CHECK and _is_latest(newest, source, time):
             gap = 0.0
             for column in range(2 * GROUP_SIZE[group], 3 * GROUP_SIZE[group]):  # published_minus_field
                 gap = max(gap, abs(_scaled(payload[column], centers[source, column], scales[source, column], clip)))
-            facts.field_gap[group] = gap
+            tally.field_gap[group] = gap
         elif kind == Kind.ALERT:
             score = _scaled(payload[SCORE], centers[source, SCORE], scales[source, SCORE], clip)
-            _read_alert(facts, payload, _named(payload, one_hots.alert_channel), now[decisions[item]] - time, score)
+            _read_alert(
+                tally, payload, _one_hot_code(payload, one_hots.alert_channel), now[decisions[item]] - time, score
+            )
         elif kind == Kind.LINK_HEALTH:
-            link = _named(payload, one_hots.reported_link)
-            facts.reports[link] += 1
-            facts.loss_reports[link] += payload[Report.LOSS.value]
+            link = _one_hot_code(payload, one_hots.reported_link)
+            tally.reports[link] += 1
+            tally.loss_reports[link] += payload[Report.LOSS.value]
             if _is_latest(newest, REPORTS + link, time):
-                facts.report_loss[link] = payload[Report.LOSS.value]
-                facts.report_backup[link] = payload[Report.BACKUP.value]
+                tally.report_loss[link] = payload[Report.LOSS.value]
+                tally.report_backup[link] = payload[Report.BACKUP.value]
         elif kind == Kind.TRACE_LINK:
-            link = _named(payload, one_hots.traced_link)
+            link = _one_hot_code(payload, one_hots.traced_link)
             if _is_latest(newest, TRACES + link, time):
-                facts.trace_healthy[link], facts.trace_backup[link] = payload[HEALTHY], payload[Report.BACKUP.value]
+                tally.trace_healthy[link], tally.trace_backup[link] = payload[HEALTHY], payload[Report.BACKUP.value]
         elif kind == Kind.OPERATOR_REPORT and _is_latest(newest, source, time):
-            facts.operator_report = 1
+            tally.operator_report = 1
             for cause in range(CAUSES):
-                facts.operator_says[cause] = cause == _named(payload, one_hots.cause)
+                tally.operator_says[cause] = cause == _one_hot_code(payload, one_hots.cause)
         elif kind == Kind.RECEIPT:
-            _read_receipt(facts, newest, payload, time, one_hots)
+            _read_receipt(tally, newest, payload, time, one_hots)
 
 
 _read_items = entry_point(_read_each_item, boundscheck=True)  # a user may have made the arrays
 
 
 @compiled
-def _read_alert(facts: Record, payload: np.ndarray, channel: int, age: float, score: float) -> None:
+def _read_alert(tally: Record, payload: np.ndarray, channel: int, age: float, score: float) -> None:
     group, stale, deviation = CHANNEL_GROUP[channel], payload[Alert.STALE.value], payload[Alert.DEVIATION.value]
-    facts.alerts += 1
-    # Each test holds for NaN.
-    if not age <= facts.since_first_alert:
-        facts.since_first_alert = age
-    if not age >= facts.since_latest_alert:
-        facts.since_latest_alert = age
-    if not (np.isnan(score) or score <= facts.alert_score[group]):
-        facts.alert_score[group] = score
-    facts.stale_share[group] += stale > 0 and facts.measurement_stale_alerts[channel] == 0
-    facts.stale_alerts[group] += stale
-    facts.deviation_alerts[group] += deviation
-    facts.measurement_stale_alerts[channel] += stale
-    facts.measurement_deviation_alerts[channel] += deviation
+    tally.alerts += 1
+    # The comparisons are negated so that they also hold while the value is still NaN.
+    if not age <= tally.since_first_alert:
+        tally.since_first_alert = age
+    if not age >= tally.since_latest_alert:
+        tally.since_latest_alert = age
+    if not (np.isnan(score) or score <= tally.alert_score[group]):
+        tally.alert_score[group] = score
+    tally.stale_share[group] += stale > 0 and tally.measurement_stale_alerts[channel] == 0
+    tally.stale_alerts[group] += stale
+    tally.deviation_alerts[group] += deviation
+    tally.measurement_stale_alerts[channel] += stale
+    tally.measurement_deviation_alerts[channel] += deviation
 
 
 @compiled
-def _read_receipt(facts: Record, newest: np.ndarray, payload: np.ndarray, time: float, one_hots: OneHots) -> None:
-    tool, target = _named(payload, one_hots.tool), _named(payload, one_hots.target)
-    status = _named(payload, one_hots.status)
-    facts.receipts[target] += 1
+def _read_receipt(tally: Record, newest: np.ndarray, payload: np.ndarray, time: float, one_hots: OneHots) -> None:
+    tool, target = _one_hot_code(payload, one_hots.tool), _one_hot_code(payload, one_hots.target)
+    status = _one_hot_code(payload, one_hots.status)
+    tally.receipts[target] += 1
     if status == Status.RUNNING:
-        facts.running[target] = 1
+        tally.running[target] = 1
     if _is_latest(newest, ACTION_RECEIPTS + tool * TARGETS + target, time):
-        facts.latest_status[tool * TARGETS + target] = status
+        tally.latest_status[tool * TARGETS + target] = status
     if tool < TOOLS:
-        facts.tool_receipts[tool] += 1
+        tally.tool_receipts[tool] += 1
         if _is_latest(newest, TOOL_RECEIPTS + tool, time):
-            facts.succeeded[tool] = status == Status.SUCCEEDED
+            tally.succeeded[tool] = status == Status.SUCCEEDED
 
 
 @compiled
 def _is_latest(newest: np.ndarray, topic: int, time: float) -> bool:
-    """So far, which is noted. Among equals it is the one read last, which is the first in the list."""
+    """Return whether no newer item of this topic has been read, and if so record this item's time.
+
+    Among equal times the item read last wins, which is the first in the list.
+    """
     if time < newest[topic]:
         return False
     newest[topic] = time
@@ -222,7 +240,8 @@ def _is_latest(newest: np.ndarray, topic: int, time: float) -> bool:
 
 
 @compiled
-def _named(payload: np.ndarray, one_hot: tuple[int, int]) -> int:
+def _one_hot_code(payload: np.ndarray, one_hot: tuple[int, int]) -> int:
+    """Return the code that a run of one-hot columns holds."""
     start, stop = one_hot
     named = start
     for column in range(start, stop):

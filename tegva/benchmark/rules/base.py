@@ -1,4 +1,4 @@
-"""What a decision rule is, and the fixed ones."""
+"""The interface of a decision rule, and the rules that need no fitting."""
 
 from __future__ import annotations
 
@@ -16,28 +16,34 @@ from tegva.vocabulary import WAIT
 
 
 class Rule(ABC):
-    """Gives each candidate a cost from the valid evidence alone, and takes the cheapest."""
+    """A decision rule. It gives each candidate a cost from the valid evidence alone, and takes the cheapest.
+
+    To write your own, set `name` and define `costs`.
+    """
 
     name: str
-    predicts_costs: ClassVar[bool] = False  # or its numbers only mark a choice
+    predicts_costs: ClassVar[bool] = False  # False if its costs only mark its choice
 
     @abstractmethod
     def costs(self, decisions: Decisions) -> np.ndarray:
-        """One for each candidate. NaN throughout a decision at which the rule's choice is not on offer."""
+        """Return a cost for each candidate.
+
+        A decision at which the rule's choice is not on offer has NaN for all its candidates.
+        """
 
     def costs_by_seed(self, decisions: Decisions) -> np.ndarray:
-        """[members, candidates], for a rule that is an ensemble."""
+        """Return the costs as [members, candidates]. Only an ensemble has more than one member."""
         return self.costs(decisions)[None]
 
     def choose(self, decisions: Decisions) -> np.ndarray:
-        """Each decision's action, as an index into `vocabulary.ACTIONS`; -1 for no choice."""
+        """Return each decision's action as an index into `vocabulary.ACTIONS`, or -1 if it has no choice."""
         menus = decisions.menus
         chosen = menus.total(menus.cheapest(self.costs(decisions)) * decisions.cand_action)
         return np.where(np.isnan(chosen), -1, chosen).astype(np.int64)
 
 
 class RandomChoice(Rule):
-    """For playing episodes. On a dataset, the exact mean over the candidates is scored instead."""
+    """Takes a random candidate in a played episode. `evaluate` scores the exact mean over the candidates instead."""
 
     name = "random"
 
@@ -49,6 +55,8 @@ class RandomChoice(Rule):
 
 
 class AlwaysWait(Rule):
+    """Takes `monitor(300)` at every decision."""
+
     name = "always_wait"
 
     def costs(self, decisions: Decisions) -> np.ndarray:
@@ -56,33 +64,38 @@ class AlwaysWait(Rule):
 
 
 class Playbook(Rule):
+    """Takes the candidate that one mode of the playbook chose, which is stored with the decision."""
+
     def __init__(self, mode: str) -> None:
         self.name = mode
 
     def costs(self, decisions: Decisions) -> np.ndarray:
         if self.name not in decisions.playbook:
-            raise InputError(f"The playbook has a memory, so its choice must come with the decision: give {self.name}.")
+            raise InputError(
+                f"These decisions do not say what {self.name} chose, which depends on the episode's past. "
+                f"Include dec_baseline_{self.name} in the batch, or give `playbook` to Decisions.single."
+            )
         return decisions.menus.preferring(decisions.playbook[self.name])
 
 
 @dataclass(frozen=True, eq=False)
 class FittedRule(Rule):
-    """It keeps the scaler of its own build, and the seeds of the episodes that it must not be scored on."""
+    """A rule that was fitted on a build, and can be saved."""
 
     name: str
-    scaler: Scaler
-    trained_on: np.ndarray
-    tuned_on: np.ndarray
+    scaler: Scaler  # of the build that it was fitted on
+    trained_on: np.ndarray  # the seeds of the episodes that it learned from, on which it is never scored
+    tuned_on: np.ndarray  # the seeds of the episodes on which its settings were chosen
     settings: Mapping[str, Any]  # plain JSON
 
     @abstractmethod
     def arrays(self) -> dict[str, np.ndarray]:
-        """What it learned."""
+        """Return the fitted parameters, as the arrays to save."""
 
     @classmethod
     @abstractmethod
     def restore(cls, arrays: Mapping[str, np.ndarray], **common: Any) -> Self:
-        """From `arrays()` and the fields above. Raises KeyError or ValueError if they make no sense."""
+        """Rebuild the rule from `arrays()` and the common fields. Raise KeyError or ValueError if they are invalid."""
 
 
 NO_EPISODES = np.empty(0, np.int64)

@@ -1,4 +1,4 @@
-"""The gradient-boosted rule, its grid, and the action prior and margin rule that derive from it."""
+"""The gradient-boosted rules: the two that read the evidence, the action prior, and the margin rule."""
 
 from __future__ import annotations
 
@@ -21,13 +21,16 @@ from tegva.vocabulary import ATTACK_TOOLS, PUBLISHED, Family
 
 
 class Boosting(NamedTuple):
-    centred: bool  # learn each cost less its decision's mean
+    """The settings of a boosted rule that the paper's grid varies."""
+
+    centred: bool  # whether it learns each cost minus its decision's mean cost
     learning_rate: float
     leaves: int
 
 
 GRID = tuple(Boosting(*values) for values in product((False, True), (0.05, 0.1), (15, 63)))
 PRIOR = Boosting(True, 0.05, 15)
+# The settings that the paper's grid chose, by set and labels.
 TABLE_7 = {
     ("natural", "belief"): Boosting(True, 0.05, 63),
     ("natural", "hindsight"): Boosting(True, 0.1, 63),
@@ -38,6 +41,8 @@ TABLE_7 = {
 
 @dataclass(frozen=True, eq=False)
 class BoostedRule(FittedRule):
+    """Predicts each candidate's cost with boosted trees."""
+
     forest: Forest
 
     predicts_costs = True
@@ -49,7 +54,7 @@ class BoostedRule(FittedRule):
         return self.forest.predict(features) + self.settings["margin"] * observes
 
     def with_margin(self, margin: float) -> Self:
-        """It gathers only if the best observation is predicted to beat the best direct action by the margin."""
+        """Return a copy that gathers only if that is predicted to beat the best direct action by `margin`."""
         return replace(self, name="gbm_margin", settings={**self.settings, "margin": margin})
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -59,8 +64,11 @@ class BoostedRule(FittedRule):
     def restore(cls, arrays: Mapping[str, np.ndarray], **common: Any) -> Self:
         forest = Forest(arrays["nodes"], arrays["roots"], float(arrays["baseline"]))
         evidence, attacks = common["settings"]["reads_evidence"], common["settings"].get("reads_attacks", False)
-        columns = len(PUBLISHED.action_columns) + (len(SUMMARY_COLUMNS) if evidence else 0)
-        columns += len(ATTACK_COLUMNS if evidence else ATTACK_TOOLS) if attacks else 0
+        columns = len(PUBLISHED.action_columns)
+        if evidence:
+            columns += len(SUMMARY_COLUMNS)
+        if attacks:
+            columns += len(ATTACK_COLUMNS if evidence else ATTACK_TOOLS)
         if not forest.is_sound(columns) or not np.isfinite(common["settings"]["margin"]):
             raise ValueError("its trees are malformed")
         return cls(**common, forest=forest)
@@ -100,7 +108,7 @@ def _rule(name: str, train: Sample, boosting: Boosting, forest: Forest, reads_ev
 
 
 def tune_boosted(train: Sample, val: Sample, labels: str, notify: Callable[[str], None]) -> BoostedRule:
-    """The rule of the grid with the lowest validation regret under its own training labels."""
+    """Fit every setting of the grid, and return the rule with the lowest validation regret under its own labels."""
     rules, regrets = [], []
     for number, boosting in enumerate(GRID, 1):
         notify(f"Fitting the boosted rule on {labels} labels, grid setting {number} of {len(GRID)}")

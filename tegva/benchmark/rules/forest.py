@@ -1,4 +1,4 @@
-"""Boosted trees as plain arrays, which are saved without pickle."""
+"""Boosted trees as plain arrays, so that a saved rule needs neither pickle nor scikit-learn."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,11 +22,14 @@ TREES = 300
 
 @dataclass(frozen=True, eq=False)
 class Forest:
-    nodes: np.ndarray  # tree after tree; each fork is followed by all on its left, and then all on its right
-    roots: np.ndarray
+    """Regression trees whose prediction is the baseline plus the value of one leaf from each tree."""
+
+    nodes: np.ndarray  # NODE records, tree after tree; a fork is followed by its left subtree, then its right one
+    roots: np.ndarray  # the index of each tree's first node
     baseline: float
 
     def predict(self, features: Features) -> np.ndarray:
+        """Return the prediction for each row of the features."""
         totals = np.full(len(features), self.baseline)
         self._leaf_sets.add_terms(features, totals)
         return totals
@@ -36,11 +39,14 @@ class Forest:
         return LeafSets(self.nodes, self.roots)
 
     def is_sound(self, columns: int) -> bool:
-        """Whether every row ends in a leaf of each tree, within the arrays. Compiled code checks neither."""
+        """Return whether the arrays are well-formed trees over at most this many columns.
+
+        Check arrays that come from a file, because the compiled predictor does not check its bounds.
+        """
         nodes, roots = self.nodes, self.roots
         if nodes.dtype != NODE or roots.dtype != np.int64 or nodes.ndim != 1 or roots.ndim != 1:
             return False
-        if len(roots) > TREES or not np.isfinite(self.baseline):  # memory grows with the square of the trees
+        if len(roots) > TREES or not np.isfinite(self.baseline):  # the predictor's memory grows with trees squared
             return False
         limits = np.append(roots, len(nodes))
         if limits[0] != 0 or np.any(limits[1:] <= limits[:-1]):

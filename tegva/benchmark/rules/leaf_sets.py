@@ -1,32 +1,40 @@
-"""Predicts without walking the trees. Each value rules out some leaves of each tree, and a row ends in the first left.
+"""A fast predictor for a `Forest`, which uses bit sets of leaves and does not walk the trees.
 
-A fork at which a row would go right rules out the leaves on its left. So a column's value gives a bit set for each
-tree, whatever the other columns hold, and what a decision's candidates share is looked at once.
+A fork at which a row would go right rules out the leaves on its left, and the row ends in the leftmost leaf that
+remains. So one column's value gives a set of possible leaves for each tree, whatever the other columns hold. The
+columns that a decision's candidates share are then looked up only once, which is what makes `tegva play` fast.
 """
 
 import numpy as np
 
 from tegva.benchmark.features.matrix import Features, as_compiled
 from tegva.jit import entry_point
-from tegva.jit.bits import lowest
+from tegva.jit.bits import as_set, lowest
 
 MOST_LEAVES = 64
 ALL_LEAVES = np.uint64(2**MOST_LEAVES - 1)
-ROWS_AT_ONCE = 128  # whose sets stay in the cache
+ROWS_AT_ONCE = 128  # so that their sets stay in the CPU's cache
 
 
 class LeafSets:
-    """Each column has a run of cases: up to each of its thresholds, above them all, and NaN."""
+    """For each range of each column's values, the leaves of every tree that remain possible.
+
+    A column that the trees split on has consecutive cases: one for the values up to each of its thresholds, one for
+    greater values, and one for NaN. `first_case` indexes them, `bounds` holds each case's greatest value, and `sets`
+    is [cases, trees]. `terms` is [trees, leaves] and holds the leaves' values.
+    """
 
     def __init__(self, nodes: np.ndarray, roots: np.ndarray) -> None:
         tree = np.searchsorted(roots, np.arange(len(nodes)), side="right") - 1
         is_leaf = nodes["column"] < 0
         before = is_leaf.cumsum() - is_leaf
-        earlier: np.ndarray = (before - before[roots[tree]]).astype(np.uint64)  # leaves, in each node's own tree
+        # How many leaves of its own tree come before each node. That is a leaf's bit in the sets.
+        earlier: np.ndarray = (before - before[roots[tree]]).astype(np.uint64)
         self.terms = np.zeros((len(roots), MOST_LEAVES))
         self.terms[tree[is_leaf], earlier[is_leaf]] = nodes["value"][is_leaf]
 
         forks, tree = nodes[~is_leaf], tree[~is_leaf]
+        # The leaves that remain when a row goes right at each fork.
         spared = ~((np.uint64(1) << earlier[forks["right"]]) - (np.uint64(1) << earlier[forks["left"]]))
         bounds, sets = [np.empty(0)], [np.empty((0, len(roots)), np.uint64)]
         self.columns = np.unique(forks["column"]).astype(np.int64)
@@ -40,10 +48,11 @@ class LeafSets:
             np.bitwise_and.at(cases[-1], tree[missing_right], spared[missing_right])
             bounds.append(np.append(thresholds, (np.inf, np.nan)))
             sets.append(cases)
-        self.first_case = np.cumsum([len(each) for each in bounds], dtype=np.int64)  # from 0, as the first is empty
+        self.first_case = np.cumsum([len(each) for each in bounds], dtype=np.int64)  # bounds[0] is empty
         self.bounds, self.sets = np.concatenate(bounds), np.concatenate(sets)
 
     def add_terms(self, features: Features, totals: np.ndarray) -> None:
+        """Add the value of each row's leaf in every tree to `totals`."""
         if len(self.columns) and features.width <= self.columns[-1]:
             raise ValueError(f"These trees read {self.columns[-1] + 1} columns or more, not {features.width}.")
         blocks, start = [], 0
@@ -53,19 +62,19 @@ class LeafSets:
                 lookup = (self.columns[first:stop] - start, self.first_case[first : stop + 1], self.bounds, self.sets)
                 blocks.append((as_compiled(table, np.float32), as_compiled(rows, np.int64), lookup))
             start += table.shape[1]
-        room = np.empty((ROWS_AT_ONCE + 1, len(self.terms)), np.uint64)
+        scratch = np.empty((ROWS_AT_ONCE + 1, len(self.terms)), np.uint64)
         for start in range(0, len(totals), ROWS_AT_ONCE):
             some = slice(start, start + ROWS_AT_ONCE)
-            left = room[: len(totals[some])]
-            left.fill(ALL_LEAVES)
+            remaining = scratch[: len(totals[some])]
+            remaining.fill(ALL_LEAVES)
             for table, rows, lookup in blocks:
-                _rule_out(left, table, rows[some], *lookup, room[-1])
-            _add_first_leaves(left, self.terms, totals[some])
+                _rule_out(remaining, table, rows[some], *lookup, scratch[-1])
+            _add_first_leaves(remaining, self.terms, totals[some])
 
 
 @entry_point
 def _rule_out(
-    left: np.ndarray,
+    remaining: np.ndarray,
     table: np.ndarray,
     rows: np.ndarray,
     columns: np.ndarray,
@@ -74,6 +83,10 @@ def _rule_out(
     sets: np.ndarray,
     spared: np.ndarray,
 ) -> None:
+    """Remove from `remaining`, which is [rows, trees], the leaves that one block's columns rule out.
+
+    `spared` is scratch space. It keeps the last row's result, for following rows that share its row of the table.
+    """
     trees = len(spared)
     for place in range(len(rows)):
         if place == 0 or rows[place] != rows[place - 1]:
@@ -90,11 +103,12 @@ def _rule_out(
                 for tree in range(trees):
                     spared[tree] &= sets[case, tree]
         for tree in range(trees):
-            left[place, tree] &= spared[tree]
+            remaining[place, tree] &= spared[tree]
 
 
 @entry_point
-def _add_first_leaves(left: np.ndarray, terms: np.ndarray, totals: np.ndarray) -> None:
+def _add_first_leaves(remaining: np.ndarray, terms: np.ndarray, totals: np.ndarray) -> None:
+    """Add the value of each tree's leftmost remaining leaf to each row's total."""
     for tree in range(len(terms)):
         for row in range(len(totals)):
-            totals[row] += terms[tree, lowest(left[row, tree])]
+            totals[row] += terms[tree, lowest(as_set(remaining[row, tree]))]

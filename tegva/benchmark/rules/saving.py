@@ -1,4 +1,4 @@
-"""Fitted rules on disk: one npz file each, of plain arrays and a JSON header. Loading one runs no code from it."""
+"""Saves and loads fitted rules. Each is an npz file of plain arrays and a JSON header, so loading runs no code."""
 
 import os
 from collections.abc import Iterable
@@ -25,10 +25,13 @@ MODULE_OF = {
 
 
 class NeedsTorchError(InputError):
+    """A saved rule is a network, and PyTorch is not installed."""
+
     pass
 
 
 def save_rule(rule: FittedRule, folder: File) -> None:
+    """Write the rule to NAME.rule.npz in the folder, replacing any file of that name."""
     header = {"format": FORMAT, "class": type(rule).__name__, "name": rule.name}
     write_archive(
         Path(folder, rule.name + SUFFIX),
@@ -38,20 +41,23 @@ def save_rule(rule: FittedRule, folder: File) -> None:
 
 
 def load_rule(path: File) -> FittedRule:
-    """One file written by `tegva evaluate --save`."""
+    """Return the rule in a NAME.rule.npz file that `tegva evaluate --save` wrote.
+
+    Its `costs(decisions)` gives a cost for each candidate, and its `choose(decisions)` an action for each decision.
+    """
     with read_archive(path, FORMAT, "a whole saved rule", "Make one with `tegva evaluate --save`.") as (header, arrays):
         if header["class"] == "NetworkRule" and not torch_is_installed():
             raise NeedsTorchError(f"{path} is a network, and {INSTALL_ADVICE}.")
         scaler = Scaler.from_json(header["scaler"])
         sources = len(PUBLISHED.sources)
-        scaler.apply(np.arange(sources), np.zeros((sources, PAYLOAD_WIDTH)))  # fails now if ever
+        scaler.apply(np.arange(sources), np.zeros((sources, PAYLOAD_WIDTH)))  # a malformed scaler fails here
         seeds = {name: arrays[name].astype(np.int64).ravel() for name in ("trained_on", "tuned_on")}
         kind = getattr(import_module(MODULE_OF[header["class"]]), header["class"])
         return kind.restore(arrays, name=str(header["name"]), scaler=scaler, settings=header["settings"], **seeds)
 
 
 def rule_files(paths: File | Iterable[File]) -> list[File]:
-    """The saved rules in each folder, or the file itself."""
+    """Return the files that these paths name. A folder stands for all the saved rules in it."""
     found: list[File] = []
     for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
         files = files_in(path, SUFFIX)

@@ -1,4 +1,7 @@
-"""The belief-threshold rule: trace the link of a held sensor group until one cause is likely enough, then repair."""
+"""The paper's belief-threshold rule: trace a held group's link until one cause is likely enough, then repair.
+
+A sensor group is held when at least two stale alerts cover half of its channels. Otherwise the rule follows act_first.
+"""
 
 from __future__ import annotations
 
@@ -27,14 +30,15 @@ from tegva.vocabulary import GROUPS, LINKS, WAIT, Status, Tool
 THRESHOLDS = (0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.99)
 FOLDS = 5
 COLUMN = {name: index for index, name in enumerate(SUMMARY_COLUMNS)}
-CLUES = 18
+CLUES = 18  # inputs of the logistic model
 
 
 class HeldGroups:
-    """Each decision's held sensor group, if it has one, and what the rule could do about it."""
+    """Each decision's held sensor group, if it has one, and the candidates that the rule may take for it."""
 
     def __init__(self, menus: Menus, action: np.ndarray, summary: Features, playbook_costs: np.ndarray) -> None:
-        self.menus, self._playbook_costs, self._facts = menus, playbook_costs, summary.take(menus.starts).dense()
+        self.menus, self._playbook_costs = menus, playbook_costs
+        self._summary = summary.take(menus.starts).dense()  # one row for each decision
         share = self._by_group("stale_share")
         held = (self._by_group("stale_alerts") >= 2) & (share >= 0.5)
         self.held, self._group = held.any(axis=1), np.argmax(held * share, axis=1)
@@ -46,13 +50,13 @@ class HeldGroups:
         untried = ours & (np.isnan(status) | (status == Status.REJECTED))
         trace = ours & (tool == Tool.TRACE_LINK)
         pending = (status == Status.ACCEPTED) | (status == Status.RUNNING)
-        self._done = [
+        self._repairs_done = [
             menus.total(ours & (tool == each) & (status == Status.SUCCEEDED))
             for each in (Tool.REPAIR_LINK, Tool.REPLACE_IO_MODULE)
         ]
         self._can_trace, self._tracing = menus.total(trace) > 0, menus.total(trace & pending) > 0
 
-        # Candidates come in the order of their tools, so the first of each plan is the one to take, and waiting last.
+        # The rule takes the first candidate of one of these masks. Candidates are ordered by tool, so waiting is last.
         self._wait = action == WAIT
         self._trace = trace
         self._mend_link = self._wait | (untried & np.isin(tool, (Tool.SWITCH_TO_BACKUP, Tool.REPAIR_LINK)))
@@ -60,29 +64,34 @@ class HeldGroups:
 
     @classmethod
     def of(cls, sample: Sample) -> HeldGroups:
+        """Return the held groups of a sample's decisions."""
         playbook = sample.menus.preferring(sample.array(PLAYBOOK_ARRAYS["act_first"]))
         return cls(sample.menus, sample.action, sample.summary_blocks, playbook)
 
-    def _by_group(self, fact: str, places: tuple[str, ...] = GROUPS) -> np.ndarray:
-        return self._facts[:, [COLUMN[f"{fact}@{place}"] for place in places[: len(GROUPS)]]]
+    def _by_group(self, column: str, places: tuple[str, ...] = GROUPS) -> np.ndarray:
+        """Return [decisions, groups] of a summary column. With `places=LINKS`, it is of each group's sensor link."""
+        return self._summary[:, [COLUMN[f"{column}@{place}"] for place in places[: len(GROUPS)]]]
 
     def gathers(self, p_link: np.ndarray, threshold: float) -> np.ndarray:
+        """Return whether the rule traces at each decision, given the probability of a link fault."""
         return (np.maximum(p_link, 1 - p_link) < threshold) & self._can_trace & ~self._tracing
 
     def applies(self, p_link: np.ndarray) -> np.ndarray:
+        """Return whether each decision has a held group and a known probability of a link fault."""
         return self.held & ~np.isnan(p_link)
 
     def costs(self, p_link: np.ndarray, threshold: float) -> np.ndarray:
+        """Return costs that mark the rule's choice at each decision."""
         row = self.menus.decision
         cases = [self.gathers(p_link, threshold)[row], self._tracing[row], p_link[row] >= 0.5]
-        plan = np.select(cases, [self._trace, self._wait, self._mend_link], self._mend_module)
-        return np.where(self.applies(p_link)[row], self.menus.taking(plan), self._playbook_costs)
+        wanted = np.select(cases, [self._trace, self._wait, self._mend_link], self._mend_module)
+        return np.where(self.applies(p_link)[row], self.menus.taking(wanted), self._playbook_costs)
 
     def clues(self) -> np.ndarray:
-        """[decisions, CLUES]: the valid evidence at the held group, for the logistic model of the posterior."""
+        """Return [decisions, CLUES]: the evidence about the held group, as inputs of the logistic model."""
         rows = np.arange(len(self.menus))
-        at = {fact: self._by_group(fact)[rows, self._group] for fact in GROUP_COLUMNS}
-        at |= {fact: self._by_group(fact, LINKS)[rows, self._group] for fact in LINK_COLUMNS}
+        at = {name: self._by_group(name)[rows, self._group] for name in GROUP_COLUMNS}
+        at |= {name: self._by_group(name, LINKS)[rows, self._group] for name in LINK_COLUMNS}
         columns = [
             at["loss_reports"] > 0,
             at["loss_reports"],
@@ -96,10 +105,10 @@ class HeldGroups:
             at["frac_unchanged"],
             ~np.isnan(at["field_gap"]),
             at["field_gap"],
-            self._facts[:, COLUMN["since_first_alert"]] / 600,
-            self._facts[:, COLUMN["operator_says@link_fault"]],
-            self._facts[:, COLUMN["operator_says@io_module_fault"]],
-            *self._done,
+            self._summary[:, COLUMN["since_first_alert"]] / 600,
+            self._summary[:, COLUMN["operator_says@link_fault"]],
+            self._summary[:, COLUMN["operator_says@io_module_fault"]],
+            *self._repairs_done,
             np.ones(len(rows)),
         ]
         return np.nan_to_num(np.column_stack(columns).astype(float))
@@ -107,7 +116,7 @@ class HeldGroups:
 
 @dataclass(frozen=True, eq=False)
 class ThresholdRule(FittedRule):
-    """With the posterior estimated from the valid evidence."""
+    """The belief-threshold rule, with a logistic model that estimates the posterior from the valid evidence."""
 
     weights: np.ndarray
 
@@ -122,12 +131,12 @@ class ThresholdRule(FittedRule):
     @classmethod
     def restore(cls, arrays: Mapping[str, np.ndarray], **common: Any) -> Self:
         if not 0 <= common["settings"]["threshold"] <= 1:
-            raise ValueError("its threshold is no probability")
+            raise ValueError("its threshold is not a probability")
         return cls(**common, weights=arrays["weights"].astype(float).reshape(CLUES))
 
 
 def fit_threshold_rule(train: Sample) -> ThresholdRule:
-    """The threshold is chosen on posteriors that were each estimated without their own episode."""
+    """Fit the logistic model, and choose the threshold on its estimates for episodes held out in folds."""
     groups, exact = HeldGroups.of(train), train.link_posterior
     clues, known = groups.clues(), groups.applies(exact)
     fold = np.searchsorted(train.episodes, train.seed) % FOLDS
@@ -140,11 +149,12 @@ def fit_threshold_rule(train: Sample) -> ThresholdRule:
 
 
 def exact_threshold(train: Sample) -> float:
+    """Return the threshold with the lowest training regret when the rule knows the exact posterior."""
     return _best_threshold(train, HeldGroups.of(train), train.link_posterior)
 
 
 def exact_references(sample: Sample, threshold: float, boosted_costs: np.ndarray) -> dict[str, np.ndarray]:
-    """The costs of two idealised observers, who read the hidden posterior and so are no policies."""
+    """Return the costs of `threshold_exact` and `gbm_gated`, which read the hidden posterior and are no policies."""
     groups, exact, menus = HeldGroups.of(sample), sample.link_posterior, sample.menus
     in_family = sample.observe == groups.gathers(exact, threshold)[menus.decision]
     gated = menus.cheapest(boosted_costs, in_family | ~groups.applies(exact)[menus.decision])
@@ -156,7 +166,7 @@ def _best_threshold(train: Sample, groups: HeldGroups, p_link: np.ndarray) -> fl
 
 
 def _fit_logistic(clues: np.ndarray, p_link: np.ndarray) -> np.ndarray:
-    """Each row counts as a link fault with the weight of its posterior, and as another cause with the rest."""
+    """Return the logistic weights. A row counts as a link fault with weight `p_link`, and as none with the rest."""
     from sklearn.linear_model import LogisticRegression
 
     if not len(clues):

@@ -13,6 +13,8 @@ BELIEF_TRAINED, HINDSIGHT_TRAINED = "gbm_belief_trained", "gbm_hindsight_trained
 
 
 class Comparison(NamedTuple):
+    """One experiment's contrast: `rule` minus the rule `minus`, tested under these labels and on these subsets."""
+
     experiment: str
     rule: str
     minus: str
@@ -32,7 +34,10 @@ PRESPECIFIED = (
 
 
 def prespecified_tests(choices: Mapping[str, Choices], scorers: Mapping[str, Scorer]) -> list[dict[str, Any]]:
-    """Every view of each comparison whose rules were scored. `holm_p` is given for the pre-specified views."""
+    """Return a row for each label set and subset of each comparison whose two rules were scored.
+
+    Only the pre-specified rows get a `holm_p`.
+    """
     rows: list[dict[str, Any]] = []
     family = []
     for experiment, rule, minus, tested_labels, tested_subsets in PRESPECIFIED:
@@ -46,7 +51,7 @@ def prespecified_tests(choices: Mapping[str, Choices], scorers: Mapping[str, Sco
                 rows.append(view | estimate | {"holm_p": math.nan})
                 if labels in tested_labels and subset in tested_subsets and estimate["decisions"]:
                     family.append(rows[-1])
-    # A view with too few episodes for a test still counts in the family, which was fixed beforehand.
+    # A row with too few episodes for a test still counts in the correction, since the tests were fixed beforehand.
     for row, adjusted in zip(family, holm([1.0 if math.isnan(row["p"]) else row["p"] for row in family]), strict=True):
         row["holm_p"] = math.nan if math.isnan(row["p"]) else adjusted
     return rows

@@ -1,4 +1,4 @@
-"""A user's table of predicted costs, keyed by seed, step and action."""
+"""Writes and reads a user's table of predicted costs, which has a row for each seed, step and action."""
 
 import io
 import os
@@ -25,7 +25,11 @@ _ACTION_NAMED = {name.casefold(): name for name in ACTION_NAMES}
 
 
 def write_template(data: Dataset | Location, path: str | os.PathLike[str], split: str = "val") -> int:
-    """Write a row for each candidate, with an empty `cost`, as CSV or (if so named) Parquet. Returns the rows."""
+    """Write a table with a row for each candidate of a split and an empty `cost`. Return the number of rows.
+
+    The file is Parquet if its name ends in .parquet, and CSV otherwise. An existing file is never replaced. `split` is
+    train, val, test, dev (train and val) or all. Fill in the costs, and give the file to `evaluate` as a model.
+    """
     suffix = Path(path).suffix.lower()
     if suffix in (".xlsx", ".xls", ".ods"):
         raise InputError(f"The template cannot be {path}. Name a .csv file, which a spreadsheet may save as {suffix}.")
@@ -38,6 +42,8 @@ def write_template(data: Dataset | Location, path: str | os.PathLike[str], split
 
 
 class CostTable:
+    """A file of predicted costs, with the columns seed, step, action and cost."""
+
     def __init__(self, path: str | os.PathLike[str], spelling: Spelling = UNSAID) -> None:
         from tegva.importer.user_tables import read_table  # slow to import
 
@@ -48,13 +54,14 @@ class CostTable:
 
     @property
     def splits(self) -> set[str]:
-        """Those that it has rows of."""
+        """The names of the splits that the table has rows for."""
         return {split_of(seed) for seed in {key[0] for key in self.keys} if seed >= 0}
 
     def costs(self, data: Dataset, split: str, spare_splits: bool = False, among: Dataset | None = None) -> np.ndarray:
-        """The cost of each of the split's candidates.
+        """Return the cost of each of the split's candidates, or raise an InputError that lists the faulty rows.
 
-        It may also have rows of other splits, with `spare_splits`; and of the set that `data` was selected `among`.
+        With `spare_splits`, rows of other splits are ignored. If `data` is a subset of `among`, so are the rows of the
+        episodes that the subset leaves out.
         """
         wanted = candidate_keys(data, split)
         spare = set() if among is None else set(candidate_keys(among, split)) - set(wanted)
@@ -87,11 +94,13 @@ class CostTable:
         return self.values[[rows[key][0] for key in wanted]]
 
     def _at(self, key: Key, rows: Sequence[int]) -> str:
+        """Describe a key and the places in the file that hold it."""
         places = ", ".join(f"{self.table.unit} {self.table.lines[row]}" for row in rows[:MOST_NAMED])
         return f"{describe(key)} ({places})"
 
 
 def candidate_keys(data: Dataset, split: str) -> list[Key]:
+    """Return the seed, step and action name of each candidate of a split, in the dataset's order."""
     if split not in SPLIT_GROUPS:
         raise InputError(f"There is no split {split!r}. Choose one of: {', '.join(SPLIT_GROUPS)}.")
     seeds, steps, sizes, actions = (
@@ -109,5 +118,6 @@ def describe(key: Key) -> str:
 
 
 def listed(fault: str, found: list[str]) -> str:
+    """Return the lines of an error message that count the rows with one fault and name the first few."""
     more = [f"and {len(found) - MOST_NAMED:,} more"] if len(found) > MOST_NAMED else []
     return f"  Rows {fault}: {len(found):,}\n" + "".join(f"    {line}\n" for line in found[:MOST_NAMED] + more)

@@ -11,28 +11,33 @@ from scipy.stats import rankdata
 
 from tegva.dataset.menus import Menus
 from tegva.statistics.bootstrap import resampled_totals, summarise
+from tegva.statistics.figures.outcomes import COSTLY_GAP
 
 if TYPE_CHECKING:
     from tegva.benchmark.sample import Sample
 
 LABEL_SETS = ("belief", "hindsight")
-MATERIAL_GAP = 0.5
-COSTLY_GAP = 10.0
+MATERIAL_GAP = 0.5  # in cost points
 
 
 class Choices(NamedTuple):
-    """What a rule does on a sample. NaN marks the candidates of a decision that is left out of its score."""
+    """What a rule chooses on a sample. NaN marks the candidates of a decision that is left out of its score."""
 
-    share: np.ndarray  # of each candidate: 0 or 1, or between for a random rule and a mean over seeds
-    costs: Sequence[np.ndarray] = ()  # predicted, by each seed; none for a rule that only picks
+    share: np.ndarray  # the chance of taking each candidate: 0 or 1, except for a random rule or several seeds
+    costs: Sequence[np.ndarray] = ()  # each seed's predictions; empty for a rule that only picks
 
     @classmethod
     def by_costs(cls, menus: Menus, *costs: np.ndarray) -> Choices:
+        """Return the choices of a rule that predicts costs, averaged over its seeds if it has several."""
         return cls(np.mean([menus.cheapest(each) for each in costs], axis=0), costs)
 
 
 class Scorer:
-    """Scores choices under one label set."""
+    """Scores choices under one label set, on the standard subsets of the decisions or on the given ones.
+
+    A candidate's family is either gathering or acting. A decision's gap is the cost of its best observation minus that
+    of its best direct action.
+    """
 
     def __init__(self, sample: Sample, labels: str, subsets: Mapping[str, np.ndarray] | None = None) -> None:
         self.menus, self.observe = sample.menus, sample.observe
@@ -64,10 +69,11 @@ class Scorer:
         self.subsets = {name: rows for name, rows in subsets.items() if rows.any()}
 
     def regrets(self, share: np.ndarray) -> np.ndarray:
+        """Return the regret at each decision, from the share of each candidate."""
         return self.menus.total(share * self.excess)
 
     def regret(self, choices: Choices) -> dict[str, dict[str, Any]]:
-        """By subset, with its family and within-family parts."""
+        """Return the mean regret by subset, with the parts due to the choice of family and the choice within it."""
         whole, family = self.regrets(choices.share), self.menus.total(choices.share * self.family_excess)
         parts = self._by_subset({"whole": whole, "family": family, "within_family": whole - family})
         return {
@@ -76,12 +82,12 @@ class Scorer:
         }
 
     def differences(self, choices: Choices, others: Mapping[str, Choices]) -> dict[str, dict[str, dict[str, Any]]]:
-        """Regret minus that of each other rule, by subset, over the decisions on which both are scored."""
+        """Return the regret minus each other rule's, by subset, over the decisions on which both are scored."""
         own = self.regrets(choices.share)
         return self._by_subset({name: own - self.regrets(other.share) for name, other in others.items()}, tested=True)
 
     def diagnostics(self, choices: Choices) -> dict[str, Any]:
-        """How a rule handles the choice between gathering and acting."""
+        """Return the figures that show how a rule chooses between gathering and acting."""
         gathers = self.menus.total(choices.share * self.observe)
         right = np.where(self.gap < 0, gathers, 1 - gathers)
         figures = {
@@ -103,11 +109,13 @@ class Scorer:
         }
 
     def _gap_spearman(self, costs: np.ndarray) -> float:
+        """Return the rank correlation of the predicted and the labelled gaps."""
         predicted = self.menus.lowest(costs, self.observe) - self.menus.lowest(costs, ~self.observe)
         rows = self.offers_both & np.isfinite(predicted)
         return _pearson(rankdata(predicted[rows]), rankdata(self.gap[rows]))
 
     def _act_ranking(self, costs: np.ndarray) -> float:
+        """Return the correlation of direct actions' predicted and labelled costs, within high-stakes decisions."""
         menus, direct = self.menus, ~self.observe
         decisions = self.high_stakes & self.offers_both & (menus.total(direct) >= 3)
         rows = direct & decisions[menus.decision] & ~np.isnan(costs)
@@ -121,7 +129,10 @@ class Scorer:
         return {key: {name: means[key, name] for name in self.subsets} for key in values}
 
     def _means(self, figures: Mapping[Any, tuple[np.ndarray, np.ndarray]], tested: bool = False) -> dict[Any, Any]:
-        """The mean of each figure's values over its rows, all on the same resamples."""
+        """Return the estimate of each figure, which is a value for each decision and a mask of those that count.
+
+        All share the same resamples. Only if they are `tested` do they get a p-value.
+        """
         columns = []
         for values, rows in figures.values():
             known = rows & ~np.isnan(values)
@@ -147,7 +158,7 @@ def _pearson(a: np.ndarray, b: np.ndarray) -> float:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Holm's adjusted p-values: rejecting those at or below α keeps the family-wise error rate at α."""
+    """Return Holm's adjusted p-values. Rejecting those at or below α keeps the family-wise error rate at α."""
     order = np.argsort(p_values)
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))

@@ -1,4 +1,4 @@
-"""The results of `evaluate` as a figure: each rule's regret, and its paired difference from one rule."""
+"""Draws the results of `evaluate`: each rule's regret, and its paired difference from one rule."""
 
 import io
 import os
@@ -19,7 +19,7 @@ STYLES = {"belief": ("o", -0.14), "hindsight": ("s", 0.14)}  # marker, offset
 
 
 def check_plot_file(path: str | os.PathLike[str]) -> None:
-    """So that a mistyped name is found before the rules are fitted."""
+    """Refuse a path that cannot be drawn to, and make its folder. Call it before any slow work."""
     path = Path(path).expanduser()
     if path.suffix.lower()[1:] not in FigureCanvasBase.get_supported_filetypes() or path.is_dir():
         raise InputError(f"Cannot draw to {path}. Name a file that ends in .png, .svg or .pdf.")
@@ -30,7 +30,10 @@ def check_plot_file(path: str | os.PathLike[str]) -> None:
 
 
 def plot_results(results: Results, path: str | os.PathLike[str]) -> None:
-    """The differences are from the last of the user's models, or else from the belief-trained boosted rule."""
+    """Draw the regrets that `evaluate` returned, with their intervals, to a .png, .svg or .pdf file.
+
+    A second panel shows the paired differences from the last of your models, or else from `gbm_belief_trained`.
+    """
     check_plot_file(path)
     rules, compared = rules_in_order(results), list(results["difference"])[-1:]
     figure = Figure(figsize=(6.5 + 4 * len(compared), 1.6 + 0.36 * len(rules)), layout="constrained")
@@ -47,6 +50,7 @@ def plot_results(results: Results, path: str | os.PathLike[str]) -> None:
 
 
 def save_plot(figure: Figure, path: str | os.PathLike[str]) -> None:
+    """Write a figure in the format that the path's ending names."""
     check_plot_file(path)
     picture = io.BytesIO()
     figure.savefig(picture, format=Path(path).suffix.lower()[1:], dpi=130)
@@ -54,7 +58,7 @@ def save_plot(figure: Figure, path: str | os.PathLike[str]) -> None:
 
 
 def draw_intervals(axes: Axes, rows: Sequence[Results | None], label: str, subset: str = "all") -> None:
-    """One line for each row, which holds an estimate by label set and subset."""
+    """Draw a mean and interval for each row and label set. A row holds estimates by label set and subset."""
     for labels, (marker, offset) in STYLES.items():
         colour = LABEL_COLOURS[labels]
         estimates = {place + offset: row[labels][subset] for place, row in enumerate(rows) if row}

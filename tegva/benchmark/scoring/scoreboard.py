@@ -1,4 +1,4 @@
-"""The field of rules scored on one sample: what each chose, and the results as plain JSON."""
+"""Collects the choices of all rules on one sample, and scores them as plain JSON."""
 
 from collections.abc import Mapping, Sequence
 from itertools import count
@@ -19,7 +19,10 @@ from tegva.vocabulary import MODES
 
 
 class Scoreboard:
-    """A rule's `role` is fixed, learned, own (the user's), or reference: one that reads hidden fields or labels."""
+    """The rules that are scored on one sample, with their choices. `by` names a field to break the regrets down by.
+
+    A rule's role is `fixed`, `learned`, `own` (the user's) or `reference` (it reads hidden fields or labels).
+    """
 
     def __init__(self, sample: Sample, by: str | None = None) -> None:
         self.sample, self.by = sample, by and field_named(by)
@@ -28,10 +31,10 @@ class Scoreboard:
         self.about: dict[str, dict[str, Any]] = {}
         self.notices: list[str] = []
         self._misspecified: dict[tuple[float, float], Choices] = {}
-        self._left_out: dict[int, list[str]] = {}
+        self._left_out: dict[int, list[str]] = {}  # the rules' names, by how many episodes they are not scored on
 
     def add_rules(self, fitted: Sequence[FittedRule], loaded: Sequence[FittedRule]) -> None:
-        """These rules, with the fixed ones and the oracles."""
+        """Add the rules that this run fitted or loaded, together with the fixed rules and the oracles."""
         menus = self.sample.menus
         self._add("random", "fixed", Choices(1 / menus.sizes[menus.decision]))
         # As in the paper, a rule that this run tuned on the validation split is scored there, with a warning.
@@ -50,22 +53,26 @@ class Scoreboard:
         self._add("belief_oracle", "reference", self._picks(self.sample.cost["belief"]))
 
     def add_exact_references(self, threshold: float) -> None:
-        """They are scored on the same episodes as the boosted rule, which one of them uses."""
+        """Add the rules that read the exact posterior, on the episodes that `gbm_belief_trained` is scored on."""
         (boosted,) = self.choices[BELIEF_TRAINED].costs
         seen = self.sample.seed[self.sample.menus.any(np.isnan(boosted))]
         for name, costs in exact_references(self.sample, threshold, boosted).items():
             self._add(name, "reference", self._picks(self._without(costs, seen)), {"threshold": threshold}, seen)
 
     def add_own(self, name: str, costs: np.ndarray, settings: Mapping[str, Any] | None = None) -> None:
+        """Add a user's model, by its cost for each candidate."""
         self._add(name, "own", Choices.by_costs(self.sample.menus, costs), settings)
 
     def add_misspecified(self, rules: Mapping[tuple[float, float], FittedRule]) -> None:
-        """They are only compared with the hindsight-trained rule, so they lose the same episodes as it does."""
+        """Add the rules of the sensitivity grid, by temperature and shift.
+
+        They appear only in differences from the hindsight-trained rule, which leave out the episodes that it saw.
+        """
         for cell, costs in zip(rules, self._predict(list(rules.values())), strict=True):
             self._misspecified[cell] = self._picks(costs[0])
 
     def _predict(self, rules: Sequence[Rule]) -> list[np.ndarray]:
-        """Each rule's [seeds, candidates], from one pass over the evidence."""
+        """Return each rule's costs as [seeds, candidates], from one pass over the evidence."""
         by_block = [[rule.costs_by_seed(block) for rule in rules] for block in self.sample.blocks()]
         return [np.hstack(pieces) for pieces in zip(*by_block, strict=True)]
 
@@ -73,6 +80,7 @@ class Scoreboard:
         return Choices(self.sample.menus.cheapest(costs))
 
     def _without(self, costs: np.ndarray, episodes: np.ndarray) -> np.ndarray:
+        """Return the costs with NaN for these episodes, which leaves them out of the score."""
         return np.where(np.isin(self.sample.seed, episodes)[self.sample.menus.decision], np.nan, costs)
 
     def _add_fitted(self, rule: FittedRule, costs: np.ndarray, seen: np.ndarray) -> None:
@@ -92,6 +100,7 @@ class Scoreboard:
         settings: Mapping[str, Any] | None = None,
         seen: np.ndarray | tuple[()] = (),
     ) -> str:
+        """Add a rule that has `seen` some episodes. Return its name, which gets a number if it was taken."""
         if name in self.choices:
             taken, name = name, next(f"{name}_{n}" for n in count(2) if f"{name}_{n}" not in self.choices)
             self.notices.append(f"Another rule is already called {taken}, so the later one is {name}.")
@@ -103,7 +112,7 @@ class Scoreboard:
         return name
 
     def episode_regrets(self) -> dict[tuple[str, str], Terms]:
-        """By rule and label set: the sum and the number of each episode's regrets."""
+        """Return the sum and the number of each episode's regrets, by rule and label set."""
         seeds, episodes = self.sample.seed, self.sample.episodes
         scorers = {labels: Scorer(self.sample, labels) for labels in LABEL_SETS}
         return {
@@ -113,22 +122,25 @@ class Scoreboard:
         }
 
     def results(self) -> dict[str, Any]:
+        """Return all scores as plain JSON, with the keys that docs/guides/benchmark.md lists."""
         sample, choices = self.sample, self.choices
         scorers = {labels: Scorer(sample, labels) for labels in LABEL_SETS}
         compared = [name for name, about in self.about.items() if name == BELIEF_TRAINED or about["role"] == "own"]
-        left_out = [
+        notices = [
             f"Left out {number:,} of {len(sample.episodes):,} episodes, on whose seeds they were trained or tuned: "
             f"{', '.join(names)}."
             for number, names in self._left_out.items()
         ]
-        scored = len(sample.episodes) - max(self._left_out, default=0)
+        notices += self.notices
+        if len(sample.episodes) - max(self._left_out, default=0) < FEWEST_EPISODES:
+            notices.append(TOO_FEW)
         results = {
             "dataset": sample.data.title,
             "content_hash": sample.data.manifest.content_hash if sample.data.manifest else None,
             "split": sample.split,
             "episodes": len(sample.episodes),
             "decisions": len(sample),
-            "notices": left_out + self.notices + [TOO_FEW] * (scored < FEWEST_EPISODES),
+            "notices": notices,
             "rules": self.about,
             "regret": {name: {key: each.regret(choices[name]) for key, each in scorers.items()} for name in choices},
             "gather": {
@@ -142,10 +154,12 @@ class Scoreboard:
                 for (temperature, shift), cell in self._misspecified.items()
             ],
         }
-        return plain_json(results | ({"by": self._breakdown(compared)} if self.by else {}))
+        if self.by:
+            results["by"] = self._breakdown(compared)
+        return plain_json(results)
 
     def _breakdown(self, compared: list[str]) -> dict[str, Any]:
-        """As `regret` and `difference`, with the field's values in place of the subsets."""
+        """Return `regret` and `difference` again, with the values of the field `by` as the subsets."""
         choices = self.choices
         scorers = {labels: Scorer(self.sample, labels, self._groups) for labels in LABEL_SETS}
         return {

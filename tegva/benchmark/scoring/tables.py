@@ -1,4 +1,4 @@
-"""The results of `evaluate` as tables for a terminal."""
+"""Formats the results of `evaluate` as tables, for a terminal or a file."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -15,6 +15,7 @@ REFERENCE = "* reads labels or hidden fields: a reference, not a policy"
 
 
 def results_text(results: Results) -> str:
+    """Return all the tables and notices as text for a terminal."""
     parts = [_title(results)]
     parts += [f"{title}\n{aligned([columns, *rows])}" for title, columns, rows in _tables(results)]
     notes = [REFERENCE, *results["notices"]]
@@ -22,7 +23,7 @@ def results_text(results: Results) -> str:
 
 
 def results_table(results: Results) -> Table:
-    """Each rule's regret, and its paired difference from the last of the user's models or the boosted rule."""
+    """Return each rule's regret, and its paired difference from the user's last model or `gbm_belief_trained`."""
     rules, compared, by = rules_in_order(results), list(results["difference"])[-1:], results.get("by")
 
     def cells(name: str, source: Results, subset: str) -> list[Cell]:
@@ -47,18 +48,20 @@ def _title(results: Results) -> str:
 
 
 def heading(results: Results) -> str:
+    """Return a phrase that names the split and its size."""
     split = "all splits" if results["split"] == "all" else f"{results['split']} split"
     return f"{split}: {results['decisions']:,} decisions of {results['episodes']:,} episodes"
 
 
 def rules_in_order(results: Results) -> dict[str, str]:
-    """Each rule's name, and its label."""
+    """Return each rule's label by its name, ordered by role. A reference's label ends in an asterisk."""
     roles = {name: about["role"] for name, about in results["rules"].items()}
     names = sorted(roles, key=lambda name: ROLES.index(roles[name]))
-    return {name: name + " *" * (roles[name] == "reference") for name in names}
+    return {name: f"{name} *" if roles[name] == "reference" else name for name in names}
 
 
 def _tables(results: Results) -> Iterator[tuple[str, Sequence[str], Iterable[Sequence[str]]]]:
+    """Yield the title, header and rows of each table."""
     rules = rules_in_order(results)
     yield (
         "Regret",

@@ -1,4 +1,4 @@
-"""A user's own model as a Python callable."""
+"""Gets costs from a user's own model, which is a function from a batch to its candidates' costs."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
@@ -17,11 +17,11 @@ BATCH = 64
 
 
 class Scaling(NamedTuple):
-    """How payloads are scaled for a user's models, which cannot say what they were trained on."""
+    """The scaler that is applied to the payloads for a user's models, which do not carry one of their own."""
 
     scaler: Scaler
-    owner: str
-    chosen: bool
+    owner: str  # the set that it comes from, in words
+    chosen: bool  # whether the user named it
 
     def notice(self, models: Iterable[str]) -> str:
         advice = "" if self.chosen else " For a model that was trained on another build, name that with --scaler."
@@ -29,7 +29,7 @@ class Scaling(NamedTuple):
 
 
 def scaling_of(data: Dataset | None, scaler: Scaler | Dataset | Location | None, models: Collection[str]) -> Scaling:
-    """That of `scaler` if it is given, or else that of the data."""
+    """Return the scaling for these models: that of `scaler` if it is given, and otherwise that of `data`."""
     if not models:
         raise InputError("--scaler sets what a --model reads, and none is given. A saved rule has its own scaler.")
     owner = data if scaler is None else scaler
@@ -44,7 +44,10 @@ def scaling_of(data: Dataset | None, scaler: Scaler | Dataset | Location | None,
 
 
 def costs_of_model(name: str, model: Model, sample: Sample, scaler: Scaler | None = None) -> np.ndarray:
-    """The model gets what `Split.batches` gives, less everything but the inputs, and returns [batch, candidates]."""
+    """Return the model's cost for each candidate of the sample.
+
+    The model gets the batches of `Split.batches`, with only the arrays that are inputs.
+    """
     data = sample.data.reopen(scaled=True, scaler=scaler or sample.scaler, hidden=False, test_labels=False)
     pieces = []
     for split in (data[each] for each in sample.split_names):
@@ -60,7 +63,7 @@ def costs_of_model(name: str, model: Model, sample: Sample, scaler: Scaler | Non
 
 
 def offered_costs(name: str, returned: Any, offered: np.ndarray) -> np.ndarray:
-    """What a model returned, as one flat cost for each candidate that `offered` marks."""
+    """Check what a model returned, and flatten it to one cost for each candidate that `offered` marks."""
     shapes = f"{offered.shape} like batch['cand_mask'], or ({offered.sum()},) without the padding"
     try:
         # A tensor's `tolist` works on any device, and with gradients on.

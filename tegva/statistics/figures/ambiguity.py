@@ -15,11 +15,11 @@ TRIP_COSTS = (25, 50, 200, 400)
 
 
 def belief_figures(pool: Pool) -> Figures:
-    """What belief labels change."""
+    """Return the figures that show how belief labels differ from hindsight labels."""
     hindsight, belief = pool.hindsight, pool.belief
     regret = belief.regret_of(hindsight)
     observation = belief.cheapest(belief.observe)[belief.gather == 1]
-    # The published arrays do not say which link is the suspect.
+    # An export does not say which link the incident is about.
     suspect_traces = action_classes(pool)["trace_pair"][observation] if "pair_link" in pool.decisions else np.empty(0)
     return {
         **gathering_figures(pool),
@@ -33,16 +33,18 @@ def belief_figures(pool: Pool) -> Figures:
 
 
 def link_forecasts(pool: Pool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The posterior of a link fault, real or imitated; whether there is one; and the posterior's bin."""
+    """Return each decision's posterior of a real or imitated link fault, whether it has one, and the bin."""
     is_link, p_link = pool.decisions["cover"] == Cause.LINK_FAULT, pool.decisions["p_link"]
     return p_link, is_link, bins_of(p_link)
 
 
 def bins_of(chances: np.ndarray) -> np.ndarray:
+    """Return the calibration bin of each probability."""
     return np.minimum(chances * BINS, BINS - 1).astype(np.int64)
 
 
 def forecast_figures(chances: np.ndarray, outcomes: np.ndarray) -> Figures:
+    """Return the expected calibration error and the Brier score of probabilities for outcomes of 0 or 1."""
     return {
         "ece": ratio(np.abs(np.bincount(bins_of(chances), chances - outcomes)).sum(), len(chances)),
         "brier": mean((chances - outcomes) ** 2),
@@ -50,15 +52,18 @@ def forecast_figures(chances: np.ndarray, outcomes: np.ndarray) -> Figures:
 
 
 def calibration_figures(pool: Pool) -> Figures:
+    """Return the calibration error and the Brier score of the posterior of a link fault."""
     return forecast_figures(*link_forecasts(pool)[:2])
 
 
 def bin_figures(pool: Pool) -> Figures:
+    """Return how many decisions fall into each calibration bin."""
     sizes = np.bincount(link_forecasts(pool)[2], minlength=BINS)
     return {f"p_link_bin_{number}.decisions": int(size) for number, size in enumerate(sizes)}
 
 
 def twin_figures(pool: Pool) -> Figures:
+    """Return the figures of the prior, of excluded twins, and of the evidence that tells the worlds apart."""
     decisions = pool.decisions
     open_pool = pool.where(~decisions["twin_excluded"])
     separated = decisions["trace_separates_worlds"]
@@ -81,7 +86,7 @@ def twin_figures(pool: Pool) -> Figures:
 
 
 def likeliest_not_most_probable(pool: Pool) -> int:
-    """In how many decisions the evidence favours the link and the posterior the other causes, or the reverse."""
+    """Count the decisions at which the likelihood and the posterior disagree on whether the link is at fault."""
     pool = pool.where(~pool.decisions["twin_excluded"])
     ratio = pool.decisions["log_likelihood_ratio"]
     favoured = np.sign(ratio) * (np.abs(ratio) > TOLERANCE)  # evidence that cancels can leave a rounding error
@@ -89,7 +94,7 @@ def likeliest_not_most_probable(pool: Pool) -> int:
 
 
 def action_classes(pool: Pool) -> Arrays:
-    """The members of each class among the candidates. A `pair` class acts on the incident's own link or module."""
+    """Return a mask of the candidates for each class. A `pair` class acts on the incident's own link or module."""
     actions, group = pool.candidates["action"], pool.decisions["pair_group"][pool.menus.decision]
     tool, target = ACTION_TOOL[actions], ACTION_TARGET[actions]
     pair = (target == pool.decisions["pair_link"][pool.menus.decision]) | (
@@ -113,6 +118,7 @@ def action_classes(pool: Pool) -> Arrays:
 
 
 def class_figures(pool: Pool) -> Figures:
+    """Return how often each class of actions is offered, and how often it is among the best."""
     figures = {}
     for name, members in action_classes(pool).items():
         figures[f"class.{name}.offered_share"] = mean(pool.menus.any(members))
@@ -122,7 +128,7 @@ def class_figures(pool: Pool) -> Figures:
 
 
 def excess_over_historian(pool: Pool) -> Figures:
-    """What the other sources of information cost beyond a historian query on the incident's group."""
+    """Return what other inquiries cost beyond a historian query on the incident's group, as medians."""
     actions, classes = pool.candidates["action"], action_classes(pool)
     module = FIRST_MODULE + pool.decisions["pair_group"][pool.menus.decision]
 
@@ -138,7 +144,7 @@ def excess_over_historian(pool: Pool) -> Figures:
 
 
 def trip_cost_figures(pool: Pool, built_trip_cost: float) -> Figures:
-    """The main figures of a whole pool under other prices of a trip. No policy reads costs, so they are exact."""
+    """Return the main figures under other costs of a trip. They are exact, since no policy reads the costs."""
     candidates, ambiguous, backup = pool.candidates, pool.decisions["ambiguous"], pool.decisions["backup"]
     figures: Figures = {}
     for price in TRIP_COSTS:

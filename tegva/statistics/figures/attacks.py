@@ -11,12 +11,13 @@ from tegva.vocabulary import ATTACK_TOOLS, TOOLS, Cause
 
 
 def alone_best(pool: Pool, labels: Choices, tool: str) -> np.ndarray:
-    """Whether the tool is cheaper than every other; NaN where it is not offered."""
+    """Return whether the tool is cheaper than every other at each decision, or NaN where it is not offered."""
     members = ACTION_TOOL[pool.candidates["action"]] == TOOLS.index(tool)
     return np.where(pool.menus.any(members), ~labels.co_optimal(~members), np.nan)
 
 
 def attack_figures(pool: Pool) -> Figures:
+    """Return the counts of attacked decisions, the posterior's calibration, and how often each attack tool is best."""
     attacked, ambiguous = pool.decisions["cause"] == Cause.LINK_ATTACK, pool.decisions["ambiguous"]
     figures: Figures = {
         "decisions": count(attacked),

@@ -11,7 +11,7 @@ from tegva.statistics.reductions import Figures, count, mean, prefixed, ratio
 from tegva.vocabulary import GROUP_CHANNELS, GROUPS, MEASUREMENTS, Vocabulary
 
 BLOCK = 256  # decisions read at a time
-# The columns whose scaling is published: name, then source and column.
+# The source and column behind each scaling that the paper reports.
 _SCALED_COLUMNS = {
     "alert_score": ("alert", "score"),
     "feed_A_flow:last": ("window:feeds", "feed_A_flow:last"),
@@ -24,7 +24,7 @@ _SCALED_COLUMNS = {
 
 
 def invalid_slot_share(split: Split) -> float:
-    """Of a split that was opened with its look-ahead slots."""
+    """Return the share of filled slots whose item is invalid. The split must have its look-ahead slots."""
     present = valid = 0
     for block in split.blocks(["decision_time", "present", *VALIDITY_ARRAYS], BLOCK):
         present += count(block["present"])
@@ -33,6 +33,7 @@ def invalid_slot_share(split: Split) -> float:
 
 
 def scaler_figures(scaler: Scaler, vocabulary: Vocabulary) -> Figures:
+    """Return how many items the scaler was fitted on, and its scaling of the columns that the paper reports."""
     items = {name: scaler.sources[name]["count"] for name in vocabulary.sources}
     items["field_check_all_groups"] = sum(items.pop(f"field_check:{group}") for group in GROUPS)
     figures = prefixed("stored_items", items)
@@ -43,7 +44,7 @@ def scaler_figures(scaler: Scaler, vocabulary: Vocabulary) -> Figures:
 
 
 def stale_groups(split: Split) -> np.ndarray:
-    """[decisions, groups]: valid stale alerts cover half of the group's channels, and at least two."""
+    """Return [decisions, groups]: whether valid stale alerts cover half of the group's channels, and at least two."""
     stale = np.zeros((len(split), len(MEASUREMENTS)), bool)
     vocabulary = split.vocabulary
     source, flag = vocabulary.sources.index("alert"), vocabulary.columns_of("alert").index("stale")
@@ -56,6 +57,7 @@ def stale_groups(split: Split) -> np.ndarray:
 
 
 def staleness_figures(decisions: Arrays, stale: np.ndarray) -> Figures:
+    """Return how often the incident's own group is stale, and how often another group is."""
     own = decisions["pair_group"][:, None] == np.arange(len(GROUPS))
     return {
         "amb.groupwide_staleness_share": mean((stale & own).any(axis=1)[decisions["ambiguous"]]),

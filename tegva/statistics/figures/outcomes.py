@@ -14,25 +14,28 @@ INQUIRIES = {Tool.TRACE_LINK: "a trace", Tool.VERIFY_SENSOR: "a field check", To
 
 
 def high_stakes(pool: Pool, trips: str = "p_trip") -> np.ndarray:
-    """Whether the choice changes the chance of a trip."""
+    """Return whether each decision's candidates differ in their chance of a trip."""
     chances = pool.candidates[trips]
     return -pool.menus.lowest(-chances) > pool.menus.lowest(chances)
 
 
 def waiting_co_optimal(pool: Pool) -> np.ndarray:
+    """Return whether a `monitor` is among each decision's best candidates, under hindsight labels."""
     return pool.hindsight.co_optimal(pool.hindsight.family == Family.MONITOR)
 
 
 def tool_optimal(pool: Pool, tool: Tool) -> np.ndarray:
-    """Whether, under belief labels, the tool is strictly cheaper than every other."""
+    """Return whether the tool is strictly cheaper than every other at each decision, under belief labels."""
     return ~pool.belief.co_optimal(ACTION_TOOL[pool.candidates["action"]] != tool)
 
 
 def best_cost(pool: Pool) -> np.ndarray:
+    """Return each decision's lowest cost under belief labels."""
     return pool.menus.lowest(pool.candidates["belief_cost"])
 
 
 def gathering_figures(pool: Pool) -> Figures:
+    """Return how often gathering is best, and what it is worth, under both label sets."""
     return {
         "decisions.offering_both_kinds": count(~np.isnan(pool.hindsight.gap)),
         "gather_optimal": count(pool.hindsight.gather),
@@ -49,7 +52,7 @@ def gathering_figures(pool: Pool) -> Figures:
 
 
 def scoring_figures(pool: Pool) -> Figures:
-    """What a split offers to someone who scores decision rules on it."""
+    """Return the figures that show how well a split can tell decision rules apart."""
     return {
         "high_stakes": count(high_stakes(pool)),
         "belief.high_stakes": count(high_stakes(pool, "belief_p_trip")),
@@ -59,7 +62,7 @@ def scoring_figures(pool: Pool) -> Figures:
 
 
 def label_figures(pool: Pool) -> Figures:
-    """The figures that the published arrays suffice for."""
+    """Return the figures that need only the labels, which an export has too."""
     costs, times, sizes = pool.candidates["cost"], pool.candidates["trip_time"], pool.decisions["n_candidates"]
     stakes, hindsight = high_stakes(pool), pool.hindsight
     trips, early_trips = count(~np.isnan(times)), count(times <= HOUR)
@@ -83,6 +86,7 @@ def label_figures(pool: Pool) -> Figures:
 
 
 def episode_figures(pool: Pool, cause_names: tuple[str, ...]) -> Figures:
+    """Return the counts of episodes by cause, and their trip rate."""
     episodes = pool.episodes
     undecided = ~episodes["decided"]
     causes = {name: episodes["cause"] == code for code, name in enumerate(cause_names) if code}
@@ -102,7 +106,7 @@ def episode_figures(pool: Pool, cause_names: tuple[str, ...]) -> Figures:
 
 
 def rollout_figures(pool: Pool) -> Figures:
-    """The figures that need a build's single rollouts."""
+    """Return the figures that need a build's single rollouts."""
     decisions, candidates = pool.decisions, pool.candidates
     return {
         "decisions.short_horizon": count(decisions["short_horizon"]),
@@ -120,7 +124,7 @@ def rollout_figures(pool: Pool) -> Figures:
 
 
 def _same_outcome(pool: Pool) -> np.ndarray:
-    """Whether the best observation and the best direct action differ in nothing but their tools' cost."""
+    """Return whether the best observation and the best direct action differ only in what their tools cost."""
     choices, costs = pool.hindsight, pool.candidates
     observation, direct = choices.cheapest(choices.observe), choices.cheapest(~choices.observe)
     running, safety = (

@@ -1,10 +1,12 @@
-"""The paper's direct decision model. Its modules need PyTorch; this one does not."""
+"""The paper's direct decision model, a neural network. The other modules here need PyTorch; this one does not."""
 
 from importlib.util import find_spec
 from typing import NamedTuple
 
 
 class Variant(NamedTuple):
+    """What one variant of the network reads, and what it learns."""
+
     reads_items: bool
     reads_summary: bool
     predicts_summary: bool = False

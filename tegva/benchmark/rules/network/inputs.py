@@ -1,4 +1,4 @@
-"""From decisions to the network's tensors, and batches of them."""
+"""Turns decisions into the network's input tensors, and takes batches of them."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ CLIP = 10.0
 
 
 class Inputs(NamedTuple):
+    """The network's input. Items and candidates are flat lists, in the order of their decisions."""
+
     item_counts: Tensor  # [decisions]
     source: Tensor  # [items]
     payload: Tensor
@@ -29,6 +31,7 @@ class Inputs(NamedTuple):
     descriptor: Tensor  # [candidates, columns]
 
     def take(self, decisions: Tensor) -> Inputs:
+        """Return the inputs of the decisions with these indices."""
         items = rows_of(decisions, self.item_counts)
         return Inputs(
             self.item_counts[decisions],
@@ -48,13 +51,13 @@ class Inputs(NamedTuple):
 
 
 def rows_of(decisions: Tensor, counts: Tensor) -> Tensor:
-    """Where these decisions' rows are in a flat list that holds `counts` rows for each decision."""
+    """Return the rows of these decisions in a flat list that holds `counts` rows for each decision."""
     taken = counts[decisions]
     return torch.arange(int(taken.sum())) + (counts.cumsum(0)[decisions] - taken.cumsum(0)).repeat_interleave(taken)
 
 
 class Standardiser(NamedTuple):
-    """Prepares the evidence summary for a network, by statistics of the training candidates."""
+    """Standardises the evidence summary for a network, by its mean and deviation over the training candidates."""
 
     mean: np.ndarray  # NaN for a column that was always missing, and so stays missing
     deviation: np.ndarray
@@ -71,17 +74,21 @@ class Standardiser(NamedTuple):
         return np.clip((summary - self.mean) / self.deviation, -CLIP, CLIP).astype(np.float32)
 
     def columns(self, summary: np.ndarray) -> np.ndarray:
+        """Return the standardised summary with 0 for NaN, followed by the indicators of missing values."""
         values = self.standardise(summary)
         return np.hstack([np.nan_to_num(values), np.isnan(values[:, self.flagged])])
 
 
 def source_shapes(vocabulary: Vocabulary) -> list[tuple[int, int]]:
-    """Each source's width and kind. The last is that of the blank item."""
+    """Return each source's payload width and kind. The last entry is for the blank item."""
     return [*zip(vocabulary.payload_dim, vocabulary.source_kind, strict=True), (1, len(vocabulary.kinds))]
 
 
 def encode(decisions: Decisions, variant: Variant, scaler: Scaler, standardiser: Standardiser) -> Inputs:
-    """Every decision starts with a blank item of a source of its own, so that attention has something to read."""
+    """Return the input that one variant of the network gets for these decisions.
+
+    Every decision starts with a blank item from a source of its own, so that attention always has something to read.
+    """
     items = decisions.items if variant.reads_items else decisions.items.take(slice(0))
     counts = np.bincount(items.decision, minlength=len(decisions))
     starts = np.cumsum(counts) - counts
@@ -99,7 +106,11 @@ def encode(decisions: Decisions, variant: Variant, scaler: Scaler, standardiser:
 
 
 def _time_features(items: Items, decision_time: np.ndarray) -> np.ndarray:
-    """Age, time since arrival, validity left and duration, linear and logarithmic; and whether it never expires."""
+    """Return the time features of each item.
+
+    They are its age, time since arrival, validity left and duration, each on a linear and a logarithmic scale, and
+    whether it never expires.
+    """
     now = decision_time[items.decision]
     spans = [now - items.event_time, now - items.arrival_time, items.valid_until - now]
     seconds = np.column_stack([*spans, items.event_time - items.event_start]).clip(0, LONGEST_SPAN)

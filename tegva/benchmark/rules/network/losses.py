@@ -1,4 +1,4 @@
-"""What each head learns, with the paper's weights."""
+"""The training targets and the loss of each head of the network, with the paper's weights."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ LEAST_LOG_DEVIATION = -3.0  # `monitor` always takes one step, and its likelihoo
 
 
 class Targets(NamedTuple):
-    """One row for each candidate; NaN where there is nothing to learn. Only the first two follow the label set."""
+    """The training targets, with a row for each candidate and NaN where there is nothing to learn.
+
+    Only `cost` and `p_trip` depend on the label set.
+    """
 
     cost: Tensor
     p_trip: Tensor
@@ -46,13 +49,17 @@ class Targets(NamedTuple):
 
 
 def hazard_targets(stopped: np.ndarray, trip: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From each replicate's stop, as a share of the horizon. One that ended early says nothing of later bins."""
+    """Return, for each candidate and bin, the shares of replicates that were at risk and that tripped.
+
+    `stopped` is each replicate's end, as a share of the horizon. One that ended early says nothing about later bins.
+    """
     bins, stop = np.arange(HAZARD_BINS), stopped[..., None] * HAZARD_BINS
     tripped = (trip[..., None] > 0) & (bins == np.clip(np.ceil(stop) - 1, 0, HAZARD_BINS - 1))
     return (tripped | (bins + 1 <= stop + 1e-9)).mean(axis=1), tripped.mean(axis=1)
 
 
 def total_loss(heads: Heads, targets: Targets, candidate_counts: Tensor) -> Tensor:
+    """Return the weighted sum of all heads' losses on a batch."""
     error = (heads.cost - targets.cost) / COST_SCALE
     terms = {
         "cost": huber_loss(error, torch.zeros_like(error)),
@@ -76,13 +83,13 @@ def _centred(values: Tensor, counts: Tensor) -> Tensor:
 
 
 def _hazard_loss(logits: Tensor, targets: Targets) -> Tensor:
-    """The negative log-likelihood of a replicate's trip time, or of its survival until it stopped."""
+    """Return the negative log-likelihood of a replicate's trip time, or of its survival until it stopped."""
     hazard = targets.tripped / targets.at_risk.clamp(min=1e-9)
     return binary_cross_entropy_with_logits(logits, hazard, targets.at_risk, reduction="sum") / len(logits)
 
 
 def _duration_loss(predicted: Tensor, targets: Targets) -> Tensor:
-    """Log-normal. An action still running at the stop lasted at least as long as it was seen to."""
+    """Return a log-normal's negative log-likelihood. An action still running at the end counts as censored."""
     mean, log_deviation = predicted[:, :1], predicted[:, 1:].clamp(min=LEAST_LOG_DEVIATION)
     z = (targets.duration.nan_to_num() - mean) / log_deviation.exp()
     loss = torch.where(targets.duration_censored > 0, -torch.special.log_ndtr(-z), z.square() / 2 + log_deviation)

@@ -25,7 +25,7 @@ COST_SCALE = 10.0
 
 
 class Heads(NamedTuple):
-    """One row for each candidate."""
+    """The network's predictions, with a row for each candidate."""
 
     cost: Tensor
     trip_logit: Tensor
@@ -36,7 +36,7 @@ class Heads(NamedTuple):
 
 
 class Packing:
-    """Moves between a flat list of rows and [decisions, longest, ...]."""
+    """Converts between a flat list of rows and a padded tensor of [decisions, longest, ...]."""
 
     def __init__(self, counts: Tensor) -> None:
         self.mask = torch.arange(int(counts.max()), device=counts.device) < counts[:, None]
@@ -51,7 +51,7 @@ class Packing:
 
 
 class Attention(nn.Module):
-    """Each query reads the rows of its own decision, and never another query."""
+    """Multi-head attention in which each query reads only the rows of its own decision."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -85,7 +85,7 @@ class Block(nn.Module):
 
 
 class Encoder(nn.Module):
-    """From items to their states and four pooled tokens. It has no positions, so the items' order cannot matter."""
+    """Encodes items into their states and four pooled tokens. It has no positions, so their order cannot matter."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         super().__init__()
@@ -124,6 +124,8 @@ class Encoder(nn.Module):
 
 
 class DirectModel(nn.Module):
+    """The whole network: an encoder of the evidence, a branch that each candidate runs alone, and the heads."""
+
     def __init__(self, descriptor_width: int, predicts_summary: bool, vocabulary: Vocabulary = PUBLISHED) -> None:
         super().__init__()
         self.encoder = Encoder(vocabulary)

@@ -24,13 +24,15 @@ from tegva.vocabulary import PUBLISHED, Vocabulary, first_rows
 
 @dataclass(frozen=True, eq=False)
 class NetworkRule(FittedRule):
+    """Predicts each candidate's cost as the mean over one trained network for each seed."""
+
     standardiser: Standardiser
     models: Sequence[DirectModel]
 
     predicts_costs = True
 
     def heads(self, decisions: Decisions) -> list[Heads]:
-        """Everything that each seed's network predicts."""
+        """Return all the predictions of each seed's network."""
         if decisions.vocabulary != _vocabulary(self.settings):
             raise InputError(f"{self.name} was trained with other causes and tools. Train one on this set (--network).")
         inputs = encode(decisions, VARIANTS[self.settings["variant"]], self.scaler, self.standardiser)
@@ -54,9 +56,9 @@ class NetworkRule(FittedRule):
         variant = VARIANTS[common["settings"]["variant"]]
         standardiser = Standardiser(*(arrays[name].reshape(len(SUMMARY_COLUMNS)) for name in Standardiser._fields))
         vocabulary = _vocabulary(common["settings"])
-        width = len(vocabulary.action_columns) + variant.reads_summary * (
-            len(SUMMARY_COLUMNS) + int(standardiser.flagged.sum())
-        )
+        width = len(vocabulary.action_columns)
+        if variant.reads_summary:
+            width += len(SUMMARY_COLUMNS) + int(standardiser.flagged.sum())
         models = [DirectModel(width, variant.predicts_summary, vocabulary) for _ in common["settings"]["runs"]]
         for member, model in enumerate(models):
             weights = {name: arrays[f"{member}.{name}"].reshape(old.shape) for name, old in model.state_dict().items()}
@@ -65,12 +67,14 @@ class NetworkRule(FittedRule):
 
 
 def _vocabulary(settings: Mapping[str, Any]) -> Vocabulary:
+    """Return the vocabulary that a network was trained with."""
     return first_rows(*settings["rows"]) if "rows" in settings else PUBLISHED
 
 
 def fit_network(
     name: str, training: Sample, val: Sample, seeds: Sequence[int], epochs: int, notify: Callable[[str], None]
 ) -> NetworkRule:
+    """Train the variant called `name` once for each seed, stopping early by its error on `val`."""
     variant, scaler, vocabulary = VARIANTS[name], training.scaler, training.data.vocabulary
     standardiser = Standardiser.fit(training.summary)
     inputs, val_inputs = (

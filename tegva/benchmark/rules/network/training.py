@@ -1,4 +1,4 @@
-"""Training one network: AdamW, a moving average of the weights, and early stopping on the validation split."""
+"""Trains one network with AdamW, a moving average of the weights, and early stopping on the validation split."""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -22,10 +22,12 @@ PATIENCE = 15
 
 
 class History(NamedTuple):
+    """How one network's training went."""
+
     seed: int
     epochs: int
     best_epoch: int
-    stopped_early: bool  # or else by the limit on epochs
+    stopped_early: bool  # False if the limit on epochs stopped it
 
 
 def best_device() -> torch.device:
@@ -41,7 +43,7 @@ def train(
     notify: Callable[[str], None],
     vocabulary: Vocabulary = PUBLISHED,
 ) -> tuple[DirectModel, History]:
-    """The averaged weights of the epoch with the lowest validation error."""
+    """Train a network, and return its averaged weights from the epoch with the lowest validation error."""
     with torch.random.fork_rng():
         torch.manual_seed(seed)
         model = DirectModel(inputs.descriptor.shape[1], targets.summary.shape[1] > 0, vocabulary).to(best_device())
@@ -75,6 +77,7 @@ def _step(
 
 @torch.inference_mode()
 def predict(model: DirectModel, inputs: Inputs) -> Heads:
+    """Return the network's predictions for any number of decisions, on the CPU."""
     model.eval()
     device = next(model.parameters()).device
     batches = [model(inputs.take(batch).to(device)) for batch in torch.arange(len(inputs.item_counts)).split(BATCH)]
