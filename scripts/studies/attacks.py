@@ -1,4 +1,4 @@
-"""The tables of docs/results/attacks.md.
+"""Print the tables of docs/results/attacks.md.
 
     python scripts/studies/attacks.py FOLDER [SECTION ...]
 
@@ -68,7 +68,10 @@ def cells(values: np.ndarray, seeds: np.ndarray, subsets: dict[str, np.ndarray],
 
 
 def follows_repair(data: tegva.Dataset) -> pd.Series:
-    """By the receipts seen at this decision or an earlier one. Choosing by a hidden fact would bias a calibration."""
+    """Return whether each decision follows a repair, judged by the receipts that the defender has seen.
+
+    Selecting decisions by a hidden fact would bias a calibration.
+    """
     sample, columns, seen = Sample(data, "all"), data.vocabulary.columns_of("receipt"), []
     repairs, succeeded = [columns.index(f"tool={tool}") for tool in REPAIRS], columns.index("status=succeeded")
     for block in sample.blocks():
@@ -79,7 +82,7 @@ def follows_repair(data: tegva.Dataset) -> pd.Series:
 
 
 def calibration_errors(data: tegva.Dataset) -> dict[str, dict[str, float]]:
-    """Of each cause's posterior against whether it is the true one, in decisions with a twin."""
+    """Return the calibration error of each cause's posterior, over the decisions that have a twin."""
     worlds = frame(data, "worlds")
     worlds = worlds[worlds.groupby(DECISION)["world"].transform("size") > 1]
     posterior = worlds.pivot_table("weight", DECISION, "cause", "sum", observed=True)
@@ -95,7 +98,7 @@ def calibration_errors(data: tegva.Dataset) -> dict[str, dict[str, float]]:
 
 
 def label_biases(data: tegva.Dataset) -> dict[str, Estimate]:
-    """Belief minus hindsight labels, overall and by tool, with simultaneous 99 % intervals over episodes."""
+    """Return belief minus hindsight labels, overall and by tool, with simultaneous 99 % intervals over episodes."""
     sample = Sample(data, "all")
     difference, tool = sample.cost["belief"] - sample.cost["hindsight"], ACTION_TOOL[sample.action]
     episode = np.unique(sample.seed, return_inverse=True)[1][sample.menus.decision]
@@ -139,7 +142,7 @@ def inspections(folder: Path) -> Rows:
 
 
 def believed_costs(train: Sample, believer: tegva.Dataset) -> np.ndarray:
-    """The training rollouts under the weights of another build of the same episodes, which needs no long rollouts."""
+    """Return the training labels under the belief of another build of the same episodes, whose rollouts are unused."""
     world, candidate = [*DECISION, "world"], [*DECISION, "action"]
     costs = frame(train.data, "rollouts", ["train"]).groupby([*world, "action"], observed=True)["cost"].mean()
     rows = costs.reset_index().merge(frame(believer, "worlds", ["train"])[[*world, "weight"]], on=world)
@@ -188,7 +191,10 @@ def costs_by_playbook(overrides: dict, seeds: range) -> dict[str, np.ndarray]:
 
 
 def worst_attackers(_: Path) -> Rows:
-    """The worst is chosen on other episodes than it is measured on, since the highest of noisy means is too high."""
+    """Tabulate each playbook's cost against its worst attacker.
+
+    That attacker is chosen on other episodes than it is measured on, since the highest of noisy means is too high.
+    """
     recipe = load_recipe("attack")
     choosing, measuring = range(6_000_000, 6_000_100), range(6_001_000, 6_001_400)
     trials = {name: costs_by_playbook(attacker, choosing) for name, attacker in ATTACKERS.items()}

@@ -61,7 +61,7 @@ def regrets(results: dict, rule: str) -> list[float]:
 
 
 def unlearned_misses(name: str, results: dict) -> list[str]:
-    """A learned rule is left out, since one other label can change its trees."""
+    """Return the fixed rules and oracles that miss the paper's regrets. One changed label can move a learned rule."""
     return [
         rule
         for rule, figures in PUBLISHED[name].items()

@@ -169,9 +169,8 @@ def _read_each_item(
             tally.field_gap[group] = gap
         elif kind == Kind.ALERT:
             score = _scaled(payload[SCORE], centers[source, SCORE], scales[source, SCORE], clip)
-            _read_alert(
-                tally, payload, _one_hot_code(payload, one_hots.alert_channel), now[decisions[item]] - time, score
-            )
+            channel = _one_hot_code(payload, one_hots.alert_channel)
+            _read_alert(tally, payload, channel, now[decisions[item]] - time, score)
         elif kind == Kind.LINK_HEALTH:
             link = _one_hot_code(payload, one_hots.reported_link)
             tally.reports[link] += 1

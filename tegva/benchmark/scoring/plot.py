@@ -38,10 +38,10 @@ def plot_results(results: Results, path: str | os.PathLike[str]) -> None:
     rules, compared = rules_in_order(results), list(results["difference"])[-1:]
     figure = Figure(figsize=(6.5 + 4 * len(compared), 1.6 + 0.36 * len(rules)), layout="constrained")
     panels = figure.subplots(1, 1 + len(compared), sharey=True, squeeze=False)[0]
-    draw_intervals(panels[0], [results["regret"][name] for name in rules], "Regret (cost points)")
+    _draw_intervals(panels[0], [results["regret"][name] for name in rules], "Regret (cost points)")
     for name in compared:
         differences = [results["difference"][name].get(other) for other in rules]
-        draw_intervals(panels[1], differences, f"{name} minus each rule, paired")
+        _draw_intervals(panels[1], differences, f"{name} minus each rule, paired")
     panels[0].set_yticks(range(len(rules)), list(rules.values()), parse_math=False)
     panels[0].invert_yaxis()
     panels[0].legend(title="scored with", loc="lower right")
@@ -57,11 +57,11 @@ def save_plot(figure: Figure, path: str | os.PathLike[str]) -> None:
     write_file(path, picture.getvalue())
 
 
-def draw_intervals(axes: Axes, rows: Sequence[Results | None], label: str, subset: str = "all") -> None:
+def _draw_intervals(axes: Axes, rows: Sequence[Results | None], label: str) -> None:
     """Draw a mean and interval for each row and label set. A row holds estimates by label set and subset."""
     for labels, (marker, offset) in STYLES.items():
         colour = LABEL_COLOURS[labels]
-        estimates = {place + offset: row[labels][subset] for place, row in enumerate(rows) if row}
+        estimates = {place + offset: row[labels]["all"] for place, row in enumerate(rows) if row}
         known = {place: estimate for place, estimate in estimates.items() if estimate["mean"] is not None}
         mean, low, high = (np.array([each[key] for each in known.values()], float) for key in ("mean", "low", "high"))
         axes.hlines(list(known), low, high, color=colour)
