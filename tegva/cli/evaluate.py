@@ -131,12 +131,11 @@ def evaluate(
 
 
 def _own_models(addresses: tuple[str, ...], files: tuple[str, ...]) -> dict[str, Any]:
-    """Each is named by its function or file, or as it was typed if another has that name."""
+    """Return the user's models, each named after its function or file, or as typed if two would share a name."""
     from tegva.user_code.loading import load_function
 
-    models: dict[str, Any] = {address: load_function("model", address) for address in addresses} | {
-        file: file for file in files
-    }
+    models: dict[str, Any] = {address: load_function("model", address) for address in addresses}
+    models |= {file: file for file in files}
     short = {address: address.rpartition(":")[2] for address in addresses} | {file: Path(file).stem for file in files}
     names = list(short.values())
     return {short[typed] if names.count(short[typed]) == 1 else typed: model for typed, model in models.items()}
