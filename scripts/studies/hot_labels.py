@@ -12,15 +12,14 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from tegva.simulation.tables import tables_of
 
 import tegva
 from tegva.dataset.labels import label_arrays
 from tegva.dataset.split_rule import split_of
 from tegva.labelling.branching import Brancher
 from tegva.recipe import load_recipe
-from tegva.simulation.position import Position
-from tegva.simulation.recording import Recording
+from tegva.simulation.recording.episode import Recording
+from tegva.simulation.recording.tables import tables_of
 from tegva.simulation.settings import Settings
 from tegva.simulation.warming import start_engine
 from tegva.statistics.formatting import aligned
@@ -49,7 +48,7 @@ def heat_and_swing(settings, seed):
 
 def labels(engine, seed):
     """Return an episode's hindsight costs, by step and action."""
-    tables = tables_of(Recording(Position.sampled(engine, seed)).play(), Brancher(engine))
+    tables = tables_of(Recording.start(engine, seed).play(), Brancher(engine))
     keys = tables["candidates"][["step", "action"]].tolist()
     return dict(zip(keys, label_arrays(tables, engine.recipe)["y_J"] if keys else (), strict=True))
 
