@@ -9,6 +9,7 @@ import numpy as np
 
 from tegva.recipe import Recipe
 from tegva.recipe.model import Incidents
+from tegva.support.arithmetic import plain_sum
 from tegva.vocabulary import (
     CAUSE_ROWS,
     CAUSES,
@@ -224,8 +225,7 @@ def _share(weights: dict[str, float], name: str) -> float:
 
 
 def _total(weights: dict[str, float]) -> float:
-    # Python's own sum rounds differently from version 3.12 on.
-    return float(np.cumsum(list(weights.values()))[-1])
+    return plain_sum(weights.values())
 
 
 def _weighted_choice(draws: np.random.Generator, weights: dict[str, float]) -> str:
