@@ -24,7 +24,7 @@ from tegva.errors import TegvaError
 from tegva.recipe import load_recipe
 from tegva.simulation.settings import Settings
 from tegva.simulation.trials import episode_costs
-from tegva.statistics.bootstrap import Estimate, episode_mean, resampled_totals
+from tegva.statistics.bootstrap import SHARE, Estimate, episode_mean, resampled_totals
 from tegva.statistics.figures.ambiguity import forecast_figures
 from tegva.statistics.formatting import with_interval
 from tegva.vocabulary import CAUSE_ROWS, PLAYBOOKS, TOOLS, Kind
@@ -64,7 +64,8 @@ def by_cover(data: tegva.Dataset, seeds: np.ndarray) -> dict[str, np.ndarray]:
 
 def cells(values: np.ndarray, seeds: np.ndarray, subsets: dict[str, np.ndarray], **style: bool) -> Iterator[str]:
     for rows in subsets.values():
-        yield with_interval(episode_mean(np.where(rows, values, np.nan), seeds), **{"is_share": False} | style)
+        estimate = episode_mean(np.where(rows, values, np.nan), seeds, SHARE if style.get("is_share") else None)
+        yield with_interval(estimate, **{"is_share": False} | style)
 
 
 def follows_repair(data: tegva.Dataset) -> pd.Series:

@@ -11,7 +11,14 @@ from tegva.dataset.labels import Arrays
 from tegva.simulation.costs import episode_cost
 from tegva.simulation.incidents import incident_of
 from tegva.simulation.position import Position
-from tegva.statistics.bootstrap import FEWEST_EPISODES, episode_mean, resampled_totals, summarise
+from tegva.statistics.bootstrap import (
+    FEWEST_EPISODES,
+    SHARE,
+    SHARE_DIFFERENCE,
+    episode_mean,
+    resampled_totals,
+    summarise,
+)
 from tegva.statistics.formatting import plain_json
 from tegva.vocabulary import ACTIONS, MODES
 from tegva.vocabulary.clock import seconds
@@ -57,7 +64,8 @@ def scores_of(outcomes: dict[str, list[Outcome]], seeds: list[int]) -> dict[str,
 
     def estimates(own: Arrays, minus: str | None = None) -> dict[str, Any]:
         values = {key: each - (measures[minus][key] if minus else 0) for key, each in own.items()}
-        return {key: plain_json(episode_mean(each, seeds)) for key, each in values.items()}
+        bounds = dict.fromkeys(("trip_rate", "repaired_share"), SHARE_DIFFERENCE if minus else SHARE)
+        return {key: plain_json(episode_mean(each, seeds, bounds.get(key))) for key, each in values.items()}
 
     compared = [name for name in (*BASELINES, IDLE) if name in measures]
     start, goal = measures[BEST_PLAYBOOK]["cost"], measures[SEER]["cost"]

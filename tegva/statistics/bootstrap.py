@@ -12,6 +12,11 @@ DRAWS_AT_ONCE = 1_000_000  # bounds the memory, whatever the number of episodes
 FEWEST_EPISODES = 6  # five episodes all lie on one side of their median more than 5 % of the time
 MANY_EPISODES = 30
 TOO_FEW = f"A figure that rests on fewer than {FEWEST_EPISODES} episodes has no interval."
+TAIL = 0.025
+
+Bounds = tuple[float, float]  # the least and the greatest value that a figure can take
+SHARE: Bounds = (0.0, 1.0)
+SHARE_DIFFERENCE: Bounds = (-1.0, 1.0)
 
 
 class Estimate(NamedTuple):
@@ -23,12 +28,16 @@ class Estimate(NamedTuple):
     p: float
 
 
-def episode_mean(values: ArrayLike, seeds: ArrayLike) -> Estimate:
+def episode_mean(values: ArrayLike, seeds: ArrayLike, bounds: Bounds | None = None) -> Estimate:
     """Return the mean of `values` with its interval. `seeds` names each row's episode, and NaN rows are left out.
 
     Calls with the same set of seeds share their resamples. So a paired difference is `episode_mean(a - b, seeds)`, and
     a subset keeps the resamples of the whole if its other rows are set to NaN.
+
+    Give `bounds` for a share or a difference of shares; see `summarise`. The mean of booleans is always a share.
     """
+    if np.asarray(values).dtype == bool:
+        bounds = SHARE
     values = np.asarray(values, dtype=float)
     known = ~np.isnan(values)
     episodes, episode = np.unique(np.asarray(seeds), return_inverse=True)
@@ -37,7 +46,7 @@ def episode_mean(values: ArrayLike, seeds: ArrayLike) -> Estimate:
     totals = np.column_stack([sums, counts])
     with np.errstate(divide="ignore", invalid="ignore"):
         mean, resampled = np.divide(*totals.sum(axis=0)), np.divide(*resampled_totals(totals).T)
-    return summarise(mean, resampled, np.count_nonzero(counts))
+    return summarise(mean, resampled, np.count_nonzero(counts), bounds)
 
 
 def resampled_totals(per_episode: np.ndarray) -> np.ndarray:
@@ -70,20 +79,27 @@ def absolute_ratio(totals: np.ndarray, resampled: np.ndarray) -> tuple[float, np
         return value, np.maximum(value + np.copysign(np.abs(moves).sum(axis=1), moves @ np.sign(ratios)), 0)
 
 
-def summarise(value: float, resampled: np.ndarray, episodes: int | np.integer) -> Estimate:
+def summarise(
+    value: float, resampled: np.ndarray, episodes: int | np.integer, bounds: Bounds | None = None
+) -> Estimate:
     """Return the estimate of a figure, from its value, its resampled values and the number of episodes behind it.
 
-    Resamples in which the figure is undefined are left out.
+    Resamples in which the figure is undefined are left out. Resampling shows no spread if all episodes agree, as when
+    none of them trips. A figure that has `bounds` then gets an exact binomial interval, and not a point.
     """
     resampled = resampled[np.isfinite(resampled)]
     if not math.isfinite(value) or not len(resampled) or episodes < FEWEST_EPISODES:
         return Estimate(float(value) if math.isfinite(value) else math.nan, math.nan, math.nan, math.nan)
     # The data count as one more resample, so that no p-value is 0.
     beyond = min(0.5, (1 + min(np.sum(resampled <= 0), np.sum(resampled >= 0))) / (1 + len(resampled)))
-    tail = 0.025
+    tail = TAIL
     if episodes < MANY_EPISODES:  # plain percentiles are too narrow, so widen them as Student's t widens a normal
         stretch = math.sqrt(episodes / (episodes - 1))
         tail = ndtr(stretch * stdtrit(episodes - 1, tail))
         beyond = stdtr(episodes - 1, ndtri(beyond) / stretch)
     low, high = np.quantile(resampled, [tail, 1 - tail])
+    if bounds and low == high:
+        # This is the greatest share of other episodes that so many draws could all have missed (Clopper and Pearson).
+        unseen = 1 - TAIL ** (1 / episodes)
+        low, high = (value + unseen * (bound - value) for bound in bounds)
     return Estimate(float(value), float(min(low, value)), float(max(high, value)), float(2 * beyond))

@@ -1,12 +1,20 @@
 """The headline figures of a set, with intervals. Each is a function of totals by episode, so it can be resampled."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from tegva.statistics.bootstrap import Estimate, absolute_ratio, resampled_totals, summarise
+from tegva.statistics.bootstrap import (
+    SHARE,
+    SHARE_DIFFERENCE,
+    Bounds,
+    Estimate,
+    absolute_ratio,
+    resampled_totals,
+    summarise,
+)
 from tegva.statistics.figures.ambiguity import BINS, link_forecasts
 from tegva.statistics.figures.outcomes import INQUIRIES, best_cost, high_stakes, tool_optimal, waiting_co_optimal
 from tegva.statistics.pool import Pool
@@ -37,10 +45,15 @@ class Resampled(NamedTuple):
     value: float
     draws: np.ndarray
     episodes: int  # how many contribute to the figure
+    bounds: Bounds | None  # SHARE for a share
 
     def minus(self, other: "Resampled") -> Estimate:
         """Return the paired difference from a figure that was resampled on the same seeds."""
-        return summarise(self.value - other.value, self.draws - other.draws, min(self.episodes, other.episodes))
+        # A setting often cannot affect a share at all, so a difference of exactly 0 keeps its interval of no width. But
+        # if each share is 0 or 1, the episodes may only have been too few to show anything else.
+        both_extreme = self.bounds and other is not self and self.value in self.bounds and other.value in self.bounds
+        bounds = SHARE_DIFFERENCE if both_extreme else None
+        return summarise(self.value - other.value, self.draws - other.draws, min(self.episodes, other.episodes), bounds)
 
 
 class Headline(NamedTuple):
@@ -154,18 +167,23 @@ FURTHER_FIGURES = {
 }
 
 
-def resample(figures: Mapping[Key, Terms], seeds: np.ndarray) -> dict[Key, Resampled]:
-    """Return each figure over the episodes with these sorted seeds, and in each resample of those episodes."""
+def resample(figures: Mapping[Key, Terms], seeds: np.ndarray, shares: Collection[Key]) -> dict[Key, Resampled]:
+    """Return each figure over the episodes with these sorted seeds, and in each resample of those episodes.
+
+    `shares` holds the keys of the figures that are shares.
+    """
     tables = [terms.per_episode(seeds) for terms in figures.values()]
     pieces = np.hsplit(resampled_totals(np.hstack(tables)), np.cumsum([table.shape[1] for table in tables])[:-1])
-    return {
-        key: Resampled(*absolute_ratio(table.sum(axis=0), piece), int(np.count_nonzero(table[:, -1])))
-        for key, table, piece in zip(figures, tables, pieces, strict=True)
-    }
+    resampled = {}
+    for key, table, piece in zip(figures, tables, pieces, strict=True):
+        value, draws = absolute_ratio(table.sum(axis=0), piece)
+        resampled[key] = Resampled(value, draws, int(np.count_nonzero(table[:, -1])), SHARE if key in shares else None)
+    return resampled
 
 
 def resample_headlines(pool: Pool, seeds: np.ndarray) -> dict[str, Resampled]:
-    return resample({key: headline.terms(pool) for key, headline in HEADLINES.items()}, seeds)
+    shares = [key for key, headline in HEADLINES.items() if headline.is_share]
+    return resample({key: headline.terms(pool) for key, headline in HEADLINES.items()}, seeds, shares)
 
 
 def headlines(pool: Pool, seeds: np.ndarray | None = None) -> dict[str, Estimate]:

@@ -69,7 +69,8 @@ def estimates(cells: Sequence[Totals]) -> tuple[list[dict[str, Estimate]], list[
     drawn: dict[tuple[int, str], Resampled] = {}
     for scope in dict.fromkeys(figure.partition(".")[0] for figure in cells[0]):
         own = {(n, key): terms for n, cell in enumerate(cells) for key, terms in cell.items() if key.startswith(scope)}
-        drawn |= resample(own, np.unique(np.concatenate([terms.seeds for terms in own.values()])))
+        seeds = np.unique(np.concatenate([terms.seeds for terms in own.values()]))
+        drawn |= resample(own, seeds, shares={(n, key) for n, key in own if figure_info(key).is_share})
     return (
         [{key: summarise(*drawn[number, key]) for key in cells[0]} for number in range(len(cells))],
         [{key: drawn[number, key].minus(drawn[0, key]) for key in cells[0]} for number in range(len(cells))],

@@ -236,3 +236,9 @@ def test_at_full_size_evidence_beats_the_action_prior(full_builds):
 def test_on_the_published_rows_the_playbooks_and_oracles_have_the_papers_regrets(name, published_builds, quick_fits):
     results = {split: evaluate(published_builds[name], split=split) for split in ("val", "test")}
     assert published_regrets.unlearned_misses(name, results) == []
+
+
+def test_a_rule_that_never_gathers_has_an_interval_of_some_width(results):
+    rate = results["gather"]["always_wait"]["belief"]["gather_rate"]
+    assert rate["mean"] == rate["low"] == 0
+    assert rate["high"] >= 1 - 0.025 ** (1 / results["episodes"])

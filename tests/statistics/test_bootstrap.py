@@ -3,8 +3,16 @@ import pytest
 import scipy.stats
 
 from tegva.statistics import bootstrap
-from tegva.statistics.bootstrap import absolute_ratio, episode_mean, resampled_totals, summarise
+from tegva.statistics.bootstrap import (
+    SHARE,
+    SHARE_DIFFERENCE,
+    absolute_ratio,
+    episode_mean,
+    resampled_totals,
+    summarise,
+)
 from tegva.statistics.formatting import with_interval
+from tegva.statistics.headlines import mean_terms, resample
 
 
 def test_interval_agrees_with_scipy_resampling_the_same_episodes():
@@ -73,3 +81,28 @@ def test_resamples_do_not_depend_on_the_block_size(monkeypatch):
     whole = resampled_totals(table)
     monkeypatch.setattr(bootstrap, "DRAWS_AT_ONCE", 70)
     np.testing.assert_allclose(resampled_totals(table), whole, atol=1e-12)
+
+
+@pytest.mark.parametrize("episodes", [8, 200])
+@pytest.mark.parametrize("happened", [False, True])
+def test_a_share_of_none_or_all_gets_the_exact_binomial_interval(episodes, happened):
+    exact = scipy.stats.binomtest(episodes * happened, episodes).proportion_ci()
+    seeds = np.repeat(np.arange(episodes), 3)  # the rows of one episode are no further evidence
+    values = np.full(len(seeds), happened)
+    for estimate in (episode_mean(values, seeds), episode_mean(values.astype(float), seeds, SHARE)):
+        assert (estimate.low, estimate.high) == pytest.approx(exact)
+
+
+def test_a_share_that_varies_keeps_its_resampled_interval():
+    values = (np.arange(40) == 0).astype(float)
+    assert episode_mean(values, np.arange(40), SHARE) == episode_mean(values, np.arange(40))
+
+
+def test_two_shares_of_none_may_still_differ():
+    seeds, most = np.arange(8), scipy.stats.binomtest(0, 8).proportion_ci().high
+    none = mean_terms(seeds, np.zeros(8))
+    found = resample({"a": none, "b": none, "cost": none}, seeds, shares=["a", "b"])
+    assert summarise(*found["a"])[:3] == pytest.approx((0, 0, most))
+    assert found["a"].minus(found["b"])[:3] == pytest.approx((0, -most, most))
+    assert episode_mean(np.zeros(8), seeds, SHARE_DIFFERENCE)[:3] == pytest.approx((0, -most, most))
+    assert found["a"].minus(found["a"])[:3] == summarise(*found["cost"])[:3] == (0, 0, 0)

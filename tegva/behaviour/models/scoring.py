@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 from tegva.behaviour.logs.log import Log
 from tegva.behaviour.models.base import normalised
 from tegva.errors import require
-from tegva.statistics.bootstrap import Estimate, absolute_ratio, episode_mean, resampled_totals, summarise
+from tegva.statistics.bootstrap import SHARE, Estimate, absolute_ratio, episode_mean, resampled_totals, summarise
 
 CALIBRATION_BINS = 10
 
@@ -31,7 +31,9 @@ def score_predictions(log: Log, probabilities: np.ndarray, rows: np.ndarray | No
     with np.errstate(divide="ignore"):
         loss = episode_mean(-np.log(taken), episodes)
     hits = top1_hits(probabilities, log.actions[steps])
-    return Scores(loss, episode_mean(hits, episodes), _calibration_error(probabilities.max(axis=1), hits, episodes))
+    return Scores(
+        loss, episode_mean(hits, episodes, SHARE), _calibration_error(probabilities.max(axis=1), hits, episodes)
+    )
 
 
 def with_interval(name: str, estimate: Estimate) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from tegva.behaviour.models.settings import Settings
 from tegva.behaviour.reports.text import comparison_table
 from tegva.dataset.split_rule import SPLITS
 from tegva.errors import require
-from tegva.statistics.bootstrap import TOO_FEW, episode_mean
+from tegva.statistics.bootstrap import SHARE, TOO_FEW, episode_mean
 from tegva.store.result_tables import Results
 
 PIECES = 3  # a single sequence has too few test blocks to resample, so each is resampled in pieces
@@ -84,8 +84,8 @@ def _scores(model: Model, parts: Parts, scored: np.ndarray) -> dict[str, Any]:
         assert trained is not None
         hits = regime_hits(forecast.after, test, name_regimes(trained, parts.train))
         last = parts.test.bounds[1:] - 1
-        estimates["regime_accuracy"] = episode_mean(hits, test.episode_index)
-        estimates["final_regime_accuracy"] = episode_mean(hits[last], test.episode_index[last])
+        estimates["regime_accuracy"] = episode_mean(hits, test.episode_index, SHARE)
+        estimates["final_regime_accuracy"] = episode_mean(hits[last], test.episode_index[last], SHARE)
     return {key: value for name, estimate in estimates.items() for key, value in with_interval(name, estimate).items()}
 
 

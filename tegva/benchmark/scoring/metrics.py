@@ -10,7 +10,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from tegva.dataset.menus import Menus
-from tegva.statistics.bootstrap import resampled_totals, summarise
+from tegva.statistics.bootstrap import SHARE, Bounds, resampled_totals, summarise
 from tegva.statistics.figures.outcomes import COSTLY_GAP
 
 if TYPE_CHECKING:
@@ -90,20 +90,23 @@ class Scorer:
         """Return the figures that show how a rule chooses between gathering and acting."""
         gathers = self.menus.total(choices.share * self.observe)
         right = np.where(self.gap < 0, gathers, 1 - gathers)
-        figures = {
+        shares = {
             "gather_rate": (gathers, self.offers_both),
             "accuracy": (right, self.offers_both),
             "material_accuracy": (right, self.offers_both & (np.abs(self.gap) >= MATERIAL_GAP)),
             "costly_gather_share": (gathers, self.offers_both & (self.gap >= COSTLY_GAP)),
             "high_stakes_p_trip": (self.menus.total(choices.share * self.p_trip), self.high_stakes),
         }
+        found = self._means(shares, bounds=SHARE)
         if not choices.costs:
-            return self._means(figures)
+            return found
+        regrets = {}
         families = {"gathering": True, "acting": False, "right_family": (self.gap < 0)[self.menus.decision]}
         for name, gathering in families.items():
             share = np.mean([self.menus.cheapest(costs, self.observe == gathering) for costs in choices.costs], axis=0)
-            figures[f"regret_if_{name}"] = (self.regrets(share), self.offers_both)
-        return self._means(figures) | {
+            regrets[f"regret_if_{name}"] = (self.regrets(share), self.offers_both)
+        found |= self._means(regrets)
+        return found | {
             "gap_spearman": float(np.mean([self._gap_spearman(costs) for costs in choices.costs])),
             "act_ranking": float(np.mean([self._act_ranking(costs) for costs in choices.costs])),
         }
@@ -128,7 +131,9 @@ class Scorer:
         means = self._means(figures, tested)
         return {key: {name: means[key, name] for name in self.subsets} for key in values}
 
-    def _means(self, figures: Mapping[Any, tuple[np.ndarray, np.ndarray]], tested: bool = False) -> dict[Any, Any]:
+    def _means(
+        self, figures: Mapping[Any, tuple[np.ndarray, np.ndarray]], tested: bool = False, bounds: Bounds | None = None
+    ) -> dict[Any, Any]:
         """Return the estimate of each figure, which is a value for each decision and a mask of those that count.
 
         All share the same resamples. Only if they are `tested` do they get a p-value.
@@ -145,7 +150,8 @@ class Scorer:
             means, resampled_means = totals[::2] / totals[1::2], resampled[:, ::2] / resampled[:, 1::2]
         results = {}
         for key, mean, draws, counts in zip(figures, means, resampled_means.T, per_episode.T[1::2], strict=True):
-            results[key] = summarise(mean, draws, np.count_nonzero(counts))._asdict() | {"decisions": int(counts.sum())}
+            estimate = summarise(mean, draws, np.count_nonzero(counts), bounds)
+            results[key] = estimate._asdict() | {"decisions": int(counts.sum())}
             if not tested:
                 del results[key]["p"]
         return results

@@ -13,7 +13,7 @@ from matplotlib.ticker import PercentFormatter
 
 from tegva.recipe.model import Costs
 from tegva.report.colours import LABEL_COLOURS
-from tegva.statistics.bootstrap import Estimate, episode_mean
+from tegva.statistics.bootstrap import SHARE, Estimate, episode_mean
 from tegva.statistics.figures.ambiguity import link_forecasts
 from tegva.statistics.pool import Pool
 from tegva.vocabulary import ACTIONS, TOOLS, TRIP_REASONS
@@ -46,7 +46,7 @@ def _gathering(figure: Figure, pool: Pool) -> None:
         return _nothing(axes, "No decisions")
     seeds = pool.episodes["seed"]
     for side, labels in ((-0.5, "hindsight"), (0.5, "belief")):
-        shares = [_mean(getattr(part, labels).gather, part, seeds) for part in parts.values()]
+        shares = [_share(getattr(part, labels).gather, part, seeds) for part in parts.values()]
         places = np.arange(len(parts)) + side * BAR_WIDTH
         style: dict[str, Any] = {"color": LABEL_COLOURS[labels], "label": f"{labels} labels"}
         bars = axes.bar(places, [s.mean for s in shares], BAR_WIDTH, yerr=_errors(shares), **style)
@@ -64,7 +64,7 @@ def _calibration(figure: Figure, pool: Pool) -> None:
     p_link, is_link, bins = link_forecasts(ambiguous)
     members = [bins == number for number in np.unique(bins)]
     forecasts = [p_link[chosen].mean() for chosen in members]
-    shares = [_mean(np.where(chosen, is_link, np.nan), ambiguous, pool.episodes["seed"]) for chosen in members]
+    shares = [_share(np.where(chosen, is_link, np.nan), ambiguous, pool.episodes["seed"]) for chosen in members]
     axes.plot([0, 1], [0, 1], "--", color="#999999", linewidth=1)
     axes.errorbar(forecasts, [share.mean for share in shares], _errors(shares), fmt="o")
     for forecast, share, chosen in zip(forecasts, shares, members, strict=True):
@@ -108,13 +108,13 @@ def _costs(figure: Figure, pool: Pool) -> None:
     figure.legend(loc="outside upper right", ncols=len(Costs.model_fields), columnspacing=1, handlelength=1)
 
 
-def _mean(values: np.ndarray, part: Pool, episodes: np.ndarray) -> Estimate:
-    """Return the mean of a part's values, with an interval that resamples all the `episodes`.
+def _share(values: np.ndarray, part: Pool, episodes: np.ndarray) -> Estimate:
+    """Return the share of a part's values that are 1, with an interval that resamples all the `episodes`.
 
     The table of headline figures resamples the same episodes, so both give the same interval.
     """
     padded = np.concatenate([values, np.full(len(episodes), np.nan)])
-    return episode_mean(padded, np.concatenate([part.decisions["seed"], episodes]))
+    return episode_mean(padded, np.concatenate([part.decisions["seed"], episodes]), SHARE)
 
 
 def _errors(estimates: list[Estimate]) -> np.ndarray:
