@@ -20,7 +20,7 @@ from tegva.simulation.moves import whole_number
 from tegva.simulation.settings import File, Settings
 from tegva.simulation.trials import FACT_NAMES, episode_costs, trials
 from tegva.statistics.bootstrap import episode_mean
-from tegva.statistics.formatting import with_interval
+from tegva.statistics.formatting import fixed, with_interval
 from tegva.store.storage import Storage, checksum
 from tegva.store.versions import RESULTS_VERSION
 from tegva.vocabulary.clock import CHECKPOINT_SECONDS
@@ -172,7 +172,8 @@ def _improve(simulator: _Simulator, seeds: SeedBlocks, rounds: int) -> LearnedPo
             storage.write(POLICY_FILE, policy.model_dump_json(indent=1).encode() + b"\n")
     if rounds < stored_round:
         say(f"{POLICY_FILE} stays that of round {stored_round}. Delete it and run this again for round {rounds}'s.")
-    say(f"On the episodes that chose the rounds, the cost went from {first_costs.mean():.2f} to {costs.mean():.2f}.")
+    before, after = fixed(first_costs.mean()), fixed(costs.mean())
+    say(f"On the episodes that chose the rounds, the cost went from {before} to {after}.")
     return policy
 
 

@@ -9,6 +9,7 @@ from tegva.statistics.bootstrap import Estimate
 from tegva.store.result_tables import Measure, Table, cell_text
 
 MISSING = "n/a"
+ROUNDING_ERROR = 1e-9  # a number that is no larger is printed as zero
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -18,8 +19,22 @@ def number(value: float, digits: int = 4) -> str:
     return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 10**digits else f"{value:.{digits}g}"
 
 
+def fixed(value: float, style: str = ".2f") -> str:
+    """Format a number with the fixed-point format spec `style`, or with more decimals if it is small."""
+    return format(value, _with_enough_decimals(style, value))
+
+
+def _with_enough_decimals(style: str, *values: float) -> str:
+    """Return a spec such as `+.2f`, with its decimals raised until the largest value has two significant digits."""
+    largest = max((abs(value) for value in values if math.isfinite(value)), default=0.0)
+    if largest <= ROUNDING_ERROR:
+        return style
+    flags, _, decimals = style.removesuffix("f").partition(".")
+    return f"{flags}.{max(int(decimals), 1 - math.floor(math.log10(largest)))}f"
+
+
 def percent(share: float) -> str:
-    return f"{100 * share:.1f} %" if math.isfinite(share) else MISSING
+    return f"{fixed(100 * share, '.1f')} %" if math.isfinite(share) else MISSING
 
 
 def with_interval(estimate: Estimate, is_share: bool, signed: bool = False) -> str:
@@ -42,9 +57,11 @@ def json_measure(mean: float | None, low: float | None, high: float | None, styl
 
 
 def interval_text(value: float, low: float | None, high: float | None, *, style: str, unit: str = "") -> str:
-    """Format a value and its interval with the format spec `style`. A missing interval is NaN or None."""
-    interval = MISSING if low is None or math.isnan(low) else f"{low:{style}}, {high:{style}}"
-    return f"{value:{style}}{unit} [{interval}]"
+    """Format a value and its interval as `fixed` does, all to the same decimals. A missing interval is NaN or None."""
+    if low is None or high is None or math.isnan(low):
+        return f"{fixed(value, style)}{unit} [{MISSING}]"
+    style = _with_enough_decimals(style, value, low, high)
+    return f"{value:{style}}{unit} [{low:{style}}, {high:{style}}]"
 
 
 def aligned(rows: Iterable[Sequence[str]]) -> str:

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from tegva.statistics.bootstrap import TOO_FEW
-from tegva.statistics.formatting import MISSING, aligned, json_measure, table_text
+from tegva.statistics.formatting import MISSING, aligned, fixed, json_measure, table_text
 from tegva.store.result_tables import Measure, Table, cell_text
 
 HEADINGS = {
@@ -110,7 +110,7 @@ def _sections(result: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
 
 
 def _value(value: float | None) -> str:
-    return MISSING if value is None else f"{value:.2f}"
+    return MISSING if value is None else fixed(value)
 
 
 def _measure(result: dict[str, Any], key: str, style: str) -> Measure | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from tegva.benchmark.scoring.comparisons import BELIEF_TRAINED, HINDSIGHT_TRAINED
 from tegva.benchmark.scoring.metrics import LABEL_SETS
-from tegva.statistics.formatting import aligned, interval_text, json_measure
+from tegva.statistics.formatting import aligned, fixed, interval_text, json_measure
 from tegva.store.result_tables import Cell, Table
 
 Results = Mapping[str, Any]
@@ -140,7 +140,7 @@ def _tests(by_labels: Results) -> list[str]:
 
 
 def _number(value: float | None) -> str:
-    return NONE if value is None else f"{value:.2f}"
+    return NONE if value is None else fixed(value)
 
 
 def _interval(estimate: Results, sign: str = "") -> str:

@@ -11,6 +11,7 @@ from tegva.report import plant_plots as plots
 from tegva.report.explain.story import Story, best_of
 from tegva.report.explain.text import heading, verdict
 from tegva.simulation import TRIP_READINGS, Simulation
+from tegva.statistics.formatting import fixed
 from tegva.vocabulary import TRIP_REASONS
 from tegva.vocabulary.clock import seconds
 
@@ -118,10 +119,10 @@ def _draw_rollouts(axes: Axes, rollouts: list[Rollout], channel: int, colour: st
 def _label_panel(axes: Axes, story: Story, candidate: Story, world: int, colour: str) -> None:
     outcome = candidate["worlds"][world]
     belief = (
-        f"; over {'both' if len(story['worlds']) == 2 else 'all'} worlds {candidate['belief']:.1f}"
+        f"; over {'both' if len(story['worlds']) == 2 else 'all'} worlds {fixed(candidate['belief'], '.1f')}"
         if story["posterior"]
         else ""
     )
-    facts = f"{len(outcome['trips'])} of {story['replicates']} trip; cost {outcome['cost']:.1f}{belief}"
+    facts = f"{len(outcome['trips'])} of {story['replicates']} trip; cost {fixed(outcome['cost'], '.1f')}{belief}"
     size = min(10, 440 / len(candidate["action"]))  # some sensors have very long names
     axes.set_title(f"{candidate['action']}\n{facts}", fontsize=size, color=colour)

@@ -6,7 +6,7 @@ from itertools import groupby
 from tegva.report.explain.story import Story, best_of
 from tegva.report.explain.wording import world_words
 from tegva.statistics.choices import TOLERANCE
-from tegva.statistics.formatting import aligned
+from tegva.statistics.formatting import aligned, fixed
 from tegva.work.progress import counted
 
 
@@ -114,14 +114,14 @@ def _candidates(story: Story) -> Iterator[str]:
     header += [*(title for twin in twins for title in (twin, "trips")), "playbook"]
     rows = [header]
     for candidate in story["candidates"]:
-        row = [candidate["action"], f"{candidate['belief']:.2f}", str(candidate["belief_rank"])]
+        row = [candidate["action"], fixed(candidate["belief"]), str(candidate["belief_rank"])]
         row += [
-            f"{candidate['hindsight']:.2f}",
+            fixed(candidate["hindsight"]),
             str(candidate["hindsight_rank"]),
             _trips(candidate["worlds"][0], story),
         ]
         for twin in candidate["worlds"][1:]:
-            row += [f"{twin['cost']:.2f}", _trips(twin, story)]
+            row += [fixed(twin["cost"]), _trips(twin, story)]
         rows.append([*row, ", ".join(mode for mode, pick in story["playbook"].items() if pick == candidate["action"])])
     yield (
         f"The candidates: mean cost of {counted(story['replicates'], 'rollout')} over {story['horizon'] / 3600:.3g} h, "
@@ -155,4 +155,4 @@ def verdict(story: Story, labels: str) -> str:
     if abs(gain) <= TOLERANCE:
         return f"it is a tie between {gather['action']} and {act['action']}"
     word, best, other = ("gather", gather, act) if gain > 0 else ("do not gather", act, gather)
-    return f"{word}: {best['action']} costs {abs(gain):.2f} less than {other['action']}"
+    return f"{word}: {best['action']} costs {fixed(abs(gain))} less than {other['action']}"
