@@ -63,7 +63,7 @@ def evaluate(
     data: an open dataset, or its path or address.
     split: the split to score: `val`, `test` or `all`. Only the last two read the test labels.
     where: the episodes to score, as conditions for `Dataset.where`.
-    train_where: the episodes to fit and tune the rules on.
+    train_where: the episodes to fit and tune the rules on. It needs a build, since the scaler is fitted on them too.
     by: an episode field to break the regrets down by.
     models: your models by name. Each is a function from a batch to costs, or a CSV, .xlsx or Parquet file of costs.
     scaler: the set that those functions were trained on. They then get payloads that are scaled as in that set.
@@ -88,14 +88,15 @@ def evaluate(
     sample = Sample(whole.where(where, refit_scaler=False).reopen(scaler=data), split)
     scoreboard = Scoreboard(sample, by)
     if train_where:
-        scaler_of = "its scaler is fitted there" if data.manifest else "an export keeps the scaler of the whole set"
-        scoreboard.notices.append(f"The training set is {data.title}; {scaler_of}.")
+        scoreboard.notices.append(f"The training set is {data.title}; its scaler is fitted there.")
     if sensitivity:
         sample.data.relabel()  # refuses an export before the slow part starts
 
     # What the user gave is checked before anything slow starts.
     models = models or {}
     functions = [name for name, model in models.items() if callable(model)]
+    if variants or not load or (functions and scaler is None):
+        _require_own_scaler(data)
     if functions or scaler is not None:
         scaling = scaling_of(data, scaler, functions)
         scoreboard.notices.append(scaling.notice(functions))
@@ -154,6 +155,17 @@ def _check_numbers(seeds: int, epochs: int, margin: float) -> None:
         raise InputError(f"A network needs at least one seed and one epoch, not {seeds} and {epochs}.")
     if not 0 <= margin < math.inf:
         raise InputError(f"The margin is a number of cost points, 0 or more, not {margin}.")
+
+
+def _require_own_scaler(data: Dataset) -> None:
+    """Refuse to train on part of an export, where the scores would differ from those of its build."""
+    if data.scaler_is_stale:
+        raise InputError(
+            f"Cannot train on {data.title}: an export's scaler was fitted on all its training episodes, including "
+            "those that you leave out, and only the build has the evidence to fit it again. Evaluate the build, or "
+            "export the build with the same --train-where and evaluate that. To accept the whole set's scaler, run in "
+            "Python: tegva.benchmark.evaluate(tegva.open(OUT).where(train_where=CONDITION, refit_scaler=False))"
+        )
 
 
 def _prepare_folder(folder: File, something_to_save: bool) -> None:

@@ -11,7 +11,7 @@ from scripts.studies import published_regrets
 from tegva import vocabulary as v
 from tegva.benchmark import Decisions, evaluate, load_rule
 from tegva.benchmark.features.matrix import Features
-from tegva.benchmark.rules import boosted, fitting
+from tegva.benchmark.rules import boosted, fitting, tree_fitting
 from tegva.benchmark.rules.base import AlwaysWait, Playbook, RandomChoice
 from tegva.benchmark.rules.saving import rule_files
 from tegva.benchmark.sample import Sample
@@ -242,3 +242,20 @@ def test_a_rule_that_never_gathers_has_an_interval_of_some_width(results):
     rate = results["gather"]["always_wait"]["belief"]["gather_rate"]
     assert rate["mean"] == rate["low"] == 0
     assert rate["high"] >= 1 - 0.025 ** (1 / results["episodes"])
+
+
+def test_training_on_part_of_an_export_scores_as_its_build_or_is_refused(stress_build, monkeypatch, tmp_path):
+    monkeypatch.setattr(tree_fitting, "TREES", 10)
+    whole, part, condition = tmp_path / "whole", tmp_path / "part", "backup=yes"
+    main(["export", str(stress_build), str(whole), "--format", "npz"])
+    with pytest.raises(InputError, match="export the build with the same --train-where"):
+        evaluate(whole, train_where=condition)
+    with pytest.raises(InputError, match="Cannot train on"):
+        evaluate(tegva.open(whole, train_where=condition).where("seed>0", refit_scaler=False))
+
+    # Each way out that the message names gives the build's scores.
+    main(["export", str(stress_build), str(part), "--format", "npz", "--train-where", condition])
+    expected = evaluate(stress_build, train_where=condition)["regret"]
+    assert evaluate(part)["regret"] == evaluate(part, train_where=condition)["regret"] == expected
+    kept = [tegva.open(path).where(train_where=condition, refit_scaler=False) for path in (stress_build, whole)]
+    assert evaluate(kept[0])["regret"] == evaluate(kept[1])["regret"]

@@ -46,6 +46,7 @@ class Subset(NamedTuple):
     selection: Selection
     seeds: dict[str, np.ndarray]
     scaler: Scaler  # the subset's own scaler, which applies unless the user names another
+    scaler_is_stale: bool = False  # it should have been fitted on fewer training episodes, but the source is an export
 
 
 class Dataset(Mapping[str, Split]):
@@ -150,15 +151,18 @@ class Dataset(Mapping[str, Split]):
         if len(subset.seeds) == len(SPLITS) and not any(map(len, subset.seeds.values())):
             raise InputError(f"No episode of {self.path} has {selection_text(subset.selection)}. Widen the conditions.")
         access = self._access
-        if (
-            refit_scaler
-            and training
-            and len(subset.seeds["train"])
-            and (scaler := self._source.fit_scaler(subset.seeds["train"]))
-        ):
-            access = replace(access, scaler=scaler) if access.scaler == subset.scaler else access
-            subset = subset._replace(scaler=scaler)
+        if refit_scaler and training and len(subset.seeds["train"]):
+            if scaler := self._source.fit_scaler(subset.seeds["train"]):
+                access = replace(access, scaler=scaler) if access.scaler == subset.scaler else access
+                subset = subset._replace(scaler=scaler)
+            elif not np.isin(self.reopen(hidden=True).train.array("dec_episode_seed"), subset.seeds["train"]).all():
+                subset = subset._replace(scaler_is_stale=True)
         return Dataset(self._source, access, subset)
+
+    @property
+    def scaler_is_stale(self) -> bool:
+        """Whether the scaler has seen training episodes that `where` left out, because an export cannot fit another."""
+        return self._subset.scaler_is_stale and self.scaler == self._subset.scaler
 
     def by(self, field: str) -> dict[str, "Dataset"]:
         """Return a subset for each value that `field` takes, by that value.
@@ -181,7 +185,7 @@ class Dataset(Mapping[str, Split]):
         joined = {name: self._subset.selection.get(name, ()) + added[name] for name in SPLITS}
         selection = {name: wanted for name, wanted in joined.items() if wanted}
         seeds = {name: selected_seeds(self._source, name, wanted) for name, wanted in selection.items()}
-        return Subset(selection, seeds, self._subset.scaler)
+        return self._subset._replace(selection=selection, seeds=seeds)
 
     def decision(self, seed: int, number: int = 0) -> Decision:
         """Return a decision of the episode with this seed, in whichever split. `number` counts its decisions from 0."""
