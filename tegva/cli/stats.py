@@ -48,18 +48,22 @@ def stats(
     sets = data.by(by) if by else {"value": data}
     one_screen = sys.stdout.isatty() and not (every_figure or published or test_labels or as_json)
     if one_screen or table:
-        headlines = overview(sets, f"{data.title}, train and val splits{f', by {by}' if by else ''}")
+        caption = f"{data.title}, train and val splits{f', by {by}' if by else ''}"
+        headlines = overview(sets, "\n".join([caption, *data.notices]))
         if table:
             headlines.write(table)
         if one_screen:
             print(overview_text(headlines))
             return
     figures = {name: tegva.stats(each, test_labels=test_labels) for name, each in sets.items()}
+    for notice in data.notices:
+        print(notice, file=sys.stderr)
+    notices = {"notices": data.notices} if data.notices else {}  # a sound set's JSON holds nothing but figures
     if published:
         result = verdicts(data, figures["value"])
-        print(json_text(result) if as_json else verdicts_text(result))
+        print(json_text(result._asdict() | notices) if as_json else verdicts_text(result))
     elif as_json:
-        print(json_text(figures if by else figures["value"]))
+        print(json_text({**(figures if by else figures["value"]), **notices}))
     else:
         rows = [[key, *(number(each[key]) for each in figures.values())] for key in next(iter(figures.values()))]
         print(aligned([["figure", *sets], *rows] if by else rows))

@@ -1,6 +1,7 @@
 """`tegva.stats`: every figure of a dataset, under the same keys as the published figures."""
 
 from collections import Counter
+from functools import partial
 
 import numpy as np
 
@@ -25,6 +26,8 @@ def stats(data: Dataset | Location, *, test_labels: bool = False) -> Figures:
     `data` is an open dataset, or its path or address. A figure that has no data is NaN. Of the test split only the
     sizes are given, unless `test_labels` is true. An npz or HDF5 export gives only the figures that need neither single
     rollouts nor episodes. docs/guides/statistics.md defines the keys.
+
+    The dict holds only numbers. The dataset's known faults are in `data.notices`, and in the caption of `.table()`.
     """
     data = open_for_statistics(data, test_labels)
     pools = {name: read_pool(data, name) for name in (SPLITS if test_labels else DEVELOPMENT)}
@@ -37,12 +40,13 @@ def stats(data: Dataset | Location, *, test_labels: bool = False) -> Figures:
         differing = ambiguity.likeliest_not_most_probable(pools["train"].ambiguous)
         figures["train.amb.likeliest_cause_not_most_probable"] = differing
     ordered = sorted(figures.items(), key=lambda figure: list(_SCOPES).index(figure[0].partition(".")[0]))
-    return Results(dict(ordered), _table)
+    return Results(dict(ordered), partial(_table, notices=data.notices))
 
 
-def _table(figures: Figures) -> Table:
+def _table(figures: Figures, notices: list[str]) -> Table:
     rows = [(HEADLINES[key].label, key, figures[key]) for key in HEADLINES if key in figures]
-    return Table(f"The headlines among {len(figures)} figures", ("figure", "key", "value"), rows)
+    caption = " ".join([f"The headlines among {len(figures)} figures.", *notices])
+    return Table(caption, ("figure", "key", "value"), rows)
 
 
 def size_figures(data: Dataset) -> Figures:

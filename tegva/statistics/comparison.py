@@ -31,6 +31,7 @@ class Comparison(NamedTuple):
     episodes: dict[str, int]  # train and val episodes of `a` and `b`, and those that are `shared`
     paired: bool  # whether the figures are those of the shared seeds alone
     figures: dict[str, Change]  # by their keys in `tegva.stats`
+    notices: list[str]  # the known faults of either build
 
     def table(self) -> Table:
         """Return the figures as a table, which can be written as CSV, Markdown or LaTeX."""
@@ -39,7 +40,7 @@ class Comparison(NamedTuple):
             label, is_share, _ = HEADLINES[key]
             rows.append((label, measure(a, is_share), measure(b, is_share), measure(difference, is_share, signed=True)))
         caption = f"A: {self.a}. B: {self.b}. {_basis(self)} 95 % intervals from resampling episodes."
-        return Table(caption, ("figure", "A", "B", "B - A"), rows)
+        return Table(" ".join([caption, *self.notices]), ("figure", "A", "B", "B - A"), rows)
 
     def _repr_html_(self) -> str:
         return self.table()._repr_html_()
@@ -66,7 +67,8 @@ def compare(a: Dataset | Location, b: Dataset | Location) -> Comparison:
     resampled_a, resampled_b = resample_headlines(pool_a, either), resample_headlines(pool_b, either)
     own_a, own_b = headlines(pool_a, seeds_a), headlines(pool_b, seeds_b)
     figures = {key: Change(own_a[key], own_b[key], resampled_b[key].minus(resampled_a[key])) for key in HEADLINES}
-    return Comparison(a.title, b.title, settings, episodes, paired, figures)
+    notices = [f"{name}: {notice}" for name, data in (("A", a), ("B", b)) for notice in data.notices]
+    return Comparison(a.title, b.title, settings, episodes, paired, figures, notices)
 
 
 def _differences(a: BuildSource, b: BuildSource) -> list[str]:
@@ -102,6 +104,7 @@ def comparison_text(comparison: Comparison) -> str:
             _basis(comparison),
             aligned(rows),
             f"95 % intervals from resampling episodes; pp: percentage points; *: the interval leaves out zero.{few}",
+            *comparison.notices,
         ]
     )
 

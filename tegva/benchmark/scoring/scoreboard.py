@@ -131,7 +131,7 @@ class Scoreboard:
             f"{', '.join(names)}."
             for number, names in self._left_out.items()
         ]
-        notices += self.notices
+        notices += self.notices + sample.data.notices
         if len(sample.episodes) - max(self._left_out, default=0) < FEWEST_EPISODES:
             notices.append(TOO_FEW)
         results = {

@@ -40,7 +40,7 @@ def results_table(results: Results) -> Table:
         columns, rows = [by["field"], *columns], [["all", *row] for row in rows]
         values = by["regret"]["random"]["belief"]
         rows += [[value, label, *cells(name, by, value)] for value in values for name, label in rules.items()]
-    return Table(f"{_title(results)} {REFERENCE}.", columns, rows)
+    return Table(" ".join([_title(results), f"{REFERENCE}.", *results["notices"]]), columns, rows)
 
 
 def _title(results: Results) -> str:
