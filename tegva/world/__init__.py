@@ -9,5 +9,6 @@ force, in one integer called the *setting*. The lane tells the desk of alerts an
 - `defender/` holds what the defender knows and may do. An action is refused by `desk/executor.py`, under the rules in
   `defender/permissions.py`.
 - `policies/` has the playbooks and the learned rules.
-- `episode.py` drives one episode from Python, and `stepping.py` is the compiled loop below it.
+- `episode.py` holds one episode's state, and `stepping.py` is the compiled loop that moves episodes on.
+  Python calls it through `simulation/driver.py`.
 """
