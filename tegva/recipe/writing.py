@@ -1,6 +1,6 @@
 """Writing a recipe as commented TOML, or as the options of `tegva build` that give it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import tomlkit
@@ -45,16 +45,17 @@ def _changes(base: Recipe, recipe: Recipe) -> dict[str, Any]:
     return {key: value for key, value in after.items() if toml_value(value) != toml_value(before.get(key, ""))}
 
 
-def recipe_options(recipe: Recipe) -> list[str]:
+def recipe_options(recipe: Recipe, variants: Sequence[Recipe] = ()) -> list[str]:
     """Return the fewest `tegva build` options that give the data of `recipe`, as arguments not yet quoted for a shell.
 
-    Values that have no effect are left out, since `--set` refuses them.
+    Values that have no effect are left out, since `--set` refuses them. For a sweep's base recipe, give its cells'
+    recipes as `variants`: a value is then kept if it has an effect in any of those.
     """
     changes = {name: _changes(load_recipe(name), recipe) for name in NAMED_RECIPES}
     nearest = min(changes, key=lambda name: len(changes[name]))
     options = ["--recipe", nearest]
     for key, value in changes[nearest].items():
-        if not why_idle(key, recipe):
+        if not all(why_idle(key, each) for each in variants or [recipe]):
             options += ["--set", f"{key}={toml_value(value)}"]
     return options
 

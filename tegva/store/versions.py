@@ -4,7 +4,7 @@ The simulator has one set of rules. A build that they do not reproduce is *outda
 nothing is simulated for it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
@@ -112,9 +112,11 @@ def rebuild_command(plan: Plan, location: object) -> str:
     return command_text("build", rebuilt_location(location), *rebuild_options(load_recipe(plan.recipe)), *kernel)
 
 
-def rebuild_options(recipe: Recipe) -> list[str]:
-    """Return the options that give this recipe, with the stable numerics in place of `euler`."""
-    return recipe_options(load_recipe(recipe, {"numerics": "stable"}) if recipe.numerics == "euler" else recipe)
+def rebuild_options(recipe: Recipe, variants: Sequence[Recipe] = ()) -> list[str]:
+    """Return the `recipe_options` of this recipe, with the stable numerics in place of `euler`."""
+    if recipe.numerics == "euler":
+        recipe = load_recipe(recipe, {"numerics": "stable"})
+    return recipe_options(recipe, variants)
 
 
 def rebuilt_location(location: object) -> str:

@@ -19,7 +19,7 @@ def require_current_rules(request: SweepRequest, *, simulates_anyway: bool) -> N
 def _rebuild_command(request: SweepRequest) -> str:
     """Return the command that builds the same grid under today's rules, in a folder beside the sweep's."""
     words: list[object] = []
-    options = versions.rebuild_options(request.base)
+    options = versions.rebuild_options(request.base, [cell.recipe for cell in request.cells])
     for option, value in zip(options[::2], options[1::2], strict=True):
         if value.partition("=")[0] not in request.grid:  # a key cannot be both set and varied
             words += [option, value]

@@ -15,7 +15,7 @@ from tegva.dataset.relabelling import relabelled_values
 from tegva.errors import InputError
 from tegva.pipeline import planning
 from tegva.recipe import Recipe, differences, load_recipe, recipe_options
-from tegva.recipe.loading import RecipeSource, load_variant, require_effect
+from tegva.recipe.loading import RecipeSource, dropped_values, load_variant, require_effect
 from tegva.simulation.settings import behaviour_code, follow_up_code
 from tegva.store.manifest import PLAN
 from tegva.store.sealed import seal, unseal
@@ -133,11 +133,24 @@ def resolve_sweep(
 
     cells = cells_of(base, grid, max_cells if vary else None)
     varied = cells[0].values if vary else {}  # a stored grid is taken as it is
-    require_effect(base if source is None else source, {**overrides, **varied}, [cell.recipe for cell in cells])
+    origin = base if source is None else source
+    require_effect(origin, {**overrides, **varied}, [cell.recipe for cell in cells])
+    _refuse_dropped_values(origin, overrides, cells)
     kernel_path = None if kernel is None else str(Path(kernel).expanduser().absolute())
     builds = [_build(folder.storage, recipe, numbers, kernel_path) for recipe, numbers in sharing_builds(cells)]
     measuring = {} if vary else stored.get("measuring", {})
     return SweepRequest(folder, base, digest, grid, kernel_path, cells, builds, measuring)
+
+
+def _refuse_dropped_values(source: RecipeSource, overrides: Mapping[str, Any], cells: list[Cell]) -> None:
+    """Refuse values of attack tools if only the grid brings attacks. The base recipe cannot pass them to the cells."""
+    dropped = dropped_values(source, overrides, but_for=cells[0].values)
+    if dropped and any(cell.recipe.has_attacks for cell in cells):
+        options = " ".join(f"--vary {key}={value}" for key, value in dropped.items())
+        raise InputError(
+            f"{', '.join(dropped)} would not reach the cells, since the recipe has attacks only through --vary. "
+            f"Give {options} in place of --set, or start from a recipe with attacks."
+        )
 
 
 def _open_folder(storage: Storage) -> WorkFolder:

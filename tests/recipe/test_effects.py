@@ -10,6 +10,7 @@ from tegva.errors import InputError
 from tegva.recipe import load_recipe, parse_overrides, recipe_options, recipe_text
 from tegva.recipe.effects import LABELLING_KEYS, ROLLOUT_KEYS
 from tegva.recipe.loading import load_variant, refuse_unused
+from tegva.sweeps.outdated import _rebuild_command
 from tegva.sweeps.request import resolve_sweep
 
 ONLY_LINKS, ONLY_SENSORS = "incidents.kind={link_fault=1}", "incidents.kind={sensor_fault=1}"
@@ -124,3 +125,19 @@ def test_a_command_can_refuse_the_keys_of_labels_and_rollouts(setting):
     refuse_unused(parse_overrides([setting]), "play")
     with pytest.raises(InputError, match="has no effect, since `tegva play`"):
         refuse_unused(parse_overrides([setting]), "play", (*LABELLING_KEYS, *ROLLOUT_KEYS))
+
+
+def test_a_sweep_never_drops_an_attack_tools_value(tmp_path):
+    grid, key = {"attacks.share": [0.1, 0.3]}, "tools.inspect_traffic.median"
+    file = recipe_file(tmp_path, 'base = "stress"', f"{key} = 5")
+    for source, overrides in (("stress", {key: 5}), (file, {})):
+        with pytest.raises(InputError, match=f"Give --vary {key}=5 "):
+            resolve_sweep(tmp_path / "out", source, grid, overrides, None, 10)
+    for source, more, overrides in (("attack", {}, {key: 5}), (file, {key: [5]}, {})):
+        cells = resolve_sweep(tmp_path / "out", source, grid | more, overrides, None, 10).cells
+        assert [cell.recipe.tools["inspect_traffic"].median for cell in cells] == [5, 5]
+
+
+def test_the_command_that_rebuilds_a_sweep_keeps_a_setting_that_only_its_cells_use(tmp_path):
+    request = resolve_sweep(tmp_path / "out", "stress", {"attacks.share": [0, 0.3]}, {"attacks.forgery": 0.5}, None, 10)
+    assert "--set attacks.forgery=0.5" in _rebuild_command(request)
