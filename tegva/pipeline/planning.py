@@ -66,7 +66,10 @@ def resolve(
         versions.require_runnable(recipe)
     else:
         versions.require_known_version(stored, storage)
-        recipe, source_digest = resolve_recipe(source, overrides, stored.recipe, stored.source_digest)
+        # A stored recipe may hold a setting without effect. Any change to that recipe is refused below.
+        recipe, source_digest = resolve_recipe(
+            source, overrides, stored.recipe, stored.source_digest, load=load_variant
+        )
     kernel_sha256, kernel_path = _resolve_kernel(stored, kernel)
     codes = follow_up_code(recipe), behaviour_code(recipe)
     follow_up_sha256, behaviour_sha256 = (None if code is None else code.sha256 for code in codes)

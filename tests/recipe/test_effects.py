@@ -7,9 +7,11 @@ import pytest
 import tegva
 from tegva.cli import main
 from tegva.errors import InputError
+from tegva.pipeline import planning
 from tegva.recipe import load_recipe, parse_overrides, recipe_options, recipe_text
 from tegva.recipe.effects import LABELLING_KEYS, ROLLOUT_KEYS
 from tegva.recipe.loading import load_variant, refuse_unused
+from tegva.store.storage import open_storage
 from tegva.sweeps.outdated import _rebuild_command
 from tegva.sweeps.request import resolve_sweep
 
@@ -141,3 +143,15 @@ def test_a_sweep_never_drops_an_attack_tools_value(tmp_path):
 def test_the_command_that_rebuilds_a_sweep_keeps_a_setting_that_only_its_cells_use(tmp_path):
     request = resolve_sweep(tmp_path / "out", "stress", {"attacks.share": [0, 0.3]}, {"attacks.forgery": 0.5}, None, 10)
     assert "--set attacks.forgery=0.5" in _rebuild_command(request)
+
+
+def test_the_command_that_began_a_build_resumes_it_despite_a_setting_without_effect(tmp_path):
+    storage, idle = open_storage(tmp_path / "out"), {"attacks.forgery": 0.1}
+    plan = planning.commit(storage, planning.resolve(storage, load_variant("stress", idle), {}, None).plan, None)
+    for source, overrides in (
+        ("stress", idle),
+        (recipe_file(tmp_path, 'base = "stress"', "attacks.forgery = 0.1"), {}),
+    ):
+        assert planning.resolve(storage, source, overrides, None).plan.settings_digest == plan.settings_digest
+    with pytest.raises(InputError, match=r"attacks\.forgery: 0\.1 -> 0\.2"):
+        planning.resolve(storage, "stress", {"attacks.forgery": 0.2}, None)
