@@ -82,7 +82,7 @@ def play(
     check_table_file(table)
     with redirect_stdout(sys.stderr):  # What a user's code prints must not spoil the JSON.
         results = play_episodes(
-            load_recipe(recipe) if recipe is not None else str(source),
+            load_recipe(recipe, parse_overrides(assignments)) if recipe is not None else str(source),
             rules=rule or None,
             load=load,
             models=_own_models(model, ()),

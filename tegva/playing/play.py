@@ -81,7 +81,7 @@ def play(
     rules = [rules] if isinstance(rules, str | Rule) else rules
     has_oracle = any(isinstance(each, str) and names.find(each, ORACLES) for each in rules or ())
     refuse_unused(overrides, "play", LABELLING_KEYS if has_oracle else (*LABELLING_KEYS, *ROLLOUT_KEYS))
-    recipe = load_recipe(recipe, overrides)
+    recipe = load_recipe(source if data is None else recipe, overrides)
     if data is not None and recipe.numerics == "euler":
         require_current_rules(build_of(data, "playing episodes").manifest.plan, data.path)
     settings = Settings.of(recipe, kernel)

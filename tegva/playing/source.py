@@ -8,7 +8,7 @@ from typing import Any
 from tegva.dataset.reading.reader import Dataset, open_dataset
 from tegva.errors import InputError
 from tegva.recipe import Recipe, differences, load_recipe, names, recipe_options
-from tegva.recipe.loading import NAMED_RECIPES
+from tegva.recipe.loading import NAMED_RECIPES, load_variant
 from tegva.simulation.settings import without_own_follow_up
 from tegva.statistics.pool import build_of
 from tegva.store.manifest import read_plan
@@ -23,7 +23,7 @@ def open_source(source: Any) -> tuple[Dataset | None, Recipe]:
         return None, recipe
     if not isinstance(source, Dataset):
         if isinstance(source, Recipe | Mapping) or str(source).lower().endswith(".toml"):
-            return None, load_recipe(source)
+            return None, load_variant(source, None)  # an override may yet give its settings an effect
         source = open_dataset(source)
     return source, without_own_follow_up(build_of(source, "playing episodes").recipe)
 

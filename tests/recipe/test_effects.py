@@ -155,3 +155,14 @@ def test_the_command_that_began_a_build_resumes_it_despite_a_setting_without_eff
         assert planning.resolve(storage, source, overrides, None).plan.settings_digest == plan.settings_digest
     with pytest.raises(InputError, match=r"attacks\.forgery: 0\.1 -> 0\.2"):
         planning.resolve(storage, "stress", {"attacks.forgery": 0.2}, None)
+
+
+@pytest.mark.parametrize("option", [[], ["--recipe"]])
+def test_play_takes_a_files_setting_that_an_override_gives_an_effect(tmp_path, capsys, option):
+    file = recipe_file(tmp_path, 'base = "stress"', "attacks.forgery = 0.1", "tools.secure_link.units = 5")
+    with pytest.raises(SystemExit, match="2"):
+        main(["play", *option, str(file), "--episodes", "1"])
+    assert "has no effect" in capsys.readouterr().err
+    main(["play", *option, str(file), "--episodes", "1", "--set", "attacks.share=0.5"])
+    printed = capsys.readouterr().out
+    assert "attacks.forgery=0.1" in printed and "tools.secure_link.units=5" in printed
