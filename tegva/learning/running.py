@@ -14,6 +14,7 @@ from tegva.kernel import Kernel
 from tegva.learning.fitting import clear_departures
 from tegva.learning.policy import MOST_ROUNDS, MOST_RULES, POLICY_FILE, LearnedPolicy
 from tegva.recipe import Recipe, load_recipe
+from tegva.recipe.effects import LABELLING_KEYS
 from tegva.recipe.loading import RecipeSource, refuse_unused
 from tegva.simulation import warm_up
 from tegva.simulation.moves import whole_number
@@ -120,7 +121,7 @@ def learn(
     rounds = whole_number("number of rounds", rounds, 1, MOST_ROUNDS)
     check_workers(workers, ray)
     labelling = _labelling_overrides(world)
-    refuse_unused(overrides, "learn", labelling)
+    refuse_unused(overrides, "learn", (*labelling, *LABELLING_KEYS))
     settings = Settings.of(load_recipe(world, labelling), kernel)
 
     folder = WorkFolder(dest, SETTINGS_FILE, "the work of `tegva learn`")

@@ -141,6 +141,8 @@ def test_an_attack_tool_is_set_wherever_there_are_attacks_and_they_can_be_turned
         ("learn out --set episodes=5", "Use --episodes"),
         ("learn out --set First-Seed=5", "Use --first-seed"),
         ("learn out --set behaviour.frugal=2", "behaviour has no effect"),
+        ("learn out --set decisions.exploration=0.9", "decisions.exploration has no effect"),
+        ("learn out --set decisions.later_chance=0.5", "decisions.later_chance has no effect"),
         ("learn out --set decisions.per_episode=3", "decisions.per_episode has no effect"),
     ],
 )
