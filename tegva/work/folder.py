@@ -18,6 +18,7 @@ from tegva.store.storage import Storage, StorageError, checksum, open_storage
 from tegva.work.runners import Runner
 
 RESULTS_FOLDER = "results"
+PLAN_FILES = ("plan.json", "sweep.json", "learning.json", "play.json")  # one for each command
 # File managers and version control drop these into any folder, so a folder that holds only these counts as empty.
 IGNORED_FILES = {".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", ".keep"}
 
@@ -114,7 +115,7 @@ class WorkFolder:
             other_file = self.first_file(outside=self._own_names)
             data = self.storage.read_if_present(self.plan_file)  # another command may just have begun here
         if data is None:
-            if other_file is not None and not self._holds_intact_result():
+            if other_file is not None and not self._has_lost_its_plan():
                 self.refuse_other_files(other_file)
             return None
         plan = unseal(data, checksum_required=False)
@@ -125,8 +126,10 @@ class WorkFolder:
             )
         return plan
 
-    def _holds_intact_result(self) -> bool:
-        """Return whether a result with a right checksum shows this to be a work folder that has lost its plan."""
+    def _has_lost_its_plan(self) -> bool:
+        """Return whether the folder holds a result with a right checksum, but the plan of no command."""
+        if any(map(self.storage.holds, PLAN_FILES)):
+            return False
         paths = (name.rpartition("/") for name, _ in self.storage.walk(RESULTS_FOLDER))
         return any(StoredResults(self.storage, folder).load(name) is not None for folder, _, name in paths)
 

@@ -6,7 +6,7 @@ import pytest
 
 from tegva.errors import InputError
 from tegva.recipe import load_recipe
-from tegva.work.folder import WorkFolder
+from tegva.work.folder import PLAN_FILES, WorkFolder
 from tests.pipeline.helpers import snapshot
 
 
@@ -67,3 +67,12 @@ def test_a_plan_that_was_stored_without_a_checksum_still_binds(tmp_path):
     begun(tmp_path)
     with pytest.raises(InputError, match="size: 3 -> 4"):
         begun(tmp_path, size=4)
+
+
+@pytest.mark.parametrize("plan_file", PLAN_FILES)
+def test_the_folder_of_another_command_is_refused(tmp_path, plan_file):
+    other = WorkFolder(tmp_path, plan_file, "other work")
+    other.begin({}, load_recipe())
+    other.results("policy", 1).store(1, b"kept")
+    with pytest.raises(InputError, match="holds other files"):
+        begun(tmp_path)
