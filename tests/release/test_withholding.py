@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 
 import tegva
+from tegva.dataset.schema import table_dtypes
+from tegva.dataset.split_rule import split_of
 from tegva.errors import InputError
+from tegva.store.parts import TABLES, encode_part
 
 # The file that holds the test labels in each format.
 LABELS = {"npz": "test.npz", "hdf5": "dataset.h5", "parquet": "candidates/test.parquet"}
@@ -47,6 +50,9 @@ def test_an_earlier_export_is_replaced_or_refused(small_build, labelled, tmp_pat
         ("npz/test.npz", "old/held_out.npz"),
         ("hdf5/dataset.h5", "backup.HDF5"),
         ("parquet/rollouts/test.parquet", "a/b/c.parquet"),
+        ("npz/test.npz", "held_out.npz.bak"),
+        ("hdf5/dataset.h5", "dataset.h5~"),
+        ("parquet/candidates/test.parquet", "candidates.pq"),
     ],
 )
 def test_a_renamed_or_nested_copy_is_found(small_build, labelled, tmp_path, source, copy):
@@ -79,3 +85,13 @@ def test_labels_are_not_added_beside_an_export_without_them(small_build, tmp_pat
         tegva.export(small_build, tmp_path, added, overwrite=True)
     tegva.export(small_build, tmp_path, withheld, overwrite=True)
     assert "y_J" in tegva.open(tmp_path, test_labels=True).test.names
+
+
+def test_a_loose_part_of_a_build_is_found(small_build, tmp_path):
+    for split in ("train", "test"):
+        seed = next(seed for seed in range(100) if split_of(seed) == split)
+        tables = {name: np.zeros(1, table_dtypes(1, 1)[name]) for name in TABLES}
+        tables["episodes"]["seed"] = seed
+        (tmp_path / f"{split}.h5").write_bytes(encode_part(tables, range(seed, seed + 1), ""))
+    with pytest.raises(InputError, match=r"in test\.h5\."):
+        tegva.export(small_build, tmp_path, "splits", withhold_test_labels=True)

@@ -21,9 +21,11 @@ from tegva.dataset.reading.parquet_folder import ParquetSource
 from tegva.dataset.split_rule import split_of
 from tegva.errors import InputError
 from tegva.store.manifest import PLAN
+from tegva.store.parts import TABLES
 from tegva.store.storage import open_storage
 
 _MOST_NAMED = 5
+_ZIP_START, _PARQUET_START = b"PK\3\4", b"PAR1"
 
 
 def refuse_test_labels(folder: Path, replaced: Collection[Path]) -> None:
@@ -81,9 +83,14 @@ def _is_build(path: Path) -> bool:
 
 def _file_has_test_labels(path: Path) -> bool:
     """Judge a file by its content, so that a renamed one is found too."""
-    inspect = _INSPECTORS.get(path.suffix.lower())
     try:
-        return inspect is not None and inspect(path)
+        with path.open("rb") as file:
+            start = file.read(4)
+        if start == _ZIP_START:
+            return _in_npz(path)
+        if start == _PARQUET_START:
+            return _in_parquet(path)
+        return h5py.is_hdf5(path) and _in_hdf5(path)
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
         # A file that was cut off, as by a killed export, may hold them still. Only its name can tell.
         return path.name == HDF5_FILE or "test" in path.stem or path.parent.parent.name == "test-v0"
@@ -102,6 +109,8 @@ def _in_hdf5(path: Path) -> bool:
     with h5py.File(path, "r", locking=False) as file:
         if "episode_0/infos/propensity" in file:  # a Minari export, whose rewards give each episode's cost
             return split_of(file["episode_0"].attrs["seed"]) == "test"
+        if set(TABLES) <= set(file):  # a part of a build
+            return "test" in map(split_of, file["episodes"]["seed"])
         return "test/y_J" in file
 
 
@@ -113,6 +122,3 @@ def _in_parquet(path: Path) -> bool:
             return False
         batches = file.iter_batches(columns=["split", labels[0]])
         return any("test" in batch.drop_null()["split"].unique().to_pylist() for batch in batches)
-
-
-_INSPECTORS = {".npz": _in_npz, ".h5": _in_hdf5, ".hdf5": _in_hdf5, ".parquet": _in_parquet}
