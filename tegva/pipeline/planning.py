@@ -14,7 +14,7 @@ from typing import Any
 from tegva.errors import InputError, TegvaError
 from tegva.pipeline.superseding import set_aside
 from tegva.recipe import Recipe, changed_settings, differences, load_recipe
-from tegva.recipe.loading import BEFORE_THEIR_KEYS, RecipeSource, load_variant
+from tegva.recipe.loading import BEFORE_THEIR_KEYS, RecipeSource, dropped_values, load_variant, require_effect
 from tegva.simulation.settings import Settings, behaviour_code, follow_up_code
 from tegva.store import parts, versions
 from tegva.store.manifest import PLAN, Plan, read_manifest, read_plan
@@ -70,6 +70,7 @@ def resolve(
         recipe, source_digest = resolve_recipe(
             source, overrides, stored.recipe, stored.source_digest, load=load_variant
         )
+        require_effect(recipe, dropped_values(recipe, overrides), [recipe])  # these would not show as a change
     kernel_sha256, kernel_path = _resolve_kernel(stored, kernel)
     codes = follow_up_code(recipe), behaviour_code(recipe)
     follow_up_sha256, behaviour_sha256 = (None if code is None else code.sha256 for code in codes)
@@ -121,6 +122,8 @@ def resolve_recipe(
     try:
         bare = load_variant(source, None)
     except InputError:  # it is valid only with its overrides
+        return recipe, None
+    if recipe.has_attacks and dropped_values(source, {}):  # the digest would miss an edit to an attack tool
         return recipe, None
     digest = _digest([bare.episodes, bare.first_seed, changed_settings(bare)])
     # Some stored digests also cover the default numerics, if their source named it.

@@ -94,13 +94,15 @@ def require_effect(
                 raise ValueError(_no_effect(key, idle))
 
 
-def dropped_values(source: RecipeSource, overrides: Mapping[str, Any], but_for: Mapping[str, Any]) -> dict[str, Any]:
+def dropped_values(
+    source: RecipeSource, overrides: Mapping[str, Any], but_for: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
     """Return the user's values that the loaded recipe lacks, by dotted key. Leave out the keys that `but_for` sets.
 
     A recipe without attacks drops the values of the attack tools.
     """
     table = _overridden(_layers(source)[-1].whole, overrides)
-    known = {*dotted(load_variant(source, overrides).model_dump()), *keys_set_by(but_for, table)}
+    known = {*dotted(load_variant(source, overrides).model_dump()), *keys_set_by(but_for or {}, table)}
     return {key: value for key, value in dotted(table).items() if key not in known and not is_usual(key, value)}
 
 

@@ -155,6 +155,17 @@ def test_the_command_that_began_a_build_resumes_it_despite_a_setting_without_eff
         assert planning.resolve(storage, source, overrides, None).plan.settings_digest == plan.settings_digest
     with pytest.raises(InputError, match=r"attacks\.forgery: 0\.1 -> 0\.2"):
         planning.resolve(storage, "stress", {"attacks.forgery": 0.2}, None)
+    with pytest.raises(InputError, match="has no effect"):
+        planning.resolve(storage, None, {"tools.secure_link.units": 5}, None)
+
+
+def test_an_edit_to_an_attack_tool_is_seen_where_an_override_brings_the_attacks(tmp_path):
+    storage, attacks = open_storage(tmp_path / "out"), {"attacks.share": 0.3}
+    file = recipe_file(tmp_path, "tools.secure_link.units = 5")
+    planning.commit(storage, planning.resolve(storage, file, attacks, None).plan, None)
+    assert planning.resolve(storage, file, attacks, None).recipe.tools["secure_link"].units == 5
+    with pytest.raises(InputError, match="units: 5 -> 6"):
+        planning.resolve(storage, recipe_file(tmp_path, "tools.secure_link.units = 6"), attacks, None)
 
 
 @pytest.mark.parametrize("option", [[], ["--recipe"]])

@@ -298,7 +298,7 @@ def _open_source(path: Location) -> Source:
     storage = open_storage(path)
     if any(storage.read_if_present(name) is not None for name in (PLAN, MANIFEST)):
         return BuildSource(storage, finished_manifest(storage))
-    if storage.read_if_present(META) is not None:  # first, as in 0.1, where several formats share a folder
+    if storage.read_if_present(META) is not None:  # npz comes first where several formats share a folder
         return PublishedSource(storage)
     if storage.read_if_present(PARQUET_META) is not None:
         from tegva.dataset.reading.parquet_folder import ParquetSource
