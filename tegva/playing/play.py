@@ -20,7 +20,7 @@ from tegva.playing.outcomes import Outcome, scores_of
 from tegva.playing.players import ORACLES, Player, choosing_player, refuse_unusable, view_player
 from tegva.playing.source import describe_world, open_source
 from tegva.playing.tables import results_table
-from tegva.recipe import load_recipe, names
+from tegva.recipe import names
 from tegva.recipe.effects import LABELLING_KEYS, ROLLOUT_KEYS
 from tegva.recipe.loading import RecipeSource, refuse_unused
 from tegva.simulation.driver import MOST_AT_ONCE
@@ -72,7 +72,7 @@ def play(
     strict: stop at a policy's first unusable answer, which otherwise counts as doing nothing.
     notify: is called with each line of progress.
     """
-    data, recipe = open_source(source)
+    data, recipe = open_source(source, overrides)
     first = recipe.seeds.stop if first_seed is None else whole_number("first seed", first_seed, 0, 2**41)
     seeds = list(range(first, first + whole_number("number of episodes", episodes, 1, MOST_EPISODES)))
     hand_over = None if hand_over is None else whole_number("hand-over", hand_over, 0, LATEST_HAND_OVER)
@@ -81,7 +81,6 @@ def play(
     rules = [rules] if isinstance(rules, str | Rule) else rules
     has_oracle = any(isinstance(each, str) and names.find(each, ORACLES) for each in rules or ())
     refuse_unused(overrides, "play", LABELLING_KEYS if has_oracle else (*LABELLING_KEYS, *ROLLOUT_KEYS))
-    recipe = load_recipe(source if data is None else recipe, overrides)
     if data is not None and recipe.numerics == "euler":
         require_current_rules(build_of(data, "playing episodes").manifest.plan, data.path)
     settings = Settings.of(recipe, kernel)

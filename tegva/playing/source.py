@@ -8,24 +8,23 @@ from typing import Any
 from tegva.dataset.reading.reader import Dataset, open_dataset
 from tegva.errors import InputError
 from tegva.recipe import Recipe, differences, load_recipe, names, recipe_options
-from tegva.recipe.loading import NAMED_RECIPES, load_variant
+from tegva.recipe.loading import NAMED_RECIPES
 from tegva.simulation.settings import without_own_follow_up
 from tegva.statistics.pool import build_of
 from tegva.store.manifest import read_plan
 from tegva.store.storage import open_storage
 
 
-def open_source(source: Any) -> tuple[Dataset | None, Recipe]:
-    """Return the build that `source` names, or None if it names a recipe, and the recipe."""
+def open_source(source: Any, overrides: Mapping[str, Any] | None) -> tuple[Dataset | None, Recipe]:
+    """Return the build that `source` names, or None if it names a recipe, and the recipe with its overrides."""
     if isinstance(source, str) and names.find(source, NAMED_RECIPES):
-        recipe = load_recipe(source)
-        _refuse_other_build_of_that_name(source, recipe)
-        return None, recipe
+        _refuse_other_build_of_that_name(source, load_recipe(source))
+        return None, load_recipe(source, overrides)
     if not isinstance(source, Dataset):
         if isinstance(source, Recipe | Mapping) or str(source).lower().endswith(".toml"):
-            return None, load_variant(source, None)  # an override may yet give its settings an effect
+            return None, load_recipe(source, overrides)
         source = open_dataset(source)
-    return source, without_own_follow_up(build_of(source, "playing episodes").recipe)
+    return source, load_recipe(without_own_follow_up(build_of(source, "playing episodes").recipe), overrides)
 
 
 def describe_world(data: Dataset | None, recipe: Recipe, on_kernel: bool) -> str:
