@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from tegva.benchmark.rules.base import FittedRule, Rule
-from tegva.benchmark.rules.fitting import fit_baselines
+from tegva.benchmark.rules.fitting import FITTED_BASELINES, fit_baselines
 from tegva.benchmark.rules.saving import load_rule, rule_files
 from tegva.benchmark.sample import Sample
 from tegva.dataset.reading.reader import Dataset
@@ -19,8 +19,6 @@ from tegva.playing.players import ORACLES, Player, built_in_players, choosing_pl
 from tegva.recipe import names
 from tegva.simulation.settings import File
 
-# Given a build, `play` can fit these on its training split.
-FITTED = ("action_prior", "threshold_estimated", "gbm_hindsight_trained", "gbm_belief_trained", "gbm_margin")
 MARGIN = 1.0  # This is the default of `tegva evaluate`.
 
 
@@ -40,12 +38,12 @@ def line_up(
     saved, learned = _loaded(list(load))
     built_in = built_in_players(hand_over)
     can_fit = data is not None and not saved and bool(wanted or not learned)
-    known = [*built_in, *(FITTED if can_fit else ()), *(rule.name for rule in saved), *learned]
+    known = [*built_in, *(FITTED_BASELINES if can_fit else ()), *(rule.name for rule in saved), *learned]
     if wanted is None:
         wanted = [name for name in known if name not in ORACLES]
     chosen = dict.fromkeys([*BASELINES, SEER, *(_known(each, known) for each in wanted if isinstance(each, str))])
-    if data is not None and can_fit and chosen.keys() & FITTED:
-        saved = list(fit_baselines(Sample(data, "train"), None, MARGIN, notify))
+    if data is not None and can_fit and chosen.keys() & FITTED_BASELINES:
+        saved = list(fit_baselines(Sample(data, "train"), None, MARGIN, notify, chosen))
     rules = [*(rule for rule in saved if rule.name in chosen), *(each for each in wanted if not isinstance(each, str))]
 
     players = [(name, built_in[name]) for name in chosen if name in built_in]
@@ -71,7 +69,7 @@ def _loaded(paths: list[File]) -> tuple[list[FittedRule], dict[str, LearnedPolic
 def _known(name: str, known: list[str]) -> str:
     if match := names.find(name, known):
         return match
-    advice = " A fitted rule needs a build to be fitted on, or --load." if names.find(name, FITTED) else ""
+    advice = " A fitted rule needs a build to be fitted on, or --load." if names.find(name, FITTED_BASELINES) else ""
     raise InputError(f"Cannot play the {names.unknown('rule', name, known)}.{advice}")
 
 

@@ -115,10 +115,10 @@ class Scoring:
             if not storage.holds(name):
                 raise InputError(f"Cannot load {file}: there is no such file or folder.")
         if self.rules and not self.load:
-            from tegva.playing.lineup import FITTED
+            from tegva.benchmark.rules.fitting import FITTED_BASELINES
             from tegva.playing.players import built_in_players
 
-            known = [*built_in_players(None), *FITTED]
+            known = [*built_in_players(None), *FITTED_BASELINES]
             for rule in self.rules:
                 if names.find(rule, known) is None:
                     raise InputError(f"Cannot play the {names.unknown('rule', rule, known)}.")

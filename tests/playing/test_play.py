@@ -9,13 +9,13 @@ import pytest
 import tegva
 from tegva import benchmark
 from tegva.benchmark.rules.base import Rule
+from tegva.benchmark.rules.fitting import FITTED_BASELINES
 from tegva.benchmark.rules.saving import save_rule
 from tegva.benchmark.rules.threshold import fit_threshold_rule
 from tegva.benchmark.sample import Sample
 from tegva.cli import main
 from tegva.dataset.fields import ARRAYS
 from tegva.errors import InputError
-from tegva.playing.lineup import FITTED
 from tegva.playing.tables import results_text
 from tegva.recipe import load_recipe
 from tegva.vocabulary import MODES, RELEVANT_KINDS, SOURCE_KIND, WAIT
@@ -117,6 +117,12 @@ def test_a_saved_rule_plays_but_not_on_its_training_seeds(stress_build, tmp_path
         benchmark.play("stress", load=[tmp_path], first_seed=500000)
 
 
+def test_only_the_rules_that_play_are_fitted(stress_build):
+    lines = []
+    results = benchmark.play(stress_build, rules="action_prior", episodes=1, overrides=SHORT, notify=lines.append)
+    assert lines[0].startswith("Fitting action_prior on") and list(results["scores"])[-1] == "action_prior"
+
+
 def test_the_oracle_is_marked_as_a_reference():
     quick = SHORT | {"replicates": 1, "horizon": 1800}
     results = benchmark.play("stress", rules=["belief_oracle"], episodes=2, overrides=quick, hand_over=1)
@@ -128,7 +134,7 @@ def test_the_oracle_is_marked_as_a_reference():
 def test_every_baseline_plays_and_workers_change_nothing(stress_build):
     one, two = (benchmark.play(stress_build, episodes=34, overrides=SHORT, hand_over=3, workers=n) for n in (1, 2))
     assert one == two
-    assert set(FITTED) < set(one["scores"])
+    assert set(FITTED_BASELINES) < set(one["scores"])
 
 
 def test_the_command_plays_a_users_file(tmp_path, capsys):

@@ -1,6 +1,6 @@
 """Fits the learned baselines on a training split."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from itertools import product
 
@@ -13,32 +13,38 @@ from tegva.benchmark.rules.threshold import fit_threshold_rule
 from tegva.benchmark.sample import Sample
 
 Notify = Callable[[str], None]
+FITTED_BASELINES = ("action_prior", "threshold_estimated", "gbm_hindsight_trained", "gbm_belief_trained", "gbm_margin")
 FIRST_NETWORK_SEED = 3  # the paper's five are 3 to 7
 TEMPERATURES = (0.0, 0.5, 1.0, 2.0, float("inf"))
 SHIFTS = (-1.0, 0.0, 1.0)
 
 
-def fit_baselines(train: Sample, tune_on: Sample | None, margin: float, notify: Notify) -> Iterator[FittedRule]:
-    """Yield the action prior, the threshold rule, both boosted rules and the margin rule.
+def fit_baselines(
+    train: Sample, tune_on: Sample | None, margin: float, notify: Notify, wanted: Collection[str] = FITTED_BASELINES
+) -> Iterator[FittedRule]:
+    """Yield the `wanted` ones of the `FITTED_BASELINES`, in that order.
 
     The boosted rules take the settings that do best on `tune_on`, or the paper's if that is None.
     """
-    notify(f"Fitting the action prior, the threshold rule and the boosted rules on {len(train):,} decisions")
+    notify(f"Fitting {', '.join(name for name in FITTED_BASELINES if name in wanted)} on {len(train):,} decisions")
     # Compute the features before the threads start, so that the fits share them.
     _ = train.features, tune_on and tune_on.features
 
     def boosted(labels: str) -> BoostedRule:
         return fit_boosted(train, labels) if tune_on is None else tune_boosted(train, tune_on, labels, notify)
 
-    slowest_first: list[Callable[[], FittedRule]] = [
-        partial(boosted, "belief"),
-        partial(boosted, "hindsight"),
-        partial(fit_action_prior, train),
-        partial(fit_threshold_rule, train),
-    ]
-    belief_trained, hindsight_trained, prior, threshold = fit_side_by_side(slowest_first)
-    assert isinstance(belief_trained, BoostedRule)
-    yield from (prior, threshold, hindsight_trained, belief_trained, belief_trained.with_margin(margin))
+    slowest_first: dict[str, Callable[[], FittedRule]] = {
+        "gbm_belief_trained": partial(boosted, "belief"),
+        "gbm_hindsight_trained": partial(boosted, "hindsight"),
+        "action_prior": partial(fit_action_prior, train),
+        "threshold_estimated": partial(fit_threshold_rule, train),
+    }
+    needed = {"gbm_belief_trained" if name == "gbm_margin" else name for name in wanted}
+    fits = {name: fit for name, fit in slowest_first.items() if name in needed}
+    rules = dict(zip(fits, fit_side_by_side(list(fits.values())), strict=True))
+    if isinstance(belief_trained := rules.get("gbm_belief_trained"), BoostedRule):
+        rules["gbm_margin"] = belief_trained.with_margin(margin)
+    yield from (rules[name] for name in FITTED_BASELINES if name in wanted)
 
 
 def fit_networks(
