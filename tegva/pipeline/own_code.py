@@ -22,6 +22,8 @@ def with_verified_code(storage: Storage, request: Request, runner: Runner, progr
     """Return the request with the code's identity in its plan. Refuse code that did not make the stored episodes."""
     if not request.runs_users_code or versions.outdated_rules(request.plan):
         return request
+    follow_up, behaviour = (code and code.pinned() for code in (request.follow_up, request.behaviour))
+    request = dataclasses.replace(request, follow_up=follow_up, behaviour=behaviour)
     settings, stored = request.settings(), request.stored
     identity = settings.code_identity()
     for code in settings.user_code:

@@ -12,7 +12,6 @@ import numpy as np
 from tegva import simulation
 from tegva.dataset.writing.index import index_episodes
 from tegva.dataset.writing.jobs import Job
-from tegva.errors import InputError
 from tegva.pipeline.canary import identify
 from tegva.pipeline.checks.blocks import check_block
 from tegva.recipe import Recipe
@@ -105,11 +104,6 @@ def make_part(context: BuildContext, settings: Settings, order: PartOrder) -> Pa
     watch = Stopwatch()
     with watch.stage("start_up"):
         identify(settings).require(context.drivers_results_version, context.plan.canary)
-        if context.plan.code_identity not in (None, settings.code_identity()):
-            raise InputError(
-                "The follow-up or behaviour holds other values on a worker than it did when this run began. Keep what "
-                "its file loads unchanged, and the same on every machine, and seed whatever it draws at random."
-            )
     with watch.stage("reading"):
         earlier = intact_part(context, order.shorter) if order.shorter else None
         blocks = [parts.decode_part(earlier)] if earlier else []

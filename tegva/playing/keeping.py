@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 from tegva.playing.players import ORACLES, Player
 from tegva.simulation.settings import File, Settings
-from tegva.simulation.view_policies import reset
 from tegva.store.versions import RESULTS_VERSION
 from tegva.user_code.identity import identify
 from tegva.work.folder import StoredResults, WorkFolder
@@ -14,16 +13,15 @@ from tegva.work.folder import StoredResults, WorkFolder
 def open_kept(
     location: File, settings: Settings, hand_over: int | None, players: dict[str, Player], notify: Callable[[str], None]
 ) -> dict[str, StoredResults]:
-    """Return where each player's outcomes are stored. A folder of another world is refused.
+    """Return where each player's outcomes are stored. A folder of another recipe, kernel or hand-over is refused.
 
-    Outcomes are stored under the player's identity, so a player that has changed finds none and plays again.
+    Outcomes are stored under the results version and the player's identity. If either has changed, the player finds
+    none and plays again.
     """
     folder = WorkFolder(location, "play.json", "played episodes")
     folder.begin({"hand_over": hand_over, "kernel": settings.kernel and settings.kernel.sha256}, settings.recipe)
     kept = {}
     for name, player in players.items():
-        for code in player.depends_on:
-            reset(code)  # What it remembers of an earlier episode is no part of its identity.
         identities = [identify(code) for code in player.depends_on]
         if name in ORACLES and settings.follow_up is not None:
             identities.append(settings.follow_up.identity())

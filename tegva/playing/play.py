@@ -26,7 +26,7 @@ from tegva.recipe.loading import RecipeSource, refuse_unused
 from tegva.simulation.driver import MOST_AT_ONCE
 from tegva.simulation.moves import whole_number
 from tegva.simulation.settings import File, Settings
-from tegva.simulation.view_policies import Policy, require_policy
+from tegva.simulation.view_policies import Policy, require_policy, reset
 from tegva.statistics.bootstrap import FEWEST_EPISODES, TOO_FEW
 from tegva.statistics.pool import build_of
 from tegva.store.result_tables import Results
@@ -98,6 +98,8 @@ def play(
             own.append((name, choosing_player(choose, hand_over, model, scaling.scaler)))
     for name, policy in (policies or {}).items():
         require_policy(name, policy)
+        if keep is not None:
+            reset(policy)  # What it remembers of an earlier episode is no part of its identity.
         own.append((name, view_player(name, policy, strict)))
     paths = [load] if isinstance(load, str | os.PathLike) else load
     players = _by_name([*line_up(rules, paths, data, seeds, hand_over, notify), *own])

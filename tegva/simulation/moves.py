@@ -1,7 +1,7 @@
 """Moves as users give them. A move is what the defender submits at one wake-up: any number of actions, in order."""
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from itertools import islice
 from typing import Any, Self, TypeAlias
 
@@ -38,6 +38,8 @@ def read_move(move: Any, action_names: Sequence[str]) -> Actions:
     if isinstance(move, Plan):
         return move
     entries = _entries(move)
+    if isinstance(move, Set) and len(entries) > 1:
+        raise InputError("Actions are submitted in order, and a set has none. Give a list.")
     if _is_mask(entries, action_names):
         if (count := entries.count(1)) != 1:
             raise InputError(

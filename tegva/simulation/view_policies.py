@@ -57,10 +57,7 @@ class Questioner:
             given = self._policy(view)
         except Exception as error:
             raise PolicyFailure(error) from error
-        if inspect.isawaitable(given):
-            if inspect.iscoroutine(given):
-                given.close()
-            raise InputError("A policy cannot be async. Wrap it: def policy(view): return asyncio.run(agent(view))")
+        _refuse_async(given)
         try:
             offered = chances_of(given, action_names)
         except InputError as error:
@@ -92,7 +89,14 @@ def require_policy(name: str, policy: Any) -> None:
 def reset(policy: Any) -> None:
     """Call the `reset` method of a policy, or of the object behind its method, partial or decorator."""
     if callable(method := attribute_of(policy, "reset")):
-        method()
+        _refuse_async(method())
+
+
+def _refuse_async(returned: Any) -> None:
+    if inspect.isawaitable(returned):
+        if inspect.iscoroutine(returned):
+            returned.close()
+        raise InputError("A policy and its reset cannot be async. Wrap each in a function that calls asyncio.run.")
 
 
 def chances_of(answer: Any, action_names: Sequence[str]) -> dict[Actions, float]:

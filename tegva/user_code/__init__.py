@@ -1,1 +1,4 @@
-"""Users' own code: follow-ups, behaviours, policies and models. It is loaded in one way, and identified in one way."""
+"""Users' own code: follow-ups, behaviours, policies and models.
+
+`loading.py` runs a user's file. `identity.py` hashes a function, to decide whether its stored results can be reused.
+"""

@@ -1,11 +1,12 @@
 """Loading the function that a user names as FILE.py:FUNCTION or MODULE:FUNCTION."""
 
+import importlib.machinery
 import importlib.util
 import sys
 import traceback
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
@@ -15,7 +16,8 @@ import cloudpickle
 
 from tegva.errors import InputError
 from tegva.store.storage import checksum
-from tegva.user_code.identity import Identity, identify
+from tegva.user_code.identity import VERSION_ATTRIBUTE, Identity, identify
+from tegva.user_code.libraries import is_library
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class UserCode:
     text: str = field(repr=False)
     # A process runs the text once for each time that the file was read, since what the text loads may have changed.
     reading: str = field(default_factory=lambda: uuid.uuid4().hex, compare=False, repr=False)
+    pinned_to: str | None = field(default=None, compare=False, repr=False)  # See `pinned`.
 
     @classmethod
     def read(cls, role: str, file: str, name: str) -> Self:
@@ -54,7 +57,18 @@ class UserCode:
 
     def load(self, copy_at: Path | None = None) -> Callable[..., Any]:
         """Run the text and return the function. With `copy_at`, the function's code names that file as its source."""
-        return _loaded(self, self.reading, copy_at)[0]
+        function, identity = _loaded(self, self.reading, copy_at)
+        if self.pinned_to not in (None, identity.unordered_digest):
+            raise InputError(
+                f"The {self.role} {self.file}:{self.name} holds other values on a worker than where this run began. "
+                "What it loads or imports must stay unchanged, and be the same on every machine. Seed whatever it "
+                f"draws while loading. If the policy is the same anyway, give it the attribute {VERSION_ATTRIBUTE}."
+            )
+        return function
+
+    def pinned(self) -> Self:
+        """Return a copy that refuses to load in a process where it would hold other values than it does here."""
+        return replace(self, pinned_to=self.identity().unordered_digest)
 
     def identity(self) -> Identity:
         """Return the identity of the function as it is just after loading. This runs the text."""
@@ -110,3 +124,18 @@ def _look_first_in(folder: Path) -> None:
     """Let a user's file import its neighbours ahead of installed packages, as Python does for a script."""
     if sys.path[:1] != [str(folder)]:
         sys.path.insert(0, str(folder))
+    # Another folder's module of the same name may be loaded. Its users keep it, but it must not be imported again.
+    for name, module in list(sys.modules.items()):
+        file, package = getattr(module, "__dict__", {}).get("__file__"), name.partition(".")[0]
+        if not isinstance(file, str) or package.startswith("__") or is_library(name):
+            continue
+        neighbour = importlib.machinery.PathFinder.find_spec(package, [str(folder)])
+        if neighbour and neighbour.origin and not _is_from(Path(file), Path(neighbour.origin)):
+            cloudpickle.register_pickle_by_value(module)
+            del sys.modules[name]
+
+
+def _is_from(file: Path, origin: Path) -> bool:
+    """Return whether a file is the module `origin`, or lies in the package whose __init__.py that is."""
+    file, origin = file.resolve(), origin.resolve()
+    return file.is_relative_to(origin.parent) if origin.name == "__init__.py" else file == origin

@@ -7,18 +7,14 @@ from typing import Any
 
 def attribute_of(function: Any, name: str) -> Any:
     """Return an attribute of a callable or, failing that, of the nearest object behind it. Otherwise return None."""
-    while function is not None:
-        if (value := getattr(function, name, None)) is not None:
-            return value
-        function = _behind(function)
-    return None
+    if (value := getattr(function, name, None)) is not None:
+        return value
+    return next((value for each in _behind(function) if (value := attribute_of(each, name)) is not None), None)
 
 
-def _behind(function: Any) -> Any:
+def _behind(function: Any) -> list[Any]:
     if inspect.ismethod(function):
-        return function.__self__
+        return [function.__self__]
     if isinstance(function, partial):
-        name = getattr(function.func, "__name__", "")
-        binds_self = function.args and getattr(type(function.args[0]), name, None) is function.func
-        return function.args[0] if binds_self else function.func
-    return getattr(function, "__wrapped__", None)
+        return [function.func, *function.args, *function.keywords.values()]
+    return [function.__wrapped__] if hasattr(function, "__wrapped__") else []

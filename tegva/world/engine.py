@@ -126,6 +126,7 @@ def _own_policy_address(code: UserCode) -> int:
 
     numba freezes the globals that the function reads, so the cache's key covers their values as well as the text.
     """
+    code.load()  # This refuses code that is pinned to other values.
     identity = code.identity()
     key = f"{code.module_name}.{code.name}.{(identity.digest or code.reading)[:20]}"
     if key not in _own_policies:

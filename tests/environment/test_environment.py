@@ -236,12 +236,12 @@ def test_nor_can_a_long_spell_of_it(seed, duration, most):
     spam(seed, duration, most)
 
 
-@pytest.mark.parametrize("action", [-1, 110, 1.5, None, True, "repair_link(sensor:reaktor)", [[0]], [0, 200]])
+@pytest.mark.parametrize("action", [-1, 110, 1.5, None, True, "repair_link(sensor:reaktor)", [[0]], [0, 200], {0, 1}])
 def test_what_is_no_action_is_refused_before_anything_happens(action):
     env = make(overrides=SHORT)
     env.reset(seed=0)
     snapshot = env.snapshot()
-    with pytest.raises(InputError, match="action"):
+    with pytest.raises(InputError, match=r"(?i)action"):
         env.step(action)
     after = env.step(NOTHING)
     env.restore(snapshot)

@@ -95,10 +95,11 @@ def test_the_object_behind_a_method_a_partial_or_a_decorator_is_reset():
         "method": Tiring().__call__,
         "partial": functools.partial(Tiring()),
         "bound": functools.partial(Tiring.__call__, Tiring()),
+        "argument": functools.partial(lambda view, agent: agent(view), agent=Tiring()),
         "decorated": functools.wraps(method)(lambda view: method(view)),
     }
     uses = play("stress", policies=policies, **QUICK)["tool_use"]
-    assert [uses[name]["query_historian"] for name in policies] == [3] * 4
+    assert [uses[name]["query_historian"] for name in policies] == [3] * 5
 
 
 def test_an_async_policy_is_refused():
