@@ -14,7 +14,10 @@ from tests.pipeline.helpers import build, snapshot
 
 FIXTURE = Path(__file__).parent / "fixtures" / "stored-by-d226fb8.zip"
 SMALL = {"replicates": 2, "horizon": 3600, "decisions.per_episode": 2}
-BUILDS = {"build": ("attack", SMALL), "logged": ("stress", SMALL | {"behaviour": "mine.py:hesitant"})}
+BUILDS = {
+    "sweep/builds/346a540fcfc5": ("stress", SMALL),
+    "logged": ("stress", SMALL | {"behaviour": "mine.py:hesitant"}),
+}
 
 
 @pytest.fixture(autouse=True)
@@ -30,14 +33,14 @@ def test_a_build_opens_and_is_reproduced(name):
     assert status.finished and sum(map(len, tegva.open(name).values())) == status.counts["decisions"]
     report = tegva.check(name, behaviour="mine.py" if name == "logged" else None)
     skipped = {each.name for each in report.results if each.state == "skipped"}
-    assert report.ok and skipped <= {"kernel_hash", "kernel_labels", "scaler"}  # "logged" has no training episode
+    assert report.ok and skipped <= {"kernel_hash", "kernel_labels", "scaler"}  # These have no training episode.
 
 
 @pytest.mark.parametrize("name", BUILDS)
 def test_a_build_is_left_alone_resumes_and_grows(name):
     recipe, overrides = BUILDS[name]
     first, before = tegva.status(name), snapshot(Path(name))
-    build(name, recipe)
+    build(name)
     changed = {file for file, state in snapshot(Path(name)).items() if before.get(file) != state}
     assert changed == ({"plan.json"} if name == "logged" else set())  # The plan gains the behaviour's identity.
 
@@ -47,6 +50,16 @@ def test_a_build_is_left_alone_resumes_and_grows(name):
     grown = build(name, episodes=first.episodes + 1)
     assert grown.episodes_simulated == 1
     assert grown.content_hash == build("new", recipe, overrides=overrides, episodes=grown.episodes).content_hash
+
+
+def test_its_attack_build_opens_but_is_outdated_by_the_correction_of_vigilant():
+    data, before = tegva.open("build"), snapshot(Path("build"))
+    assert sum(map(len, data.values())) == 6 and "leave a second backup" in data.notices[0]
+    report = tegva.check("build")
+    assert report.ok and {each.name: each.state for each in report.results}["reproduction"] == "skipped"
+    with pytest.raises(InputError, match="tegva build build-rebuilt --recipe attack"):
+        build("build", episodes=4)
+    assert snapshot(Path("build")) == before
 
 
 def test_a_sweep_resumes_with_its_figures_and_grows():

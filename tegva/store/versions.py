@@ -30,6 +30,11 @@ CORRECTIONS = (
         lambda plan: plan.follow_up_sha256 is not None,
         "its labels are wrong if its follow-up policy writes to the defender",
     ),
+    Correction(
+        3,
+        lambda plan: _uses_playbook(plan, "informed", "vigilant"),
+        "the informed and vigilant playbooks leave a second backup at once, even if its link is broken again",
+    ),
 )
 RESULTS_VERSION = max(correction.version for correction in CORRECTIONS)  # which every new build gets
 
@@ -127,6 +132,14 @@ def rebuilt_location(location: object) -> str:
         return f"{path.resolve() if path.name in ('', '..') else path}-rebuilt"
     is_whole_bucket = "/" not in text.removeprefix("s3://")
     return f"{text}/rebuilt" if is_whole_bucket else f"{text}-rebuilt"
+
+
+def _uses_playbook(plan: Plan, *playbooks: str) -> bool:
+    """Return whether one of the playbooks is the build's follow-up, or may play one of its episodes."""
+    behaviour = plan.recipe.get("behaviour", ())
+    if isinstance(behaviour, dict):
+        behaviour = [name for name, weight in behaviour.items() if weight]
+    return any(name == plan.recipe["follow_up"] or name in list(behaviour) for name in playbooks)
 
 
 def _missing_corrections(plan: Plan) -> list[Correction]:

@@ -6,7 +6,9 @@ import pytest
 
 import tegva
 from tegva.errors import InputError
+from tegva.recipe import load_recipe
 from tegva.store import versions
+from tegva.store.manifest import Plan
 from tests.pipeline.helpers import QUICK, build, snapshot
 
 SMALL = QUICK | {"episodes": 2}
@@ -57,3 +59,18 @@ def test_an_outdated_sweep_is_measured_but_offers_a_command_for_anything_more(ou
 )
 def test_the_new_build_goes_beside_the_old(location, beside):
     assert versions.rebuilt_location(location).replace("\\", "/") == beside
+
+
+@pytest.mark.parametrize(
+    ("overrides", "outdated"),
+    [
+        ({}, False),
+        ({"follow_up": "frugal", "behaviour": {"frugal": 1, "vigilant": 0}}, False),
+        ({"follow_up": "informed"}, True),
+        ({"behaviour": "vigilant"}, True),
+        ({"behaviour": {"frugal": 1, "informed": 2}}, True),
+    ],
+)
+def test_version_3_outdates_only_builds_that_use_informed_or_vigilant(overrides, outdated):
+    plan = Plan(load_recipe("stress", overrides).model_dump(mode="json"), 2, None, None, "", "", 8)
+    assert bool(versions.outdated_rules(plan)) == outdated

@@ -1,6 +1,8 @@
 import pytest
 
-from tegva.vocabulary import Kind, SensorFault
+from tegva.recipe import load_recipe
+from tegva.vocabulary import ACTIONS, Kind, SensorFault, Tool
+from tests.simulating import simulate
 
 SWITCH, REPAIR, TRACE, RESTORE = (
     f"{tool}(sensor:recycle)" for tool in ("switch_to_backup", "repair_link", "trace_link", "restore_primary")
@@ -78,3 +80,24 @@ def test_only_informed_recalibrates_a_drifting_channel_after_a_field_check(stage
     episode.do(VERIFY)
     assert episode.copy().play("act_first", 9000) == []
     assert names(episode.play("informed", 9000)) == ["recalibrate_sensor(compressor_work)"]
+
+
+@pytest.mark.parametrize("policy", ["informed", "vigilant"])
+def test_a_repair_on_an_earlier_backup_is_no_reason_to_leave_a_later_one(stage, policy):
+    slow_repair = {"tools.repair_link": {"median": 900, "spread": 0, "units": 1}, "results.trace_lifetime": 900}
+    episode = stage("sensor:recycle", settings=FAST | slow_repair)
+    assert names(episode.play(policy, 8000)) == [SWITCH, REPAIR, RESTORE]
+    episode.do(TRACE)  # so that there is something to cite
+    episode.run_to(8300)
+    assert episode.do(SWITCH)
+    assert episode.play(policy, 10000) == []
+    assert episode.do(REPAIR)
+    assert names(episode.play(policy, 12000)) == [RESTORE]
+
+
+@pytest.mark.parametrize("seed", [77000026, 77000093])
+def test_vigilant_stays_on_a_second_backup_in_the_attack_recipes_episodes(seed):
+    submissions = simulate(load_recipe("attack", {"replicates": 1, "horizon": 1800}), [seed])["submissions"]
+    tools = [ACTIONS[action].tool for action in submissions["action"]]
+    assert tools.count(Tool.SWITCH_TO_BACKUP) >= 2
+    assert tools.count(Tool.RESTORE_PRIMARY) == 1

@@ -58,7 +58,7 @@ MEMORY = record(
     loss_links="i8",  # the set of links whose entry in `loss` is valid
     traced_links="i8",  # the set of links whose entry in `trace` is valid
     escalated="?",  # whether the playbook has made its own escalation
-    repaired_on_backup="i8",  # the set of links that were repaired while on their backup
+    repaired_on_backup="i8",  # the set of links that are on their backup, and were repaired while on it
     # The playbook answers symptoms in the order in which they entered those sets. These three give that order.
     stale_since=("f8", (len(GROUPS),)),  # a window
     loss_since=("f8", (len(LINKS),)),  # a time
@@ -240,6 +240,7 @@ def remember_completion(defender: Record, action: int) -> None:
         memory.repaired_on_backup |= defender.backup_links & 1 << target
     elif tool == Tool.RESTORE_PRIMARY.value:
         memory.switched[target] = 0.0
+        memory.repaired_on_backup &= ~(1 << target)
         memory.tried[ACTION_FOR[Tool.SWITCH_TO_BACKUP.value, target]] = False
 
 
