@@ -1,6 +1,7 @@
 """The first phase of a build: make the plan from what the user asked for and what the folder already holds.
 
-`resolve` writes nothing, so every refusal comes before any write. `commit` then stores the plan.
+`resolve` refuses settings that differ from the stored plan's, and writes nothing. `commit` then stores the plan.
+Whether today's simulator may add to a build of an earlier release is decided in `store/versions.py`.
 """
 
 import dataclasses

@@ -1,4 +1,7 @@
-"""The compiled entry points through which Python submits actions and asks a playbook for its plan."""
+"""The compiled entry points through which Python submits actions and asks a playbook for its plan.
+
+Whether an action is accepted is decided in `desk/executor.py`.
+"""
 
 import numpy as np
 

@@ -1,1 +1,1 @@
-"""The numerics of the published dataset: its clock, the kernel's generator on the tape, and its integrator."""
+"""The numerics of the published dataset: its clock, its integrator, and the C model's random generator."""

@@ -148,7 +148,10 @@ def _work_through_agenda(context: DeskContext, step: int) -> int:
 
 @compiled
 def end_step(context: DeskContext, step: int) -> int:
-    """Handle the events of this step. Return the Wake flags; if there are any, the defender's memory is up to date."""
+    """Deliver the alerts and reports that are due, and start or complete the actions that are.
+
+    Return the Wake flags. If there are any, the defender's memory is up to date.
+    """
     desk, defender = context.desk, context.desk.defender
     _catch_up_on_reports(context, step)
     if attacker_returns(context, step):

@@ -1,7 +1,8 @@
 """The executor, which carries an action from its submission to its end.
 
-An action can be refused twice: by `submit`, if it is not permitted or is a response that cites nothing, and a few
-seconds later by `start`, if its precondition fails or its evidence is out of date. `complete` applies its effect.
+An action can be refused at two points. `submit` refuses it if it is not permitted, or is a response that cites nothing.
+A few seconds later, `start` refuses it if its precondition fails or its evidence is out of date. `complete` applies its
+effect.
 """
 
 from tegva.dataset.lookups import ACTION_TARGET, ACTION_TOOL

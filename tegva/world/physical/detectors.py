@@ -1,4 +1,8 @@
-"""The stale and deviation detectors, which watch each channel's delivered values a window at a time."""
+"""The stale and deviation detectors, which watch each channel's delivered values a window at a time.
+
+A channel is stale once its value has not changed for some windows, and deviates when its mean is far from normal.
+`desk/events.py` delivers the alerts to the defender.
+"""
 
 import numpy as np
 
@@ -75,7 +79,7 @@ def _alert(repeats_in: np.ndarray, channel: int, condition: Lanes, repeat_window
 
 @inlined
 def close_window(detectors: Record, delivered: np.ndarray, rules: Record, step: Lanes) -> None:
-    """Work out the means and the alerts of the window that has just ended, and begin the next."""
+    """Raise the stale and deviation alerts of the window that has just ended, note its means, and begin the next."""
     watching = step > WARM_UP_STEPS  # until then nothing is calibrated, so nothing deviates
     stale_alerts = deviation_alerts = broadcast(0.0)
     still = simd(detectors).moved ^ -1
