@@ -55,7 +55,7 @@ _ZONE_NAME = re.compile(r" [A-Z]{3,5}\b")
 # `fromisoformat` also takes what is not ISO 8601: it would read 10-01 as ten o'clock in another time zone.
 _ISO = re.compile(r"\d{4}-?(?:\d\d-?\d\d|W\d\d-?\d)(?:[T ]\d\d(?::?\d\d(?::?\d\d(?:[.,]\d+)?)?(?: ?[Z+-].*)?)?)?")
 _BELOW_MICROSECONDS = re.compile(r"(?<=[.,:]\d{6})\d+")  # `datetime` cannot hold these digits
-_COUNT_AFTER_SECONDS = re.compile(r"(:\d\d?:\d\d?:)(\d+)(?![\d:])")
+_COUNT_AFTER_SECONDS = re.compile(r":\d\d?:\d\d?:(\d+)(?![\d:])")
 _UNKNOWN_TO_STRPTIME = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b|(?<=[ap])\.(?=m\b)|(?<=[ap]\.m)\.", re.I)  # 31st, p.m.
 _STOPWATCH = re.compile(r"\d+(:[0-5]\d){1,2}([.,]\d+)?")
 _CODES = "YymbBdjaAHIpMSfz%"
@@ -122,7 +122,7 @@ def read_as_digits(cells: Sequence[str], short_dates: bool) -> list[Reading]:
 
 def has_uneven_milliseconds(cells: Sequence[str]) -> bool:
     """Return whether the digits after a colon that follows the seconds vary in length, as in 14:05:29:61."""
-    return len({len(found[2]) for cell in cells if (found := _COUNT_AFTER_SECONDS.search(cell))}) > 1
+    return len({len(found[1]) for cell in cells if (found := _COUNT_AFTER_SECONDS.search(cell))}) > 1
 
 
 def _formats_of(cell: str) -> Iterator[tuple[Format, str]]:
@@ -168,7 +168,7 @@ def _strptime_reading(cells: Sequence[str], forms: Format, date_order: str = "")
 def _strptime(cell: str, forms: Format) -> Time | None:
     """Return a cell's time in the first form that fits it, or None."""
     if ":%f" in forms[0]:  # after a colon the digits are a count: 61 comes before 120
-        cell = _COUNT_AFTER_SECONDS.sub(lambda found: found[1] + found[2].zfill(9), cell)
+        cell = _with_padded_count(cell, forms[0])
     text, fine_part = _split_below_microseconds(_UNKNOWN_TO_STRPTIME.sub("", cell))
     for form in forms:
         if not _full_width_pattern(form).search(text):
@@ -181,6 +181,12 @@ def _strptime(cell: str, forms: Format) -> Time | None:
             if moment.year in _YEARS:
                 return _microseconds(moment) + fine_part
     return None
+
+
+def _with_padded_count(cell: str, form: str) -> str:
+    """Return a cell with zeros before the digits that the form's `:%f` stands for, so that they fill nine places."""
+    colons = form[: form.index("%f")].count(":")
+    return re.sub(rf"^((?:[^:]*:){{{colons}}})(\d+)", lambda found: found[1] + found[2].zfill(9), cell)
 
 
 @cache
