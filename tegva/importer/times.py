@@ -76,17 +76,38 @@ def _read_columns(table: UserTable, names: Sequence[str]) -> list[tuple[TimeCell
                 f"does not fit the time format {given!r}. Correct the cell, or give its format with --time-format.",
             )
         return [(joined, readings)]
-    if len(names) > 1 and not given and (readings := _usual_readings(joined)):
-        return [(joined, readings)]
+    if len(names) > 1 and not given and (found := _read_joined(table, names)):
+        return found
     columns = [TimeCells.of(table, [name]) for name in names]
     return [(column, _read_column(column, leads=len(names) > 1 and column is columns[0])) for column in columns]
+
+
+def _read_joined(table: UserTable, names: Sequence[str]) -> list[tuple[TimeCells, list[Reading]]]:
+    """Read several columns as one time in a usual format. Return nothing if none fits.
+
+    Columns of numbers after a whole date stay numbers. Joined to it, 10.5 hours would be read as five past ten.
+    """
+    for count in range(1, len(names) + 1):
+        joined, rest = TimeCells.of(table, names[:count]), names[count:]
+        if not all(map(table.is_numeric, rest)) or not (readings := _usual_readings(joined)):
+            continue
+        if rest and any(reading.cycle for reading in readings):  # a later column may hold the year
+            continue
+        if count == 1:  # digits such as 010425 could also be a number
+            readings = _read_column(joined, leads=True)
+        return [(joined, readings), *((TimeCells.of(table, [name]), [_as_numbers(table, name)]) for name in rest)]
+    return []
+
+
+def _as_numbers(table: UserTable, name: str) -> Reading:
+    return Reading(list(map(Decimal, table.number_column(name).values)), NUMBER)
 
 
 def _read_column(column: TimeCells, leads: bool) -> list[Reading]:
     """Return every reading of one column. `leads` says that it is the first of several, and so may be a date."""
     table, (name,) = column.table, column.names
     if table.spelling.time_format == NUMBER or table.is_numeric(name):
-        numbers = Reading(list(map(Decimal, table.number_column(name).values)), NUMBER)
+        numbers = _as_numbers(table, name)
         if table.spelling.time_format:
             return [numbers]
         short_dates = leads or bool(table.spelling.dates)

@@ -166,6 +166,9 @@ def test_a_format_that_cannot_order_the_times_is_refused(order, cells, time_form
         ("2025-10-26;02:10+01:00|2025-10-26;02:50+02:00", {}),
         ("2025-04-01 00:00:00;09:00|2025-03-31 00:00:00;14:05", {}),
         ("2025-03-31 14:05;10|2025-03-31 14:05;9", {}),
+        ("2025-03-31;10.5|2025-03-31;10.25", {}),
+        ("2025-03-31;1000|2025-03-31;20", {}),
+        ("310325;020101|310325;010502", {"dates": "dmy"}),
         ("10;09:00|9;23:05", {}),
         ("Apr 1;09:00:00|Mar 31;14:05:00", {}),
     ],
@@ -176,6 +179,8 @@ def test_two_columns_put_the_second_row_first(order, rows, spelling):
 
 def test_a_date_in_three_columns(order):
     assert order("1;4;2025|31;3;2025", "d;m;y", "d,m,y") == order("2025;4;1|2025;3;31", "y;m;d", "y,m,d") == [1, 0]
+    assert order("1;Jan;2025|31;Dec;2024", "d;m;y", "d,m,y") == [1, 0]
+    assert order("1;4;2025;7|31;3;2025;86000", "d;m;y;seconds", "d,m,y,seconds") == [1, 0]
 
 
 @pytest.mark.parametrize(
