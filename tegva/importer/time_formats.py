@@ -115,6 +115,10 @@ def read_as_digits(cells: Sequence[str], short_dates: bool) -> list[Reading]:
     readings = []
     if width == 8 or (width == 6 and (short_dates or has_leading_zero)):
         readings += [_strptime_reading(padded, *found) for found in _formats_of(padded[0])]
+    if width in (12, 14):
+        clock = "%H%M" if width == 12 else "%H%M%S"
+        for date in ("%d%m%Y", "%m%d%Y", "%Y%m%d"):
+            readings.append(_strptime_reading(padded, (date + clock,), NUMERIC_DATES[date]))
     if has_leading_zero and width in (4, 6):
         readings.append(_strptime_reading(padded, ("%H%M" if width == 4 else "%H%M%S",)))
     return readings

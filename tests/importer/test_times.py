@@ -92,6 +92,7 @@ def test_the_second_time_comes_first(order, cells):
         ("203615|010502|113000", "midnight.*--time date,time"),
         ("2350|0010", "midnight"),
         ("31032025|1042025", '--time-format "number" or --dates dmy'),
+        ("31032025140500|01042025090000", '--time-format "number" or --dates dmy'),
         ("2025-03-31 10:00|2025-03-31 09:30Z", "all or none with an offset"),
         ("31/03/2025|1 Apr 2025", "line 3"),
         ("2:05|3:00 PM", "line 3"),
@@ -131,6 +132,7 @@ def test_parquet_times_keep_their_nanoseconds(tmp_path, kind):
         ("2025-03-31 14:05|2025-03-31", {"time_format": "ISO8601"}),
         ("2350|0010", {"time_format": "number"}),
         ("1042025|31032025", {"dates": "dmy"}),
+        ("10420250900|310320251405", {"dates": "dmy"}),
     ],
 )
 def test_an_option_puts_the_second_time_first(order, cells, spelling):
