@@ -29,8 +29,8 @@ NUMERIC_DATES = {  # each with its order of day, month and year
 } | {"%Y年%m月%d日": "ymd", "%y年%m月%d日": "ymd"}
 NAMED_DATES = [
     weekday + date.replace("%b", month)
-    for weekday in ("", "%a, ", "%a ", "%A, ")
-    for month in ("%b", "%B")
+    for weekday in ("", "%a, ", "%a ", "%A, ", "%A ")
+    for month in ("%b", "%b.", "%B")
     for date in (
         *("%d %b %Y", "%d %b %y", "%d. %b %Y", "%d-%b-%Y", "%d-%b-%y", "%d/%b/%Y", "%d%b%Y", "%d %b"),
         *("%b %d, %Y", "%b %d %Y", "%b %d", "%Y-%b-%d", "%Y %b %d"),
@@ -56,7 +56,9 @@ _ZONE_NAME = re.compile(r" [A-Z]{3,5}\b")
 _ISO = re.compile(r"\d{4}-?(?:\d\d-?\d\d|W\d\d-?\d)(?:[T ]\d\d(?::?\d\d(?::?\d\d(?:[.,]\d+)?)?(?: ?[Z+-].*)?)?)?")
 _BELOW_MICROSECONDS = re.compile(r"(?<=[.,:]\d{6})\d+")  # `datetime` cannot hold these digits
 _COUNT_AFTER_SECONDS = re.compile(r":\d\d?:\d\d?:(\d+)(?![\d:])")
-_UNKNOWN_TO_STRPTIME = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b|(?<=[ap])\.(?=m\b)|(?<=[ap]\.m)\.", re.I)  # 31st, p.m.
+# These are the letters and points in 31st, Sept and p.m. that `strptime` does not take.
+_UNKNOWN_TO_STRPTIME = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b|(?<=sep)t\b|(?<=[ap])\.(?=m\b)|(?<=[ap]\.m)\.", re.I)
+_OFFSET_IN_HOURS = re.compile(r"(:\d\d(?:[.,]\d+)? ?[+-]\d\d)$")  # `strptime` needs its minutes too
 _STOPWATCH = re.compile(r"\d+(:[0-5]\d){1,2}([.,]\d+)?")
 _CODES = "YymbBdjaAHIpMSfz%"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -134,7 +136,7 @@ def _formats_of(cell: str) -> Iterator[tuple[Format, str]]:
     if len(cell) > _LONGEST_CELL:
         return
     zones = OFFSETS + _ZONE_NAME.findall(cell)  # a name's offset is not known, so every cell must have the same name
-    whole_dates = ["%Y-%m", "%Y/%m"]
+    whole_dates = ["%Y-%m", "%Y/%m", "%b %Y", "%B %Y"]
     for zone in zones:  # as C's ctime and the date command write them
         whole_dates += [f"%a %b %d %H:%M:%S{zone} %Y", f"%a %b %d %H:%M:%S %Y{zone}"]
     for date in _fitting_dates(cell) + [date for date in whole_dates if _fits(cell, date)]:
@@ -148,6 +150,9 @@ def _formats_of(cell: str) -> Iterator[tuple[Format, str]]:
                 forms = tuple(date + gap[0] + form for form in clock)
                 has_offset = "%z" in clock[0]
                 yield forms if has_offset else (*forms, date), NUMERIC_DATES.get(date, "")
+        for clock in _fitting_clocks(cell[: gap.start()], CLOCKS, zones):  # the time may also come first
+            for date in _fitting_dates(cell[gap.end() :]):
+                yield tuple(form + gap[0] + date for form in clock), NUMERIC_DATES.get(date, "")
 
 
 def _fitting_dates(text: str) -> list[str]:
@@ -173,6 +178,8 @@ def _strptime(cell: str, forms: Format) -> Time | None:
     """Return a cell's time in the first form that fits it, or None."""
     if ":%f" in forms[0]:  # after a colon the digits are a count: 61 comes before 120
         cell = _with_padded_count(cell, forms[0])
+    if forms[0].endswith("%z"):
+        cell = _OFFSET_IN_HOURS.sub(r"\g<1>00", cell)
     text, fine_part = _split_below_microseconds(_UNKNOWN_TO_STRPTIME.sub("", cell))
     for form in forms:
         if not _full_width_pattern(form).search(text):

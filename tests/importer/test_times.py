@@ -65,6 +65,12 @@ def test_dates(order, style):
         "Mar 1 09:00:00|Feb 29 14:05:00",
         "01/Apr/2025:09:00:00 +0200|31/Mar/2025:14:05:00 +0200",
         "20250331-14:05:29:120|20250331-14:05:29:061",
+        "1 Oct 2025|30 Sept 2025",
+        "Apr. 1, 2025|Mar. 31, 2025",
+        "Tuesday 1 April 2025 09:00|Monday 31 March 2025 14:05",
+        "09:00 01/04/2025|14:05 31/03/2025",
+        "26/10/2025 02:10:00+01|26/10/2025 02:50:00+02",
+        "Apr 2025|Mar 2025",
         "20120101|20111231",
         "Apr 1 09:00:00|Mar 31 14:05:00",
         "26 Oct 2025 02:10 UTC+01:00|26 Oct 2025 02:50 UTC+02:00",
@@ -179,6 +185,10 @@ def test_two_columns_put_the_second_row_first(order, rows, spelling):
     assert order(rows, "date;time", "date,time", **spelling) == [1, 0]
 
 
+def test_the_time_may_be_named_before_the_date(order):
+    assert order("2025-04-01;09:00|2025-03-31;14:05", "date;time", "time,date") == [1, 0]
+
+
 def test_a_date_in_three_columns(order):
     assert order("1;4;2025|31;3;2025", "d;m;y", "d,m,y") == order("2025;4;1|2025;3;31", "y;m;d", "y,m,d") == [1, 0]
     assert order("1;Jan;2025|31;Dec;2024", "d;m;y", "d,m,y") == [1, 0]
@@ -192,7 +202,7 @@ def test_a_date_in_three_columns(order):
         ("when;time", "2025-04-01;09:00|2025-03-31;14:05", "time"),
         ("day;time", "1;14:05|2;09:00", "time"),
         ("date;time", "250330;140500|250331;113000", "time"),
-        ("date;time", "2025-03-31;14:05|2025-04-01;09:00", "time,date"),
+        ("day;time", "1;14:05|2;09:00", "time,day"),
     ],
 )
 def test_a_time_alone_does_not_interleave_days(order, header, rows, time):
