@@ -34,6 +34,15 @@ def test_the_text_the_json_and_the_table_give_the_notice(outdated, command, caps
     assert FAULT in " ".join(json.loads(capsys.readouterr().out)["notices"])
 
 
+@pytest.mark.parametrize("command", ["compare OUT --models uniform", "off-policy OUT"])
+def test_the_behaviour_commands_give_the_notice(outdated, command, capsys):
+    arguments = ["behaviour", *(str(outdated) if word == "OUT" else word for word in command.split())]
+    main(arguments)
+    assert FAULT in capsys.readouterr().out
+    main([*arguments, "--json"])
+    assert FAULT in " ".join(json.loads(capsys.readouterr().out)["notes"])
+
+
 def test_a_notebook_shows_the_notice_and_a_sound_build_has_none(outdated, stress_build, capsys):
     assert FAULT in tegva.stats(outdated)._repr_html_()
     main(["stats", str(stress_build), "--json"])

@@ -79,9 +79,9 @@ def steps_log(data: Dataset, steps: Steps) -> Log:
 
 
 def read_build_log(data: Dataset) -> Loaded:
-    """Return a build's log, with the split that each step belongs to."""
+    """Return a build's log, with the split of each step. Its notes are the notices of the build's known faults."""
     log = steps_log(data, read_steps(data))
-    return Loaded(log, {"kind": "build"}, split=split_codes(log.episodes))
+    return Loaded(log, {"kind": "build"}, tuple(data.notices), split=split_codes(log.episodes))
 
 
 def rows_at(seeds: np.ndarray, numbers: np.ndarray, wanted_seeds: np.ndarray, wanted_numbers: np.ndarray) -> np.ndarray:

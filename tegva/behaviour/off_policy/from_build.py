@@ -87,6 +87,7 @@ def estimate_off_policy(
             "not_a_candidate": int((~menus.any(logged)).sum()),
         },
         "rules": {name: evaluate_rule(bandit, choice, propensities, predicted) for name, choice in choices.items()},
+        "notes": data.notices,
     }
 
 

@@ -75,6 +75,7 @@ def off_policy_text(result: dict[str, Any]) -> str:
             lines.append(f"Biased: at {rule['unsupported']:,} decisions the log could never hold this rule's action.")
     if any(f"[{MISSING}]" in line for line in lines):
         lines.append(f"\n{TOO_FEW} Only episodes that logged the rule's action count.")
+    lines += [f"Note: {note}" for note in result["notes"]]
     return "\n".join(lines)
 
 
