@@ -10,7 +10,7 @@ from tegva.jit.blocks import duplicate
 from tegva.plant.numerics import tape_key
 from tegva.plant.seam import CHANNELS
 from tegva.plant.tape import new_tape
-from tegva.vocabulary import GROUPS
+from tegva.vocabulary import ACTIONS, GROUPS
 from tegva.vocabulary.clock import NEVER, WARM_UP_STEPS, WINDOW_STEPS, seconds
 from tegva.world.candidates import SURVEY, take_surveys
 from tegva.world.defender.items import NO_CITATION, Citation
@@ -31,7 +31,9 @@ from tegva.world.stepping import AtWakeup
 from tegva.world.submitting import ORDER, make_plan
 
 # An episode's arrays start at these sizes, and double when they are full.
-FIRST_LOG_SIZE, FIRST_AGENDA_SIZE, FIRST_TOOL_DRAWS, FIRST_WAKEUPS = 2048, 64, 32, 256
+FIRST_LOG_SIZE, FIRST_AGENDA_SIZE, FIRST_WAKEUPS = 2048, 64, 256
+# A compiled playbook needs room for every action at once. With less, most episodes would draw their tape twice.
+FIRST_TOOL_DRAWS = len(ACTIONS) + 32
 SHORT_LOG_SIZE = 512  # A log that drops its expired items needs less.
 _BESIDE_STATE = ("engine", "scenario", "base_readings", "_entropy", "_outages")
 NO_DEPARTURES = np.frombuffer(bytes(DEPARTURES.itemsize), DEPARTURES)
