@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
-from unittest import mock
 
 import numba
 import numpy as np
@@ -106,13 +105,12 @@ def print_profile(episodes: int) -> None:
         parts = (engine.recipe.seeds[first : first + PART_SIZE] for first in range(0, episodes, PART_SIZE))
         return [steps for seeds in parts for steps in label_part(seeds)]
 
-    with (
-        mock.patch.object(branching, "fill_tape", timed("desk tapes", branching.fill_tape)),
-        mock.patch.object(branching, "run_batch", timed("batches", branching.run_batch)),
-    ):
-        mark(-1)
-        steps = np.concatenate(timed("all", label_all)())
-        mark(1)
+    untimed = branching.fill_tape, branching.run_batch
+    branching.fill_tape, branching.run_batch = map(timed, ("desk tapes", "batches"), untimed)
+    mark(-1)
+    steps = np.concatenate(timed("all", label_all)())
+    mark(1)
+    branching.fill_tape, branching.run_batch = untimed
 
     plant, noise = ticks[:2] / ticks[2] * spent["all"]
     stages = {
