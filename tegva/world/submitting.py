@@ -29,12 +29,18 @@ ORDER = record(
 
 @entry_point
 def submit_all(rules: np.ndarray, orders: np.ndarray) -> int:
-    """Submit the orders in turn. Return the number that were passed over because their episode needs room."""
+    """Submit the orders in turn. Return the number that were passed over because their episode needs room.
+
+    The orders of one episode must be next to each other. If one is passed over, so are the rest, to keep their order.
+    """
     short = 0
     for index in range(len(orders)):
         order = orders[index]
         state = state_at(order.state)
-        if not find_room(state, 1):
+        follows_short = (
+            index > 0 and orders[index - 1].state == order.state and orders[index - 1].accepted == NEEDS_ROOM
+        )
+        if follows_short or not find_room(state, 1):
             order.accepted = NEEDS_ROOM
             short += 1
             continue
