@@ -110,6 +110,12 @@ def test_a_module_that_is_handed_on_counts_whole_and_each_folder_has_its_own(tmp
     assert len({identify(each).digest for each in policies} - {None}) == 2
 
 
+@pytest.mark.parametrize("case", ["global seed", "random"])
+def test_the_state_of_a_global_generator_does_not_keep_code_from_a_worker(case):
+    one, other = (identify(from_cell(DEPENDING_ON_X[case].replace("X", x))) for x in "12")
+    assert one.portable_digest == other.portable_digest is not None
+
+
 def test_pinned_code_loads_elsewhere_only_with_the_same_values_in_any_order(tmp_path):
     (tmp_path / "p.py").write_text("TABLE = dict.fromkeys(open(__file__ + '.txt').read())\nf = lambda view: TABLE")
     (values := tmp_path / "p.py.txt").write_text("ab")

@@ -8,9 +8,12 @@ what cannot be inspected. Stored results are never reused for it, unless its aut
 """
 
 import hashlib
+import random
 from collections.abc import Iterable
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from tegva.user_code.libraries import Obstacle
 from tegva.user_code.parts import Inspector
@@ -18,14 +21,16 @@ from tegva.user_code.wrappers import attribute_of
 
 VERSION_ATTRIBUTE = "policy_version"
 _PLAIN_TYPES = (type(None), type(...), bool, int, float, complex, bytes, range, str)
+_GLOBAL_GENERATORS = [id(getattr(draw, "__self__", None)) for draw in (random.random, np.random.rand)]
 
 
 class Identity(NamedTuple):
     """Two hashes, or else the reason why there are none."""
 
     digest: str | None
-    # This one ignores the order within lists and dicts. One that was made from a set has another in each process.
-    unordered_digest: str | None = None
+    # This one ignores what differs between processes that load the same code: the state of the global random
+    # generators, and the order within lists and dicts, which may have been made from sets.
+    portable_digest: str | None = None
     obstacle: str = ""  # It completes the sentence "The code ...".
 
     def advice(self, name: str) -> str:
@@ -86,6 +91,8 @@ class _Hasher:
             ordered.sort()
         if kind in (set, frozenset, list, dict):
             unordered.sort()
+        if id(value) in _GLOBAL_GENERATORS:
+            unordered = []
         label = kind.__name__.encode() if kind.__module__ == "builtins" else b"object"
         hashes = _Hashes(_sha256([label, *ordered]), _sha256([label, *unordered]))
         self._known[id(value)] = hashes, value

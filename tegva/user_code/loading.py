@@ -58,7 +58,7 @@ class UserCode:
     def load(self, copy_at: Path | None = None) -> Callable[..., Any]:
         """Run the text and return the function. With `copy_at`, the function's code names that file as its source."""
         function, identity = _loaded(self, self.reading, copy_at)
-        if self.pinned_to not in (None, identity.unordered_digest):
+        if self.pinned_to not in (None, identity.portable_digest):
             raise InputError(
                 f"The {self.role} {self.file}:{self.name} holds other values on a worker than where this run began. "
                 "What it loads or imports must stay unchanged, and be the same on every machine. Seed whatever it "
@@ -68,7 +68,7 @@ class UserCode:
 
     def pinned(self) -> Self:
         """Return a copy that refuses to load in a process where it would hold other values than it does here."""
-        return replace(self, pinned_to=self.identity().unordered_digest)
+        return replace(self, pinned_to=self.identity().portable_digest)
 
     def identity(self) -> Identity:
         """Return the identity of the function as it is just after loading. This runs the text."""

@@ -50,6 +50,16 @@ def test_it_gives_what_single_environments_give(options, steps):
     assert ended >= 10 and rejected > 100
 
 
+def test_a_move_keeps_its_order_when_its_episode_runs_out_of_room():
+    ours, theirs = (gymnasium.make_vec(V1, 1, mode, actions_per_step=40) for mode in (None, "sync"))
+    assert_same(ours.reset(seed=1), theirs.reset(seed=1))
+    ours.action_space.seed(0)
+    for _ in range(150):
+        actions = ours.action_space.sample()
+        assert_same(ours.step(actions), theirs.step(actions))
+    assert tuple(ours._driver.positions[0].submissions) == theirs.envs[0].unwrapped._run.submissions
+
+
 def test_an_episode_that_ends_before_its_first_wake_up_takes_no_action():
     quiet = {"executor.tick": 6e5, "incidents.duration": 60, "incidents.onset": [2, 4]}
     ours, theirs = (gymnasium.make_vec(V1, 2, mode, overrides=quiet) for mode in (None, "sync"))
