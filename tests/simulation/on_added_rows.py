@@ -31,6 +31,7 @@ def published_results(folder, overrides):
     built = tegva.build(folder / "new", "stress", overrides=FIVE_EPISODES | overrides, workers=1, progress=False)
     shutil.unpack_archive(REPOSITORY / "tests" / "fixtures" / "format-1.zip", folder / "old")
     assert tegva.check(folder / "old").ok
+    shutil.unpack_archive(REPOSITORY / "tests" / "fixtures" / "stored-by-d226fb8.zip", folder / "stored")
     return json.dumps(
         {
             "hash": built.content_hash,
@@ -39,7 +40,7 @@ def published_results(folder, overrides):
             },
             "decision": [repr(item.values) for each in tegva.open(folder / "old").train for item in each.evidence],
             "statistics": tegva.stats(folder / "old"),
-            "story": tegva.explain(folder / "old"),
+            "story": tegva.explain(folder / "stored" / "logged", 500000, 0),
             "log": read_log(folder / "old").log.context.shape,
             "play": play("stress", rules=["random"], episodes=2),
         }
