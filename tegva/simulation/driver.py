@@ -128,7 +128,7 @@ class Driver:
         try:
             return self.positions[row].worlds.submit(proposal, waits=self.monitor_silences)
         finally:
-            take_surveys(self.engine.rules, self.surveys[row : row + 1])
+            self._survey(row)
 
     def submit(self, row: int, move: Actions) -> int:
         """Submit a move in one episode, and return the number of actions accepted. Masked ones change nothing."""
@@ -151,7 +151,8 @@ class Driver:
         try:
             accepted = submit_orders(self.engine.rules, self._episodes[rows[line]].tolist(), orders)
         finally:
-            self._survey()
+            for row in set(rows[line].tolist()):
+                self._survey(row)
         return np.bincount(line[accepted == 1], minlength=len(rows))
 
     def steps(self) -> np.ndarray:
@@ -178,9 +179,9 @@ class Driver:
         for record in (position.survey, self._stretches[row]):
             record["state"], record["end_step"] = episode.address, episode.scenario.end_step
 
-    def _survey(self) -> None:
-        """Bring the surveys up to date. Callers do so in `finally`, since Ctrl-C arrives just as a run returns."""
-        take_surveys(self.engine.rules, self.surveys)
+    def _survey(self, row: int | None = None) -> None:
+        """Bring one survey or all up to date. Callers do so in `finally`, since Ctrl-C arrives as a run returns."""
+        take_surveys(self.engine.rules, self.surveys if row is None else self.surveys[row : row + 1])
 
     def _run_to_wakeups(self, rows: np.ndarray, until: int | None, warming: Sequence[Episode] = ()) -> None:
         """Run on from wake-up to wake-up for as long as `until` or a monitor keeps a defender asleep."""
