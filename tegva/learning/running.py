@@ -122,9 +122,8 @@ def learn(
     check_workers(workers, ray)
     labelling = _labelling_overrides(world)
     refuse_unused(overrides, "learn", (*labelling, *LABELLING_KEYS))
-    settings = Settings.of(load_recipe(world, labelling), kernel)
-
     folder = WorkFolder(dest, SETTINGS_FILE, "the work of `tegva learn`")
+    settings = Settings.of(folder.recipe_to_go_on(load_recipe(world, labelling), overrides), kernel)
     report = Progress(progress)
     with open_runner(workers, ray) as runner:
         folder.begin(seeds._asdict() | {"kernel": settings.kernel and settings.kernel.sha256}, settings.recipe)
@@ -141,6 +140,7 @@ def _labelling_overrides(world: Recipe) -> dict[str, Any]:
         "follow_up": playbook,
         "behaviour": playbook,
         "replicates": REPLICATES,
+        "labels.precision": "none",
         "horizon": min(math.ceil(longest_episode / CHECKPOINT_SECONDS) * CHECKPOINT_SECONDS, LONGEST_HORIZON),
         "decisions.per_episode": 1,
         "decisions.before_onset": 0,

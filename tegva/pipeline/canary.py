@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tegva import simulation
 from tegva.errors import InputError
-from tegva.recipe import load_recipe
+from tegva.recipe.loading import load_variant
 from tegva.simulation.settings import Settings
 from tegva.store import versions
 from tegva.store.parts import episode_digests
@@ -60,12 +60,13 @@ def identify(settings: Settings, _: object = None) -> Identity:
     The second argument is ignored. It lets a runner call this once for each of its workers.
     """
     own = settings.recipe.model_dump(include={"follow_up", "numerics"})
+    own |= {f"labels.{key}": getattr(settings.recipe.labels, key) for key in ("sampling", "redraw_running")}
     version = versions.RESULTS_VERSION
     follow_up = settings.follow_up and (settings.follow_up.sha256, settings.follow_up.identity())
     key = (settings.kernel and settings.kernel.sha256, follow_up, version, *own.values())
     if key not in _identities:
         simulation.warm_up(Progress(shown=not os.environ.get(QUIET_WORKER)).say)
-        recipe = load_recipe("stress", CANARY | own)
+        recipe = load_variant("stress", CANARY | own)
         (digest,) = episode_digests(
             simulation.raw_tables(replace(settings, recipe=recipe, behaviour=None), recipe.seeds)
         )

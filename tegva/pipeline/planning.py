@@ -14,8 +14,15 @@ from typing import Any
 
 from tegva.errors import InputError, TegvaError
 from tegva.pipeline.superseding import set_aside
-from tegva.recipe import Recipe, changed_settings, differences, load_recipe
-from tegva.recipe.loading import BEFORE_THEIR_KEYS, RecipeSource, dropped_values, load_variant, require_effect
+from tegva.recipe import Recipe, changed_settings, differences, identifying_settings, load_recipe
+from tegva.recipe.loading import (
+    BEFORE_THEIR_KEYS,
+    RecipeSource,
+    continuing,
+    dropped_values,
+    load_variant,
+    require_effect,
+)
 from tegva.simulation.settings import Settings, behaviour_code, follow_up_code
 from tegva.store import parts, versions
 from tegva.store.manifest import PLAN, Plan, read_manifest, read_plan
@@ -119,7 +126,7 @@ def resolve_recipe(
     if source is None and stored_recipe is not None:
         return load(stored_recipe, overrides), stored_digest
     source = "natural" if source is None else source
-    recipe = load(source, overrides)
+    recipe = continuing(load(source, overrides), stored_recipe, overrides)
     try:
         bare = load_variant(source, None)
     except InputError:  # it is valid only with its overrides
@@ -180,10 +187,10 @@ def _resolve_kernel(stored: Plan | None, path: str | os.PathLike[str] | None) ->
 def _digested_settings(recipe: Recipe) -> dict[str, Any]:
     """Return the recipe values that the settings digest covers.
 
-    These are the values that differ from their defaults. `numerics` is left out when it is `euler`, not when it is
-    the default, so that parts made before that key existed keep their digest.
+    These are the `identifying_settings`. `numerics` is left out when it is `euler`, not when it is the default,
+    so that parts made before that key existed keep their digest.
     """
-    settings = changed_settings(recipe) | {"numerics": recipe.numerics}
+    settings = identifying_settings(recipe) | {"numerics": recipe.numerics}
     return {key: value for key, value in settings.items() if (key, value) not in BEFORE_THEIR_KEYS.items()}
 
 
@@ -192,7 +199,7 @@ def _digest(values: object) -> str:
 
 
 def _part_size(recipe: Recipe) -> int:
-    per_episode = recipe.decisions.per_episode * recipe.replicates * recipe.checkpoints
+    per_episode = recipe.decisions.per_episode * recipe.most_replicates * recipe.checkpoints
     return max(1, min(PART_SIZE, PART_CHECKPOINTS // per_episode))
 
 

@@ -10,6 +10,11 @@ from tegva.user_code.identity import identify
 from tegva.work.folder import StoredResults, WorkFolder
 
 
+def kept_folder(location: File) -> WorkFolder:
+    """Return the folder of `--keep`, without reading or writing it."""
+    return WorkFolder(location, "play.json", "played episodes")
+
+
 def open_kept(
     location: File, settings: Settings, hand_over: int | None, players: dict[str, Player], notify: Callable[[str], None]
 ) -> dict[str, StoredResults]:
@@ -18,7 +23,7 @@ def open_kept(
     Outcomes are stored under the results version and the player's identity. If either has changed, the player finds
     none and plays again.
     """
-    folder = WorkFolder(location, "play.json", "played episodes")
+    folder = kept_folder(location)
     folder.begin({"hand_over": hand_over, "kernel": settings.kernel and settings.kernel.sha256}, settings.recipe)
     kept = {}
     for name, player in players.items():

@@ -14,7 +14,7 @@ from tegva.errors import InputError
 from tegva.kernel import Kernel
 from tegva.playing import LATEST_HAND_OVER, MOST_EPISODES
 from tegva.playing.candidate_rules import by_model
-from tegva.playing.keeping import open_kept
+from tegva.playing.keeping import kept_folder, open_kept
 from tegva.playing.lineup import line_up
 from tegva.playing.outcomes import Outcome, scores_of
 from tegva.playing.players import ORACLES, Player, choosing_player, refuse_unusable, view_player
@@ -83,6 +83,8 @@ def play(
     refuse_unused(overrides, "play", LABELLING_KEYS if has_oracle else (*LABELLING_KEYS, *ROLLOUT_KEYS))
     if data is not None and recipe.numerics == "euler":
         require_current_rules(build_of(data, "playing episodes").manifest.plan, data.path)
+    if keep is not None:
+        recipe = kept_folder(keep).recipe_to_go_on(recipe, overrides)
     settings = Settings.of(recipe, kernel)
     settings.warn_if_unsuited(seeds[0])
     settings.warn_if_unsuited(seeds[-1])

@@ -8,7 +8,7 @@ from typing import Any
 from tegva.dataset.reading.reader import Dataset, open_dataset
 from tegva.errors import InputError
 from tegva.recipe import Recipe, differences, load_recipe, names, recipe_options
-from tegva.recipe.loading import NAMED_RECIPES
+from tegva.recipe.loading import NAMED_RECIPES, continuing
 from tegva.simulation.settings import without_own_follow_up
 from tegva.statistics.pool import build_of
 from tegva.store.manifest import read_plan
@@ -38,7 +38,9 @@ def describe_world(data: Dataset | None, recipe: Recipe, on_kernel: bool) -> str
 
 def _refuse_other_build_of_that_name(name: str, recipe: Recipe) -> None:
     plan = read_plan(open_storage(name)) if Path(name).is_dir() else None
-    if plan and (changes := differences(recipe, load_recipe(plan.recipe), seed_range=False)):
+    if plan is None:
+        return
+    if changes := differences(continuing(recipe, plan.recipe, None), load_recipe(plan.recipe), seed_range=False):
         raise InputError(
             f"{name} is both a built-in recipe and a build in this folder, and they differ (recipe -> build):\n  "
             + "\n  ".join(changes)

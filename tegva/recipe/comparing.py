@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tegva.recipe.loading import load_recipe
+from tegva.recipe.loading import BEFORE_LABELS, load_recipe
 from tegva.recipe.merging import dotted
 from tegva.recipe.model import Recipe
 from tegva.recipe.writing import toml_value
@@ -18,11 +18,23 @@ def changed_settings(recipe: Recipe) -> dict[str, Any]:
     draw and sorted JSON would lose that order.
     """
     defaults = _values(load_recipe())
+    if recipe.numerics == "published":  # its sampling is implied, and so is no change
+        defaults |= BEFORE_LABELS
     return {
         key: _ordered(value)
         for key, value in sorted(_values(recipe).items())
         if key not in SEED_RANGE_KEYS and _ordered(value) != _ordered(defaults.get(key))
     }
+
+
+def identifying_settings(recipe: Recipe) -> dict[str, Any]:
+    """Return the values by which stored results are found again.
+
+    They are the `changed_settings`, but `labels.sampling` is among them only if it is stratified. So results that were
+    stored before that key existed keep their identity.
+    """
+    settings = changed_settings(recipe) | {"labels.sampling": recipe.labels.sampling}
+    return {key: value for key, value in settings.items() if (key, value) not in BEFORE_LABELS.items()}
 
 
 def differences(old: Recipe, new: Recipe, *, seed_range: bool = True) -> list[str]:

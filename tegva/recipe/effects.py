@@ -12,7 +12,7 @@ LABELLING_KEYS = (
     "behaviour",
     *(f"decisions.{key}" for key in ("per_episode", "before_onset", "always_first", "later_chance", "exploration")),
 )
-ROLLOUT_KEYS = ("horizon", "replicates", "follow_up", "belief")
+ROLLOUT_KEYS = ("horizon", "replicates", "follow_up", "belief", "labels")
 
 
 class IdleKey(NamedTuple):
@@ -51,6 +51,10 @@ def _without_attacks(recipe: Recipe) -> Iterator[IdleKey]:
 def _switched_off(recipe: Recipe) -> Iterator[IdleKey]:
     if not recipe.summaries.outage_probability:
         yield IdleKey("summaries.outage_windows", "there are no outages", "Set summaries.outage_probability above 0")
+    if recipe.numerics == "published":
+        yield IdleKey("labels.sampling", "numerics = published always samples independently", "Use numerics = stable")
+    if not recipe.labels.wanted_error:
+        yield IdleKey("labels.most_replicates", "every decision gets the same replicates", "Set labels.precision")
     decisions = recipe.decisions
     if decisions.later_chance == 1:
         yield IdleKey(

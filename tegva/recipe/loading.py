@@ -23,9 +23,10 @@ NAMED_RECIPES = ("natural", "stress", "attack")
 MAX_FILE_BYTES = 1_000_000
 # What an old stored recipe means by leaving a key out, where that is not today's default.
 BEFORE_THEIR_KEYS = {"numerics": "euler"}
+BEFORE_LABELS = {"labels.sampling": "independent"}  # the same for one without a [labels] table, as overrides
 
 # Every release has stored a recipe with all of these keys.
-_ALWAYS_STORED = Recipe.model_fields.keys() - {"behaviour", "numerics", "attacks", "belief"}
+_ALWAYS_STORED = Recipe.model_fields.keys() - {"behaviour", "numerics", "attacks", "belief", "labels"}
 
 RecipeSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Recipe
 
@@ -62,6 +63,16 @@ def load_variant(source: RecipeSource, overrides: Mapping[str, Any] | None) -> R
         table = _layers(source)[-1].whole
     with _explained(source, overrides):
         return Recipe.model_validate(_overridden(table, overrides))
+
+
+def continuing(recipe: Recipe, stored: Mapping[str, Any] | None, overrides: Mapping[str, Any] | None) -> Recipe:
+    """Return the recipe with which the same options go on with stored work.
+
+    Work that was stored before the [labels] table existed keeps its independent sampling, unless `overrides` set that.
+    """
+    if stored is None or "labels" in stored or BEFORE_LABELS.keys() & keys_set_by(overrides or {}, recipe.model_dump()):
+        return recipe
+    return load_variant(recipe, BEFORE_LABELS)
 
 
 def require_effect(
@@ -189,7 +200,10 @@ def _layers(source: RecipeSource, folder: Path = Path(), descendants: tuple[Path
     if isinstance(source, Recipe):
         source = source.model_dump()  # its base supplies the attack tools, which an override may come to need
     if isinstance(source, Mapping):
-        return _over_base(source, folder, descendants, by_user=not source.keys() >= _ALWAYS_STORED)
+        is_stored = source.keys() >= _ALWAYS_STORED
+        if is_stored and "labels" not in source:
+            source = {**source, "labels": {"sampling": BEFORE_LABELS["labels.sampling"]}}
+        return _over_base(source, folder, descendants, by_user=not is_stored)
     if isinstance(source, str) and (name := names.find(source, NAMED_RECIPES)):
         table = tomllib.loads(packaged_text(name))
         return [_Layer(table, {})] if name == "natural" else _over_base(table, folder, descendants, by_user=False)

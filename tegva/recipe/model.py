@@ -3,7 +3,16 @@
 from pathlib import PureWindowsPath
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, model_serializer, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from tegva.recipe import value_types
 from tegva.recipe.merging import leaves, merged, picked
@@ -61,6 +70,22 @@ class Decisions(Section):
                 "and cannot exceed it. Lower the first or raise the second"
             )
         return self
+
+
+class Labels(Section):
+    sampling: value_types.Sampling
+    precision: value_types.Precision
+    most_replicates: Integer = Field(ge=1, le=1024)
+    redraw_running: bool
+
+    @property
+    def stratified(self) -> bool:
+        return self.sampling == "stratified"
+
+    @property
+    def wanted_error(self) -> float | None:
+        """`precision` in points, or None if every decision gets the same number of replicates."""
+        return None if self.precision == "none" else self.precision
 
 
 class Incidents(Section):
@@ -201,6 +226,7 @@ class Recipe(Section):
     behaviour: value_types.Behaviour
     numerics: value_types.Numerics
     decisions: Decisions
+    labels: Labels
     incidents: Incidents
     attacks: Attacks
     plant: Plant
@@ -213,12 +239,28 @@ class Recipe(Section):
     costs: Costs
     belief: dict[str, Any]
 
+    @field_validator("labels")
+    @classmethod
+    def _published_sampling_is_independent(cls, labels: Labels, info: ValidationInfo) -> Labels:
+        published = info.data.get("numerics") == "published"
+        return labels.model_copy(update={"sampling": "independent"}) if published else labels
+
+    @model_validator(mode="after")
+    def _precision_has_replicates_to_add(self) -> Self:
+        if self.labels.wanted_error and self.labels.most_replicates <= self.replicates:
+            raise ValueError(
+                f"labels.precision adds replicates from replicates ({self.replicates}) up to labels.most_replicates "
+                f"({self.labels.most_replicates}), so it could add none. Lower the first or raise the second"
+            )
+        return self
+
     @model_validator(mode="after")
     def _rollouts_fit_in_memory(self) -> Self:
-        hours = self.replicates * self.horizon / 3600
+        key = "labels.most_replicates" if self.labels.wanted_error else "replicates"
+        hours = self.most_replicates * self.horizon / 3600
         for product, size, limit in (
-            ("replicates", hours, MAX_REPLICATE_HOURS),
-            ("decisions.per_episode * replicates", self.decisions.per_episode * hours, MAX_DECISION_REPLICATE_HOURS),
+            (key, hours, MAX_REPLICATE_HOURS),
+            (f"decisions.per_episode * {key}", self.decisions.per_episode * hours, MAX_DECISION_REPLICATE_HOURS),
         ):
             if size > limit:
                 raise ValueError(
@@ -312,6 +354,11 @@ class Recipe(Section):
     def seeds(self) -> range:
         """The seeds of the episodes."""
         return range(self.first_seed, self.first_seed + self.episodes)
+
+    @property
+    def most_replicates(self) -> int:
+        """The most replicates that a decision can get."""
+        return self.labels.most_replicates if self.labels.wanted_error else self.replicates
 
     @property
     def checkpoints(self) -> int:

@@ -1,7 +1,7 @@
 """The types of a recipe's values, each with the pydantic validators that enforce its limits."""
 
 from collections.abc import Collection, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter
 from pydantic_core import ErrorDetails
@@ -25,6 +25,7 @@ from tegva.vocabulary import (
 FOLLOW_UPS = PLAYBOOKS
 CODE_KEYS = ("follow_up", "behaviour")  # these may name a user's file
 NUMERICS = ("stable", "published")
+SAMPLINGS = ("stratified", "independent")
 RETIRED_NUMERICS = ("euler",)  # stored builds and exports may name it, but it can no longer be simulated
 MAX_LIST_LENGTH = 1000
 
@@ -136,6 +137,20 @@ def _numerics(name: str) -> str:
     return names.find(name, RETIRED_NUMERICS) or names.canonical("numerics", name, NUMERICS)
 
 
+def _sampling(name: str) -> str:
+    return names.canonical("sampling", name, SAMPLINGS)
+
+
+def _precision(value: Any) -> Any:
+    """Validate `labels.precision`: a number of points above 0, or "none"."""
+    if value is None or (isinstance(value, str) and names.find(value, ["none"])):
+        return "none"
+    try:
+        return TypeAdapter(Annotated[Number, Field(gt=0, le=1_000_000_000)]).validate_python(value)
+    except ValueError:
+        raise ValueError(f'should be a number of points above 0, such as 1.5, or "none", not {value!r}') from None
+
+
 def describe(problem: ErrorDetails) -> str:
     """Return one of pydantic's validation errors as a short line that starts with the dotted key."""
     where = ".".join(part for part in problem["loc"] if isinstance(part, str))
@@ -173,3 +188,5 @@ Behaviour = Annotated[str | tuple[str, ...] | dict[str, float], BeforeValidator(
 SecondsByGroup = Annotated[dict[str, Duration], one_for_each("group", GROUPS)]
 FollowUp = Annotated[str, AfterValidator(_follow_up)]
 Numerics = Annotated[str, AfterValidator(_numerics)]
+Sampling = Annotated[str, AfterValidator(_sampling)]
+Precision = Annotated[float | Literal["none"], BeforeValidator(_precision)]

@@ -7,7 +7,8 @@ from decimal import Decimal
 from importlib import resources
 from typing import Literal, NamedTuple
 
-from tegva.recipe import Recipe, differences, load_recipe
+from tegva.recipe import Recipe, differences
+from tegva.recipe.loading import load_variant
 
 SETS = ("natural", "stress")
 # A second run of the published generator is itself 0.7 % off the published stress set.
@@ -84,10 +85,12 @@ def tolerance(figure: Published, name: str) -> float:
 def nearest_set(recipe: Recipe) -> tuple[str, list[str]]:
     """Return the name of the published set that is most like a recipe, and the settings that differ from it.
 
-    The noise seed, the numerics and the number of substeps do not count as differences.
+    The noise seed, the numerics, the number of substeps and the sampling do not count as differences. None of them
+    changes what a label estimates.
     """
     alike = {"noise_seed": recipe.noise_seed, "numerics": recipe.numerics, "plant.substeps": recipe.plant.substeps}
-    changes = {name: differences(load_recipe(name, alike), recipe) for name in SETS}
+    alike["labels.sampling"] = recipe.labels.sampling
+    changes = {name: differences(load_variant(name, alike), recipe) for name in SETS}
     return min(changes.items(), key=lambda entry: len(entry[1]))
 
 

@@ -114,7 +114,8 @@ def refuse_outdated(location: object, rules: str, command: str) -> NoReturn:
 def rebuild_command(plan: Plan, location: object) -> str:
     """Return the command that builds a stored build's recipe anew, under today's rules, in a folder beside it."""
     kernel = ["--kernel", plan.kernel_path or "PATH"] if plan.kernel_sha256 else []
-    return command_text("build", rebuilt_location(location), *rebuild_options(load_recipe(plan.recipe)), *kernel)
+    recipe = load_recipe({"labels": {}} | plan.recipe)  # a build from before that table gets today's sampling
+    return command_text("build", rebuilt_location(location), *rebuild_options(recipe), *kernel)
 
 
 def rebuild_options(recipe: Recipe, variants: Sequence[Recipe] = ()) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tegva.dataset.relabelling import can_relabel
 from tegva.errors import InputError
-from tegva.recipe import Recipe, changed_settings, load_recipe, parse_overrides
+from tegva.recipe import Recipe, identifying_settings, load_recipe, parse_overrides
 from tegva.recipe.loading import load_variant
 from tegva.recipe.writing import toml_value
 
@@ -101,7 +101,9 @@ def cells_of(base: Recipe, grid: Mapping[str, Sequence[Any]], max_cells: int | N
 
 def simulated_settings(recipe: Recipe) -> dict[str, Any]:
     """Return the settings that relabelling cannot change. Cells that agree in them share a build."""
-    settings = {key: value for key, value in changed_settings(recipe).items() if not can_relabel(key)}
+    settings = identifying_settings(recipe)
+    if not recipe.labels.wanted_error:  # with a precision, the costs and the horizon decide the replicates
+        settings = {key: value for key, value in settings.items() if not can_relabel(key)}
     if recipe.summed_clock:  # on that clock a rollout may last a step longer than a relabelled one
         settings["horizon"] = recipe.horizon
     return settings | {"numerics": recipe.numerics, "first_seed": recipe.first_seed, "follow_up": recipe.follow_up}

@@ -12,7 +12,8 @@ from dataclasses import dataclass, replace
 from typing import Any, NoReturn, Self
 
 from tegva.errors import InputError
-from tegva.recipe import Recipe, changed_settings, differences, load_recipe
+from tegva.recipe import Recipe, differences, identifying_settings, load_recipe
+from tegva.recipe.loading import continuing
 from tegva.store.sealed import seal, unseal
 from tegva.store.storage import Storage, StorageError, checksum, open_storage
 from tegva.work.runners import Runner
@@ -76,6 +77,10 @@ class WorkFolder:
         self._own_names = tuple(own_names)
         self._settings: object = None  # what `begin` was given
 
+    def recipe_to_go_on(self, recipe: Recipe, overrides: Mapping[str, Any] | None) -> Recipe:
+        """Return the recipe to give to `begin`. It has the defaults from when the folder's work was begun."""
+        return continuing(recipe, (self.read_plan(required=["recipe"]) or {}).get("recipe"), overrides)
+
     def begin(self, settings: Mapping[str, Any], recipe: Recipe) -> None:
         """Store the plan in a new folder, or check that the stored plan has these settings and this recipe.
 
@@ -90,7 +95,7 @@ class WorkFolder:
             changes += differences(load_recipe(stored["recipe"]), recipe, seed_range=False)
             if changes:
                 self.refuse(changes, "To go on with it, give the options of the first command again.")
-        self._settings = [settings, recipe.numerics, changed_settings(recipe)]
+        self._settings = [settings, recipe.numerics, identifying_settings(recipe)]
         self.tidy()
 
     def tidy(self) -> None:
