@@ -20,7 +20,7 @@ from tegva.jit.lanes import WIDTH
 from tegva.labelling import branching
 from tegva.pipeline.planning import PART_SIZE
 from tegva.plant.dynamics import PLANT, evaluate_model, start_plant
-from tegva.plant.seam import BASE_CASE
+from tegva.plant.operating_points import BASE_CASE
 from tegva.plant.tape import WRITE_AHEAD
 from tegva.recipe import load_recipe
 from tegva.simulation.recording.episode import record_together

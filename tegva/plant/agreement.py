@@ -13,7 +13,8 @@ from tegva.plant.controller import CONTROLLER, command_valves, start_controller
 from tegva.plant.dynamics import PLANT, evaluate_model, read_instruments, start_plant, step_plant
 from tegva.plant.noise import noise_key
 from tegva.plant.numerics import integrator_of
-from tegva.plant.seam import BASE_CASE, PROCESS
+from tegva.plant.operating_points import BASE_CASE
+from tegva.plant.seam import PROCESS
 from tegva.plant.tape import WRITE_AHEAD, new_tape, process_tapes, write_ahead
 from tegva.recipe import load_recipe
 from tegva.vocabulary import DISTURBANCES
@@ -90,7 +91,7 @@ def _disturbed_states(idv: int, integrator: Record, writer: int) -> list[np.ndar
     """Run the plant under one disturbance, and return its PROCESS block at every hundredth step."""
     plants, controllers = allocate(PLANT), allocate(CONTROLLER)
     start_plant(plants, int(integrator["model"]), BASE_CASE)
-    start_controller(controllers[0], plants["field"][0, :, :1])
+    start_controller(controllers[0], "published", plants["field"][0, :, 0], plants["valve_targets"][0, :, 0])
     tapes = process_tapes(new_tape(noise_key(idv), 1.0, [idv] if idv else [], (), NEVER), np.zeros(1, np.int64))
     samples = []
     for first in range(1, RUN_STEPS, SAMPLE_EVERY):

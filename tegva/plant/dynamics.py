@@ -40,12 +40,12 @@ IN_STAGES = Signature(PLANT, PROCESS_TAPES, INTEGRATOR, int)
 integrate_in_stages = IN_STAGES.call
 
 
-def start_plant(plants: np.ndarray, model: int, base_case: tuple[float, ...]) -> None:
-    """Put one PLANT block at the states and valve positions of `base_case`. `model` is a process model's address."""
+def start_plant(plants: np.ndarray, model: int, operating_point: tuple[float, ...]) -> None:
+    """Put one PLANT block at the states and valve positions of an operating point. `model` is a model's address."""
     process = plants["process"]
     for name, values in [
-        ("states", base_case[:STATES]),
-        ("valves", base_case[STATES:]),
+        ("states", operating_point[:STATES]),
+        ("valves", operating_point[STATES:]),
         ("temperatures", TEMPERATURE_GUESSES),
         ("conditions", BASE_CONDITIONS),
     ]:

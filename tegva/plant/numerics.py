@@ -12,17 +12,17 @@ from tegva.jit.compiler import compiling_once
 from tegva.plant import substeps
 from tegva.plant.dynamics import IN_STAGES, INTEGRATOR
 from tegva.plant.noise import noise_key
+from tegva.plant.operating_points import OPERATING_POINTS, PRINTED_BASE_CASE
 from tegva.plant.published import runge_kutta
 from tegva.plant.published.generator import LARGEST_STATE, MODULUS, rollout_state
 from tegva.plant.published.tape import write_published
-from tegva.plant.seam import BASE_CASE, PRINTED_BASE_CASE
 from tegva.plant.tape import WRITE_AHEAD, write_ahead
 from tegva.recipe import Recipe
 
 
-def base_case(recipe: Recipe) -> tuple[float, ...]:
-    """Return the states and valve positions that the plant starts from."""
-    return PRINTED_BASE_CASE if recipe.numerics == "published" else BASE_CASE
+def operating_point(recipe: Recipe, mode: str) -> tuple[float, ...]:
+    """Return the states and valve positions that the plant starts from in an operating mode."""
+    return PRINTED_BASE_CASE if recipe.numerics == "published" else OPERATING_POINTS[mode]
 
 
 def integrator_of(recipe: Recipe, model: int) -> Record:

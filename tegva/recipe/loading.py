@@ -100,9 +100,18 @@ def require_effect(
                 if not is_usual(key, values[key]) and (idle := idle_in_all(key)) and not _has_effect(key, whole):
                     raise ValueError(_no_effect(key, idle))
     with _explained(source, overrides):
-        for key in keys_set_by(overrides or {}, _overridden(layers[-1].whole, overrides)):
-            if idle := idle_in_all(key):
+        whole = _overridden(layers[-1].whole, overrides)
+        for key in keys_set_by(overrides or {}, whole):
+            if idle := idle_in_all(key) or _overruled(key, whole, recipes):
                 raise ValueError(_no_effect(key, idle))
+
+
+def _overruled(key: str, whole: Table, recipes: Sequence[Recipe]) -> IdleKey | None:
+    """Return why the key has no effect, if it asks for a controller that none of the recipes got."""
+    controllers = {recipe.plant.controller for recipe in recipes}
+    if key != "plant.controller" or names.find(whole["plant"]["controller"], controllers):
+        return None
+    return IdleKey(key, "any mode but base runs under ricker", "Set plant.mode = base")
 
 
 def dropped_values(

@@ -7,15 +7,18 @@ from typing import Any, TypeAlias
 
 from tegva.recipe import names
 from tegva.recipe.value_types import WEIGHT_TABLES, tool_keys
-from tegva.vocabulary import PLAYBOOKS, TOOLS
+from tegva.vocabulary import OPERATING_MODES, PLAYBOOKS, TOOLS
 
 Table: TypeAlias = dict[str, Any]
 KeyPath: TypeAlias = tuple[str, ...]
 
+# These keys take a name or a list of names too. For each: what messages call one of its names, and the choices.
+_NAMES_OR_WEIGHTS = {("behaviour",): ("playbook", PLAYBOOKS), ("plant", "mode"): ("mode", OPERATING_MODES)}
+
 
 def is_weight_table(path: KeyPath) -> bool:
     """Return whether these keys lead to a table of weights, which is replaced whole where other tables are merged."""
-    return path == ("behaviour",) or (path[-2:-1] == ("incidents",) and path[-1] in WEIGHT_TABLES)
+    return path in _NAMES_OR_WEIGHTS or (path[-2:-1] == ("incidents",) and path[-1] in WEIGHT_TABLES)
 
 
 def leaves(table: Mapping[str, Any], path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
@@ -43,7 +46,7 @@ def merged(whole: Table, partial: Mapping[str, Any], *, edit_weights: bool = Fal
         if path == ("belief",):
             return _merged_belief(whole, new, edit_weights)
         if is_weight_table(path):
-            return _merged_weights(old, new, path[-1], edit_weights)
+            return _merged_weights(old, new, path, edit_weights)
         if not isinstance(old, Mapping):
             return new
         if not isinstance(new, Mapping):
@@ -61,16 +64,18 @@ def merged(whole: Table, partial: Mapping[str, Any], *, edit_weights: bool = Fal
     return dict(merge(whole, partial, ()))
 
 
-def _merged_weights(old: Any, new: Any, table: str, edit: bool) -> Any:
+def _merged_weights(old: Any, new: Any, path: KeyPath, edit: bool) -> Any:
     """Return the new table of weights, or with `edit` the old one with the new one's entries."""
-    if table == "kind" and isinstance(new, Mapping) and names.find("link_attack", list(map(str, new))):
+    if path[-1] == "kind" and isinstance(new, Mapping) and names.find("link_attack", list(map(str, new))):
         raise ValueError(
             "incidents.kind cannot give link_attack a weight, since it imitates a fault. Set attacks.share"
         )
+    if path == ("plant", "mode") and isinstance(old, str):
+        old = [old]
     if not (edit and isinstance(new, Mapping) and isinstance(old, Mapping | list | tuple)):
         return new
-    noun, choices = ("playbook", PLAYBOOKS) if table == "behaviour" else WEIGHT_TABLES[table]
-    weights = Counter(old)  # a list of playbooks gives each the weight 1
+    noun, choices = _NAMES_OR_WEIGHTS.get(path) or WEIGHT_TABLES[path[-1]]
+    weights = Counter(old)  # a list of names gives each the weight 1
     return names.canonical_keys(noun, weights, choices) | names.canonical_keys(noun, new, choices)
 
 

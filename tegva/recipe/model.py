@@ -90,7 +90,7 @@ class Labels(Section):
 
 class Incidents(Section):
     onset: value_types.OnsetRange
-    duration: Number = Field(ge=60, le=172_800)
+    duration: Number = Field(ge=60, le=720_000)
     backup_missing: Probability
     background: value_types.BackgroundWeights
     kind: value_types.KindWeights
@@ -118,6 +118,10 @@ class Incidents(Section):
             raise ValueError("a replay needs a sensor link. Give one weight in incidents.link")
         return self
 
+    def backgrounds_in(self, mode: str) -> dict[str, float]:
+        """Return the weights of `background` in an operating mode. Mode 4 never draws IDV1, which alone trips it."""
+        return {name: weight for name, weight in self.background.items() if (mode, name) != ("mode4", "IDV1")}
+
     @property
     def sensor_links(self) -> dict[str, float]:
         """The weights of `link`, without the actuator links."""
@@ -140,9 +144,28 @@ class Attacks(Section):
 
 
 class Plant(Section):
+    mode: value_types.OperatingModes
+    controller: value_types.Controller
     noise_scale: Number = Field(ge=0, le=3)
     near_limit_share: Probability
     substeps: Integer = Field(ge=1, le=1000)
+
+    @model_validator(mode="after")
+    def _a_mode_implies_rickers_controller(self) -> Self:
+        if self.has_modes:
+            vars(self)["controller"] = "ricker"  # the section is frozen only for its users
+        return self
+
+    @property
+    def modes(self) -> dict[str, float]:
+        """The weights of the operating modes that can be drawn."""
+        weights = {self.mode: 1.0} if isinstance(self.mode, str) else self.mode
+        return {name: weight for name, weight in weights.items() if weight}
+
+    @property
+    def has_modes(self) -> bool:
+        """Whether the plant can be at another operating point than the base case."""
+        return list(self.modes) != ["base"]
 
 
 class Summaries(Section):
@@ -273,6 +296,20 @@ class Recipe(Section):
     def _the_published_integrator_has_no_substeps(self) -> Self:
         if self.numerics == "published" and self.plant.substeps > 1:
             raise ValueError("the published numerics take no sub-steps. Set plant.substeps = 1, or numerics = stable")
+        return self
+
+    @model_validator(mode="after")
+    def _every_mode_can_be_run(self) -> Self:
+        if self.numerics == "published" and self.plant.controller != "published":
+            raise ValueError(
+                "the published numerics serve only the base case under the published controller. Set numerics = "
+                "stable, or plant.mode = base and plant.controller = published"
+            )
+        if not all(any(self.incidents.backgrounds_in(mode).values()) for mode in self.plant.modes):
+            raise ValueError(
+                "mode4 never draws IDV1 as its background, which alone would trip it. Give another one weight in "
+                "incidents.background, or leave mode4 out of plant.mode"
+            )
         return self
 
     @model_validator(mode="after")

@@ -1,5 +1,6 @@
 """The types of a recipe's values, each with the pydantic validators that enforce its limits."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any, Literal
 
@@ -9,10 +10,12 @@ from pydantic_core import ErrorDetails
 from tegva.recipe import names
 from tegva.vocabulary import (
     CAUSES,
+    CONTROLLERS,
     DISTURBANCES,
     GROUPS,
     LINKS,
     MEASUREMENTS,
+    OPERATING_MODES,
     PLAYBOOKS,
     PUBLISHED,
     SENSOR_FAULTS,
@@ -133,6 +136,19 @@ def _behaviour(value: Any) -> Any:
     return TypeAdapter(Annotated[tuple[str, ...], _list_of("playbook", PLAYBOOKS)]).validate_python(value)
 
 
+def _operating_modes(value: Any) -> Any:
+    """Validate `plant.mode`: an operating mode, a table of their weights, or a list, which becomes such a table."""
+    if isinstance(value, list | tuple):
+        value = Counter(names.canonical("mode", name, OPERATING_MODES) for name in value)
+    if isinstance(value, Mapping):
+        return TypeAdapter(_Weights).validate_python(names.canonical_keys("mode", value, OPERATING_MODES))
+    return names.canonical("mode", f"mode{value}" if str(value).isdecimal() else value, OPERATING_MODES)
+
+
+def _controller(name: str) -> str:
+    return names.canonical("controller", name, CONTROLLERS)
+
+
 def _numerics(name: str) -> str:
     return names.find(name, RETIRED_NUMERICS) or names.canonical("numerics", name, NUMERICS)
 
@@ -187,6 +203,8 @@ Disturbances = Annotated[tuple[str, ...], _list_of("disturbance", DISTURBANCES)]
 Behaviour = Annotated[str | tuple[str, ...] | dict[str, float], BeforeValidator(_behaviour)]
 SecondsByGroup = Annotated[dict[str, Duration], one_for_each("group", GROUPS)]
 FollowUp = Annotated[str, AfterValidator(_follow_up)]
+OperatingModes = Annotated[str | dict[str, float], BeforeValidator(_operating_modes)]
+Controller = Annotated[str, AfterValidator(_controller)]
 Numerics = Annotated[str, AfterValidator(_numerics)]
 Sampling = Annotated[str, AfterValidator(_sampling)]
 Precision = Annotated[float | Literal["none"], BeforeValidator(_precision)]

@@ -51,7 +51,7 @@ def _with_faults(scenario: Scenario, typed: list[str]) -> Scenario:
     cause = v.Cause.DISTURBANCE if disturbances else v.Cause.NONE
     times = (scenario.onset, scenario.onset_step, scenario.end_step)
     sound = Scenario(scenario.seed, scenario.background, cause, *times, scenario.backup_available)
-    sound = replace(sound, disturbances=disturbances)
+    sound = replace(sound, disturbances=disturbances, operating_mode=scenario.operating_mode)
     faults = {_with_fault(sound, name) for name in equipment}
     if len(faults) > 1:
         raise InputError(f"A run takes one fault of a link, module or sensor, not {' and '.join(equipment)}. Keep one.")

@@ -113,7 +113,7 @@ class Hidden(Generic[Run]):
         )
 
     def trajectory(self, world: int = 0) -> np.ndarray:
-        """Return a row for each step so far in one world, with `field`, `delivered` and `valves`."""
+        """Return a row for each step so far in one world, with `field`, `delivered`, `valves` and `commands`."""
         episode = self._position.worlds.caught_up()[self._world_number(world)] if world else self._position.episode
         if not len(episode.state.trajectory):
             raise InputError("This simulation keeps no trajectory. Start it with keep_trajectory=True.")

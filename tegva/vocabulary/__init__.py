@@ -33,6 +33,7 @@ from tegva.vocabulary.layouts import (
 )
 from tegva.vocabulary.process import (
     CHANNEL_GROUP,
+    CONTROLLERS,
     DISTURBANCES,
     FIRST_ACTUATOR_LINK,
     FIRST_MEASUREMENT,
@@ -42,7 +43,9 @@ from tegva.vocabulary.process import (
     LINKS,
     MEASUREMENT_UNITS,
     MEASUREMENTS,
+    MODE_WORDS,
     MODULES,
+    OPERATING_MODES,
     PLANT,
     TARGET_GROUP,
     TARGET_KIND,

@@ -95,6 +95,18 @@ DISTURBANCES = {
     "IDV27": "random supply pressure of the reactor cooling water",
     "IDV28": "random supply pressure of the condenser cooling water",
 }
+# Downs and Vogel's base case, and their six modes at the steady states that Ricker found to cost least.
+MODE_WORDS = {
+    "base": "G and H 50:50 by mass at 22.9 m3/h, not optimised",
+    "mode1": "G and H 50:50 by mass at 22.9 m3/h",
+    "mode2": "G and H 10:90 by mass at 22.7 m3/h",
+    "mode3": "G and H 90:10 by mass at 18.0 m3/h",
+    "mode4": "G and H 50:50 by mass at the most that the plant can make, 36.0 m3/h",
+    "mode5": "G and H 10:90 by mass at the most that the plant can make, 23.5 m3/h",
+    "mode6": "G and H 90:10 by mass at the most that the plant can make, 20.2 m3/h",
+}
+OPERATING_MODES = tuple(MODE_WORDS)
+CONTROLLERS = ("published", "ricker")
 TRIP_REASONS = (
     "none",
     "high reactor pressure",

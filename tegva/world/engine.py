@@ -22,9 +22,9 @@ from tegva.plant.seam import PROCESS
 from tegva.recipe import Recipe
 from tegva.support.cache import cache_folder
 from tegva.user_code.loading import UserCode
-from tegva.vocabulary import Vocabulary
+from tegva.vocabulary import OPERATING_MODES, Vocabulary
 from tegva.world.desk.follow_up_turn import GUARD, plan_under_guard
-from tegva.world.physical.lanes import ADVANCE_LANES, LANE, advance_lanes, lanes_at_rest
+from tegva.world.physical.lanes import ADVANCE_LANES, LANE, advance_lanes, block_at_rest
 from tegva.world.policies.learned_rules import amend
 from tegva.world.policies.plans import AMENDMENT, POLICY
 from tegva.world.policies.playbooks import BUILT_IN_POLICIES
@@ -65,10 +65,13 @@ class Engine:
         return rules
 
     @cached_property
-    def lane_at_rest(self) -> np.ndarray:
-        """One LANE record of the plant in its steady state, from which every episode starts."""
-        blocks = lanes_at_rest(self.recipe, model_address(self.kernel))
-        return blocks.view(np.uint64)[::WIDTH].copy().view(LANE)
+    def lanes_at_rest(self) -> dict[int, np.ndarray]:
+        """For each of the recipe's operating modes, one LANE record of the steady state from which episodes start."""
+        model = model_address(self.kernel)
+        blocks = {
+            OPERATING_MODES.index(mode): block_at_rest(self.recipe, mode, model) for mode in self.recipe.plant.modes
+        }
+        return {mode: block.view(np.uint64)[::WIDTH].copy().view(LANE) for mode, block in blocks.items()}
 
     @cached_property
     def vocabulary(self) -> Vocabulary:

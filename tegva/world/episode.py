@@ -67,7 +67,7 @@ class Episode:
 
     Everything that changes is in `state`, so `copy` takes a snapshot.
 
-    keep_trajectory: record every step's readings and valves.
+    keep_trajectory: record every step's readings, valves and commands.
     keeps_log: without this, items that have expired may be dropped, which is quicker. Twins need the whole log.
     summarised: without this the log has no window summaries, which no playbook reads.
     """
@@ -86,14 +86,14 @@ class Episode:
         self._entropy, self._outages = [scenario.seed], np.zeros(len(GROUPS), np.int64)
         windows = scenario.end_step // WINDOW_STEPS
         tape = draw_tape(engine.rules, self._entropy, self._outages, windows, FIRST_TOOL_DRAWS)
-        key, lane = tape_key(recipe, scenario.seed), duplicate(engine.lane_at_rest)
+        key, lane = tape_key(recipe, scenario.seed), duplicate(engine.lanes_at_rest[scenario.operating_mode])
         readings, valves = lane["plant"]["field"][0], lane["plant"]["process"]["valves"][0]
         self.base_readings = readings[:, 0].copy()
         set_sensor_fault(lane[0]["network"], readings, scenario)
         injection, loop = new_injection(recipe, scenario, lane[0])
         trajectory = np.zeros(scenario.end_step + 1 if keep_trajectory else 0, TRAJECTORY)
         if keep_trajectory:
-            trajectory[0] = (self.base_readings, self.base_readings, valves[:, 0])
+            trajectory[0] = (self.base_readings, self.base_readings, valves[:, 0], valves[:, 0])
         noise = recipe.plant.noise_scale
         self.state = State(
             lane=lane,

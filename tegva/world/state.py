@@ -45,9 +45,12 @@ LIVE = record(
     row="i4",  # the item's row in the log
     source="i4",  # as in the item
 )
-# One step of a recorded trajectory: the instruments' readings, what reached the controller, and the valves' positions.
-TRAJECTORY = np.dtype(
-    [("field", "f8", (CHANNELS,)), ("delivered", "f8", (CHANNELS,)), ("valves", "f8", (len(VALVES),))]
+# One step of a recorded trajectory.
+TRAJECTORY = record(
+    field=("f8", (CHANNELS,)),  # the instruments' readings
+    delivered=("f8", (CHANNELS,)),  # what reached the controller
+    valves=("f8", (len(VALVES),)),  # the valves' positions
+    commands=("f8", (len(VALVES),)),  # what the controller sent to the valves, whether or not it got through
 )
 
 

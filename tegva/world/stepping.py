@@ -11,6 +11,7 @@ from tegva.jit import Record, compiled, entry_point, inlined
 from tegva.jit.bits import has, lowest
 from tegva.jit.blocks import load, record, store
 from tegva.jit.lanes import WIDTH
+from tegva.plant.controller import copy_commands
 from tegva.plant.seam import CHANNELS
 from tegva.plant.tape import WRITE_AHEAD
 from tegva.vocabulary import ACTIONS, VALVES
@@ -95,6 +96,7 @@ def _record_step(state: State, block: Record, lane: int, step: int) -> None:
             row.delivered[channel] = block.network.delivered[channel, lane]
         for valve in range(len(VALVES)):
             row.valves[valve] = block.plant.process.valves[valve, lane]
+        copy_commands(block.controller, lane, row.commands)
 
 
 @inlined

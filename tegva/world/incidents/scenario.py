@@ -18,6 +18,7 @@ from tegva.vocabulary import (
     GROUPS,
     LINKS,
     MOVED_VALVES,
+    OPERATING_MODES,
     SABOTAGE,
     SABOTAGED_LINK,
     TARGET_GROUP,
@@ -34,6 +35,7 @@ from tegva.vocabulary.clock import STEP_SECONDS, WARM_UP_STEPS, seconds, steps_c
 
 SCENARIO_STREAM = 104729
 BACKUP_DRAW, ATTACK_DRAW = 1, 2  # these two have streams of their own
+MODE_DRAW = 9  # and so has the operating mode
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class Scenario:
     forced_valve: int = -1  # an index into VALVES
     forced_value: float | None = None  # the forced command or reading. Without it, `magnitude` sets a forced reading
     attack_end_step: int | None = None  # when the attacker leaves. A sampled one never does
+    operating_mode: int = 0  # an index into OPERATING_MODES
 
     @property
     def cover(self) -> int:
@@ -121,7 +124,8 @@ def sample_scenario(recipe: Recipe, seed: int) -> Scenario:
     """Draw the scenario of the episode with this seed."""
     incidents = recipe.incidents
     draws = np.random.default_rng([seed, SCENARIO_STREAM])
-    background = idv_numbers(_weighted_choice(draws, incidents.background))
+    mode = _operating_mode(recipe, seed)
+    background = idv_numbers(_weighted_choice(draws, incidents.backgrounds_in(mode)))
     kind = _weighted_choice(draws, incidents.kind)
     onset = seconds(WARM_UP_STEPS) + _between(draws, *incidents.onset)
     backup_draw = np.random.default_rng([seed, SCENARIO_STREAM, BACKUP_DRAW]).random()
@@ -133,12 +137,21 @@ def sample_scenario(recipe: Recipe, seed: int) -> Scenario:
         onset_step=max(steps_covering(onset), WARM_UP_STEPS + 1) + 1,  # a twin's onset follows the warm-up too
         end_step=max(steps_covering(onset + incidents.duration), WARM_UP_STEPS + 1),
         backup_available=backup_draw >= incidents.backup_missing,
+        operating_mode=OPERATING_MODES.index(mode),
     )
     if kind in UNCOVERED_ATTACKS:
         return _with_uncovered_attack(replace(scenario, attack=Attack[kind.upper()]), recipe, draws)
     fault, share = _DETAILS[scenario.fault](scenario, incidents, draws), recipe.attacks.share
     imitated = share and np.random.default_rng([seed, SCENARIO_STREAM, ATTACK_DRAW]).random() < share
     return (fault.imitated() if imitated else None) or fault
+
+
+def _operating_mode(recipe: Recipe, seed: int) -> str:
+    """Draw the operating mode of the episode with this seed."""
+    modes = recipe.plant.modes
+    if len(modes) == 1:
+        return next(iter(modes))
+    return _weighted_choice(np.random.default_rng([seed, SCENARIO_STREAM, MODE_DRAW]), modes)
 
 
 def _with_uncovered_attack(scenario: Scenario, recipe: Recipe, draws: np.random.Generator) -> Scenario:

@@ -11,7 +11,7 @@ from tegva.jit.packs import join, total
 from tegva.plant.controller import CONTROLLER, command_valves, start_controller
 from tegva.plant.dynamics import PLANT, read_instruments, start_plant, step_plant
 from tegva.plant.limits import LEVELS, MOST_PRESSURE_KPA, MOST_TEMPERATURE
-from tegva.plant.numerics import base_case
+from tegva.plant.numerics import operating_point
 from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, Channel
 from tegva.plant.tape import PROCESS_TAPES
 from tegva.recipe import Recipe
@@ -40,7 +40,7 @@ UPPER_LIMITS = (MOST_PRESSURE_KPA, MOST_TEMPERATURE, 100.0, 100.0, 100.0)
 
 METERS = record(
     least_margins=floats(len(CAPPED) + len(LEVELS)),  # a step is near a limit if any margin is below its value here
-    nominal_production=floats(),  # m³/h in the base case
+    nominal_production=floats(),  # m³/h at the operating point
     near_limit_steps=floats(),  # the number of steps near a limit
     lost_production=floats(),  # m³/h below nominal, summed over the steps
     trip_code=floats(),  # an index into TRIP_REASONS, or 0 until the plant trips
@@ -57,14 +57,14 @@ LANES = record(
 LANE = one_lane(LANES)
 
 
-def lanes_at_rest(recipe: Recipe, model: int) -> np.ndarray:
-    """Return one block at time 0 whose first lane is live. `model` is the address of a process model."""
+def block_at_rest(recipe: Recipe, mode: str, model: int) -> np.ndarray:
+    """Return one block at time 0 in an operating mode, whose first lane is live. `model` is a model's address."""
     blocks = allocate(LANES)
-    start_plant(blocks["plant"], model, base_case(recipe))
+    start_plant(blocks["plant"], model, operating_point(recipe, mode))
     block = blocks[0]
-    readings = block["plant"]["field"][:, :1]
-    start_controller(block["controller"], readings)
-    start_network(block["network"], readings)
+    readings, valves = block["plant"]["field"][:, :1], block["plant"]["process"]["valves"][:, :1]
+    start_controller(block["controller"], recipe.plant.controller, readings[:, 0], valves[:, 0])
+    start_network(block["network"], readings, valves)
     start_detectors(block["detectors"], readings)
     block["meters"]["nominal_production"][:] = readings[Channel.PRODUCTION]
     return blocks

@@ -11,7 +11,7 @@ from tegva.jit import Record, compiled, inlined
 from tegva.jit.bits import as_set, has
 from tegva.jit.blocks import floats, load, record, simd, words
 from tegva.jit.lanes import WIDTH, Lanes, Pack, any_lane, where
-from tegva.plant.seam import BASE_VALVES, CHANNELS, FIRST_GAS_ANALYSER
+from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER
 from tegva.vocabulary import (
     FIRST_ACTUATOR_LINK,
     FIRST_MEASUREMENT,
@@ -69,9 +69,9 @@ NETWORK = record(
 )
 
 
-def start_network(network: Record, readings: np.ndarray) -> None:
+def start_network(network: Record, readings: np.ndarray, valves: np.ndarray) -> None:
     network["delivered"][:] = network["line"]["values"] = readings
-    network["applied"][:] = np.array(BASE_VALVES)[:, None]
+    network["applied"][:] = valves
 
 
 def set_sensor_fault(network: Record, readings: np.ndarray, scenario: Scenario) -> None:
