@@ -9,6 +9,7 @@ from tegva import vocabulary as v
 from tegva.recipe import Recipe
 from tegva.recipe.model import ToolSettings
 from tegva.vocabulary import Vocabulary, argument_column, block
+from tegva.vocabulary.candidates import WHOLE_MOVES
 
 MAX_RESOURCE_COST = 20
 _NORMAL_Q90 = Decimal("1.2816")  # the standard normal distribution's 90th percentile
@@ -54,8 +55,16 @@ def _target_features(action: v.Action) -> dict[str, float]:
     return features
 
 
+def codes_of(features: np.ndarray, vocabulary: Vocabulary) -> np.ndarray:
+    """Return `cand_action` for each row of `cand_features`."""
+    codes = actions_of(features, vocabulary)
+    for code, name in WHOLE_MOVES.items() if vocabulary.has_follow_up_columns else ():
+        codes[features[:, vocabulary.action_columns.index(f"candidate:{name}")] == 1] = code
+    return codes
+
+
 def actions_of(features: np.ndarray, vocabulary: Vocabulary) -> np.ndarray:
-    """Return the action's code for each row of `cand_features`, read from its tool, target and argument columns."""
+    """Return the lead action of each row of `cand_features`, read from its tool, target and argument columns."""
     columns = vocabulary.action_columns
     tools, targets = (features[:, block(columns, key)].argmax(axis=1) for key in ("tool:", "target:"))
     arguments = np.zeros(len(features))

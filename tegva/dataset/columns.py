@@ -171,11 +171,18 @@ _ATTACK_COLUMNS = {
         ),
     },
 }
+_FOLLOW_UP_COLUMNS = {
+    "decisions": {
+        "chance": Column("record", "", ARRAYS["dec_chance"].meaning),
+        "follow_up_move": Column("input", "", "The actions that the follow-up would submit here, in order"),
+    }
+}
 
 
 def columns_of(vocabulary: Vocabulary) -> dict[str, dict[str, Column]]:
-    """Return the columns of every table for a build with this vocabulary: `COLUMNS`, and any that attacks add."""
+    """Return the columns of every table for a build with this vocabulary: `COLUMNS`, and any that it adds."""
     added = _ATTACK_COLUMNS if vocabulary.has_attack_rows else {}
+    added = added | (_FOLLOW_UP_COLUMNS if vocabulary.has_follow_up_columns else {})
     return {table: columns | added.get(table, {}) for table, columns in COLUMNS.items()}
 
 

@@ -72,6 +72,7 @@ ARRAYS = {
     "dec_episode_seed": Field(_N, _I, "record", "", "Seed of the episode"),
     "dec_step": Field(_N, _I, "record", "steps", "Step of the decision; with the seed, its id", False),
     "dec_n_candidates": Field(_N, _I, "input", "", "Number of candidates"),
+    "dec_chance": Field(_N, _F, "record", "", "The chance that this wake-up was labelled", False),
     "dec_explored": Field(_N, _B, "record", "", "The behaviour policy then submitted a random candidate"),
     "dec_backup_available": Field(_N, _B, "input", "", "The episode has a backup channel"),
     "dec_baseline_act_first": Field(_N, _I, "record", "", "The candidate that the act_first playbook picks, or -1"),
@@ -89,6 +90,11 @@ ARRAYS = {
 
 EVIDENCE_ARRAYS = tuple(name for name, field in ARRAYS.items() if "slot" in field.dims)
 PUBLISHED_ARRAYS = tuple(name for name, field in ARRAYS.items() if field.published)
+
+
+def arrays_of(vocabulary: Vocabulary) -> dict[str, Field]:
+    """Return those of the `ARRAYS` that a build with this vocabulary has."""
+    return {name: field for name, field in ARRAYS.items() if name != "dec_chance" or vocabulary.has_follow_up_columns}
 
 
 def array_shape(name: str, decisions: int, candidates: int, replicates: int, vocabulary: Vocabulary) -> tuple[int, ...]:

@@ -10,10 +10,12 @@ import numpy as np
 from tegva.dataset.action_features import action_features
 from tegva.dataset.lookups import ACTION_FAMILY, DISTURBS
 from tegva.dataset.schema import SAMPLED_WORLD, covers_of
+from tegva.dataset.whole_moves import features_beside_follow_up, lead_actions
 from tegva.recipe import Recipe
 from tegva.recipe.model import Costs
 from tegva.store.parts import Tables
-from tegva.vocabulary import ACTIONS, Cause, Family
+from tegva.vocabulary import Cause, Family
+from tegva.vocabulary.candidates import CANDIDATE_CODES
 from tegva.vocabulary.clock import CHECKPOINT_STEPS, STEP_HOURS, seconds
 
 Arrays = dict[str, np.ndarray]
@@ -51,9 +53,17 @@ def candidate_rows(tables: Tables, rows: np.ndarray) -> np.ndarray:
     """Return the index into the candidates table for each of `rows`, which have a seed, a step and an action."""
 
     def key(table: np.ndarray) -> np.ndarray:
-        return decision_rows(tables["decisions"], table) * len(ACTIONS) + table["action"]
+        return decision_rows(tables["decisions"], table) * CANDIDATE_CODES + table["action"]
 
     return np.searchsorted(key(tables["candidates"]), key(rows))
+
+
+def candidate_leads(tables: Tables) -> np.ndarray:
+    """Return the action that gives each candidate its tool, family and target. See `whole_moves`."""
+    decisions, candidates = tables["decisions"], tables["candidates"]
+    if "follow_up_move" not in (decisions.dtype.names or ()):
+        return candidates["action"]
+    return lead_actions(candidates["action"], decision_rows(decisions, candidates), decisions["follow_up_move"])
 
 
 def decision_arrays(tables: Tables) -> Arrays:
@@ -71,6 +81,7 @@ def decision_arrays(tables: Tables) -> Arrays:
         "dec_episode_seed": decisions["seed"].astype(np.int64),
         "dec_step": decisions["step"].astype(np.int64),
         "dec_n_candidates": decisions["n_candidates"].astype(np.int64),
+        **({"dec_chance": decisions["chance"].copy()} if "chance" in (decisions.dtype.names or ()) else {}),
         "dec_explored": decisions["explored"].copy(),
         "dec_backup_available": episodes["backup_available"].copy(),
         "dec_baseline_act_first": decisions["baseline_act_first"].astype(np.int64),
@@ -96,11 +107,13 @@ def beyond_belief(worlds: np.ndarray) -> np.ndarray:
 def candidate_arrays(tables: Tables, recipe: Recipe) -> Arrays:
     """Return the `cand_` arrays. `cand_decision` counts from 0 within these tables."""
     actions = tables["candidates"]["action"].astype(np.int64)
-    return {
-        "cand_features": action_features(recipe)[actions],
-        "cand_action": actions,
-        "cand_decision": decision_rows(tables["decisions"], tables["candidates"]),
-    }
+    decision, by_action = decision_rows(tables["decisions"], tables["candidates"]), action_features(recipe)
+    if recipe.vocabulary.has_follow_up_columns:
+        moves = tables["decisions"]["follow_up_move"]
+        features = features_beside_follow_up(by_action, recipe.vocabulary, actions, decision, moves)
+    else:
+        features = by_action[actions]
+    return {"cand_features": features, "cand_action": actions, "cand_decision": decision}
 
 
 def label_arrays(tables: Tables, recipe: Recipe) -> Arrays:
@@ -111,7 +124,7 @@ def label_arrays(tables: Tables, recipe: Recipe) -> Arrays:
     costs, tripped = rollout_cost(grid, recipe.costs), (grid["trip_code"] > 0).astype(np.float64)
     mean_costs, trip_shares = _mean(costs), _mean(tripped)
     decision = decision_rows(tables["decisions"], candidates)
-    observe = ACTION_FAMILY[candidates["action"]] == Family.OBSERVE
+    observe = ACTION_FAMILY[candidate_leads(tables)] == Family.OBSERVE
     hindsight = mean_costs[sampled]
     deviations = costs[sampled] - hindsight[:, None]
     belief, belief_trips = _posterior_means(tables, grid[:, 0], mean_costs, trip_shares)

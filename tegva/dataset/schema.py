@@ -47,7 +47,7 @@ EPISODES = np.dtype(
 
 # One row per item of evidence in the episode's pool, in the order of its log. An item is in the pool if it arrives no
 # later than 300 s after the last decision, and either is valid at some decision or has an event time no earlier than
-# 1800 s before the first.
+# 1800 s before the first. If the decisions come from the whole episode, the pool holds that span round each of them.
 ITEMS = np.dtype(
     [
         ("seed", "<i8"),
@@ -170,7 +170,7 @@ WORLDS = np.dtype(
 
 
 # The columns that a build with attacks appends to these tables.
-ATTACK_FIELDS = {
+ATTACK_FIELDS: dict[str, list[tuple[Any, ...]]] = {
     "episodes": [
         ("cover", "i1"),  # the cause that the incident is, or imitates; none for an attack with no look-alike
         ("attack", "i1"),
@@ -228,10 +228,14 @@ def rollout_dtype(checkpoints: int) -> np.dtype:
 
 
 @cache
-def table_dtypes(checkpoints: int, actions: int = len(PUBLISHED.actions)) -> dict[str, np.dtype]:
+def table_dtypes(
+    checkpoints: int, actions: int = len(PUBLISHED.actions), follow_up_columns: bool = False
+) -> dict[str, np.dtype]:
     """Return the record type of every raw table, by its name.
 
     A build with more `actions` than the published sets gets wider action columns, and the `ATTACK_FIELDS`.
+    With `follow_up_columns`, each decision also has the chance that its wake-up was labelled, and the actions of the
+    follow-up's move there, padded with -1.
     """
     published = {
         "episodes": EPISODES,
@@ -246,6 +250,9 @@ def table_dtypes(checkpoints: int, actions: int = len(PUBLISHED.actions)) -> dic
     }
     wider = {"admissible": ("?", (actions,)), "action": (np.min_scalar_type(-actions),)}
     added = ATTACK_FIELDS if actions > len(PUBLISHED.actions) else {}
+    if follow_up_columns:
+        wider["action"] = ("<i2",)  # It also holds the codes of `nothing` and `follow_up`.
+        added = added | {"decisions": [("chance", "<f8"), ("follow_up_move", "<i2", (actions,))]}
     return {
         name: np.dtype([(field, *wider.get(field, kind)) for field, *kind in dtype.descr] + added.get(name, []))
         for name, dtype in published.items()

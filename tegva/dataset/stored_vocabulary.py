@@ -8,6 +8,7 @@ from tegva import vocabulary as v
 from tegva.dataset.action_features import MAX_RESOURCE_COST, action_features, tools_with_argument
 from tegva.recipe import Recipe
 from tegva.vocabulary import Vocabulary, argument_column, block
+from tegva.vocabulary.candidates import WHOLE_MOVES
 
 TENSOR_FORMAT = "tep-evidence-tensors/2"
 _ACTION_BLOCKS = ("tool", "family", "target_kind", "target", "side_effect")
@@ -46,6 +47,7 @@ def published_vocabulary(recipe: Recipe) -> dict[str, Any]:
             | {"low": min(row.arguments), "high": max(row.arguments)}
             for _, row in tools_with_argument(own)
         ],
+        **({"whole_moves": {name: code for code, name in WHOLE_MOVES.items()}} if own.has_follow_up_columns else {}),
         "max_resource_cost": MAX_RESOURCE_COST,
         "registry_version": hashlib.sha256(json.dumps(registry).encode()).hexdigest()[:16],
         "P": v.PAYLOAD_WIDTH,

@@ -13,13 +13,14 @@ from tegva.dataset.schema import COST_QUANTITIES
 from tegva.jit import Record, by_reference, expanded
 from tegva.jit.blocks import record
 from tegva.jit.lanes import WIDTH
+from tegva.vocabulary.candidates import CANDIDATE_CODES
 from tegva.vocabulary.clock import WINDOW_STEPS
 from tegva.world.desk.records import TALLY, DeskContext
 
 NO_LANE = -1
 NO_ACTION = -1  # the first action of a rollout in which nobody does anything
 # A first action of FIRST_TRIAL + m begins with the follow-up's plan, changed by the move m of a learned policy.
-FIRST_TRIAL = 1000
+FIRST_TRIAL = CANDIDATE_CODES
 
 # A group of rollouts that begin from one snapshot on one tape, and so in one lane.
 ORIGIN = record(
@@ -35,7 +36,7 @@ ORIGIN = record(
 )
 ROLLOUT = record(
     origin="i4",  # an index into the batch's origins
-    action="i4",  # the first action: an index into ACTIONS, NO_ACTION, or a trial
+    action="i4",  # the first action: a candidate's code, NO_ACTION, or a trial
     row="i4",  # the row of its outcome and its checkpoints
     lane="i4",  # its lane, or NO_LANE before it begins and after it ends
     next_event="i4",  # a copy of its desk's, which is quicker to scan

@@ -14,6 +14,7 @@ from tegva.jit.records import overwrite
 from tegva.labelling.batch import FIRST_TRIAL, NO_ACTION, NO_LANE, Batch, context_of, place_of
 from tegva.labelling.sharing import close_empty_lanes, fork_lanes, leave_lane, open_lane
 from tegva.plant.tape import WRITE_AHEAD
+from tegva.vocabulary.candidates import FOLLOW_UP, NOTHING
 from tegva.vocabulary.clock import CHECKPOINT_STEPS, NEVER, WINDOW_STEPS
 from tegva.world.desk.events import begin_step, end_step, post_alerts
 from tegva.world.desk.executor import submit, wait_out
@@ -23,6 +24,16 @@ from tegva.world.physical.injection import forge
 from tegva.world.physical.lanes import ADVANCE_LANES, lost_production_hours
 
 write_ahead, advance_lanes = WRITE_AHEAD.call, ADVANCE_LANES.call
+
+
+@inlined
+def _begin_with_whole_move(context: DeskContext, plan: Record, follows: bool) -> None:
+    """Submit the follow-up's own move, or else nothing. An empty move counts as an action that succeeds at once."""
+    desk = context.desk
+    if follows:
+        follow_up(context, plan)
+    if desk.submissions == desk.watched:
+        desk.watched, desk.watched_started, desk.watched_completed = -1, desk.defender.step, desk.defender.step
 
 
 @inlined
@@ -46,6 +57,8 @@ def _start_origin(batch: Batch, origin: Record) -> None:
         if rollout.action >= FIRST_TRIAL:
             work.plans[0].trial = rollout.action - FIRST_TRIAL + 1
             follow_up(context_of(batch, index), work.plans[0])
+        elif rollout.action >= NOTHING:
+            _begin_with_whole_move(context_of(batch, index), work.plans[0], rollout.action == FOLLOW_UP)
         elif rollout.action != NO_ACTION:
             context, action = context_of(batch, index), np.int64(rollout.action)
             submit(context, action, origin.cited_subjects, origin.cited_until, False)

@@ -14,6 +14,7 @@ from tegva.jit.elementary import portable_log
 from tegva.labelling.posterior import LogLikelihood, evidence_differs, finds_fault, log_likelihoods, normalised
 from tegva.labelling.snapshot import DecisionPoint, take_snapshot
 from tegva.vocabulary import LINKS, Kind, Tool
+from tegva.vocabulary.candidates import NOTHING
 from tegva.vocabulary.clock import seconds
 from tegva.world.candidates import GROUP_OF_TARGET
 from tegva.world.defender.items import NO_CITATION, Citation, citation_of, keys_of, newest_first
@@ -21,6 +22,7 @@ from tegva.world.defender.memory import serial_of
 from tegva.world.episode import Episode, Proposal
 from tegva.world.incidents.scenario import look_alikes, priors
 from tegva.world.published_clock import rollout_steps
+from tegva.world.rules import ACTION_RESPONDS
 
 Identity = tuple[int, int]  # a scenario's cause and cover
 
@@ -185,9 +187,10 @@ def citation_in_twin(twin: Episode, citation: Citation, actions: np.ndarray) -> 
 
     By the published rule, it cites those of the items that the twin has too. If there are none, it cites the twin's
     newest telemetry about the actions' groups. In a world with attacks it keeps the real citation, since much is cited
-    there that a twin need not share.
+    there that a twin need not share. A response that cites nothing is refused, and must be refused in the twin too.
     """
-    if twin.engine.rules["has_attacks"][0]:
+    actions = actions[actions < NOTHING]  # A whole move brings its own citations.
+    if twin.engine.rules["has_attacks"][0] or (not citation.subjects and ACTION_RESPONDS[actions].any()):
         return citation
     items, rows = twin.items, twin.citable(twin.valid_rows())
     shared = rows[np.isin(keys_of(items, rows), citation.keys)]

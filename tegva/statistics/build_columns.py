@@ -5,6 +5,7 @@ import numpy as np
 from tegva.dataset.labels import (
     Arrays,
     beyond_belief,
+    candidate_leads,
     candidate_rows,
     cost_terms,
     decision_rows,
@@ -86,7 +87,7 @@ def _rollout_columns(tables: Tables, recipe: Recipe) -> tuple[Arrays, Arrays]:
     """Return the columns of the decisions and of the candidates that need single rollouts."""
     grid = tables["rollouts"].reshape(-1, recipe.replicates)
     sampled, twins = grid[grid["world"][:, 0] == SAMPLED_WORLD], grid[grid["world"][:, 0] != SAMPLED_WORLD]
-    menus, actions = Menus(decision_rows(tables["decisions"], tables["candidates"])), tables["candidates"]["action"]
+    menus, actions = Menus(decision_rows(tables["decisions"], tables["candidates"])), candidate_leads(tables)
     twin_rows = candidate_rows(tables, twins[:, 0])
     twin_counts = np.bincount(twin_rows, minlength=len(sampled))
 

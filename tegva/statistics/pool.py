@@ -112,16 +112,22 @@ def _decision_columns(split: Split) -> Arrays:
 
 
 def _candidate_columns(split: Split) -> Arrays:
-    stored = "cand_action" in split.names
+    is_stored = "cand_action" in split.names and not split.vocabulary.has_follow_up_columns
     tripped = split.array("y_trip_event") > 0
     return {
-        "action": split.array("cand_action") if stored else actions_of(split.array("cand_features"), split.vocabulary),
+        "action": split.array("cand_action") if is_stored else lead_actions_of(split),
         "cost": split.array("y_J"),
         "belief_cost": split.array("y_J_belief"),
         "p_trip": split.array("y_p_trip"),
         "belief_p_trip": split.array("y_p_trip_belief"),
         "trip_time": np.where(tripped, split.array("y_trip_time"), np.nan).astype(np.float32),
     }
+
+
+def lead_actions_of(split: Split) -> np.ndarray:
+    """Return each candidate's action. `nothing` and `follow_up` count as the actions that they begin with."""
+    blocks = (block["cand_features"] for block in split.blocks(["cand_features"], 4096))
+    return np.concatenate([np.empty(0, np.int64), *(actions_of(each, split.vocabulary) for each in blocks)])
 
 
 def _record_pool(split: Split, recipe: Recipe) -> Pool:

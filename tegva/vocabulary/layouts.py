@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from typing import Any, Self
 
 from tegva.vocabulary import codes, process
+from tegva.vocabulary.candidates import WHOLE_MOVES
 from tegva.vocabulary.causes import CAUSES, PUBLISHED_CAUSES
 from tegva.vocabulary.codes import Kind
 from tegva.vocabulary.tools import (
@@ -75,6 +76,16 @@ class Vocabulary:
         return len(self.tools) > PUBLISHED_TOOLS
 
     @property
+    def has_follow_up_columns(self) -> bool:
+        """Return whether the build's decisions store the follow-up's move, and the chance of being labelled."""
+        return "follow_up_size" in self.action_columns
+
+    @cached_property
+    def candidate_names(self) -> dict[int, str]:
+        """Return the name of each code that `cand_action` can hold."""
+        return dict(enumerate(self.actions)) | (WHOLE_MOVES if self.has_follow_up_columns else {})
+
+    @property
     def worlds(self) -> tuple[str, ...]:
         """Return a name for each world that a decision can have.
 
@@ -118,7 +129,7 @@ def argument_column(row: ToolRow) -> str:
 
 
 @cache
-def first_rows(cause_count: int, tool_count: int) -> Vocabulary:
+def first_rows(cause_count: int, tool_count: int, follow_up_columns: bool = False) -> Vocabulary:
     """Return the vocabulary of a world that has the first `cause_count` causes and the first `tool_count` tools."""
     causes, tools = CAUSES[:cause_count], TOOLS[:tool_count]
     later = [kind for kind, tool in VERDICT_KINDS.items() if PUBLISHED_TOOLS <= tool < tool_count]
@@ -136,8 +147,20 @@ def first_rows(cause_count: int, tool_count: int) -> Vocabulary:
         "log1p_duration_q90_s",
         "resource_cost_rel",
         *(f"side_effect:{name}" for name in codes.SIDE_EFFECT_CLASSES),
+        *(_follow_up_columns(tools) if follow_up_columns else ()),
     )
     return Vocabulary(causes, tools, SOURCES[: len(payloads)], payloads, action_columns)
+
+
+def _follow_up_columns(tools: Columns) -> Columns:
+    """Return the action columns that set a candidate beside the follow-up's move, and that count what it holds."""
+    return (
+        *(f"candidate:{name}" for name in WHOLE_MOVES.values()),
+        "copies_in_follow_up",
+        "follow_up_size",
+        *(f"follow_up_tool:{name}" for name in tools),
+        *(f"follow_up_target:{name}" for name in process.TARGETS),
+    )
 
 
 def _published_payloads(causes: Columns, tools: Columns) -> tuple[Columns, ...]:

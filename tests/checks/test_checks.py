@@ -240,7 +240,9 @@ def test_a_lost_rollout_or_a_wrong_posterior(build, fault):
 
 
 def test_every_label_and_decision_field_is_recomputed(build):
-    names = [name for name, field in fields.ARRAYS.items() if field.dims[0] in ("decision", "candidate")]
+    names = [
+        name for name, field in fields.arrays_of(v.PUBLISHED).items() if field.dims[0] in ("decision", "candidate")
+    ]
     names = [name for name in names if name not in fields.EVIDENCE_ARRAYS]
     for name in names:
         array = group(build)[f"hidden/{name}" if fields.ARRAYS[name].role == "hidden" else name]

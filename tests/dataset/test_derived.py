@@ -16,7 +16,7 @@ import tegva
 from tegva import vocabulary as v
 from tegva.dataset.columns import COLUMNS
 from tegva.dataset.evidence import evidence_rows
-from tegva.dataset.fields import ARRAYS
+from tegva.dataset.fields import ARRAYS, arrays_of
 from tegva.dataset.files import zarr_chunks
 from tegva.dataset.labels import candidate_arrays, decision_arrays, label_arrays
 from tegva.dataset.split_rule import SPLITS, rows_of_split
@@ -32,7 +32,7 @@ def assert_zarr_holds(path, raw, recipe):
         own = rows_of_split(raw, split, recipe.seeds)
         expected = evidence_rows(own["items"], own["decisions"]) | decision_arrays(own)
         expected |= candidate_arrays(own, recipe) | label_arrays(own, recipe)
-        assert expected.keys() == ARRAYS.keys() - {"payload_dim"}
+        assert expected.keys() == arrays_of(recipe.vocabulary).keys() - {"payload_dim"}
         for name, values in expected.items():
             group = store[split]["hidden"] if ARRAYS[name].role == "hidden" else store[split]
             np.testing.assert_array_equal(group[name][:], values, name, strict=True)

@@ -8,7 +8,7 @@ import pytest
 
 import tegva
 from tegva import vocabulary as v
-from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS
+from tegva.dataset.fields import EVIDENCE_ARRAYS, arrays_of
 from tegva.dataset.schema import is_valid
 from tegva.errors import InputError, TegvaError
 from tegva.recipe import load_recipe
@@ -202,5 +202,5 @@ def test_misuse_is_explained(random_build, npz_folder, misuse, message):
 
 def test_arrays_have_their_declared_types(everything):
     assert {name: (values.dtype, values.ndim) for name, values in everything.test.arrays().items()} == {
-        name: (field.dtype, len(field.dims)) for name, field in ARRAYS.items()
+        name: (field.dtype, len(field.dims)) for name, field in arrays_of(everything.vocabulary).items()
     }

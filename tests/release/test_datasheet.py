@@ -13,12 +13,13 @@ from markdown_it import MarkdownIt
 
 import tegva
 from tegva.cli import main
-from tegva.dataset.fields import ARRAYS
+from tegva.dataset.fields import arrays_of
 from tegva.errors import InputError
 from tegva.recipe import load_recipe, parse_overrides
 from tegva.release.datasheet import FILES
 from tegva.release.datasheet.rendering import escaped
 from tegva.release.datasheet.variables import rebuild_command
+from tegva.vocabulary import PUBLISHED
 from tests.dataset.random_tables import random_tables, write_build
 from tests.release.test_publishing import CREDITED
 
@@ -43,7 +44,7 @@ def read(path):
 def test_it_has_gebrus_sections_the_checks_and_every_field(written):
     for text, heading in ((read(written.markdown), "\n## {}"), (read(written.page), '">{}')):
         assert all(heading.format(section) in text for section in SECTIONS)
-        assert all(name in text for name in (*ARRAYS, *CREDITED))
+        assert all(name in text for name in (*arrays_of(PUBLISHED), *CREDITED))
         assert all(result.name in text for result in written.checks.results)
     assert written.checks.ok
     assert re.search(r"`replay` \| passed \| [1-9]", read(written.markdown))

@@ -102,6 +102,7 @@ def _steps(tables: Tables, vocabulary: v.Vocabulary) -> Steps:
     idle = idle_leaf(_tree(vocabulary))
     mask = np.ones((len(wakeups), idle + 2), dtype=bool)
     mask[:, :idle] = wakeups["admissible"] & ~wakeups["labelled"][:, None]
+    candidates = candidates[candidates["action"] < idle]  # `nothing` and `follow_up` are no actions
     mask[row(candidates, "step"), candidates["action"]] = True
     submitted = row(submissions, "wakeup")
     active, first = np.unique(submitted, return_index=True)

@@ -1,7 +1,8 @@
 """Estimate the cost of a rule's first action from a build's logged actions, and compare it with the exact value.
 
 The logged action is the first one submitted. Submitting nothing counts as `monitor(300)`, as it does in the playbook
-baselines. An action that is not a candidate has no label, and no rule can take it, so its weight is 0.
+baselines. An action that is not a candidate has no label, and no rule can take it, so its weight is 0. A rule that
+takes `nothing` or `follow_up` counts in the same way, by the first action of that move.
 """
 
 from collections.abc import Mapping, Sequence
@@ -19,9 +20,11 @@ from tegva.behaviour.off_policy.estimators import FOLDS, weighted_estimates
 from tegva.dataset.menus import Menus
 from tegva.dataset.reading.reader import Dataset
 from tegva.dataset.split_rule import SPLITS
+from tegva.dataset.whole_moves import lead_actions
 from tegva.errors import require
 from tegva.statistics.bootstrap import episode_mean
 from tegva.vocabulary import MODES, WAIT
+from tegva.vocabulary.candidates import WHOLE_MOVES
 
 LABELS = {"belief": "y_J_belief", "hindsight": "y_J"}
 
@@ -58,12 +61,17 @@ def estimate_off_policy(
     decisions, candidates = (np.concatenate([data[s].records(t) for s in splits]) for t in ("decisions", "candidates"))
     seeds, episode = np.unique(decisions["seed"], return_inverse=True)
     require(len(seeds) >= FOLDS, f"These splits have {len(seeds)} episodes with decisions. Use a larger build.")
-    menus = Menus(np.repeat(np.arange(len(decisions)), decisions["n_candidates"]))
+    offered = Menus(np.repeat(np.arange(len(decisions)), decisions["n_candidates"]))
+    choices = _choices(offered, decisions, candidates["action"], rules or {})
+    is_action = ~np.isin(candidates["action"], list(WHOLE_MOVES))
+    if not is_action.all():
+        leads = lead_actions(candidates["action"], offered.decision, decisions["follow_up_move"])
+        choices = {name: _by_first_action(offered, choice, leads, is_action) for name, choice in choices.items()}
+    menus, candidates = Menus(offered.decision[is_action]), candidates[is_action]
     log, rows = _history(data, decisions)
     logged_action = np.where(log.actions[rows] == idle_leaf(log.tree), WAIT, log.actions[rows])
     logged = candidates["action"] == logged_action[menus.decision]
-    bandit = Bandit(menus, episode, logged, np.concatenate([data[s].array(LABELS[labels]) for s in splits]))
-    choices = _choices(menus, decisions, candidates["action"], rules or {})
+    bandit = Bandit(menus, episode, logged, np.concatenate([data[s].array(LABELS[labels]) for s in splits])[is_action])
     plans = np.concatenate([data[s].records("wakeups")[["plan_size", "labelled"]] for s in splits])
     plan_size = plans["plan_size"][plans["labelled"]]
     assert log.exploration is not None and log.context is not None
@@ -72,7 +80,7 @@ def estimate_off_policy(
     blind = replace(log, exploration=None, context=np.column_stack([log.context, np.isin(np.arange(len(log)), rows)]))
     for name, seen in {"fitted": log, "fitted_blind": blind}.items():
         propensities[name] = _fitted_probabilities(seen, rows, seeds)[menus.decision, candidates["action"]]
-    features = np.concatenate([data[s].array("cand_features") for s in splits])
+    features = np.concatenate([data[s].array("cand_features") for s in splits])[is_action]
     predicted = _predicted_costs(bandit, np.hstack([features, log.context[rows][menus.decision]]))
     unexplored = ~decisions["explored"]
     return {
@@ -142,6 +150,17 @@ def _choices(
         )
         choices[name] = menus.cheapest(np.asarray(costs))
     return choices
+
+
+def _by_first_action(menus: Menus, choice: np.ndarray, leads: np.ndarray, is_action: np.ndarray) -> np.ndarray:
+    """Return a rule's probability of each action, with that of a whole move given to the action that it begins with.
+
+    A decision gets NaN if the rule may take a move whose first action is no candidate.
+    """
+    totals = np.zeros((len(menus), leads.max() + 1))
+    np.add.at(totals, (menus.decision, leads), choice)
+    moved = np.where(is_action, totals[menus.decision, leads], 0.0)
+    return np.where(np.isclose(menus.total(moved), 1)[menus.decision], moved, np.nan)[is_action]
 
 
 def _history(data: Dataset, decisions: np.ndarray) -> tuple[Log, np.ndarray]:

@@ -15,13 +15,13 @@ from tegva.dataset.split_rule import SPLITS, split_of
 from tegva.errors import InputError
 from tegva.importer.options import UNSAID, Spelling
 from tegva.store.archives import write_file
-from tegva.vocabulary import ACTION_NAMES
+from tegva.vocabulary.candidates import CANDIDATE_NAMES
 
 Key = tuple[int, int, str]
 COLUMNS = ("seed", "step", "action", "cost")
 SPLIT_GROUPS = {name: (name,) for name in SPLITS} | {"dev": ("train", "val"), "all": tuple(SPLITS)}
 MOST_NAMED = 5
-_ACTION_NAMED = {name.casefold(): name for name in ACTION_NAMES}
+_ACTION_NAMED = {name.casefold(): name for name in CANDIDATE_NAMES.values()}
 
 
 def write_template(data: Dataset | Location, path: str | os.PathLike[str], split: str = "val") -> int:
@@ -109,7 +109,7 @@ def candidate_keys(data: Dataset, split: str) -> list[Key]:
     )
     if not len(seeds):
         raise InputError(no_decisions(data, split))
-    names = [ACTION_NAMES[action] for action in actions]
+    names = [CANDIDATE_NAMES[action] for action in actions]
     return list(zip(seeds.repeat(sizes).tolist(), steps.repeat(sizes).tolist(), names, strict=True))
 
 

@@ -10,10 +10,11 @@ import pyarrow.parquet as pq
 from tegva import vocabulary as v
 from tegva.dataset.columns import COLUMNS, STORED_NAMES, columns_of
 from tegva.dataset.files import arrow
-from tegva.dataset.labels import Arrays, label_arrays, rollout_cost
+from tegva.dataset.labels import Arrays, candidate_leads, label_arrays, rollout_cost
 from tegva.dataset.lookups import ACTION_FAMILY, ACTION_TARGET, ACTION_TOOL
 from tegva.dataset.schema import SAMPLED_WORLD
 from tegva.dataset.split_rule import SPLITS, split_codes
+from tegva.dataset.whole_moves import NO_MORE
 from tegva.recipe import Recipe
 from tegva.store.parts import Tables
 from tegva.vocabulary.clock import seconds
@@ -42,7 +43,7 @@ def _names(vocabulary: v.Vocabulary) -> dict[str, tuple[str, ...]]:
         "reasons": _REASONS,
         "source": vocabulary.sources,
         "measurement": v.MEASUREMENTS,
-        "action": vocabulary.actions,
+        "action": tuple(vocabulary.candidate_names.values()),
         "tool": vocabulary.tools,
         "family": v.FAMILIES,
         "world": vocabulary.worlds,
@@ -78,7 +79,8 @@ def _added_columns(name: str, tables: Tables, recipe: Recipe) -> Arrays:
     if "time" in COLUMNS[name]:
         added["time"] = seconds(rows["step"])
     if "tool" in COLUMNS[name]:
-        added |= {part: codes[rows["action"]] for part, codes in _ACTION_PARTS.items()}
+        actions = candidate_leads(tables) if name == "candidates" else rows["action"]
+        added |= {part: codes[actions] for part, codes in _ACTION_PARTS.items()}
     match name:
         case "decisions":
             added["posterior"] = tables["worlds"]["weight"][tables["worlds"]["world"] == SAMPLED_WORLD]
@@ -98,6 +100,10 @@ def _encode(column: str, values: Arrays, recipe: Recipe) -> pa.Array:
     if column == "inadmissible":
         barred = ~own
         return arrow.lists(arrow.named(np.nonzero(barred)[1], vocabulary.actions), barred.sum(axis=1))
+    if column == "follow_up_move":
+        return arrow.lists(arrow.named(own[own != NO_MORE], vocabulary.actions), (own != NO_MORE).sum(axis=1))
+    if column == "action":
+        return arrow.named(np.searchsorted(list(vocabulary.candidate_names), own), names[column])
     if column == "finding":
         findings = _findings(vocabulary)
         every = tuple(dict.fromkeys(name for of_kind in findings.values() for name in of_kind))
@@ -121,6 +127,10 @@ def coded_table(table: pa.Table, dtype: np.dtype, vocabulary: v.Vocabulary) -> n
 def _decoder(column: str, vocabulary: v.Vocabulary) -> Callable[[pa.Array], np.ndarray]:
     if column == "inadmissible":
         return partial(_admissible, vocabulary.actions)
+    if column == "follow_up_move":
+        return partial(_padded_moves, vocabulary.actions)
+    if column == "action":
+        return lambda values: arrow.codes_of(values, {name: code for code, name in vocabulary.candidate_names.items()})
     if column == "finding":
         return lambda values: arrow.codes_of(values, _codes(*_findings(vocabulary).values()))
     if names := _names(vocabulary).get(column):
@@ -137,6 +147,13 @@ def _admissible(actions: tuple[str, ...], barred: pa.Array) -> np.ndarray:
     rows = np.repeat(np.arange(len(barred)), np.diff(arrow.to_numpy(barred.offsets)))
     admissible[rows, arrow.codes_of(barred.flatten(), _codes(actions))] = False
     return admissible
+
+
+def _padded_moves(actions: tuple[str, ...], moves: pa.Array) -> np.ndarray:
+    padded, sizes = np.full((len(moves), len(actions)), NO_MORE), np.diff(arrow.to_numpy(moves.offsets))
+    if sizes.any():
+        padded[np.arange(len(actions)) < sizes[:, None]] = arrow.codes_of(moves.flatten(), _codes(actions))
+    return padded
 
 
 def parquet_writer(where: object, schema: pa.Schema) -> pq.ParquetWriter:

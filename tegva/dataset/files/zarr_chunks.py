@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS, array_shape
+from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS, array_shape, arrays_of
 from tegva.dataset.split_rule import SPLITS
 from tegva.vocabulary import PAYLOAD_WIDTH, Vocabulary
 
@@ -91,9 +91,10 @@ def _coordinates(vocabulary: Vocabulary) -> dict[str, np.ndarray]:
     return {name: np.array(each, object) for name, each in zip(COORDINATES, names, strict=True)}
 
 
-def metadata_files() -> list[str]:
+def metadata_files(vocabulary: Vocabulary) -> list[str]:
     """Return the names of the zarr.json files, apart from those of the coordinates."""
-    paths = [path for split in SPLITS for path in (split, f"{split}/hidden", *(array_path(split, n) for n in ARRAYS))]
+    names = arrays_of(vocabulary)
+    paths = [path for split in SPLITS for path in (split, f"{split}/hidden", *(array_path(split, n) for n in names))]
     return [*(f"{STORE}/{path}/zarr.json" for path in paths), ROOT_METADATA]
 
 
@@ -108,7 +109,7 @@ def metadata(attributes: dict[str, Any], replicates: int) -> Iterator[tuple[str,
         for name, texts in _coordinates(vocabulary).items():
             nodes[f"{split}/{name}"] = _node(texts.shape, len(texts), COORDINATES[name], "string", "", [_UTF8], {})
             yield _coordinate_chunk(split, name), bytes(VLenUTF8().encode(texts.ravel()))
-        for name in ARRAYS:
+        for name in arrays_of(vocabulary):
             shape = array_shape(name, counts["decisions"], counts["candidates"], replicates, vocabulary)
             rows = shape[0] if name == "payload_dim" else chunk_rows(name, replicates)
             nodes[array_path(split, name)] = _array(name, shape, rows)

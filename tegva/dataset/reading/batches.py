@@ -20,7 +20,7 @@ _OPEN_WINDOWS = 4
 class Rows(Protocol):
     """The methods of a `Split` that batches read from."""
 
-    def arrays(self, names: Iterable[str]) -> Arrays: ...
+    def arrays(self, names: Iterable[str], rows: np.ndarray | slice = ...) -> Arrays: ...
 
     def evidence(self, rows: np.ndarray, names: Iterable[str]) -> Arrays: ...
 
@@ -41,11 +41,12 @@ class Batches:
         split: Rows,
         rows: np.ndarray,
         names: tuple[str, ...],
-        features: np.ndarray,
+        features: np.ndarray | None,
         size: int,
         shuffle: bool,
         seed: int,
     ) -> None:
+        """`features` has a row for each action. It is None if a candidate's features depend on its decision too."""
         if size < 1 or seed < 0:
             raise InputError(f"A batch needs a size of 1 or more and a seed of 0 or more, not {size} and {seed}.")
         self._split, self._features, self._size = split, features, size
@@ -76,6 +77,8 @@ class Batches:
         number = int(self._order[operator.index(index)])
         rows = self._rows[number * self._size : (number + 1) * self._size]
         batch = {"row": rows.copy()} | self._candidates_and_decisions(rows)
+        if "cand_features" in self._others:
+            batch["cand_features"] = self._features_of(rows, batch["cand_mask"], number // self._per_window)
         if self._evidence:
             items = self._window(number // self._per_window)
             starts, stops = (np.searchsorted(items["row"], rows, side) for side in ("left", "right"))
@@ -100,22 +103,36 @@ class Batches:
         chosen, mask = _runs(whole["first_candidate"][rows], whole["first_candidate"][rows + 1])
         batch = {"cand_mask": mask}
         for name in self._others:
-            if name == "cand_features":
-                batch[name] = _padded(self._features, whole["cand_action"][chosen], mask)
-            else:
+            if name != "cand_features":
                 batch[name] = (
                     whole[name][rows] if ARRAYS[name].dims == ("decision",) else _padded(whole[name], chosen, mask)
                 )
         return batch
 
+    def _features_of(self, rows: np.ndarray, mask: np.ndarray, window: int) -> np.ndarray:
+        whole = self._labels_and_decisions
+        if self._features is not None:
+            chosen, _ = _runs(whole["first_candidate"][rows], whole["first_candidate"][rows + 1])
+            return _padded(self._features, whole["cand_action"][chosen], mask)
+        held = self._window(window)
+        starts, stops = (np.searchsorted(held["cand_row"], rows, side) for side in ("left", "right"))
+        return _padded(held["cand_features"], _runs(starts, stops)[0], mask)
+
     def _window(self, window: int) -> Arrays:
-        """Return the flat evidence of a window's rows, in row order. The last few windows are kept."""
+        """Return the flat evidence of a window's rows in row order, with any features that no table gives.
+
+        The last few windows are kept.
+        """
         if window not in self._windows:
             if len(self._windows) == _OPEN_WINDOWS:
                 del self._windows[next(iter(self._windows))]
             length = self._per_window * self._size
             rows = np.unique(self._rows[window * length : (window + 1) * length])
-            self._windows[window] = self._split.evidence(rows, self._evidence)
+            held = self._split.evidence(rows, self._evidence) if self._evidence else {}
+            if self._features is None and "cand_features" in self._others:
+                owners = np.repeat(rows, self._labels_and_decisions["dec_n_candidates"][rows])
+                held |= self._split.arrays(["cand_features"], rows) | {"cand_row": owners}
+            self._windows[window] = held
         return self._windows[window]
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tegva import vocabulary as v
+from tegva.dataset.action_features import actions_of
 from tegva.dataset.evidence import one_hot_values
 from tegva.dataset.fields import ARRAYS
 from tegva.dataset.labels import Arrays
@@ -34,8 +35,8 @@ class Item:
 class Candidate:
     """An action that is offered at a decision, with its labels."""
 
-    action: str  # such as "trace_link(sensor:reactor)"
-    tool: str
+    action: str  # such as "trace_link(sensor:reactor)", "nothing" or "follow_up"
+    tool: str  # for those two, this and the next fields are those of the move's first action, or of monitor(300)
     family: str
     target: str
     labels: dict[str, Any] = field(repr=False)  # the `y_` arrays without their prefix; empty if they are withheld
@@ -56,6 +57,7 @@ class Decision:
     evidence: tuple[Item, ...] = field(repr=False)  # in order of arrival
     candidates: tuple[Candidate, ...] = field(repr=False)
     hidden: dict[str, Any] = field(repr=False)  # the hidden `dec_` arrays without their prefix; empty if withheld
+    chance: float | None = field(default=None, repr=False)  # that its wake-up was labelled, if the build stores that
     _account: Callable[[], str] = field(default=str, repr=False, compare=False)
 
     def text(self) -> str:
@@ -71,7 +73,8 @@ def describe(
 ) -> Decision:
     """Return the `Decision` of one row, given that row's arrays and its flat evidence."""
     own = {name: values[0].item() for name, values in arrays.items() if ARRAYS[name].dims == ("decision",)}
-    candidates = tuple(_candidate(arrays, index) for index in range(own["dec_n_candidates"]))
+    leads = actions_of(arrays["cand_features"], vocabulary)
+    candidates = tuple(_candidate(vocabulary, arrays, index, v.ACTIONS[lead]) for index, lead in enumerate(leads))
     picks = {mode: own[f"dec_baseline_{mode}"] for mode in v.MODES}
     hidden = {name.removeprefix("dec_"): value for name, value in own.items() if ARRAYS[name].role == "hidden"}
     valid = is_valid(items, own["decision_time"]).tolist()
@@ -89,14 +92,15 @@ def describe(
         ),
         candidates=candidates,
         hidden=hidden | {"kind": vocabulary.causes[hidden["kind"]]} if hidden else {},
+        chance=own.get("dec_chance"),
     )
 
 
-def _candidate(arrays: Arrays, index: int) -> Candidate:
-    action = v.ACTIONS[arrays["cand_action"][index]]
+def _candidate(vocabulary: v.Vocabulary, arrays: Arrays, index: int, lead: v.Action) -> Candidate:
     labels = {name.removeprefix("y_"): values[index].tolist() for name, values in arrays.items() if name[:2] == "y_"}
-    family = v.FAMILIES[v.TOOL_FAMILY[action.tool]]
-    return Candidate(action.name, v.TOOLS[action.tool], family, v.TARGETS[action.target], labels)
+    family = v.FAMILIES[v.TOOL_FAMILY[lead.tool]]
+    name = vocabulary.candidate_names[arrays["cand_action"][index]]
+    return Candidate(name, v.TOOLS[lead.tool], family, v.TARGETS[lead.target], labels)
 
 
 def describe_item(

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from tegva.dataset.action_features import actions_of
-from tegva.dataset.fields import ARRAYS, array_shape
+from tegva.dataset.action_features import codes_of
+from tegva.dataset.fields import array_shape
 from tegva.dataset.reading.sources import Source
 from tegva.dataset.split_rule import SPLITS
 from tegva.dataset.stored_vocabulary import TENSOR_FORMAT
@@ -48,7 +48,8 @@ class ExportedSource(Source):
             meta["scaler"]["sources"]
             # The authors' own files have the published rows, but may spell the columns otherwise.
             rows = tuple(tuple(meta["vocab"][key]) for key in ("causes", "tools"))
-            self.vocabulary = PUBLISHED if rows == (PUBLISHED.causes, PUBLISHED.tools) else self.stored_vocabulary()
+            is_published = rows == (PUBLISHED.causes, PUBLISHED.tools) and "whole_moves" not in meta["vocab"]
+            self.vocabulary = PUBLISHED if is_published else self.stored_vocabulary()
         except (KeyError, TypeError) as error:
             raise InputError(
                 f"{meta_file} in {storage} is not that of a TE-GvA set ({error!r}). Check the path."
@@ -62,7 +63,7 @@ class ExportedSource(Source):
         return {**self.__dict__, "_loaded": {}}
 
     def has(self, name: str) -> bool:
-        return name in ARRAYS and name != "item_serial"
+        return super().has(name) and name != "item_serial"
 
     def read(self, split: str, name: str, rows: range) -> np.ndarray:
         return self._whole(split, name)[rows.start : rows.stop]
@@ -100,7 +101,7 @@ class ExportedSource(Source):
         """Return a whole array. The two that the published layout lacks are derived from others."""
         if (split, name) not in self._loaded:
             if name == "cand_action":
-                values = actions_of(self._whole(split, "cand_features"), self.vocabulary)
+                values = codes_of(self._whole(split, "cand_features"), self.vocabulary)
             elif name == "dec_step":
                 values = np.rint(self._whole(split, "decision_time") / STEP_SECONDS).astype(np.int64)
             else:

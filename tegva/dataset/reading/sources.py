@@ -6,6 +6,7 @@ import json
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from tegva.dataset.action_features import action_features
 from tegva.dataset.columns import STORED_NAMES
 from tegva.dataset.evidence import identifier
-from tegva.dataset.fields import ARRAYS
+from tegva.dataset.fields import ARRAYS, arrays_of
 from tegva.dataset.files import zarr_chunks
 from tegva.dataset.labels import (
     LABEL_TABLES,
@@ -83,9 +84,13 @@ class Source(ABC):
                 f"Cannot read {self.storage}: {error}, which this tegva lacks. Use the tegva that made it."
             ) from None
 
+    @cached_property
+    def _arrays(self) -> set[str]:
+        return set(arrays_of(self.vocabulary))
+
     def has(self, name: str) -> bool:
         """Return whether this source has the array `name`."""
-        return name in ARRAYS
+        return name in self._arrays
 
     def build(self, purpose: str) -> BuildSource:
         """Return this source if it is a build. Otherwise raise `InputError`, saying that `purpose` needs one."""
@@ -126,11 +131,17 @@ class TableSource(Source):
         for block in self._blocks(split):
             yield self._parquet(split, name, block, columns)
 
+    @property
+    def table_dtypes(self) -> dict[str, np.dtype]:
+        """The record type of each raw table."""
+        vocabulary = self.vocabulary
+        return table_dtypes(self.built_recipe.checkpoints, len(vocabulary.actions), vocabulary.has_follow_up_columns)
+
     def record_blocks(self, split: str, names: Sequence[str]) -> Iterator[Tables]:
         """Yield raw tables with the record types of `schema`, in blocks of whole episodes."""
         from tegva.dataset.files.parquet_tables import coded_table
 
-        dtypes = table_dtypes(self.built_recipe.checkpoints, len(self.vocabulary.actions))
+        dtypes = self.table_dtypes
         columns = {name: [STORED_NAMES.get(field, field) for field in dtypes[name].names or ()] for name in names}
         for block in self._blocks(split):
             stored = {name: self._parquet(split, name, block, columns[name]) for name in names}

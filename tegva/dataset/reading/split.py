@@ -30,6 +30,7 @@ from tegva.dataset.split_rule import take_rows
 from tegva.errors import InputError
 from tegva.store.parts import Tables
 from tegva.vocabulary import Cause
+from tegva.vocabulary.candidates import WHOLE_MOVES
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -78,7 +79,8 @@ class Split:
                 "Open the build, or an export made with --unscaled."
             )
         plain = Split(self._source, self.name, replace(self._access, scaled=False, look_ahead=False), self._seeds)[row]
-        return account(plain.time, plain.backup_available, plain.evidence, [each.action for each in plain.candidates])
+        actions = [each.action for each in plain.candidates if each.action not in WHOLE_MOVES.values()]
+        return account(plain.time, plain.backup_available, plain.evidence, actions)
 
     def __iter__(self) -> Iterator[Decision]:
         return (self[row] for row in range(len(self)))
@@ -172,8 +174,8 @@ class Split:
         names: the arrays to include. By default, all that may be read.
         rows: the decisions to include, as for `array`.
         """
-        features, chosen = self._source.features(self.name), row_numbers(rows, len(self))
-        return Batches(self, chosen, self._requested(names), features, size, shuffle, seed)
+        features = None if self.vocabulary.has_follow_up_columns else self._source.features(self.name)
+        return Batches(self, row_numbers(rows, len(self)), self._requested(names), features, size, shuffle, seed)
 
     def table(self, name: str) -> pa.Table:
         """Return a table, such as `episodes` or `rollouts`, as Arrow. Its `.to_pandas()` gives a data frame."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from tegva.dataset.columns import COLUMNS
 from tegva.dataset.evidence import evidence_rows
-from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS
+from tegva.dataset.fields import EVIDENCE_ARRAYS, arrays_of
 from tegva.dataset.files import zarr_chunks
 from tegva.dataset.files.spans import Span, SpanWriter, SplitRows
 from tegva.dataset.labels import LABEL_TABLES, Arrays, candidate_arrays, decision_arrays, label_arrays
@@ -23,6 +23,7 @@ from tegva.dataset.stored_vocabulary import published_vocabulary
 from tegva.dataset.writing.index import split_counts
 from tegva.recipe import Recipe
 from tegva.store.parts import Tables, join_tables
+from tegva.vocabulary import Vocabulary
 
 Files = Iterator[tuple[str, bytes]]
 Inspect = Callable[[Tables, Arrays], None]
@@ -58,11 +59,12 @@ class Job(ABC):
 def plan_jobs(index: np.ndarray, recipe: Recipe) -> list[Job]:
     """Return all the jobs of a build, the longest first. `index` joins the `index_episodes` of every part."""
     fitted = index["seed"][index["split"] == SPLITS.index("train")][:FITTED_EPISODES]
+    fitted_seeds = range(int(fitted[0]), int(fitted[-1]) + 1) if len(fitted) else range(0)
     rows = [SplitRows(index, split) for split in SPLITS]
     label_rows = _LABEL_JOB_CHUNKS * zarr_chunks.chunk_rows("decision_time", recipe.replicates)
     table_rows = index["wakeups"] + index["rollouts"].astype(np.int64) * (recipe.checkpoints + 2) // 8
     return [
-        MetadataJob(range(int(fitted[0]), int(fitted[-1]) + 1) if len(fitted) else range(0), split_counts(index)),
+        MetadataJob(fitted_seeds, split_counts(index), recipe.vocabulary),
         *LabelJob.covering(_blocks(index, index["decisions"], label_rows), rows, recipe),
         *EvidenceJob.covering(_blocks(index, index["decisions"], _EVIDENCE_JOB_DECISIONS), rows, recipe),
         *(TableJob(seeds) for seeds in _blocks(index, table_rows, _TABLE_JOB_ROWS)),
@@ -95,17 +97,18 @@ class MetadataJob(Job):
     """Fits the scaler, and writes the Zarr metadata and the small arrays that describe the others."""
 
     counts: dict[str, dict[str, int]]
+    vocabulary: Vocabulary
     tables = ("items",)
 
     @property
     def files(self) -> tuple[str, ...]:
         widths = (zarr_chunks.chunk_file(split, "payload_dim", 0) for split in SPLITS)
-        return (*widths, *zarr_chunks.metadata_files(), *zarr_chunks.coordinate_files())
+        return (*widths, *zarr_chunks.metadata_files(self.vocabulary), *zarr_chunks.coordinate_files())
 
     def render(self, parts: Iterable[Tables], recipe: Recipe, inspect: Inspect | None = None) -> Files:
         pools = (part["items"] for part in parts)
         training = (take_rows(items, split_codes(items["seed"]) == SPLITS.index("train")) for items in pools)
-        vocabulary = recipe.vocabulary
+        vocabulary = self.vocabulary
         scaler = fit_scaler(training, vocabulary)
         widths = zarr_chunks.encode_chunk(
             "payload_dim", [np.array(vocabulary.payload_dim, np.int64)], len(vocabulary.sources)
@@ -126,7 +129,11 @@ class _ArrayJob(Job):
     """Writes the chunks that begin in a block of seeds. It reads past the block's end to fill the last of them."""
 
     spans: tuple[Span, ...]
-    groups: ClassVar[tuple[tuple[str, ...], ...]]  # the arrays of a group share their first axis and chunk length
+
+    @staticmethod
+    @abstractmethod
+    def groups(vocabulary: Vocabulary) -> list[tuple[str, ...]]:
+        """Return the names of the job's arrays, in groups that share their first axis and chunk length."""
 
     @classmethod
     def covering(cls, blocks: list[range], splits: list[SplitRows], recipe: Recipe) -> Iterator[Job]:
@@ -135,7 +142,7 @@ class _ArrayJob(Job):
             found = (
                 rows.span(block, names, zarr_chunks.chunk_rows(names[0], recipe.replicates))
                 for rows in splits
-                for names in cls.groups
+                for names in cls.groups(recipe.vocabulary)
             )
             if spans := tuple(span for span in found if span):
                 yield cls(_seeds_of(spans), spans)
@@ -171,7 +178,10 @@ class EvidenceJob(_ArrayJob):
     """Writes the evidence arrays."""
 
     tables = ("items", "submissions", "decisions")  # the submissions are for `inspect`
-    groups = (EVIDENCE_ARRAYS,)
+
+    @staticmethod
+    def groups(vocabulary: Vocabulary) -> list[tuple[str, ...]]:
+        return [EVIDENCE_ARRAYS]
 
     def arrays(self, tables: Tables, recipe: Recipe) -> Arrays:
         return evidence_rows(tables["items"], tables["decisions"])
@@ -181,10 +191,11 @@ class LabelJob(_ArrayJob):
     """Writes all the arrays that have a row per decision or per candidate, other than the evidence."""
 
     tables = LABEL_TABLES
-    groups = tuple(
-        tuple(name for name, field in ARRAYS.items() if field.dims[0] == axis and name not in EVIDENCE_ARRAYS)
-        for axis in ("decision", "candidate")
-    )
+
+    @staticmethod
+    def groups(vocabulary: Vocabulary) -> list[tuple[str, ...]]:
+        axes = {name: field.dims[0] for name, field in arrays_of(vocabulary).items() if name not in EVIDENCE_ARRAYS}
+        return [tuple(name for name in axes if axes[name] == axis) for axis in ("decision", "candidate")]
 
     def arrays(self, tables: Tables, recipe: Recipe) -> Arrays:
         return decision_arrays(tables) | candidate_arrays(tables, recipe) | label_arrays(tables, recipe)

@@ -6,11 +6,13 @@ A list that depended on the fault's true target would give that target away.
 import numpy as np
 
 from tegva import vocabulary as v
+from tegva.dataset.action_features import action_features
 from tegva.dataset.lookups import ACTION_TARGET, KIND_OF_SOURCE
 from tegva.pipeline.checks.evidence import known_at
 from tegva.pipeline.checks.findings import Findings, at_decision
 from tegva.recipe import Recipe
 from tegva.store.parts import Tables
+from tegva.vocabulary.candidates import FOLLOW_UP, NOTHING, WHOLE_MOVES
 
 
 def check_candidates(findings: Findings, tables: Tables, recipe: Recipe) -> None:
@@ -28,6 +30,26 @@ def check_candidates(findings: Findings, tables: Tables, recipe: Recipe) -> None
         for action in sorted(offered ^ expected):
             fault = "is offered, but no valid item admits it" if action in offered else "should be offered"
             findings.fail("candidates", at_decision(decisions, row, f"{v.ACTION_NAMES[action]} {fault}"))
+
+
+def leads_and_features(tables: Tables, of_decision: np.ndarray, recipe: Recipe) -> tuple[np.ndarray, np.ndarray]:
+    """Return the action that each candidate begins with, and its features. `of_decision` has its decision's row."""
+    codes, by_action = tables["candidates"]["action"], action_features(recipe)
+    if not recipe.vocabulary.has_follow_up_columns:
+        return codes, by_action[codes]
+    column = {name: place for place, name in enumerate(recipe.vocabulary.action_columns)}
+    leads, added = codes.copy(), np.zeros((len(codes), len(column)), np.float32)
+    for decision, padded in enumerate(tables["decisions"]["follow_up_move"]):
+        move, rows = padded[padded >= 0].tolist(), slice(*np.searchsorted(of_decision, (decision, decision + 1)))
+        for code, lead in ((NOTHING, v.WAIT), (FOLLOW_UP, move[0] if move else v.WAIT)):
+            leads[rows][codes[rows] == code] = lead
+            added[rows, column[f"candidate:{WHOLE_MOVES[code]}"]] = codes[rows] == code
+        for action in move:
+            tool, target, _ = v.ACTIONS[action]
+            added[rows, column["copies_in_follow_up"]] += codes[rows] == action
+            for name in ("size", f"tool:{v.TOOLS[tool]}", f"target:{v.TARGETS[target]}"):
+                added[rows, column[f"follow_up_{name}"]] += 1
+    return leads, by_action[leads] + added
 
 
 def _at(table: np.ndarray, column: str, seed: int, step: int) -> np.ndarray:

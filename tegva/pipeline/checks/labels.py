@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from tegva import vocabulary as v
-from tegva.dataset.action_features import action_features
 from tegva.dataset.lookups import DISTURBS
 from tegva.dataset.schema import SAMPLED_WORLD, covers_of, likelihood_terms
+from tegva.pipeline.checks.candidates import leads_and_features
 from tegva.pipeline.checks.evidence import Arrays
 from tegva.pipeline.checks.findings import Failure, Findings, at_decision, at_row, differs
 from tegva.recipe import Recipe
 from tegva.store.parts import Tables
+from tegva.vocabulary.candidates import CANDIDATE_NAMES
 from tegva.vocabulary.clock import STEP_HOURS, STEP_SECONDS
 
 TOLERANCE = 1e-9
@@ -67,9 +68,9 @@ def expected_arrays(findings: Findings, tables: Tables, recipe: Recipe) -> Expec
     episodes = tables["episodes"][np.searchsorted(tables["episodes"]["seed"], decisions["seed"])]
     _check_posterior(findings, tables, layout, episodes, recipe)
     costs = _rollout_costs(tables["rollouts"], recipe)
-    labels = _labels(tables, layout, costs, recipe, episodes)
-    actions = tables["candidates"]["action"]
-    inputs = {"cand_action": actions, "cand_features": action_features(recipe)[actions]}
+    leads, features = leads_and_features(tables, layout.candidate_decision, recipe)
+    labels = _labels(tables, layout, costs, recipe, episodes, _OBSERVES[leads])
+    inputs = {"cand_action": tables["candidates"]["action"], "cand_features": features}
     by_candidate = {"cand_decision": layout.candidate_decision, **inputs, **labels}
     return Expected(_decision_fields(tables, layout, episodes), by_candidate, costs)
 
@@ -90,7 +91,7 @@ def mismatch(
     decisions: np.ndarray, table: np.ndarray, name: str, found: np.ndarray, expected: np.ndarray, row: int
 ) -> Failure:
     """Return the failure that says how field `name` differs in one row of `table`."""
-    owner = f" of {v.ACTION_NAMES[table['action'][row]]}" if "action" in (table.dtype.names or ()) else ""
+    owner = f" of {CANDIDATE_NAMES[table['action'][row]]}" if "action" in (table.dtype.names or ()) else ""
     values = f"is {found[row]}, not {expected[row]}" if expected.ndim == 1 else "differs"
     return at_row(decisions, table[row], f"{name}{owner} {values}")
 
@@ -200,10 +201,10 @@ def _decision_fields(tables: Tables, layout: _Layout, episodes: np.ndarray) -> A
     decisions, worlds = tables["decisions"], tables["worlds"]
     time, deadline = decisions["step"] * STEP_SECONDS, decisions["deadline_steps"]
     segment = np.cumsum(np.diff(decisions["seed"], prepend=decisions["seed"][:1]) != 0)
-    copied = ("step", "n_candidates", "explored", "baseline_act_first", "baseline_investigate_first")
+    copied = ("step", "n_candidates", "chance", "explored", "baseline_act_first", "baseline_investigate_first")
     return {
         "dec_episode_seed": decisions["seed"],
-        **{f"dec_{name}": decisions[name] for name in copied},
+        **{f"dec_{name}": decisions[name] for name in copied if name in (decisions.dtype.names or ())},
         **dict.fromkeys(("decision_time", "dec_tau"), time),
         **dict.fromkeys(("segment", "dec_segment"), segment),
         "dec_backup_available": episodes["backup_available"],
@@ -219,11 +220,13 @@ def _decision_fields(tables: Tables, layout: _Layout, episodes: np.ndarray) -> A
     }
 
 
-def _labels(tables: Tables, layout: _Layout, costs: np.ndarray, recipe: Recipe, episodes: np.ndarray) -> Arrays:
+def _labels(
+    tables: Tables, layout: _Layout, costs: np.ndarray, recipe: Recipe, episodes: np.ndarray, observes: np.ndarray
+) -> Arrays:
     worlds, of_decision = tables["worlds"], layout.candidate_decision
     lines, costs = tables["rollouts"].reshape(-1, recipe.replicates), costs.reshape(-1, recipe.replicates)
     own = worlds["world"][layout.line_world] == SAMPLED_WORLD
-    trips, observes = (lines["trip_code"] != 0).astype(float), _OBSERVES[tables["candidates"]["action"]]
+    trips = (lines["trip_code"] != 0).astype(float)
 
     def believed(values: np.ndarray) -> np.ndarray:
         mixed = np.bincount(layout.line_candidate, worlds["weight"][layout.line_world] * values.mean(axis=1))

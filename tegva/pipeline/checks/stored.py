@@ -9,7 +9,6 @@ import numpy as np
 from tegva.dataset.columns import STORED_NAMES, columns_of
 from tegva.dataset.fields import EVIDENCE_ARRAYS
 from tegva.dataset.reading.sources import BuildSource
-from tegva.dataset.schema import table_dtypes
 from tegva.pipeline.checks.evidence import Arrays
 from tegva.store import parts
 from tegva.store.manifest import Manifest
@@ -85,7 +84,7 @@ class Stored:
 
         from tegva.dataset.files.parquet_tables import coded_table
 
-        dtypes = table_dtypes(self.recipe.checkpoints, len(self.vocabulary.actions))
+        dtypes = self.source.table_dtypes
         rows, added = {}, {}
         for name, columns in columns_of(self.vocabulary).items():
             file = f"tables/{name}/{split}-{block.start:013d}.parquet"

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from tegva import vocabulary as v
+from tegva.dataset.labels import candidate_leads
 from tegva.pipeline.checks.evidence import Arrays
 from tegva.pipeline.checks.findings import Failure, Findings, at_row, differs
 from tegva.pipeline.checks.labels import Expected, disagrees, mismatch
@@ -40,7 +41,7 @@ def check_added_columns(
 ) -> None:
     """Check the columns that the tables add to the raw ones. With no `expected`, labels are not checked."""
     for name, table in rows.items():
-        known = _plain_columns(split, table)
+        known = _plain_columns(split, table, candidate_leads(rows) if name == "candidates" else None)
         if expected:
             known |= expected.by_candidate if name == "candidates" else {}
             known |= {"posterior": expected.by_decision["dec_posterior"], "cost": expected.rollout_costs}
@@ -52,12 +53,13 @@ def check_added_columns(
                 findings.fail_where("tables", wrong, describe)
 
 
-def _plain_columns(split: str, table: np.ndarray) -> Arrays:
-    """Return the added columns that follow from a table's own rows and its split."""
+def _plain_columns(split: str, table: np.ndarray, leads: np.ndarray | None) -> Arrays:
+    """Return the added columns that follow from a table's own rows and its split. `leads` are the candidates'."""
     fields = table.dtype.names or ()
     columns = {"split": np.full(len(table), split, object)}
     if "step" in fields:
         columns["time"] = table["step"] * STEP_SECONDS
-    if "action" in fields:
-        columns |= {part: names[table["action"]] for part, names in _ACTION_PARTS.items()}
+    if "action" in fields and "replicate" not in fields:
+        actions = table["action"] if leads is None else leads
+        columns |= {part: names[actions] for part, names in _ACTION_PARTS.items()}
     return columns

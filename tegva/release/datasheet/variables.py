@@ -52,7 +52,7 @@ def measured(data: Dataset, build: BuildSource, pool: Pool) -> dict[str, Any]:
         "version": __version__,
         "split_rule": split_rule.RULE,
         "slots": fields.SLOTS,
-        "arrays": sorted(fields.ARRAYS.items(), key=lambda entry: ROLE_ORDER.index(entry[1].role)),
+        "arrays": sorted(fields.arrays_of(data.vocabulary).items(), key=lambda entry: ROLE_ORDER.index(entry[1].role)),
         "tables": columns.columns_of(data.vocabulary),
         "v": vocabulary,
         "vocabulary": data.vocabulary,

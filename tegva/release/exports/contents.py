@@ -72,15 +72,16 @@ class Release:
 def _split_meta(split: Split) -> dict[str, Any]:
     seeds = np.unique(split.array("dec_episode_seed")).tolist()
     meta = split.counts | {"seeds": seeds, "action_columns": split.vocabulary.action_columns}
-    if split.vocabulary.causes == PUBLISHED.causes:
+    if split.vocabulary.causes == PUBLISHED.causes and not split.vocabulary.has_follow_up_columns:
         return meta
-    # With more than two look-alike causes, the posterior of a link fault does not follow from the published arrays.
+    # The posterior of a link fault does not follow from the published arrays if more than two causes look alike, or
+    # if all of an episode's decisions can come before its onset.
     return meta | {"link_beliefs": {name: values.tolist() for name, values in split._link_beliefs().items()}}
 
 
 def published_arrays(split: Split) -> list[str]:
     """Return the names of the arrays to write. Withheld labels are left out, since NaN could pass for a label."""
-    return [name for name in PUBLISHED_ARRAYS if name in split.names]
+    return [name for name in (*PUBLISHED_ARRAYS, "dec_chance") if name in split.names]
 
 
 def array_blocks(split: Split, name: str) -> Iterator[np.ndarray]:
