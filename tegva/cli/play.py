@@ -29,6 +29,7 @@ def play(
     kernel: str | None = None,
     workers: int | None = None,
     ray: str | None = None,
+    concurrency: int | None = None,
     keep: str | None = None,
     strict: Flag = False,
     table: TableFile = None,
@@ -67,6 +68,9 @@ def play(
         How many processes play. By default one, or all the cores of a Ray cluster.
     ray
         Play on Ray: local, auto, or the HOST:PORT of a cluster's head.
+    concurrency
+        How many episodes an async policy has in flight, by default 1; or how many views a batched policy gets in one
+        call at most, by default 64.
     keep
         Store each finished episode in this folder, and resume from it.
     strict
@@ -95,6 +99,7 @@ def play(
             kernel=kernel,
             workers=workers,
             ray=ray,
+            concurrency=concurrency,
             keep=keep,
             strict=strict,
             notify=_notify,

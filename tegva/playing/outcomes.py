@@ -30,7 +30,9 @@ BEST_PLAYBOOK, SEER, IDLE = "frugal", "seer", "do_nothing"
 BASELINES = (*MODES, BEST_PLAYBOOK)
 
 
-def outcome_of(position: Position, unusable: Sequence[tuple[int, str]] = ()) -> Outcome:
+def outcome_of(
+    position: Position, unusable: Sequence[tuple[int, str]] = (), notes: Sequence[tuple[int, str]] = ()
+) -> Outcome:
     """Return what an episode that has ended came to.
 
     An attack counts as repaired when the attacker is thrown out. A disturbance has nothing to repair.
@@ -53,6 +55,7 @@ def outcome_of(position: Position, unusable: Sequence[tuple[int, str]] = ()) -> 
         "measures": measures,
         "tools": {tool: accepted[tool] for tool in tools},
         "unusable": list(unusable),
+        "notes": list(notes),
     }
 
 

@@ -17,9 +17,10 @@ from tegva.playing.candidate_rules import by_model
 from tegva.playing.keeping import kept_folder, open_kept
 from tegva.playing.lineup import line_up
 from tegva.playing.outcomes import Outcome, scores_of
-from tegva.playing.players import ORACLES, Player, choosing_player, refuse_unusable, view_player
+from tegva.playing.players import ORACLES, Player, choosing_player, view_player
 from tegva.playing.source import describe_world, open_source
 from tegva.playing.tables import results_table
+from tegva.playing.view_players import episodes_in_flight, refuse_unusable
 from tegva.recipe import names
 from tegva.recipe.effects import LABELLING_KEYS, ROLLOUT_KEYS
 from tegva.recipe.loading import RecipeSource, refuse_unused
@@ -31,6 +32,7 @@ from tegva.statistics.bootstrap import FEWEST_EPISODES, TOO_FEW
 from tegva.statistics.pool import build_of
 from tegva.store.result_tables import Results
 from tegva.store.versions import require_current_rules
+from tegva.user_code.awaiting import MOST_IN_FLIGHT
 from tegva.work.folder import StoredResults
 from tegva.work.runners import Runner, check_workers, open_runner
 
@@ -50,6 +52,7 @@ def play(
     kernel: Kernel | File | None = None,
     workers: int | None = None,
     ray: str | None = None,
+    concurrency: int | None = None,
     keep: File | None = None,
     strict: bool = False,
     notify: Callable[[str], None] = lambda text: None,
@@ -62,12 +65,14 @@ def play(
     load: saved rules, or folders of them or of `tegva.learn`.
     models: callables from a batch to its candidates' costs, by name, as `evaluate` takes them.
     scaler: the set that the models were trained on, whose scaling they then get. By default it is the source.
-    policies: functions of a view, by name. A `reset` method is called before each episode.
+    policies: functions of a view, by name. A `reset` method is called before each episode. They may be async, and
+        one with the attribute `policy_batched` answers a list of views.
     episodes, first_seed: the seeds to play. By default they follow the recipe's own, so no rule has seen them.
     overrides: dotted keys that change the recipe.
     hand_over: let `act_first` take over from each rule and model after this many decisions.
     kernel: run the process on the authors' kernel, in this file.
     workers, ray: where to play, as for `tegva.build`. By default it is this process alone.
+    concurrency: how many episodes an async policy has in flight, by default 1, or a batched one, by default 64.
     keep: a folder in which each finished episode is stored, and from which the next call resumes.
     strict: stop at a policy's first unusable answer, which otherwise counts as doing nothing.
     notify: is called with each line of progress.
@@ -76,6 +81,7 @@ def play(
     first = recipe.seeds.stop if first_seed is None else whole_number("first seed", first_seed, 0, 2**41)
     seeds = list(range(first, first + whole_number("number of episodes", episodes, 1, MOST_EPISODES)))
     hand_over = None if hand_over is None else whole_number("hand-over", hand_over, 0, LATEST_HAND_OVER)
+    concurrency = None if concurrency is None else whole_number("concurrency", concurrency, 1, MOST_IN_FLIGHT)
     workers = 1 if workers is None and ray is None else workers
     check_workers(workers, ray)
     rules = [rules] if isinstance(rules, str | Rule) else rules
@@ -91,6 +97,11 @@ def play(
 
     notices = [TOO_FEW] if len(seeds) < FEWEST_EPISODES else []
     notices += () if data is None else data.notices
+
+    def tell(notice: str) -> None:
+        notices.append(notice)
+        notify(notice)
+
     own = []
     if models or scaler is not None:
         scaling = scaling_of(data, scaler, models or ())
@@ -102,13 +113,12 @@ def play(
         require_policy(name, policy)
         if keep is not None:
             reset(policy)  # What it remembers of an earlier episode is no part of its identity.
-        own.append((name, view_player(name, policy, strict)))
+        in_flight, notice = episodes_in_flight(name, policy, concurrency)
+        if notice:
+            tell(notice)
+        own.append((name, view_player(name, policy, strict, in_flight)))
     paths = [load] if isinstance(load, str | os.PathLike) else load
     players = _by_name([*line_up(rules, paths, data, seeds, hand_over, notify), *own])
-
-    def tell(notice: str) -> None:
-        notices.append(notice)
-        notify(notice)
 
     kept = {} if keep is None else open_kept(keep, settings, hand_over, players, tell)
     outcomes = {}
@@ -148,7 +158,10 @@ def _play_on(
     runner: Runner, player: Player, settings: Settings, seeds: list[int], kept: StoredResults | None
 ) -> dict[int, Outcome]:
     """Share the seeds out among the runner's workers, and return the outcomes by seed."""
-    size = max(1, min(MOST_AT_ONCE, -(-len(seeds) // runner.workers)))
+    runner = Runner() if player.is_async else runner
+    size = max(1, -(-len(seeds) // runner.workers))
+    if player.in_flight == 1:  # Otherwise a new episode begins whenever one ends, and batches would only hold that up.
+        size = min(size, MOST_AT_ONCE)
     batches = [seeds[start : start + size] for start in range(0, len(seeds), size)]
     task = partial(_play_batch, player.play, settings, kept and kept.for_workers(runner))
     return {seed: outcome for played in runner.map(task, batches) for seed, outcome in played.items()}

@@ -5,14 +5,15 @@ from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from tegva.benchmark.rules.base import AlwaysWait
-from tegva.errors import InputError
 from tegva.playing import candidate_rules
 from tegva.playing.outcomes import IDLE, SEER, Outcome, outcome_of
 from tegva.playing.seer import play_as_seer
+from tegva.playing.view_players import play_views
 from tegva.simulation.driver import Driver
 from tegva.simulation.settings import Settings
-from tegva.simulation.view_policies import Policy, PolicyFailure, Questioner, UnusableAnswer
+from tegva.simulation.view_policies import Policy
 from tegva.simulation.warming import start_engine
+from tegva.user_code.wrappers import is_async
 from tegva.vocabulary import PLAYBOOKS
 
 ORACLES = {"belief_oracle": "y_J_belief", "hindsight_oracle": "y_J"}  # Each chooses by this label.
@@ -25,6 +26,8 @@ class Player(NamedTuple):
     play: Callable[[Settings, list[int]], Played]
     depends_on: tuple[Any, ...] = ()  # Its moves depend on these objects, besides tegva's own code.
     reads_hidden: bool = False
+    in_flight: int = 1  # A policy of a view has this many episodes under way in one process.
+    is_async: bool = False  # It waits more than it computes, so it plays in the driver's process.
 
 
 def compiled_player(playbook: str, departures: bytes | None = None) -> Player:
@@ -44,9 +47,10 @@ def choosing_player(
     return Player(partial(_side_by_side, play, keeps_log=keeps_log, summarised=summarised), depends_on)
 
 
-def view_player(name: str, policy: Policy, strict: bool) -> Player:
+def view_player(name: str, policy: Policy, strict: bool, in_flight: int) -> Player:
     """Return the player of a user's function of a view."""
-    return Player(partial(_one_by_one, name, policy, strict), (policy,))
+    play = partial(play_views, name, policy, strict, in_flight)
+    return Player(play, (policy,), in_flight=in_flight, is_async=is_async(policy))
 
 
 def built_in_players(hand_over: int | None) -> dict[str, Player]:
@@ -60,14 +64,6 @@ def built_in_players(hand_over: int | None) -> dict[str, Player]:
         oracle = choosing_player(partial(candidate_rules.by_labels, label), hand_over, keeps_log=True)
         players[name] = oracle._replace(reads_hidden=True)
     return players
-
-
-def refuse_unusable(name: str, seed: int, step: int, problem: str) -> InputError:
-    """Return the error with which `--strict` stops."""
-    return InputError(
-        f"The answer of {name} at step {step} of seed {seed} is unusable. {problem} "
-        "Without --strict, what is unusable would be left out."
-    )
 
 
 def _side_by_side(
@@ -86,32 +82,3 @@ def _all_at_once(play: Callable[[Driver], None], settings: Settings, seeds: list
         return driver.rows
 
     return _side_by_side(ended_rows, settings, seeds, keeps_log=False, summarised=False)
-
-
-def _one_by_one(name: str, policy: Policy, strict: bool, settings: Settings, seeds: list[int]) -> Played:
-    """Play each episode to its end before the next begins, since a user's policy may keep a memory."""
-    for seed in seeds:
-        driver, questioner = Driver.start(start_engine(settings), [seed], keeps_log=False), Questioner(policy, seed)
-        (position,), unusable = driver.positions, []
-        while len(driver.advance()):
-            if problem := _make_move(name, questioner, driver):
-                if strict:
-                    raise refuse_unusable(name, seed, position.episode.step, problem)
-                unusable.append((position.episode.step, problem))
-        yield seed, outcome_of(position, unusable)
-
-
-def _make_move(name: str, questioner: Questioner, driver: Driver) -> str | None:
-    """Ask the policy and submit what is usable of its answer. Return what was wrong with it, if anything."""
-    (position,) = driver.positions
-    try:
-        answer = questioner.ask(position)
-    except PolicyFailure as failure:
-        episode = position.episode
-        failure.error.add_note(f"It was raised by {name} at step {episode.step} of seed {episode.scenario.seed}.")
-        raise failure.error from failure.error.__cause__
-    except UnusableAnswer as error:
-        return str(error)
-    driver.submit(0, answer.move)
-    masked = [driver.engine.vocabulary.actions[action] for action in answer.masked]
-    return f"{' and '.join(masked)} cannot be submitted now." if masked else None

@@ -54,6 +54,7 @@ class View:
         # The seed would give the incident away, and the log's own numbers would tell of items still on their way.
         self.valid_items["seed"], self.valid_items["item"] = 0, np.arange(len(rows))
         self.submissions, self.notes = tuple(position.submissions), position.notes
+        self.attached_note = ""
         self._base_readings = episode.base_readings.copy()
         self._defender = episode.defender.tobytes()
         self._vocabulary = episode.engine.vocabulary
@@ -117,6 +118,13 @@ class View:
         """Return what a built-in playbook would submit now. Asking changes nothing."""
         proposals = plan_of(policy_address(_known_playbook(name)), self._defenders(), np.empty(1, PLAN), _departures)
         return Plan.of((proposal.action for proposal in proposals), name, self.step, _departures)
+
+    def attach_note(self, text: object) -> None:
+        """Attach a text, such as the policy's reasoning, to this wake-up's move. A further call adds a line.
+
+        `play --keep` stores it, and `tegva review` shows it. It has no effect on the episode.
+        """
+        self.attached_note += f"\n{text}" if self.attached_note else str(text)
 
     def _defenders(self) -> np.ndarray:
         """Return a fresh copy of the defender's record, in an array of one."""

@@ -1,6 +1,8 @@
 """The one way to ask a user's policy for its move. Builds, `play` and sweeps all ask through `Questioner`.
 
-A policy is a function of a view. It answers with a move, or with probabilities over moves.
+A policy is a function of a view. It answers with a move, or with probabilities over moves. It may be async, and a
+batched one answers a list of views in one call. `ask` waits for one answer. A caller that has many episodes in flight
+takes its steps itself: `show`, `call`, `answers_in` and `read`.
 """
 
 import inspect
@@ -10,13 +12,15 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from tegva.errors import InputError
-from tegva.simulation.moves import Actions, read_move, without_masked
+from tegva.simulation.moves import Actions, Plan, read_move, without_masked
 from tegva.simulation.position import Position
 from tegva.simulation.view import View
 from tegva.support.arithmetic import plain_sum
+from tegva.user_code.awaiting import result_of
 from tegva.user_code.wrappers import attribute_of
 
-Policy: TypeAlias = Callable[[View], Any]
+Policy: TypeAlias = Callable[[Any], Any]  # It is given a view, or a list of views if it is batched.
+BATCHED_ATTRIBUTE = "policy_batched"
 ANSWER_STREAM = 32452843  # With the episode's seed, this seeds the draws from a policy's probabilities.
 SUM_TOLERANCE = 1e-4  # A softmax in single precision sums to 1 within this.
 
@@ -51,15 +55,23 @@ class Questioner:
 
     def ask(self, position: Position) -> Answer:
         """Show the policy a view and return its answer. Raise `PolicyFailure` or `UnusableAnswer` if there is none."""
-        view = View(position)
-        action_names = view.action_names
+        if (view := self.show(position)) is None:
+            return Answer((), {(): 1.0})
+        batched = is_batched(self._policy)
         try:
-            given = self._policy(view)
+            returned = result_of(call(self._policy, [view], batched))
         except Exception as error:
             raise PolicyFailure(error) from error
-        _refuse_async(given)
+        return self.read(view, answers_in(returned, 1, batched)[0], position)
+
+    def show(self, position: Position) -> View | None:
+        """Return the view to call the policy with, or None if it is not to be asked at this wake-up."""
+        return View(position)
+
+    def read(self, view: View, given: Any, position: Position) -> Answer:
+        """Return what the policy's answer to that view comes to, or raise `UnusableAnswer`."""
         try:
-            offered = chances_of(given, action_names)
+            offered = chances_of(given, view.action_names)
         except InputError as error:
             raise UnusableAnswer(*error.args) from None
         return self._draw(offered, position.mask())
@@ -86,17 +98,39 @@ def require_policy(name: str, policy: Any) -> None:
         raise InputError(f"The policy {name} must be a function of one argument, the view: {error}.") from None
 
 
+def is_batched(policy: Any) -> bool:
+    """Return whether a policy takes a list of views, and returns a list of answers."""
+    return bool(attribute_of(policy, BATCHED_ATTRIBUTE))
+
+
+def call(policy: Policy, views: list[View], batched: bool) -> Any:
+    """Call a batched policy with the views, or another with the only one. The result may have to be awaited."""
+    return policy(views if batched else views[0])
+
+
+def answers_in(returned: Any, count: int, batched: bool) -> Sequence[Any]:
+    """Return the answer to each of the `count` views of a call."""
+    if not batched:
+        return [returned]
+    answers = returned.tolist() if hasattr(returned, "tolist") else returned
+    is_list = isinstance(answers, list | tuple) and not isinstance(answers, Plan)
+    if not is_list or len(answers) != count:
+        raise InputError(
+            f"A policy with {BATCHED_ATTRIBUTE} must return a list with one answer for each view, in their order. "
+            f"It was given {count} and returned {len(answers) if is_list else f'a {type(answers).__name__}'}."
+        )
+    return answers
+
+
+def has_reset(policy: Any) -> bool:
+    """Return whether a policy, or the object behind its method, partial or decorator, has a `reset` method."""
+    return callable(attribute_of(policy, "reset"))
+
+
 def reset(policy: Any) -> None:
-    """Call the `reset` method of a policy, or of the object behind its method, partial or decorator."""
-    if callable(method := attribute_of(policy, "reset")):
-        _refuse_async(method())
-
-
-def _refuse_async(returned: Any) -> None:
-    if inspect.isawaitable(returned):
-        if inspect.iscoroutine(returned):
-            returned.close()
-        raise InputError("A policy and its reset cannot be async. Wrap each in a function that calls asyncio.run.")
+    """Call a policy's `reset` method, if it has one."""
+    if has_reset(policy):
+        result_of(attribute_of(policy, "reset")())
 
 
 def chances_of(answer: Any, action_names: Sequence[str]) -> dict[Actions, float]:

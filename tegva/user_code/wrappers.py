@@ -12,6 +12,15 @@ def attribute_of(function: Any, name: str) -> Any:
     return next((value for each in _behind(function) if (value := attribute_of(each, name)) is not None), None)
 
 
+def is_async(function: Any) -> bool:
+    """Return whether a callable was written with `async def`, or is a partial or decorator of one that was."""
+    if isinstance(function, partial):
+        return is_async(function.func)
+    if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__):
+        return True
+    return hasattr(function, "__wrapped__") and is_async(function.__wrapped__)
+
+
 def _behind(function: Any) -> list[Any]:
     if inspect.ismethod(function):
         return [function.__self__]

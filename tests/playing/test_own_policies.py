@@ -102,14 +102,6 @@ def test_the_object_behind_a_method_a_partial_or_a_decorator_is_reset():
     assert [uses[name]["query_historian"] for name in policies] == [3] * 5
 
 
-def test_an_async_policy_is_refused():
-    async def agent(view):
-        return "nothing"
-
-    with pytest.raises(InputError, match="cannot be async"):
-        play("stress", policies={"agent": agent}, **QUICK)
-
-
 def test_a_playbook_remembers_its_escalation_however_the_move_was_spelt():
     def by_name(view):
         return [view.action_names[action] for action in view.playbook("act_first")]

@@ -1,0 +1,171 @@
+"""Playing whole episodes with a user's function of a view, which may be async or answer many views in one call."""
+
+from collections.abc import Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from inspect import isawaitable
+from typing import Any
+
+from tegva.errors import InputError
+from tegva.playing.outcomes import Outcome, outcome_of
+from tegva.simulation.driver import MOST_AT_ONCE, Driver
+from tegva.simulation.settings import Settings
+from tegva.simulation.view import View
+from tegva.simulation.view_policies import (
+    Policy,
+    Questioner,
+    UnusableAnswer,
+    answers_in,
+    call,
+    has_reset,
+    is_batched,
+)
+from tegva.simulation.warming import start_engine
+from tegva.user_code import awaiting
+from tegva.user_code.wrappers import is_async
+
+
+def episodes_in_flight(name: str, policy: Policy, concurrency: int | None) -> tuple[int, str | None]:
+    """Return how many episodes a policy plays at once, and a notice if that is fewer than its author expects."""
+    wanted = concurrency or (MOST_AT_ONCE if is_batched(policy) else 1)
+    if wanted == 1:
+        return 1, None
+    if not (is_async(policy) or is_batched(policy)):
+        return 1, f"{name} plays one episode at a time. For --concurrency, write it with `async def`."
+    if has_reset(policy):
+        raise InputError(
+            f"{name} has a reset method, so it remembers one episode at a time, and cannot play {wanted} at once. "
+            "Keep its memory in view.notes and remove the method, or give --concurrency 1."
+        )
+    return wanted, None
+
+
+def refuse_unusable(name: str, seed: int, step: int, problem: str) -> InputError:
+    """Return the error with which `--strict` stops."""
+    return InputError(
+        f"The answer of {name} at step {step} of seed {seed} is unusable. {problem} "
+        "Without --strict, what is unusable would be left out."
+    )
+
+
+def play_views(
+    name: str, policy: Policy, strict: bool, in_flight: int, settings: Settings, seeds: list[int]
+) -> Iterator[tuple[int, Outcome]]:
+    """Yield each episode's seed and outcome as it ends, with up to `in_flight` episodes under way.
+
+    After an exception no episode begins. Those that are under way finish, and then the first exception is raised.
+    """
+    driver = Driver.start(start_engine(settings), seeds[:in_flight], keeps_log=False)
+    return _Match(name, policy, strict, driver).play(iter(seeds[in_flight:]))
+
+
+@dataclass
+class _Episode:
+    """What is known of an episode in flight, besides its position."""
+
+    seed: int
+    questioner: Questioner
+    unusable: list[tuple[int, str]] = field(default_factory=list)  # Each is a step and a problem.
+    notes: list[tuple[int, str]] = field(default_factory=list)  # Each is a step and what the policy attached there.
+
+
+class _Match:
+    """One policy's episodes. Each has a row of the driver, which the next seed takes when the episode ends."""
+
+    def __init__(self, name: str, policy: Policy, strict: bool, driver: Driver) -> None:
+        self._name, self._policy, self._strict, self._driver = name, policy, strict, driver
+        self._is_batched = is_batched(policy)
+        self._episodes: dict[int, _Episode] = {}  # These are the episodes in flight, by row.
+        self._answered: list[int] = []  # These rows have made their move, and can run to their next wake-up.
+        self._awaited: dict[Future[Any], dict[int, View]] = {}  # Each open call has these views, by row.
+        self._errors: list[Exception] = []
+
+    def play(self, later_seeds: Iterator[int]) -> Iterator[tuple[int, Outcome]]:
+        driver = self._driver
+        self._answered = self._begin(driver.rows.tolist())
+        ended: list[int] = []
+        try:
+            while True:
+                new_seeds = {} if self._errors else dict(zip(ended, later_seeds, strict=False))
+                rows, self._answered = self._answered, []
+                if not (rows or new_seeds or self._awaited):
+                    break
+                driver.advance_and_restart(rows, new_seeds, keeps_log=False)
+                rows += self._begin(list(new_seeds))
+                ended = [row for row in rows if driver.positions[row].survey["over"]]
+                for row in ended:
+                    episode = self._episodes.pop(row)
+                    yield episode.seed, outcome_of(driver.positions[row], episode.unusable, episode.notes)
+                self._ask([row for row in rows if row in self._episodes])
+                if self._awaited and not (self._answered or ended):
+                    for future in awaiting.first_done(self._awaited):
+                        self._receive(self._awaited.pop(future), future)
+        finally:
+            for future in self._awaited:
+                future.cancel()
+        if self._errors:
+            if len(self._errors) > 1:
+                self._errors[0].add_note(f"{len(self._errors) - 1} more of the episodes in flight failed after it.")
+            raise self._errors[0]
+
+    def _begin(self, rows: list[int]) -> list[int]:
+        for row in rows:
+            seed = self._driver.positions[row].episode.scenario.seed
+            self._episodes[row] = _Episode(seed, Questioner(self._policy, seed))
+        return rows
+
+    def _ask(self, rows: list[int]) -> None:
+        """Call the policy for these rows, which stand at a wake-up. An async call is only begun."""
+        views = {}
+        for row in rows:
+            if (view := self._episodes[row].questioner.show(self._driver.positions[row])) is None:
+                self._answered.append(row)
+            else:
+                views[row] = view
+        for shown in [views] if self._is_batched and views else ({row: view} for row, view in views.items()):
+            try:
+                returned = call(self._policy, list(shown.values()), self._is_batched)
+            except Exception as error:
+                self._fail(shown, error)
+                continue
+            if isawaitable(returned):
+                self._awaited[awaiting.begin(returned)] = shown
+            else:
+                self._make_moves(shown, returned)
+
+    def _receive(self, shown: dict[int, View], future: Future[Any]) -> None:
+        try:
+            returned = future.result()
+        except Exception as error:
+            self._fail(shown, error)
+        else:
+            self._make_moves(shown, returned)
+
+    def _fail(self, shown: dict[int, View], error: Exception) -> None:
+        """Note where the policy raised an exception. The episodes of that call go no further."""
+        (row, view), *others = shown.items()
+        where = f"at step {view.step} of seed {self._episodes[row].seed}"
+        error.add_note(f"It was raised by {self._name} {where}{f', in a call with {len(shown)} views' * bool(others)}.")
+        self._errors.append(error)
+
+    def _make_moves(self, shown: dict[int, View], returned: Any) -> None:
+        for (row, view), given in zip(shown.items(), answers_in(returned, len(shown), self._is_batched), strict=True):
+            episode = self._episodes[row]
+            if view.attached_note:
+                episode.notes.append((view.step, view.attached_note))
+            if problem := self._make_move(row, view, given):
+                if self._strict:
+                    self._errors.append(refuse_unusable(self._name, episode.seed, view.step, problem))
+                    continue
+                episode.unusable.append((view.step, problem))
+            self._answered.append(row)
+
+    def _make_move(self, row: int, view: View, given: Any) -> str | None:
+        """Submit what is usable of an answer. Return what was wrong with it, if anything."""
+        try:
+            answer = self._episodes[row].questioner.read(view, given, self._driver.positions[row])
+        except UnusableAnswer as error:
+            return str(error)
+        self._driver.submit(row, answer.move)
+        masked = [view.action_names[action] for action in answer.masked]
+        return f"{' and '.join(masked)} cannot be submitted now." if masked else None
