@@ -19,7 +19,7 @@ from tegva.recipe.model import Recipe
 from tegva.recipe.value_types import CODE_KEYS, describe, split_follow_up
 from tegva.support.decoding import decoded
 
-NAMED_RECIPES = ("natural", "stress", "attack")
+NAMED_RECIPES = ("natural", "stress", "attack", "operations")
 MAX_FILE_BYTES = 1_000_000
 # What an old stored recipe means by leaving a key out, where that is not today's default.
 BEFORE_THEIR_KEYS = {"numerics": "euler"}
@@ -43,8 +43,8 @@ def load_recipe(
 ) -> Recipe:
     """Load and validate a recipe. Raise `InputError` for a bad value, and for a setting that would have no effect.
 
-    source: `natural`, `stress` or `attack`; a TOML file; a nested dict; or a `Recipe`. Whatever a file or a dict
-        leaves out comes from its `base`, which is `natural` by default.
+    source: `natural`, `stress`, `attack` or `operations`; a TOML file; a nested dict; or a `Recipe`. Whatever a file
+        or a dict leaves out comes from its `base`, which is `natural` by default.
     overrides: values by dotted key, such as `{"costs.trip": 200}`. They are applied after the source.
     incident_is_chosen: accept the settings of incidents that the recipe never draws, since the caller names one.
     """
@@ -228,7 +228,7 @@ def _over_base(partial: Mapping[str, Any], folder: Path, descendants: tuple[Path
     base_key = next((key for key in partial if names.find(str(key), ["base"])), "base")
     base = partial.pop(base_key, "natural")
     if not isinstance(base, str):
-        raise ValueError(f'base should be "natural", "stress", "attack" or a file\'s path, not {base!r}')
+        raise ValueError(f"base should be {', '.join(NAMED_RECIPES)} or a file's path, not {base!r}")
     for key, value in partial.items():
         if folder != Path() and names.find(key, CODE_KEYS) and (own := split_follow_up(str(value))):
             partial[key] = f"{(folder / own[0]).as_posix()}:{own[1]}"
@@ -244,7 +244,7 @@ def _read_table(path: Path) -> Table:
         guess = names.nearest(path.name, NAMED_RECIPES)
         raise ValueError(
             f"cannot read {path} ({error.strerror}). {f'Did you mean {guess}? ' if guess else ''}"
-            "A recipe is natural, stress, attack or a TOML file; `tegva recipe natural` prints one to edit"
+            f"A recipe is {', '.join(NAMED_RECIPES)} or a TOML file; `tegva recipe natural` prints one to edit"
         ) from None
     if len(content) > MAX_FILE_BYTES:
         raise ValueError(f"{path} is larger than any recipe ({MAX_FILE_BYTES} bytes). Is it the right file?")

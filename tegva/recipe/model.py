@@ -223,6 +223,7 @@ class Results(Section):
 class Executor(Section):
     latency: Duration
     citation_margin: Duration
+    crews: Integer = Field(ge=0, le=1000)
     rate_limit: Integer = Field(ge=1, le=8)
     rate_window: Duration
     reminder: Duration
@@ -235,6 +236,7 @@ class Costs(Section):
     lost_production: Amount
     backup: Amount
     effort: Amount
+    open_fault: Amount
 
 
 class Recipe(Section):

@@ -35,7 +35,7 @@ MAX_LIST_LENGTH = 1000
 # For each table of weights under [incidents]: what messages call one of its keys, and the keys that it may have.
 WEIGHT_TABLES = {
     "background": ("background", ("none", *DISTURBANCES)),
-    "kind": ("incident kind", (*(name for name in CAUSES[1:] if name != "link_attack"), *UNCOVERED_ATTACKS)),
+    "kind": ("incident kind", (*(name for name in CAUSES if name != "link_attack"), *UNCOVERED_ATTACKS)),
     "link": ("link", LINKS),
     "module": ("module", GROUPS),
     "sensor_fault": ("sensor fault", SENSOR_FAULTS[1:]),

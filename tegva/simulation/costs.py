@@ -12,17 +12,27 @@ from tegva.recipe.model import Costs
 from tegva.world.episode import Episode
 
 
-def episode_cost(episode: Episode, wakeup_row: Record) -> float:
-    """Return an episode's cost since its warm-up, from the WAKEUP row of this moment."""
-    return float(cost_of(episode.engine.recipe.costs, wakeup_row, episode.trip_code > 0))
+def leaves_fault_open(episode: Episode) -> bool:
+    """Return whether an episode or rollout that ended now would be charged for an open fault."""
+    return not episode.trip_code and not episode.desk["tally"]["resolved"]
 
 
-def cost_of(costs: Costs, wakeup_rows: Record, tripped: Any) -> Any:
+def episode_cost(episode: Episode, wakeup_row: Record, *, stops_here: bool = False) -> float:
+    """Return an episode's cost since its warm-up, from the WAKEUP row of this moment.
+
+    An open fault is charged once the episode is over, or if a rollout `stops_here`.
+    """
+    costs = episode.engine.recipe.costs
+    left_open = costs.open_fault > 0 and (stops_here or episode.over) and leaves_fault_open(episode)
+    return float(cost_of(costs, wakeup_row, episode.trip_code > 0, left_open))
+
+
+def cost_of(costs: Costs, wakeup_rows: Record, tripped: Any, left_open: Any) -> Any:
     """Return the cost that one WAKEUP row has accrued, or that of each row of an array."""
     cost = costs.trip * tripped
     for name, weight in _unit_costs(costs):
         cost = cost + weight * wakeup_rows[name]
-    return cost
+    return cost + costs.open_fault * left_open if costs.open_fault else cost
 
 
 @cache
@@ -30,6 +40,7 @@ def _unit_costs(costs: Costs) -> list[tuple[str, float]]:
     """Return what one unit of each quantity costs. A sum of these is far quicker than costing a whole rollout."""
     names = [name for name, _ in COST_QUANTITIES]
     units = np.zeros(len(names), rollout_dtype(1))
+    units["resolved"] = True
     for row, name in enumerate(names):
         units[name][row] = 1
     return list(zip(names, rollout_cost(units, costs).tolist(), strict=True))

@@ -161,7 +161,8 @@ class Driver:
 
     def costs(self) -> np.ndarray:
         """Return each episode's cost since its warm-up."""
-        return cost_of(self.engine.recipe.costs, self.surveys["wakeup"], self.surveys["trip_code"] > 0)
+        surveys, costs = self.surveys, self.engine.recipe.costs
+        return cost_of(costs, surveys["wakeup"], surveys["trip_code"] > 0, surveys["leaves_fault_open"])
 
     def observations(self) -> np.ndarray:
         """Return each episode's flat observation."""

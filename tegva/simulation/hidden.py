@@ -173,9 +173,8 @@ class Hidden(Generic[Run]):
         if not episode.desk["wake"]:
             episode.run_to(point.end_step, AtWakeup.FOLLOW_UP)
         path = episode.state.trajectory[point.step : episode.step + 1].copy()
-        return Rollout(
-            episode.step - point.step, episode.trip_code, episode_cost(episode, episode.describe()) - before, path
-        )
+        cost = episode_cost(episode, episode.describe(), stops_here=True) - before
+        return Rollout(episode.step - point.step, episode.trip_code, cost, path)
 
     def _world_number(self, world: int) -> int:
         return whole_number("world", world, 0, len(self._position.worlds) - 1)

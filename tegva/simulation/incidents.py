@@ -28,7 +28,7 @@ class Incident(NamedTuple):
     @property
     def what(self) -> str:
         """What happens at the onset, in words."""
-        return "; ".join(self.events)
+        return "; ".join(self.events) or v.CAUSE_ROWS[v.Cause.NONE].event
 
     @property
     def repaired(self) -> float | None:

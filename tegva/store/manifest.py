@@ -14,7 +14,7 @@ from tegva.store.storage import Storage, checksum
 PLAN = "plan.json"
 MANIFEST = "manifest.json"
 FOLDERS = ("episodes", "dataset.zarr", "tables", "progress")  # all the rest of a build is in these
-HASHED_WEIGHTS = ("trip", "near_limit", "lost_production", "backup", "effort")
+HASHED_WEIGHTS = ("trip", "near_limit", "lost_production", "backup", "effort")  # `open_fault` joins them unless it is 0
 
 
 class UnfinishedError(TegvaError):
@@ -137,7 +137,8 @@ class Manifest:
 
 def content_hash(episode_digests: Iterable[bytes], cost_weights: dict[str, float]) -> str:
     """Return a build's content hash: of each episode's raw rows in seed order, and of the cost weights."""
-    digest = hashlib.sha256(" ".join(float(cost_weights[name]).hex() for name in HASHED_WEIGHTS).encode())
+    names = (*HASHED_WEIGHTS, "open_fault") if cost_weights.get("open_fault") else HASHED_WEIGHTS
+    digest = hashlib.sha256(" ".join(float(cost_weights[name]).hex() for name in names).encode())
     for episode in episode_digests:
         digest.update(episode)
     return digest.hexdigest()

@@ -56,6 +56,7 @@ class ToolRow(NamedTuple):
     verdicts: tuple[str, str] = ("faulty", "healthy")  # the words for the findings 0 and 1
     words: str = "a test finds {target} {verdict}"  # a template that describes a verdict
     finds_attacker: bool = False  # whether its verdict is on an attacker's presence, and not on a fault
+    field_work: bool = False  # whether it takes a crew from its start to its completion; see `executor.crews`
 
 
 TOOL_ROWS = (
@@ -69,12 +70,12 @@ TOOL_ROWS = (
         words="a trace finds {target} {verdict}",
     ),
     ToolRow("query_historian", Family.OBSERVE, MODULES, "observational", result=Result.READINGS),
-    ToolRow("verify_sensor", Family.OBSERVE, MODULES, "observational", result=Result.FIELD_CHECK),
+    ToolRow("verify_sensor", Family.OBSERVE, MODULES, "observational", result=Result.FIELD_CHECK, field_work=True),
     ToolRow("switch_to_backup", Family.RESPOND, LINKS, "reversible", Needs.FREE_BACKUP, Effect.TO_BACKUP),
     ToolRow("restore_primary", Family.RESPOND, LINKS, "reversible", Needs.LINK_ON_BACKUP, Effect.TO_PRIMARY),
-    ToolRow("repair_link", Family.RESPOND, LINKS, "irreversible"),
-    ToolRow("recalibrate_sensor", Family.RESPOND, MEASUREMENTS, "irreversible"),
-    ToolRow("replace_io_module", Family.RESPOND, MODULES, "irreversible"),
+    ToolRow("repair_link", Family.RESPOND, LINKS, "irreversible", field_work=True),
+    ToolRow("recalibrate_sensor", Family.RESPOND, MEASUREMENTS, "irreversible", field_work=True),
+    ToolRow("replace_io_module", Family.RESPOND, MODULES, "irreversible", field_work=True),
     ToolRow(
         "set_production",
         Family.RESPOND,
@@ -105,7 +106,7 @@ TOOL_ROWS = (
         words="an inspection finds the traffic of {target} {verdict}",
         finds_attacker=True,
     ),
-    ToolRow("secure_link", Family.RESPOND, LINKS, "irreversible", effect=Effect.EVICT),
+    ToolRow("secure_link", Family.RESPOND, LINKS, "irreversible", effect=Effect.EVICT, field_work=True),
     # A new row goes last, since builds store these positions.
 )
 # Every recipe has the first eleven tools. It has a later one only if it gives that tool settings.

@@ -30,6 +30,7 @@ SURVEY = record(
     trip_code="i8",  # an index into TRIP_REASONS, or 0
     reasons="i8",  # the Wake flags of this step, or 0 if the episode is over
     over="?",  # whether the plant has tripped or the last step is reached
+    leaves_fault_open="?",  # whether it is over without a trip, and a fault or an attacker is left
     # Whether there is an alert or something to cite. Builds label such wake-ups, if they follow the onset.
     is_decision="?",
     mask=_BY_ACTION,  # the admissible actions, without the responses if there is nothing to cite
@@ -114,6 +115,7 @@ def take_surveys(all_rules: np.ndarray, surveys: np.ndarray) -> None:
         desk, meters = state.desk[0], state.lane[0].meters
         survey.trip_code = meters.trip_code[0]
         survey.over = survey.trip_code > 0 or desk.defender.step >= survey.end_step
+        survey.leaves_fault_open = survey.over and survey.trip_code == 0 and not desk.tally.resolved
         survey.reasons = 0 if survey.over else desk.wake
         lost_hours = lost_production_hours(meters, 0)
         describe(survey.wakeup, desk, meters.near_limit_steps[0], lost_hours, survey.trip_code > 0)

@@ -213,7 +213,8 @@ class Dataset(Mapping[str, Split]):
 
         An argument that is omitted keeps its present value.
 
-        costs: new values for any of the weights `trip`, `near_limit`, `lost_production`, `backup` and `effort`.
+        costs: new values for any of the weights `trip`, `near_limit`, `lost_production`, `backup`, `effort` and
+            `open_fault`.
         horizon: seconds; a multiple of 1800, up to the built horizon.
         temperature, shift: the paper's T and δ. A world's weight becomes proportional to its prior × its likelihood to
             the power T, times e^δ for the link cause. With T = `math.inf` the likeliest world takes all the weight.

@@ -69,6 +69,10 @@ def _stored_costs(episodes: np.ndarray, recipe: Recipe) -> np.ndarray:
     """Return each episode's cost under the recipe's weights, from the totals that the build stored."""
     rollouts = np.zeros(len(episodes), rollout_dtype(1))
     rollouts["trip_code"] = episodes["trip_code"]
+    resolved = (episodes["target"] < 0) | (episodes["repaired_step"] >= 0)
+    if recipe.has_attacks:
+        resolved = np.where(episodes["attacked_link"] >= 0, episodes["secured_step"] >= 0, resolved)
+    rollouts["resolved"][:, 0] = resolved
     for name, _ in COST_QUANTITIES:
         rollouts[name][:, 0] = episodes[name]
     return rollout_cost(rollouts, recipe.costs)

@@ -46,18 +46,24 @@ def _completed(defender: Record, tool: int, target: int) -> int:
 
 
 @compiled
+def stale_after(memory: Record, channels: int, time: float) -> int:
+    """Return those of a set of channels whose stale alert is about a window that ended after a time."""
+    later = 0
+    while channels:
+        if memory.stale[lowest(channels)].event_time > time:
+            later |= 1 << lowest(channels)
+        channels = without_lowest(channels)
+    return later
+
+
+@compiled
 def stale_since_remedy(memory: Record, group: int) -> int:
     """Return a group's channels whose stale alert was raised after its last repair, switch or securing, as a bit mask.
 
     A stale alert outlives its fault, so an older alert does not show that the remedy failed.
     """
-    history, channels, later = memory.history[group], memory.stale_channels & GROUP_CHANNEL_BITS[group], 0
-    remedied = max(history.repaired, history.secured, memory.switched[group])
-    while channels:
-        if memory.stale[lowest(channels)].event_time > remedied:
-            later |= 1 << lowest(channels)
-        channels = without_lowest(channels)
-    return later
+    history, channels = memory.history[group], memory.stale_channels & GROUP_CHANNEL_BITS[group]
+    return stale_after(memory, channels, max(history.repaired, history.secured, memory.switched[group]))
 
 
 @compiled

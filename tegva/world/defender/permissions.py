@@ -5,7 +5,7 @@ from tegva.jit import Record, inlined
 from tegva.jit.bits import has
 from tegva.vocabulary import FIRST_ACTUATOR_LINK, PRODUCTION_FRACTIONS, Effect, Needs
 from tegva.world.defender.memory import LONGEST_RATE_LIMIT
-from tegva.world.rules import ACTION_ARGUMENT, ACTION_EFFECT, ACTION_NEEDS, ACTION_RESPONDS
+from tegva.world.rules import ACTION_ARGUMENT, ACTION_EFFECT, ACTION_NEEDS, ACTION_RESPONDS, ACTION_TAKES_CREW
 
 # As in the published world, the defender may not cut production further. So `set_production(0.8)` is always refused.
 LOWEST_PERMITTED_FRACTION = 0.9
@@ -36,7 +36,9 @@ def count_acceptance(defender: Record, action: int) -> None:
 
 @inlined
 def precondition_holds(defender: Record, action: int) -> bool:
-    """Return whether the precondition of an action's tool holds now."""
+    """Return whether the precondition of an action's tool holds now. Field work also needs a free crew."""
+    if 0 < defender.crews <= defender.crews_at_work and ACTION_TAKES_CREW[action]:
+        return False
     needs, target = ACTION_NEEDS[action], ACTION_TARGET[action]
     if needs == Needs.FREE_BACKUP.value:
         return target < FIRST_ACTUATOR_LINK and defender.backup_available and not has(defender.backup_links, target)

@@ -28,6 +28,7 @@ from tegva.world.rules import (
     ACTION_PAIR,
     ACTION_RESPONDS,
     ACTION_RESULT,
+    ACTION_TAKES_CREW,
 )
 
 ACTION_ENDED = Wake.ACTION_ENDED.value
@@ -87,6 +88,7 @@ def submit(context: DeskContext, action: int, cited_subjects: int, cited_until: 
         return False
     count_acceptance(defender, action)
     defender.pending[ACTION_PAIR[action]] += 1
+    defender.field_work_pending += ACTION_TAKES_CREW[action]
     entry = _add_action(context, Phase.START.value, context.rules.latency)
     entry.cited_subjects, entry.cited_until = cited_subjects, cited_until
     _issue(context, Status.ACCEPTED.value)
@@ -120,7 +122,9 @@ def _grounds_hold(desk: Record, entry: Record) -> bool:
 
 @inlined
 def _end(context: DeskContext, status: int) -> None:
-    context.desk.defender.pending[ACTION_PAIR[context.desk.event.action]] -= 1
+    defender, action = context.desk.defender, context.desk.event.action
+    defender.pending[ACTION_PAIR[action]] -= 1
+    defender.field_work_pending -= ACTION_TAKES_CREW[action]
     context.desk.wake |= ACTION_ENDED
     _issue(context, status)
 
@@ -136,6 +140,7 @@ def start(context: DeskContext, entry: Record) -> None:
         return
     normal = tool_draw(context, desk.starts[tool]).duration_normal[tool]
     desk.starts[tool] += 1
+    desk.defender.crews_at_work += ACTION_TAKES_CREW[entry.action]
     desk.tally.resource_units += rules.tool_units[tool]
     _add_action(context, Phase.COMPLETE.value, log_normal(rules.tool_median[tool], rules.tool_spread[tool], normal))
     _issue(context, Status.RUNNING.value)
@@ -146,6 +151,7 @@ def complete(context: DeskContext, entry: Record) -> None:
     """Finish a running action: apply its effect, make its result, and wake the defender."""
     defender = context.desk.defender
     event = _begin_event(context.desk, entry.action, entry.submission, entry.submitted_step)
+    defender.crews_at_work -= ACTION_TAKES_CREW[event.action]
     count_completion(defender.memory, event.action)
     if ACTION_RESPONDS[event.action]:
         respond(context, event.action)

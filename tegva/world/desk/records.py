@@ -152,6 +152,7 @@ def new_desk(recipe: Recipe, scenario: Scenario) -> np.ndarray:
     defender["tools"] = sum(1 << TOOLS.index(tool) for tool in recipe.tools)
     defender["backup_available"] = scenario.backup_available
     defender["production_level"] = PRODUCTION_FRACTIONS.index(1.0)
+    defender["crews"] = executor.crews
     defender["rate_limit"] = executor.rate_limit
     defender["rate_window_steps"] = clock.steps_covering(executor.rate_window)
     defender["accepted_steps"][:] = -NEVER

@@ -3,6 +3,7 @@
 The streams and the order of their draws are those of the published generator.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -194,7 +195,8 @@ def _with_sensor(scenario: Scenario, incidents: Incidents, draws: np.random.Gene
     return replace(scenario, target=target, sensor_fault=fault, magnitude=magnitude)
 
 
-_DETAILS = {
+_DETAILS: dict[Fault, Callable[[Scenario, Incidents, np.random.Generator], Scenario]] = {
+    Fault.NONE: lambda scenario, *_: scenario,
     Fault.HOLDS_LINK: _with_link,
     Fault.FREEZES_MODULE: _with_module,
     Fault.CORRUPTS_SENSOR: _with_sensor,

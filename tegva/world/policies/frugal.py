@@ -20,19 +20,20 @@ from tegva.world.defender.memory import is_valid
 from tegva.world.defender.symptoms import A_FEED_CHANNEL
 from tegva.world.policies.plans import action_for, append, cite, new_citation, repeat
 from tegva.world.policies.vigilant import TAMPERED
-from tegva.world.rules import GROUP_SIZE
+from tegva.world.rules import ACTION_TAKES_CREW, GROUP_SIZE
 
 
 @compiled
 def _use(defender: Record, plan: Record, tool: int, target: int, copies: int) -> None:
     """Plan some copies of a tool on a target, unless the tool is already at work there.
 
-    Two copies of a repair finish when the quicker does. Two copies of a trace give two verdicts.
+    Two copies of a repair finish when the quicker does, but would take two crews. Two traces give two verdicts.
     """
     planned, action = plan.size, action_for(tool, target)
     repeat(defender, plan, action)
-    for _ in range(copies - 1 if plan.size > planned else 0):
-        append(plan, action)
+    if plan.size > planned and not (defender.crews and ACTION_TAKES_CREW[action]):
+        for _ in range(copies - 1):
+            append(plan, action)
 
 
 @inlined

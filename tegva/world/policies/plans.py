@@ -12,7 +12,7 @@ from tegva.jit.calls import Signature
 from tegva.vocabulary import ACTIONS
 from tegva.world.defender.memory import DEFENDER
 from tegva.world.defender.permissions import admissible
-from tegva.world.rules import ACTION_FOR, ACTION_PAIR, ACTION_RESPONDS, DEPARTURES
+from tegva.world.rules import ACTION_FOR, ACTION_PAIR, ACTION_RESPONDS, ACTION_TAKES_CREW, DEPARTURES
 
 # A citation keeps this many keys. Only a twin that repeats a built-in playbook's action needs them, and such an action
 # cites at most one group's alerts and a trace.
@@ -113,11 +113,26 @@ def _is_planned(plan: Record, action: int) -> bool:
 
 
 @compiled
+def _can_start(defender: Record, plan: Record, action: int) -> bool:
+    """Return whether an action is admissible, and the queue and the plan leave a crew for it if it needs one."""
+    if defender.crews and ACTION_TAKES_CREW[action]:
+        taken = defender.field_work_pending
+        for index in range(plan.size):
+            taken += ACTION_TAKES_CREW[plan.actions[index]]
+        if taken >= defender.crews:
+            return False
+    return admissible(defender, action)
+
+
+@compiled
 def propose(defender: Record, plan: Record, action: int) -> None:
-    """Add an action to the plan if something is cited, it is admissible, and its tool is untried on its target."""
+    """Add an action to the plan if something is cited, it is admissible, and its tool is untried on its target.
+
+    Field work is added only if a crew is left for it.
+    """
     require_registered(action)
     untried = not defender.memory.tried[ACTION_PAIR[action]] and not _is_planned(plan, action)
-    if plan.draft.count and untried and admissible(defender, action):
+    if plan.draft.count and untried and _can_start(defender, plan, action):
         append(plan, action)
 
 
@@ -125,8 +140,8 @@ def propose(defender: Record, plan: Record, action: int) -> None:
 def repeat(defender: Record, plan: Record, action: int) -> None:
     """Add an admissible action to the plan, even if it has been tried, unless its tool is at work on its target.
 
-    A response is added only if something is cited.
+    A response is added only if something is cited, and field work only if a crew is left for it.
     """
     idle = not is_pending(defender, action) and not _is_planned(plan, action)
-    if idle and (plan.draft.count or not ACTION_RESPONDS[action]) and admissible(defender, action):
+    if idle and (plan.draft.count or not ACTION_RESPONDS[action]) and _can_start(defender, plan, action):
         append(plan, action)

@@ -15,6 +15,7 @@ from tegva.vocabulary import (
     Report,
     Tool,
 )
+from tegva.world.defender.facts import stale_after
 from tegva.world.defender.memory import is_valid
 from tegva.world.policies.frugal import frugal
 from tegva.world.policies.plans import action_for, append, cite, is_pending, new_citation, propose
@@ -42,17 +43,6 @@ def _cite_stale(defender: Record, plan: Record, channels: int) -> None:
     while channels:
         cite(defender, plan, defender.memory.stale[lowest(channels)])
         channels = without_lowest(channels)
-
-
-@compiled
-def _still_stale_after(memory: Record, channels: int, remedy_time: float) -> int:
-    """Return those channels whose alert is about a window that ended after a remedy. With no remedy, return none."""
-    later = 0
-    while channels and remedy_time > 0:
-        if memory.stale[lowest(channels)].event_time > remedy_time:
-            later |= 1 << lowest(channels)
-        channels = without_lowest(channels)
-    return later
 
 
 @inlined
@@ -106,7 +96,8 @@ def _answer_stale_group(defender: Record, plan: Record, group: int, investigate:
     if _follow_verdict(defender, plan, group, informed):
         return
     switched = memory.switched[group] > 0
-    persisting = _still_stale_after(memory, channels, memory.switched[group] if switched else memory.repaired[group])
+    remedied = memory.switched[group] if switched else memory.repaired[group]
+    persisting = stale_after(memory, channels, remedied) if remedied else 0
     trace = action_for(Tool.TRACE_LINK.value, group)
     if _is_group_wide(persisting, group):  # the link's remedy did not help
         _cite_stale(defender, plan, persisting)
@@ -162,6 +153,18 @@ def _escalate_repeated_deviation(defender: Record, plan: Record) -> None:
 
 
 @compiled
+def _repair_bypassed_links(defender: Record, plan: Record) -> None:
+    """Propose to repair each link whose backup ended its group's stale alerts before a crew was free for it."""
+    memory = defender.memory
+    for group in range(len(GROUPS)):
+        was_stale = 0 < memory.stale_from[group] < memory.switched[group]
+        if was_stale and not memory.stale_channels & GROUP_CHANNEL_BITS[group] and not memory.history[group].repaired:
+            new_citation(plan)
+            cite(defender, plan, memory.report[group])
+            propose(defender, plan, action_for(Tool.REPAIR_LINK.value, group))
+
+
+@compiled
 def _follow_playbook(defender: Record, plan: Record, investigate: bool, informed: bool) -> None:
     """Answer the stale groups and then the suspect actuator links, each in the order in which they came to notice."""
     memory = defender.memory
@@ -180,6 +183,8 @@ def _follow_playbook(defender: Record, plan: Record, investigate: bool, informed
             link = _longest_remembered(since, links)
             _answer_actuator_link(defender, plan, link, investigate)
             links ^= 1 << link
+    if defender.crews:
+        _repair_bypassed_links(defender, plan)
 
 
 @compiled
