@@ -8,7 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from tegva.cli.evaluate import _notify, _own_models
-from tegva.cli.options import Flag, Json, Repeated, TableFile
+from tegva.cli.options import By, Flag, Json, Repeated, TableFile, Where
 from tegva.errors import InputError
 
 
@@ -24,6 +24,9 @@ def play(
     policy: Repeated = (),
     episodes: int = 200,
     first_seed: int | None = None,
+    secret_seeds: Flag = False,
+    where: Where = (),
+    by: By = None,
     assignments: Annotated[Repeated, Parameter(name="--set")] = (),
     hand_over: int | None = None,
     kernel: str | None = None,
@@ -58,6 +61,8 @@ def play(
         How many episodes each policy plays.
     first_seed
         The first episode's seed. By default it follows the recipe's own seeds.
+    secret_seeds
+        Draw fresh seeds, which no policy can look up, and report them afterwards.
     assignments
         KEY=VALUE, to change the recipe that is played. May be repeated.
     hand_over
@@ -94,6 +99,9 @@ def play(
             policies=_own_models(policy, ()),
             episodes=episodes,
             first_seed=first_seed,
+            secret_seeds=secret_seeds,
+            where=where,
+            by=by,
             overrides=parse_overrides(assignments),
             hand_over=hand_over,
             kernel=kernel,

@@ -5,14 +5,29 @@ from collections.abc import Callable
 
 from tegva.playing.players import ORACLES, Player
 from tegva.simulation.settings import File, Settings
+from tegva.store.sealed import seal, unseal
 from tegva.store.versions import RESULTS_VERSION
 from tegva.user_code.identity import identify
 from tegva.work.folder import StoredResults, WorkFolder
+
+OUTCOME_FORMAT = 2  # Raise it when outcomes gain a part, so that those without it are played again.
+SECRET_FILE = "secret_seeds.json"
 
 
 def kept_folder(location: File) -> WorkFolder:
     """Return the folder of `--keep`, without reading or writing it."""
     return WorkFolder(location, "play.json", "played episodes")
+
+
+def kept_secret(location: File) -> int | None:
+    """Return the first of the secret seeds that an earlier run in this folder has drawn, if one has."""
+    record = unseal(kept_folder(location).storage.read_if_present(SECRET_FILE))
+    return None if record is None else record["first_seed"]
+
+
+def keep_secret(location: File, first_seed: int) -> None:
+    """Store the first of the secret seeds, so that the same command resumes."""
+    kept_folder(location).storage.write(SECRET_FILE, seal({"first_seed": first_seed}))
 
 
 def open_kept(
@@ -34,5 +49,5 @@ def open_kept(
             if identity.digest is None:
                 notify(identity.advice(name))
         digests = [identity.digest or uuid.uuid4().hex for identity in identities]
-        kept[name] = folder.results(name, [RESULTS_VERSION, *digests])
+        kept[name] = folder.results(name, [RESULTS_VERSION, OUTCOME_FORMAT, *digests])
     return kept

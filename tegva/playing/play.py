@@ -9,15 +9,18 @@ from typing import Any
 from tegva.benchmark.rules.base import Rule
 from tegva.benchmark.scoring.user_models import Model, scaling_of
 from tegva.dataset.reading.reader import Dataset, Location
+from tegva.dataset.reading.subsets import Where
 from tegva.dataset.scaler import Scaler
 from tegva.errors import InputError
 from tegva.kernel import Kernel
-from tegva.playing import LATEST_HAND_OVER, MOST_EPISODES
+from tegva.playing import LATEST_HAND_OVER
 from tegva.playing.candidate_rules import by_model
-from tegva.playing.keeping import kept_folder, open_kept
+from tegva.playing.keeping import keep_secret, kept_folder, kept_secret, open_kept
 from tegva.playing.lineup import line_up
-from tegva.playing.outcomes import Outcome, scores_of
+from tegva.playing.outcomes import Outcome
 from tegva.playing.players import ORACLES, Player, choosing_player, view_player
+from tegva.playing.scores import breakdown, scores_of
+from tegva.playing.seeds import choose_episodes, secret_first_seed
 from tegva.playing.source import describe_world, open_source
 from tegva.playing.tables import results_table
 from tegva.playing.view_players import episodes_in_flight, refuse_unusable
@@ -47,6 +50,9 @@ def play(
     policies: Mapping[str, Policy] | None = None,
     episodes: int = 200,
     first_seed: int | None = None,
+    secret_seeds: bool = False,
+    where: Where = (),
+    by: str | None = None,
     overrides: Mapping[str, Any] | None = None,
     hand_over: int | None = None,
     kernel: Kernel | File | None = None,
@@ -68,6 +74,9 @@ def play(
     policies: functions of a view, by name. A `reset` method is called before each episode. They may be async, and
         one with the attribute `policy_batched` answers a list of views.
     episodes, first_seed: the seeds to play. By default they follow the recipe's own, so no rule has seen them.
+    secret_seeds: draw a first seed that no policy can know, and report it in the result. A `keep` folder keeps it.
+    where: play only those of the episodes that meet these conditions, as in `Dataset.where`.
+    by: an episode field to break the scores down by.
     overrides: dotted keys that change the recipe.
     hand_over: let `act_first` take over from each rule and model after this many decisions.
     kernel: run the process on the authors' kernel, in this file.
@@ -78,8 +87,13 @@ def play(
     notify: is called with each line of progress.
     """
     data, recipe = open_source(source, overrides)
-    first = recipe.seeds.stop if first_seed is None else whole_number("first seed", first_seed, 0, 2**41)
-    seeds = list(range(first, first + whole_number("number of episodes", episodes, 1, MOST_EPISODES)))
+    if secret_seeds and first_seed is not None:
+        raise InputError("--secret-seeds draws the first seed itself. Leave out that option or --first-seed.")
+    earlier_secret = kept_secret(keep) if secret_seeds and keep is not None else None
+    if secret_seeds:
+        first_seed = earlier_secret or secret_first_seed()
+    chosen = choose_episodes(recipe, first_seed, episodes, where, by)
+    seeds = chosen.seeds
     hand_over = None if hand_over is None else whole_number("hand-over", hand_over, 0, LATEST_HAND_OVER)
     concurrency = None if concurrency is None else whole_number("concurrency", concurrency, 1, MOST_IN_FLIGHT)
     workers = 1 if workers is None and ray is None else workers
@@ -87,7 +101,7 @@ def play(
     rules = [rules] if isinstance(rules, str | Rule) else rules
     has_oracle = any(isinstance(each, str) and names.find(each, ORACLES) for each in rules or ())
     refuse_unused(overrides, "play", LABELLING_KEYS if has_oracle else (*LABELLING_KEYS, *ROLLOUT_KEYS))
-    if data is not None and recipe.numerics == "euler":
+    if data is not None:
         require_current_rules(build_of(data, "playing episodes").manifest.plan, data.path)
     if keep is not None:
         recipe = kept_folder(keep).recipe_to_go_on(recipe, overrides)
@@ -97,6 +111,9 @@ def play(
 
     notices = [TOO_FEW] if len(seeds) < FEWEST_EPISODES else []
     notices += () if data is None else data.notices
+    if secret_seeds:
+        drawn_by = f"An earlier run in {keep} drew these secret seeds" if earlier_secret else "These seeds were secret"
+        notices.append(f"{drawn_by}. To play them again, give --first-seed {first_seed}.")
 
     def tell(notice: str) -> None:
         notices.append(notice)
@@ -121,6 +138,8 @@ def play(
     players = _by_name([*line_up(rules, paths, data, seeds, hand_over, notify), *own])
 
     kept = {} if keep is None else open_kept(keep, settings, hand_over, players, tell)
+    if secret_seeds and keep is not None and not earlier_secret:
+        keep_secret(keep, chosen.drawn.start)
     outcomes = {}
     with open_runner(workers, ray) as runner:
         for name, player in players.items():
@@ -131,13 +150,16 @@ def play(
             outcomes[name] = [done[seed] for seed in seeds]
     about = {
         "world": describe_world(data, recipe, settings.kernel is not None),
-        "first_seed": first,
+        "first_seed": chosen.drawn.start,
         "episodes": len(seeds),
+        "seeds": seeds,
+        "where": {"conditions": chosen.where, "among": len(chosen.drawn)} if chosen.where else None,
         "hand_over": hand_over,
         "notices": notices,
         "reads_hidden": [name for name, player in players.items() if player.reads_hidden],
     }
-    return Results(about | scores_of(outcomes, seeds), results_table)
+    by_field = {} if chosen.by is None else {"by": breakdown(outcomes, chosen.by, chosen.groups)}
+    return Results(about | scores_of(outcomes, seeds) | by_field, results_table)
 
 
 def _by_name(players: list[tuple[str, Player]]) -> dict[str, Player]:

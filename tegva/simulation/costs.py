@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from tegva.dataset.labels import rollout_cost
+from tegva.dataset.labels import cost_terms, rollout_cost
 from tegva.dataset.schema import COST_QUANTITIES, rollout_dtype
 from tegva.jit import Record
 from tegva.recipe.model import Costs
 from tegva.world.episode import Episode
+
+_ONE_CHECKPOINT = rollout_dtype(1)
 
 
 def leaves_fault_open(episode: Episode) -> bool:
@@ -27,6 +29,16 @@ def episode_cost(episode: Episode, wakeup_row: Record, *, stops_here: bool = Fal
     return float(cost_of(costs, wakeup_row, episode.trip_code > 0, left_open))
 
 
+def episode_cost_terms(episode: Episode, wakeup_row: Record) -> dict[str, float]:
+    """Return the terms that add up to the cost of an episode that is over, by the names of their weights."""
+    costs, as_rollout = episode.engine.recipe.costs, np.zeros(1, _ONE_CHECKPOINT)
+    for name, _ in COST_QUANTITIES:
+        as_rollout[name] = wakeup_row[name]
+    as_rollout["trip_code"] = episode.trip_code
+    terms = {name: float(term[0]) for name, term in cost_terms(as_rollout, costs).items()}
+    return terms | {"open_fault": float(costs.open_fault * leaves_fault_open(episode))}
+
+
 def cost_of(costs: Costs, wakeup_rows: Record, tripped: Any, left_open: Any) -> Any:
     """Return the cost that one WAKEUP row has accrued, or that of each row of an array."""
     cost = costs.trip * tripped
@@ -39,7 +51,7 @@ def cost_of(costs: Costs, wakeup_rows: Record, tripped: Any, left_open: Any) -> 
 def _unit_costs(costs: Costs) -> list[tuple[str, float]]:
     """Return what one unit of each quantity costs. A sum of these is far quicker than costing a whole rollout."""
     names = [name for name, _ in COST_QUANTITIES]
-    units = np.zeros(len(names), rollout_dtype(1))
+    units = np.zeros(len(names), _ONE_CHECKPOINT)
     units["resolved"] = True
     for row, name in enumerate(names):
         units[name][row] = 1

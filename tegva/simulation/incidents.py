@@ -1,11 +1,15 @@
 """An episode's incident, by name and in words."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from tegva import vocabulary as v
+from tegva.recipe import Recipe
 from tegva.vocabulary.clock import seconds
 from tegva.world.episode import Episode
-from tegva.world.incidents.scenario import Scenario, idv_numbers
+from tegva.world.incidents.scenario import Scenario, idv_numbers, sample_scenario
 
 
 class Incident(NamedTuple):
@@ -65,6 +69,24 @@ def incident_of(episode: Episode) -> Incident:
         return_steps=tuple(episode.return_steps().tolist()),
         secured_step=secured if secured >= 0 else None,
     )
+
+
+def scenario_columns(scenario: Scenario) -> dict[str, Any]:
+    """Return those columns of an episode's row in the episodes table that are known before it is played."""
+    return vars(scenario) | {
+        "background": max(scenario.background, default=0),
+        "disturbance": max(scenario.disturbances, default=0),
+        "cover": scenario.cover,
+        "attacked_link": scenario.attacked_link,
+    }
+
+
+def scenario_table(recipe: Recipe, seeds: Sequence[int]) -> np.ndarray:
+    """Return the whole numbers among the `scenario_columns` of these seeds, as a table."""
+    first = scenario_columns(sample_scenario(recipe, seeds[0]))
+    names = [name for name, value in first.items() if isinstance(value, int | np.integer | np.bool)]
+    rows = (scenario_columns(sample_scenario(recipe, seed)) for seed in seeds)
+    return np.fromiter((tuple(row[name] for name in names) for row in rows), [(name, "i8") for name in names])
 
 
 def _attack_words(episode: Episode, cover_words: str) -> str:

@@ -1,6 +1,7 @@
 """95 % intervals from resampling whole episodes, since the decisions of one episode are far from independent."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -44,9 +45,24 @@ def episode_mean(values: ArrayLike, seeds: ArrayLike, bounds: Bounds | None = No
     sums = np.bincount(episode[known], values[known], len(episodes))
     counts = np.bincount(episode[known], minlength=len(episodes))
     totals = np.column_stack([sums, counts])
+    return _ratio(totals, resampled_totals(totals), bounds)
+
+
+def column_means(columns: Sequence[tuple[np.ndarray, Bounds | None]]) -> list[Estimate]:
+    """Return what `episode_mean` would for each column with its bounds, at the cost of one resampling for all.
+
+    Each column has one value for each of the same episodes.
+    """
+    totals = np.column_stack([part for values, _ in columns for part in (np.nan_to_num(values), ~np.isnan(values))])
+    pairs = (np.hsplit(each, len(columns)) for each in (totals, resampled_totals(totals)))
+    return list(map(_ratio, *pairs, (bounds for _, bounds in columns)))
+
+
+def _ratio(totals: np.ndarray, resampled: np.ndarray, bounds: Bounds | None) -> Estimate:
+    """Return the estimate of a mean, from each episode's sum and count and from the resamples' totals of those."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        mean, resampled = np.divide(*totals.sum(axis=0)), np.divide(*resampled_totals(totals).T)
-    return summarise(mean, resampled, np.count_nonzero(counts), bounds)
+        mean, means = np.divide(*totals.sum(axis=0)), np.divide(*resampled.T)
+    return summarise(mean, means, np.count_nonzero(totals[:, 1]), bounds)
 
 
 def resampled_totals(per_episode: np.ndarray) -> np.ndarray:

@@ -53,6 +53,13 @@ def test_an_outdated_sweep_is_measured_but_offers_a_command_for_anything_more(ou
     assert out.with_name(f"{out.name}-rebuilt").joinpath("sweep.csv").read_bytes() == figures
 
 
+def test_an_outdated_build_is_not_played(out, monkeypatch):
+    build(out, "stress", overrides=SMALL | {"follow_up": "frugal"})
+    correct_frugal(monkeypatch)
+    with pytest.raises(InputError, match="nothing can be simulated"):
+        tegva.benchmark.play(out, rules=[], episodes=1)
+
+
 @pytest.mark.parametrize(
     ("location", "beside"),
     [("sets/a/", "sets/a-rebuilt"), ("s3://bucket/a", "s3://bucket/a-rebuilt"), ("s3://bucket", "s3://bucket/rebuilt")],

@@ -1,10 +1,12 @@
 import pytest
 
-from tegva.playing.outcomes import BASELINES, SEER, scores_of
+from tegva.playing.outcomes import BASELINES, SEER
+from tegva.playing.scores import scores_of
 
 
 def test_no_trips_in_eight_episodes_leave_room_for_some():
-    outcome = {"measures": {"cost": 1.0, "trip_rate": False, "repaired_share": True}, "tools": {}, "unusable": []}
+    measures = {"cost": 1.0, "trip_rate": False, "repaired_share": True}
+    outcome = {"measures": measures, "terms": {}, "tools": {}, "unusable": []}
     found = scores_of({name: [outcome] * 8 for name in (*BASELINES, SEER)}, list(range(8)))
     own, difference = found["scores"][SEER], found["difference"][SEER]["frugal"]
     intervals = [

@@ -18,12 +18,11 @@ from tegva.dataset.reading.npz_folder import PublishedSource
 from tegva.dataset.reading.sources import BuildSource, RelabelledSource, Source
 from tegva.dataset.reading.split import Access, Split
 from tegva.dataset.reading.subsets import (
-    FIELDS,
     Condition,
     Selection,
     Where,
     conditions,
-    field_named,
+    field_to_group_by,
     selected_seeds,
     selection_text,
     value_names,
@@ -169,8 +168,7 @@ class Dataset(Mapping[str, Split]):
 
         All of them keep this dataset's scaler, so that one model can be run on each.
         """
-        if (field := field_named(field)) == "seed":
-            raise InputError(f"One episode gives no interval. Break down by one of: {', '.join(FIELDS[:-1])}.")
+        field = field_to_group_by(field)
         subsets = {
             name: self._narrowed(dict.fromkeys(SPLITS, (Condition(field, "=", (name,)),)))
             for name in value_names(field, self.vocabulary)

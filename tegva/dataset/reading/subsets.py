@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -54,6 +54,13 @@ def field_named(name: str) -> str:
     return _known("field", name, FIELDS)
 
 
+def field_to_group_by(name: str) -> str:
+    """Return the canonical spelling of the field of a `--by` option."""
+    if (field := field_named(name)) == "seed":
+        raise InputError(f"One episode gives no interval. Break down by one of: {', '.join(FIELDS[:-1])}.")
+    return field
+
+
 def conditions(where: Where, vocabulary: v.Vocabulary) -> tuple[Condition, ...]:
     """Parse one condition, a list of them, or a dict of values by field."""
     if isinstance(where, Mapping):
@@ -101,7 +108,11 @@ def episode_fields(source: Source, split: str) -> Arrays:
         )
         last = np.flatnonzero(np.diff(seeds, append=-1))  # `dec_kind` is blank before the onset
         return {"seed": seeds[last], "cause": causes[last], "backup": backup[last]}
-    episodes = np.concatenate([block["episodes"] for block in source.record_blocks(split, ["episodes"])])
+    return fields_of(np.concatenate([block["episodes"] for block in source.record_blocks(split, ["episodes"])]))
+
+
+def fields_of(episodes: np.ndarray) -> Arrays:
+    """Return the code of each field for each row of an episodes table."""
     group = np.where(episodes["target"] < 0, -1, np.take(v.TARGET_GROUP, episodes["target"]))
     return {
         "seed": episodes["seed"],
@@ -123,13 +134,19 @@ def field_of(source: Source, fields: Arrays, name: str) -> np.ndarray:
     return fields[name].astype(np.int64)
 
 
-def selected_seeds(source: Source, split: str, wanted: Iterable[Condition]) -> np.ndarray:
+def selected_seeds(source: Source, split: str, wanted: Sequence[Condition]) -> np.ndarray:
     """Return the seeds of the split's episodes that meet every condition."""
     fields = episode_fields(source, split)
+    needed = {name: field_of(source, fields, name) for name in ("seed", *(each.field for each in wanted))}
+    return fields["seed"][meeting(wanted, needed, source.vocabulary)]
+
+
+def meeting(wanted: Iterable[Condition], fields: Arrays, vocabulary: v.Vocabulary) -> np.ndarray:
+    """Return a mask of the episodes whose fields meet every condition."""
     chosen = np.ones(len(fields["seed"]), bool)
     for condition in wanted:
-        chosen &= _holds(condition, field_of(source, fields, condition.field), source.vocabulary)
-    return fields["seed"][chosen]
+        chosen &= _holds(condition, fields[condition.field], vocabulary)
+    return chosen
 
 
 def _holds(condition: Condition, codes: np.ndarray, vocabulary: v.Vocabulary) -> np.ndarray:
