@@ -1,21 +1,27 @@
 """All that the defender knows at one moment, and nothing else."""
 
-from functools import cached_property
+import math
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
 
 import numpy as np
 
+from tegva.briefing import Briefing, briefing_of
+from tegva.briefing.calls import NOTHING, can_be_accepted, seconds_to_wait
 from tegva.dataset.evidence import evidence_row, identifier
 from tegva.dataset.fields import SLOTS
-from tegva.dataset.reading.decision import Item, describe_item
-from tegva.dataset.reading.evidence_text import account
+from tegva.dataset.reading.evidence_text import Situation, free_crews
+from tegva.dataset.reading.item import Item, describe_item
+from tegva.dataset.reading.text_view import TextView
 from tegva.errors import InputError
 from tegva.recipe import names
 from tegva.simulation.moves import Plan
+from tegva.simulation.news import NewsWatch
 from tegva.simulation.position import Position
-from tegva.vocabulary import Vocabulary, Wake
+from tegva.vocabulary import OPERATING_MODES, Vocabulary, Wake
 from tegva.vocabulary.clock import seconds
 from tegva.world.defender.memory import DEFENDER
-from tegva.world.engine import policy_address
+from tegva.world.engine import Engine, policy_address
 from tegva.world.episode import plan_of
 from tegva.world.flat_observation import LARGEST as LARGEST
 from tegva.world.flat_observation import flat_columns, observation_of
@@ -24,7 +30,7 @@ from tegva.world.policies.playbooks import BUILT_IN_POLICIES
 from tegva.world.rules import ACTION_PAIR
 
 
-class View:
+class View(TextView):
     """What a policy is shown at a wake-up.
 
     A view holds copies, so it stays as it is when the simulation goes on, and nothing hidden can be reached from it.
@@ -40,7 +46,8 @@ class View:
     notes: a dict for the policy's own memory, which all views of an episode share.
     """
 
-    def __init__(self, position: Position) -> None:
+    def __init__(self, position: Position, watch: NewsWatch | None = None) -> None:
+        """`watch` is that of whoever asks the policy. Without one, `wake_at_news` has no effect."""
         episode, survey = position.episode, position.survey
         rows, actions = episode.valid_rows(survey), episode.engine.action_count
         self.step, self.reasons = episode.step, Wake(position.reasons)
@@ -57,7 +64,8 @@ class View:
         self.attached_note = ""
         self._base_readings = episode.base_readings.copy()
         self._defender = episode.defender.tobytes()
-        self._vocabulary = episode.engine.vocabulary
+        self._vocabulary, self._watch = episode.engine.vocabulary, watch
+        self._briefing = _briefing_of(episode.engine, episode.scenario.operating_mode)
 
     def __repr__(self) -> str:
         return f"<View at {self.time:g} s: {len(self.valid_items)} valid items>"
@@ -87,10 +95,6 @@ class View:
     def observation(self) -> np.ndarray:
         """The flat observation: a few hundred numbers for a network."""
         return observation_of(self._vocabulary, self._defenders(), self.valid_items, self._base_readings)
-
-    def text(self) -> str:
-        """Return the valid evidence and the candidates in plain words, as `decision.text()` does."""
-        return account(self.time, self.backup_available, self._described(self.items), self.candidates)
 
     @cached_property
     def items(self) -> np.ndarray:
@@ -126,6 +130,32 @@ class View:
         """
         self.attached_note += f"\n{text}" if self.attached_note else str(text)
 
+    def wake_at_news(self, or_in: float | None = None) -> None:
+        """Ask not to be called again until there is news, or `or_in` seconds have passed. The move is not affected.
+
+        News is a new alert or report, the end of one of the policy's actions, or a reminder that one has set. An alert
+        or a backup report that comes again is no news, unless a remedy has ended since. The policy is called at the
+        first ordinary wake-up at which the news, or the time, has come.
+        """
+        duration = math.inf if or_in is None else seconds_to_wait(or_in)
+        if self._watch is not None:
+            self._watch.begin(self.valid_items, self.step, duration)
+
+    @cached_property
+    def _situation(self) -> Situation:
+        evidence = self.evidence if self.items is self.valid_items else self._described(self.items)
+        crews = free_crews(self._briefing.crews, self.evidence)
+        return Situation(self.time, self.backup_available, evidence, self.candidates, self._briefing.normal, crews)
+
+    def _require_briefing(self) -> Briefing:
+        return self._briefing
+
+    def _offered(self) -> Sequence[str]:
+        return [*filter(can_be_accepted, self.action_names), NOTHING]
+
+    def _acceptable(self) -> Sequence[str]:
+        return [*(self.action_names[action] for action in np.flatnonzero(self.mask)), NOTHING]
+
     def _defenders(self) -> np.ndarray:
         """Return a fresh copy of the defender's record, in an array of one."""
         return np.frombuffer(bytearray(self._defender), DEFENDER)
@@ -134,6 +164,12 @@ class View:
 def observation_names(vocabulary: Vocabulary) -> tuple[str, ...]:
     """Return the name of each number in the flat observation of a world with this vocabulary."""
     return flat_columns(vocabulary)[0]
+
+
+@lru_cache(maxsize=32)
+def _briefing_of(engine: Engine, mode: int) -> Briefing:
+    """Return an episode's briefing. A view cannot write it on demand, since the recipe holds seeds and true values."""
+    return briefing_of(engine.recipe, OPERATING_MODES[mode])
 
 
 def _known_playbook(name: str) -> str:

@@ -13,6 +13,7 @@ import numpy as np
 
 from tegva.errors import InputError
 from tegva.simulation.moves import Actions, Plan, read_move, without_masked
+from tegva.simulation.news import NewsWatch
 from tegva.simulation.position import Position
 from tegva.simulation.view import View
 from tegva.support.arithmetic import plain_sum
@@ -51,6 +52,7 @@ class Questioner:
     def __init__(self, policy: Policy, seed: int) -> None:
         self._policy = policy
         self._draws = np.random.default_rng([seed, ANSWER_STREAM])
+        self._watch: NewsWatch | None = None
         reset(policy)
 
     def ask(self, position: Position) -> Answer:
@@ -65,8 +67,9 @@ class Questioner:
         return self.read(view, answers_in(returned, 1, batched)[0], position)
 
     def show(self, position: Position) -> View | None:
-        """Return the view to call the policy with, or None if it is not to be asked at this wake-up."""
-        return View(position)
+        """Return the view to call the policy with, or None if it sleeps through this wake-up."""
+        self._watch = self._watch or NewsWatch(position)
+        return None if self._watch.sleeps_on(position) else View(position, self._watch)
 
     def read(self, view: View, given: Any, position: Position) -> Answer:
         """Return what the policy's answer to that view comes to, or raise `UnusableAnswer`."""

@@ -4,31 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from tegva import vocabulary as v
 from tegva.dataset.action_features import actions_of
-from tegva.dataset.evidence import one_hot_values
 from tegva.dataset.fields import ARRAYS
 from tegva.dataset.labels import Arrays
+from tegva.dataset.reading.item import Item, describe_item
 from tegva.dataset.reading.notebook_tables import decision_tables
+from tegva.dataset.reading.stored_view import StoredView
 from tegva.dataset.schema import is_valid
-
-
-@dataclass(frozen=True)
-class Item:
-    """A piece of evidence. Times are seconds on the episode clock."""
-
-    identifier: str  # such as "alert:stale:reactor_pressure:204"
-    kind: str
-    source: str
-    subject: str
-    event_start: float
-    event_time: float
-    arrival_time: float
-    valid_until: float
-    valid: bool  # at the decision; always, unless look-ahead slots were asked for
-    values: dict[str, float | str] = field(repr=False)  # the payload by column, with each one-hot block as a name
 
 
 @dataclass(frozen=True)
@@ -58,11 +41,20 @@ class Decision:
     candidates: tuple[Candidate, ...] = field(repr=False)
     hidden: dict[str, Any] = field(repr=False)  # the hidden `dec_` arrays without their prefix; empty if withheld
     chance: float | None = field(default=None, repr=False)  # that its wake-up was labelled, if the build stores that
-    _account: Callable[[], str] = field(default=str, repr=False, compare=False)
+    _view: Callable[[], StoredView] | None = field(default=None, repr=False, compare=False)
+
+    def view(self) -> StoredView:
+        """Return what `evaluate` shows a policy here. It has `briefing()`, `text()` and `tools()`, and no labels."""
+        assert self._view is not None
+        return self._view()
+
+    def briefing(self) -> str:
+        """Return the briefing that a live view of this episode gives."""
+        return self.view().briefing()
 
     def text(self) -> str:
         """Return the valid evidence and the candidates in plain words, as the environment renders them."""
-        return self._account()
+        return self.view().text()
 
     def _repr_html_(self) -> str:
         return "".join(table._repr_html_() for table in decision_tables(self))
@@ -101,28 +93,3 @@ def _candidate(vocabulary: v.Vocabulary, arrays: Arrays, index: int, lead: v.Act
     family = v.FAMILIES[v.TOOL_FAMILY[lead.tool]]
     name = vocabulary.candidate_names[arrays["cand_action"][index]]
     return Candidate(name, v.TOOLS[lead.tool], family, v.TARGETS[lead.target], labels)
-
-
-def describe_item(
-    vocabulary: v.Vocabulary, items: Arrays | np.ndarray, index: int, identifier: str, valid: bool
-) -> Item:
-    """Return the `Item` at `index` of `items`, which are flat evidence arrays or ITEMS rows."""
-    source, payload = int(items["source"][index]), items["payload"][index]
-    kind = v.SOURCE_KIND[source]
-    numbers = {
-        name: value
-        for name, value in zip(vocabulary.payload_columns[source], payload.tolist(), strict=False)
-        if "=" not in name
-    }
-    names = {} if kind < v.Kind.ALERT else one_hot_values(vocabulary, source, payload)
-    subject = names.pop("subject", v.MODULES[source % len(v.GROUPS)] if kind < v.Kind.ALERT else v.TARGETS[v.TICKET])
-    times = {name: float(items[name][index]) for name in ("event_start", "event_time", "arrival_time", "valid_until")}
-    return Item(
-        identifier,
-        vocabulary.kinds[kind],
-        vocabulary.sources[source],
-        subject,
-        **times,
-        valid=valid,
-        values=numbers | names,
-    )

@@ -14,7 +14,6 @@ from tegva.dataset.reading.exported import PARQUET_META, ExportedSource, read_js
 from tegva.dataset.reading.row_indices import members
 from tegva.dataset.reading.sources import TableSource
 from tegva.errors import InputError
-from tegva.recipe.loading import BEFORE_THEIR_KEYS, load_recipe
 from tegva.store.storage import Storage
 from tegva.vocabulary import PAYLOAD_WIDTH
 
@@ -31,14 +30,9 @@ class ParquetSource(TableSource, ExportedSource):
 
     def __init__(self, storage: Storage) -> None:
         super().__init__(storage, PARQUET_META, read_json(storage, PARQUET_META))
-        provenance = self.provenance()
-        if "recipe" not in provenance:
+        if self.recorded_recipe is None:
             raise InputError(f"{PARQUET_META} in {storage} has no recipe. Export the set again.")
-        labels = provenance.get("relabelled", {})
-        relabelled = {
-            key: value for key, value in labels.items() if key not in ("temperature", "shift", "attack_share")
-        }
-        self.recipe = self.built_recipe = load_recipe(BEFORE_THEIR_KEYS | provenance["recipe"], relabelled)
+        self.recipe = self.built_recipe = self.recorded_recipe
 
     def _table(self, split: str, name: str, columns: Sequence[str], groups: Sequence[int] | None = None) -> pa.Table:
         file = table_file(name, split)

@@ -31,6 +31,7 @@ from tegva.dataset.split_rule import take_rows
 from tegva.dataset.writing.jobs import table_prefix
 from tegva.errors import InputError
 from tegva.recipe import Recipe, load_recipe, recipe_options
+from tegva.recipe.loading import BEFORE_THEIR_KEYS
 from tegva.store.manifest import Manifest
 from tegva.store.parts import Tables, read_part
 from tegva.store.storage import Storage
@@ -75,6 +76,16 @@ class Source(ABC):
     @property
     def scaler(self) -> Scaler:
         return Scaler.from_json(self.attributes["scaler"])
+
+    @cached_property
+    def recorded_recipe(self) -> Recipe | None:
+        """The recipe of the labels, after any relabelling. It is None for files that do not record one."""
+        provenance = self.provenance()
+        if "recipe" not in provenance:
+            return None
+        labels = provenance.get("relabelled", {})
+        changes = {key: value for key, value in labels.items() if key not in ("temperature", "shift", "attack_share")}
+        return load_recipe(BEFORE_THEIR_KEYS | provenance["recipe"], changes)
 
     def stored_vocabulary(self) -> Vocabulary:
         try:

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.lib.recfunctions import repack_fields
 
+from tegva.briefing import briefing_of
+from tegva.briefing.plant import normal_readings
 from tegva.dataset.columns import COLUMNS, STORED_NAMES, TABLE_ROLES, columns_of
 from tegva.dataset.evidence import EMPTY_SLOT, VALIDITY_ARRAYS
 from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS, SLOTS, Role
@@ -20,13 +22,15 @@ from tegva.dataset.files.zarr_chunks import EVIDENCE_CHUNK_ROWS
 from tegva.dataset.labels import Arrays, total_weights
 from tegva.dataset.reading.batches import Batches
 from tegva.dataset.reading.decision import Decision, describe
-from tegva.dataset.reading.evidence_text import account
+from tegva.dataset.reading.evidence_text import Situation, free_crews
 from tegva.dataset.reading.notebook_tables import sizes_table
 from tegva.dataset.reading.row_indices import RowIndex, members, row_numbers, runs_of
 from tegva.dataset.reading.sources import Source
+from tegva.dataset.reading.stored_view import StoredView
 from tegva.dataset.scaler import Scaler
 from tegva.dataset.schema import SAMPLED_WORLD, covers_of, is_valid
 from tegva.dataset.split_rule import take_rows
+from tegva.dataset.whole_moves import NO_MORE
 from tegva.errors import InputError
 from tegva.store.parts import Tables
 from tegva.vocabulary import Cause
@@ -70,17 +74,39 @@ class Split:
         items = self.evidence(slice(row, row + 1))
         arrays = self.arrays(names, slice(row, row + 1))
         decision = describe(self.vocabulary, self.name, row, arrays, items, self.identifiers(items))
-        return replace(decision, _account=partial(self._text, row))
+        return replace(decision, _view=partial(self.view, row))
 
-    def _text(self, row: int) -> str:
+    def view(self, row: int) -> StoredView:
+        """Return what `evaluate` shows a policy at a decision, as `split[row].view()` does."""
         if self._source.scaled:
             raise InputError(
                 f"{self._source.storage} holds scaled payloads, and a text needs the plant's units. "
                 "Open the build, or an export made with --unscaled."
             )
-        plain = Split(self._source, self.name, replace(self._access, scaled=False, look_ahead=False), self._seeds)[row]
-        actions = [each.action for each in plain.candidates if each.action not in WHOLE_MOVES.values()]
-        return account(plain.time, plain.backup_available, plain.evidence, actions)
+        decision, recipe = self._plain[row], self._source.recorded_recipe
+        mode = next(iter(recipe.plant.modes)) if recipe else "base"
+        candidates = [each.action for each in decision.candidates]
+        actions = [name for name in candidates if name not in WHOLE_MOVES.values()]
+        crews = free_crews(recipe.executor.crews, decision.evidence) if recipe else None
+        moment = Situation(
+            decision.time, decision.backup_available, decision.evidence, actions, normal_readings(mode), crews
+        )
+        return StoredView(moment, recipe and briefing_of(recipe, mode), candidates, self._follow_up_move(decision.row))
+
+    @cached_property
+    def _plain(self) -> Split:
+        """This split in the plant's units, and without look-ahead."""
+        return Split(self._source, self.name, replace(self._access, scaled=False, look_ahead=False), self._seeds)
+
+    def _follow_up_move(self, row: int) -> list[str] | None:
+        """Return the actions of the follow-up's move at a decision, or None if they are not stored."""
+        if not (self._source.recipe and self.vocabulary.has_follow_up_columns):
+            return None
+        return [self.vocabulary.actions[action] for action in self._follow_up_moves[row] if action != NO_MORE]
+
+    @cached_property
+    def _follow_up_moves(self) -> np.ndarray:
+        return self.records("decisions")["follow_up_move"]
 
     def __iter__(self) -> Iterator[Decision]:
         return (self[row] for row in range(len(self)))
