@@ -18,11 +18,21 @@ VALVE_LAG_SECONDS = (8, 8, 6, 9, 7, 5, 5, 5, 120, 5, 5, 5)
 VALVE_RESPONSE = tuple(STEP_SECONDS / lag for lag in VALVE_LAG_SECONDS)
 TEMPERATURE_GUESSES = (120.0, 80.0, 65.0, 86.0)
 
+
+def _settled_share(lags: Pack) -> Pack:
+    """Return the share of its way that a valve goes in a time of so many lags: 1 - exp(-lags), to third order."""
+    return lags * (1.0 - lags * (0.5 - lags * (1 / 6)))
+
+
+settled_share = inlined(_settled_share)
+SETTLED_SHARE = tuple(map(_settled_share, VALVE_RESPONSE))
+
 PLANT = record(
     process=PROCESS,  # what the process model reads and writes
     # The positions that the valves move towards. They are up to date only if a valve can stick, or during a step with
     # several stages.
     valve_targets=floats(len(VALVES)),
+    earlier_rates=floats(2 * STATES),  # those of the last even and the last odd step, for the second-order method
     field=floats(CHANNELS),  # what the instruments read, with noise and before any sensor fault
     in_analysis=floats(CHANNELS),  # the samples that the analysers will report next
     step=floats(),  # the last step taken, on the clock of the lane's own tape
@@ -34,6 +44,7 @@ INTEGRATOR = record(
     model="i8",  # the address of the process model
     in_stages="i8",  # the address of the function that integrates a step in several stages
     always_in_stages="?",  # whether that function takes every step
+    second_order="?",  # whether Euler's method is corrected to second order, with the finer estimate of stiffness
     least_substeps="f8",  # the recipe's plant.substeps
 )
 IN_STAGES = Signature(PLANT, PROCESS_TAPES, INTEGRATOR, int)
@@ -99,10 +110,24 @@ def set_conditions(plant: Record, tapes: Record, written: np.ndarray) -> None:
 
 
 @inlined
-def _one_euler_step_will_do(process: Block, integrator: Record) -> bool:
+def _one_step_will_do(process: Block, integrator: Record) -> bool:
     if integrator.always_in_stages:
         return False
-    return not any_lane((process.live > 0.0) & (stiffness(process) > STIFFNESS_LIMIT))
+    return not any_lane((process.live > 0.0) & (stiffness(process, integrator.second_order) > STIFFNESS_LIMIT))
+
+
+@inlined
+def corrected_rate(plant: Record, row: int, step: int) -> Lanes:
+    """Return a state's rate, extrapolated so that a step which begins with it is accurate to second order.
+
+    Euler's method lags by half a step, and the change of the rate over the last two steps makes up for that. Unlike
+    the change over one step, as in the Adams-Bashforth method, it leaves the limit of stability at 2. It serves for the
+    first of any number of sub-steps, since they shorten the lag and the correction alike.
+    """
+    rate, earlier_row = load(plant.process.rates, row), (step & 1) * STATES + row
+    corrected = rate + 0.25 * (rate - load(plant.earlier_rates, earlier_row))
+    store(plant.earlier_rates, earlier_row, rate)
+    return corrected
 
 
 @inlined
@@ -122,14 +147,18 @@ def step_plant(plant: Record, commands: Pack, tapes: Record, step: int, integrat
     process = simd(plant).process
     simd(plant).step = simd(plant).step + 1.0
     targets = _valve_targets(plant, commands, tapes)
-    if _one_euler_step_will_do(process, integrator):
-        states, rates = plant.process.states, plant.process.rates
-        for row in range(STATES):  # as one pack they would not fit in the registers
-            store(states, row, load(states, row) + STEP_HOURS * load(rates, row))
-        process.valves = process.valves + (targets - process.valves) * VALVE_RESPONSE
-    else:
+    states, rates = plant.process.states, plant.process.rates
+    if not _one_step_will_do(process, integrator):
         simd(plant).valve_targets = targets
         integrate_in_stages(integrator.in_stages, plant, tapes, integrator, step)
+    elif integrator.second_order:
+        process.valves = process.valves + (targets - process.valves) * SETTLED_SHARE
+        for row in range(STATES):
+            store(states, row, load(states, row) + STEP_HOURS * corrected_rate(plant, row, step))
+    else:
+        process.valves = process.valves + (targets - process.valves) * VALVE_RESPONSE
+        for row in range(STATES):  # as one pack they would not fit in the registers
+            store(states, row, load(states, row) + STEP_HOURS * load(rates, row))
     set_conditions(plant, tapes, tapes.ahead[step % WINDOW_STEPS].conditions)
     call_c(integrator.model, plant.process)
     gas = _report_analyses(plant, tapes, simd(tapes).gas_report_step, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER)

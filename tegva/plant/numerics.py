@@ -32,7 +32,9 @@ def integrator_of(recipe: Recipe, model: int) -> Record:
         in_stages, always = _published_addresses()["integrator"], True
     else:
         in_stages, always = IN_STAGES.address(substeps.integrate), least > 1
-    return np.array([(model, in_stages, always, least)], INTEGRATOR)[0]
+    # The published controller keeps the first-order method, under which all its stored results were made.
+    second_order = recipe.plant.controller != "published"
+    return np.array([(model, in_stages, always, second_order, least)], INTEGRATOR)[0]
 
 
 def tape_writer(recipe: Recipe) -> int:

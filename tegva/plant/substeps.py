@@ -1,11 +1,12 @@
-"""The stable integrator: Euler's method, in as many sub-steps as each lane's reactor needs."""
+"""The stable integrator: Euler's method, in as many sub-steps as each lane's stiffness needs."""
 
 from tegva.jit import Record, entry_point
-from tegva.jit.blocks import simd
+from tegva.jit.blocks import simd, store
 from tegva.jit.calls import call_c
 from tegva.jit.elementary import clip
 from tegva.jit.lanes import any_lane, ceil, where
-from tegva.plant.dynamics import VALVE_RESPONSE, set_conditions
+from tegva.plant.dynamics import VALVE_RESPONSE, corrected_rate, set_conditions, settled_share
+from tegva.plant.seam import STATES
 from tegva.plant.stiffness import STIFFNESS_LIMIT, stiffness
 from tegva.vocabulary.clock import STEP_HOURS, WINDOW_STEPS
 
@@ -20,14 +21,19 @@ def integrate(plant: Record, tapes: Record, integrator: Record, step: int) -> No
     """
     process, targets = simd(plant).process, simd(plant).valve_targets
     live = process.live
-    needed = ceil(stiffness(process) / STIFFNESS_LIMIT)
+    needed = ceil(stiffness(process, integrator.second_order) / STIFFNESS_LIMIT)
     left = where(live > 0.0, clip(needed, integrator.least_substeps, MOST_SUBSTEPS), 1.0)
     share = 1.0 / left
+    response = share * VALVE_RESPONSE
+    if integrator.second_order:
+        response = settled_share(response)
+        for row in range(STATES):
+            store(plant.process.rates, row, corrected_rate(plant, row, step))
     set_conditions(plant, tapes, tapes.ahead[step % WINDOW_STEPS].conditions)
     while True:
         moving, states, valves = left > 0.0, process.states, process.valves
         process.states = where(moving, states + (share * STEP_HOURS) * process.rates, states)
-        process.valves = where(moving, valves + (targets - valves) * (share * VALVE_RESPONSE), valves)
+        process.valves = where(moving, valves + (targets - valves) * response, valves)
         left = left - 1.0
         if not any_lane(left > 0.0):
             break
