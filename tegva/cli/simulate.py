@@ -15,6 +15,8 @@ def simulate(
     /,
     *,
     fault: Repeated = (),
+    mode: str | None = None,
+    controller: str | None = None,
     background: Repeated = (),
     onset: float | None = None,
     duration: float | None = None,
@@ -41,12 +43,16 @@ def simulate(
         A disturbance such as IDV6, a link such as sensor:reactor, a module such as source:reactor, or a sensor such
         as reactor_level:frozen, :bias=0.05 or :drift=0.02. Or an attack: sensor:reactor:replay,
         reactor_level:forced=60, purge_valve:forced=0, or a fault followed by :attack. May be repeated.
+    mode
+        The operating point: base (the default), or Ricker's mode1 to mode6.
+    controller
+        published or ricker. By default the base case has the first, and the other modes the second.
     background
         A disturbance that is there from the start. May be repeated.
     onset
         Seconds from the end of the one-hour warm-up to the faults. 600 by default.
     duration
-        Seconds from the onset to the end. 21600 by default.
+        Seconds from the onset to the end. 21600 by default, and at most 720000.
     end
         Seconds from the end of the warm-up to the end of an attack. By default it goes on.
     noise
@@ -62,13 +68,14 @@ def simulate(
     kernel
         Run the process on the authors' kernel, in this file.
     every
-        Write only every Nth step of 1.8 s. 100 gives the customary sample every three minutes.
+        Write only every Nth step of 1.8 s, with each event in the next row. 100 gives the customary sample every
+        three minutes.
     plot
         Also draw the readings to this .png, .svg or .pdf file.
     channel
-        A measurement to draw, by name or as XMEAS7. May be repeated.
+        A measurement or a valve to draw, by name or as XMEAS7 or XMV3. May be repeated.
     show_list
-        List the faults, attacks, measurements and valves, and stop.
+        List the modes, faults, attacks, measurements and valves, and stop.
     """
     import tegva
     from tegva.report import trajectories
@@ -87,6 +94,8 @@ def simulate(
         raise InputError("--channel chooses what to draw; the file has every channel. Add --plot FILE.")
 
     options = {
+        "mode": mode,
+        "controller": controller,
         "onset": onset,
         "duration": duration,
         "end": end,
@@ -99,7 +108,7 @@ def simulate(
     if build is None:
         run = trajectories.simulate(fault, background=background, seed=seed or 0, kernel=kernel, **given)
     elif seed is None or fault or background or given:
-        raise InputError("A replay takes --build OUT --seed S. Its faults, times, noise and numerics are the build's.")
+        raise InputError("A replay takes --build OUT --seed S. Its faults, mode, times and numerics are the build's.")
     else:
         data = tegva.open(build)
         run, notices = trajectories.replay(data, seed, kernel=kernel), data.notices

@@ -12,13 +12,14 @@ import numpy as np
 from tegva import simulation
 from tegva.errors import InputError
 from tegva.store.storage import open_storage
-from tegva.vocabulary import MEASUREMENT_UNITS, MEASUREMENTS, TRIP_REASONS
+from tegva.vocabulary import MEASUREMENT_UNITS, MEASUREMENTS, TRIP_REASONS, VALVES
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
+PLOTTED = (*MEASUREMENTS, *VALVES)  # what a trajectory's plot can show
 COLOURS = ("#0072B2", "#B86E00", "#007A5A", "#A8487F")
 LIMIT_COLOUR = "#B00020"
 
@@ -37,9 +38,9 @@ def nearest_limit(fields: list[np.ndarray]) -> int:
 
 
 def channel_words(channel: int) -> str:
-    """Return a measurement's name and unit, as an axis label."""
-    name = MEASUREMENTS[channel]
-    return f"{name.replace('_', ' ')} ({MEASUREMENT_UNITS[name]})"
+    """Return the name and unit of a measurement or a valve in PLOTTED, as an axis label."""
+    name = PLOTTED[channel]
+    return f"{name.replace('_', ' ')} ({MEASUREMENT_UNITS.get(name, '%')})"
 
 
 def draw_limit(axes: Axes, code: int) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 from tegva import vocabulary as v
@@ -11,7 +11,7 @@ from tegva.dataset.split_rule import split_of
 from tegva.errors import InputError, TegvaError
 from tegva.kernel import Kernel
 from tegva.recipe import load_recipe, names
-from tegva.report.plant_plots import PICTURE_SUFFIXES, checked_file, save_figure
+from tegva.report.plant_plots import PICTURE_SUFFIXES, PLOTTED, checked_file, save_figure
 from tegva.report.trajectory_table import Event, Spell, TrajectoryTable, Trip
 from tegva.simulation import Simulation
 from tegva.simulation.fault_names import Names, names_an_attack, split_names
@@ -25,10 +25,10 @@ class Trajectory(TrajectoryTable):
     """The plant's readings at every step of one run, which can be written as a table or plotted."""
 
     def plot(self, path: File, channels: Names = ()) -> None:
-        """Draw the field and delivered readings to a .png, .svg or .pdf file.
+        """Draw field and delivered readings, and valves' positions and commands, to a .png, .svg or .pdf file.
 
-        `channels` names the measurements. By default they are those with a shutdown limit, and up to three whose
-        delivered readings were wrong.
+        `channels` names the measurements and valves. By default they are the one that tripped the plant, those whose
+        delivered readings were wrong, and those that moved most.
         """
         from tegva.report.trajectory_plot import trajectory_figure
 
@@ -36,17 +36,19 @@ class Trajectory(TrajectoryTable):
 
 
 def channel_indices(typed: Names) -> list[int]:
-    """Return the indices of the measurements that a user named, without repeats."""
+    """Return the indices in PLOTTED of the measurements and valves that a user named, without repeats."""
     try:
-        found = [names.canonical("channel", name, v.MEASUREMENTS) for name in split_names(typed)]
+        found = [names.canonical("channel", name, PLOTTED) for name in split_names(typed)]
     except ValueError as error:
         raise InputError(f"Cannot draw the {error}.") from None
-    return [v.MEASUREMENTS.index(name) for name in dict.fromkeys(found)]
+    return [PLOTTED.index(name) for name in dict.fromkeys(found)]
 
 
 def simulate(
     faults: Names = (),
     *,
+    mode: str = "base",
+    controller: str | None = None,
     background: Names = (),
     onset: float = 600,
     duration: float = 21600,
@@ -64,6 +66,8 @@ def simulate(
     faults: what begins at the onset. Any number of disturbances such as "IDV6", and at most one of: a link such as
         "sensor:reactor", a module such as "source:reactor", a sensor such as "reactor_level:bias=0.05", or an attack
         such as "sensor:reactor:replay".
+    mode: the operating point, "base" or "mode1" to "mode6".
+    controller: "published" or "ricker". By default the base case has the first, and the other modes the second.
     background: disturbances that are there from the start.
     end: when an attack stops, in seconds from the end of the warm-up. By default it goes on.
     seed: decides the noise and the random disturbances.
@@ -81,7 +85,11 @@ def simulate(
         **_setting("noise", noise, "plant.noise_scale", noise),
         **_setting("substeps", substeps, "plant.substeps", substeps),
         "numerics": numerics,
+        "plant.mode": mode,
+        **({} if controller is None else {"plant.controller": controller}),
     }
+    if not isinstance(mode, str | Integral):
+        raise InputError(f"A run has one operating mode, not {mode!r}. Name one of {', '.join(v.OPERATING_MODES)}.")
     run = Simulation(
         "natural",
         overrides,
@@ -140,8 +148,8 @@ def _trajectory(run: Simulation, faults: Sequence[str]) -> Trajectory:
     if run.trip:
         events.append(Event(run.step, "trip", run.trip))
     trip = Trip(run.time, run.trip) if run.trip else None
-    field, delivered, valves = (rows[name].copy() for name in ("field", "delivered", "valves"))
-    return Trajectory(field, delivered, valves, tuple(events), trip, _spells(incident, faults, run.step + 1))
+    field, delivered, valves, commands = (rows[name].copy() for name in ("field", "delivered", "valves", "commands"))
+    return Trajectory(field, delivered, valves, commands, tuple(events), trip, _spells(incident, faults, run.step + 1))
 
 
 def _spells(incident: Incident, faults: Sequence[str], never: int) -> tuple[Spell, ...]:

@@ -48,6 +48,7 @@ class TrajectoryTable:
     field: np.ndarray  # [steps, 41]: what the instruments read
     delivered: np.ndarray  # [steps, 41]: what reaches the controller and the defender
     valves: np.ndarray  # [steps, 12]: positions
+    commands: np.ndarray  # [steps, 12]: what the controller sends to the valves, whether or not it gets through
     events: tuple[Event, ...]
     trip: Trip | None
     spells: tuple[Spell, ...] = ()
@@ -63,20 +64,23 @@ class TrajectoryTable:
     def table(self, every: int = 1) -> pa.Table:
         """Return the run as an Arrow table, whose column names include their units.
 
-        It has one step in `every`, and also the last step and each step that has an event.
+        Its rows are the steps 0, `every`, 2 × `every` and so on. An event goes into the first row at or after it. One
+        that comes after the last row, as a trip may, goes into that row.
         """
         if every < 1:
             raise InputError(f"--every must be 1 or more, not {every}.")
+        steps = np.arange(0, len(self.field), min(every, len(self.field)))
         events: dict[int, list[str]] = {}
         for event in self.events:
-            events.setdefault(event.step, []).append(f"{event.kind}: {event.what}")
-        steps = np.union1d(np.arange(0, len(self.field), every), [*events, len(self.field) - 1])
+            step = min(-(-event.step // every) * every, int(steps[-1]))
+            events.setdefault(step, []).append(f"{event.kind}: {event.what}")
         columns = {"step": from_numpy(steps), "time [s]": from_numpy(seconds(steps))}
         for place, readings in (("field", self.field), ("delivered", self.delivered)):
             for (name, unit), values in zip(v.MEASUREMENT_UNITS.items(), readings[steps].T, strict=True):
                 columns[f"{place}.{name} [{unit.replace('°', 'deg')}]"] = from_numpy(values)  # ASCII survives any tool
-        for name, values in zip(v.VALVES, self.valves[steps].T, strict=True):
-            columns[f"valve.{name} [%]"] = from_numpy(values)
+        for place, percents in (("valve", self.valves), ("command", self.commands)):
+            for name, values in zip(v.VALVES, percents[steps].T, strict=True):
+                columns[f"{place}.{name} [%]"] = from_numpy(values)
         columns["event"] = pa.array(["; ".join(events.get(step, ())) or None for step in steps.tolist()], pa.string())
         active = ([each.what for each in self.spells if each.start <= step < each.stop] for step in steps.tolist())
         columns["active"] = pa.array(["; ".join(words) or None for words in active], pa.string())

@@ -122,8 +122,9 @@ def _sensor_fault(name: str, detail: str) -> tuple[v.SensorFault, float]:
 
 
 def catalogue() -> str:
-    """Return the list of every fault and channel that `tegva simulate --list` prints."""
+    """Return the list of every mode, fault and channel that `tegva simulate --list` prints."""
     sections = {
+        "Operating modes": [f"{name:<6} {words}" for name, words in v.MODE_WORDS.items()],
         "Disturbances": [f"{name:<6} {words}" for name, words in v.DISTURBANCES.items()],
         "Links, which break": v.LINKS,
         "I/O modules, which freeze": v.MODULES,

@@ -10,7 +10,7 @@ import tegva
 from tegva.cli import main
 from tegva.errors import InputError
 from tegva.simulation import TRIP_READINGS
-from tegva.vocabulary import GROUP_CHANNELS, MEASUREMENTS, TRIP_REASONS
+from tegva.vocabulary import GROUP_CHANNELS, MEASUREMENTS, TRIP_REASONS, VALVES
 
 ONSET_STEP = 2335  # 600 s after the warm-up
 BRIEF = {"duration": 1800}
@@ -86,14 +86,36 @@ def test_the_command_writes_the_same_table_as_csv_and_parquet(tmp_path, capsys):
     report = json.loads(capsys.readouterr().out.splitlines()[-1])
     text, binary = pd.read_csv(tmp_path / "run.csv"), pd.read_parquet(tmp_path / "run.parquet")
     pd.testing.assert_frame_equal(text, binary, check_dtype=False)
-    assert text.shape[1] == 2 + 41 + 41 + 12 + 2
+    assert text.shape[1] == 2 + 41 + 41 + 12 + 12 + 2
     assert list(text)[-2:] == ["event", "active"]
     assert {"field.reactor_temperature [degC]", "valve.purge_valve [%]"} <= set(text)
-    assert text.iloc[-1][["time [s]", "event"]].tolist() == [
-        report["trip"]["time"],
-        f"trip: {report['trip']['reason']}",
+    assert text["step"].tolist() == list(range(0, round(report["trip"]["time"] / 1.8) + 1, 100))
+    assert text.dropna(subset="event")[["step", "event"]].values.tolist() == [
+        [2400, "fault: IDV6 (loss of the A feed) begins"],
+        [text["step"].max(), f"trip: {report['trip']['reason']}"],
     ]
     assert json.loads(parquet.read_schema(tmp_path / "run.parquet").metadata[b"trip"]) == report["trip"]
+
+
+def test_commands_are_the_controllers_even_where_they_do_not_reach_the_valve():
+    run, purge = tegva.simulate("purge_valve:forced=0", mode="mode3", **BRIEF), VALVES.index("purge_valve")
+    assert run.valves[-1, purge] == pytest.approx(0) and run.commands[-1, purge] > 20
+    others = np.arange(len(VALVES)) != purge
+    assert run.commands[-100:, others].mean(axis=0) == pytest.approx(run.valves[-100:, others].mean(axis=0), abs=0.3)
+
+
+def test_the_picture_shows_what_moved_most_or_what_was_named(tmp_path):
+    def panels(*arguments):
+        main(["simulate", "--fault", "IDV6", "--duration", "3600", "--plot", str(tmp_path / "run.svg"), *arguments])
+        picture = (tmp_path / "run.svg").read_text(encoding="utf-8")
+        return {name for name in (*MEASUREMENTS, *VALVES) if f" {name.replace('_', ' ')} (" in picture}
+
+    assert {"feed_A_flow", "feed_A_valve"} <= panels("--mode", "mode2")
+    assert panels("--channel", "XMV6", "--channel", "reactor_level") == {"purge_valve", "reactor_level"}
+
+
+def test_a_run_may_last_200_hours():
+    assert tegva.simulate(mode="mode5", duration=720_000).time[-1] == pytest.approx(724_200, abs=2)
 
 
 def test_the_picture_names_the_trip_and_the_actions(stress_build, tmp_path, capsys):
@@ -116,6 +138,9 @@ def test_the_picture_names_the_trip_and_the_actions(stress_build, tmp_path, caps
         ("a.csv --background sensor:feeds", "unknown disturbance"),
         ("a.csv --duration 0", "duration"),
         ("a.csv --seed -1", "seed"),
+        ("a.csv --mode mode7", "mode6"),
+        ("a.csv --mode mode3 --controller published", "runs under ricker"),
+        ("a.csv --mode mode3 --numerics published", "only the base case"),
         ("a.csv --every 0 --duration 60", "--every"),
         ("a.xlsx", ".parquet or .csv"),
         ("a.csv --plot a.png --channel XMEAS42", "reactor_pressure"),
