@@ -7,15 +7,17 @@ from tegva.vocabulary import CAUSE_ROWS, CAUSES
 
 def play_as_seer(driver: Driver) -> None:
     """Play all of a driver's episodes. The seer sleeps until the onset, and again once it has nothing left to do."""
+    executor = driver.engine.recipe.executor
+    # The quickest copy of a remedy counts, so to avert a trip it starts as many as the rate limit and the crews allow.
+    copies = min(executor.rate_limit, executor.crews or executor.rate_limit)
     incidents = {row: incident_of(position.episode) for row, position in enumerate(driver.positions)}
     busy = [row for row, incident in incidents.items() if _cured_at(incident)]
     driver.sleep(busy, until=[incidents[row].onset_step - 1 for row in busy])
     while busy := driver.advance(busy).tolist():
         incidents = {row: incident_of(driver.positions[row].episode) for row in busy}
         begun = {row: remedy for row in busy if (remedy := _begin_cure(driver, row, incidents[row])) is not None}
-        for row in _would_trip(driver, list(begun)):
-            # The quickest copy of a remedy counts, so it starts as many as the rate limit allows.
-            driver.submit(row, (begun[row],) * (driver.engine.recipe.executor.rate_limit - 1))
+        for row in _would_trip(driver, list(begun) if copies > 1 else []):
+            driver.submit(row, (begun[row],) * (copies - 1))
         busy = [row for row in busy if not (_has_ended(incidents[row]) and driver.positions[row].is_at_rest())]
     driver.sleep()
 

@@ -49,7 +49,7 @@ def test_work_that_finds_no_crew_at_its_start_is_rejected_free_of_charge(stage, 
     assert episode.describe()["resource_units"] == 10 * started
 
 
-@pytest.mark.parametrize("playbook", PLAYBOOKS[:4])
+@pytest.mark.parametrize("playbook", PLAYBOOKS)
 @pytest.mark.parametrize("target", ["sensor:recycle", "source:recycle", "actuator:recycle"])
 def test_a_playbook_repairs_once_the_crew_is_back(stage, playbook, target):
     """The backup ends the stale alerts of a broken sensor link long before the crew is free."""
