@@ -10,14 +10,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tegva.benchmark.features.attack_features import attack_evidence_columns, attack_tool_columns
+from tegva.benchmark.features.departures import departure_columns
 from tegva.benchmark.features.items import ITEM_ARRAYS, Items
 from tegva.benchmark.features.matrix import Block, Features
 from tegva.benchmark.features.paper_summary import evidence_summary
+from tegva.dataset.action_features import actions_of
 from tegva.dataset.menus import Menus
 from tegva.dataset.scaler import Scaler
 from tegva.dataset.schema import is_valid
 from tegva.errors import InputError
 from tegva.vocabulary import MODES, PUBLISHED, Vocabulary
+from tegva.vocabulary.candidates import NOTHING
 
 PLAYBOOK_ARRAYS = {mode: f"dec_baseline_{mode}" for mode in MODES}
 
@@ -32,7 +35,7 @@ class Decisions:
     time: np.ndarray  # of each decision, in seconds
     items: Items
     cand_decision: np.ndarray  # each candidate's decision
-    cand_action: np.ndarray  # each candidate's action, as an index into the vocabulary's actions
+    cand_action: np.ndarray  # each candidate's code, which `vocabulary.candidate_names` names
     cand_features: np.ndarray  # [candidates, action columns]
     playbook: Mapping[str, np.ndarray]  # by mode, if known: the position of each decision's choice, or -1
     scaled_by: Scaler | None = None  # None for payloads in the plant's units, which suit a rule from any build
@@ -42,7 +45,7 @@ class Decisions:
     def __post_init__(self) -> None:
         if self.cand_features.shape[-1] != len(self.vocabulary.action_columns):
             raise InputError(
-                "These decisions have other tools than the published ones. Give vocabulary=data.vocabulary."
+                "These decisions have other action columns than the published ones. Give vocabulary=data.vocabulary."
             )
 
     @classmethod
@@ -52,7 +55,7 @@ class Decisions:
         """Return the decisions of a batch of padded arrays, as `Split.batches` gives it. Invalid items are dropped.
 
         `scaled_by` is the scaler that was applied to the payloads, or None if the data was opened with `scaled=False`.
-        Give `vocabulary=data.vocabulary` for a set that has attacks.
+        Give `vocabulary=data.vocabulary` for a set that has attacks, or that stores the follow-up's moves.
         """
         time, offered = np.asarray(batch["decision_time"]), np.asarray(batch["cand_mask"])
         valid = is_valid(batch, time[:, None]) & batch["present"]
@@ -88,6 +91,14 @@ class Decisions:
     @cached_property
     def menus(self) -> Menus:
         return Menus(self.cand_decision)
+
+    @cached_property
+    def cand_lead(self) -> np.ndarray:
+        """Each candidate's action. For `nothing` and `follow_up` it is the move's first, or monitor(300)."""
+        leads, is_move = self.cand_action.copy(), self.cand_action >= NOTHING
+        if is_move.any():
+            leads[is_move] = actions_of(self.cand_features[is_move], self.vocabulary)
+        return leads
 
     @property
     def published_features(self) -> np.ndarray:
@@ -126,23 +137,26 @@ class Decisions:
         self._summaries.append((scaler, summary))
         return summary
 
-    def features(self, scaler: Scaler, *, evidence: bool, attacks: bool) -> Features:
+    def features(self, scaler: Scaler, *, evidence: bool, attacks: bool, departs: bool = False) -> Features:
         """Return a boosted rule's input.
 
         That is the action columns, then the paper's summary if the rule reads `evidence`, and then the `ATTACK_COLUMNS`
-        if it reads `attacks`. A rule that reads no evidence gets only those of the last that name a tool.
+        if it reads `attacks`. A rule that reads no evidence gets only those of the last that name a tool. One
+        that `departs` from the follow-up, and reads evidence, gets the `DEPARTURE_COLUMNS` last.
         """
         blocks = [Block.plain(self.published_features)]
         if evidence:
             blocks += self.summary_blocks(scaler).blocks
         if attacks:
-            blocks.append(attack_tool_columns(self.cand_action))
+            blocks.append(attack_tool_columns(self.cand_lead))
         if attacks and evidence:
             blocks += attack_evidence_columns(*self._feature_inputs())
+        if departs and evidence:
+            blocks += departure_columns(self, scaler)
         return Features(tuple(blocks))
 
     def _feature_inputs(self) -> tuple[np.ndarray, Items, np.ndarray, np.ndarray, Vocabulary]:
-        return self.time, self.items, self.cand_decision, self.cand_action, self.vocabulary
+        return self.time, self.items, self.cand_decision, self.cand_lead, self.vocabulary
 
 
 @cache

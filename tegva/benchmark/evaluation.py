@@ -1,6 +1,5 @@
 """`evaluate`: fits or loads the rules, lets each choose, and scores the choices."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from tegva.benchmark.rules import fitting
 from tegva.benchmark.rules.base import FittedRule
 from tegva.benchmark.rules.boosted import BoostedRule
 from tegva.benchmark.rules.fitting import Notify
+from tegva.benchmark.rules.margins import require_margin
 from tegva.benchmark.rules.network import INSTALL_ADVICE, VARIANTS, torch_is_installed
 from tegva.benchmark.rules.saving import File, NeedsTorchError, load_rule, rule_files, save_rule
 from tegva.benchmark.rules.threshold import exact_threshold
@@ -52,7 +52,7 @@ def evaluate(
     networks: str | Sequence[str] = (),
     seeds: int = 1,
     epochs: int = 100,
-    margin: float = 1.0,
+    margin: float | None = None,
     notify: Notify = lambda text: None,
 ) -> Evaluation:
     """Score the paper's baselines, and any models of your own, on a build or an export.
@@ -74,7 +74,8 @@ def evaluate(
     sensitivity: also refit the belief-trained rule on 15 misspecified posteriors.
     networks: the variants of the direct model to train, or `all`.
     seeds, epochs: how many networks to train of each variant, and for at most how many epochs.
-    margin: how many cost points gathering must be predicted to save before the margin rule gathers.
+    margin: how many cost points gathering must be predicted to save before the margin rule gathers; 1 by default.
+        On a set that offers `follow_up`, also how many your models must predict to save on it; 0 by default.
     notify: a function that gets each line of progress.
     """
     variants = _variants(networks)
@@ -121,22 +122,25 @@ def evaluate(
     if variants or not load:
         train = Sample(data, "train")
         val = sample  # the episodes to tune on, which by default are the scored ones
-        if (grid or variants) and (split != "val" or where or train_where):
+        if (grid or variants or train.offers_follow_up) and (split != "val" or where or train_where):
             val = Sample(data, "val")
         if not load:
-            fitted += _saved(fitting.fit_baselines(train, val if grid else None, margin, notify), save)
+            tune_on = val if grid or train.offers_follow_up else None
+            gathering_margin = fitting.GATHERING_MARGIN if margin is None else margin
+            fitted += _saved(fitting.fit_baselines(train, tune_on, gathering_margin, notify, grid=grid), save)
         if variants:
             fitted += _saved(fitting.fit_networks(variants, train, val, seeds, epochs, notify), save)
 
     notify(f"Scoring {len(sample):,} decisions")
     scoreboard.add_rules(fitted, loaded)
+    scoreboard.add_replayed_playbooks()
     if not load:
         scoreboard.add_exact_references(exact_threshold(train))
     if sensitivity:
         nominal = next(rule for rule in fitted if isinstance(rule, BoostedRule) and rule.name == BELIEF_TRAINED)
-        scoreboard.add_misspecified(fitting.fit_misspecified(train, nominal, notify))
+        scoreboard.add_misspecified(fitting.fit_misspecified(train, val, nominal, notify))
     for name, predicted in own.items():
-        scoreboard.add_own(name, predicted, {"scaler": scaling.owner} if name in functions else None)
+        scoreboard.add_own(name, predicted, {"scaler": scaling.owner} if name in functions else None, margin or 0.0)
     return Evaluation(scoreboard)
 
 
@@ -150,11 +154,11 @@ def _variants(networks: str | Sequence[str]) -> list[str]:
     return [name for name in VARIANTS if name in names or "all" in names]
 
 
-def _check_numbers(seeds: int, epochs: int, margin: float) -> None:
+def _check_numbers(seeds: int, epochs: int, margin: float | None) -> None:
     if seeds < 1 or epochs < 1:
         raise InputError(f"A network needs at least one seed and one epoch, not {seeds} and {epochs}.")
-    if not 0 <= margin < math.inf:
-        raise InputError(f"The margin is a number of cost points, 0 or more, not {margin}.")
+    if margin is not None:
+        require_margin(margin)
 
 
 def _require_own_scaler(data: Dataset) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
+from pathlib import PureWindowsPath
 
 import numpy as np
 
@@ -16,7 +17,9 @@ from tegva.dataset.menus import Menus
 from tegva.dataset.reading.reader import Dataset, Location, open_dataset
 from tegva.dataset.split_rule import SPLITS
 from tegva.errors import InputError
+from tegva.statistics.pool import lead_actions_of
 from tegva.vocabulary import PUBLISHED, Cause, Family
+from tegva.vocabulary.candidates import FOLLOW_UP
 
 BLOCK = 512  # decisions that are read at a time
 
@@ -31,7 +34,8 @@ class Sample:
     """The decisions of one split of a dataset, or of `all` three in a row, with their labels.
 
     The test labels are read only if `split` is `test` or `all`. `seed`, `step`, `ambiguous` and `backup_available` have
-    a row for each decision. `action`, `observe`, `cost[labels]` and `p_trip[labels]` have one for each candidate.
+    a row for each decision. `action`, `lead`, `observe`, `cost[labels]` and `p_trip[labels]` have one for each
+    candidate. `lead` is as `Decisions.cand_lead`.
     """
 
     def __init__(self, data: Dataset | Location, split: str) -> None:
@@ -51,7 +55,11 @@ class Sample:
         self.episodes = np.unique(self.seed)
         self.menus = Menus(np.repeat(np.arange(len(self.seed)), self.array("dec_n_candidates")))
         self.action = self.array("cand_action")
-        self.observe = ACTION_FAMILY[self.action] == Family.OBSERVE
+        self.offers_follow_up = bool((self.action == FOLLOW_UP).any())
+        self.lead = self.action
+        if self.offers_follow_up:
+            self.lead = np.concatenate([lead_actions_of(self.data[name]) for name in self.split_names])
+        self.observe = ACTION_FAMILY[self.lead] == Family.OBSERVE
         self.cost = {"belief": self.array("y_J_belief"), "hindsight": self.array("y_J")}
         self.p_trip = {"belief": self.array("y_p_trip_belief"), "hindsight": self.array("y_p_trip")}
         self.ambiguous, self.backup_available = self.array("dec_family"), self.array("dec_backup_available")
@@ -90,6 +98,11 @@ class Sample:
                 )
 
     @property
+    def follow_up(self) -> str:
+        """The follow-up that the labels assume, without the folder of a user's file."""
+        return PureWindowsPath(self.data.provenance.get("recipe", {}).get("follow_up", "act_first")).name
+
+    @property
     def has_attacks(self) -> bool:
         return self.data.vocabulary.has_attack_rows
 
@@ -105,17 +118,20 @@ class Sample:
         by_action = np.zeros((len(self.data.vocabulary.actions), len(PUBLISHED.action_columns)), np.float32)
         pieces = []
         for decisions in self.blocks():
-            actions, *others = decisions.features(self.scaler, evidence=True, attacks=self.has_attacks).blocks
-            by_action[decisions.cand_action] = actions.table
+            features = decisions.features(
+                self.scaler, evidence=True, attacks=self.has_attacks, departs=self.offers_follow_up
+            )
+            actions, *others = features.blocks
+            by_action[decisions.cand_lead] = actions.table
             pieces.append(others)
-        return Features((Block(by_action, self.action), *map(Block.join, zip(*pieces, strict=True))))
+        return Features((Block(by_action, self.lead), *map(Block.join, zip(*pieces, strict=True))))
 
     @property
     def action_features(self) -> Features:
         """The columns of `features` that depend on the action alone."""
         blocks = [self.features.blocks[0]]
         if self.has_attacks:
-            blocks.append(attack_tool_columns(self.action))
+            blocks.append(attack_tool_columns(self.lead))
         return Features(tuple(blocks))
 
     @property
@@ -132,6 +148,10 @@ class Sample:
         """The exact probability of a link fault at each decision; NaN before the onset or if it is unambiguous."""
         posterior = np.concatenate([self.data[split]._link_beliefs()["p_link"] for split in self.split_names])
         return np.where(self.ambiguous & self.array("dec_onset"), posterior, np.nan)
+
+    def beside_follow_up(self, values: np.ndarray) -> np.ndarray:
+        """Return each candidate's value minus that of its decision's `follow_up`."""
+        return values - values[self.action == FOLLOW_UP][self.menus.decision]
 
     def mean_regret(self, predicted: np.ndarray, labels: str) -> float:
         """Return the mean regret, under these labels, of always taking the lowest predicted cost."""

@@ -32,7 +32,7 @@ def evaluate(
     network: Repeated = (),
     seeds: int = 1,
     epochs: int = 100,
-    margin: float = 1.0,
+    margin: float | None = None,
     plot: Path | None = None,
     table: TableFile = None,
     as_json: Json = False,
@@ -74,7 +74,8 @@ def evaluate(
     epochs
         Stop training a network after this many epochs.
     margin
-        The margin rule gathers only if that is predicted to save this many cost points.
+        The margin rule gathers only if that is predicted to save this many cost points; 1 by default. On a set that
+        offers follow_up, your models depart from it only if they predict to save more than this; 0 by default.
     plot
         Draw the regrets and paired differences, with intervals, to this .png, .svg or .pdf file.
     """

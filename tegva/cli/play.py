@@ -29,6 +29,7 @@ def play(
     by: By = None,
     assignments: Annotated[Repeated, Parameter(name="--set")] = (),
     hand_over: int | None = None,
+    margin: float | None = None,
     kernel: str | None = None,
     workers: int | None = None,
     ray: str | None = None,
@@ -66,7 +67,10 @@ def play(
     assignments
         KEY=VALUE, to change the recipe that is played. May be repeated.
     hand_over
-        Let act_first take over from each rule and model after this many decisions.
+        Let the recipe's follow-up take over from each rule and model after this many decisions.
+    margin
+        Where the follow-up's move is a candidate, a model makes it unless it predicts that another saves more than
+        this many points. By default 0.
     kernel
         Run the process on the authors' kernel, in this file.
     workers
@@ -104,6 +108,7 @@ def play(
             by=by,
             overrides=parse_overrides(assignments),
             hand_over=hand_over,
+            margin=margin,
             kernel=kernel,
             workers=workers,
             ray=ray,

@@ -35,6 +35,7 @@ def sweep(
     policy: Repeated = (),
     scaler: str | None = None,
     hand_over: int | None = None,
+    margin: float | None = None,
     figure: Repeated = (),
     table: TableFile = None,
     plot: Path | None = None,
@@ -79,7 +80,9 @@ def sweep(
     scaler
         The build that your model was trained on, whose scaling it then gets in every cell.
     hand_over
-        Let act_first take over from each rule and model after this many decisions.
+        Let the cell's follow-up take over from each rule and model after this many decisions.
+    margin
+        The margin by which each model departs from the follow-up, in the cells that offer its move.
     figure
         Print, plot and tabulate this figure of sweep.csv in place of the usual ones. May be repeated.
     plot
@@ -124,6 +127,7 @@ def sweep(
             policies=_own_models(policy, ()),
             scaler=scaler,
             hand_over=hand_over,
+            margin=margin,
             figures=figure,
             max_cells=max_cells,
             workers=workers,

@@ -142,6 +142,8 @@ def _labelling_overrides(world: Recipe) -> dict[str, Any]:
         "replicates": REPLICATES,
         "labels.precision": "none",
         "horizon": min(math.ceil(longest_episode / CHECKPOINT_SECONDS) * CHECKPOINT_SECONDS, LONGEST_HORIZON),
+        "decisions.whole_episode": False,
+        "decisions.follow_up_candidates": False,
         "decisions.per_episode": 1,
         "decisions.before_onset": 0,
     }

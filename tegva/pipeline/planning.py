@@ -199,7 +199,7 @@ def _digest(values: object) -> str:
 
 
 def _part_size(recipe: Recipe) -> int:
-    per_episode = recipe.decisions.per_episode * recipe.most_replicates * recipe.checkpoints
+    per_episode = recipe.episode_decisions * recipe.most_replicates * recipe.checkpoints
     return max(1, min(PART_SIZE, PART_CHECKPOINTS // per_episode))
 
 

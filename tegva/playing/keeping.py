@@ -41,9 +41,10 @@ def open_kept(
     folder = kept_folder(location)
     folder.begin({"hand_over": hand_over, "kernel": settings.kernel and settings.kernel.sha256}, settings.recipe)
     kept = {}
+    follow_up_plays = hand_over is not None or settings.recipe.decisions.asks_follow_up
     for name, player in players.items():
         identities = [identify(code) for code in player.depends_on]
-        if name in ORACLES and settings.follow_up is not None:
+        if (name in ORACLES or follow_up_plays) and settings.follow_up is not None:
             identities.append(settings.follow_up.identity())
         for identity in identities:
             if identity.digest is None:

@@ -3,11 +3,13 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from shlex import quote
 
 import numpy as np
 
 from tegva.benchmark.rules.base import FittedRule, Rule
-from tegva.benchmark.rules.fitting import FITTED_BASELINES, fit_baselines
+from tegva.benchmark.rules.fitting import FITTED_BASELINES, GATHERING_MARGIN, fit_baselines
+from tegva.benchmark.rules.margins import HOW_TO_OFFER
 from tegva.benchmark.rules.saving import load_rule, rule_files
 from tegva.benchmark.sample import Sample
 from tegva.dataset.reading.reader import Dataset
@@ -16,16 +18,15 @@ from tegva.learning.policy import LearnedPolicy, load_policy, policy_file
 from tegva.playing.candidate_rules import by_rule
 from tegva.playing.outcomes import BASELINES, SEER
 from tegva.playing.players import ORACLES, Player, built_in_players, choosing_player, compiled_player
-from tegva.recipe import names
+from tegva.recipe import Recipe, names
 from tegva.simulation.settings import File
-
-MARGIN = 1.0  # This is the default of `tegva evaluate`.
 
 
 def line_up(
     wanted: Sequence[str | Rule] | None,
     load: Iterable[File],
     data: Dataset | None,
+    recipe: Recipe,
     seeds: Sequence[int],
     hand_over: int | None,
     notify: Callable[[str], None],
@@ -43,13 +44,16 @@ def line_up(
         wanted = [name for name in known if name not in ORACLES]
     chosen = dict.fromkeys([*BASELINES, SEER, *(_known(each, known) for each in wanted if isinstance(each, str))])
     if data is not None and can_fit and chosen.keys() & FITTED_BASELINES:
-        saved = list(fit_baselines(Sample(data, "train"), None, MARGIN, notify, chosen))
+        train = Sample(data, "train")
+        val = Sample(data, "val") if train.offers_follow_up else None
+        saved = list(fit_baselines(train, val, GATHERING_MARGIN, notify, chosen))
     rules = [*(rule for rule in saved if rule.name in chosen), *(each for each in wanted if not isinstance(each, str))]
 
     players = [(name, built_in[name]) for name in chosen if name in built_in]
     for rule in rules:
         if isinstance(rule, FittedRule):
             _require_unseen(rule.name, np.union1d(rule.trained_on, rule.tuned_on), seeds)
+            _require_its_follow_up(rule, recipe)
         players.append((rule.name, choosing_player(partial(by_rule, rule), hand_over, rule)))
     for name, policy in learned.items():
         _require_unseen(name, np.arange(*policy.seeds), seeds)
@@ -71,6 +75,17 @@ def _known(name: str, known: list[str]) -> str:
         return match
     advice = " A fitted rule needs a build to be fitted on, or --load." if names.find(name, FITTED_BASELINES) else ""
     raise InputError(f"Cannot play the {names.unknown('rule', name, known)}.{advice}")
+
+
+def _require_its_follow_up(rule: FittedRule, recipe: Recipe) -> None:
+    """Refuse a rule that departs from a follow-up whose move this world does not offer."""
+    own = rule.settings.get("follow_up")
+    if own and not (recipe.decisions.follow_up_candidates and recipe.without_folders().follow_up == own):
+        raise InputError(
+            f"{rule.name} plays by departing from {own}, whose move this world does not offer. Play the recipe that "
+            f"it was trained on, or add: {HOW_TO_OFFER} --set decisions.whole_episode=true "
+            f"--set {quote(f'follow_up={own}')}"
+        )
 
 
 def _require_unseen(name: str, seen: np.ndarray, seeds: Sequence[int]) -> None:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from tegva.benchmark.rules.base import Rule
+from tegva.benchmark.rules.margins import HOW_TO_OFFER, require_margin
 from tegva.benchmark.scoring.user_models import Model, scaling_of
 from tegva.dataset.reading.reader import Dataset, Location
 from tegva.dataset.reading.subsets import Where
@@ -21,10 +22,10 @@ from tegva.playing.outcomes import Outcome
 from tegva.playing.players import ORACLES, Player, choosing_player, view_player
 from tegva.playing.scores import breakdown, scores_of
 from tegva.playing.seeds import choose_episodes, secret_first_seed
-from tegva.playing.source import describe_world, open_source
+from tegva.playing.source import describe_world, open_source, require_named_follow_up
 from tegva.playing.tables import results_table
 from tegva.playing.view_players import episodes_in_flight, refuse_unusable
-from tegva.recipe import names
+from tegva.recipe import Recipe, names
 from tegva.recipe.effects import LABELLING_KEYS, ROLLOUT_KEYS
 from tegva.recipe.loading import RecipeSource, refuse_unused
 from tegva.simulation.driver import MOST_AT_ONCE
@@ -38,6 +39,11 @@ from tegva.store.versions import require_current_rules
 from tegva.user_code.awaiting import MOST_IN_FLIGHT
 from tegva.work.folder import StoredResults
 from tegva.work.runners import Runner, check_workers, open_runner
+
+NO_MARGIN = (
+    "Without --margin, a model departs from the follow-up for any predicted saving. "
+    "`tegva evaluate OUT --model ...` names the margin that does best on the validation split."
+)
 
 
 def play(
@@ -55,6 +61,7 @@ def play(
     by: str | None = None,
     overrides: Mapping[str, Any] | None = None,
     hand_over: int | None = None,
+    margin: float | None = None,
     kernel: Kernel | File | None = None,
     workers: int | None = None,
     ray: str | None = None,
@@ -78,7 +85,9 @@ def play(
     where: play only those of the episodes that meet these conditions, as in `Dataset.where`.
     by: an episode field to break the scores down by.
     overrides: dotted keys that change the recipe.
-    hand_over: let `act_first` take over from each rule and model after this many decisions.
+    hand_over: let the recipe's follow-up take over from each rule and model after this many decisions.
+    margin: in a world that offers `follow_up`, each of the `models` takes that unless it predicts that another
+        candidate saves more than this many points. By default it is 0.
     kernel: run the process on the authors' kernel, in this file.
     workers, ray: where to play, as for `tegva.build`. By default it is this process alone.
     concurrency: how many episodes an async policy has in flight, by default 1, or a batched one, by default 64.
@@ -100,7 +109,12 @@ def play(
     check_workers(workers, ray)
     rules = [rules] if isinstance(rules, str | Rule) else rules
     has_oracle = any(isinstance(each, str) and names.find(each, ORACLES) for each in rules or ())
-    refuse_unused(overrides, "play", LABELLING_KEYS if has_oracle else (*LABELLING_KEYS, *ROLLOUT_KEYS))
+    follow_up_plays = hand_over is not None or recipe.decisions.asks_follow_up
+    unused = [key for key in ROLLOUT_KEYS if not (has_oracle or (key == "follow_up" and follow_up_plays))]
+    refuse_unused(overrides, "play", (*LABELLING_KEYS, *unused))
+    if follow_up_plays and data is not None:
+        require_named_follow_up(data, overrides)
+    _check_margin(margin, bool(models), recipe)
     if data is not None:
         require_current_rules(build_of(data, "playing episodes").manifest.plan, data.path)
     if keep is not None:
@@ -124,8 +138,11 @@ def play(
         scaling = scaling_of(data, scaler, models or ())
         notices.append(scaling.notice(models or ()))
         for name, model in (models or {}).items():
-            choose = partial(by_model, name, model, scaling.scaler)
-            own.append((name, choosing_player(choose, hand_over, model, scaling.scaler)))
+            choose = partial(by_model, name, model, scaling.scaler, margin or 0.0)
+            depends_on = (model, scaling.scaler, *([margin] if margin else []))
+            own.append((name, choosing_player(choose, hand_over, *depends_on)))
+        if margin is None and recipe.decisions.follow_up_candidates:
+            notices.append(NO_MARGIN)
     for name, policy in (policies or {}).items():
         require_policy(name, policy)
         if keep is not None:
@@ -135,7 +152,7 @@ def play(
             tell(notice)
         own.append((name, view_player(name, policy, strict, in_flight)))
     paths = [load] if isinstance(load, str | os.PathLike) else load
-    players = _by_name([*line_up(rules, paths, data, seeds, hand_over, notify), *own])
+    players = _by_name([*line_up(rules, paths, data, recipe, seeds, hand_over, notify), *own])
 
     kept = {} if keep is None else open_kept(keep, settings, hand_over, players, tell)
     if secret_seeds and keep is not None and not earlier_secret:
@@ -155,11 +172,25 @@ def play(
         "seeds": seeds,
         "where": {"conditions": chosen.where, "among": len(chosen.drawn)} if chosen.where else None,
         "hand_over": hand_over,
+        "follow_up": recipe.without_folders().follow_up,
         "notices": notices,
         "reads_hidden": [name for name, player in players.items() if player.reads_hidden],
     }
     by_field = {} if chosen.by is None else {"by": breakdown(outcomes, chosen.by, chosen.groups)}
     return Results(about | scores_of(outcomes, seeds) | by_field, results_table)
+
+
+def _check_margin(margin: float | None, has_models: bool, recipe: Recipe) -> None:
+    if margin is None:
+        return
+    require_margin(margin)
+    if not has_models:
+        raise InputError("--margin is for a --model, and none is given. A fitted rule has its own margin.")
+    if not recipe.decisions.follow_up_candidates:
+        raise InputError(
+            "--margin is for departing from the candidate follow_up, which this world does not offer. "
+            f"Leave it out, or build and play with {HOW_TO_OFFER}."
+        )
 
 
 def _by_name(players: list[tuple[str, Player]]) -> dict[str, Player]:

@@ -9,6 +9,7 @@ from tegva.dataset.reading.reader import Dataset, open_dataset
 from tegva.errors import InputError
 from tegva.recipe import Recipe, differences, load_recipe, names, recipe_options
 from tegva.recipe.loading import NAMED_RECIPES, continuing
+from tegva.recipe.value_types import split_follow_up
 from tegva.simulation.settings import without_own_follow_up
 from tegva.statistics.pool import build_of
 from tegva.store.manifest import read_plan
@@ -25,6 +26,17 @@ def open_source(source: Any, overrides: Mapping[str, Any] | None) -> tuple[Datas
             return None, load_recipe(source, overrides)
         source = open_dataset(source)
     return source, load_recipe(without_own_follow_up(build_of(source, "playing episodes").recipe), overrides)
+
+
+def require_named_follow_up(data: Dataset, overrides: Mapping[str, Any] | None) -> None:
+    """Refuse to play a build whose follow-up is a user's file, unless the overrides say who is to follow up."""
+    recipe = build_of(data, "playing episodes").recipe
+    if split_follow_up(recipe.follow_up) and not any(names.find(key, ["follow_up"]) for key in overrides or {}):
+        option = shlex.quote(f"follow_up={recipe.without_folders().follow_up}")
+        raise InputError(
+            "The follow-up plays in these episodes, and this build's is a file, which never runs unasked. "
+            f"Name it, with its folder, as in: --set {option}"
+        )
 
 
 def describe_world(data: Dataset | None, recipe: Recipe, on_kernel: bool) -> str:

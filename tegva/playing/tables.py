@@ -51,9 +51,8 @@ def results_text(results: Mapping[str, Any]) -> str:
         "A healthy episode has no incident, so field work is needless there." if has_healthy else NO_HEALTHY,
     ]
     if results["hand_over"] is not None:
-        notes.append(
-            f"After {counted(results['hand_over'], 'decision')}, act_first took over from each rule and model."
-        )
+        decisions = counted(results["hand_over"], "decision")
+        notes.append(f"After {decisions}, act_first took over from each rule and model.")
     return "\n\n".join(
         [*tables, "\n".join([*notes, MARK, *map(printable, _unusable(results["unusable"])), *results["notices"]])]
     )

@@ -6,11 +6,14 @@ from typing import NamedTuple
 from tegva.recipe.model import Attacks, Recipe
 from tegva.vocabulary import ATTACK_TOOLS, CAUSE_ROWS, CAUSES, Fault
 
+# Under [decisions], these keys choose the first few wake-ups, and these choose from the whole episode.
+QUOTAS = ("per_episode", "before_onset", "always_first", "later_chance")
+CHANCES = ("chance_if_acting", "chance_if_new_alert", "chance_if_repeated_alert", "chance_otherwise")
 # The keys that matter only where wake-ups are labelled, or where rollouts are run. A command that does neither gives
 # them to `loading.refuse_unused`.
 LABELLING_KEYS = (
     "behaviour",
-    *(f"decisions.{key}" for key in ("per_episode", "before_onset", "always_first", "later_chance", "exploration")),
+    *(f"decisions.{key}" for key in (*QUOTAS, *CHANCES, "exploration")),
 )
 ROLLOUT_KEYS = ("horizon", "replicates", "follow_up", "belief", "labels")
 
@@ -56,6 +59,11 @@ def _switched_off(recipe: Recipe) -> Iterator[IdleKey]:
     if not recipe.labels.wanted_error:
         yield IdleKey("labels.most_replicates", "every decision gets the same replicates", "Set labels.precision")
     decisions = recipe.decisions
+    if decisions.whole_episode:
+        reason, remedy = "the decisions come from the whole episode", "Set decisions.whole_episode = false"
+    else:
+        reason, remedy = "the quotas choose the decisions", "Set decisions.whole_episode = true"
+    yield from (IdleKey(f"decisions.{key}", reason, remedy) for key in (QUOTAS if decisions.whole_episode else CHANCES))
     if decisions.later_chance == 1:
         yield IdleKey(
             "decisions.always_first", "later wake-ups are always labelled too", "Set decisions.later_chance below 1"

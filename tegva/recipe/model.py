@@ -1,5 +1,6 @@
 """The `Recipe` model: its sections, and the limits of each value. natural.toml explains what each key means."""
 
+import math
 from pathlib import PureWindowsPath
 from typing import Annotated, Any, Self
 
@@ -32,6 +33,7 @@ from tegva.vocabulary.clock import CHECKPOINT_SECONDS, STEP_SECONDS, WARM_UP_STE
 # Limits that keep an episode in memory: the first on a decision's random draws, the second on the stored rollouts.
 MAX_REPLICATE_HOURS = 3072
 MAX_DECISION_REPLICATE_HOURS = 20_000
+BUSY_WAKEUPS = 10  # about how often in a busy episode the follow-up acts, and how often a new alert arrives
 # The keys that the priors and the likelihoods read. Only these can be set under [belief].
 BELIEVED_KEYS = (
     *(f"incidents.{table}" for table in ("kind", "link", "module")),
@@ -58,6 +60,12 @@ class Decisions(Section):
     before_onset: Integer = Field(ge=0, le=200)
     always_first: Integer = Field(ge=0, le=200)
     later_chance: Probability
+    whole_episode: bool
+    chance_if_acting: Number = Field(gt=0, le=1)
+    chance_if_new_alert: Number = Field(gt=0, le=1)
+    chance_if_repeated_alert: Number = Field(gt=0, le=1)
+    chance_otherwise: Number = Field(gt=0, le=1)
+    follow_up_candidates: bool
     exploration: Probability
     candidate_items: Count
     citation_items: Count
@@ -70,6 +78,11 @@ class Decisions(Section):
                 "and cannot exceed it. Lower the first or raise the second"
             )
         return self
+
+    @property
+    def asks_follow_up(self) -> bool:
+        """Whether a decision depends on the follow-up's move at its wake-up, and stores that move."""
+        return self.whole_episode or self.follow_up_candidates
 
 
 class Labels(Section):
@@ -283,9 +296,10 @@ class Recipe(Section):
     def _rollouts_fit_in_memory(self) -> Self:
         key = "labels.most_replicates" if self.labels.wanted_error else "replicates"
         hours = self.most_replicates * self.horizon / 3600
+        counted = "an episode's expected decisions" if self.decisions.whole_episode else "decisions.per_episode"
         for product, size, limit in (
             (key, hours, MAX_REPLICATE_HOURS),
-            (f"decisions.per_episode * {key}", self.decisions.per_episode * hours, MAX_DECISION_REPLICATE_HOURS),
+            (f"{counted} * {key}", self.episode_decisions * hours, MAX_DECISION_REPLICATE_HOURS),
         ):
             if size > limit:
                 raise ValueError(
@@ -382,7 +396,8 @@ class Recipe(Section):
     @property
     def vocabulary(self) -> Vocabulary:
         """The causes and tools up to the last that this world has. Adding later ones changes nothing in its builds."""
-        return first_rows(CAUSES.index(self.causes[-1]) + 1, max(map(TOOLS.index, self.tools)) + 1)
+        rows = CAUSES.index(self.causes[-1]) + 1, max(map(TOOLS.index, self.tools)) + 1
+        return first_rows(*rows, self.decisions.asks_follow_up)
 
     @property
     def summed_clock(self) -> bool:
@@ -393,6 +408,16 @@ class Recipe(Section):
     def seeds(self) -> range:
         """The seeds of the episodes."""
         return range(self.first_seed, self.first_seed + self.episodes)
+
+    @property
+    def episode_decisions(self) -> int:
+        """The most decisions in an episode or, if they come from the whole of it, a generous estimate of their mean."""
+        settings = self.decisions
+        if not settings.whole_episode:
+            return settings.per_episode
+        ticks = (self.incidents.onset[1] + self.incidents.duration) / self.executor.tick
+        routine = ticks * (settings.chance_otherwise + settings.chance_if_repeated_alert)
+        return math.ceil(routine + BUSY_WAKEUPS * (settings.chance_if_acting + settings.chance_if_new_alert))
 
     @property
     def most_replicates(self) -> int:

@@ -1,12 +1,12 @@
 """What the pipeline calls: it gives seeds, and gets the raw tables of those episodes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from tegva.errors import InputError
 from tegva.labelling.branching import Brancher
-from tegva.simulation.recording.behaviour import own_behaviour
+from tegva.simulation.driver import MOST_AT_ONCE, Driver
 from tegva.simulation.recording.episode import POOL_SECONDS_AFTER, Recording, record_together
 from tegva.simulation.recording.tables import concatenate, tables_of
 from tegva.simulation.settings import EpisodeError, Settings
@@ -36,7 +36,7 @@ def _tables_of_each(settings: Settings, brancher: Brancher, seeds: list[int]) ->
         if settings.recipe.own_behaviour:
             recordings = [_played_by_user(settings, brancher.engine, seed) for seed in seeds]
         else:
-            recordings = record_together(brancher.engine, seeds)
+            recordings = record_together(brancher.engine, seeds, settings)
         return [tables_of(recording, brancher) for recording in recordings]
     except Exception as error:
         if len(seeds) == 1:
@@ -51,9 +51,9 @@ def _played_by_user(settings: Settings, engine: Engine, seed: int) -> Recording:
     The user's function plays twice and must repeat itself. If it drew at random, or remembered an earlier episode,
     the stored propensities would be wrong.
     """
-    first = Recording.start(engine, seed, own_behaviour(settings, seed)).play()
+    first = Recording.start(engine, seed, settings).play()
     if settings.behaviour is not None:
-        again = Recording.start(engine, seed, own_behaviour(settings, seed)).play()
+        again = Recording.start(engine, seed, settings).play()
         for one, other, step in zip(first.choices, again.choices, first.episode.wakeups["step"], strict=False):
             if one.chances != other.chances:
                 raise InputError(
@@ -63,13 +63,32 @@ def _played_by_user(settings: Settings, engine: Engine, seed: int) -> Recording:
     return first
 
 
+def playbook_picks(
+    settings: Settings, seeds: Sequence[int], playbooks: Sequence[str]
+) -> dict[tuple[int, int], list[int]]:
+    """Play a build's episodes again, and return the place of each playbook's candidate, by seed and step."""
+    engine, picks = start_engine(settings), {}
+    for first in range(0, len(seeds), MOST_AT_ONCE):
+        # Without a log there are no twins, and no playbook reads the summaries.
+        driver = Driver.start(engine, seeds[first : first + MOST_AT_ONCE], keeps_log=False, summarised=False)
+        rows = driver.rows.tolist()
+        recordings = [Recording.of(settings, driver, row) for row in rows]
+        while rows := driver.advance(rows).tolist():
+            for recording in (recordings[row] for row in rows):
+                if point := recording.take_decision_point():
+                    picks[point.seed, point.step] = recording.picks(playbooks)
+                recording.make_move(point)
+            rows = [row for row in rows if not recordings[row].has_all_decisions]
+    return picks
+
+
 def replays_with_other_futures(settings: Settings, seed: int) -> Iterator[tuple[int, np.ndarray]]:
     """Yield each decision's step, and the evidence log as it would be if all that follows the decision were different.
 
     The noise, the telemetry, the durations of new and of running tools, and the defender's move all change. The leak
     check requires that the decision's evidence does not.
     """
-    recording = Recording.start(start_engine(settings), seed, own_behaviour(settings, seed))
+    recording = Recording.start(start_engine(settings), seed, settings)
     for point in recording.pauses():
         episode = recording.episode.copy()
         episode.reseed(point.wakeup, settings.recipe.replicates)
@@ -77,7 +96,7 @@ def replays_with_other_futures(settings: Settings, seed: int) -> Iterator[tuple[
         running = agenda["phase"] == Phase.COMPLETE
         agenda["step"][running] += 5
         agenda["due"][running] += 9.0
-        for action in np.random.default_rng([seed, point.step]).choice(point.candidates, 2).tolist():
+        for action in np.random.default_rng([seed, point.step]).choice(recording.position.candidates(), 2).tolist():
             episode.submit(Proposal(action, point.snapshots[0].citation))
         episode.run_to(point.step + steps_covering(POOL_SECONDS_AFTER))
         yield point.step, episode.items

@@ -91,13 +91,15 @@ class Driver:
         finally:
             self._survey()
 
-    def play_out(self, playbooks: str | Sequence[str], departures: bytes | None = None) -> None:
-        """Let one playbook, or one for each row, play all the episodes to their end in compiled code.
+    def play_out(self, playbooks: str | Sequence[str] | None = None, departures: bytes | None = None) -> None:
+        """Let the follow-up, a playbook, or one for each row play all the episodes to their end in compiled code.
 
         `departures` are a learned policy's rules. The twins are left behind, so nothing can be labelled afterwards.
         """
-        names, numbers = np.unique(playbooks, return_inverse=True)
-        rules = self.engine.rules_under(names.tolist(), departures)
+        rules, numbers = self.engine.rules, np.zeros(1, np.int64)
+        if playbooks is not None:
+            names, numbers = np.unique(playbooks, return_inverse=True)
+            rules = self.engine.rules_under(names.tolist(), departures)
         try:
             self._run(self.rows, NEVER, AtWakeup.FOLLOW_UP, rules, rules_of_row=numbers)
         finally:
@@ -133,6 +135,12 @@ class Driver:
     def submit(self, row: int, move: Actions) -> int:
         """Submit a move in one episode, and return the number of actions accepted. Masked ones change nothing."""
         return sum(self.submit_proposal(row, proposal) for proposal in self.proposals(row, move))
+
+    def follow_up(self, rows: Rows) -> None:
+        """Submit the move of the recipe's follow-up in each of these rows."""
+        for row in rows:
+            for proposal in self.positions[row].episode.follow_up_plan(keeps_notes=True):
+                self.submit_proposal(row, proposal)
 
     def submit_each(self, rows: np.ndarray, moves: np.ndarray) -> np.ndarray:
         """Do what `submit` does for many episodes in one call, and return the number accepted in each.

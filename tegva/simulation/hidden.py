@@ -6,16 +6,18 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from tegva.dataset.labels import Arrays, label_arrays
-from tegva.dataset.schema import likelihood_terms, table_dtypes
+from tegva.dataset.schema import likelihood_terms
+from tegva.dataset.whole_moves import padded_move
 from tegva.errors import InputError
 from tegva.labelling.branching import Brancher
 from tegva.labelling.worlds import inherit_memory
 from tegva.simulation.belief_history import BeliefMove, belief_moves
 from tegva.simulation.costs import episode_cost
 from tegva.simulation.incidents import Incident, incident_of
-from tegva.simulation.moves import LARGEST_SEED, Move, read_action_set, read_move, whole_number
+from tegva.simulation.moves import LARGEST_SEED, Move, read_candidates, whole_number
 from tegva.simulation.position import Position
 from tegva.vocabulary import LINKS, Kind, Report
+from tegva.vocabulary.candidates import FOLLOW_UP, NOTHING
 from tegva.vocabulary.clock import WINDOW_STEPS
 from tegva.world.defender.items import kinds_of
 from tegva.world.episode import Proposal
@@ -138,11 +140,11 @@ class Hidden(Generic[Run]):
         """Return the labels that a build would store here: `cand_action`, the `y_` arrays and `dec_posterior`.
 
         actions: names, indices or a mask of the actions to label; by default the candidates. The labels come in the
-            order of the indices.
+            order of the indices. If the recipe offers `nothing` and `follow_up`, they can be named too.
         """
         position, engine = self._position, self._position.episode.engine
         self._require_running()
-        chosen = position.candidates() if actions is None else read_action_set(actions, engine.vocabulary.actions)
+        chosen = position.offered() if actions is None else read_candidates(actions, engine.recipe)
         if not len(chosen):
             raise InputError(
                 f"Name at least one of the {engine.action_count} actions to label. For waiting, that is monitor(300)."
@@ -152,13 +154,13 @@ class Hidden(Generic[Run]):
     def rollout(self, action: int | str, replicate: int, world: int = 0) -> Rollout:
         """Return one of the rollouts behind an action's label.
 
-        action: the first action, by name or index. The recipe's follow-up policy plays on from there.
+        action: the first action, by name or index, as for `label`. The recipe's follow-up plays on from there.
         replicate: whose draws it runs on.
         world: its index in `worlds`.
         """
-        position, actions = self._position, self._position.episode.engine.vocabulary.actions
+        position = self._position
         self._require_running()
-        if len(first := read_move([action], actions)) != 1:
+        if len(first := read_candidates([action], position.episode.engine.recipe).tolist()) != 1:
             raise InputError("A rollout begins with an action. For waiting, that is monitor(300).")
         point = position.decision_point(position.candidates())
         if not point.worlds["reached"][self._world_number(world)]:
@@ -168,7 +170,12 @@ class Hidden(Generic[Run]):
             inherit_memory(episode.defender, position.episode, episode)
         before = episode_cost(episode, episode.describe())
         episode.reseed(point.wakeup, whole_number("replicate", replicate, 0, LARGEST_SEED))
-        episode.submit(Proposal(first[0], point.snapshots[point.worlds["reached"][:world].sum()].citation), waits=True)
+        if first == [FOLLOW_UP]:
+            for proposal in episode.follow_up_plan(keeps_notes=True):
+                episode.submit(proposal)
+        elif first != [NOTHING]:
+            citation = point.snapshots[point.worlds["reached"][:world].sum()].citation
+            episode.submit(Proposal(first[0], citation), waits=True)
         episode.run_to(point.end_if_woken, AtWakeup.FOLLOW_UP)
         if not episode.desk["wake"]:
             episode.run_to(point.end_step, AtWakeup.FOLLOW_UP)
@@ -187,7 +194,7 @@ class Hidden(Generic[Run]):
 def labels_of(position: Position, actions: np.ndarray) -> Arrays:
     """Roll out these actions in all the worlds, and return their labels as a build would store them."""
     engine, seed = position.episode.engine, position.episode.scenario.seed
-    point, dtypes = position.decision_point(actions), table_dtypes(1, engine.action_count)
+    point, dtypes = position.decision_point(actions), engine.tables
     onset = sample_scenario(engine.recipe, seed).onset  # In every world, the episode's end counts from it.
     tables = {
         "episodes": _rows(dtypes["episodes"], 1, seed=seed, cause=position.episode.scenario.cause, onset=onset),
@@ -196,6 +203,8 @@ def labels_of(position: Position, actions: np.ndarray) -> Arrays:
         "worlds": point.worlds,
         "rollouts": Brancher(engine).roll_out([point]),
     }
+    if engine.vocabulary.has_follow_up_columns:
+        tables["decisions"]["follow_up_move"] = padded_move(position.follow_up_move(), engine.action_count)
     posterior = {"dec_posterior": np.asarray(point.worlds["weight"][0])}
     return {"cand_action": actions} | label_arrays(tables, engine.recipe) | posterior
 

@@ -15,9 +15,8 @@ from tegva.simulation.fault_names import Names, with_chosen
 from tegva.simulation.hidden import Hidden
 from tegva.simulation.moves import LARGEST_SEED, Move, read_move, whole_number
 from tegva.simulation.position import Position, Submission
-from tegva.simulation.recording.behaviour import own_behaviour
 from tegva.simulation.recording.episode import Recording
-from tegva.simulation.settings import File, Settings, logged_submissions
+from tegva.simulation.settings import File, Settings, logged_rows
 from tegva.simulation.view import View
 from tegva.simulation.warming import start_engine, warm_up
 from tegva.vocabulary import TRIP_REASONS
@@ -94,7 +93,7 @@ class Simulation:
         seed = whole_number("seed", seed, seeds[0], seeds[-1])
         settings = Settings.of_build(source, kernel, follow_up, rollouts=True)
         run = replay_episode(settings, seed, step, keep_trajectory=keep_trajectory)
-        stored = logged_submissions(source)(seed)
+        stored = logged_rows(source, "submissions")(seed)
         if [each[:2] for each in run.submissions] != stored[stored["step"] < run.step][["step", "action"]].tolist():
             raise TegvaError(f"The episode with seed {seed} does not play as it was stored. Run `tegva check`.")
         return run
@@ -193,7 +192,7 @@ def replay_episode(
 ) -> Simulation:
     """Play an episode as a build plays it, to the decision at `step` or to its end."""
     run = Simulation(settings, seed=seed, monitor_silences=False, keep_trajectory=keep_trajectory)
-    Recording(run._driver, own=own_behaviour(settings, seed)).play(step)
+    Recording.of(settings, run._driver).play(step)
     return run
 
 

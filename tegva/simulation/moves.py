@@ -8,7 +8,8 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from tegva.errors import InputError
-from tegva.recipe import names
+from tegva.recipe import Recipe, names
+from tegva.vocabulary.candidates import NOTHING, WHOLE_MOVES
 
 Move: TypeAlias = int | np.integer | str | Iterable[int | str]
 Actions: TypeAlias = tuple[int, ...]  # This is a move as the indices of its actions.
@@ -56,6 +57,23 @@ def read_action_set(actions: Any, action_names: Sequence[str]) -> np.ndarray:
     if _is_mask(entries, action_names):
         entries = np.flatnonzero(entries).tolist()
     return np.unique(_indices(entries, action_names))
+
+
+def read_candidates(given: Any, recipe: Recipe) -> np.ndarray:
+    """Return what `read_action_set` does, and then the codes of `nothing` and `follow_up` if they are given.
+
+    In a recipe that does not offer those two, `nothing` is left out as it is from a move.
+    """
+    entries, action_names = _entries(given), recipe.vocabulary.actions
+    if not recipe.decisions.follow_up_candidates:
+        return read_action_set(entries, action_names)
+    if _is_mask(entries, action_names):
+        entries = np.flatnonzero(entries).tolist()
+    spellings = {name: code for code, name in WHOLE_MOVES.items()} | {code: code for code in WHOLE_MOVES}
+    spellings[len(action_names)] = NOTHING
+    codes = [spellings.get(each) if isinstance(each, str | int | np.integer) else None for each in entries]
+    actions = [each for each, code in zip(entries, codes, strict=True) if code is None]
+    return np.unique([*_indices(actions, action_names), *filter(None, codes)]).astype(np.int64)
 
 
 def without_masked(move: Actions, mask: np.ndarray) -> Actions:

@@ -8,6 +8,7 @@ import numpy as np
 from tegva.jit import Record
 from tegva.labelling.snapshot import DecisionPoint
 from tegva.labelling.worlds import Worlds
+from tegva.vocabulary.candidates import WHOLE_MOVES
 from tegva.world.defender.items import Citation
 from tegva.world.desk.tape import same_draws
 from tegva.world.episode import Episode
@@ -80,6 +81,15 @@ class Position:
     def candidates(self) -> np.ndarray:
         """Return the indices of the actions that the dataset would offer now."""
         return self.survey["candidates"].nonzero()[0]
+
+    def offered(self) -> np.ndarray:
+        """Return the codes of all candidates: the actions, and `nothing` and `follow_up` if the recipe has those."""
+        has_moves = self.episode.engine.recipe.decisions.follow_up_candidates
+        return np.append(self.candidates(), list(WHOLE_MOVES)) if has_moves else self.candidates()
+
+    def follow_up_move(self) -> tuple[int, ...]:
+        """Return the actions that the recipe's follow-up would submit now."""
+        return tuple(proposal.action for proposal in self.episode.follow_up_plan())
 
     def is_at_work(self, action: int) -> bool:
         """Return whether the action's tool is queued or running on its target."""

@@ -46,6 +46,8 @@ class Settings:
     behaviour: UserCode | None = None
     logged: Callable[[int], np.ndarray] | None = None
     departures: bytes | None = None  # These are the rules by which a learned policy amends the follow-up.
+    # If a build's decisions depend on a follow-up file that may not run, each seed's stored decisions stand in for it.
+    logged_decisions: Callable[[int], np.ndarray] | None = None
 
     def __post_init__(self) -> None:
         require_runnable(self.recipe)
@@ -65,14 +67,17 @@ class Settings:
         if kernel is None and plan.kernel_sha256 and not (plan.kernel_path and Path(plan.kernel_path).exists()):
             raise InputError("This build uses the kernel. Add --kernel PATH; `tegva kernel fetch` prints one.")
         code = named_follow_up(plan, recipe, follow_up)
+        decisions = None
         if not rollouts:
+            decisions = logged_rows(build, "decisions") if needs_own_follow_up(recipe) else None
             recipe, code = without_own_follow_up(recipe), None
         elif plan.follow_up_sha256 and code is None:
             raise InputError(
                 f"This build's rollouts ran the follow-up policy in {Path(recipe.follow_up.rpartition(':')[0]).name}. "
                 "To run that code again, name the file with --follow-up FILE.py, or with follow_up= in Python."
             )
-        return cls(recipe, _loaded(kernel or plan.kernel_path), code, logged=logged_submissions(build))
+        submissions = logged_rows(build, "submissions")
+        return cls(recipe, _loaded(kernel or plan.kernel_path), code, logged=submissions, logged_decisions=decisions)
 
     @property
     def user_code(self) -> list[UserCode]:
@@ -90,12 +95,12 @@ class Settings:
             warnings.warn(SHORT_PERIOD, stacklevel=3)
 
 
-def logged_submissions(build: BuildSource) -> Callable[[int], np.ndarray]:
-    """Return a function from a seed to that episode's rows of the build's submissions table."""
+def logged_rows(build: BuildSource, table: str) -> Callable[[int], np.ndarray]:
+    """Return a function from a seed to that episode's rows of one of the build's tables."""
 
     @cache
     def of_split(split: str) -> np.ndarray:
-        return np.concatenate([tables["submissions"] for tables in build.record_blocks(split, ["submissions"])])
+        return np.concatenate([tables[table] for tables in build.record_blocks(split, [table])])
 
     return lambda seed: (rows := of_split(split_of(seed)))[rows["seed"] == seed]
 
@@ -114,10 +119,16 @@ def behaviour_code(recipe: Recipe) -> UserCode | None:
     return UserCode.read("behaviour", *own) if (own := recipe.own_behaviour) else None
 
 
+def needs_own_follow_up(recipe: Recipe) -> bool:
+    """Return whether a recipe's decisions, and not only its rollouts, depend on a user's follow-up file."""
+    return recipe.decisions.asks_follow_up and split_follow_up(recipe.follow_up) is not None
+
+
 def without_own_follow_up(recipe: Recipe) -> Recipe:
     """Return the recipe with a built-in follow-up in place of a file.
 
-    A build may come from anyone, so its file must not run unasked. Only the rollouts depend on the follow-up.
+    A build may come from anyone, so its file must not run unasked. The rollouts depend on the follow-up, and
+    so may the decisions: see `needs_own_follow_up`.
     """
     return load_recipe(recipe, {"follow_up": "act_first"}) if split_follow_up(recipe.follow_up) else recipe
 

@@ -73,6 +73,7 @@ def sweep(
     policies: Mapping[str, Any] | None = None,
     scaler: Scaler | Dataset | Location | None = None,
     hand_over: int | None = None,
+    margin: float | None = None,
     figures: Sequence[str] = (),
     max_cells: int = MAX_CELLS,
     workers: int | None = None,
@@ -90,7 +91,7 @@ def sweep(
     where, train_where: conditions on the episodes to measure, and on those to fit rules on.
     evaluate: also fit the baseline rules in each cell, and score them on its val split.
     play: also play this many new episodes in each cell.
-    rules, load, models, policies, scaler, hand_over: as for `evaluate` and `play` in `tegva.benchmark`.
+    rules, load, models, policies, scaler, hand_over, margin: as for `evaluate` and `play` in `tegva.benchmark`.
     figures: the keys of the figures to show, in place of the usual ones.
     max_cells: a larger grid is refused.
     dry_run: only estimate the builds' time and disk, and write nothing.
@@ -110,6 +111,7 @@ def sweep(
         policies=dict(policies or {}),
         scaler=scaler,
         hand_over=hand_over,
+        margin=margin,
         kernel=request.kernel,
         workers=workers if workers and ray is None else usable_cores(),
     )
@@ -231,7 +233,8 @@ def _score_all(request: SweepRequest, scoring: Scoring, report: Progress) -> lis
     for number, cell in enumerate(request.cells):
         report.say(f"Scoring cell {number + 1} of {len(request.cells)}: {cell.name}")
         storage = request.build_of(number).storage
-        scores = scoring.scores(open_cell(storage, cell.recipe), request.folder, report.say)
+        of_cell = replace(scoring, follow_up=cell.recipe.follow_up)
+        scores = of_cell.scores(open_cell(storage, cell.recipe), request.folder, report.say)
         scores.notices = [notice.replace(storage.location, "each cell") for notice in scores.notices]
         all_scores.append(scores)
     return all_scores

@@ -9,6 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from tegva import __version__
+from tegva.benchmark.rules.margins import require_margin
+from tegva.benchmark.rules.playbook_picks import REPLAYED_PLAYBOOKS
 from tegva.benchmark.rules.saving import File, rule_files
 from tegva.dataset.reading.reader import Dataset, Location, open_dataset
 from tegva.dataset.scaler import Scaler
@@ -57,8 +59,10 @@ class Scoring:
     policies: Mapping[str, Any]
     scaler: Scaler | Dataset | Location | None
     hand_over: int | None
+    margin: float | None
     kernel: str | None
     workers: int
+    follow_up: str = "act_first"  # that of the cell which is being scored, with the folder of a user's file
 
     @property
     def learned_policies(self) -> list[File]:
@@ -102,6 +106,10 @@ class Scoring:
                 raise InputError(f"{path} is a learned policy, which plays whole episodes. Add --play EPISODES.")
         if self.scaler is not None and not self.models:
             raise InputError("--scaler sets what a --model reads, and none is given. A saved rule has its own scaler.")
+        if self.margin is not None:
+            require_margin(self.margin)
+            if not self.models:
+                raise InputError("--margin is for a --model, and none is given. A fitted rule has its own margin.")
         if isinstance(self.scaler, str | os.PathLike):
             open_dataset(self.scaler)
         self._check_rules()
@@ -128,7 +136,9 @@ class Scoring:
         if self.models or self.policies or self.load:
             return self._measured(data, notify)
         selections = [data.where(each, refit_scaler=False).provenance for each in (self.where, self.train_where)]
-        kept = folder.results("scores", [__version__, RESULTS_VERSION, selections, self.options])
+        # A folder may also hold scores that lack these playbooks, or that handed over to another follow-up.
+        rivals = [REPLAYED_PLAYBOOKS] if self.evaluate or self.hand_over is not None else []
+        kept = folder.results("scores", [__version__, RESULTS_VERSION, selections, self.options, *rivals])
         if (stored := kept.load("cell")) is not None:
             return CellScores.from_bytes(stored)
         scores = self._measured(data, notify)
@@ -143,6 +153,9 @@ class Scoring:
             self._add_episode_costs(scores, data, notify)
         return scores
 
+    def _margin_for(self, data: Dataset) -> float | None:
+        return self.margin if data.recipe and data.recipe.decisions.follow_up_candidates else None
+
     def _add_regrets(self, scores: CellScores, data: Dataset, notify: Callable[[str], None]) -> None:
         from tegva.benchmark import evaluate
 
@@ -153,6 +166,7 @@ class Scoring:
             models=self.models,
             load=self.saved_rules,
             scaler=self.scaler,
+            margin=self._margin_for(data),
             notify=notify,
         )
         for (rule, labels), terms in evaluated.regrets.items():
@@ -162,6 +176,7 @@ class Scoring:
     def _add_episode_costs(self, scores: CellScores, data: Dataset, notify: Callable[[str], None]) -> None:
         from tegva.playing.play import play
 
+        follow_up_plays = self.hand_over is not None or data.vocabulary.has_follow_up_columns
         played = play(
             data.where(self.train_where),
             rules=None if self.load and not self.rules else self.rules,
@@ -170,7 +185,9 @@ class Scoring:
             scaler=self.scaler,
             policies=self.policies,
             episodes=self.play,
+            overrides={"follow_up": self.follow_up} if follow_up_plays else None,
             hand_over=self.hand_over,
+            margin=self._margin_for(data),
             kernel=self.kernel,
             workers=self.workers,
             notify=notify,

@@ -55,6 +55,11 @@ class Engine:
         }
         return rules_of(self.recipe, own)
 
+    @cached_property
+    def follow_up_addresses(self) -> tuple[int, int]:
+        """The address of the follow-up, and that of its guard or 0."""
+        return self.rules["follow_up"].item(), self.rules["guard"].item()
+
     def rules_under(self, playbooks: Sequence[str], departures: bytes | None = None) -> np.ndarray:
         """Return a RULES record for each playbook, with that playbook as the follow-up."""
         rules = np.tile(self.rules.view(np.uint8), len(playbooks)).view(self.rules.dtype)
@@ -85,7 +90,7 @@ class Engine:
     @cached_property
     def tables(self) -> dict[str, np.dtype]:
         """The row type of each raw table."""
-        return table_dtypes(self.recipe.checkpoints, self.action_count)
+        return table_dtypes(self.recipe.checkpoints, self.action_count, self.vocabulary.has_follow_up_columns)
 
     @property
     def action_count(self) -> int:

@@ -47,12 +47,14 @@ class Proposal(NamedTuple):
     escalates: bool = False  # The playbooks count it as their own escalation.
 
 
-def plan_of(policy: int, defenders: np.ndarray, plans: np.ndarray, departures: bytes | None = None) -> list[Proposal]:
+def plan_of(
+    policy: int, defenders: np.ndarray, plans: np.ndarray, departures: bytes | None = None, guard: int = 0
+) -> list[Proposal]:
     """Return what a compiled policy would submit. Both arrays hold one record, and `plans` is only scratch space."""
     if departures is None:
-        size = make_plan(policy, 0, NO_DEPARTURES, defenders, plans)
+        size = make_plan(policy, guard, 0, NO_DEPARTURES, defenders, plans)
     else:
-        size = make_plan(policy, amendment_address(), np.frombuffer(departures, DEPARTURES), defenders, plans)
+        size = make_plan(policy, guard, amendment_address(), np.frombuffer(departures, DEPARTURES), defenders, plans)
     if not size:
         return []
     actions, citations = plans["actions"][0, :size].tolist(), plans["citations"][0, :size].tolist()
@@ -245,6 +247,12 @@ class Episode:
     def plan(self, policy: int, departures: bytes | None = None) -> list[Proposal]:
         """Return what the compiled policy at this address would submit now."""
         return plan_of(policy, self._defenders, self.state.plan, departures)
+
+    def follow_up_plan(self, *, keeps_notes: bool = False) -> list[Proposal]:
+        """Return what the recipe's follow-up would submit now. What a user's one notes is dropped unless it is kept."""
+        policy, guard = self.engine.follow_up_addresses
+        defenders = self._defenders if keeps_notes or not guard else duplicate(self.state.desk)["defender"]
+        return plan_of(policy, defenders, self.state.plan, self.engine.departures, guard)
 
     def submit(self, proposal: Proposal, *, waits: bool = False) -> bool:
         """Submit an action and return whether it was accepted. With `waits`, a monitor silences the defender."""

@@ -9,6 +9,7 @@ from tegva.jit import entry_point
 from tegva.jit.blocks import record
 from tegva.world.desk.evidence import log_receipts
 from tegva.world.desk.executor import submit, wait_out
+from tegva.world.desk.follow_up_turn import call_guard
 from tegva.world.policies.plans import AMENDMENT, POLICY, new_plan
 from tegva.world.state import NEEDS_ROOM, context_of, find_room, log_of, state_at
 
@@ -53,11 +54,19 @@ def submit_all(rules: np.ndarray, orders: np.ndarray) -> int:
 
 
 @entry_point
-def make_plan(policy: int, amend: int, departures: np.ndarray, defenders: np.ndarray, plans: np.ndarray) -> int:
-    """Fill in a policy's plan and return its size. Each array holds one record. Without departures, `amend` is 0."""
+def make_plan(
+    policy: int, guard: int, amend: int, departures: np.ndarray, defenders: np.ndarray, plans: np.ndarray
+) -> int:
+    """Fill in a policy's plan and return its size. Each array holds one record.
+
+    `guard` is 0 for a built-in playbook, and `amend` is 0 without departures.
+    """
     plan = plans[0]
     new_plan(plan)
-    call_policy(policy, defenders[0], plan)
+    if guard:
+        call_guard(guard, policy, defenders[0], plan)
+    else:
+        call_policy(policy, defenders[0], plan)
     if amend:
         plan.trial = 0
         call_amend(amend, departures[0], defenders[0], plan)

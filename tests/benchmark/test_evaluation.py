@@ -140,7 +140,7 @@ def test_the_sensitivity_grid_mixes_the_two_worlds_anew(stress_build, quick_fits
     monkeypatch.setattr(fitting, "TEMPERATURES", (0.0, 1.0))
     monkeypatch.setattr(fitting, "SHIFTS", (0.0,))
     nominal = boosted.fit_boosted(train, "belief", boosted.Boosting(False, 0.1, 15))
-    assert fitting.fit_misspecified(train, nominal, lambda text: None)[1, 0] is nominal
+    assert fitting.fit_misspecified(train, train, nominal, lambda text: None)[1, 0] is nominal
     posterior, cause = (train.array(name)[train.menus.decision] for name in ("dec_posterior", "dec_kind"))
     mixed = posterior < 0.99
     own, belief = train.cost["hindsight"][mixed], train.cost["belief"][mixed]

@@ -33,6 +33,7 @@ IDLE = [
     ("incidents.drift=[0.1, 0.2]", ["incidents.sensor_fault={bias=1}"], "incidents.sensor_fault.drift=1"),
     ('incidents.disturbances=["IDV2"]', [ONLY_LINKS], "incidents.kind.disturbance=1"),
     ("summaries.outage_windows=9", ["summaries.outage_probability=0"], "summaries.outage_probability=0.1"),
+    ("decisions.chance_otherwise=0.5", [], "decisions.whole_episode=true"),
     ("decisions.always_first=1", [], "decisions.later_chance=0.5"),
     ("decisions.later_chance=0.5", ["decisions.per_episode=3"], "decisions.per_episode=4"),
 ]

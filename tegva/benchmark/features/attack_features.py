@@ -48,7 +48,7 @@ def attack_evidence_columns(
 ) -> tuple[Block, Block]:
     """Return the other `ATTACK_COLUMNS`: a block with a row for each decision, and one for each candidate."""
     facts = _link_facts(time, items, vocabulary)
-    reports = _SourceItems(time, items, vocabulary, "operator_report")
+    reports = SourceItems(time, items, vocabulary, "operator_report")
     says_attack = reports.newest(0, 1, reports.code("cause"))[:, 0] == v.Cause.LINK_ATTACK
     overall = [says_attack, *(facts[name].sum(axis=1) for name in SUMMED_OVER_LINKS)]
 
@@ -60,7 +60,7 @@ def attack_evidence_columns(
 
 def _link_facts(time: np.ndarray, items: Items, vocabulary: v.Vocabulary) -> dict[str, np.ndarray]:
     """Return a [decisions, links] table for each of the `LINK_FACTS` that these features use."""
-    receipts = _SourceItems(time, items, vocabulary, "receipt")
+    receipts = SourceItems(time, items, vocabulary, "receipt")
     tool, status, link = receipts.code("tool"), receipts.code("status"), TARGET_LINK[receipts.code("subject")]
     on_a_link, link = link >= 0, np.maximum(link, 0)
     running, succeeded = on_a_link & (status == Status.RUNNING), on_a_link & (status == Status.SUCCEEDED)
@@ -73,9 +73,9 @@ def _link_facts(time: np.ndarray, items: Items, vocabulary: v.Vocabulary) -> dic
         "seconds_since_remedy": receipts.newest(link, LINKS, receipts.age, remedied),
     }
     if vocabulary.has_attack_rows:
-        reports = _SourceItems(time, items, vocabulary, LINK_FACTS["intrusion_reports"].source)
+        reports = SourceItems(time, items, vocabulary, LINK_FACTS["intrusion_reports"].source)
         facts["intrusion_reports"] = reports.count(reports.code("subject"), LINKS)
-        inspections = _SourceItems(time, items, vocabulary, LINK_FACTS["clean"].source)
+        inspections = SourceItems(time, items, vocabulary, LINK_FACTS["clean"].source)
         inspected = inspections.code("subject")
         facts["clean"] = inspections.newest(inspected, LINKS, inspections.column("clean"))
         facts["seconds_since_inspection"] = inspections.newest(inspected, LINKS, inspections.age)
@@ -86,7 +86,7 @@ def _link_facts(time: np.ndarray, items: Items, vocabulary: v.Vocabulary) -> dic
     return facts
 
 
-class _SourceItems:
+class SourceItems:
     """The items of one source, which can be reduced to a [decisions, size] table by a key below `size`."""
 
     def __init__(self, time: np.ndarray, items: Items, vocabulary: v.Vocabulary, source: str) -> None:

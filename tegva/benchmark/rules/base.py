@@ -13,6 +13,7 @@ from tegva.benchmark.decisions import Decisions
 from tegva.dataset.scaler import Scaler
 from tegva.errors import InputError
 from tegva.vocabulary import WAIT
+from tegva.vocabulary.candidates import FOLLOW_UP
 
 
 class Rule(ABC):
@@ -36,7 +37,7 @@ class Rule(ABC):
         return self.costs(decisions)[None]
 
     def choose(self, decisions: Decisions) -> np.ndarray:
-        """Return each decision's action as an index into `vocabulary.ACTIONS`, or -1 if it has no choice."""
+        """Return each decision's action as its code in `cand_action`, or -1 if it has no choice."""
         menus = decisions.menus
         chosen = menus.total(menus.cheapest(self.costs(decisions)) * decisions.cand_action)
         return np.where(np.isnan(chosen), -1, chosen).astype(np.int64)
@@ -61,6 +62,15 @@ class AlwaysWait(Rule):
 
     def costs(self, decisions: Decisions) -> np.ndarray:
         return decisions.menus.taking(decisions.cand_action == WAIT)
+
+
+class FollowUp(Rule):
+    """Takes the follow-up's own move at every decision."""
+
+    name = "follow_up"
+
+    def costs(self, decisions: Decisions) -> np.ndarray:
+        return decisions.menus.taking(decisions.cand_action == FOLLOW_UP)
 
 
 class Playbook(Rule):

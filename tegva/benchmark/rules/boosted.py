@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import product
 from typing import Any, NamedTuple, Self
@@ -49,9 +49,15 @@ class BoostedRule(FittedRule):
 
     def costs(self, decisions: Decisions) -> np.ndarray:
         evidence, attacks = self.settings["reads_evidence"], self.settings.get("reads_attacks", False)
-        features = decisions.features(self.scaler, evidence=evidence, attacks=attacks)
-        observes = ACTION_FAMILY[decisions.cand_action] == Family.OBSERVE
+        features = decisions.features(
+            self.scaler, evidence=evidence, attacks=attacks, departs="follow_up" in self.settings
+        )
+        observes = ACTION_FAMILY[decisions.cand_lead] == Family.OBSERVE
         return self.forest.predict(features) + self.settings["margin"] * observes
+
+    def costs_on(self, sample: Sample) -> np.ndarray:
+        """Return the costs of a sample of the rule's own build, from the features that the sample keeps."""
+        return self.forest.predict(sample.features if self.settings["reads_evidence"] else sample.action_features)
 
     def with_margin(self, margin: float) -> Self:
         """Return a copy that gathers only if that is predicted to beat the best direct action by `margin`."""
@@ -63,15 +69,19 @@ class BoostedRule(FittedRule):
     @classmethod
     def restore(cls, arrays: Mapping[str, np.ndarray], **common: Any) -> Self:
         forest = Forest(arrays["nodes"], arrays["roots"], float(arrays["baseline"]))
-        evidence, attacks = common["settings"]["reads_evidence"], common["settings"].get("reads_attacks", False)
-        columns = len(PUBLISHED.action_columns)
-        if evidence:
-            columns += len(SUMMARY_COLUMNS)
-        if attacks:
-            columns += len(ATTACK_COLUMNS if evidence else ATTACK_TOOLS)
-        if not forest.is_sound(columns) or not np.isfinite(common["settings"]["margin"]):
+        if not forest.is_sound(cls.width(common["settings"])) or not np.isfinite(common["settings"]["margin"]):
             raise ValueError("its trees are malformed")
         return cls(**common, forest=forest)
+
+    @classmethod
+    def width(cls, settings: Mapping[str, Any]) -> int:
+        """Return the number of columns that a rule with these settings reads."""
+        evidence, columns = settings["reads_evidence"], len(PUBLISHED.action_columns)
+        if evidence:
+            columns += len(SUMMARY_COLUMNS)
+        if settings.get("reads_attacks", False):
+            columns += len(ATTACK_COLUMNS if evidence else ATTACK_TOOLS)
+        return columns
 
 
 def paper_settings(train: Sample, labels: str) -> Boosting:
@@ -107,13 +117,19 @@ def _rule(name: str, train: Sample, boosting: Boosting, forest: Forest, reads_ev
     return BoostedRule(name, train.scaler, train.episodes, NO_EPISODES, settings, forest)
 
 
-def tune_boosted(train: Sample, val: Sample, labels: str, notify: Callable[[str], None]) -> BoostedRule:
-    """Fit every setting of the grid, and return the rule with the lowest validation regret under its own labels."""
+def tune_boosted(
+    fit: Callable[[Boosting], BoostedRule],
+    grid: Sequence[Boosting],
+    val: Sample,
+    labels: str,
+    notify: Callable[[str], None],
+) -> BoostedRule:
+    """Fit every setting of a grid, and return the rule with the lowest validation regret under its own labels."""
     rules, regrets = [], []
-    for number, boosting in enumerate(GRID, 1):
-        notify(f"Fitting the boosted rule on {labels} labels, grid setting {number} of {len(GRID)}")
-        rules.append(fit_boosted(train, labels, boosting))
-        regrets.append(val.mean_regret(rules[-1].forest.predict(val.features), labels))
+    for number, boosting in enumerate(grid, 1):
+        notify(f"Fitting the boosted rule on {labels} labels, grid setting {number} of {len(grid)}")
+        rules.append(fit(boosting))
+        regrets.append(val.mean_regret(rules[-1].costs_on(val), labels))
     best = rules[int(np.argmin(regrets))]
-    grid = [boosting._asdict() | {"regret": regret} for boosting, regret in zip(GRID, regrets, strict=True)]
-    return replace(best, tuned_on=val.episodes, settings={**best.settings, "grid": grid})
+    tried = [boosting._asdict() | {"regret": regret} for boosting, regret in zip(grid, regrets, strict=True)]
+    return replace(best, tuned_on=val.episodes, settings={**best.settings, "grid": tried})

@@ -19,6 +19,7 @@ FORMAT = "tegva-rule/1"
 SUFFIX = ".rule.npz"
 MODULE_OF = {
     "BoostedRule": "tegva.benchmark.rules.boosted",
+    "DepartingRule": "tegva.benchmark.rules.departing",
     "ThresholdRule": "tegva.benchmark.rules.threshold",
     "NetworkRule": "tegva.benchmark.rules.network.rule",
 }

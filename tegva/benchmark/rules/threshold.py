@@ -66,7 +66,7 @@ class HeldGroups:
     def of(cls, sample: Sample) -> HeldGroups:
         """Return the held groups of a sample's decisions."""
         playbook = sample.menus.preferring(sample.array(PLAYBOOK_ARRAYS["act_first"]))
-        return cls(sample.menus, sample.action, sample.summary_blocks, playbook)
+        return cls(sample.menus, sample.lead, sample.summary_blocks, playbook)
 
     def _by_group(self, column: str, places: tuple[str, ...] = GROUPS) -> np.ndarray:
         """Return [decisions, groups] of a summary column. With `places=LINKS`, it is of each group's sensor link."""
@@ -122,7 +122,7 @@ class ThresholdRule(FittedRule):
 
     def costs(self, decisions: Decisions) -> np.ndarray:
         playbook = Playbook("act_first").costs(decisions)
-        groups = HeldGroups(decisions.menus, decisions.cand_action, decisions.summary_blocks(self.scaler), playbook)
+        groups = HeldGroups(decisions.menus, decisions.cand_lead, decisions.summary_blocks(self.scaler), playbook)
         return groups.costs(expit(groups.clues() @ self.weights), self.settings["threshold"])
 
     def arrays(self) -> dict[str, np.ndarray]:

@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from tegva.benchmark.rules.base import AlwaysWait, FittedRule, Playbook, Rule
+from tegva.benchmark.rules.base import AlwaysWait, FittedRule, FollowUp, Playbook, Rule
+from tegva.benchmark.rules.margins import best_margin, with_margin
+from tegva.benchmark.rules.playbook_picks import REPLAYED_PLAYBOOKS, replayed_picks
 from tegva.benchmark.rules.threshold import exact_references
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.scoring.comparisons import BELIEF_TRAINED, HINDSIGHT_TRAINED, prespecified_tests
 from tegva.benchmark.scoring.metrics import LABEL_SETS, Choices, Scorer
 from tegva.dataset.reading.subsets import field_named
+from tegva.errors import InputError
 from tegva.statistics.bootstrap import FEWEST_EPISODES, TOO_FEW
 from tegva.statistics.formatting import plain_json
 from tegva.statistics.headlines import Terms, mean_terms
@@ -39,7 +42,8 @@ class Scoreboard:
         self._add("random", "fixed", Choices(1 / menus.sizes[menus.decision]))
         # As in the paper, a rule that this run tuned on the validation split is scored there, with a warning.
         optimistic = [rule for rule in fitted if self.sample.split == "val" and len(rule.tuned_on)]
-        rules = [AlwaysWait(), *map(Playbook, MODES), *fitted, *loaded]
+        following = [FollowUp()] if self.sample.offers_follow_up else []
+        rules = [AlwaysWait(), *map(Playbook, MODES), *following, *fitted, *loaded]
         for rule, costs in zip(rules, self._predict(rules), strict=True):
             if isinstance(rule, FittedRule):
                 seen = rule.trained_on if rule in optimistic else np.union1d(rule.trained_on, rule.tuned_on)
@@ -52,6 +56,16 @@ class Scoreboard:
         self._add("hindsight_oracle", "reference", self._picks(self.sample.cost["hindsight"]))
         self._add("belief_oracle", "reference", self._picks(self.sample.cost["belief"]))
 
+    def add_replayed_playbooks(self) -> None:
+        """Add the playbooks whose choices are not stored, or a notice if the episodes cannot be played again."""
+        try:
+            picks = replayed_picks(self.sample)
+        except InputError as error:
+            self.notices.append(f"Skipped {' and '.join(REPLAYED_PLAYBOOKS)}: {error}")
+            return
+        for name, places in picks.items():
+            self._add(name, "fixed", self._picks(self.sample.menus.preferring(places)))
+
     def add_exact_references(self, threshold: float) -> None:
         """Add the rules that read the exact posterior, on the episodes that `gbm_belief_trained` is scored on."""
         (boosted,) = self.choices[BELIEF_TRAINED].costs
@@ -59,8 +73,19 @@ class Scoreboard:
         for name, costs in exact_references(self.sample, threshold, boosted).items():
             self._add(name, "reference", self._picks(self._without(costs, seen)), {"threshold": threshold}, seen)
 
-    def add_own(self, name: str, costs: np.ndarray, settings: Mapping[str, Any] | None = None) -> None:
-        """Add a user's model, by its cost for each candidate."""
+    def add_own(
+        self, name: str, costs: np.ndarray, settings: Mapping[str, Any] | None = None, margin: float = 0
+    ) -> None:
+        """Add a user's model, by its cost for each candidate. It departs from any `follow_up` by the margin."""
+        if self.sample.offers_follow_up:
+            if self.sample.split == "val":
+                self.notices.append(
+                    f"On this split {name} does best with --margin {best_margin(self.sample, costs):g}."
+                )
+            costs, settings = (
+                with_margin(costs, self.sample.action, margin),
+                {**(settings or {}), "departure_margin": margin},
+            )
         self._add(name, "own", Choices.by_costs(self.sample.menus, costs), settings)
 
     def add_misspecified(self, rules: Mapping[tuple[float, float], FittedRule]) -> None:

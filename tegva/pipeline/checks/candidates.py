@@ -1,6 +1,6 @@
-"""Check that each decision's candidates follow from its valid items alone.
+"""Check that each decision's candidates, and any chance of being labelled, follow from what the defender sees.
 
-A list that depended on the fault's true target would give that target away.
+A list that depended on the fault's true target would give that target away, and a chance could give the onset away.
 """
 
 import numpy as np
@@ -11,8 +11,9 @@ from tegva.dataset.lookups import ACTION_TARGET, KIND_OF_SOURCE
 from tegva.pipeline.checks.evidence import known_at
 from tegva.pipeline.checks.findings import Findings, at_decision
 from tegva.recipe import Recipe
+from tegva.recipe.model import Decisions
 from tegva.store.parts import Tables
-from tegva.vocabulary.candidates import FOLLOW_UP, NOTHING, WHOLE_MOVES
+from tegva.vocabulary.candidates import CANDIDATE_NAMES, FOLLOW_UP, NOTHING, WHOLE_MOVES
 
 
 def check_candidates(findings: Findings, tables: Tables, recipe: Recipe) -> None:
@@ -26,10 +27,28 @@ def check_candidates(findings: Findings, tables: Tables, recipe: Recipe) -> None
         expected = set(
             np.flatnonzero(admissible & np.isin(ACTION_TARGET[: admissible.size], _suggested_targets(newest)))
         )
+        expected |= WHOLE_MOVES.keys() if recipe.decisions.follow_up_candidates else set()
         offered = set(_at(tables["candidates"], "action", seed, step))
         for action in sorted(offered ^ expected):
             fault = "is offered, but no valid item admits it" if action in offered else "should be offered"
-            findings.fail("candidates", at_decision(decisions, row, f"{v.ACTION_NAMES[action]} {fault}"))
+            findings.fail("candidates", at_decision(decisions, row, f"{CANDIDATE_NAMES[action]} {fault}"))
+        if recipe.decisions.whole_episode:
+            is_alerted = bool((_at(tables["wakeups"], "reasons", seed, step) & v.Wake.ALERT).any())
+            found, chance = decisions["chance"][row], _chance(decisions[row], known, is_alerted, recipe.decisions)
+            if found != chance:
+                findings.fail("candidates", at_decision(decisions, row, f"its chance is {found}, not {chance}"))
+
+
+def _chance(decision: np.void, known: np.ndarray, is_alerted: bool, settings: Decisions) -> float:
+    """Return the chance of labelling a wake-up, from the follow-up's move and the valid items."""
+    if decision["follow_up_move"][0] >= 0:
+        return settings.chance_if_acting
+    if not is_alerted:
+        return settings.chance_otherwise
+    alerts = known[KIND_OF_SOURCE[known["source"]] == v.Kind.ALERT]
+    said, is_earlier = alerts[["detail", "finding"]], alerts["arrival_time"] < alerts["arrival_time"].max(initial=0)
+    is_new = set(said.tolist()) > set(said[is_earlier].tolist())
+    return settings.chance_if_new_alert if is_new else settings.chance_if_repeated_alert
 
 
 def leads_and_features(tables: Tables, of_decision: np.ndarray, recipe: Recipe) -> tuple[np.ndarray, np.ndarray]:

@@ -18,7 +18,7 @@ from tegva.pipeline.checks.findings import Failure, Findings, at_decision
 from tegva.pipeline.checks.labels import expected_arrays, mismatch
 from tegva.pipeline.checks.stored import Stored, of_seeds, split_by_hash
 from tegva.pipeline.checks.tables import table_differences
-from tegva.simulation.settings import Settings, without_own_follow_up
+from tegva.simulation.settings import Settings, needs_own_follow_up, without_own_follow_up
 from tegva.store import versions
 from tegva.store.parts import Tables
 from tegva.user_code.loading import UserCode
@@ -96,6 +96,8 @@ class Resimulation:
         split = split_by_hash(seed)
         raw = self._stored_episode(split, seed)
         self.settings = replace(self.settings, logged=lambda _: raw["submissions"])
+        if needs_own_follow_up(self.stored.recipe) and not self.has_rollouts:
+            self.settings = replace(self.settings, logged_decisions=lambda _: raw["decisions"])
         first = int(np.searchsorted(self.stored.row_seeds[split], seed))
         rows = range(len(self.stored.row_seeds[split]))[first : first + len(raw["decisions"])]
         arrays = self.stored.arrays(split, EVIDENCE_ARRAYS, rows)

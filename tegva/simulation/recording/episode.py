@@ -6,18 +6,21 @@ from typing import Any, Self
 
 import numpy as np
 
+from tegva.dataset.whole_moves import padded_move, pick_of
 from tegva.errors import InputError
 from tegva.labelling.snapshot import DecisionPoint
 from tegva.simulation.driver import Driver
-from tegva.simulation.recording.behaviour import Behaviour, Choice, playbook_behaviour
+from tegva.simulation.recording.behaviour import Behaviour, Choice, own_behaviour, playbook_behaviour
+from tegva.simulation.recording.selection import Selected, selector_for
+from tegva.simulation.settings import Settings
 from tegva.support.arithmetic import plain_sum
-from tegva.vocabulary import MODES, OWN_BEHAVIOUR, WAIT, Wake
+from tegva.vocabulary import MODES, OWN_BEHAVIOUR
+from tegva.vocabulary.candidates import FOLLOW_UP, NOTHING, WHOLE_MOVES
 from tegva.vocabulary.clock import steps_covering
 from tegva.world.engine import Engine, policy_address
 from tegva.world.episode import Proposal
 
-# With the episode's seed, these seed the behaviour's draws and the choice of wake-ups to label.
-BEHAVIOUR_STREAM, LABELLING_STREAM = 31337, 15485863
+BEHAVIOUR_STREAM = 31337  # With the episode's seed, this seeds the behaviour's draws.
 POOL_SECONDS_AFTER = 300  # A build keeps the evidence that arrives up to this long after the last decision.
 
 
@@ -26,6 +29,7 @@ class Recording:
 
     own: a user's behaviour. Without one, a playbook is drawn from the recipe's.
     watcher: called with each action before it is submitted, and with None at a wake-up without any.
+    stored: the episode's rows of a build's decisions table, which stand in for a follow-up that may not be run.
     """
 
     def __init__(
@@ -34,28 +38,39 @@ class Recording:
         row: int = 0,
         own: Behaviour | None = None,
         watcher: Callable[[int | None], None] | None = None,
+        stored: np.ndarray | None = None,
     ) -> None:
         self.driver, self.row, self.position = driver, row, driver.positions[row]
         self.episode = self.position.episode
         self.seed, self.quota = self.episode.scenario.seed, driver.engine.recipe.decisions
         self._draws = np.random.default_rng([self.seed, BEHAVIOUR_STREAM])
-        self._labelling_draws = np.random.default_rng([self.seed, LABELLING_STREAM])
+        self._selector = selector_for(self.quota, self.seed, stored)
         self.mode = OWN_BEHAVIOUR if own else _drawn_playbook(driver.engine.recipe.behaviour, self._draws)
         self._behaviour, self._watcher = own or playbook_behaviour(self.mode), watcher
         self.points: list[DecisionPoint] = []
-        self._points_before_onset = 0
+        self.selected: list[Selected] = []  # This has an entry for each point.
         # These hold rows of the raw tables of the same names.
         self.submissions: list[tuple[float, ...]] = []
-        self.decisions: list[tuple[float, ...]] = []
+        self.decisions: list[tuple[Any, ...]] = []
         self.candidates: list[tuple[float, ...]] = []
         # These hold an entry for each wake-up: the behaviour's choice, and the chance of the move that was submitted.
         self.choices: list[Choice] = []
         self.move_chances: list[float] = []
 
     @classmethod
-    def start(cls, engine: Engine, seed: int, own: Behaviour | None = None) -> Self:
+    def of(
+        cls, settings: Settings, driver: Driver, row: int = 0, watcher: Callable[[int | None], None] | None = None
+    ) -> Self:
+        """Return the recording of a driver's row, with the user's behaviour or the logs that the settings hold."""
+        seed = driver.positions[row].episode.scenario.seed
+        stored = settings.logged_decisions(seed) if settings.logged_decisions else None
+        return cls(driver, row, own_behaviour(settings, seed), watcher, stored)
+
+    @classmethod
+    def start(cls, engine: Engine, seed: int, settings: Settings | None = None) -> Self:
         """Return the recording of one episode that has a driver to itself."""
-        return cls(Driver.start(engine, [seed]), own=own)
+        driver = Driver.start(engine, [seed])
+        return cls(driver) if settings is None else cls.of(settings, driver)
 
     def play(self, decision_step: int | None = None) -> Self:
         """Play to the end, or stop at the decision with this step before anything is submitted there."""
@@ -79,17 +94,18 @@ class Recording:
 
     @property
     def has_all_decisions(self) -> bool:
-        return len(self.points) == self.quota.per_episode
+        return self._selector.is_finished
 
     def take_decision_point(self) -> DecisionPoint | None:
         """Return snapshots of the present wake-up if it is to be labelled, and otherwise None."""
-        if not (self._qualifies() and self._is_drawn()):
+        if (selected := self._selector.select(self.position)) is None:
             return None
-        self.points.append(self.position.decision_point(self.position.candidates()))
+        self.selected.append(selected)
+        self.points.append(self.position.decision_point(self.position.offered()))
         return self.points[-1]
 
     def make_move(self, point: DecisionPoint | None) -> None:
-        """Submit the behaviour's move. At a decision, a random candidate may take its place."""
+        """Submit the behaviour's move. At a decision, a random action of the candidates may take its place."""
         choice = self._behaviour(self.driver, self.row)
         self.choices.append(choice)
         if point is None:
@@ -108,33 +124,26 @@ class Recording:
         self.choices += map(Choice.certain, moves)
         self.move_chances += [1.0] * len(moves)
 
-    def _qualifies(self) -> bool:
-        """Return whether there is something to decide. Before the onset, only the first few alerts count."""
-        if self.has_all_decisions:
-            return False
-        alerted = bool(self.position.reasons & Wake.ALERT)
-        if self.episode.step >= self.episode.scenario.onset_step - 1:
-            return alerted or self.position.survey["cited"] > 0
-        if alerted and self._points_before_onset < self.quota.before_onset:
-            self._points_before_onset += 1
-            return True
-        return False
-
-    def _is_drawn(self) -> bool:
-        return len(self.points) < self.quota.always_first or self._labelling_draws.random() < self.quota.later_chance
-
     def _decide(self, point: DecisionPoint, choice: Choice) -> None:
-        candidates, exploration = point.candidates.tolist(), self.quota.exploration
+        offered, exploration = point.candidates.tolist(), self.quota.exploration
+        candidates = [action for action in offered if action not in WHOLE_MOVES]
         at_random = exploration / len(candidates)
+        whole_moves = {NOTHING: (), FOLLOW_UP: self.selected[-1].follow_up_move}
+
+        def chance_of(move: tuple[int, ...]) -> float:
+            is_candidate = len(move) == 1 and move[0] in candidates
+            return at_random * is_candidate + (1 - exploration) * choice.chances.get(move, 0)
 
         def propensity(action: int) -> float:
+            if action in whole_moves:
+                return chance_of(whole_moves[action])
             chance = plain_sum(chance for move, chance in choice.chances.items() if action in move)
             return at_random * (action in candidates) + (1 - exploration) * chance
 
         explores = self._draws.random() < exploration
-        self._note_decision(candidates, explores)
+        self._note_decision(offered, explores)
         key = (self.seed, self.episode.step)
-        self.candidates += [(*key, action, _place(action, choice.move), propensity(action)) for action in candidates]
+        self.candidates += [(*key, action, _place(action, choice.move), propensity(action)) for action in offered]
         if self.has_all_decisions and self.mode != OWN_BEHAVIOUR and self._watcher is None:
             # No playbook reads window summaries, so later ones would only cost time.
             self.episode.recorder["summaries_until"] = self.episode.step + steps_covering(POOL_SECONDS_AFTER)
@@ -142,21 +151,25 @@ class Recording:
         proposals = choice.proposals
         if explores:
             proposals = [Proposal(candidates[self._draws.integers(len(candidates))], point.snapshots[0].citation)]
-        move = tuple(each.action for each in proposals)
-        is_candidate = len(move) == 1 and move[0] in candidates
-        chance = at_random * is_candidate + (1 - exploration) * choice.chances.get(move, 0)
+        chance = chance_of(tuple(each.action for each in proposals))
         # As in the published dataset, a playbook's submissions each carry their action's own propensity.
         self._submit(proposals, chance, None if self.mode == OWN_BEHAVIOUR else propensity)
 
+    def picks(self, playbooks: Sequence[str]) -> list[int]:
+        """Return, at a decision, the place of the candidate that each playbook picks, or -1."""
+        offered, move = self.points[-1].candidates.tolist(), self.selected[-1].follow_up_move
+        plans = (self.episode.plan(policy_address(name)) for name in playbooks)
+        return [pick_of(tuple(each.action for each in plan), offered, move) for plan in plans]
+
     def _note_decision(self, candidates: list[int], explores: bool) -> None:
-        episode = self.episode
-        plans = [episode.plan(policy_address(mode)) for mode in MODES]
-        baselines = [_place(plan[0].action if plan else WAIT, candidates) for plan in plans]
+        episode, (chance, move) = self.episode, self.selected[-1]
         after_onset = episode.step >= episode.scenario.onset_step
         deadline = -1  # It is filled in when the rollouts are made.
         trace_separates = self.position.worlds.trace_separates_worlds()
         key = (self.seed, episode.step, self.position.wakeup)
-        self.decisions.append((*key, len(candidates), explores, *baselines, after_onset, deadline, trace_separates))
+        row = (*key, len(candidates), explores, *self.picks(MODES), after_onset, deadline, trace_separates)
+        added = (chance, padded_move(move, episode.engine.action_count)) if self.quota.asks_follow_up else ()
+        self.decisions.append((*row, *added))
 
     def _submit(self, move: list[Proposal], chance: float, of_action: Callable[[int], float] | None = None) -> None:
         """Submit and record a move. Each action's propensity is `of_action` of it, or else the move's chance."""
@@ -172,10 +185,10 @@ class Recording:
             self.submissions.append((self.seed, len(self.submissions), *when, proposal.action, accepted, propensity))
 
 
-def record_together(engine: Engine, seeds: Sequence[int]) -> list[Recording]:
+def record_together(engine: Engine, seeds: Sequence[int], settings: Settings | None = None) -> list[Recording]:
     """Play episodes under the recipe's playbooks, side by side. After its last decision, each needs no Python."""
     driver = Driver.start(engine, seeds)
-    recordings = [Recording(driver, row) for row in range(len(seeds))]
+    recordings = [Recording.of(settings, driver, row) if settings else Recording(driver, row) for row in driver.rows]
     rows = driver.rows.tolist()
     while rows := driver.advance(rows).tolist():
         for row in rows:

@@ -16,12 +16,12 @@ POOL_SECONDS_BEFORE = 1800  # A build keeps the evidence from this long before t
 def tables_of(recording: Recording, brancher: Brancher) -> Tables:
     """Roll out a played episode's decisions, and return all its raw tables."""
     dtypes = brancher.engine.tables
-    decisions = np.array(recording.decisions, schema.DECISIONS)
+    decisions = np.array(recording.decisions, dtypes["decisions"])
     decisions["deadline_steps"] = brancher.deadlines(recording.points)
     wakeups = _wakeups(recording, decisions, dtypes["wakeups"])
     return {
         "episodes": _episode(recording, dtypes["episodes"]),
-        "items": _pool(recording.episode.items, decisions["step"]),
+        "items": _pool(recording.episode.items, decisions["step"], recording.quota.whole_episode),
         "wakeups": wakeups,
         "arrivals": _arrivals(recording.episode.items, wakeups["step"]),
         "submissions": np.array(recording.submissions, dtypes["submissions"]),
@@ -58,13 +58,18 @@ def _episode(recording: Recording, dtype: np.dtype) -> np.ndarray:
     return np.array([tuple(values[name] for name in dtype.names or ())], dtype)
 
 
-def _pool(items: np.ndarray, decision_steps: np.ndarray) -> np.ndarray:
-    """Return the items that a build keeps: those around the decisions, and all that are valid at one."""
+def _pool(items: np.ndarray, decision_steps: np.ndarray, far_apart: bool) -> np.ndarray:
+    """Return the items that a build keeps: those around the decisions, and all that are valid at one.
+
+    If the decisions are `far_apart`, the items between two of them are kept only if they are near either.
+    """
     if not len(decision_steps):
         return items[:0].copy()
     ever_valid = schema.is_valid(items, seconds(decision_steps)[:, None]).any(axis=0)
-    recent = items["event_time"] >= seconds(decision_steps[0], -POOL_SECONDS_BEFORE)
-    pooled = (items["arrival_time"] <= seconds(decision_steps[-1], POOL_SECONDS_AFTER)) & (recent | ever_valid)
+    firsts, lasts = (decision_steps, decision_steps) if far_apart else (decision_steps[:1], decision_steps[-1:])
+    recent = items["event_time"] >= seconds(firsts[:, None], -POOL_SECONDS_BEFORE)
+    arrived = items["arrival_time"] <= seconds(lasts[:, None], POOL_SECONDS_AFTER)
+    pooled = ever_valid | (recent & arrived).any(axis=0)
     return items.view(f"V{items.itemsize}")[pooled].view(items.dtype)
 
 

@@ -5,7 +5,6 @@ import numpy as np
 from tegva.dataset.labels import Arrays
 from tegva.simulation.costs import episode_cost
 from tegva.simulation.driver import Driver
-from tegva.simulation.recording.behaviour import own_behaviour
 from tegva.simulation.recording.episode import Recording
 from tegva.simulation.settings import Settings
 from tegva.simulation.view import View
@@ -28,7 +27,7 @@ def transitions(engine: Engine, settings: Settings, seed: int) -> Arrays:
         action = engine.action_count if action is None else action
         rows.append((view.observation, view.action_mask, action, position.wakeup, view.step, cost))
 
-    recording = Recording(driver, own=own_behaviour(settings, seed), watcher=note).play()
+    recording = Recording.of(settings, driver, watcher=note).play()
     note(None)
     columns = {name: np.array(values) for name, values in zip(COLUMNS, zip(*rows, strict=True), strict=True)}
     return columns | {"chance": np.array(recording.move_chances)}

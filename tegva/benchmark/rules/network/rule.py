@@ -12,6 +12,7 @@ import torch
 from tegva.benchmark.decisions import Decisions
 from tegva.benchmark.features.paper_summary import SUMMARY_COLUMNS
 from tegva.benchmark.rules.base import FittedRule
+from tegva.benchmark.rules.margins import best_margin, with_margin
 from tegva.benchmark.rules.network import VARIANTS
 from tegva.benchmark.rules.network.inputs import Inputs, Standardiser, encode
 from tegva.benchmark.rules.network.losses import Targets
@@ -34,12 +35,16 @@ class NetworkRule(FittedRule):
     def heads(self, decisions: Decisions) -> list[Heads]:
         """Return all the predictions of each seed's network."""
         if decisions.vocabulary != _vocabulary(self.settings):
-            raise InputError(f"{self.name} was trained with other causes and tools. Train one on this set (--network).")
+            raise InputError(
+                f"{self.name} was trained with other causes, tools or candidates. Train one on this set (--network)."
+            )
         inputs = encode(decisions, VARIANTS[self.settings["variant"]], self.scaler, self.standardiser)
         return [predict(model, inputs) for model in self.models]
 
     def costs_by_seed(self, decisions: Decisions) -> np.ndarray:
-        return np.array([heads.cost.numpy() for heads in self.heads(decisions)], float)
+        costs = np.array([heads.cost.numpy() for heads in self.heads(decisions)], float)
+        margin = self.settings.get("departure_margin")
+        return costs if margin is None else with_margin(costs, decisions.cand_action, margin)
 
     def costs(self, decisions: Decisions) -> np.ndarray:
         return self.costs_by_seed(decisions).mean(axis=0)
@@ -97,5 +102,10 @@ def fit_network(
     settings: dict[str, Any] = {"variant": name, "runs": [history._asdict() for _, history in runs]}
     if vocabulary != PUBLISHED:
         settings["rows"] = [len(vocabulary.causes), len(vocabulary.tools)]
+    if vocabulary.has_follow_up_columns:
+        settings["rows"].append(True)
     models = [model for model, _ in runs]
+    if training.offers_follow_up:
+        costs = np.mean([predict(model, val_inputs).cost.numpy() for model in models], axis=0, dtype=float)
+        settings |= {"follow_up": training.follow_up, "departure_margin": best_margin(val, costs)}
     return NetworkRule(f"direct_{name}", scaler, training.episodes, val.episodes, settings, standardiser, models)

@@ -1,0 +1,38 @@
+"""Playing by departing: take the follow-up's move unless another candidate is predicted to save more than a margin."""
+
+import math
+
+import numpy as np
+
+from tegva.benchmark.sample import Sample
+from tegva.errors import InputError
+from tegva.vocabulary.candidates import FOLLOW_UP
+
+MARGINS = (0.0, 0.1, 0.2, 0.3, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 5.0, 10.0, 20.0)  # in cost points
+HOW_TO_OFFER = "--set decisions.follow_up_candidates=true"
+
+
+def require_margin(margin: float) -> None:
+    if isinstance(margin, bool) or not isinstance(margin, int | float | np.number) or not 0 <= margin < math.inf:
+        raise InputError(f"The margin is a number of cost points, 0 or more, not {margin}.")
+
+
+def with_margin(costs: np.ndarray, cand_action: np.ndarray, margin: float) -> np.ndarray:
+    """Return the costs with that of `follow_up` lowered, so that a candidate must beat it by more than the margin."""
+    return np.where(cand_action == FOLLOW_UP, np.nextafter(costs - margin, -np.inf), costs)
+
+
+def best_margin(val: Sample, costs: np.ndarray) -> float:
+    """Return the margin under which these predicted costs save most on the follow-up, by the belief labels.
+
+    A saving counts less its standard error over the episodes, so that luck on a few does not choose a small margin.
+    Of equally good margins the largest wins.
+    """
+    episode, saving = np.searchsorted(val.episodes, val.seed), -val.beside_follow_up(val.cost["belief"])
+
+    def sure_saving(margin: float) -> float:
+        taken = val.menus.cheapest(with_margin(costs, val.action, margin))
+        by_episode = np.bincount(episode, val.menus.total(taken * saving))
+        return float(by_episode.mean() - by_episode.std() / math.sqrt(len(by_episode)))
+
+    return max(reversed(MARGINS), key=sure_saving)

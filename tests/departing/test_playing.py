@@ -1,0 +1,79 @@
+"""Rules and models that play by departing from the follow-up, and the hand-over to it."""
+
+import numpy as np
+import pytest
+
+import tegva
+from tegva.benchmark import evaluate, load_rule, play
+from tegva.benchmark.rules.margins import best_margin
+from tegva.benchmark.rules.playbook_picks import replayed_picks
+from tegva.benchmark.sample import Sample
+from tegva.errors import InputError
+from tegva.vocabulary import WAIT
+from tegva.vocabulary.candidates import FOLLOW_UP, NOTHING
+
+
+def idler(batch):
+    """Predict that doing nothing saves two points."""
+    return -2.0 * (batch["cand_action"] == NOTHING)
+
+
+@pytest.fixture(scope="module")
+def evaluated(departing_build, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("departing")
+    return evaluate(departing_build, save=folder, models={"idler": idler}, margin=2), folder
+
+
+@pytest.mark.parametrize(("margin", "equal_to"), [(2, "frugal"), (1.9, "do_nothing")])
+def test_a_model_departs_only_for_more_than_the_margin(departing_build, margin, equal_to):
+    results = play(departing_build, rules="do_nothing", models={"idler": idler}, margin=margin, episodes=5)
+    costs = results["episode_costs"]
+    assert costs["idler"] == costs[equal_to] and costs["frugal"] != costs["do_nothing"]
+
+
+def test_evaluate_scores_the_follow_up_as_the_playbook_that_it_is(evaluated):
+    regret = evaluated[0]["regret"]
+    assert regret["frugal"] == regret["follow_up"] == regret["idler"] != regret["vigilant"]
+
+
+def test_a_saved_rule_keeps_its_margin_and_plays_only_beside_its_follow_up(evaluated, departing_build):
+    results, folder = evaluated
+    file = folder / "gbm_belief_trained.rule.npz"
+    rule, val = load_rule(file), Sample(departing_build, "val")
+    assert rule.settings == results["rules"]["gbm_belief_trained"]["settings"]
+    assert rule.settings["follow_up"] == "frugal" and rule.tuned_on.tolist() == val.episodes.tolist()
+    np.testing.assert_array_equal(np.concatenate([rule.costs(block) for block in val.blocks()]), rule.costs_on(val))
+    assert "gbm_belief_trained" in play("operations", load=file, episodes=2)["scores"]
+    for source, overrides in (("stress", None), ("operations", {"follow_up": "act_first"})):
+        with pytest.raises(InputError, match="--set follow_up=frugal"):
+            play(source, overrides=overrides, load=file, episodes=2)
+
+
+def test_the_margin_is_small_for_true_costs_and_stops_a_model_that_is_always_wrong(departing_build):
+    train = Sample(departing_build, "train")
+    assert best_margin(train, train.cost["belief"]) < 3
+    wrong = np.clip(-train.beside_follow_up(train.cost["belief"]), -4, 4)
+    assert best_margin(train, wrong) >= 4
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"margin": 1}, "is for a --model"),
+        ({"margin": -1}, "0 or more"),
+        ({"margin": 1, "models": {"m": idler}}, "offer"),
+    ],
+)
+def test_a_margin_that_cannot_apply_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        play("stress", **options)
+
+
+def test_the_replayed_picks_are_those_that_the_playbook_made_as_the_behaviour(tmp_path):
+    overrides = {"behaviour": "frugal", "replicates": 1, "horizon": 1800}
+    tegva.build(tmp_path, "stress", episodes=8, overrides=overrides, workers=1, progress=False)
+    sample, candidates = Sample(tmp_path, "train"), tegva.open(tmp_path).train.records("candidates")
+    picked = sample.menus.starts + replayed_picks(sample)["frugal"]
+    planned = sample.menus.first(candidates["plan_position"] == 0)
+    assert (planned >= 0).any() and FOLLOW_UP not in sample.action
+    np.testing.assert_array_equal(sample.action[picked], np.where(planned >= 0, sample.action[planned], WAIT))
