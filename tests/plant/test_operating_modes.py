@@ -67,9 +67,10 @@ def test_each_mode_holds_for_48_hours_under_idv8(seeds):
         assert not any(each.trip_code for each in played([(m, "", "IDV8") for m in MODES], 48, noise=1, seed=seed))
 
 
-def test_idv1_trips_only_mode_4():
-    episodes = played([(mode, "", "IDV1") for mode in MODES], 24, noise=1)
-    assert [mode for mode, episode in zip(MODES, episodes, strict=True) if episode.trip_code] == ["mode4"]
+@pytest.mark.parametrize(("disturbance", "tripped"), [("IDV1", ("mode4",)), ("IDV6", MODES)])
+def test_idv1_trips_only_mode_4_and_idv6_every_mode(disturbance, tripped):
+    episodes = played([(mode, "", disturbance) for mode in MODES], 24, noise=1)
+    assert tuple(mode for mode, episode in zip(MODES, episodes, strict=True) if episode.trip_code) == tripped
 
 
 def test_no_mode_takes_a_second_substep_at_rest():
