@@ -34,15 +34,15 @@ def check_candidates(findings: Findings, tables: Tables, recipe: Recipe) -> None
             findings.fail("candidates", at_decision(decisions, row, f"{CANDIDATE_NAMES[action]} {fault}"))
         if recipe.decisions.whole_episode:
             is_alerted = bool((_at(tables["wakeups"], "reasons", seed, step) & v.Wake.ALERT).any())
-            found, chance = decisions["chance"][row], _chance(decisions[row], known, is_alerted, recipe.decisions)
-            if found != chance:
+            found, chance = decisions["chance"][row], _chance_by_alerts(known, is_alerted, recipe.decisions)
+            # Whether the follow-up's move is new depends on the wake-up before, whose move is not stored.
+            is_acting = decisions["follow_up_move"][row, 0] >= 0 and found == recipe.decisions.chance_if_acting
+            if found != chance and not is_acting:
                 findings.fail("candidates", at_decision(decisions, row, f"its chance is {found}, not {chance}"))
 
 
-def _chance(decision: np.void, known: np.ndarray, is_alerted: bool, settings: Decisions) -> float:
-    """Return the chance of labelling a wake-up, from the follow-up's move and the valid items."""
-    if decision["follow_up_move"][0] >= 0:
-        return settings.chance_if_acting
+def _chance_by_alerts(known: np.ndarray, is_alerted: bool, settings: Decisions) -> float:
+    """Return the chance of labelling a wake-up at which the follow-up has no new move."""
     if not is_alerted:
         return settings.chance_otherwise
     alerts = known[KIND_OF_SOURCE[known["source"]] == v.Kind.ALERT]

@@ -72,16 +72,21 @@ class _FirstFew:
 
 
 class _FromWholeEpisode:
-    """Gives every wake-up a chance that follows from the view, and makes one draw at each."""
+    """Gives every wake-up a chance that follows from the view, and makes one draw at each.
+
+    A behaviour may ignore the follow-up's move for hours, so only a move that has just come up counts as acting.
+    """
 
     is_finished = False
 
     def __init__(self, settings: Decisions, draws: np.random.Generator) -> None:
         self._settings, self._draws = settings, draws
+        self._last_move: Actions = ()
 
     def select(self, position: Position) -> Selected | None:
         settings, move = self._settings, position.follow_up_move()
-        if move:
+        is_new, self._last_move = move != self._last_move, move
+        if move and is_new:
             chance = settings.chance_if_acting
         elif position.reasons & Wake.ALERT:
             chance = settings.chance_if_new_alert if _has_new_alert(position) else settings.chance_if_repeated_alert
