@@ -77,6 +77,7 @@ class _Match:
         self._is_batched = is_batched(policy)
         self._episodes: dict[int, _Episode] = {}  # These are the episodes in flight, by row.
         self._answered: list[int] = []  # These rows have made their move, and can run to their next wake-up.
+        self._unasked: dict[int, View] = {}  # These rows wait for the policy to be called with their view.
         self._awaited: dict[Future[Any], dict[int, View]] = {}  # Each open call has these views, by row.
         self._errors: list[Exception] = []
 
@@ -88,7 +89,7 @@ class _Match:
             while True:
                 new_seeds = {} if self._errors else dict(zip(ended, later_seeds, strict=False))
                 rows, self._answered = self._answered, []
-                if not (rows or new_seeds or self._awaited):
+                if not (rows or new_seeds or self._unasked or self._awaited):
                     break
                 driver.advance_and_restart(rows, new_seeds, keeps_log=False)
                 rows += self._begin(list(new_seeds))
@@ -96,10 +97,10 @@ class _Match:
                 for row in ended:
                     episode = self._episodes.pop(row)
                     yield episode.seed, outcome_of(driver.positions[row], episode.unusable, episode.notes)
-                self._ask([row for row in rows if row in self._episodes])
-                if self._awaited and not (self._answered or ended):
-                    for future in awaiting.first_done(self._awaited):
-                        self._receive(self._awaited.pop(future), future)
+                self._show([row for row in rows if row in self._episodes])
+                if not (self._is_batched and (self._answered or ended)):  # A batch waits for all that can join it.
+                    self._ask()
+                self._collect(wait=not (self._answered or ended))
         finally:
             for future in self._awaited:
                 future.cancel()
@@ -114,14 +115,17 @@ class _Match:
             self._episodes[row] = _Episode(seed, Questioner(self._policy, seed))
         return rows
 
-    def _ask(self, rows: list[int]) -> None:
-        """Call the policy for these rows, which stand at a wake-up. An async call is only begun."""
-        views = {}
+    def _show(self, rows: list[int]) -> None:
+        """Make a view for each of these rows, which stand at a wake-up, unless the policy sleeps through that."""
         for row in rows:
             if (view := self._episodes[row].questioner.show(self._driver.positions[row])) is None:
                 self._answered.append(row)
             else:
-                views[row] = view
+                self._unasked[row] = view
+
+    def _ask(self) -> None:
+        """Call the policy with the views that it has not seen. An async call is only begun."""
+        views, self._unasked = self._unasked, {}
         for shown in [views] if self._is_batched and views else ({row: view} for row, view in views.items()):
             try:
                 returned = call(self._policy, list(shown.values()), self._is_batched)
@@ -133,13 +137,18 @@ class _Match:
             else:
                 self._make_moves(shown, returned)
 
-    def _receive(self, shown: dict[int, View], future: Future[Any]) -> None:
-        try:
-            returned = future.result()
-        except Exception as error:
-            self._fail(shown, error)
-        else:
-            self._make_moves(shown, returned)
+    def _collect(self, wait: bool) -> None:
+        """Make the moves of the async calls that have returned. With `wait`, first wait for one if any is open."""
+        if wait and self._awaited:
+            awaiting.first_done(self._awaited)
+        for future in [each for each in self._awaited if each.done()]:
+            shown = self._awaited.pop(future)
+            try:
+                returned = future.result()
+            except Exception as error:
+                self._fail(shown, error)
+            else:
+                self._make_moves(shown, returned)
 
     def _fail(self, shown: dict[int, View], error: Exception) -> None:
         """Note where the policy raised an exception. The episodes of that call go no further."""

@@ -59,6 +59,20 @@ def test_async_and_batched_policies_score_as_in_serial_play():
     assert results["notices"][-1].startswith("plain plays one episode at a time")
 
 
+def test_a_batch_stays_full_while_its_episodes_sleep_for_different_times():
+    sizes = []
+
+    @batched
+    def sleepy(views):
+        sizes.append(len(views))
+        for view in views:
+            view.wake_at_news()
+        return [view.playbook("frugal") for view in views]
+
+    play("stress", policies={"sleepy": sleepy}, concurrency=3, **QUICK)
+    assert sizes == sorted(sizes, reverse=True) and sizes[0] == 3
+
+
 def test_the_episodes_in_flight_are_kept_after_an_exception_and_the_rest_resume(tmp_path):
     failures, lines = [TimeoutError("no answer")], []
 
