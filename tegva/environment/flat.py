@@ -18,6 +18,8 @@ from tegva.kernel import Kernel
 from tegva.recipe import load_recipe, names
 from tegva.recipe.loading import RecipeSource
 from tegva.simulation import Simulation
+from tegva.simulation.chosen_incidents import ChosenIncident
+from tegva.simulation.fault_names import Names
 from tegva.simulation.moves import LARGEST_SEED, Move, Plan, read_move, whole_number
 from tegva.simulation.settings import File, Settings
 from tegva.simulation.view import observation_names
@@ -42,6 +44,7 @@ class FlatIncidentResponseEnv(gymnasium.Env[Any, Any]):
     """The dataset's world, with an agent as its defender. A step submits a move and runs to the next wake-up.
 
     recipe, overrides: as for `tegva.build`.
+    incident, background: as for `tegva.Simulation`, in place of each seed's own. `incident="none"` is a healthy plant.
     observation: "flat" is a vector whose numbers `observation_names` names, "evidence" is the dataset's own row, and
         "text" is an account in plain words.
     mask: "candidates" narrows the mask to the dataset's candidates. Any allowed action still works.
@@ -58,6 +61,8 @@ class FlatIncidentResponseEnv(gymnasium.Env[Any, Any]):
         recipe: RecipeSource = "natural",
         overrides: Mapping[str, Any] | None = None,
         *,
+        incident: Names | None = None,
+        background: Names | None = None,
         observation: str = "flat",
         mask: str = "allowed",
         scaler: Scaler | Dataset | Location | None = None,
@@ -74,7 +79,8 @@ class FlatIncidentResponseEnv(gymnasium.Env[Any, Any]):
             raise InputError(f"Cannot give the {names.unknown('mask', mask, MASKS)}.")
         if scaler is not None and observation != "evidence":
             raise InputError('A scaler is for payloads. Leave it out, or add observation="evidence".')
-        self.recipe = load_recipe(recipe, overrides)
+        self.recipe = load_recipe(recipe, overrides, incident_is_chosen=incident is not None)
+        self.chosen = ChosenIncident.checked(self.recipe, incident, background)
         vocabulary = self.recipe.vocabulary
         self.settings, self.monitor_silences = Settings.of(self.recipe, kernel), monitor_silences
         self.render_mode, self.masks_to_candidates = render_mode, mask == "candidates"
@@ -91,12 +97,17 @@ class FlatIncidentResponseEnv(gymnasium.Env[Any, Any]):
         self._ended = False
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
-        """Start an episode and run to its first wake-up. With a seed, it is the episode that a build has under it."""
-        refuse_reset_options(options or {})
+        """Start an episode and run to its first wake-up. With a seed, it is the episode that a build has under it.
+
+        The options `incident` and `background` replace the environment's own for this one episode.
+        """
+        incident, background = self.chosen_by(options or {})
         seed = None if seed is None else whole_number("seed", seed, 0, LARGEST_SEED)
         super().reset(seed=seed)
         seed = int(self.np_random.integers(*UNSEEDED)) if seed is None else seed
-        run = Simulation(self.settings, seed=seed, monitor_silences=self.monitor_silences)
+        run = Simulation(
+            self.settings, seed=seed, incident=incident, background=background, monitor_silences=self.monitor_silences
+        )
         run.advance()
         return self._begin(run, 0.0)
 
@@ -148,6 +159,15 @@ class FlatIncidentResponseEnv(gymnasium.Env[Any, Any]):
             raise InputError("The episode has ended, so there is nothing to label. Call reset() or restore().")
         return self._started().hidden.label(actions)
 
+    def chosen_by(self, options: Mapping[str, Any]) -> ChosenIncident:
+        """Return the incident that these options of `reset` choose. Refuse any that would have no effect."""
+        if unknown := [repr(name) for name in options if name not in ChosenIncident._fields]:
+            raise InputError(
+                f"reset() has no option {', '.join(unknown)}, only 'incident' and 'background'. Choose the episode "
+                "with seed=, and its world with the recipe and overrides of gymnasium.make."
+            )
+        return ChosenIncident.checked(self.recipe, *self.chosen._replace(**options)) if options else self.chosen
+
     def _begin(self, run: Simulation, charged: float) -> tuple[Any, Info]:
         self._run, self._charged, self._ended = run, charged, False
         return self._observe(), self._info(rejected=0)
@@ -174,15 +194,6 @@ class FlatIncidentResponseEnv(gymnasium.Env[Any, Any]):
         if self._run is None:
             raise ResetNeeded("Call reset() first.")
         return self._run
-
-
-def refuse_reset_options(options: Mapping[str, Any]) -> None:
-    """Refuse options of `reset`, since none would have an effect."""
-    if options:
-        raise InputError(
-            f"reset() has no option {', '.join(map(repr, options))}. Choose the episode with seed=, and its world with "
-            "the recipe and overrides of gymnasium.make. `tegva.Simulation` takes an incident by name."
-        )
 
 
 def _scaler_of(owner: Scaler | Dataset | Location | None) -> Scaler | None:

@@ -12,13 +12,22 @@ from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from tegva.environment.flat import UNSEEDED, FlatIncidentResponseEnv, Info, refuse_reset_options
+from tegva.environment.flat import UNSEEDED, FlatIncidentResponseEnv, Info
 from tegva.errors import InputError
 from tegva.simulation.driver import Driver
 from tegva.simulation.moves import LARGEST_SEED, whole_number
 from tegva.simulation.warming import start_engine
 
-OWN_OPTIONS = {"recipe", "overrides", "mask", "monitor_silences", "actions_per_step", "kernel"}
+OWN_OPTIONS = {
+    "recipe",
+    "overrides",
+    "incident",
+    "background",
+    "mask",
+    "monitor_silences",
+    "actions_per_step",
+    "kernel",
+}
 
 
 def make_vector(
@@ -74,11 +83,12 @@ class FlatVectorEnv(VectorEnv[np.ndarray, Any, np.ndarray]):
     ) -> tuple[np.ndarray, Info]:
         """Start new episodes. A single seed is the first of consecutive ones.
 
-        With the option `reset_mask`, only the environments that it marks start anew.
+        With the option `reset_mask`, only the environments that it marks start anew. The options `incident` and
+        `background` hold for the episodes that start now, and not for those that follow by themselves.
         """
         options = dict(options or {})
         chosen = np.asarray(options.pop("reset_mask", np.ones(self.num_envs, bool)))
-        refuse_reset_options(options)
+        incident = self._single.chosen_by(options)
         if chosen.shape != (self.num_envs,) or chosen.dtype != bool:
             raise InputError(f"The reset_mask must hold {self.num_envs} booleans, one for each environment.")
         if self._driver is None and not chosen.all():
@@ -86,10 +96,12 @@ class FlatVectorEnv(VectorEnv[np.ndarray, Any, np.ndarray]):
         seeds, single = self._next_seeds(chosen, self._seeds_of(seed)), self._single
         if self._driver is None:
             engine, silences = start_engine(single.settings), single.monitor_silences
-            self._driver = Driver.start(engine, list(seeds.values()), monitor_silences=silences, keeps_log=False)
+            self._driver = Driver.start(
+                engine, list(seeds.values()), incident, monitor_silences=silences, keeps_log=False
+            )
             self._driver.advance()
         else:
-            self._driver.advance_and_restart([], seeds, keeps_log=False)
+            self._driver.advance_and_restart([], seeds, incident, keeps_log=False)
         self._charged[chosen], self._ended[chosen] = 0.0, False
         return self._driver.observations(), self._info(np.zeros(self.num_envs, np.int64), chosen)
 
@@ -99,7 +111,8 @@ class FlatVectorEnv(VectorEnv[np.ndarray, Any, np.ndarray]):
         rows, rejected = np.flatnonzero(running), np.zeros(self.num_envs, np.int64)
         moves = self._indices_of(actions)[rows]
         rejected[rows] = (moves != self.NOTHING).sum(axis=1) - driver.submit_each(rows, moves)
-        driver.advance_and_restart(rows, self._next_seeds(self._ended, [None] * self.num_envs), keeps_log=False)
+        new_seeds = self._next_seeds(self._ended, [None] * self.num_envs)
+        driver.advance_and_restart(rows, new_seeds, self._single.chosen, keeps_log=False)
         costs, tripped = np.where(running, driver.costs(), 0.0), running & (driver.surveys["trip_code"] > 0)
         rewards, self._charged = np.where(running, self._charged - costs, 0.0), costs
         self._ended = running & driver.surveys["over"]

@@ -5,6 +5,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
+from tegva.simulation.chosen_incidents import AS_DRAWN, ChosenIncident
 from tegva.simulation.costs import cost_of
 from tegva.simulation.moves import Actions, Plan, without_masked
 from tegva.simulation.position import LAST_WAKEUP, Position
@@ -15,7 +16,6 @@ from tegva.world.citing import cite_as_playbooks
 from tegva.world.engine import Engine, policy_address
 from tegva.world.episode import Episode, Proposal, warmed_up
 from tegva.world.flat_observation import observations_of
-from tegva.world.incidents.scenario import sample_scenario
 from tegva.world.running import run_stretches, stretches_of, submit_orders
 from tegva.world.stepping import STRETCH, AtWakeup
 from tegva.world.submitting import ORDER
@@ -48,9 +48,17 @@ class Driver:
         self._survey()
 
     @classmethod
-    def start(cls, engine: Engine, seeds: Sequence[int], *, monitor_silences: bool = False, **options: bool) -> Self:
+    def start(
+        cls,
+        engine: Engine,
+        seeds: Sequence[int],
+        chosen: ChosenIncident = AS_DRAWN,
+        *,
+        monitor_silences: bool = False,
+        **options: bool,
+    ) -> Self:
         """Return a driver whose episodes stand at the end of their warm-up. `options` are those of `Episode`."""
-        episodes = warmed_up([Episode(engine, sample_scenario(engine.recipe, seed), **options) for seed in seeds])
+        episodes = warmed_up([Episode(engine, chosen.scenario(engine.recipe, seed), **options) for seed in seeds])
         return cls(list(map(Position, episodes)), monitor_silences=monitor_silences)
 
     def advance(self, rows: Rows | None = None, until: int | None = None) -> np.ndarray:
@@ -65,13 +73,15 @@ class Driver:
             self._survey()
         return rows[~self.surveys["over"][rows]]
 
-    def advance_and_restart(self, rows: Rows, new_seeds: Mapping[int, int], **options: bool) -> None:
+    def advance_and_restart(
+        self, rows: Rows, new_seeds: Mapping[int, int], chosen: ChosenIncident = AS_DRAWN, **options: bool
+    ) -> None:
         """Advance some rows, and start new episodes in others and run those to their first wake-up.
 
         The new episodes warm up beside the others, since alone they would leave most lanes empty.
         """
         recipe = self.engine.recipe
-        episodes = [Episode(self.engine, sample_scenario(recipe, seed), **options) for seed in new_seeds.values()]
+        episodes = [Episode(self.engine, chosen.scenario(recipe, seed), **options) for seed in new_seeds.values()]
         try:
             self._run_to_wakeups(self._chosen(rows), None, warming=episodes)
             for row, episode in zip(new_seeds, episodes, strict=True):

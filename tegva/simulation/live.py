@@ -10,8 +10,9 @@ from tegva.errors import InputError, TegvaError
 from tegva.kernel import Kernel
 from tegva.recipe import Recipe, load_recipe
 from tegva.recipe.loading import RecipeSource
+from tegva.simulation.chosen_incidents import ChosenIncident
 from tegva.simulation.driver import Driver
-from tegva.simulation.fault_names import Names, with_chosen
+from tegva.simulation.fault_names import Names
 from tegva.simulation.hidden import Hidden
 from tegva.simulation.moves import LARGEST_SEED, Move, read_move, whole_number
 from tegva.simulation.position import Position, Submission
@@ -22,7 +23,7 @@ from tegva.simulation.warming import start_engine, warm_up
 from tegva.vocabulary import TRIP_REASONS
 from tegva.vocabulary.clock import NEVER, first_step_from, seconds, steps_covering
 from tegva.world.episode import Episode, warmed_up
-from tegva.world.incidents.scenario import Scenario, sample_scenario
+from tegva.world.incidents.scenario import Scenario
 
 
 class Simulation:
@@ -60,9 +61,7 @@ class Simulation:
             settings = Settings.of(load_recipe(recipe, overrides, incident_is_chosen=incident is not None), kernel)
         seed = settings.recipe.first_seed if seed is None else whole_number("seed", seed, 0, LARGEST_SEED)
         settings.warn_if_unsuited(seed)
-        scenario = with_chosen(sample_scenario(settings.recipe, seed), incident, background)
-        if scenario.attack and not settings.recipe.has_attacks:
-            raise InputError('This recipe has no attacks. Use the recipe "attack", or set attacks.share above 0.')
+        scenario = ChosenIncident(incident, background).scenario(settings.recipe, seed)
         if attack_lasts is not None:
             scenario = _with_attack_ending(scenario, attack_lasts)
         (episode,) = warmed_up([Episode(start_engine(settings), scenario, keep_trajectory=keep_trajectory)])

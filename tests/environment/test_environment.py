@@ -306,8 +306,8 @@ def test_a_one_hot_action_is_that_action_and_a_mask_names_the_actions_to_label()
 
 def test_reset_refuses_options_that_it_would_ignore():
     for env in (make(), gymnasium.make_vec(ID, 2)):
-        with pytest.raises(InputError, match="no option 'incident'"):
-            env.reset(options={"incident": "sensor:reactor"})
+        with pytest.raises(InputError, match="no option 'fault'"):
+            env.reset(options={"fault": "sensor:reactor"})
 
 
 def test_every_value_in_info_is_a_number():
