@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tegva.pipeline.checks.running import check as check
     from tegva.pipeline.estimate import estimate as estimate
     from tegva.pipeline.status import status as status
+    from tegva.playing.review.running import review as review
     from tegva.release.datasheet import datasheet as datasheet
     from tegva.release.exports import export as export
     from tegva.report.explain.choosing import explain as explain
@@ -53,6 +54,7 @@ _PUBLIC = {
     "sweep": "tegva.sweeps.running",
     "learn": "tegva.learning.running",
     "explain": "tegva.report.explain.choosing",
+    "review": "tegva.playing.review.running",
     "simulate": "tegva.report.trajectories",
     "replay": "tegva.report.trajectories",
     "datasheet": "tegva.release.datasheet",

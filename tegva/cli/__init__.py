@@ -21,6 +21,7 @@ COMMANDS = {
     "datasheet": "Write a build's datasheet.",
     "evaluate": "Score the paper's baselines, and your model beside them.",
     "play": "Score rules and policies on whole episodes.",
+    "review": "Show where a policy lost, from its kept episodes.",
     "learn": "Improve on the best playbook from tegva's own labels.",
     "simulate": "Run the plant alone, or replay an episode.",
     "recipe": "Print a commented recipe, to edit.",

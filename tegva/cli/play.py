@@ -81,7 +81,7 @@ def play(
         How many episodes an async policy has in flight, by default 1; or how many views a batched policy gets in one
         call at most, by default 64.
     keep
-        Store each finished episode in this folder, and resume from it.
+        Store each finished episode with its moves in this folder, to resume from and for `tegva review`.
     strict
         Stop at a policy's first unusable answer. By default it counts as doing nothing, and is reported.
     """

@@ -1,5 +1,7 @@
 """`play --keep`: each episode's outcome is stored as it ends, so that it need not be played twice."""
 
+import json
+import time
 import uuid
 from collections.abc import Callable
 
@@ -10,8 +12,9 @@ from tegva.store.versions import RESULTS_VERSION
 from tegva.user_code.identity import identify
 from tegva.work.folder import StoredResults, WorkFolder
 
-OUTCOME_FORMAT = 2  # Raise it when outcomes gain a part, so that those without it are played again.
+OUTCOME_FORMAT = 3  # Raise it when outcomes gain a part, so that those without it are played again.
 SECRET_FILE = "secret_seeds.json"
+POLICIES_FOLDER = "policies"  # For each folder of results, a file here has the policy's name and when it last played.
 
 
 def kept_folder(location: File) -> WorkFolder:
@@ -51,4 +54,7 @@ def open_kept(
                 notify(identity.advice(name))
         digests = [identity.digest or uuid.uuid4().hex for identity in identities]
         kept[name] = folder.results(name, [RESULTS_VERSION, OUTCOME_FORMAT, *digests])
+    index, now = StoredResults(folder.storage, POLICIES_FOLDER), time.time()
+    for place, (name, results) in enumerate(kept.items()):
+        index.store(results.folder.rpartition("/")[2], json.dumps({"name": name, "played": [now, place]}).encode())
     return kept

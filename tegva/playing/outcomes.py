@@ -7,12 +7,13 @@ from typing import Any, TypeAlias
 
 from tegva.simulation.costs import episode_cost, episode_cost_terms, leaves_fault_open
 from tegva.simulation.incidents import incident_of
+from tegva.simulation.played_moves import moves_of
 from tegva.simulation.position import Position
 from tegva.vocabulary import ACTIONS, MODES, TOOL_ROWS
 from tegva.vocabulary.clock import seconds
 
 # An outcome holds the `measures`, the cost's `terms` and the uses of the `tools`. It also lists the step and problem
-# of each `unusable` answer, and the step and text of each of the policy's `notes`.
+# of each `unusable` answer, and the `moves` with the policy's notes.
 Outcome: TypeAlias = dict[str, Any]
 
 BEST_PLAYBOOK, SEER, IDLE = "frugal", "seer", "do_nothing"
@@ -53,5 +54,5 @@ def outcome_of(
         "terms": episode_cost_terms(episode, position.survey["wakeup"]),
         "tools": {tool: accepted[tool] for tool in tools},
         "unusable": list(unusable),
-        "notes": list(notes),
+        "moves": moves_of(episode, notes),
     }

@@ -91,7 +91,8 @@ def play(
     kernel: run the process on the authors' kernel, in this file.
     workers, ray: where to play, as for `tegva.build`. By default it is this process alone.
     concurrency: how many episodes an async policy has in flight, by default 1, or a batched one, by default 64.
-    keep: a folder in which each finished episode is stored, and from which the next call resumes.
+    keep: a folder in which each finished episode is stored with its moves, for `tegva.review` and for the next
+        call to resume from.
     strict: stop at a policy's first unusable answer, which otherwise counts as doing nothing.
     notify: is called with each line of progress.
     """
@@ -200,11 +201,16 @@ def _by_name(players: list[tuple[str, Player]]) -> dict[str, Player]:
 
 
 def _kept_outcomes(name: str, kept: StoredResults | None, seeds: list[int], strict: bool) -> dict[int, Outcome]:
-    outcomes = {seed: json.loads(data) for seed, data in kept.load_all(seeds).items()} if kept else {}
+    outcomes = {seed: _without_moves(json.loads(data)) for seed, data in kept.load_all(seeds).items()} if kept else {}
     for seed, outcome in outcomes.items():
         if strict and outcome["unusable"]:
             raise refuse_unusable(name, seed, *outcome["unusable"][0])
     return outcomes
+
+
+def _without_moves(outcome: Outcome) -> Outcome:
+    """Return what the scores need of an outcome. The moves of many episodes would fill the memory."""
+    return {part: value for part, value in outcome.items() if part != "moves"}
 
 
 def _play_on(
@@ -228,7 +234,7 @@ def _play_batch(
 ) -> dict[int, Outcome]:
     outcomes = {}
     for seed, outcome in play(settings, seeds):
-        outcomes[seed] = outcome
+        outcomes[seed] = _without_moves(outcome)
         if kept:
             kept.store(seed, json.dumps(outcome).encode())
     return outcomes

@@ -10,19 +10,19 @@ from tegva.dataset.schema import likelihood_terms
 from tegva.dataset.whole_moves import padded_move
 from tegva.errors import InputError
 from tegva.labelling.branching import Brancher
-from tegva.labelling.worlds import inherit_memory
 from tegva.simulation.belief_history import BeliefMove, belief_moves
 from tegva.simulation.costs import episode_cost
 from tegva.simulation.incidents import Incident, incident_of
 from tegva.simulation.moves import LARGEST_SEED, Move, read_candidates, whole_number
 from tegva.simulation.position import Position
+from tegva.simulation.single_rollouts import roll_out
+from tegva.simulation.timeline import ToolRun, tool_runs
 from tegva.vocabulary import LINKS, Kind, Report
 from tegva.vocabulary.candidates import FOLLOW_UP, NOTHING
 from tegva.vocabulary.clock import WINDOW_STEPS
 from tegva.world.defender.items import kinds_of
-from tegva.world.episode import Proposal
+from tegva.world.episode import Episode, Proposal
 from tegva.world.incidents.scenario import sample_scenario
-from tegva.world.stepping import AtWakeup
 
 WORLD_STREAM = 7919  # This seeds the draw of a sample's world, with the seed, wake-up and replicate.
 Run = TypeVar("Run")
@@ -158,6 +158,10 @@ class Hidden(Generic[Run]):
         replicate: whose draws it runs on.
         world: its index in `worlds`.
         """
+        return self.rollout_with_tools(action, replicate, world)[0]
+
+    def rollout_with_tools(self, action: int | str, replicate: int, world: int = 0) -> tuple[Rollout, list[ToolRun]]:
+        """Return what `rollout` does, and when each action ran, from the episode's start to the rollout's end."""
         position = self._position
         self._require_running()
         if len(first := read_candidates([action], position.episode.engine.recipe).tolist()) != 1:
@@ -165,23 +169,18 @@ class Hidden(Generic[Run]):
         point = position.decision_point(position.candidates())
         if not point.worlds["reached"][self._world_number(world)]:
             raise InputError(f"World {world} has tripped, so it has no rollouts. Name another.")
-        episode = position.worlds.caught_up()[world].copy()
-        if world:
-            inherit_memory(episode.defender, position.episode, episode)
-        before = episode_cost(episode, episode.describe())
-        episode.reseed(point.wakeup, whole_number("replicate", replicate, 0, LARGEST_SEED))
-        if first == [FOLLOW_UP]:
-            for proposal in episode.follow_up_plan(keeps_notes=True):
-                episode.submit(proposal)
-        elif first != [NOTHING]:
-            citation = point.snapshots[point.worlds["reached"][:world].sum()].citation
-            episode.submit(Proposal(first[0], citation), waits=True)
-        episode.run_to(point.end_if_woken, AtWakeup.FOLLOW_UP)
-        if not episode.desk["wake"]:
-            episode.run_to(point.end_step, AtWakeup.FOLLOW_UP)
+
+        def begin(episode: Episode) -> None:
+            if first == [FOLLOW_UP]:
+                for proposal in episode.follow_up_plan(keeps_notes=True):
+                    episode.submit(proposal)
+            elif first != [NOTHING]:
+                citation = point.snapshots[point.worlds["reached"][:world].sum()].citation
+                episode.submit(Proposal(first[0], citation), waits=True)
+
+        episode, cost = roll_out(position, point, world, whole_number("replicate", replicate, 0, LARGEST_SEED), begin)
         path = episode.state.trajectory[point.step : episode.step + 1].copy()
-        cost = episode_cost(episode, episode.describe(), stops_here=True) - before
-        return Rollout(episode.step - point.step, episode.trip_code, cost, path)
+        return Rollout(episode.step - point.step, episode.trip_code, cost, path), tool_runs(episode)
 
     def _world_number(self, world: int) -> int:
         return whole_number("world", world, 0, len(self._position.worlds) - 1)

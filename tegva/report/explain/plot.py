@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from tegva.report import plant_plots as plots
 from tegva.report.explain.story import Story, best_of
 from tegva.report.explain.text import heading, verdict
+from tegva.report.tool_bars import BAR_HEIGHT, Course, bar_rows, draw_tool_bars, finish_strip, label_row
 from tegva.simulation import TRIP_READINGS, Simulation
 from tegva.statistics.formatting import fixed
 from tegva.vocabulary import TRIP_REASONS
@@ -17,11 +18,13 @@ from tegva.vocabulary.clock import seconds
 
 FEWEST_CANDIDATES, MOST_CANDIDATES, MOST_REPLICATES = 3, 4, 8
 LEAD_IN_STEPS, LONGEST_PAST_STEPS = 150, 3000
+MOST_TOOL_ROWS, PANEL_INCHES, ROW_INCHES = 6, 2.4, 0.29
 
 
 class Rollout(NamedTuple):
     field: np.ndarray  # [steps, channels], from the decision on
     trip_code: int
+    tools: Course  # those before the decision too
 
 
 def leading_candidates(story: Story) -> list[Story]:
@@ -46,12 +49,15 @@ def story_figure(story: Story, run: Simulation) -> Figure:
     worlds = len(numbers)
     grid = [[_rollouts(story, run, number, leader) for leader in leaders] for number in numbers]
     codes = [_limit_to_show(row, grid) for row in grid]
-    figure = Figure(figsize=(max(0.8 + 3.8 * len(leaders), 9), 1.3 + 3 * worlds), layout="constrained")
+    strip_rows = [max(1, *map(_strip_rows, row)) for row in grid]
+    heights = [0.9 + PANEL_INCHES + ROW_INCHES * rows for rows in strip_rows]
+    figure = Figure(figsize=(max(0.8 + 3.8 * len(leaders), 9), 1 + sum(heights)), layout="constrained")
     figure.suptitle(f"{heading(story)}\nOn the evidence, {verdict(story, 'belief')}", fontsize=11, wrap=True)
     first: Axes | None = None
-    for world, strip in enumerate(figure.subfigures(worlds, 1, squeeze=False)[:, 0]):
+    for world, strip in enumerate(figure.subfigures(worlds, 1, squeeze=False, height_ratios=heights)[:, 0]):
         strip.suptitle(_world_title(story, numbers[world]), fontsize=11, fontweight="bold")
-        panels = strip.subplots(1, len(leaders), sharex=True, sharey=True, squeeze=False)[0]
+        shares = [PANEL_INCHES, ROW_INCHES * strip_rows[world]]
+        panels, below = strip.subplots(2, len(leaders), sharex=True, sharey="row", squeeze=False, height_ratios=shares)
         if first is not None and codes[world] == codes[0]:
             panels[0].sharey(first)
         first, channel = first or panels[0], TRIP_READINGS[codes[world]].channel
@@ -60,6 +66,9 @@ def story_figure(story: Story, run: Simulation) -> Figure:
             _draw_rollouts(axes, rollouts, channel, colour)
             _label_panel(axes, story, leader, world, colour)
             plots.draw_limit(axes, codes[world])
+        for axes, rollouts, colour in zip(below, grid[world], plots.COLOURS, strict=False):
+            _draw_strip(axes, story, rollouts, colour)
+            finish_strip(axes, strip_rows[world])
             if world == worlds - 1:
                 axes.set_xlabel("minutes from the decision (dotted: onset)")
         panels[0].set_ylabel(plots.channel_words(channel))
@@ -68,10 +77,12 @@ def story_figure(story: Story, run: Simulation) -> Figure:
 
 def _rollouts(story: Story, run: Simulation, world: int, candidate: Story) -> list[Rollout]:
     horizon = round(story["horizon"] / seconds(1))  # a relabelled set may stop before the rollout does
-    rollouts = []
+    start, rollouts = seconds(_first_step(story, run, world)), []
     for replicate in range(min(story["replicates"], MOST_REPLICATES)):
-        steps, trip_code, _, path = run.hidden.rollout(candidate["action"], replicate, world)
-        rollouts.append(Rollout(path["field"][: horizon + 1], trip_code if steps <= horizon else 0))
+        (steps, trip_code, _, path), runs = run.hidden.rollout_with_tools(candidate["action"], replicate, world)
+        end = story["time"] + seconds(min(steps, horizon))
+        shown = [each for each in runs if start < (each.ended or end) and (each.started or each.ended or end) < end]
+        rollouts.append(Rollout(path["field"][: horizon + 1], trip_code if steps <= horizon else 0, Course(shown, end)))
     return rollouts
 
 
@@ -90,9 +101,15 @@ def _world_title(story: Story, world: int) -> str:
     return f"{'Its twin' if world else 'What happened'}: {about['what']}{weight}"
 
 
+def _first_step(story: Story, run: Simulation, world: int) -> int:
+    """Return the step at which a world's panels begin."""
+    step, onset_step = story["step"], run.hidden.worlds[world].incident.onset_step
+    return max(min(onset_step, step) - LEAD_IN_STEPS, step - LONGEST_PAST_STEPS)
+
+
 def _draw_past(axes: Axes, story: Story, run: Simulation, world: int, channel: int) -> None:
     step, onset_step = story["step"], run.hidden.worlds[world].incident.onset_step
-    first = max(min(onset_step, step) - LEAD_IN_STEPS, step - LONGEST_PAST_STEPS)
+    first = _first_step(story, run, world)
     readings = run.hidden.trajectory(world)["field"][first:, channel]
     axes.plot(seconds(np.arange(first - step, 1)) / 60, readings, color="0.15", linewidth=1.2)
     if onset_step >= first:
@@ -102,18 +119,37 @@ def _draw_past(axes: Axes, story: Story, run: Simulation, world: int, channel: i
 
 
 def _draw_rollouts(axes: Axes, rollouts: list[Rollout], channel: int, colour: str) -> None:
-    trips: dict[int, list[tuple[float, float]]] = {}
     for rollout in rollouts:
         minutes, readings = seconds(np.arange(len(rollout.field))) / 60, rollout.field[:, channel]
         axes.plot(minutes, readings, color=colour, linewidth=1.2, alpha=0.8)
         if rollout.trip_code:
             plots.mark_trip(axes, minutes[-1], readings[-1])
-            trips.setdefault(rollout.trip_code, []).append((minutes[-1], readings[-1]))
-    for code, places in trips.items():
-        first, last = (f"{place[0]:.0f}" for place in (min(places), max(places)))
-        plots.name_trip(
-            axes, TRIP_REASONS[code], f"{first if first == last else f'{first} to {last}'} min", min(places)
-        )
+
+
+def _strip_rows(rollouts: list[Rollout]) -> int:
+    tools = bar_rows([rollout.tools for rollout in rollouts], MOST_TOOL_ROWS)
+    return len(_trip_minutes(rollouts)) + len(set(tools.values()))
+
+
+def _trip_minutes(rollouts: list[Rollout]) -> dict[int, list[float]]:
+    """Return the times of the trips, by their code."""
+    trips: dict[int, list[float]] = {}
+    for rollout in rollouts:
+        if rollout.trip_code:
+            trips.setdefault(rollout.trip_code, []).append(seconds(len(rollout.field) - 1) / 60)
+    return trips
+
+
+def _draw_strip(axes: Axes, story: Story, rollouts: list[Rollout], colour: str) -> None:
+    """Draw the tools under a panel, with a line for each replicate. The trips are named here, clear of the curves."""
+    courses = [rollout.tools for rollout in rollouts]
+    rows = bar_rows(courses, MOST_TOOL_ROWS)
+    tools = draw_tool_bars(axes, courses, rows, lambda time: (time - story["time"]) / 60, colour)
+    for row, (code, minutes) in enumerate(_trip_minutes(rollouts).items(), tools):
+        first, last = f"{min(minutes):.0f}", f"{max(minutes):.0f}"
+        when = first if first == last else f"{first} to {last}"
+        axes.vlines(minutes, row + 1 - BAR_HEIGHT, row + 1, color=plots.LIMIT_COLOUR)
+        label_row(axes, row, f"trip: {TRIP_REASONS[code]}, at {when} min", plots.LIMIT_COLOUR)
 
 
 def _label_panel(axes: Axes, story: Story, candidate: Story, world: int, colour: str) -> None:

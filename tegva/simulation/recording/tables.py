@@ -4,6 +4,7 @@ import numpy as np
 
 from tegva.dataset import schema
 from tegva.labelling.branching import Brancher
+from tegva.simulation.incidents import scenario_columns
 from tegva.simulation.recording.episode import POOL_SECONDS_AFTER, Recording
 from tegva.store.parts import Tables
 from tegva.vocabulary import BEHAVIOURS
@@ -40,17 +41,13 @@ def concatenate(tables: list[np.ndarray], dtype: np.dtype) -> np.ndarray:
 def _episode(recording: Recording, dtype: np.dtype) -> np.ndarray:
     episode, scenario, costs = recording.episode, recording.episode.scenario, recording.episode.describe()
     values = {
-        **vars(scenario),
+        **scenario_columns(scenario),
         **{name: costs[name] for name, _ in schema.COST_QUANTITIES},
-        "background": max(scenario.background, default=0),
-        "disturbance": max(scenario.disturbances, default=0),
         "ambiguous": len(recording.position.worlds) > 1,
         "mode": BEHAVIOURS.index(recording.mode),
         "last_step": episode.step,
         "trip_code": episode.trip_code,
         "repaired_step": episode.desk["repaired_step"],
-        "cover": scenario.cover,
-        "attacked_link": scenario.attacked_link,
         "forced_value": episode.state.injection["value"][0],
         "returns": len(episode.return_steps()),
         "secured_step": episode.desk["attacker"]["secured_step"],

@@ -27,7 +27,7 @@ from tegva.vocabulary import (
 )
 from tegva.vocabulary.clock import WINDOW_STEPS
 from tegva.world.desk.events import intruded_links, report_finding, reporting_links, window_draws
-from tegva.world.desk.records import BufferFull, DeskContext
+from tegva.world.desk.records import BufferFull, DeskContext, Phase
 from tegva.world.desk.tape import log_normal, report_delay
 from tegva.world.physical.network import published_at
 from tegva.world.physical.window_statistics import WINDOW
@@ -56,6 +56,8 @@ SUBMISSION = record(
     step="i8",  # the step at which it was submitted
     action="i8",  # an index into ACTIONS
     running_receipt="i8",  # the log's row of its "running" receipt, which is retracted when it completes
+    cited_subjects="i8",  # the set of targets that its cited items are about, if it was accepted
+    cited_until="f8",  # the time at which the first of those items expires
     accepted="?",  # whether it passed the checks at submission
     result_forged="?",  # whether an attacker forged its result
 )
@@ -243,11 +245,23 @@ def log_results(log: Log, context: DeskContext, block: Record, lane: int, clock:
             _log_result(log, context, context.outbox[index], block, lane, clock)
 
 
+@inlined
+def _note_citation(log: Log, context: DeskContext, submission: int) -> None:
+    """Copy what an accepted action cites from the agenda, so that its episode can be played again without a policy."""
+    for index in range(context.desk.agenda_size):
+        entry = context.agenda[index]
+        if entry.phase == Phase.START.value and entry.submission == submission:
+            log.submissions[submission].cited_subjects = entry.cited_subjects
+            log.submissions[submission].cited_until = entry.cited_until
+
+
 @compiled
 def log_receipts(log: Log, context: DeskContext) -> None:
     """Log a receipt for each event in the executor's outbox, and empty it."""
     for index in range(context.desk.outbox_size):
         _log_receipt(log, context.rules, context.outbox[index], context.desk.defender.step)
+        if context.outbox[index].status == Status.ACCEPTED.value:
+            _note_citation(log, context, context.outbox[index].submission)
     context.desk.outbox_size = 0
 
 

@@ -1,0 +1,1 @@
+"""`tegva review`: two policies' kept episodes side by side. It reads their moves, and runs none of their code."""
