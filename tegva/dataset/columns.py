@@ -114,7 +114,7 @@ COLUMNS: dict[str, dict[str, Column]] = {
         **{
             name: Column("label", field.unit, field.meaning)
             for name, field in ARRAYS.items()
-            if field.role == "label" and len(field.dims) == 1
+            if field.role == "label" and field.dims == ("candidate",)
         },
     },
     "worlds": {

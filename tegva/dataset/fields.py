@@ -65,6 +65,9 @@ ARRAYS = {
     "y_voi": Field(_K, _F, "label", "points", "Lowest y_J outside the observe family minus this one's; else NaN"),
     "y_observe": Field(_K, _B, "label", "", "The candidate is in the observe family"),
     "y_J_belief": Field(_K, _F, "label", "points", "Belief cost: the worlds' mean costs, weighted by the posterior"),
+    "y_J_belief_error": Field(
+        _K, _F, "label", "points", "Standard error of y_J_belief minus its decision's mean; NaN for 1 replicate", False
+    ),
     "y_p_trip_belief": Field(_K, _F, "label", "", "The worlds' trip shares, weighted by the posterior"),
     "y_voi_belief": Field(_K, _F, "label", "points", "y_voi with belief costs"),
     "dec_tau": Field(_N, _F, "input", "s", "The same as decision_time"),
@@ -73,6 +76,7 @@ ARRAYS = {
     "dec_step": Field(_N, _I, "record", "steps", "Step of the decision; with the seed, its id", False),
     "dec_n_candidates": Field(_N, _I, "input", "", "Number of candidates"),
     "dec_chance": Field(_N, _F, "record", "", "The chance that this wake-up was labelled", False),
+    "dec_replicates": Field(_N, _I, "label", "", "Number of replicates behind the decision's labels", False),
     "dec_explored": Field(_N, _B, "record", "", "The behaviour policy then submitted a random candidate"),
     "dec_backup_available": Field(_N, _B, "input", "", "The episode has a backup channel"),
     "dec_baseline_act_first": Field(_N, _I, "record", "", "The candidate that the act_first playbook picks, or -1"),
@@ -89,6 +93,8 @@ ARRAYS = {
 }
 
 EVIDENCE_ARRAYS = tuple(name for name, field in ARRAYS.items() if "slot" in field.dims)
+# Builds and exports of format 1 do not store these. They are worked out on reading, where there are rollouts.
+ERROR_BAR_ARRAYS = ("dec_replicates", "y_J_belief_error")
 PUBLISHED_ARRAYS = tuple(name for name, field in ARRAYS.items() if field.published)
 
 

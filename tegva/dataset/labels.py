@@ -9,6 +9,15 @@ import numpy as np
 
 from tegva.dataset.action_features import action_features
 from tegva.dataset.lookups import ACTION_FAMILY, DISTURBS
+from tegva.dataset.replicates import (
+    block_means,
+    block_sizes,
+    decision_rows,
+    ordered_sum,
+    over_equal_replicates,
+    replicate_counts,
+    standard_error,
+)
 from tegva.dataset.schema import SAMPLED_WORLD, covers_of
 from tegva.dataset.whole_moves import features_beside_follow_up, lead_actions
 from tegva.recipe import Recipe
@@ -39,16 +48,6 @@ def rollout_cost(rollouts: np.ndarray, costs: Costs) -> np.ndarray:
     return sum(cost_terms(rollouts, costs).values(), np.zeros(rollouts.shape))
 
 
-def decision_rows(decisions: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Return the index into `decisions` for each of `rows`, which have a seed and a step."""
-    first_seed = decisions["seed"][0] if len(decisions) else 0
-
-    def key(table: np.ndarray) -> np.ndarray:
-        return (table["seed"] - first_seed) << 32 | table["step"]
-
-    return np.searchsorted(key(decisions), key(rows))
-
-
 def candidate_rows(tables: Tables, rows: np.ndarray) -> np.ndarray:
     """Return the index into the candidates table for each of `rows`, which have a seed, a step and an action."""
 
@@ -67,7 +66,10 @@ def candidate_leads(tables: Tables) -> np.ndarray:
 
 
 def decision_arrays(tables: Tables) -> Arrays:
-    """Return `decision_time`, `segment` and the `dec_` arrays. Segments count from 0 within these tables."""
+    """Return `decision_time`, `segment` and the `dec_` arrays. Segments count from 0 within these tables.
+
+    `dec_replicates` is left out if the tables have no rollouts.
+    """
     decisions, worlds = tables["decisions"], tables["worlds"]
     episodes = tables["episodes"][np.searchsorted(tables["episodes"]["seed"], decisions["seed"])]
     twins = worlds[worlds["world"] != SAMPLED_WORLD]
@@ -82,6 +84,7 @@ def decision_arrays(tables: Tables) -> Arrays:
         "dec_step": decisions["step"].astype(np.int64),
         "dec_n_candidates": decisions["n_candidates"].astype(np.int64),
         **({"dec_chance": decisions["chance"].copy()} if "chance" in (decisions.dtype.names or ()) else {}),
+        **({"dec_replicates": replicate_counts(decisions, tables["rollouts"])} if "rollouts" in tables else {}),
         "dec_explored": decisions["explored"].copy(),
         "dec_backup_available": episodes["backup_available"].copy(),
         "dec_baseline_act_first": decisions["baseline_act_first"].astype(np.int64),
@@ -117,9 +120,22 @@ def candidate_arrays(tables: Tables, recipe: Recipe) -> Arrays:
 
 
 def label_arrays(tables: Tables, recipe: Recipe) -> Arrays:
-    """Return every `y_` array, with one row per candidate. `tables` holds the `LABEL_TABLES` of whole episodes."""
+    """Return every `y_` array, with one row per candidate. `tables` holds the `LABEL_TABLES` of whole episodes.
+
+    An array with a column for each replicate keeps only those that every decision has.
+    """
+
+    def labels(equal: Tables, replicates: int) -> tuple[Arrays, Arrays]:
+        arrays = _labels(equal, replicates, recipe)
+        return {}, {name: each[:, : recipe.replicates] if each.ndim == 2 else each for name, each in arrays.items()}
+
+    return over_equal_replicates(tables, recipe.replicates, labels)[1]
+
+
+def _labels(tables: Tables, replicates: int, recipe: Recipe) -> Arrays:
+    """Return the labels of decisions that all have this many replicates."""
     candidates = tables["candidates"]
-    grid = tables["rollouts"].reshape(-1, recipe.replicates)  # one row per (decision, world, candidate)
+    grid = tables["rollouts"].reshape(-1, replicates)  # one row per (decision, world, candidate)
     sampled = grid["world"][:, 0] == SAMPLED_WORLD
     costs, tripped = rollout_cost(grid, recipe.costs), (grid["trip_code"] > 0).astype(np.float64)
     mean_costs, trip_shares = _mean(costs), _mean(tripped)
@@ -127,7 +143,10 @@ def label_arrays(tables: Tables, recipe: Recipe) -> Arrays:
     observe = ACTION_FAMILY[candidate_leads(tables)] == Family.OBSERVE
     hindsight = mean_costs[sampled]
     deviations = costs[sampled] - hindsight[:, None]
-    belief, belief_trips = _posterior_means(tables, grid[:, 0], mean_costs, trip_shares)
+    sizes = block_sizes(replicates, recipe.labels.stratified)
+    belief, belief_trips, by_block = posterior_means(
+        tables, grid[:, 0], mean_costs, trip_shares, block_means(costs, sizes)
+    )
     own = grid[sampled]
     horizon, stop = _horizon_and_stop(tables["episodes"], own, recipe)
     return {
@@ -143,6 +162,7 @@ def label_arrays(tables: Tables, recipe: Recipe) -> Arrays:
         "y_observe": observe,
         "y_voi": _value_of_information(hindsight, observe, decision),
         "y_J_belief": belief,
+        "y_J_belief_error": standard_error(by_block - _decision_means(by_block, decision), sizes),
         "y_p_trip_belief": belief_trips,
         "y_voi_belief": _value_of_information(belief, observe, decision),
     }
@@ -158,11 +178,6 @@ def _horizon_and_stop(episodes: np.ndarray, rollouts: np.ndarray, recipe: Recipe
     end = episodes["onset"][np.searchsorted(episodes["seed"], rollouts["seed"])] + recipe.incidents.duration
     horizon = np.minimum(end - seconds(rollouts["step"]), recipe.horizon)
     return horizon, np.where(rollouts["trip_code"] > 0, seconds(rollouts["steps"]), horizon)
-
-
-def ordered_sum(values: np.ndarray) -> np.ndarray:
-    """Sum along the last axis from left to right. `np.sum` would choose its own order, and so its own rounding."""
-    return np.add.accumulate(values, axis=-1, dtype=np.float64)[..., -1]
 
 
 def _mean(values: np.ndarray) -> np.ndarray:
@@ -182,15 +197,28 @@ def _lowest(values: np.ndarray, decision: np.ndarray) -> np.ndarray:
     return lowest[decision]
 
 
+def _decision_means(values: np.ndarray, decision: np.ndarray) -> np.ndarray:
+    """Return, for each candidate's row of values, the mean of the rows of its decision."""
+    return (_totals(decision, values) / np.bincount(decision)[:, None])[decision]
+
+
+def _totals(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Add up the values, or the rows of values, of each group in order."""
+    if values.ndim == 1:
+        return np.bincount(groups, values).astype(np.float64)
+    return np.stack([_totals(groups, column) for column in values.T], axis=-1)
+
+
 def _value_of_information(costs: np.ndarray, observe: np.ndarray, decision: np.ndarray) -> np.ndarray:
     """Return how much less each observation costs than the best other candidate, and NaN for those others."""
     return np.where(observe, _lowest(np.where(observe, np.inf, costs), decision) - costs, np.nan)
 
 
-def _posterior_means(tables: Tables, first_rollouts: np.ndarray, *quantities: np.ndarray) -> list[np.ndarray]:
+def posterior_means(tables: Tables, first_rollouts: np.ndarray, *quantities: np.ndarray) -> list[np.ndarray]:
     """Return each quantity's mean over worlds for each candidate, weighted by the posterior.
 
-    `first_rollouts` has one rollout of each (decision, world, candidate), and each quantity has one value for each.
+    `first_rollouts` has one rollout of each (decision, world, candidate), and each quantity has a value or a row of
+    values for each.
     """
     worlds, decisions = tables["worlds"], tables["decisions"]
     world_decision = decision_rows(decisions, worlds)
@@ -202,10 +230,7 @@ def _posterior_means(tables: Tables, first_rollouts: np.ndarray, *quantities: np
     weights[copied] = np.arange(weights.shape[1]) == SAMPLED_WORLD
     weight = weights[decision_rows(decisions, first_rollouts), first_rollouts["world"]]
     candidate = candidate_rows(tables, first_rollouts)
-    mixed = [np.zeros(len(tables["candidates"])) for _ in quantities]
-    for total, values in zip(mixed, quantities, strict=True):
-        np.add.at(total, candidate, weight * values)
-    return mixed
+    return [_totals(candidate, (weight * values.T).T) for values in quantities]
 
 
 def _resolution(tables: Tables, resolved: np.ndarray, mitigated: np.ndarray) -> Arrays:

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tegva.dataset.labels import ordered_sum
+from tegva.dataset.replicates import ordered_sum
 from tegva.dataset.stored_vocabulary import TENSOR_FORMAT
 from tegva.vocabulary import GROUPS, PAYLOAD_WIDTH, PUBLISHED, SOURCE_KIND, SOURCES, Kind, Vocabulary
 

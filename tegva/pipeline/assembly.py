@@ -12,7 +12,6 @@ from itertools import islice
 import numpy as np
 
 from tegva import __version__
-from tegva.dataset.files.zarr_chunks import coordinate_files
 from tegva.dataset.writing.jobs import Job, plan_jobs
 from tegva.errors import TegvaError
 from tegva.pipeline import planning, receipts, tasks
@@ -36,15 +35,15 @@ def finish(run: BuildRun, summaries: Sequence[PartSummary]) -> tuple[Manifest, i
     jobs = plan_jobs(index, run.context.recipe)
     manifest = _describe(plan, summaries)
     previous = read_manifest(storage)
-    reusable = _reusable_files(run, summaries, index, jobs, previous)
-    derived = _verify(run, reusable)
-    # Builds of the first release have no coordinate arrays, and are whole without them.
-    optional = coordinate_files() if reusable.keys().isdisjoint(coordinate_files()) else []
-    unfinished = [job for job in jobs if not all(name in derived or name in optional for name in job.files)]
+    if previous and _is_whole_in_earlier_format(run, previous, manifest):
+        _close(run, previous, rewrite=False)
+        return previous, 0
+    derived = _verify(run, _reusable_files(run, summaries, index, jobs, previous))
+    unfinished = [job for job in jobs if not all(name in derived for name in job.files)]
     written = 0
     if unfinished:
         planning.require_unchanged(storage, plan)
-        receipt = Receipt.of(manifest)
+        receipt = Receipt(plan.settings_digest, len(plan.seeds), manifest.content_hash, {})
         if derived:
             receipts.write(storage, receipt._replace(files=derived))
         storage.delete(MANIFEST)
@@ -57,6 +56,17 @@ def finish(run: BuildRun, summaries: Sequence[PartSummary]) -> tuple[Manifest, i
     return manifest, written
 
 
+def _is_whole_in_earlier_format(run: BuildRun, previous: Manifest, wanted: Manifest) -> bool:
+    """Return whether the stored build is finished and intact in an earlier format. It is then left as it is.
+
+    Once such a build grows or needs mending, all its derived files are made again in today's format.
+    """
+    if Receipt.of(previous).format == receipts.FORMAT or previous.plan != wanted.plan:
+        return False
+    derived = {name: record for name, record in previous.files.items() if name not in wanted.files}
+    return previous.files == wanted.files | derived and _verify(run, derived) == derived
+
+
 def _reusable_files(
     run: BuildRun, summaries: Sequence[PartSummary], index: np.ndarray, jobs: Sequence[Job], previous: Manifest | None
 ) -> Records:
@@ -67,6 +77,7 @@ def _reusable_files(
     """
     plan = run.context.plan
     found = [*([Receipt.of(previous)] if previous else []), *receipts.read_all(run.storage)]
+    found = [receipt for receipt in found if receipt.format == receipts.FORMAT]
     reusable: Records = {}
     for episodes in sorted({receipt.episodes for receipt in found}):
         source = (plan.settings_digest, episodes, _content_hash(plan, summaries, episodes))

@@ -7,7 +7,6 @@ import numpy as np
 
 from tegva.dataset.evidence import EXCLUSION_COUNTERS
 from tegva.dataset.reading.reader import Dataset, Location
-from tegva.dataset.reading.split import Split
 from tegva.dataset.schema import SAMPLED_WORLD
 from tegva.dataset.split_rule import SPLITS
 from tegva.statistics.figures import ambiguity, evidence, outcomes
@@ -50,8 +49,8 @@ def _table(figures: Figures, notices: list[str]) -> Table:
 
 
 def size_figures(data: Dataset) -> Figures:
-    """Return the counts of each split and of their unions. No label is read."""
-    sizes = {name: _sizes(data[name], data.recipe.replicates if data.recipe else None) for name in SPLITS}
+    """Return the counts of each split and of their unions. No cost is read."""
+    sizes = {name: _sizes(data, name) for name in SPLITS}
     figures: Figures = {}
     for scope, names in _SCOPES.items():
         total: Counter[str] = Counter()
@@ -61,8 +60,9 @@ def size_figures(data: Dataset) -> Figures:
     return figures
 
 
-def _sizes(split: Split, replicates: int | None) -> dict[str, int]:
-    """Return the counts of one split. `replicates` is None for an export, which has no rollouts to count."""
+def _sizes(data: Dataset, name: str) -> dict[str, int]:
+    """Return the counts of one split. An npz or HDF5 export has no episodes or rollouts to count."""
+    split = data[name]
     ambiguous, backup = split.array("dec_family"), split.array("dec_backup_available")
     candidates = split.array("dec_n_candidates")
     sizes = {
@@ -76,16 +76,18 @@ def _sizes(split: Split, replicates: int | None) -> dict[str, int]:
         "amb.nobackup.decisions": count(ambiguous & ~backup),
         **{name: split.counts[name] for name in EXCLUSION_COUNTERS if name in split.counts},
     }
-    if replicates is None:
+    if data.recipe is None:
         return sizes
     worlds = split.records("worlds")
     twins = np.add.reduceat(worlds["reached"].astype(int), np.flatnonzero(worlds["world"] == SAMPLED_WORLD)) - 1
-    return {
-        "episodes": len(split.records("episodes")),
-        **sizes,
-        "rollouts": replicates * count(candidates),
-        "twin_rollouts": replicates * count(candidates * twins),
-    }
+    sizes = {"episodes": len(split.records("episodes")), **sizes}
+    replicates: np.ndarray | int = data.recipe.replicates
+    if data.recipe.labels.wanted_error:
+        labelled = data.reopen(test_labels=True)[name]
+        if "dec_replicates" not in labelled.names:  # an export that withholds the test labels
+            return sizes
+        replicates = labelled.array("dec_replicates")
+    return sizes | {"rollouts": count(replicates * candidates), "twin_rollouts": count(replicates * candidates * twins)}
 
 
 def _development_figures(data: Dataset, pools: dict[str, Pool]) -> Figures:

@@ -1,22 +1,22 @@
 """The columns of a `Pool` that only a build can give, because they need its episodes, worlds and rollouts."""
 
+from functools import partial
+
 import numpy as np
 
 from tegva.dataset.labels import (
     Arrays,
     beyond_belief,
-    candidate_leads,
     candidate_rows,
     cost_terms,
-    decision_rows,
     rollout_cost,
     total_weights,
 )
 from tegva.dataset.menus import Menus
+from tegva.dataset.replicates import decision_rows, over_equal_replicates
 from tegva.dataset.schema import SAMPLED_WORLD, covers_of
 from tegva.recipe import Recipe
 from tegva.statistics import label_noise
-from tegva.statistics.choices import Choices
 from tegva.store.parts import Tables
 from tegva.vocabulary import FIRST_ACTUATOR_LINK, FIRST_MODULE, SABOTAGED_LINK, TARGET_GROUP, Cause
 from tegva.vocabulary.clock import CHECKPOINT_STEPS, seconds
@@ -28,7 +28,7 @@ def record_columns(tables: Tables, recipe: Recipe) -> tuple[Arrays, Arrays, Arra
     """Return columns for the decisions, the candidates and the episodes, from the raw tables of whole episodes."""
     episodes = tables["episodes"]
     decisions = _incident_columns(tables) | _world_columns(tables["worlds"])
-    of_decisions, candidates = _rollout_columns(tables, recipe)
+    of_decisions, candidates = over_equal_replicates(tables, recipe.replicates, partial(_rollout_columns, recipe))
     kept = ("seed", "cause", "sensor_fault", "backup_available", "ambiguous", "trip_code")
     decided = np.isin(episodes["seed"], tables["decisions"]["seed"])
     return decisions | of_decisions, candidates, {name: episodes[name] for name in kept} | {"decided": decided}
@@ -83,11 +83,11 @@ def _world_columns(worlds: np.ndarray) -> Arrays:
         }
 
 
-def _rollout_columns(tables: Tables, recipe: Recipe) -> tuple[Arrays, Arrays]:
-    """Return the columns of the decisions and of the candidates that need single rollouts."""
-    grid = tables["rollouts"].reshape(-1, recipe.replicates)
+def _rollout_columns(recipe: Recipe, tables: Tables, replicates: int) -> tuple[Arrays, Arrays]:
+    """Return the columns that need single rollouts, for decisions with this many replicates and their candidates."""
+    grid = tables["rollouts"].reshape(-1, replicates)
     sampled, twins = grid[grid["world"][:, 0] == SAMPLED_WORLD], grid[grid["world"][:, 0] != SAMPLED_WORLD]
-    menus, actions = Menus(decision_rows(tables["decisions"], tables["candidates"])), candidate_leads(tables)
+    menus = Menus(decision_rows(tables["decisions"], tables["candidates"]))
     twin_rows = candidate_rows(tables, twins[:, 0])
     twin_counts = np.bincount(twin_rows, minlength=len(sampled))
 
@@ -95,33 +95,21 @@ def _rollout_columns(tables: Tables, recipe: Recipe) -> tuple[Arrays, Arrays]:
         return np.where(twin_counts > 0, np.bincount(twin_rows, of_twins, len(sampled)), np.nan)
 
     costs, twin_costs = rollout_cost(sampled, recipe.costs), rollout_cost(twins, recipe.costs)
-    first_world = np.flatnonzero(tables["worlds"]["world"] == SAMPLED_WORLD)
-    weights = tables["worlds"]["weight"][first_world[menus.decision[twin_rows]] + twins["world"][:, 0]]
-    belief_costs = costs.copy()
-    np.add.at(belief_costs, twin_rows, weights[:, None] * (twin_costs - costs[twin_rows]))
     twin_tripped = twins["trip_code"] > 0
     candidates = {
         "deviation": label_noise.sample_deviation(costs),
-        "trip_code": sampled["trip_code"],
+        "trip_code": sampled["trip_code"][:, : recipe.replicates],
         "twin_deviation": per_candidate(label_noise.sample_deviation(twin_costs) / twin_counts[twin_rows]),
         "twin_trips": per_candidate(twin_tripped.sum(axis=1)),
         "twin_early_trips": per_candidate((twin_tripped & (seconds(twins["steps"]) <= HOUR)).sum(axis=1)),
         **{f"{name}_cost": term.mean(axis=1) for name, term in cost_terms(sampled, recipe.costs).items()},
     }
     short = sampled["horizon_steps"][menus.starts, 0] < recipe.checkpoints * CHECKPOINT_STEPS
-    return _noise_columns(menus, actions, costs, belief_costs) | {"short_horizon": short}, candidates
-
-
-def _noise_columns(menus: Menus, actions: np.ndarray, costs: np.ndarray, belief_costs: np.ndarray) -> Arrays:
     paired, independent = label_noise.pair_variances(menus, costs)
-    disjoint, flip = label_noise.instability(menus, actions, costs)
-    belief_disjoint, belief_flip = label_noise.instability(menus, actions, belief_costs)
-    return {
-        "paired_variance": paired,
-        "independent_variance": independent,
-        "not_separated": label_noise.runner_up_not_separated(Choices(menus, actions, costs.mean(axis=1)), costs),
-        "best_set_disjoint": disjoint,
-        "gather_flip": flip,
-        "belief_best_set_disjoint": belief_disjoint,
-        "belief_gather_flip": belief_flip,
-    }
+    decisions = {"short_horizon": short, "paired_variance": paired, "independent_variance": independent}
+    hindsight, belief = label_noise.noisy_labels(tables, replicates, recipe).values()
+    decisions["not_separated"] = hindsight.runner_up_not_separated()
+    decisions["best_set_disjoint"], decisions["gather_flip"] = hindsight.instability()
+    decisions["belief_best_set_disjoint"], decisions["belief_gather_flip"] = belief.instability()
+    decisions["best_settled"], decisions["gather_settled"] = belief.best_is_settled(), belief.gathering_is_settled()
+    return decisions, candidates

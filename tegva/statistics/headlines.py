@@ -121,6 +121,12 @@ HEADLINES = {
     "dev.runner_up_not_separated_share": Headline(
         "Runner-up not separated", True, _of_all(lambda pool: pool.decisions["not_separated"])
     ),
+    "dev.belief.best_settled_share": Headline(
+        "Best action is settled, belief", True, _of_all(lambda pool: pool.decisions["best_settled"])
+    ),
+    "dev.belief.gather_settled_share": Headline(
+        "Gather or act is settled, belief", True, _of_all(lambda pool: pool.decisions["gather_settled"])
+    ),
     "dev.crn_variance_ratio": Headline("Variance ratio of common random numbers", False, _variance_ratio),
     "dev.amb.decisions_share": Headline("Ambiguous decisions", True, _of_all(lambda pool: pool.decisions["ambiguous"])),
     "dev.amb.belief.gather_optimal_share": Headline(

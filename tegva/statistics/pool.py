@@ -90,6 +90,7 @@ def read_pool(data: Dataset, name: str) -> Pool:
     if data.recipe is None:
         return Pool(decisions, candidates, {})
     records = _record_pool(split, data.recipe)
+    decisions["replicates"], candidates["belief_error"] = split.array("dec_replicates"), split.array("y_J_belief_error")
     return Pool(decisions | records.decisions, candidates | records.candidates, records.episodes)
 
 

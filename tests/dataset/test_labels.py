@@ -9,7 +9,8 @@ import pytest
 from tegva import vocabulary as v
 from tegva.dataset import schema
 from tegva.dataset.fields import ARRAYS
-from tegva.dataset.labels import decision_arrays, decision_rows, label_arrays, perturbed
+from tegva.dataset.labels import decision_arrays, label_arrays, perturbed
+from tegva.dataset.replicates import decision_rows
 from tegva.recipe import load_recipe
 from tests.dataset.random_tables import random_tables, table
 

@@ -9,7 +9,8 @@ import pytest
 import tegva
 from tegva.cli import main
 from tegva.dataset.evidence import evidence_row
-from tegva.dataset.labels import decision_rows, label_arrays, rollout_cost
+from tegva.dataset.labels import label_arrays, rollout_cost
+from tegva.dataset.replicates import decision_rows
 from tegva.environment.flat import FlatIncidentResponseEnv
 from tegva.recipe import load_recipe
 from tegva.simulation.live import replay_episode

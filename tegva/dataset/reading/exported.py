@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from tegva.dataset.action_features import codes_of
-from tegva.dataset.fields import array_shape
-from tegva.dataset.reading.sources import Source
+from tegva.dataset.fields import ERROR_BAR_ARRAYS, array_shape
+from tegva.dataset.reading.sources import Source, TableSource
 from tegva.dataset.split_rule import SPLITS
 from tegva.dataset.stored_vocabulary import TENSOR_FORMAT
 from tegva.errors import InputError
@@ -24,6 +24,7 @@ from tegva.vocabulary import PUBLISHED
 from tegva.vocabulary.clock import STEP_SECONDS
 
 META, PARQUET_META, HDF5_FILE = "meta.json", "vocabulary.json", "dataset.h5"
+ERROR_BAR_KEYS = "error_bar_keys"  # the key of meta.json that lists those arrays
 WITHHELD = "test_labels_withheld"  # a key of the provenance
 
 
@@ -56,6 +57,7 @@ class ExportedSource(Source):
             ) from None
         if found != TENSOR_FORMAT:
             raise InputError(f"{storage} has the format {found!r}, and tegva reads {TENSOR_FORMAT!r}.")
+        self.stores_error_bars = bool(meta.get(ERROR_BAR_KEYS))
         self.scaled = self.provenance().get("payloads_scaled", True)
         self.withholds_test_labels = self.provenance().get(WITHHELD, False)
 
@@ -63,6 +65,8 @@ class ExportedSource(Source):
         return {**self.__dict__, "_loaded": {}}
 
     def has(self, name: str) -> bool:
+        if name in ERROR_BAR_ARRAYS:
+            return self.stores_error_bars or isinstance(self, TableSource)
         return super().has(name) and name != "item_serial"
 
     def read(self, split: str, name: str, rows: range) -> np.ndarray:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tegva.dataset.evidence import EMPTY_SLOT
-from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS, SLOTS
+from tegva.dataset.fields import ARRAYS, ERROR_BAR_ARRAYS, EVIDENCE_ARRAYS, SLOTS
 from tegva.dataset.files import arrow
 from tegva.dataset.labels import Arrays, decision_arrays
 from tegva.dataset.reading.exported import PARQUET_META, ExportedSource, read_json
@@ -69,7 +69,11 @@ class ParquetSource(TableSource, ExportedSource):
         field = ARRAYS[name]
         if name == "payload_dim":
             return np.array(self.vocabulary.payload_dim, np.int64)
-        if field.dims[0] == "decision":
+        if name in ERROR_BAR_ARRAYS and not self.stores_error_bars:
+            return self._worked_out(split, name)
+        if name == "dec_replicates":
+            table, values = "decisions", _flat(self._table(split, "decisions", [name]), name)
+        elif field.dims[0] == "decision":
             if (split, "decisions") not in self._loaded:
                 tables = list(self.record_blocks(split, ["episodes", "decisions", "worlds"]))
                 joined = {key: np.concatenate([block[key] for block in tables]) for key in tables[0]}

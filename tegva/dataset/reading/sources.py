@@ -14,7 +14,7 @@ import numpy as np
 from tegva.dataset.action_features import action_features
 from tegva.dataset.columns import STORED_NAMES
 from tegva.dataset.evidence import identifier
-from tegva.dataset.fields import ARRAYS, arrays_of
+from tegva.dataset.fields import ARRAYS, ERROR_BAR_ARRAYS, arrays_of
 from tegva.dataset.files import zarr_chunks
 from tegva.dataset.labels import (
     LABEL_TABLES,
@@ -52,6 +52,7 @@ class Source(ABC):
     recipe: Recipe | None = None
     scaled = False  # whether the stored payloads are already scaled
     withholds_test_labels = False
+    stores_error_bars = True  # whether the files hold the `ERROR_BAR_ARRAYS`
 
     @abstractmethod
     def read(self, split: str, name: str, rows: range) -> np.ndarray:
@@ -139,8 +140,33 @@ class TableSource(Source):
 
     def table_blocks(self, split: str, name: str, columns: Sequence[str]) -> Iterator[pa.Table]:
         """Yield these columns of a table as Arrow, in blocks of whole episodes."""
-        for block in self._blocks(split):
-            yield self._parquet(split, name, block, columns)
+        from tegva.dataset.files.parquet_tables import from_parquet, readable_table, to_parquet
+
+        if self._stores(name, columns):
+            yield from (self._parquet(split, name, block, columns) for block in self._blocks(split))
+            return
+        for tables in self.record_blocks(split, LABEL_TABLES):
+            # The round trip through Parquet gives the columns exactly the types of a stored table.
+            yield from_parquet(to_parquet(readable_table(name, tables, self.recipe)), columns)
+
+    def _stores(self, table: str, columns: Sequence[str]) -> bool:
+        """Return whether the files hold these columns of a table. If not, they are worked out from the rollouts."""
+        return self.stores_error_bars or set(ERROR_BAR_ARRAYS).isdisjoint(columns)
+
+    def _worked_out(self, split: str, name: str) -> np.ndarray:
+        """Return a whole array of labels or of decisions, as the rollouts give it."""
+        if split not in self._labels:
+            blocks = [
+                decision_arrays(tables) | label_arrays(tables, self.recipe)
+                for tables in self.record_blocks(split, LABEL_TABLES)
+            ]
+            self._labels[split] = {key: np.concatenate([block[key] for block in blocks]) for key in blocks[0]}
+        return self._labels[split][name]
+
+    @cached_property
+    def _labels(self) -> dict[str, Arrays]:
+        """The arrays that have been worked out so far, by split."""
+        return {}
 
     @property
     def table_dtypes(self) -> dict[str, np.dtype]:
@@ -175,12 +201,15 @@ class BuildSource(TableSource):
         self.attributes, self._nodes = root["attributes"], root["consolidated_metadata"]["metadata"]
         self.vocabulary = self.stored_vocabulary()
         self.recipe = self.built_recipe = load_recipe(manifest.plan.recipe)
+        self.stores_error_bars = zarr_chunks.ERROR_BAR_FILE in manifest.files
         self._latest: dict[str, tuple[str, np.ndarray]] = {}  # each array's last chunk
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_latest": {}}
 
     def read(self, split: str, name: str, rows: range) -> np.ndarray:
+        if name in ERROR_BAR_ARRAYS and not self.stores_error_bars:
+            return self._worked_out(split, name)[rows.start : rows.stop]
         shape = self._nodes[zarr_chunks.array_path(split, name)]["chunk_grid"]["configuration"]["chunk_shape"]
         starts = range(rows.start - rows.start % shape[0], rows.stop, shape[0]) if rows else range(0)
 
@@ -249,18 +278,11 @@ class RelabelledSource(BuildSource):
         super().__init__(built.storage, built.manifest)
         self.recipe, self.temperature, self.shift = recipe, temperature, shift
         self.attack_share = attack_share
-        self._labels: dict[str, Arrays] = {}  # by split; computed when first read
 
     def read(self, split: str, name: str, rows: range) -> np.ndarray:
         if ARRAYS[name].role != "label" and name not in ("dec_posterior", "dec_belief_fallback"):
             return super().read(split, name, rows)
-        if split not in self._labels:
-            blocks = [
-                decision_arrays(tables) | label_arrays(tables, self.recipe)
-                for tables in self.record_blocks(split, LABEL_TABLES)
-            ]
-            self._labels[split] = {key: np.concatenate([block[key] for block in blocks]) for key in blocks[0]}
-        return self._labels[split][name][rows.start : rows.stop]
+        return self._worked_out(split, name)[rows.start : rows.stop]
 
     def provenance(self) -> dict[str, Any]:
         temperature = self.temperature if math.isfinite(self.temperature) else "inf"  # JSON has no infinity
@@ -280,12 +302,5 @@ class RelabelledSource(BuildSource):
                 tables["worlds"] = perturbed(tables["worlds"], self.temperature, self.shift)
             yield tables
 
-    def table_blocks(self, split: str, name: str, columns: Sequence[str]) -> Iterator[pa.Table]:
-        from tegva.dataset.files.parquet_tables import from_parquet, readable_table, to_parquet
-
-        if name not in self._CHANGED_TABLES:
-            yield from super().table_blocks(split, name, columns)
-            return
-        for tables in self.record_blocks(split, LABEL_TABLES):
-            # The round trip through Parquet gives the columns exactly the types of a stored table.
-            yield from_parquet(to_parquet(readable_table(name, tables, self.recipe)), columns)
+    def _stores(self, table: str, columns: Sequence[str]) -> bool:
+        return table not in self._CHANGED_TABLES

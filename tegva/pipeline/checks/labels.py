@@ -1,5 +1,6 @@
 """Recompute the labels and decision fields from the raw rows."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from tegva.vocabulary.clock import STEP_HOURS, STEP_SECONDS
 
 TOLERANCE = 1e-9
 # These are differences of costs, so they carry the rounding of the costs, however small they are themselves.
-_COST_DIFFERENCES = ("y_J_std", "y_regret", "y_voi", "y_voi_belief")
+_COST_DIFFERENCES = ("y_J_std", "y_J_belief_error", "y_regret", "y_voi", "y_voi_belief")
 _ROUNDING = 1e-12
 _OBSERVES = np.array([v.TOOL_FAMILY[action.tool] == v.Family.OBSERVE for action in v.ACTIONS])
 
@@ -40,7 +41,7 @@ def disagrees(name: str, found: np.ndarray, values: np.ndarray, expected: Expect
 class _Layout:
     """The decision, world and candidate that each row should belong to, if no row is missing."""
 
-    def __init__(self, tables: Tables) -> None:
+    def __init__(self, tables: Tables, recipe: Recipe) -> None:
         worlds, sizes = tables["worlds"], tables["decisions"]["n_candidates"].astype(np.int64)
         self.first_candidate = np.cumsum(sizes) - sizes
         self.candidate_decision = np.repeat(np.arange(len(sizes)), sizes)
@@ -50,6 +51,26 @@ class _Layout:
         self.line_world = np.repeat(np.arange(len(worlds)), lines)
         shift = self.first_candidate[self.world_decision] - (np.cumsum(lines) - lines)
         self.line_candidate = np.arange(len(self.line_world)) + shift[self.line_world]
+        self.replicates = _replicates(tables, recipe)
+        self.line_length = self.replicates[self.world_decision[self.line_world]]
+        self.line_start = np.cumsum(self.line_length) - self.line_length
+        self.rollout_line = np.repeat(np.arange(len(self.line_world)), self.line_length)
+        self.rollout_replicate = np.arange(len(self.rollout_line)) - self.line_start[self.rollout_line]
+
+    def line_means(self, values: np.ndarray) -> np.ndarray:
+        """Return the mean over each line of a value for each rollout."""
+        return np.add.reduceat(values, self.line_start, dtype=float) / self.line_length
+
+
+def _replicates(tables: Tables, recipe: Recipe) -> np.ndarray:
+    """Return the number of replicates that each decision should have, going by the last one that it has."""
+    decisions, rollouts = tables["decisions"], tables["rollouts"]
+    allowed = np.minimum(recipe.replicates << np.arange(11), recipe.most_replicates)
+    found = np.zeros(len(decisions), rollouts["replicate"].dtype)
+    if recipe.labels.wanted_error:
+        rows = np.searchsorted(_key(decisions), _key(rollouts)).clip(max=len(decisions) - 1)
+        np.maximum.at(found, rows, rollouts["replicate"])
+    return allowed[np.searchsorted(allowed, found, side="right").clip(max=len(allowed) - 1)]
 
 
 def _key(table: np.ndarray) -> np.ndarray:
@@ -60,9 +81,9 @@ def _key(table: np.ndarray) -> np.ndarray:
 def expected_arrays(findings: Findings, tables: Tables, recipe: Recipe) -> Expected | None:
     """Recompute the arrays from the raw tables. If a row is missing, record that failure and return None."""
     decisions = tables["decisions"]
-    layout = _Layout(tables)
+    layout = _Layout(tables, recipe)
     findings.count("rollouts", len(decisions))
-    if failure := _first_gap(tables, layout, recipe.replicates):
+    if failure := _first_gap(tables, layout):
         findings.fail("rollouts", failure)
         return None
     episodes = tables["episodes"][np.searchsorted(tables["episodes"]["seed"], decisions["seed"])]
@@ -96,7 +117,7 @@ def mismatch(
     return at_row(decisions, table[row], f"{name}{owner} {values}")
 
 
-def _first_gap(tables: Tables, layout: _Layout, replicates: int) -> Failure | None:
+def _first_gap(tables: Tables, layout: _Layout) -> Failure | None:
     """Return a failure for the first missing or misplaced world, candidate or rollout, or None."""
     decisions, candidates, worlds = tables["decisions"], tables["candidates"], tables["worlds"]
     if not (has_episode := np.isin(decisions["seed"], tables["episodes"]["seed"])).all():
@@ -109,11 +130,11 @@ def _first_gap(tables: Tables, layout: _Layout, replicates: int) -> Failure | No
     ):
         if (row := _first_difference([_key(table)], [_key(decisions)[rows]])) is not None:
             return at_decision(decisions, rows[row], f"a row of its {name} is missing or misplaced")
-    rollouts, lines = tables["rollouts"], np.repeat(np.arange(len(layout.line_world)), replicates)
+    rollouts, lines = tables["rollouts"], layout.rollout_line
     world, action = layout.line_world[lines], candidates["action"][layout.line_candidate[lines]]
     row = _first_difference(
         [_key(rollouts), rollouts["world"], rollouts["action"], rollouts["replicate"]],
-        [_key(worlds)[world], worlds["world"][world], action, np.arange(len(lines)) % replicates],
+        [_key(worlds)[world], worlds["world"][world], action, layout.rollout_replicate],
     )
     if row is not None:
         return at_decision(decisions, layout.world_decision[world[row]], "a rollout is missing or misplaced")
@@ -207,6 +228,7 @@ def _decision_fields(tables: Tables, layout: _Layout, episodes: np.ndarray) -> A
         **{f"dec_{name}": decisions[name] for name in copied if name in (decisions.dtype.names or ())},
         **dict.fromkeys(("decision_time", "dec_tau"), time),
         **dict.fromkeys(("segment", "dec_segment"), segment),
+        "dec_replicates": layout.replicates,
         "dec_backup_available": episodes["backup_available"],
         "dec_onset": decisions["onset_applied"],
         "dec_kind": episodes["cause"] * decisions["onset_applied"],
@@ -224,13 +246,17 @@ def _labels(
     tables: Tables, layout: _Layout, costs: np.ndarray, recipe: Recipe, episodes: np.ndarray, observes: np.ndarray
 ) -> Arrays:
     worlds, of_decision = tables["worlds"], layout.candidate_decision
-    lines, costs = tables["rollouts"].reshape(-1, recipe.replicates), costs.reshape(-1, recipe.replicates)
-    own = worlds["world"][layout.line_world] == SAMPLED_WORLD
-    trips = (lines["trip_code"] != 0).astype(float)
+    rollouts, own = tables["rollouts"], worlds["world"][layout.line_world] == SAMPLED_WORLD
+    first = layout.line_start[own, None] + np.arange(recipe.replicates)  # the rollouts that the arrays show singly
+    trips = (rollouts["trip_code"] != 0).astype(float)
+    copies_hindsight = _lacks_rollouts(worlds, layout)[layout.world_decision[layout.line_world]]
+    line_weight = np.where(copies_hindsight, own, worlds["weight"][layout.line_world])
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return layout.line_means(values)[own]
 
     def believed(values: np.ndarray) -> np.ndarray:
-        mixed = np.bincount(layout.line_candidate, worlds["weight"][layout.line_world] * values.mean(axis=1))
-        return np.where(_lacks_rollouts(worlds, layout)[of_decision], values[own].mean(axis=1), mixed)
+        return np.bincount(layout.line_candidate, line_weight * layout.line_means(values))
 
     def lowest(values: np.ndarray) -> np.ndarray:
         return np.minimum.reduceat(values, layout.first_candidate)[of_decision]
@@ -239,42 +265,68 @@ def _labels(
         return np.where(observes, lowest(np.where(observes, np.inf, values)) - values, np.nan)
 
     disturbed = DISTURBS[episodes["cause"]]
-    horizon, stop = lines["horizon_steps"][own] * STEP_SECONDS, lines["steps"][own] * STEP_SECONDS
+    horizon, stop = rollouts["horizon_steps"][first] * STEP_SECONDS, rollouts["steps"][first] * STEP_SECONDS
     if recipe.summed_clock:  # then a horizon is not rounded to a step
         left = episodes["onset"] + recipe.incidents.duration - tables["decisions"]["step"] * STEP_SECONDS
         horizon = np.minimum(horizon, left[of_decision, None])
-        stop = np.where(trips[own] > 0, stop, horizon)
-    hindsight, belief = costs[own].mean(axis=1), believed(costs)
+        stop = np.where(trips[first] > 0, stop, horizon)
+    hindsight, belief = mean(costs), believed(costs)
     return {
         "y_J": hindsight,
-        "y_J_std": costs[own].std(axis=1),
+        "y_J_std": np.sqrt(mean((costs - layout.line_means(costs)[layout.rollout_line]) ** 2)),
         "y_regret": hindsight - lowest(hindsight),
         "y_J_belief": belief,
+        "y_J_belief_error": _belief_errors(layout, line_weight[layout.rollout_line] * costs, recipe),
         "y_observe": observes,
         "y_voi": worth_of_observing(hindsight),
         "y_voi_belief": worth_of_observing(belief),
-        "y_trip_event": trips[own],
-        "y_p_trip": trips[own].mean(axis=1),
+        "y_trip_event": trips[first],
+        "y_p_trip": mean(trips),
         "y_p_trip_belief": believed(trips),
         "y_trip_time": stop,
         "y_horizon": horizon,
         **{
-            f"y_p_{name}": np.where(disturbed[of_decision], np.nan, lines[name][own, :, -1].mean(axis=1))
+            f"y_p_{name}": np.where(disturbed[of_decision], np.nan, mean(rollouts[name][:, -1]))
             for name in ("resolved", "mitigated")
         },
-        **_first_action_labels(lines, own, stop),
+        **_first_action_labels(rollouts, first, stop, mean),
     }
 
 
-def _first_action_labels(lines: np.ndarray, own: np.ndarray, stop: np.ndarray) -> Arrays:
-    """Return the labels on whether the candidate action itself succeeded, and how long it ran."""
-    start, end = (STEP_SECONDS * lines[name][own] for name in ("first_started", "first_completed"))
-    refused, completed = lines["first_rejected"][own] >= 0, end >= 0
-    ran = np.select([refused, completed, start >= 0], [np.nan, end - start, np.maximum(stop - start, 0)], 0.0)
+def _belief_errors(layout: _Layout, weighted_costs: np.ndarray, recipe: Recipe) -> np.ndarray:
+    """Return each candidate's standard error, from the rollouts' costs times the weights of their worlds."""
+    of_decision = layout.candidate_decision
+    blocks = np.minimum(layout.replicates, 4) if recipe.labels.stratified else layout.replicates
+    candidate = layout.line_candidate[layout.rollout_line]
+    decision, width = of_decision[candidate], int(blocks.max())
+    block = ((layout.rollout_replicate + 1) * blocks[decision] - 1) // layout.replicates[decision]
+    totals = np.bincount(candidate * width + block, weighted_costs, len(of_decision) * width).reshape(-1, width)
+    edges = np.minimum(np.arange(width + 1), blocks[:, None]) * layout.replicates[:, None] // blocks[:, None]
+    sizes, replicates = np.diff(edges)[of_decision], layout.replicates[of_decision]
+    totals -= (np.add.reduceat(totals, layout.first_candidate) / np.bincount(of_decision)[:, None])[of_decision]
+    deviations = totals / np.maximum(sizes, 1) - (totals.sum(axis=1) / replicates)[:, None]
+    variances = (sizes * deviations**2).sum(axis=1) / replicates
+    return np.sqrt(variances / np.where(blocks > 1, blocks - 1, np.nan)[of_decision])
+
+
+def _first_action_labels(
+    rollouts: np.ndarray, first: np.ndarray, stop: np.ndarray, mean: Callable[[np.ndarray], np.ndarray]
+) -> Arrays:
+    """Return the labels on whether the candidate action itself succeeded, and how long it ran.
+
+    `stop` has the seconds to the end of each of the `first` rollouts, and `mean` averages over all of a candidate's.
+    """
+    start, end = (STEP_SECONDS * rollouts[name] for name in ("first_started", "first_completed"))
+    refused, completed = rollouts["first_rejected"] >= 0, end >= 0
+    ran = np.select(
+        [refused[first], completed[first], start[first] >= 0],
+        [np.nan, (end - start)[first], np.maximum(stop - start[first], 0)],
+        0.0,
+    )
     with np.errstate(invalid="ignore"):  # 0/0 gives the NaN that the label should have
         return {
-            **dict.fromkeys(("y_first_censored", "y_duration_censored"), ~(refused | completed)),
+            **dict.fromkeys(("y_first_censored", "y_duration_censored"), ~(refused | completed)[first]),
             "y_duration_time": ran,
-            "y_duration": ran.sum(axis=1, where=completed) / completed.sum(axis=1),
-            "y_p_success": completed.sum(axis=1) / (refused | completed).sum(axis=1),
+            "y_duration": mean((end - start) * completed) / mean(completed),
+            "y_p_success": mean(completed) / mean(refused | completed),
         }

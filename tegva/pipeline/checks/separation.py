@@ -57,6 +57,10 @@ def _stored_arrays(stored: Stored) -> list[tuple[str, str, bool]]:
     ]
 
 
+def _is_label(array: str) -> bool:
+    return array.startswith("y_") or array == "dec_replicates"  # the pilot's rollouts decide it
+
+
 def _given_by_the_reader(stored: Stored) -> list[tuple[str, str, bool]]:
     """Return (place, name, allowed) for each array and column that `tegva.open` gives by default."""
     given = []
@@ -64,8 +68,7 @@ def _given_by_the_reader(stored: Stored) -> list[tuple[str, str, bool]]:
         place = f"by default, the reader's {name} split gives"
         arrays = split.arrays(rows=slice(0, 64))
         given += [
-            (place, array, array not in HIDDEN_ARRAYS and not (name == "test" and array.startswith("y_")))
-            for array in arrays
+            (place, array, array not in HIDDEN_ARRAYS and not (name == "test" and _is_label(array))) for array in arrays
         ]
         late = arrays["arrival_time"][arrays["present"]] > np.repeat(arrays["decision_time"], arrays["present"].sum(1))
         given.append((place, "items that have not arrived", not late.any()))

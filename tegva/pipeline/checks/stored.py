@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from tegva.dataset.columns import STORED_NAMES, columns_of
-from tegva.dataset.fields import EVIDENCE_ARRAYS
+from tegva.dataset.fields import ERROR_BAR_ARRAYS, EVIDENCE_ARRAYS
 from tegva.dataset.reading.sources import BuildSource
 from tegva.pipeline.checks.evidence import Arrays
 from tegva.store import parts
@@ -86,12 +86,14 @@ class Stored:
 
         dtypes = self.source.table_dtypes
         rows, added = {}, {}
-        for name, columns in columns_of(self.vocabulary).items():
+        lacking = () if self.source.stores_error_bars else ERROR_BAR_ARRAYS
+        for name, all_columns in columns_of(self.vocabulary).items():
+            columns = [column for column in all_columns if column not in lacking]
             file = f"tables/{name}/{split}-{block.start:013d}.parquet"
             raw_columns = {STORED_NAMES.get(field, field) for field in dtypes[name].names or ()}
             try:
                 table = pq.ParquetFile(pa.BufferReader(self.manifest.read_file(self.storage, file))).read()
-                if odd := columns.keys() ^ set(table.column_names):
+                if odd := set(columns) ^ set(table.column_names):
                     raise ValueError(f"missing or stray columns: {', '.join(sorted(odd))}")
                 rows[name] = coded_table(table, dtypes[name], self.vocabulary)
             except (KeyError, TypeError, ValueError, OSError) as error:

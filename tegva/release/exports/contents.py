@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tegva.dataset.fields import ARRAYS, PUBLISHED_ARRAYS
+from tegva.dataset.fields import ARRAYS, ERROR_BAR_ARRAYS, PUBLISHED_ARRAYS
 from tegva.dataset.labels import Arrays
-from tegva.dataset.reading.exported import WITHHELD
+from tegva.dataset.reading.exported import ERROR_BAR_KEYS, WITHHELD
 from tegva.dataset.reading.reader import Dataset
 from tegva.dataset.reading.split import Split
 from tegva.dataset.split_rule import FRACTIONS
@@ -54,7 +54,7 @@ class Release:
 
     def meta(self) -> dict[str, Any]:
         """Return the contents of meta.json."""
-        labels = [name.removeprefix("y_") for name, field in ARRAYS.items() if field.role == "label"]
+        labels = [name.removeprefix("y_") for name in PUBLISHED_ARRAYS if ARRAYS[name].role == "label"]
         return {
             "root": ".",
             "provenance": self.provenance,
@@ -66,6 +66,7 @@ class Release:
             "label_keys": [name for name in labels if not name.endswith("_belief")],
             "belief_label_keys": [name for name in labels if name.endswith("_belief")],
             "belief_decision_keys": ["posterior", "family", "twin_ok", "belief_fallback"],
+            ERROR_BAR_KEYS: [name for name in ERROR_BAR_ARRAYS if name in self.data.train.names],
         }
 
 
@@ -81,7 +82,7 @@ def _split_meta(split: Split) -> dict[str, Any]:
 
 def published_arrays(split: Split) -> list[str]:
     """Return the names of the arrays to write. Withheld labels are left out, since NaN could pass for a label."""
-    return [name for name in (*PUBLISHED_ARRAYS, "dec_chance") if name in split.names]
+    return [name for name in (*PUBLISHED_ARRAYS, *ERROR_BAR_ARRAYS, "dec_chance") if name in split.names]
 
 
 def array_blocks(split: Split, name: str) -> Iterator[np.ndarray]:

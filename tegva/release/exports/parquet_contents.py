@@ -22,6 +22,7 @@ _ADDED_ARRAYS = {
         "dec_kind",
         "dec_oracle_tts",
         "dec_family",
+        "dec_replicates",
         "dec_twin_ok",
         "dec_belief_fallback",
     ),

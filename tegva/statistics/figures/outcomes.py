@@ -1,5 +1,7 @@
 """Figures of any pool of decisions: its episodes, costs, trips, best actions and label noise."""
 
+import math
+
 import numpy as np
 
 from tegva.dataset.lookups import ACTION_TOOL
@@ -120,6 +122,10 @@ def rollout_figures(pool: Pool) -> Figures:
         **prefixed("twin_replicate_sample_sd", _spread(candidates["twin_deviation"])),
         "bootstrap.best_set_disjoint": mean(decisions["best_set_disjoint"]),
         "bootstrap.gather_flip": mean(decisions["gather_flip"]),
+        "replicates.mean": mean(decisions["replicates"]),
+        "belief.error_rms": math.sqrt(mean(pool.menus.total(candidates["belief_error"] ** 2) / pool.menus.sizes)),
+        "belief.best_settled_share": mean(decisions["best_settled"]),
+        "belief.gather_settled_share": mean(decisions["gather_settled"]),
     }
 
 
