@@ -26,6 +26,7 @@ def build(
     episodes: int | None = None,
     first_seed: int | None = None,
     replicates: int | None = None,
+    precision: float | None = None,
     assignments: Annotated[Repeated, Parameter(name="--set")] = (),
     kernel: str | None = None,
     workers: int | None = None,
@@ -49,7 +50,10 @@ def build(
     first_seed
         The first episode's seed; the others follow it.
     replicates
-        Rollouts of each candidate in each world.
+        Rollouts of each candidate in each world. With --precision, the fewest.
+    precision
+        The wanted standard error, in points, of a label's difference from its decision's mean, such as 1.5. Each
+        decision then gets as many replicates as it needs, up to labels.most_replicates.
     assignments
         KEY=VALUE, with a dotted recipe key and a TOML value. May be repeated.
     kernel
@@ -74,6 +78,7 @@ def build(
             episodes=episodes,
             first_seed=first_seed,
             replicates=replicates,
+            precision=precision,
             overrides=parse_overrides(assignments),
             kernel=kernel,
             workers=workers,
@@ -139,6 +144,7 @@ def _estimate_text(estimate: Estimate) -> str:
         f"Process model  {estimate.process_model}, results version {estimate.results_version}\n"
         f"Episodes       {estimate.episodes:,} (seeds {estimate.first_seed} to {last_seed}) in "
         f"{counted(estimate.parts, 'part')}; {estimate.episodes_to_simulate:,} to simulate\n"
+        f"Replicates     {estimate.mean_replicates:.3g} for a decision, on average\n"
         f"Time           about {duration_text(estimate.wall_seconds)} with {counted(estimate.workers, 'worker')} "
         f"({duration_text(estimate.cpu_seconds)} of CPU), and a few seconds to start\n"
         f"Disk           about {size_text(estimate.size)} when finished\n"

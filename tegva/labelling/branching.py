@@ -1,8 +1,10 @@
 """Packs an episode's decision points into batches, and collects their rollouts as table rows."""
 
+import math
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +23,8 @@ from tegva.labelling.batch import (
     Batch,
     Workspace,
 )
+from tegva.labelling.futures import Future
+from tegva.labelling.pilot import replicates_needed
 from tegva.labelling.rollouts import run_batch
 from tegva.labelling.snapshot import DecisionPoint, Snapshot
 from tegva.plant.numerics import tape_key
@@ -42,7 +46,7 @@ class Branch(NamedTuple):
     """One tape from one decision point, and all the rollouts on it."""
 
     point: DecisionPoint
-    replicate: int | None  # the tape's replicate, or None for the episode's own noise
+    future: Future | None  # the tape's draws, or None for the episode's own noise
     snapshots: tuple[Snapshot, ...]  # the worlds to roll out in
     actions: np.ndarray  # the first actions to try in each
     ends: tuple[int, int]  # the last step, and the last if the defender is woken in it
@@ -61,14 +65,30 @@ class Brancher:
 
     def roll_out(self, points: list[DecisionPoint], dtype: np.dtype | None = None) -> np.ndarray:
         """Roll out every candidate, world and replicate of one episode's decision points. Return the rollouts table."""
+        dtype = dtype or self.engine.tables["rollouts"]
+        counts = replicates_needed(self.engine.recipe, points, partial(self._grids, dtype))
+        futures = [
+            list(map(point.futures.replicate, range(count))) for point, count in zip(points, counts, strict=True)
+        ]
+        return self._table(dtype, points, futures)[0]
+
+    def _grids(
+        self, dtype: np.dtype, points: Sequence[DecisionPoint], futures: Sequence[Sequence[Future]]
+    ) -> list[np.ndarray]:
+        """Return each point's rollouts on the futures listed for it, by world, candidate and future."""
+        return self._table(dtype, points, futures)[1]
+
+    def _table(
+        self, dtype: np.dtype, points: Sequence[DecisionPoint], futures: Sequence[Sequence[Future]]
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Roll out each point on the futures listed for it. Return the rollouts table, and each point's part of it."""
         recipe = self.engine.recipe
-        shapes = [(len(point.snapshots), len(point.candidates), recipe.replicates) for point in points]
-        table = np.zeros(
-            sum(worlds * actions * replicates for worlds, actions, replicates in shapes),
-            dtype or self.engine.tables["rollouts"],
-        )
-        branches, start = [], 0
-        for point, shape in zip(points, shapes, strict=True):
+        shapes = [
+            (len(point.snapshots), len(point.candidates), len(own)) for point, own in zip(points, futures, strict=True)
+        ]
+        table = np.zeros(sum(map(math.prod, shapes)), dtype)
+        branches, grids, start = [], [], 0
+        for point, shape, own_futures in zip(points, shapes, futures, strict=True):
             world, candidate, replicate = np.indices(shape).reshape(3, -1)
             rows = start + np.arange(len(world)).reshape(shape)
             own = table[start : start + rows.size]
@@ -76,15 +96,16 @@ class Brancher:
             own["horizon_steps"] = min(point.end_step - point.step, recipe.checkpoints * CHECKPOINT_STEPS)
             own["world"] = point.worlds["world"][point.worlds["reached"]][world]
             own["action"], own["replicate"] = point.candidates[candidate], replicate
-            branches += [
-                Branch(point, k, point.snapshots, point.candidates, (point.end_step, point.end_if_woken), rows[:, :, k])
-                for k in range(recipe.replicates)
-            ]
+            ends = (point.end_step, point.end_if_woken)
+            for number, future in enumerate(own_futures):
+                snapshots = tuple(snapshot.in_future(point.futures, future) for snapshot in point.snapshots)
+                branches.append(Branch(point, future, snapshots, point.candidates, ends, rows[:, :, number]))
+            grids.append(own.reshape(shape))
             start += rows.size
         for results in self._run(branches, len(table), recipe.checkpoints):
             for name in results.dtype.names or ():
                 table[name] = results[name]
-        return table
+        return table, grids
 
     def deadlines(self, points: list[DecisionPoint]) -> np.ndarray:
         """Return for each point the steps until the plant would trip if nobody did anything more.
@@ -162,9 +183,9 @@ class Brancher:
     def _process_tapes(self, branches: list[Branch]) -> np.ndarray:
         tapes = np.concatenate([_bytes(branch.point.process_tape) for branch in branches]).view(TAPE)
         keys, onsets = tapes["key"], tapes["onset_step"]
-        for tape, (point, replicate, *_) in enumerate(branches):
-            if replicate is not None:
-                keys[tape] = tape_key(self.engine.recipe, point.seed, point.wakeup, replicate)
+        for tape, (point, future, *_) in enumerate(branches):
+            if future is not None:
+                keys[tape] = tape_key(self.engine.recipe, *future.entropy)
             elif onsets[tape] > point.step:
                 onsets[tape] = NEVER
         return process_tapes(tapes, np.array([branch.point.step for branch in branches]))
@@ -173,10 +194,11 @@ class Brancher:
         windows = self.engine.recipe.checkpoints * CHECKPOINT_STEPS // WINDOW_STEPS
         window_draws = np.zeros((len(branches), windows), WINDOW_DRAWS)
         tool_draws = np.zeros((len(branches), starts), TOOL_DRAWS)
-        for tape, (point, replicate, *_) in enumerate(branches):
-            if replicate is not None:
-                entropy = [point.seed, point.wakeup, replicate]
-                fill_tape(DeskTape(window_draws[tape], tool_draws[tape]), self.engine.rules, entropy, point.outages)
+        for tape, (point, future, *_) in enumerate(branches):
+            if future is not None:
+                desk_tape = DeskTape(window_draws[tape], tool_draws[tape])
+                fill_tape(desk_tape, self.engine.rules, future.entropy, point.outages)
+                point.futures.write_tool_draws(future, desk_tape.tools)
         return window_draws, tool_draws
 
 

@@ -28,12 +28,11 @@ from tegva.jit.elementary import portable_log
 from tegva.recipe import Recipe
 from tegva.recipe.model import MAX_REPLICATES
 from tegva.vocabulary import FIRST_ACTUATOR_LINK, FIRST_MODULE, TOOLS, VERDICT_TOOLS
-from tegva.vocabulary.clock import NEVER, seconds
+from tegva.vocabulary.clock import NEVER, seconds, steps_covering
 from tegva.world.desk.records import Phase
 from tegva.world.desk.tape import RESERVED_ROWS
 from tegva.world.episode import Episode
 from tegva.world.incidents.scenario import Scenario
-from tegva.world.published_clock import steps_until
 
 STRATIFIED_STREAM, LATTICE_STREAM, RUNNING_STREAM = 67867967, 86028121, 32452843
 STRATIFIED_ROWS = RESERVED_ROWS + 1  # the reserved rows of a tape's tool draws, and the first for any other target
@@ -118,7 +117,7 @@ class Futures:
 
     def redraw_running(self, future: Future, desk: Record, agenda: np.ndarray) -> None:
         """Give each running tool on a desk's agenda the end that it has in this future, given how long it has run."""
-        step, summed = int(desk["defender"]["step"]), self.recipe.summed_clock
+        step = int(desk["defender"]["step"])
         for row in np.flatnonzero(agenda["phase"] == Phase.COMPLETE):
             entry = agenda[row]
             tool = self.recipe.tools[TOOLS[ACTION_TOOL[entry["action"]]]]
@@ -129,7 +128,7 @@ class Futures:
                 seconds(step - started), tool.median, tool.spread, future.running[int(entry["submission"])]
             )
             entry["due"] = seconds(started, duration)
-            entry["step"] = max(started + steps_until(summed, started, min(duration, NEVER)), step + 1)
+            entry["step"] = max(started + steps_covering(min(duration, NEVER)), step + 1)
             desk["next_event"] = min(desk["next_event"], entry["step"])
 
     def give(self, future: Future, episode: Episode) -> None:

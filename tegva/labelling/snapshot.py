@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tegva.jit.blocks import duplicate
+from tegva.labelling.futures import Future, Futures, reserve_draws
 from tegva.vocabulary.clock import NEVER
 from tegva.world.defender.items import Citation
 from tegva.world.episode import Episode, rewind
@@ -29,12 +30,21 @@ class Snapshot:
         desks["next_event"] = desks["defender"]["step"] + 1  # the lane may still have to get the latest setting
         return replace(self, desk=desks)
 
+    def in_future(self, futures: Futures, future: Future) -> "Snapshot":
+        """Return the snapshot with the ends that its running tools have in this future."""
+        if not future.running:
+            return self
+        desks, agenda = duplicate(self.desk), duplicate(self.agenda)
+        futures.redraw_running(future, desks[0], agenda)
+        return replace(self, desk=desks, agenda=agenda)
+
 
 def take_snapshot(episode: Episode, citation: Citation) -> Snapshot:
     """Return a snapshot of an episode, ready to read a new tape and to watch the next submission."""
     desks = duplicate(episode.state.desk)
     desk = desks[0]
     rewind(desk)
+    reserve_draws(desk, episode)
     tally = desk["tally"]
     tally["resource_units"] = tally["backup_steps"] = 0
     tally["backup_since"] = episode.step + 1 if desk["defender"]["backup_links"] else NEVER
@@ -49,7 +59,8 @@ class DecisionPoint:
     """All that is needed to roll out one decision."""
 
     seed: int  # the episode's seed
-    wakeup: int  # the wake-up's number, which seeds the rollouts together with the replicate
+    wakeup: int  # the wake-up's number
+    futures: Futures  # the draws of its replicates
     step: int  # the step of the decision
     end_step: int  # the step at which its rollouts end
     end_if_woken: int  # the same if the defender is woken then; under the published numerics it can be a step less

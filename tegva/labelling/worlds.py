@@ -11,6 +11,7 @@ from tegva.errors import TegvaError
 from tegva.jit import Record
 from tegva.jit.blocks import duplicate
 from tegva.jit.elementary import portable_log
+from tegva.labelling.futures import Futures
 from tegva.labelling.posterior import LogLikelihood, evidence_differs, finds_fault, log_likelihoods, normalised
 from tegva.labelling.snapshot import DecisionPoint, take_snapshot
 from tegva.vocabulary import LINKS, Kind, Tool
@@ -143,6 +144,7 @@ class Worlds:
         return DecisionPoint(
             seed=sampled.scenario.seed,
             wakeup=wakeup,
+            futures=Futures.of(self._worlds, wakeup),
             step=sampled.step,
             end_step=end_step,
             end_if_woken=end_if_woken,

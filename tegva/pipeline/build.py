@@ -43,6 +43,7 @@ def build(
     episodes: int | None = None,
     first_seed: int | None = None,
     replicates: int | None = None,
+    precision: float | None = None,
     overrides: Mapping[str, Any] | None = None,
     kernel: str | os.PathLike[str] | None = None,
     workers: int | None = None,
@@ -58,7 +59,8 @@ def build(
     recipe: "natural", "stress", "attack", "operations", a TOML file, a nested dict or a `Recipe`.
     episodes: how many episodes. More than a build holds makes it grow.
     first_seed: the first episode's seed; the others follow it.
-    replicates: the rollouts of each candidate in each world.
+    replicates: the rollouts of each candidate in each world. With `precision`, the fewest.
+    precision: the wanted standard error, in points, of a belief label's difference from its decision's mean.
     overrides: recipe values by dotted key, such as `{"costs.trip": 200}`.
     kernel: the path of the authors' temexd_mod.c, to use in place of the built-in process model.
     workers: how many processes work. By default, one for each core.
@@ -70,7 +72,9 @@ def build(
     storage = open_storage(path)
     share = parse_shard(shard)
     check_workers(workers, ray)
-    overrides = with_flags(overrides, episodes=episodes, first_seed=first_seed, replicates=replicates)
+    overrides = with_flags(
+        overrides, episodes=episodes, first_seed=first_seed, replicates=replicates, precision=precision
+    )
     request = planning.resolve(storage, recipe, overrides, kernel)
     if cannot_be_built(storage, request, share):
         versions.require_current_rules(request.plan, storage)
@@ -129,10 +133,11 @@ def _with_canary(request: Request, runner: Runner) -> Plan:
     return dataclasses.replace(plan, canary=canary)
 
 
-def with_flags(overrides: Mapping[str, Any] | None, **flags: int | None) -> dict[str, Any]:
+def with_flags(overrides: Mapping[str, Any] | None, **flags: float | None) -> dict[str, Any]:
     """Return the overrides together with options such as `episodes`, which are short for recipe keys."""
     merged = dict(overrides or {})
-    for key, value in flags.items():
+    for flag, value in flags.items():
+        key = "labels.precision" if flag == "precision" else flag
         if value is not None and merged.setdefault(key, value) != value:
             raise InputError(f"{key} is given twice, as {value} and as {merged[key]}. Keep one.")
     return merged

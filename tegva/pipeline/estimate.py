@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from tegva import simulation
+from tegva.dataset.replicates import replicate_counts
 from tegva.dataset.writing.index import index_episodes
 from tegva.dataset.writing.jobs import plan_jobs
 from tegva.pipeline import planning
@@ -23,6 +24,7 @@ from tegva.store.versions import notices_for
 from tegva.work.runners import check_workers, open_runner, usable_cores
 
 SAMPLE_PARTS = 3
+PRECISE_SAMPLE_PARTS = 6  # with a precision, one episode can take ten times as long as the next
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Estimate:
     parts: int
     episodes_to_simulate: int  # leaves out those that are stored, and those of other shards
     sample_episodes: int
+    mean_replicates: float  # of a decision in the sample
     workers: int
     cpu_seconds: float
     wall_seconds: float
@@ -52,6 +55,7 @@ def estimate(
     episodes: int | None = None,
     first_seed: int | None = None,
     replicates: int | None = None,
+    precision: float | None = None,
     overrides: Mapping[str, Any] | None = None,
     kernel: str | os.PathLike[str] | None = None,
     workers: int | None = None,
@@ -65,10 +69,13 @@ def estimate(
     storage = open_storage(path)
     share = parse_shard(shard)
     check_workers(workers, ray)
-    overrides = with_flags(overrides, episodes=episodes, first_seed=first_seed, replicates=replicates)
+    overrides = with_flags(
+        overrides, episodes=episodes, first_seed=first_seed, replicates=replicates, precision=precision
+    )
     request = planning.resolve(storage, recipe, overrides, kernel)
+    sample_parts = PRECISE_SAMPLE_PARTS if request.recipe.labels.wanted_error else SAMPLE_PARTS
     return estimate_request(
-        storage, request, request.plan.seeds[: SAMPLE_PARTS * request.plan.part_size], workers, share
+        storage, request, request.plan.seeds[: sample_parts * request.plan.part_size], workers, share
     )
 
 
@@ -82,7 +89,7 @@ def estimate_request(
     own_parts = plan.parts()[share or slice(None)]
     to_simulate = sum(max(0, len(seeds) - stored.get(seeds.start, 0)) for seeds in own_parts)
     with open_runner(1, None, users_code=request.runs_users_code) as runner:
-        ((simulating, assembling, size),) = runner.map(partial(_measure, request.settings()), [sample])
+        ((simulating, assembling, size, replicates),) = runner.map(partial(_measure, request.settings()), [sample])
     workers = workers or usable_cores()
     cpu_seconds = simulating * to_simulate + (0 if share else assembling * len(plan.seeds))
     return Estimate(
@@ -95,6 +102,7 @@ def estimate_request(
         parts=len(plan.parts()),
         episodes_to_simulate=to_simulate,
         sample_episodes=len(sample),
+        mean_replicates=replicates,
         workers=workers,
         cpu_seconds=cpu_seconds,
         wall_seconds=cpu_seconds / min(workers, max(1, len(own_parts))),
@@ -103,8 +111,8 @@ def estimate_request(
     )
 
 
-def _measure(settings: Settings, seeds: range) -> tuple[float, float, float]:
-    """Return three means per episode: CPU seconds to make its part, CPU seconds to assemble it, and bytes."""
+def _measure(settings: Settings, seeds: range) -> tuple[float, float, float, float]:
+    """Return an episode's mean CPU seconds to make and to assemble, its bytes, and a decision's mean replicates."""
     identify(settings)
     started = time.process_time()
     tables = simulation.raw_tables(settings, seeds)
@@ -117,4 +125,6 @@ def _measure(settings: Settings, seeds: range) -> tuple[float, float, float]:
         derived = sum(
             len(data) for job in jobs for _, data in job.render(iter([parts.select_seeds(tables, job.seeds)]), recipe)
         )
-    return simulating / len(seeds), (time.process_time() - started) / len(seeds), (size + derived) / len(seeds)
+    assembling, counts = time.process_time() - started, replicate_counts(tables["decisions"], tables["rollouts"])
+    replicates = float(counts.mean()) if len(counts) else recipe.replicates
+    return simulating / len(seeds), assembling / len(seeds), (size + derived) / len(seeds), replicates

@@ -14,7 +14,7 @@ from tegva.vocabulary import ACTIONS, LINKS, VALVES
 from tegva.world.defender.permissions import admissible
 from tegva.world.desk.evidence import MOST_ITEMS_PER_WINDOW, RECORDER, SUBMISSION, Log, forget_past
 from tegva.world.desk.records import DESK, ENTRY, EVENT, DeskContext, backup_steps_through
-from tegva.world.desk.tape import TOOL_DRAWS, WINDOW_DRAWS
+from tegva.world.desk.tape import RESERVED_ROWS, TOOL_DRAWS, WINDOW_DRAWS
 from tegva.world.physical.injection import INJECTION
 from tegva.world.physical.lanes import LANE
 from tegva.world.policies.plans import PLAN
@@ -117,7 +117,7 @@ def find_room(state: State, submissions: int) -> bool:
     return (
         entries + SPARE_ENTRIES <= len(state.agenda)
         and recorder.size + items <= len(state.items)
-        and desk.submissions + submissions <= len(state.tool_draws)
+        and desk.submissions + submissions + RESERVED_ROWS <= len(state.tool_draws)
         and recorder.wakeups < len(state.wakeups)
     )
 

@@ -32,7 +32,7 @@ def plain_rollout(world, point, action, replicate, citation):
     """One lane, one step at a time, with the evidence log on and no running ahead."""
     world, policy = world.copy(), int(world.engine.rules["follow_up"][0])
     before, first = world.describe(), int(world.desk["submissions"])
-    world.reseed(point.wakeup, replicate)
+    point.futures.give(point.futures.replicate(replicate), world)
     world.submit(Proposal(action, citation))
     silent_until = point.step + steps_covering(ACTIONS[action].argument) * (ACTIONS[action].tool == Tool.MONITOR)
     while not world.over and world.step < point.end_step:

@@ -52,6 +52,10 @@ def test_pair_variances_equal_a_loop_over_pairs(seed):
     np.testing.assert_allclose(label_noise.pair_variances(menus, costs), expected)
 
 
+def independent(menus, actions, costs):
+    return label_noise.NoisyLabels(menus, actions, costs, np.ones(costs.shape[1], int))
+
+
 @pytest.mark.parametrize("replicate_count", [2, 4, 16])
 def test_runner_up_is_separated_when_scipys_paired_t_test_says_so(replicate_count):
     menus, actions, _, decisions = random_menus(0, replicate_count)
@@ -62,7 +66,7 @@ def test_runner_up_is_separated_when_scipys_paired_t_test_says_so(replicate_coun
     ranked = [costs[rows][np.argsort(costs[rows].mean(axis=1))] for rows in decisions]
     expected = [scipy.stats.ttest_rel(each[1], each[0]).pvalue >= 0.05 for each in ranked]
     assert 0 < sum(expected) < len(expected)
-    found = label_noise.runner_up_not_separated(Choices(menus, actions, costs.mean(axis=1)), costs)
+    found = independent(menus, actions, costs).runner_up_not_separated()
     np.testing.assert_array_equal(found, expected)
 
 
@@ -71,7 +75,7 @@ def test_instability_equals_resampling_one_decision_at_a_time(replicate_count, t
     menus, actions, costs, decisions = random_menus(5, replicate_count)
     every_draw = list(itertools.product(range(4), repeat=4))
     draws = np.array(every_draw) if replicate_count == 4 else np.random.default_rng(9).integers(8, size=(5000, 8))
-    disjoint, flip = label_noise.instability(menus, actions, costs)
+    disjoint, flip = independent(menus, actions, costs).instability()
     for number, rows in enumerate(decisions):
         means = np.column_stack([costs[rows].mean(axis=1), costs[rows][:, draws].mean(axis=2)])
         best, observe = means == means.min(axis=0), actions[rows] <= TRACE + 1

@@ -19,9 +19,9 @@ LONGEST_SKIP = 24 * DRAWS_PER_NOISE
 POWERS = np.array([pow(MULTIPLIER, draws, MODULUS) for draws in range(LONGEST_SKIP + 1)], np.uint64)
 
 
-def rollout_state(seed: int, wakeup: int, replicate: int) -> int:
+def rollout_state(seed: int, wakeup: int, replicate: int, *variant: int) -> int:
     """Return the generator's state at the start of a rollout. At the start of an episode, the state is the seed."""
-    stream = np.random.default_rng(np.random.SeedSequence([seed, wakeup, replicate], spawn_key=(3,)))
+    stream = np.random.default_rng(np.random.SeedSequence([seed, wakeup, replicate, *variant], spawn_key=(3,)))
     return int(np.random.SeedSequence(int(stream.integers(2**63 - 1))).generate_state(1)[0]) | 1
 
 

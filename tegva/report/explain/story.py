@@ -14,6 +14,7 @@ from tegva.recipe import Recipe
 from tegva.report.explain.wording import finding_words, move_words, name_of, telling_items
 from tegva.simulation import Simulation
 from tegva.statistics.choices import TOLERANCE
+from tegva.statistics.label_noise import NoisyLabels, noisy_labels
 from tegva.statistics.pool import build_of
 from tegva.store.parts import Tables
 from tegva.store.versions import notices_for
@@ -26,7 +27,9 @@ def story_of(data: Dataset, stored: Decision, number: int, run: Simulation) -> S
     """Return the story of the `stored` decision, which has this `number` in its episode and at which `run` stands."""
     build, seed = build_of(data, "an explanation"), stored.seed
     records = _records(data, seed, stored.step)
-    outcomes = _outcomes(records["rollouts"], build.recipe, len(stored.candidates))
+    replicates = int(records["rollouts"]["replicate"].max()) + 1
+    outcomes = _outcomes(records["rollouts"].reshape(-1, len(stored.candidates), replicates), build.recipe)
+    noise = {labels: _noise(each) for labels, each in noisy_labels(records, replicates, build.recipe).items()}
     deadline = stored.hidden["oracle_tts"]
     return {
         "seed": seed,
@@ -36,7 +39,7 @@ def story_of(data: Dataset, stored: Decision, number: int, run: Simulation) -> S
         "step": stored.step,
         "time": stored.time,
         "horizon": stored.candidates[0].labels["horizon"][0],
-        "replicates": build.recipe.replicates,
+        "replicates": replicates,
         "follow_up": build.recipe.follow_up,
         "incident": _incident(run) | {"deadline": None if math.isnan(deadline) else deadline},
         "earlier_actions": [
@@ -53,18 +56,28 @@ def story_of(data: Dataset, stored: Decision, number: int, run: Simulation) -> S
             [
                 {"action": each.action, "family": each.family, "worlds": worlds}
                 | {"hindsight": each.labels["J"], "belief": each.labels["J_belief"]}
-                for each, worlds in zip(stored.candidates, outcomes, strict=True)
+                | {"belief_error": None if replicates == 1 else each.labels["J_belief_error"]}
+                | {f"{labels}_{name}": values[row] for labels in noise for name, values in noise[labels].items()}
+                for row, (each, worlds) in enumerate(zip(stored.candidates, outcomes, strict=True))
             ]
         ),
     }
 
 
 def _records(data: Dataset, seed: int, step: int) -> Tables:
-    """Return the decision's worlds and rollouts, and all the submissions of its episode."""
-    blocks = data[split_of(seed)].record_blocks("worlds", "rollouts", "submissions")
+    """Return the decision's own rows of the tables that labels come from, and all the submissions of its episode."""
+    of_decision = ("decisions", "candidates", "worlds", "rollouts")
+    blocks = data[split_of(seed)].record_blocks(*of_decision, "submissions")
     block = next(block for block in blocks if seed in block["worlds"]["seed"])
     own = {name: table[table["seed"] == seed] for name, table in block.items()}
-    return own | {name: own[name][own[name]["step"] == step] for name in ("worlds", "rollouts")}
+    return own | {name: own[name][own[name]["step"] == step] for name in of_decision}
+
+
+def _noise(labels: NoisyLabels) -> dict[str, list[Any]]:
+    """Return, for each candidate, the standard error of its excess over the best, and whether it is within the errors."""
+    rows = np.arange(len(labels.means))
+    errors = labels.difference(rows, labels.best[labels.menus.decision])[1].tolist()
+    return {"excess_error": [None if math.isnan(each) else each for each in errors], "rival": labels.rivals().tolist()}
 
 
 def _incident(run: Simulation) -> Story:
@@ -115,9 +128,8 @@ def _posterior(run: Simulation, vocabulary: v.Vocabulary) -> list[Story]:
     ]
 
 
-def _outcomes(rollouts: np.ndarray, recipe: Recipe, candidates: int) -> list[list[Story]]:
-    """Return the mean cost and the trips of each candidate, in each world that has rollouts."""
-    grid = rollouts.reshape(-1, candidates, recipe.replicates).swapaxes(0, 1)
+def _outcomes(grid: np.ndarray, recipe: Recipe) -> list[list[Story]]:
+    """Return each candidate's mean cost and trips in each world, from rollouts by world, candidate and replicate."""
     return [
         [
             {
@@ -131,7 +143,7 @@ def _outcomes(rollouts: np.ndarray, recipe: Recipe, candidates: int) -> list[lis
             }
             for replicates in worlds
         ]
-        for worlds in grid
+        for worlds in grid.swapaxes(0, 1)
     ]
 
 

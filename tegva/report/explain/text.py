@@ -110,11 +110,12 @@ def _posterior(story: Story) -> Iterator[str]:
 def _candidates(story: Story) -> Iterator[str]:
     worlds = [story["worlds"][outcome["world"]] for outcome in story["candidates"][0]["worlds"]]
     twins = ["twin" if len(story["worlds"]) == 2 else _world(world) for world in worlds[1:]]
-    header = ["action", "belief", "rank", "hindsight", "rank", "trips"]
+    header = ["action", "belief", "error", "rank", "hindsight", "rank", "trips"]
     header += [*(title for twin in twins for title in (twin, "trips")), "playbook"]
     rows = [header]
     for candidate in story["candidates"]:
-        row = [candidate["action"], fixed(candidate["belief"]), str(candidate["belief_rank"])]
+        error = "-" if candidate["belief_error"] is None else fixed(candidate["belief_error"])
+        row = [candidate["action"], fixed(candidate["belief"]), error, str(candidate["belief_rank"])]
         row += [
             fixed(candidate["hindsight"]),
             str(candidate["hindsight_rank"]),
@@ -128,6 +129,8 @@ def _candidates(story: Story) -> Iterator[str]:
         f"with {story['follow_up']} following"
     )
     yield from _table(rows, [len(header) - 1])
+    if story["replicates"] > 1:
+        yield "  The error is the standard error of a belief cost's difference from the mean of all candidates."
     for number, world in enumerate(worlds):
         trips = [trip for candidate in story["candidates"] for trip in candidate["worlds"][number]["trips"]]
         for reason, alike in groupby(sorted(trips, key=lambda trip: trip["reason"]), lambda trip: trip["reason"]):
@@ -144,6 +147,27 @@ def _verdict(story: Story) -> Iterator[str]:
     yield "Gather or act?"
     for labels, standpoint in (("belief", "On the evidence"), ("hindsight", "With hindsight")):
         yield f"  {standpoint}, {verdict(story, labels)}."
+    yield from _doubts(story)
+
+
+def _doubts(story: Story) -> Iterator[str]:
+    """Yield what the noise of the belief labels leaves open."""
+    best, *others = story["candidates"]
+    rivals = [each for each in others if each["belief_rival"]]
+    if story["replicates"] == 1:
+        yield "  One replicate gives no errors, so chance may have decided all this. Build with more."
+    elif not rivals:
+        yield "  On the evidence, no other action is within two standard errors of the best."
+    else:
+        more = f", and so {'is' if len(rivals) == 2 else 'are'} {len(rivals) - 1} more" if rivals[1:] else ""
+        yield f"  The best action is within the errors: {_excess(rivals[0], best)}{more}."
+        if opposed := [each for each in rivals if (each["family"] == "observe") != (best["family"] == "observe")]:
+            yield f"  The answer to gather or act is within the errors: {_excess(opposed[0], best)}."
+
+
+def _excess(rival: Story, best: Story) -> str:
+    excess, error = fixed(rival["belief"] - best["belief"]), fixed(rival["belief_excess_error"])
+    return f"{rival['action']} is only {excess} ± {error} behind"
 
 
 def verdict(story: Story, labels: str) -> str:

@@ -1,5 +1,7 @@
 """What the incident and the tools do to the world, and what the tools find."""
 
+import numpy as np
+
 from tegva.dataset.lookups import ACTION_TARGET, ACTION_TOOL
 from tegva.jit import Record, compiled, inlined
 from tegva.jit.bits import has, lowest, size, without_lowest
@@ -8,7 +10,7 @@ from tegva.plant.tape import GAS_ANALYSER_STEPS
 from tegva.vocabulary import FIRST_MEASUREMENT, FIRST_MODULE, Attack, Cause, Effect, Fault, Result
 from tegva.vocabulary.clock import NEVER
 from tegva.world.desk.records import REMINDER, BufferFull, DeskContext, wake_after
-from tegva.world.desk.tape import OPERATOR_IS_RIGHT
+from tegva.world.desk.tape import OPERATOR_IS_RIGHT, RESERVED_ROWS
 from tegva.world.incidents.attacker import can_forge, is_bypassed, is_injecting
 from tegva.world.physical.network import (
     BACKUP_LINKS,
@@ -143,6 +145,22 @@ def tool_draw(context: DeskContext, row: int) -> Record:
     return context.tool_draws[row]
 
 
+@inlined
+def next_draw(context: DeskContext, used: np.ndarray, reserved: np.ndarray, column: int, target: int) -> Record:
+    """Return the next unused row of one column of the tool draws, for work on a target, and count it as used.
+
+    `used` and `reserved` are the desk's counts of the ordinary and the reserved rows, by column.
+    """
+    targets = context.desk.reserved_targets
+    if has(targets, target) and reserved[column] < RESERVED_ROWS:
+        row = np.int64(reserved[column])
+        reserved[column] += 1
+    else:
+        row = used[column] + (RESERVED_ROWS if targets else 0)
+        used[column] += 1
+    return tool_draw(context, row)
+
+
 @compiled
 def _wrong_channels(desk: Record, summed: bool, group: int) -> int:
     """Return the set of a group's channels that publish something other than their field value.
@@ -197,8 +215,7 @@ def _operator_diagnosis(context: DeskContext) -> int:
 def _says_healthy(context: DeskContext, tool: int, target: int) -> bool:
     """Return whether a tool's verdict on a target is "healthy". It may be mistaken or forged."""
     desk, slot = context.desk, VERDICT_SLOT[tool]
-    draw, rules = tool_draw(context, desk.verdicts[slot]), context.rules
-    desk.verdicts[slot] += 1
+    draw, rules = next_draw(context, desk.verdicts, desk.reserved_verdicts, slot, target), context.rules
     if FINDS_ATTACKER[tool]:
         to_find = has(desk.attacker.links, target)
     else:  # under an attack nothing is broken, but the verdict can be forged

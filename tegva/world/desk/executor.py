@@ -18,7 +18,7 @@ from tegva.world.defender.memory import (
     remember_result,
 )
 from tegva.world.defender.permissions import count_acceptance, permitted, precondition_holds
-from tegva.world.desk.effects import find, respond, tool_draw
+from tegva.world.desk.effects import find, next_draw, respond
 from tegva.world.desk.records import REMINDER, BufferFull, DeskContext, Phase, add_entry, wake_after
 from tegva.world.desk.tape import log_normal
 from tegva.world.published_clock import steps_until
@@ -138,11 +138,11 @@ def start(context: DeskContext, entry: Record) -> None:
         remember_rejection(desk.defender.memory, entry.action)
         _end(context, Status.REJECTED.value)
         return
-    normal = tool_draw(context, desk.starts[tool]).duration_normal[tool]
-    desk.starts[tool] += 1
+    draw = next_draw(context, desk.starts, desk.reserved_starts, tool, ACTION_TARGET[entry.action])
     desk.defender.crews_at_work += ACTION_TAKES_CREW[entry.action]
     desk.tally.resource_units += rules.tool_units[tool]
-    _add_action(context, Phase.COMPLETE.value, log_normal(rules.tool_median[tool], rules.tool_spread[tool], normal))
+    duration = log_normal(rules.tool_median[tool], rules.tool_spread[tool], draw.duration_normal[tool])
+    _add_action(context, Phase.COMPLETE.value, duration).started_step = desk.defender.step
     _issue(context, Status.RUNNING.value)
 
 

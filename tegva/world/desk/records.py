@@ -42,6 +42,7 @@ ENTRY = record(
     action="i8",  # an index into ACTIONS
     submission="i8",  # the submission's number in the episode
     submitted_step="i8",
+    started_step="i8",  # only for one that will complete
     cited_subjects="i8",  # the set of targets that its cited items are about
     cited_until="f8",  # the time at which the first cited item expires
     # For a wake-up.
@@ -110,6 +111,9 @@ DESK = record(
     verdicts=("i8", (len(VERDICT_TOOLS),)),  # how many verdicts each tool has given
     operator_reports="i8",  # how many reports the operator has given
     starts=("i8", (len(TOOLS),)),  # how often each tool has started
+    reserved_targets="i8",  # the set of targets for which the first rows of tool draws are kept
+    reserved_verdicts=("u1", (len(VERDICT_TOOLS),)),  # how many of those rows each tool's verdicts have used
+    reserved_starts=("u1", (len(TOOLS),)),  # the same for its starts. Neither counts among `verdicts` or `starts`
     # Counters for the whole episode.
     submissions="i8",  # the number of actions submitted
     results="i8",  # the number of results, which is the last one's serial number

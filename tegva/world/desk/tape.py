@@ -20,6 +20,7 @@ from tegva.vocabulary import GROUPS, LINKS, TOOLS, VERDICT_KINDS, VERDICT_TOOLS
 DURATION_STREAMS = tuple(zlib.crc32(tool.encode()) for tool in TOOLS)
 VERDICT_STREAMS = tuple(zlib.crc32(f"{tool}:accuracy".encode()) for tool in VERDICT_TOOLS)
 OPERATOR_IS_RIGHT = -1
+RESERVED_ROWS = 2  # of the tool draws, on a desk that has `reserved_targets`
 LINK_PLACES = -(-len(LINKS) // 8) * 8  # rounded up to whole vectors
 
 # The draws for one window's telemetry. They cover each state that a link can be in, so all rollouts can share them.
@@ -35,6 +36,7 @@ WINDOW_DRAWS = record(
     intrusion_delay=("f4", (len(LINKS),)),  # seconds; drawn only for the links in one of those two sets
 )
 # Row j has the draws for the j-th start and the j-th verdict of each tool, and for the j-th operator's report.
+# A desk that has `reserved_targets` keeps the first rows for the work on those, and counts other work from there.
 TOOL_DRAWS = record(
     duration_normal=("f8", (len(TOOLS),)),  # a standard normal that sets the duration
     verdict_uniform=("f8", (len(VERDICT_TOOLS),)),  # the verdict is right if this is below the accuracy
