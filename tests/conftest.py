@@ -36,6 +36,13 @@ def stress_build(shared_build):
 
 
 @pytest.fixture(scope="session")
+def precise_build(shared_build):
+    """Its decisions have 2, 4, 8 or 12 replicates."""
+    overrides = {"replicates": 2, "labels.most_replicates": 12, "decisions.per_episode": 3}
+    return shared_build("precise-build", "stress", episodes=16, precision=2.5, overrides=overrides)
+
+
+@pytest.fixture(scope="session")
 def saved_rules(tmp_path_factory):
     return tmp_path_factory.mktemp("rules")
 

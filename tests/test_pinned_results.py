@@ -26,6 +26,13 @@ BUILDS = {
     **{f"follow_up={name}": ("attack", SHORT | {"episodes": 8, "follow_up": name}) for name in PLAYBOOKS},
     **{f"behaviour={name}": ("attack", SHORT | {"episodes": 8, "behaviour": name}) for name in PLAYBOOKS[2:]},
 }
+BUILDS = {  # These were pinned before sampling was stratified. The published numerics imply as much.
+    name: (recipe, overrides if "numerics" in overrides else overrides | {"labels.sampling": "independent"})
+    for name, (recipe, overrides) in BUILDS.items()
+} | {
+    "stratified": ("attack", SHORT | {"episodes": 8}),
+    "precise": ("stress", {"episodes": 6, "labels.precision": 3, "labels.redraw_running": True}),
+}
 PLAYS = ("stress", "attack")
 
 

@@ -49,7 +49,33 @@ def test_a_build_is_left_alone_resumes_and_grows(name):
     assert build(name).content_hash == first.content_hash
     grown = build(name, episodes=first.episodes + 1)
     assert grown.episodes_simulated == 1
+    overrides = overrides | {"labels.sampling": "independent"}
     assert grown.content_hash == build("new", recipe, overrides=overrides, episodes=grown.episodes).content_hash
+
+
+def test_its_first_command_goes_on_with_independent_sampling_even_if_the_plan_is_lost():
+    name, before = "logged", tegva.status("logged").content_hash
+    recipe, overrides = BUILDS[name]
+    assert build(name, recipe, overrides=overrides, episodes=tegva.status(name).episodes).content_hash == before
+    with pytest.raises(InputError, match='labels.sampling: "independent" -> "stratified"'):
+        build(name, overrides={"labels.sampling": "stratified"})
+    episodes = tegva.status(name).episodes
+    for file in ("plan.json", "manifest.json"):
+        Path(name, file).unlink()
+    assert build(name, recipe, overrides=overrides, episodes=episodes).content_hash == before
+
+
+def test_a_build_gives_error_bars_on_reading_and_stores_the_same_once_it_is_mended():
+    def error_bars():
+        splits = tegva.open("build", test_labels=True).values()
+        arrays = [split.array(name).tolist() for split in splits for name in ("dec_replicates", "y_J_belief_error")]
+        return arrays, [split.table("candidates")["y_J_belief_error"].to_pylist() for split in splits]
+
+    worked_out = error_bars()
+    assert tegva.status("build").format == 1 and any(map(any, worked_out[1]))
+    next(Path("build/tables/episodes").iterdir()).unlink()
+    build("build")
+    assert tegva.status("build").format == 2 and error_bars() == worked_out and tegva.check("build").ok
 
 
 def test_its_attack_build_opens_but_is_outdated_by_the_correction_of_vigilant():

@@ -11,7 +11,7 @@ import tegva
 from tegva.store.sealed import FORMAT
 
 FIXTURE = Path(__file__).parents[2] / "tests" / "fixtures" / f"format-{FORMAT}.zip"
-SMALL = {"episodes": 3, "replicates": 2, "horizon": 3600, "decisions.per_episode": 2}
+SMALL = {"episodes": 3, "replicates": 2, "horizon": 3600, "decisions.per_episode": 2, "labels.precision": 0.5}
 
 
 def main() -> None:

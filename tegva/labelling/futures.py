@@ -30,7 +30,7 @@ from tegva.recipe.model import MAX_REPLICATES
 from tegva.vocabulary import FIRST_ACTUATOR_LINK, FIRST_MODULE, TOOLS, VERDICT_TOOLS
 from tegva.vocabulary.clock import NEVER, seconds, steps_covering
 from tegva.world.desk.records import Phase
-from tegva.world.desk.tape import RESERVED_ROWS
+from tegva.world.desk.tape import RESERVED_ROWS, same_draws
 from tegva.world.episode import Episode
 from tegva.world.incidents.scenario import Scenario
 
@@ -104,16 +104,22 @@ class Futures:
         tools = self.recipe.vocabulary.tools
         return len(tools), sum(tool in tools for tool in VERDICT_TOOLS)
 
+    def gives_away(self, number: int, entropy: list[int]) -> bool:
+        """Return whether a replicate's draws tell anything about those of the tape with this entropy."""
+        own = self._entropy(number)
+        on_one_lattice = self.recipe.labels.stratified and (own[:2], own[3:]) == (entropy[:2], entropy[3:])
+        return on_one_lattice or same_draws(own, entropy)
+
     def write_tool_draws(self, future: Future, rows: np.ndarray) -> None:
         """Put a future's quantiles in place of the first of these TOOL_DRAWS rows."""
         if future.quantiles is None:
             return
-        (tools, verdicts), rows = self.columns, rows[:STRATIFIED_ROWS]
-        durations = future.quantiles[:, :tools].tolist()
+        (tools, verdicts), rows, quantiles = self.columns, rows[:STRATIFIED_ROWS], future.quantiles[: len(rows)]
+        durations = quantiles[:, :tools].tolist()
         rows["duration_normal"][:, :tools] = [list(map(NORMAL.inv_cdf, row)) for row in durations]
-        rows["verdict_uniform"][:, :verdicts] = future.quantiles[:, tools : tools + verdicts]
+        rows["verdict_uniform"][:, :verdicts] = quantiles[:, tools : tools + verdicts]
         if self.recipe.has_attacks:
-            rows["verdict_forged"][:, :verdicts] = future.quantiles[:, tools + verdicts :] < self.recipe.attacks.forgery
+            rows["verdict_forged"][:, :verdicts] = quantiles[:, tools + verdicts :] < self.recipe.attacks.forgery
 
     def redraw_running(self, future: Future, desk: Record, agenda: np.ndarray) -> None:
         """Give each running tool on a desk's agenda the end that it has in this future, given how long it has run."""

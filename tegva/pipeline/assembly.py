@@ -21,6 +21,7 @@ from tegva.pipeline.status import in_batches, read_records
 from tegva.pipeline.tasks import AssemblyOrder, PartSummary
 from tegva.store import parts
 from tegva.store.manifest import FOLDERS, MANIFEST, Manifest, Plan, content_hash, read_manifest
+from tegva.store.sealed import FORMAT
 from tegva.work.progress import counted
 
 NUMBERED_FILE = re.compile(r"c(\.[0-9]+)+|(train|val|test)-[0-9]{13}\.parquet")  # a chunk, or a block of a table
@@ -43,7 +44,7 @@ def finish(run: BuildRun, summaries: Sequence[PartSummary]) -> tuple[Manifest, i
     written = 0
     if unfinished:
         planning.require_unchanged(storage, plan)
-        receipt = Receipt(plan.settings_digest, len(plan.seeds), manifest.content_hash, {})
+        receipt = Receipt.of(manifest)
         if derived:
             receipts.write(storage, receipt._replace(files=derived))
         storage.delete(MANIFEST)
@@ -61,7 +62,7 @@ def _is_whole_in_earlier_format(run: BuildRun, previous: Manifest, wanted: Manif
 
     Once such a build grows or needs mending, all its derived files are made again in today's format.
     """
-    if Receipt.of(previous).format == receipts.FORMAT or previous.plan != wanted.plan:
+    if previous.format == FORMAT or previous.plan != wanted.plan:
         return False
     derived = {name: record for name, record in previous.files.items() if name not in wanted.files}
     return previous.files == wanted.files | derived and _verify(run, derived) == derived
@@ -77,7 +78,7 @@ def _reusable_files(
     """
     plan = run.context.plan
     found = [*([Receipt.of(previous)] if previous else []), *receipts.read_all(run.storage)]
-    found = [receipt for receipt in found if receipt.format == receipts.FORMAT]
+    found = [receipt for receipt in found if receipt.format == FORMAT]
     reusable: Records = {}
     for episodes in sorted({receipt.episodes for receipt in found}):
         source = (plan.settings_digest, episodes, _content_hash(plan, summaries, episodes))

@@ -7,8 +7,9 @@ Whether today's simulator may add to a build of an earlier release is decided in
 import dataclasses
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import product, starmap
 from pathlib import Path
 from typing import Any
 
@@ -83,7 +84,7 @@ def resolve(
     codes = follow_up_code(recipe), behaviour_code(recipe)
     follow_up_sha256, behaviour_sha256 = (None if code is None else code.sha256 for code in codes)
 
-    def plan_with(results_version: int) -> Plan:
+    def plan_with(recipe: Recipe, results_version: int) -> Plan:
         digested = [results_version, kernel_sha256, follow_up_sha256, _digested_settings(recipe)]
         if behaviour_sha256:
             digested.append(behaviour_sha256)
@@ -101,11 +102,13 @@ def resolve(
         )
 
     if stored is not None:
-        plan = _continued_plan(storage, stored, plan_with(stored.results_version))
+        plan = _continued_plan(storage, stored, plan_with(recipe, stored.results_version))
     elif some_file is not None:
-        plan = _plan_of_stored_parts(folder, plan_with, some_file)
+        recipes = recipe, continuing(recipe, {}, overrides)  # the parts may be from before the [labels] table
+        plans = starmap(plan_with, product(recipes, range(1, versions.RESULTS_VERSION + 1)))
+        plan = _plan_of_stored_parts(folder, plans, some_file)
     else:
-        plan = plan_with(versions.RESULTS_VERSION)
+        plan = plan_with(recipe, versions.RESULTS_VERSION)
     return Request(storage.location, plan, load_recipe(plan.recipe), stored, *codes)
 
 
@@ -264,10 +267,10 @@ def _advice_to_go_on(storage: Storage, stored: Plan, wanted: Plan) -> str:
     return f"To go on with the stored build, {' and '.join(steps)}."
 
 
-def _plan_of_stored_parts(folder: WorkFolder, plan_with: Callable[[int], Plan], some_file: str) -> Plan:
+def _plan_of_stored_parts(folder: WorkFolder, plans: Iterable[Plan], some_file: str) -> Plan:
     """Return the plan for a folder that has files but no plan, if its parts were made with the wanted settings.
 
-    `plan_with` gives the wanted plan for a results version. The parts' settings digest tells which version they have.
+    `plans` holds the wanted plan as each release would have made it. The parts' settings digest tells which is theirs.
     """
     storage = folder.storage
     found = parts.stored_parts(storage)
@@ -275,7 +278,7 @@ def _plan_of_stored_parts(folder: WorkFolder, plan_with: Callable[[int], Plan], 
     if (header := next(filter(None, headers), None)) is None:
         folder.refuse_other_files(some_file)
     first, last = min(seeds[0] for seeds in found), max(seeds[-1] for seeds in found)
-    for plan in map(plan_with, range(1, versions.RESULTS_VERSION + 1)):
+    for plan in plans:
         aligned = all(seeds.start in plan.seeds[:: plan.part_size] for seeds in found)
         if header.settings_digest == plan.settings_digest and aligned and last in plan.seeds:
             return plan

@@ -5,15 +5,13 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Self, TypeAlias
 
-from tegva.dataset.files.zarr_chunks import ERROR_BAR_FILE
 from tegva.store.manifest import FileRecord, Manifest
-from tegva.store.sealed import seal, unseal
+from tegva.store.sealed import FORMAT, seal, unseal
 from tegva.store.storage import Storage
 
 Records: TypeAlias = dict[str, FileRecord]
 
 FOLDER = "progress"
-FORMAT = 2  # of the derived files. Format 1 has no error bars, in its arrays or in its tables
 
 
 class Receipt(NamedTuple):
@@ -27,8 +25,8 @@ class Receipt(NamedTuple):
 
     @classmethod
     def of(cls, manifest: Manifest) -> Self:
-        plan, layout = manifest.plan, FORMAT if ERROR_BAR_FILE in manifest.files else 1
-        return cls(plan.settings_digest, len(plan.seeds), manifest.content_hash, manifest.files, layout)
+        plan = manifest.plan
+        return cls(plan.settings_digest, len(plan.seeds), manifest.content_hash, manifest.files, manifest.format)
 
 
 def write(storage: Storage, receipt: Receipt) -> None:
@@ -45,7 +43,7 @@ def read_all(storage: Storage) -> list[Receipt]:
             fields["episodes"],
             fields["content_hash"],
             {name: FileRecord(*record) for name, record in fields["files"].items()},
-            fields.get("format", 1),
+            fields["format"],
         )
         for fields in filter(None, map(unseal, contents))
     ]

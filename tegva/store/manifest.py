@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 from tegva.errors import InputError, TegvaError
 from tegva.recipe.loading import BEFORE_THEIR_KEYS
-from tegva.store.sealed import seal, unseal
+from tegva.store.sealed import FORMAT, seal, unseal
 from tegva.store.storage import Storage, checksum
 
 PLAN = "plan.json"
@@ -104,10 +104,12 @@ class Manifest:
     counts: dict[str, int]  # rows of each raw table
     versions: dict[str, str]  # of tegva and the libraries that wrote the files
     files: dict[str, FileRecord]  # every part and derived file
+    format: int = FORMAT  # the layout of the derived files
 
     def to_bytes(self) -> bytes:
         return seal(
             {
+                "format": self.format,
                 "content_hash": self.content_hash,
                 "counts": self.counts,
                 "versions": self.versions,
@@ -157,7 +159,7 @@ def read_manifest(storage: Storage) -> Manifest | None:
         return None
     files = {name: FileRecord(file["size"], file["sha256"]) for name, file in record["files"].items()}
     plan = Plan.from_fields(record["plan"])
-    return Manifest(plan, record["content_hash"], record["counts"], record["versions"], files)
+    return Manifest(plan, record["content_hash"], record["counts"], record["versions"], files, record["format"])
 
 
 def finished_manifest(storage: Storage) -> Manifest:

@@ -7,7 +7,7 @@ from typing import Any
 from tegva.errors import InputError
 from tegva.store.storage import checksum
 
-FORMAT = 1  # the version of the stored layout
+FORMAT = 2  # the version of the stored layout. Format 1 has no error bars, and equal replicates for all decisions
 CHECKSUM_FIELD = "sha256"
 
 
@@ -32,8 +32,8 @@ def unseal(data: bytes | None, *, checksum_required: bool = True) -> dict[str, A
         return None
     if (checksum_required or CHECKSUM_FIELD in record) and record.pop(CHECKSUM_FIELD, None) != _checksum_of(record):
         return None
-    if (stored_format := record.get("format", FORMAT)) != FORMAT:
-        raise InputError(f"This folder has format {stored_format}, and this tegva reads {FORMAT}. Upgrade tegva.")
+    if (stored_format := record.get("format", FORMAT)) not in range(1, FORMAT + 1):
+        raise InputError(f"This folder has format {stored_format}, and this tegva reads up to {FORMAT}. Upgrade tegva.")
     return record
 
 

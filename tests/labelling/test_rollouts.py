@@ -75,15 +75,16 @@ def stored(row):
 
 
 @pytest.mark.parametrize(
-    ("follow_up", "seeds", "each"),
+    ("overrides", "seeds", "each"),
     [
-        ("act_first", range(500000, 500010), 3),
-        ("informed", range(500010, 500014), 3),
-        pytest.param("act_first", range(500014, 500074), 6, marks=pytest.mark.long),
+        ({}, range(500000, 500006), 3),
+        ({"labels.redraw_running": True}, range(500006, 500010), 3),
+        ({"follow_up": "informed", "labels.sampling": "independent"}, range(500010, 500014), 3),
+        pytest.param({}, range(500014, 500074), 6, marks=pytest.mark.long),
     ],
 )
-def test_batched_rollouts_equal_plain_ones(follow_up, seeds, each):
-    engine = prepare(load_recipe("stress", {"follow_up": follow_up}))
+def test_batched_rollouts_equal_plain_ones(overrides, seeds, each):
+    engine = prepare(load_recipe("stress", overrides))
     draws, trips = np.random.default_rng(0), 0
     for seed in seeds:
         run = recording(engine, seed)

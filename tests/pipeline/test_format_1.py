@@ -127,7 +127,7 @@ def test_the_offered_command_builds_the_same_recipe_anew(old, data, cli, tmp_pat
     assert offered.strip() in cli("status", out)[1]
     assert cli(*shlex.split(offered)[1:], "--workers=1")[0] == 0
     anew = tmp_path / "my set-rebuilt"
-    assert tegva.open(anew).recipe == load_recipe(data.recipe, {"numerics": "stable"})
+    assert tegva.open(anew).recipe == load_recipe(data.recipe, {"numerics": "stable", "labels.sampling": "stratified"})
     assert tegva.status(anew).rebuild_command is None
 
 

@@ -16,7 +16,6 @@ from tegva.vocabulary import PAYLOAD_WIDTH, Vocabulary
 
 STORE = "dataset.zarr"
 ROOT_METADATA = f"{STORE}/zarr.json"
-ERROR_BAR_FILE = f"{STORE}/train/dec_replicates/zarr.json"  # every build has it but those of format 1
 EVIDENCE_CHUNK_ROWS = 64
 _LEVEL = 1
 _UTF8 = {"name": "vlen-utf8", "configuration": {}}

@@ -201,7 +201,7 @@ class BuildSource(TableSource):
         self.attributes, self._nodes = root["attributes"], root["consolidated_metadata"]["metadata"]
         self.vocabulary = self.stored_vocabulary()
         self.recipe = self.built_recipe = load_recipe(manifest.plan.recipe)
-        self.stores_error_bars = zarr_chunks.ERROR_BAR_FILE in manifest.files
+        self.stores_error_bars = manifest.format > 1
         self._latest: dict[str, tuple[str, np.ndarray]] = {}  # each array's last chunk
 
     def __getstate__(self) -> dict[str, Any]:

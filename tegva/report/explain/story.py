@@ -74,7 +74,7 @@ def _records(data: Dataset, seed: int, step: int) -> Tables:
 
 
 def _noise(labels: NoisyLabels) -> dict[str, list[Any]]:
-    """Return, for each candidate, the standard error of its excess over the best, and whether it is within the errors."""
+    """Return the standard error of each candidate's excess over the best, and whether it is within the errors."""
     rows = np.arange(len(labels.means))
     errors = labels.difference(rows, labels.best[labels.menus.decision])[1].tolist()
     return {"excess_error": [None if math.isnan(each) else each for each in errors], "rival": labels.rivals().tolist()}
