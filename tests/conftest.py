@@ -7,6 +7,22 @@ import pytest
 from filelock import FileLock
 
 import tegva
+from tegva.cli import main
+
+
+@pytest.fixture
+def cli(capsys):
+    """The command in this process: its exit code, stdout and stderr."""
+
+    def call(*arguments):
+        code = 0
+        try:
+            main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            code = stop.code
+        return (code, *capsys.readouterr())
+
+    return call
 
 
 @pytest.fixture(scope="session")

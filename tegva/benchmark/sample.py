@@ -12,12 +12,16 @@ from tegva.benchmark.decisions import PLAYBOOK_ARRAYS, Decisions, playbook_of
 from tegva.benchmark.features.attack_features import attack_tool_columns
 from tegva.benchmark.features.items import ITEM_ARRAYS, Items
 from tegva.benchmark.features.matrix import Block, Features
+from tegva.dataset.labels import LABEL_TABLES, Arrays
 from tegva.dataset.lookups import ACTION_FAMILY
 from tegva.dataset.menus import Menus
 from tegva.dataset.reading.reader import Dataset, Location, open_dataset
+from tegva.dataset.replicates import over_equal_replicates
 from tegva.dataset.split_rule import SPLITS
 from tegva.errors import InputError
+from tegva.statistics.label_noise import noisy_labels
 from tegva.statistics.pool import lead_actions_of
+from tegva.store.parts import Tables
 from tegva.vocabulary import PUBLISHED, Cause, Family
 from tegva.vocabulary.candidates import FOLLOW_UP
 
@@ -70,6 +74,22 @@ class Sample:
     def array(self, name: str) -> np.ndarray:
         """Return one of the dataset's arrays, joined over this sample's splits."""
         return np.concatenate([self.data[split].array(name) for split in self.split_names])
+
+    @cached_property
+    def label_noise(self) -> dict[str, np.ndarray]:
+        """By label set, the estimated points by which each decision's lowest label is too low through its noise.
+
+        They are NaN with one replicate, and for an npz or HDF5 export, which has no rollouts.
+        """
+        if (recipe := self.data.recipe) is None:
+            return dict.fromkeys(self.cost, np.full(len(self), np.nan))
+
+        def optimism(tables: Tables, replicates: int) -> tuple[Arrays, Arrays]:
+            return {name: each.optimism() for name, each in noisy_labels(tables, replicates, recipe).items()}, {}
+
+        blocks = (block for split in self.split_names for block in self.data[split].record_blocks(*LABEL_TABLES))
+        found = [over_equal_replicates(block, recipe.replicates, optimism)[0] for block in blocks]
+        return {labels: np.concatenate([block[labels] for block in found]) for labels in self.cost}
 
     def groups(self, field: str) -> dict[str, np.ndarray]:
         """Return a mask of the decisions for each value that an episode field takes."""

@@ -105,6 +105,7 @@ def describe(
         parts_stored=sum(held.get(seeds.start, 0) >= len(seeds) for seeds in planned),
         process_model=plan.process_model,
         results_version=plan.results_version,
+        format=manifest.format if manifest else FORMAT,
         counts=manifest.counts if manifest else {},
         size=size,
         damaged=damaged or [],

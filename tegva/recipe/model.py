@@ -30,6 +30,7 @@ from tegva.vocabulary import (
 )
 from tegva.vocabulary.clock import CHECKPOINT_SECONDS, STEP_SECONDS, WARM_UP_STEPS, WINDOW_STEPS
 
+MAX_REPLICATES = 1024
 # Limits that keep an episode in memory: the first on a decision's random draws, the second on the stored rollouts.
 MAX_REPLICATE_HOURS = 3072
 MAX_DECISION_REPLICATE_HOURS = 20_000
@@ -88,7 +89,7 @@ class Decisions(Section):
 class Labels(Section):
     sampling: value_types.Sampling
     precision: value_types.Precision
-    most_replicates: Integer = Field(ge=1, le=1024)
+    most_replicates: Integer = Field(ge=1, le=MAX_REPLICATES)
     redraw_running: bool
 
     @property
@@ -257,7 +258,7 @@ class Recipe(Section):
 
     episodes: Integer = Field(ge=1, le=10_000_000)
     first_seed: Integer = Field(ge=0, le=2**40)
-    replicates: Integer = Field(ge=1, le=1024)
+    replicates: Integer = Field(ge=1, le=MAX_REPLICATES)
     horizon: Integer = Field(ge=CHECKPOINT_SECONDS, le=172_800, multiple_of=CHECKPOINT_SECONDS)
     noise_seed: Integer = Field(ge=0, le=2**40)
     follow_up: value_types.FollowUp

@@ -1,16 +1,17 @@
 """Where one live episode stands: its worlds, its wake-ups so far, and what the defender can do now."""
 
 import copy
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from tegva.jit import Record
+from tegva.labelling.futures import Futures
 from tegva.labelling.snapshot import DecisionPoint
 from tegva.labelling.worlds import Worlds
 from tegva.vocabulary.candidates import WHOLE_MOVES
 from tegva.world.defender.items import Citation
-from tegva.world.desk.tape import same_draws
 from tegva.world.episode import Episode
 from tegva.world.rules import ACTION_PAIR
 
@@ -119,15 +120,17 @@ class Position:
     def with_other_future(self, true_world: int, replicate: int) -> Self:
         """Return a copy whose future has the draws of one replicate of this state's rollouts.
 
-        If a real future has had those draws, the copy gets others, so that a planner never sees what will happen.
+        If those draws would tell of a real future, the copy gets others. So a planner never sees what will happen.
         """
         other = self.copy(true_world)
-        entropy = [self.episode.scenario.seed, self.rollout_wakeup, replicate]
-        while any(same_draws(entropy, earlier) for earlier in self._used_entropies):
-            entropy.append(1)
-        other._used_entropies = [*self._used_entropies, entropy]
-        for world in other.worlds.caught_up():
-            world.reseed(*entropy[1:])
+        worlds = other.worlds.caught_up()
+        futures = Futures.of(worlds, self.rollout_wakeup)
+        while any(futures.gives_away(replicate, earlier) for earlier in self._used_entropies):
+            futures = replace(futures, variant=(*futures.variant, 1))
+        future = futures.replicate(replicate)
+        other._used_entropies = [*self._used_entropies, future.entropy]
+        for world in worlds:
+            futures.give(future, world)
         return other
 
     def __getstate__(self) -> dict[str, Any]:

@@ -22,7 +22,7 @@ def roll_out(
     if world:
         inherit_memory(episode.defender, position.episode, episode)
     before = episode_cost(episode, episode.describe())
-    episode.reseed(point.wakeup, replicate)
+    point.futures.give(point.futures.replicate(replicate), episode)
     begin(episode)
     episode.run_to(point.end_if_woken, AtWakeup.FOLLOW_UP)
     if not episode.desk["wake"]:

@@ -16,7 +16,7 @@ from tegva.world.candidates import SURVEY, take_surveys
 from tegva.world.defender.items import NO_CITATION, Citation
 from tegva.world.desk.evidence import MOST_ITEMS_PER_WINDOW, RECORDER, SUBMISSION
 from tegva.world.desk.records import ENTRY, EVENT, new_desk, set_incident
-from tegva.world.desk.tape import draw_tape
+from tegva.world.desk.tape import RESERVED_ROWS, draw_tape
 from tegva.world.engine import Engine, amendment_address
 from tegva.world.incidents.scenario import Scenario
 from tegva.world.physical.detectors import WARM_UP_WINDOWS, calibrate
@@ -271,9 +271,10 @@ class Episode:
         items = _doubled(len(state.items), held + 2 * entries + MOST_ITEMS_PER_WINDOW)
         if items > len(state.items):
             state = state._replace(items=duplicate(self.items, items))
-        starts = _doubled(len(state.tool_draws), self.desk["submissions"] + submissions)
+        starts = _doubled(len(state.tool_draws), self.desk["submissions"] + submissions + RESERVED_ROWS)
         if starts > len(state.tool_draws):
             draws = draw_tape(self.engine.rules, self._entropy, self._outages, 0, starts).tools
+            draws[: len(state.tool_draws)] = state.tool_draws  # The first rows may have been stratified.
             state = state._replace(tool_draws=draws, submissions=duplicate(state.submissions, starts))
         if self.recorder["wakeups"] == len(state.wakeups):
             state = state._replace(wakeups=duplicate(state.wakeups, 2 * len(state.wakeups)))
@@ -353,3 +354,4 @@ def rewind(desk: Record) -> None:
     """Make a desk read a new tape from its start."""
     desk["first_window"] = desk["next_window"]
     desk["starts"][:] = desk["verdicts"][:] = desk["operator_reports"] = 0
+    desk["reserved_starts"][:] = desk["reserved_verdicts"][:] = desk["reserved_targets"] = 0

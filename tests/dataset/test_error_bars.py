@@ -136,3 +136,9 @@ def test_settings_that_cannot_work_are_refused(cli, tmp_path, options, advice):
 def test_the_replicates_of_the_test_split_are_as_sealed_as_its_labels(precise_build):
     with pytest.raises(InputError, match="test_labels=True"):
         tegva.open(precise_build).test.array("dec_replicates")
+
+
+def test_evaluate_says_how_much_of_a_regret_is_noise(results):
+    regrets = {name: each["belief"]["all"] for name, each in results["regret"].items()}
+    assert 0 < regrets["always_wait"]["noise"]["mean"] < regrets["always_wait"]["mean"]
+    assert regrets["belief_oracle"]["noise"]["mean"] is None

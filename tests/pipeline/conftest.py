@@ -2,7 +2,6 @@ import shutil
 
 import pytest
 
-from tegva.cli import main
 from tests.pipeline.helpers import LONGER, QUICK
 
 
@@ -25,18 +24,3 @@ def longer_build(shared_build):
 def copy(quick_build, out):
     shutil.copytree(quick_build, out)
     return out
-
-
-@pytest.fixture
-def cli(capsys):
-    """The command in this process: its exit code, stdout and stderr."""
-
-    def call(*arguments):
-        code = 0
-        try:
-            main([str(argument) for argument in arguments])
-        except SystemExit as stop:
-            code = stop.code
-        return (code, *capsys.readouterr())
-
-    return call

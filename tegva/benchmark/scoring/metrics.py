@@ -72,14 +72,15 @@ class Scorer:
         """Return the regret at each decision, from the share of each candidate."""
         return self.menus.total(share * self.excess)
 
-    def regret(self, choices: Choices) -> dict[str, dict[str, Any]]:
-        """Return the mean regret by subset, with the parts due to the choice of family and the choice within it."""
+    def regret(self, choices: Choices, noise: np.ndarray | float = math.nan) -> dict[str, dict[str, Any]]:
+        """Return the mean regret by subset, with the parts due to the choice of family and the choice within it.
+
+        `noise` is how much of each decision's regret is the labels' own noise. Its mean is given as another part.
+        """
         whole, family = self.regrets(choices.share), self.menus.total(choices.share * self.family_excess)
-        parts = self._by_subset({"whole": whole, "family": family, "within_family": whole - family})
-        return {
-            name: parts["whole"][name] | {part: parts[part][name] for part in ("family", "within_family")}
-            for name in self.subsets
-        }
+        parts = {"family": family, "within_family": whole - family, "noise": np.where(np.isnan(whole), np.nan, noise)}
+        means = self._by_subset({"whole": whole, **parts})
+        return {name: means["whole"][name] | {part: means[part][name] for part in parts} for name in self.subsets}
 
     def differences(self, choices: Choices, others: Mapping[str, Choices]) -> dict[str, dict[str, dict[str, Any]]]:
         """Return the regret minus each other rule's, by subset, over the decisions on which both are scored."""

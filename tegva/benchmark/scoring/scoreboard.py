@@ -20,6 +20,8 @@ from tegva.statistics.formatting import plain_json
 from tegva.statistics.headlines import Terms, mean_terms
 from tegva.vocabulary import MODES
 
+ORACLES = {"hindsight_oracle": "hindsight", "belief_oracle": "belief"}  # each takes the lowest of these labels
+
 
 class Scoreboard:
     """The rules that are scored on one sample, with their choices. `by` names a field to break the regrets down by.
@@ -53,8 +55,8 @@ class Scoreboard:
         if optimistic:
             names = ", ".join(rule.name for rule in optimistic)
             self.notices.append(f"Tuned on this split, so their scores are optimistic: {names}.")
-        self._add("hindsight_oracle", "reference", self._picks(self.sample.cost["hindsight"]))
-        self._add("belief_oracle", "reference", self._picks(self.sample.cost["belief"]))
+        for name, labels in ORACLES.items():
+            self._add(name, "reference", self._picks(self.sample.cost[labels]))
 
     def add_replayed_playbooks(self) -> None:
         """Add the playbooks whose choices are not stored, or a notice if the episodes cannot be played again."""
@@ -167,7 +169,7 @@ class Scoreboard:
             "decisions": len(sample),
             "notices": notices,
             "rules": self.about,
-            "regret": {name: {key: each.regret(choices[name]) for key, each in scorers.items()} for name in choices},
+            "regret": self._regrets(scorers),
             "gather": {
                 name: {key: each.diagnostics(choices[name]) for key, each in scorers.items()} for name in choices
             },
@@ -183,13 +185,23 @@ class Scoreboard:
             results["by"] = self._breakdown(compared)
         return plain_json(results)
 
+    def _regrets(self, scorers: Mapping[str, Scorer]) -> dict[str, Any]:
+        """Return each rule's regret by label set. An oracle chooses by the noise, so no part of its regret is that."""
+        noise = self.sample.label_noise
+        return {
+            name: {
+                key: each.regret(choices, np.nan if name in ORACLES else noise[key]) for key, each in scorers.items()
+            }
+            for name, choices in self.choices.items()
+        }
+
     def _breakdown(self, compared: list[str]) -> dict[str, Any]:
         """Return `regret` and `difference` again, with the values of the field `by` as the subsets."""
         choices = self.choices
         scorers = {labels: Scorer(self.sample, labels, self._groups) for labels in LABEL_SETS}
         return {
             "field": self.by,
-            "regret": {name: {key: each.regret(choices[name]) for key, each in scorers.items()} for name in choices},
+            "regret": self._regrets(scorers),
             "difference": {name: _differences(choices[name], _others(choices, name), scorers) for name in compared},
         }
 

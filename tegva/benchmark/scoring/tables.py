@@ -11,6 +11,7 @@ from tegva.store.result_tables import Cell, Table
 Results = Mapping[str, Any]
 ROLES = ("fixed", "learned", "own", "reference")
 NONE = "-"
+NOISE = "noise: about this much of the regret is the labels' own noise, which the best possible rule would have too"
 REFERENCE = "* reads labels or hidden fields: a reference, not a policy"
 
 
@@ -18,7 +19,7 @@ def results_text(results: Results) -> str:
     """Return all the tables and notices as text for a terminal."""
     parts = [_title(results)]
     parts += [f"{title}\n{aligned([columns, *rows])}" for title, columns, rows in _tables(results)]
-    notes = [REFERENCE, *results["notices"]]
+    notes = [NOISE, REFERENCE, *results["notices"]]
     return "\n\n".join([*parts, "\n".join(notes)])
 
 
@@ -65,7 +66,7 @@ def _tables(results: Results) -> Iterator[tuple[str, Sequence[str], Iterable[Seq
     rules = rules_in_order(results)
     yield (
         "Regret",
-        ("rule", "belief labels", "family", "within", "hindsight labels"),
+        ("rule", "belief labels", "family", "within", "noise", "hindsight labels"),
         ([label, *_regrets(results["regret"][name])] for name, label in rules.items()),
     )
     subsets = results["regret"]["random"]["belief"]
@@ -124,7 +125,7 @@ def _comparisons(rows: Sequence[Results], subsets: list[str]) -> Iterator[tuple[
 
 def _regrets(regret: Results) -> list[str]:
     belief = regret["belief"]["all"]
-    parts = [_number(belief[part]["mean"]) for part in ("family", "within_family")]
+    parts = [_number(belief[part]["mean"]) for part in ("family", "within_family", "noise")]
     return [_interval(belief), *parts, _interval(regret["hindsight"]["all"])]
 
 
