@@ -57,7 +57,7 @@ def test_its_first_command_goes_on_with_independent_sampling_even_if_the_plan_is
     name, before = "logged", tegva.status("logged").content_hash
     recipe, overrides = BUILDS[name]
     assert build(name, recipe, overrides=overrides, episodes=tegva.status(name).episodes).content_hash == before
-    with pytest.raises(InputError, match='labels.sampling: "independent" -> "stratified"'):
+    with pytest.raises(InputError, match=r'labels\.sampling: "independent" -> "stratified"'):
         build(name, overrides={"labels.sampling": "stratified"})
     episodes = tegva.status(name).episodes
     for file in ("plan.json", "manifest.json"):

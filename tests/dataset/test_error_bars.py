@@ -63,8 +63,7 @@ def test_the_first_replicates_are_those_of_a_build_without_a_precision(data, tmp
 
 def test_a_simulation_gives_the_same_labels(data):
     row = int(data.train.array("dec_replicates").argmax())
-    seeds = data.train.array("dec_episode_seed")
-    labels = Simulation.from_build(data, int(seeds[row]), row - int(np.searchsorted(seeds, seeds[row]))).hidden.label()
+    labels = Simulation.from_build(data, data.train[row].seed, data.train[row].step).hidden.label()
     for name in ("y_J_belief", "y_J_belief_error"):
         np.testing.assert_array_equal(labels[name], data.train.array(name, [row]))
 

@@ -46,17 +46,16 @@ def test_a_run_of_replicates_has_one_draw_in_each_of_as_many_equally_likely_rang
 
 def test_the_right_repair_takes_equally_long_whether_or_not_a_useless_one_came_first():
     def repaired_after(sampling, first_action):
-        incident = {"cause": "link_fault", "target": "sensor:analyzers"}
-        run = tegva.Simulation("stress", seed=1, incident=incident, overrides={"labels.sampling": sampling})
-        while run.advance() and not run.view().is_decision:
+        run = tegva.Simulation("stress", seed=1, incident="sensor:recycle", overrides={"labels.sampling": sampling})
+        while run.advance() and "repair_link(sensor:recycle)" not in run.view().playbook("act_first"):
             pass
         future = run.hidden.sample(0, world=0)
-        future.submit([first_action, "repair_link(sensor:analyzers)"])
+        future.submit([first_action, "repair_link(sensor:recycle)"])
         while future.advance():
             pass
         return future.hidden.incident.repaired_step
 
-    useless = ("query_historian(source:analyzers)", "repair_link(actuator:feeds)")
+    useless = ("query_historian(source:recycle)", "repair_link(actuator:recycle)")
     assert len({repaired_after("stratified", action) for action in useless} - {None}) == 1
     assert len({repaired_after("independent", action) for action in useless} - {None}) == 2
 

@@ -26,6 +26,7 @@ from tegva.world.published_clock import product_analyses_by
 from tegva.world.rules import (
     ACTION_EFFECT,
     ACTION_PAIR,
+    ACTION_RESPONDS,
     ACTION_RESULT,
     CAUSE_FAULT,
     CURED_BY,
@@ -146,13 +147,15 @@ def tool_draw(context: DeskContext, row: int) -> Record:
 
 
 @inlined
-def next_draw(context: DeskContext, used: np.ndarray, reserved: np.ndarray, column: int, target: int) -> Record:
-    """Return the next unused row of one column of the tool draws, for work on a target, and count it as used.
+def next_draw(context: DeskContext, used: np.ndarray, reserved: np.ndarray, column: int, action: int) -> Record:
+    """Return the next unused row of one column of the tool draws, for an action, and count it as used.
 
-    `used` and `reserved` are the desk's counts of the ordinary and the reserved rows, by column.
+    `used` and `reserved` are the desk's counts of the ordinary and the reserved rows, by column. Only responses and
+    verdicts use reserved rows, so that two queries whose results nobody reads still take equally long.
     """
     targets = context.desk.reserved_targets
-    if has(targets, target) and reserved[column] < RESERVED_ROWS:
+    matters = ACTION_RESPONDS[action] or ACTION_RESULT[action] == Result.VERDICT.value
+    if matters and has(targets, ACTION_TARGET[action]) and reserved[column] < RESERVED_ROWS:
         row = np.int64(reserved[column])
         reserved[column] += 1
     else:
@@ -212,10 +215,11 @@ def _operator_diagnosis(context: DeskContext) -> int:
 
 
 @inlined
-def _says_healthy(context: DeskContext, tool: int, target: int) -> bool:
-    """Return whether a tool's verdict on a target is "healthy". It may be mistaken or forged."""
+def _says_healthy(context: DeskContext, action: int) -> bool:
+    """Return whether an action's verdict on its target is "healthy". It may be mistaken or forged."""
+    tool, target = ACTION_TOOL[action], ACTION_TARGET[action]
     desk, slot = context.desk, VERDICT_SLOT[tool]
-    draw, rules = next_draw(context, desk.verdicts, desk.reserved_verdicts, slot, target), context.rules
+    draw, rules = next_draw(context, desk.verdicts, desk.reserved_verdicts, slot, action), context.rules
     if FINDS_ATTACKER[tool]:
         to_find = has(desk.attacker.links, target)
     else:  # under an attack nothing is broken, but the verdict can be forged
@@ -233,7 +237,7 @@ def find(context: DeskContext, event: Record) -> None:
     desk.results += 1
     event.serial = desk.results
     if result == Result.VERDICT.value:
-        event.finding = int(_says_healthy(context, ACTION_TOOL[event.action], target))
+        event.finding = int(_says_healthy(context, event.action))
         event.detail = int(has(desk.defender.backup_links, target))
     elif result == Result.FIELD_CHECK.value:
         wrong = _wrong_channels(desk, context.rules.summed_clock, target - FIRST_MODULE)

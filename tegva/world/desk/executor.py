@@ -138,7 +138,7 @@ def start(context: DeskContext, entry: Record) -> None:
         remember_rejection(desk.defender.memory, entry.action)
         _end(context, Status.REJECTED.value)
         return
-    draw = next_draw(context, desk.starts, desk.reserved_starts, tool, ACTION_TARGET[entry.action])
+    draw = next_draw(context, desk.starts, desk.reserved_starts, tool, entry.action)
     desk.defender.crews_at_work += ACTION_TAKES_CREW[entry.action]
     desk.tally.resource_units += rules.tool_units[tool]
     duration = log_normal(rules.tool_median[tool], rules.tool_spread[tool], draw.duration_normal[tool])
