@@ -61,6 +61,7 @@ def parquet_folder(random_build):
 
 def test_npz_has_the_published_arrays_and_the_builds_values(published, everything):
     types = {name: dtype for dtype, names in PUBLISHED_TYPES.items() for name in names.split()}
+    types |= {"dec_replicates": "int64", "y_J_belief_error": "float64"}  # the error bars are tegva's own
     for split, arrays in published.items():
         assert {name: values.dtype.name for name, values in arrays.items()} == types
         for name in types.keys() - {"item_id"}:
@@ -82,7 +83,8 @@ def test_npz_numbers_items_by_first_appearance(published, npz_folder, everything
 def test_meta_has_the_published_keys(npz_folder, published):
     meta = json.loads((npz_folder / "meta.json").read_bytes())
     assert " ".join(meta) == (
-        "root provenance fractions vocab scaler splits label_format label_keys belief_label_keys belief_decision_keys"
+        "root provenance fractions vocab scaler splits label_format label_keys belief_label_keys belief_decision_keys "
+        "error_bar_keys"
     )
     assert " ".join(meta["label_keys"]) == (
         "J J_std regret p_trip trip_event trip_time horizon p_resolved p_mitigated p_success first_censored duration "

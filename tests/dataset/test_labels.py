@@ -5,6 +5,7 @@ from statistics import fmean, pstdev
 
 import numpy as np
 import pytest
+import scipy.stats
 
 from tegva import vocabulary as v
 from tegva.dataset import schema
@@ -65,6 +66,9 @@ def candidate_labels(rollouts, worlds, cause, action):
         "y_duration_time": [duration(r) for r in own],
         "y_observe": v.ACTION_NAMES[action].startswith(("trace_link", "query_historian", "verify_sensor")),
         "y_J_belief": share * fmean(map(cost, own)) + (1 - share) * fmean(map(cost, twin)),
+        "by_replicate": np.array(
+            [share * cost(one) + (1 - share) * cost(other) for one, other in zip(own, twin, strict=True)]
+        ),
         "y_p_trip_belief": share * fmean(own["trip_code"] != 0) + (1 - share) * fmean(twin["trip_code"] != 0),
     }
 
@@ -78,6 +82,8 @@ def plain_labels(tables):
         rows = [candidate_labels(at(rollouts, action=action), worlds, cause, action) for action in actions]
         for row in rows:
             row["y_regret"] = row["y_J"] - min(other["y_J"] for other in rows)
+            differences = row["by_replicate"] - np.mean([other["by_replicate"] for other in rows], axis=0)
+            row["y_J_belief_error"] = scipy.stats.sem(differences) if len(differences) > 1 else math.nan
             for suffix in ("", "_belief"):
                 acting = min(other[f"y_J{suffix}"] for other in rows if not other["y_observe"])
                 row[f"y_voi{suffix}"] = acting - row[f"y_J{suffix}"] if row["y_observe"] else math.nan

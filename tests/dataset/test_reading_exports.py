@@ -34,12 +34,21 @@ def test_it_has_the_builds_arrays_and_decisions(stress_build, exports, format):
         assert [item.identifier for item in own[-1].evidence] == [item.identifier for item in expected[-1].evidence]
 
 
+def without_noise(node):
+    return (
+        {key: without_noise(each) for key, each in node.items() if key != "noise"} if isinstance(node, dict) else node
+    )
+
+
 @pytest.mark.parametrize("fitted", [False, pytest.param(True, marks=pytest.mark.long)])
 @pytest.mark.parametrize("path", ["parquet", "hdf5/dataset.h5"])
 def test_it_scores_as_the_build(stress_build, exports, results, saved_rules, path, fitted):
     options = {} if fitted else {"load": saved_rules}
     own, expected = evaluate(exports / path, **options), results if fitted else evaluate(stress_build, **options)
     assert own.keys() == expected.keys() and "gbm_belief_trained" in own["regret"]
+    if path != "parquet":  # it has no rollouts, from which to tell the labels' noise
+        assert own["regret"]["random"]["belief"]["all"]["noise"]["mean"] is None
+        own, expected = (each | {"regret": without_noise(each["regret"])} for each in (own, expected))
     assert {key for key in own if own[key] != expected[key]} == {"dataset", "content_hash"}
 
 
@@ -78,7 +87,7 @@ def stored_labels(folder, format, split):
 def test_a_subset_without_its_test_labels_has_all_else(stress_build, tmp_path, format):
     options = ["--withhold-test-labels", "--where=backup=no", "--set=costs.trip=500"]
     main(["export", str(stress_build), str(folder := tmp_path / "release"), f"--format={format}", *options])
-    assert not stored_labels(folder, format, "test") and len(stored_labels(folder, format, "val")) == 19
+    assert not stored_labels(folder, format, "test") and len(stored_labels(folder, format, "val")) == 20
     own = tegva.open(folder, test_labels=True)
     expected = tegva.open(stress_build, where="backup=no").relabel(costs={"trip": 500})
     for split in ("val", "test"):

@@ -63,6 +63,12 @@ def test_a_perturbed_posterior_moves_only_belief_labels(random_build):
     built = open_all(random_build).train
     hard = open_all(random_build).relabel(temperature=math.inf).train
     changed = {name for name in built.names if built.array(name).tobytes() != hard.array(name).tobytes()}
-    assert changed - {"dec_belief_fallback"} == {"dec_posterior", "y_J_belief", "y_p_trip_belief", "y_voi_belief"}
+    assert changed - {"dec_belief_fallback"} == {
+        "dec_posterior",
+        "y_J_belief",
+        "y_J_belief_error",
+        "y_p_trip_belief",
+        "y_voi_belief",
+    }
     assert set(hard.array("dec_posterior")) == {0, 1}
     assert hard.table("decisions")["posterior"].to_pylist() == hard.array("dec_posterior").tolist()

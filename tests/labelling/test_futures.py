@@ -47,10 +47,11 @@ def test_a_run_of_replicates_has_one_draw_in_each_of_as_many_equally_likely_rang
 def test_the_right_repair_takes_equally_long_whether_or_not_a_useless_one_came_first():
     def repaired_after(sampling, first_action):
         run = tegva.Simulation("stress", seed=1, incident="sensor:recycle", overrides={"labels.sampling": sampling})
-        while run.advance() and "repair_link(sensor:recycle)" not in run.view().playbook("act_first"):
+        repair = run.action_names.index("repair_link(sensor:recycle)")
+        while run.advance() and repair not in run.view().playbook("act_first"):
             pass
         future = run.hidden.sample(0, world=0)
-        future.submit([first_action, "repair_link(sensor:recycle)"])
+        future.submit([first_action, repair])
         while future.advance():
             pass
         return future.hidden.incident.repaired_step
