@@ -24,14 +24,14 @@ from tegva.playing.scores import breakdown, scores_of
 from tegva.playing.seeds import choose_episodes, secret_first_seed
 from tegva.playing.source import describe_world, open_source, require_named_follow_up
 from tegva.playing.tables import results_table
-from tegva.playing.view_players import episodes_in_flight, refuse_unusable
+from tegva.playing.view_players import refuse_unusable
 from tegva.recipe import Recipe, names
 from tegva.recipe.effects import LABELLING_KEYS, ROLLOUT_KEYS
 from tegva.recipe.loading import RecipeSource, refuse_unused
 from tegva.simulation.driver import MOST_AT_ONCE
 from tegva.simulation.moves import whole_number
 from tegva.simulation.settings import File, Settings
-from tegva.simulation.view_policies import Policy, require_policy, reset
+from tegva.simulation.view_policies import Policy, in_flight_for, require_policy, reset
 from tegva.statistics.bootstrap import FEWEST_EPISODES, TOO_FEW
 from tegva.statistics.pool import build_of
 from tegva.store.result_tables import Results
@@ -148,7 +148,7 @@ def play(
         require_policy(name, policy)
         if keep is not None:
             reset(policy)  # What it remembers of an earlier episode is no part of its identity.
-        in_flight, notice = episodes_in_flight(name, policy, concurrency)
+        in_flight, notice = in_flight_for(name, policy, concurrency, "episode")
         if notice:
             tell(notice)
         own.append((name, view_player(name, policy, strict, in_flight)))

@@ -8,7 +8,7 @@ from typing import Any
 
 from tegva.errors import InputError
 from tegva.playing.outcomes import Outcome, outcome_of
-from tegva.simulation.driver import MOST_AT_ONCE, Driver
+from tegva.simulation.driver import Driver
 from tegva.simulation.settings import Settings
 from tegva.simulation.view import View
 from tegva.simulation.view_policies import (
@@ -17,27 +17,10 @@ from tegva.simulation.view_policies import (
     UnusableAnswer,
     answers_in,
     call,
-    has_reset,
     is_batched,
 )
 from tegva.simulation.warming import start_engine
 from tegva.user_code import awaiting
-from tegva.user_code.wrappers import is_async
-
-
-def episodes_in_flight(name: str, policy: Policy, concurrency: int | None) -> tuple[int, str | None]:
-    """Return how many episodes a policy plays at once, and a notice if that is fewer than its author expects."""
-    wanted = concurrency or (MOST_AT_ONCE if is_batched(policy) else 1)
-    if wanted == 1:
-        return 1, None
-    if not (is_async(policy) or is_batched(policy)):
-        return 1, f"{name} plays one episode at a time. For --concurrency, write it with `async def`."
-    if has_reset(policy):
-        raise InputError(
-            f"{name} has a reset method, so it remembers one episode at a time, and cannot play {wanted} at once. "
-            "Keep its memory in view.notes and remove the method, or give --concurrency 1."
-        )
-    return wanted, None
 
 
 def refuse_unusable(name: str, seed: int, step: int, problem: str) -> InputError:

@@ -1,6 +1,7 @@
 """`tegva.Simulation`: one live episode."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
@@ -15,6 +16,7 @@ from tegva.simulation.driver import Driver
 from tegva.simulation.fault_names import Names
 from tegva.simulation.hidden import Hidden
 from tegva.simulation.moves import LARGEST_SEED, Move, read_move, whole_number
+from tegva.simulation.news import NewsWatch
 from tegva.simulation.position import Position, Submission
 from tegva.simulation.recording.episode import Recording
 from tegva.simulation.settings import File, Settings, logged_rows
@@ -67,6 +69,7 @@ class Simulation:
         (episode,) = warmed_up([Episode(start_engine(settings), scenario, keep_trajectory=keep_trajectory)])
         self._driver = Driver([Position(episode)], monitor_silences=monitor_silences)
         self._view: View | None = None
+        self._watch = NewsWatch(self._position)
 
     @classmethod
     def from_build(
@@ -141,16 +144,24 @@ class Simulation:
         return Hidden(self._position, self._at)
 
     def advance(self, until: float | None = None) -> bool:
-        """Run to the next wake-up, or past any wake-ups to the time `until`. Return False once the episode is over."""
+        """Run to the next wake-up, or past any wake-ups to the time `until`. Return False once the episode is over.
+
+        After `view().wake_at_news()`, the wake-ups without news are passed over. `until` ends that sleep.
+        """
         if until is not None and not self.over and not (isinstance(until, Real) and until > self.time):
             raise InputError(f"`until` is a time in seconds after the present {self.time:g}, not {until!r}.")
         self._view = None
-        return len(self._driver.advance(until=None if until is None else first_step_from(min(until, NEVER)))) > 0
+        if until is not None:
+            self._watch.end()
+        while len(self._driver.advance(until=None if until is None else first_step_from(min(until, NEVER)))):
+            if not self._watch.sleeps_on(self._position):
+                return True
+        return False
 
     def view(self) -> View:
         """Return all that the defender knows now."""
         if self._view is None:
-            self._view = View(self._position)
+            self._view = View(self._position, self._watch)
         return self._view
 
     def submit(self, move: Move) -> int:
@@ -183,6 +194,7 @@ class Simulation:
         """Return a simulation like this one at another position."""
         run = object.__new__(type(self))
         run._driver, run._view = Driver([position], monitor_silences=self._driver.monitor_silences), None
+        run._watch = deepcopy(self._watch)
         return run
 
 

@@ -12,13 +12,14 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from tegva.errors import InputError
+from tegva.simulation.driver import MOST_AT_ONCE
 from tegva.simulation.moves import Actions, Plan, read_move, without_masked
 from tegva.simulation.news import NewsWatch
 from tegva.simulation.position import Position
 from tegva.simulation.view import View
 from tegva.support.arithmetic import plain_sum
 from tegva.user_code.awaiting import result_of
-from tegva.user_code.wrappers import attribute_of
+from tegva.user_code.wrappers import attribute_of, is_async
 
 Policy: TypeAlias = Callable[[Any], Any]  # It is given a view, or a list of views if it is batched.
 BATCHED_ATTRIBUTE = "policy_batched"
@@ -104,6 +105,21 @@ def require_policy(name: str, policy: Any) -> None:
 def is_batched(policy: Any) -> bool:
     """Return whether a policy takes a list of views, and returns a list of answers."""
     return bool(attribute_of(policy, BATCHED_ATTRIBUTE))
+
+
+def in_flight_for(name: str, policy: Policy, concurrency: int | None, noun: str) -> tuple[int, str | None]:
+    """Return how many episodes or decisions a policy has at once, and a notice if that is fewer than was asked for."""
+    wanted = concurrency or (MOST_AT_ONCE if is_batched(policy) else 1)
+    if wanted == 1:
+        return 1, None
+    if not (is_async(policy) or is_batched(policy)):
+        return 1, f"{name} plays one {noun} at a time. For --concurrency, write it with `async def`."
+    if has_reset(policy):
+        raise InputError(
+            f"{name} has a reset method, so it remembers one {noun} at a time, and cannot play {wanted} at once. "
+            "Keep its memory in view.notes and remove the method, or give --concurrency 1."
+        )
+    return wanted, None
 
 
 def call(policy: Policy, views: list[View], batched: bool) -> Any:
