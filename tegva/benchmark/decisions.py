@@ -9,17 +9,18 @@ from functools import cache, cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tegva.benchmark.features.attack_features import attack_evidence_columns, attack_tool_columns
+from tegva.benchmark.features.attack_features import SourceItems, attack_evidence_columns, attack_tool_columns
 from tegva.benchmark.features.departures import departure_columns
 from tegva.benchmark.features.items import ITEM_ARRAYS, Items
 from tegva.benchmark.features.matrix import Block, Features
 from tegva.benchmark.features.paper_summary import evidence_summary
 from tegva.dataset.action_features import actions_of
+from tegva.dataset.lookups import TOOL_TAKES_CREW
 from tegva.dataset.menus import Menus
 from tegva.dataset.scaler import Scaler
 from tegva.dataset.schema import is_valid
 from tegva.errors import InputError
-from tegva.vocabulary import MODES, PUBLISHED, Vocabulary
+from tegva.vocabulary import MODES, PUBLISHED, Status, Vocabulary
 from tegva.vocabulary.candidates import NOTHING
 
 PLAYBOOK_ARRAYS = {mode: f"dec_baseline_{mode}" for mode in MODES}
@@ -99,6 +100,15 @@ class Decisions:
         if is_move.any():
             leads[is_move] = actions_of(self.cand_features[is_move], self.vocabulary)
         return leads
+
+    @property
+    def free_crews(self) -> np.ndarray | None:
+        """The number of free crews at each decision, by its running receipts, or None if crews are not limited."""
+        if not self.vocabulary.crews:
+            return None
+        receipts = SourceItems(self.time, self.items, self.vocabulary, "receipt")
+        at_work = (receipts.code("status") == Status.RUNNING) & TOOL_TAKES_CREW[receipts.code("tool")]
+        return self.vocabulary.crews - receipts.count(0, 1, at_work)[:, 0].astype(np.int64)
 
     @property
     def published_features(self) -> np.ndarray:

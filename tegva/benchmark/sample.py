@@ -130,7 +130,11 @@ class Sample:
     def by_attack(self) -> dict[str, np.ndarray]:
         """Masks of the decisions during an attack and during a fault. It is empty for a set without attacks."""
         attacked = self.array("dec_kind") == Cause.LINK_ATTACK
-        return {"attack": attacked, "fault": self.array("dec_onset") & ~attacked} if self.has_attacks else {}
+        return (
+            {"attack": attacked, "fault": (self.array("dec_kind") != Cause.NONE) & ~attacked}
+            if self.has_attacks
+            else {}
+        )
 
     @cached_property
     def features(self) -> Features:

@@ -18,7 +18,6 @@ class Briefing(NamedTuple):
     text: str
     normal: dict[str, float]  # This is each measurement's normal value.
     tools: dict[str, str]  # This is each tool's description.
-    crews: int  # This is 0 if their number has no limit.
 
 
 def briefing_of(recipe: Recipe, mode: str) -> Briefing:
@@ -34,4 +33,4 @@ def briefing_of(recipe: Recipe, mode: str) -> Briefing:
         "How to answer": answers_section(believed),
     }
     text = "\n\n".join("\n".join([f"## {title}", *lines]) for title, lines in sections.items())
-    return Briefing(text, normal_readings(mode), tool_descriptions(believed), believed.executor.crews)
+    return Briefing(text, normal_readings(mode), tool_descriptions(believed))

@@ -33,13 +33,14 @@ _FIRST_ACTION_EVENTS = ("first_rejected", "first_started", "first_completed")
 
 
 def cost_terms(rollouts: np.ndarray, costs: Costs) -> Arrays:
-    """Return the five weighted terms of each rollout's cost at its horizon, by the names of their weights."""
+    """Return the weighted terms of each rollout's cost at its horizon, by the names of their weights."""
     return {
         "trip": costs.trip * (rollouts["trip_code"] > 0),
         "near_limit": costs.near_limit * (rollouts["near_limit_steps"][..., -1] * STEP_HOURS),
         "lost_production": costs.lost_production * rollouts["lost_production_hours"][..., -1],
         "backup": costs.backup * (rollouts["backup_steps"][..., -1] * STEP_HOURS),
         "effort": costs.effort * rollouts["resource_units"][..., -1],
+        "open_fault": costs.open_fault * ((rollouts["trip_code"] == 0) & ~rollouts["resolved"][..., -1]),
     }
 
 

@@ -9,6 +9,9 @@ ACTION_TOOL = np.array([action.tool for action in v.ACTIONS])
 ACTION_TARGET = np.array([action.target for action in v.ACTIONS])
 ACTION_FAMILY = np.array(v.TOOL_FAMILY)[ACTION_TOOL]
 
+# Whether each tool is field work.
+TOOL_TAKES_CREW = np.array([row.field_work for row in v.TOOL_ROWS])
+
 # Whether each cause is a disturbance of the process, which nothing can repair.
 DISTURBS = np.array([row.fault == v.Fault.DISTURBS_PROCESS for row in v.CAUSE_ROWS])
 

@@ -221,7 +221,7 @@ def rollout_dtype(checkpoints: int) -> np.dtype:
             ("first_started", "<i4"),  # -1 if that had not happened by the stop
             ("first_completed", "<i4"),
             *((name, kind, (checkpoints,)) for name, kind in COST_QUANTITIES),
-            ("resolved", "?", (checkpoints,)),  # meaningless in disturbance episodes
+            ("resolved", "?", (checkpoints,)),  # true unless a fault or an attacker is left. A disturbance is neither
             ("mitigated", "?", (checkpoints,)),
         ]
     )

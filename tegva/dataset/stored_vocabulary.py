@@ -48,6 +48,7 @@ def published_vocabulary(recipe: Recipe) -> dict[str, Any]:
             for _, row in tools_with_argument(own)
         ],
         **({"whole_moves": {name: code for code, name in WHOLE_MOVES.items()}} if own.has_follow_up_columns else {}),
+        **({"crews": own.crews} if own.crews else {}),
         "max_resource_cost": MAX_RESOURCE_COST,
         "registry_version": hashlib.sha256(json.dumps(registry).encode()).hexdigest()[:16],
         "P": v.PAYLOAD_WIDTH,

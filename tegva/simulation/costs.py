@@ -34,9 +34,8 @@ def episode_cost_terms(episode: Episode, wakeup_row: Record) -> dict[str, float]
     costs, as_rollout = episode.engine.recipe.costs, np.zeros(1, _ONE_CHECKPOINT)
     for name, _ in COST_QUANTITIES:
         as_rollout[name] = wakeup_row[name]
-    as_rollout["trip_code"] = episode.trip_code
-    terms = {name: float(term[0]) for name, term in cost_terms(as_rollout, costs).items()}
-    return terms | {"open_fault": float(costs.open_fault * leaves_fault_open(episode))}
+    as_rollout["trip_code"], as_rollout["resolved"] = episode.trip_code, episode.desk["tally"]["resolved"]
+    return {name: float(term[0]) for name, term in cost_terms(as_rollout, costs).items()}
 
 
 def cost_of(costs: Costs, wakeup_rows: Record, tripped: Any, left_open: Any) -> Any:

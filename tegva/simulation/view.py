@@ -10,7 +10,7 @@ from tegva.briefing import Briefing, briefing_of
 from tegva.briefing.calls import NOTHING, can_be_accepted, seconds_to_wait
 from tegva.dataset.evidence import evidence_row, identifier
 from tegva.dataset.fields import SLOTS
-from tegva.dataset.reading.evidence_text import Situation, free_crews
+from tegva.dataset.reading.evidence_text import Situation
 from tegva.dataset.reading.item import Item, describe_item
 from tegva.dataset.reading.text_view import TextView
 from tegva.errors import InputError
@@ -87,6 +87,12 @@ class View(TextView):
         return tuple(self._vocabulary.actions[action] for action in np.flatnonzero(pending))
 
     @property
+    def free_crews(self) -> int | None:
+        """How many crews could start field work now, or None if their number has no limit."""
+        defender = self._defenders()[0]
+        return int(defender["crews"] - defender["crews_at_work"]) if defender["crews"] else None
+
+    @property
     def observation_names(self) -> tuple[str, ...]:
         """The name of each number in `observation`."""
         return observation_names(self._vocabulary)
@@ -144,7 +150,7 @@ class View(TextView):
     @cached_property
     def _situation(self) -> Situation:
         evidence = self.evidence if self.items is self.valid_items else self._described(self.items)
-        crews = free_crews(self._briefing.crews, self.evidence)
+        crews = self.free_crews
         return Situation(self.time, self.backup_available, evidence, self.candidates, self._briefing.normal, crews)
 
     def _require_briefing(self) -> Briefing:

@@ -39,6 +39,7 @@ FLAT = record(
     groups=(GROUP_RECORD, (len(GROUPS),)),
     links=(LINK_RECORD, (len(LINKS),)),
     channels=(record_of(CHANNEL_FACTS), (CHANNELS,)),
+    free_crews="f4",  # observed only where the crews are limited
 )
 # The names of the entries of each array field, in FLAT and in the facts of a learned rule.
 _MEMBERS = {"links": LINKS, "channels": MEASUREMENTS, "operator_says": CAUSES}
@@ -66,6 +67,8 @@ def flat_columns(vocabulary: Vocabulary) -> tuple[tuple[str, ...], np.ndarray]:
     absent = set(CAUSES) - set(vocabulary.causes)
     if not vocabulary.has_attack_rows:
         absent |= {name for name, fact in LINK_FACTS.items() if fact.needs_attacks}
+    if not vocabulary.crews:
+        absent.add("free_crews")
     kept = {name: place for place, name in enumerate(names_of(FLAT)) if name.rpartition(".")[2] not in absent}
     return tuple(kept), np.array(list(kept.values()))
 
@@ -86,6 +89,7 @@ def _flatten(defender: Record, items: np.ndarray, valid: np.ndarray, base: np.nd
     """Fill one FLAT record. `valid` holds the LIVE records of the valid items, oldest first."""
     erase(flat)
     flat.hours = defender.now / HOUR
+    flat.free_crews = defender.crews - defender.crews_at_work
     note_overall(defender, flat.overall)
     for group in range(len(GROUPS)):
         note_group(defender, group, flat.groups[group])

@@ -6,7 +6,7 @@ import numpy as np
 
 from tegva import vocabulary as v
 from tegva.dataset import schema
-from tegva.dataset.lookups import ACTION_FAMILY, ACTION_TARGET, ACTION_TOOL
+from tegva.dataset.lookups import ACTION_FAMILY, ACTION_TARGET, ACTION_TOOL, TOOL_TAKES_CREW
 from tegva.jit import inlined
 from tegva.jit.blocks import record
 from tegva.plant.dynamics import INTEGRATOR
@@ -24,7 +24,7 @@ ACTION_RESPONDS = np.equal(ACTION_FAMILY, v.Family.RESPOND)
 ACTION_NEEDS = np.array([row.needs for row in v.TOOL_ROWS])[ACTION_TOOL]
 ACTION_EFFECT = np.array([row.effect for row in v.TOOL_ROWS])[ACTION_TOOL]
 ACTION_RESULT = np.array([row.result for row in v.TOOL_ROWS])[ACTION_TOOL]
-ACTION_TAKES_CREW = np.array([row.field_work for row in v.TOOL_ROWS])[ACTION_TOOL]
+ACTION_TAKES_CREW = TOOL_TAKES_CREW[ACTION_TOOL]
 # For each tool and target, the first action that has them, or -1.
 ACTION_FOR = np.full((len(v.TOOLS), len(v.TARGETS)), -1)
 for _index, _action in reversed(list(enumerate(v.ACTIONS))):

@@ -87,7 +87,7 @@ class Split:
         mode = next(iter(recipe.plant.modes)) if recipe else "base"
         candidates = [each.action for each in decision.candidates]
         actions = [name for name in candidates if name not in WHOLE_MOVES.values()]
-        crews = free_crews(recipe.executor.crews, decision.evidence) if recipe else None
+        crews = free_crews(self.vocabulary.crews, decision.evidence)
         moment = Situation(
             decision.time, decision.backup_available, decision.evidence, actions, normal_readings(mode), crews
         )

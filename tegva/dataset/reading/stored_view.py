@@ -14,9 +14,9 @@ from tegva.vocabulary.candidates import FOLLOW_UP, WHOLE_MOVES
 class StoredView(TextView):
     """What `evaluate` shows a policy at one stored decision.
 
-    It has a live view's `briefing()`, `text()`, `tools()`, `read_calls()`, `time`, `backup_available` and `evidence`.
-    Its `candidates` are the answers that can be scored. Its `notes` start empty, and `wake_at_news` and `attach_note`
-    do nothing, so that an agent for whole episodes runs unchanged.
+    It has a live view's `briefing()`, `text()`, `tools()`, `read_calls()`, `time`, `backup_available`, `free_crews`
+    and `evidence`. Its `candidates` are the answers that can be scored. Its `notes` start empty, and `wake_at_news` and
+    `attach_note` do nothing, so that an agent for whole episodes runs unchanged.
     """
 
     _can_wait = False
@@ -30,6 +30,7 @@ class StoredView(TextView):
     ) -> None:
         """`briefing` is None for a set that does not record its recipe, and `follow_up_move` if that is not stored."""
         self.time, self.backup_available = situation.time, situation.backup_available
+        self.free_crews = situation.free_crews
         self.evidence, self.candidates, self.follow_up_move = situation.evidence, tuple(candidates), follow_up_move
         self.notes: dict[Any, Any] = {}
         self._moment, self._briefing = situation, briefing
@@ -40,7 +41,7 @@ class StoredView(TextView):
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(
             f"The view of a stored decision has no {name}. It has briefing(), text(), tools(), read_calls(), evidence, "
-            "candidates, time and backup_available. Score a policy that needs more with `tegva play`."
+            "candidates, time, backup_available and free_crews. Score a policy that needs more with `tegva play`."
         )
 
     def wake_at_news(self, or_in: float | None = None) -> None:

@@ -189,7 +189,7 @@ def _rollout_costs(rollouts: np.ndarray, recipe: Recipe) -> np.ndarray:
         weights.near_limit * rollouts["near_limit_steps"][:, -1] + weights.backup * rollouts["backup_steps"][:, -1]
     )
     return (
-        np.where(rollouts["trip_code"] != 0, weights.trip, 0.0)
+        np.where(rollouts["trip_code"] != 0, weights.trip, np.where(rollouts["resolved"][:, -1], 0, weights.open_fault))
         + STEP_HOURS * per_step
         + weights.lost_production * rollouts["lost_production_hours"][:, -1]
         + weights.effort * rollouts["resource_units"][:, -1]

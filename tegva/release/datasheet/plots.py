@@ -99,13 +99,14 @@ def _costs(figure: Figure, pool: Pool) -> None:
         np.array([action.tool for action in ACTIONS])[pool.candidates["action"]], return_inverse=True
     )
     left = np.zeros(len(tools))
-    for term in Costs.model_fields:
+    terms = [term for term in Costs.model_fields if term != "open_fault" or pool.candidates["open_fault_cost"].any()]
+    for term in terms:
         means = np.bincount(tool, pool.candidates[f"{term}_cost"]) / np.bincount(tool)
         by_tool.barh([TOOLS[code] for code in tools], means, left=left, label=term.replace("_", " "))
         left += means
     by_tool.set(xlabel="Mean cost (points)")
     by_tool.invert_yaxis()
-    figure.legend(loc="outside upper right", ncols=len(Costs.model_fields), columnspacing=1, handlelength=1)
+    figure.legend(loc="outside upper right", ncols=len(terms), columnspacing=1, handlelength=1)
 
 
 def _share(values: np.ndarray, part: Pool, episodes: np.ndarray) -> Estimate:

@@ -36,6 +36,7 @@ def measured(data: Dataset, build: BuildSource, pool: Pool) -> dict[str, Any]:
         "decisions_in_first_hour": mean(pool.decisions["since_onset"] <= 3600),
         "published": verdicts(data, figures),
         "attack_differences": differences(load_recipe("attack"), recipe),
+        "operations_differences": differences(load_recipe("operations"), recipe),
         "groups": GROUPS,
         "notices": data.notices,
         "outdated_rules": outdated_rules(build.manifest.plan),

@@ -91,7 +91,9 @@ def episode_figures(pool: Pool, cause_names: tuple[str, ...]) -> Figures:
     """Return the counts of episodes by cause, and their trip rate."""
     episodes = pool.episodes
     undecided = ~episodes["decided"]
-    causes = {name: episodes["cause"] == code for code, name in enumerate(cause_names) if code}
+    causes = {name: episodes["cause"] == code for code, name in enumerate(cause_names)}
+    if not causes["none"].any():
+        del causes["none"]
     faults = {name: episodes["sensor_fault"] == code for code, name in enumerate(SENSOR_FAULTS) if code}
     return {
         **{f"episodes.{name}": count(chosen) for name, chosen in causes.items()},
@@ -135,7 +137,7 @@ def _same_outcome(pool: Pool) -> np.ndarray:
     observation, direct = choices.cheapest(choices.observe), choices.cheapest(~choices.observe)
     running, safety = (
         costs["lost_production_cost"] + costs["backup_cost"],
-        costs["trip_cost"] + costs["near_limit_cost"],
+        costs["trip_cost"] + costs["near_limit_cost"] + costs["open_fault_cost"],
     )
     return np.all([np.abs(part[observation] - part[direct]) <= SAME_OUTCOME for part in (running, safety)], axis=0)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -34,7 +34,7 @@ class NetworkRule(FittedRule):
 
     def heads(self, decisions: Decisions) -> list[Heads]:
         """Return all the predictions of each seed's network."""
-        if decisions.vocabulary != _vocabulary(self.settings):
+        if replace(decisions.vocabulary, crews=0) != _vocabulary(self.settings):
             raise InputError(
                 f"{self.name} was trained with other causes, tools or candidates. Train one on this set (--network)."
             )
