@@ -51,7 +51,7 @@ def test_relabelling_with_no_change_changes_nothing(random_build):
 def test_what_is_omitted_stays(random_build):
     data = open_all(random_build).relabel(costs={"trip": np.float32(5)}, shift=1).relabel(horizon=np.int64(3600))
     assert data.provenance["relabelled"] == {
-        "costs": {"trip": 5, "near_limit": 5, "lost_production": 10, "backup": 0.5, "effort": 0.2},
+        "costs": {"trip": 5, "near_limit": 5, "lost_production": 10, "backup": 0.5, "effort": 0.2, "open_fault": 0},
         "horizon": 3600,
         "temperature": 1,
         "shift": 1,
