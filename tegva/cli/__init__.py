@@ -34,6 +34,7 @@ AFTER_CTRL_C = {
     "build": "Finished parts are kept: run the same command again to go on.\n"
     "To settle for fewer episodes, such as those that the build had before, give their number in --episodes.",
     "learn": "Finished work is kept: run the same command again to go on.",
+    "play": "With --keep, finished episodes are kept: run the same command again to go on.",
     "sweep": "Finished parts and scores are kept: run the same command again to go on.",
 }
 

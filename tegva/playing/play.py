@@ -38,6 +38,7 @@ from tegva.store.result_tables import Results
 from tegva.store.versions import require_current_rules
 from tegva.user_code.awaiting import MOST_IN_FLIGHT
 from tegva.work.folder import StoredResults
+from tegva.work.progress import Advance, lines_of_progress
 from tegva.work.runners import Runner, check_workers, open_runner
 
 NO_MARGIN = (
@@ -151,7 +152,7 @@ def play(
         in_flight, notice = in_flight_for(name, policy, concurrency, "episode")
         if notice:
             tell(notice)
-        own.append((name, view_player(name, policy, strict, in_flight)))
+        own.append((name, view_player(name, policy, strict, keep is not None, in_flight)))
     paths = [load] if isinstance(load, str | os.PathLike) else load
     players = _by_name([*line_up(rules, paths, data, recipe, seeds, hand_over, notify), *own])
 
@@ -164,7 +165,7 @@ def play(
             done = _kept_outcomes(name, kept.get(name), seeds, strict)
             left = [seed for seed in seeds if seed not in done]
             notify(f"Playing {name} on {len(left):,} episodes" + (f"; {len(done):,} are kept" if done else ""))
-            done |= _play_on(runner, player, settings, left, kept.get(name))
+            done |= _play_on(runner, player, settings, left, kept.get(name), notify)
             outcomes[name] = [done[seed] for seed in seeds]
     about = {
         "world": describe_world(data, recipe, settings.kernel is not None),
@@ -214,10 +215,18 @@ def _without_moves(outcome: Outcome) -> Outcome:
 
 
 def _play_on(
-    runner: Runner, player: Player, settings: Settings, seeds: list[int], kept: StoredResults | None
+    runner: Runner,
+    player: Player,
+    settings: Settings,
+    seeds: list[int],
+    kept: StoredResults | None,
+    notify: Callable[[str], None],
 ) -> dict[int, Outcome]:
     """Share the seeds out among the runner's workers, and return the outcomes by seed."""
-    runner = Runner() if player.is_async else runner
+    if player.is_async and seeds:  # It may wait for hours in this process, so it tells how far it has come.
+        return _play_batch(
+            player.play, settings, kept, seeds, lines_of_progress(notify, "Played", len(seeds), "episode")
+        )
     size = max(1, -(-len(seeds) // runner.workers))
     if player.in_flight == 1:  # Otherwise a new episode begins whenever one ends, and batches would only hold that up.
         size = min(size, MOST_AT_ONCE)
@@ -231,10 +240,12 @@ def _play_batch(
     settings: Settings,
     kept: StoredResults | None,
     seeds: list[int],
+    advance: Advance = lambda count: None,
 ) -> dict[int, Outcome]:
     outcomes = {}
     for seed, outcome in play(settings, seeds):
         outcomes[seed] = _without_moves(outcome)
         if kept:
             kept.store(seed, json.dumps(outcome).encode())
+        advance(1)
     return outcomes

@@ -9,6 +9,7 @@ from tegva.playing import candidate_rules
 from tegva.playing.outcomes import IDLE, SEER, Outcome, outcome_of
 from tegva.playing.seer import play_as_seer
 from tegva.playing.view_players import play_views
+from tegva.simulation.chosen_incidents import AS_DRAWN
 from tegva.simulation.driver import Driver
 from tegva.simulation.settings import Settings
 from tegva.simulation.view_policies import Policy
@@ -47,9 +48,9 @@ def choosing_player(
     return Player(partial(_side_by_side, play, keeps_log=keeps_log, summarised=summarised), depends_on)
 
 
-def view_player(name: str, policy: Policy, strict: bool, in_flight: int) -> Player:
-    """Return the player of a user's function of a view."""
-    play = partial(play_views, name, policy, strict, in_flight)
+def view_player(name: str, policy: Policy, strict: bool, keeps: bool, in_flight: int) -> Player:
+    """Return the player of a user's function of a view. `keeps` says whether its episodes are stored."""
+    play = partial(play_views, name, policy, strict, keeps, in_flight)
     return Player(play, (policy,), in_flight=in_flight, is_async=is_async(policy))
 
 
@@ -70,7 +71,7 @@ def _side_by_side(
     play: Callable[[Driver], Iterable[int]], settings: Settings, seeds: list[int], **episode_options: bool
 ) -> Played:
     """Play the episodes in one driver. `play` yields each row as its episode ends."""
-    driver = Driver.start(start_engine(settings), seeds, **episode_options)
+    driver = Driver.start(start_engine(settings), seeds, AS_DRAWN, **episode_options)
     return ((seeds[row], outcome_of(driver.positions[row])) for row in play(driver))
 
 

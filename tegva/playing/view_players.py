@@ -32,14 +32,15 @@ def refuse_unusable(name: str, seed: int, step: int, problem: str) -> InputError
 
 
 def play_views(
-    name: str, policy: Policy, strict: bool, in_flight: int, settings: Settings, seeds: list[int]
+    name: str, policy: Policy, strict: bool, keeps: bool, in_flight: int, settings: Settings, seeds: list[int]
 ) -> Iterator[tuple[int, Outcome]]:
     """Yield each episode's seed and outcome as it ends, with up to `in_flight` episodes under way.
 
-    After an exception no episode begins. Those that are under way finish, and then the first exception is raised.
+    After an exception no episode begins. If the caller `keeps` the outcomes, those that are under way finish before
+    the first exception is raised.
     """
     driver = Driver.start(start_engine(settings), seeds[:in_flight], keeps_log=False)
-    return _Match(name, policy, strict, driver).play(iter(seeds[in_flight:]))
+    return _Match(name, policy, strict, driver).play(iter(seeds[in_flight:]), keeps)
 
 
 @dataclass
@@ -64,12 +65,12 @@ class _Match:
         self._awaited: dict[Future[Any], dict[int, View]] = {}  # Each open call has these views, by row.
         self._errors: list[Exception] = []
 
-    def play(self, later_seeds: Iterator[int]) -> Iterator[tuple[int, Outcome]]:
+    def play(self, later_seeds: Iterator[int], keeps: bool) -> Iterator[tuple[int, Outcome]]:
         driver = self._driver
         self._answered = self._begin(driver.rows.tolist())
         ended: list[int] = []
         try:
-            while True:
+            while keeps or not self._errors:
                 new_seeds = {} if self._errors else dict(zip(ended, later_seeds, strict=False))
                 rows, self._answered = self._answered, []
                 if not (rows or new_seeds or self._unasked or self._awaited):

@@ -32,21 +32,23 @@ class Progress:
                 yield advance
         else:
             self.say(f"{title} {counted(total, unit)}")
-            yield self._log(title, total, unit)
+            yield lines_of_progress(self.say, title, total, unit)
 
-    def _log(self, title: str, total: int, unit: str) -> Advance:
-        started = said = time.monotonic()
-        done = 0
 
-        def advance(count: int) -> None:
-            nonlocal done, said
-            done += count
-            if (now := time.monotonic()) - said >= LOG_EVERY_SECONDS and 0 < done < total:
-                said = now
-                left = duration_text((now - started) * (total - done) / done)
-                self.say(f"{title} {done:,} of {counted(total, unit)}, {left} left")
+def lines_of_progress(say: Callable[[str], None], title: str, total: int, unit: str) -> Advance:
+    """Return a function that counts units as done, and now and then says how many are and how much time is left."""
+    started = said = time.monotonic()
+    done = 0
 
-        return advance
+    def advance(count: int) -> None:
+        nonlocal done, said
+        done += count
+        if (now := time.monotonic()) - said >= LOG_EVERY_SECONDS and 0 < done < total:
+            said = now
+            left = duration_text((now - started) * (total - done) / done)
+            say(f"{title} {done:,} of {counted(total, unit)}, {left} left")
+
+    return advance
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import threading
 
 import numpy as np
 import pytest
@@ -86,8 +87,25 @@ def test_the_episodes_in_flight_are_kept_after_an_exception_and_the_rest_resume(
     with pytest.raises(TimeoutError, match=r"raised by flaky at step \d+ of seed 501000"):
         play("stress", **options)
     resumed = play("stress", notify=lines.append, **options)
-    assert lines[-1] == "Playing flaky on 3 episodes; 2 are kept"
+    assert "Playing flaky on 3 episodes; 2 are kept" in lines
     assert resumed == play("stress", policies={"flaky": plain}, **QUICK)
+
+
+def test_without_a_folder_an_exception_cancels_the_other_calls():
+    calls, cancelled = [], threading.Event()
+
+    async def stuck(view):
+        calls.append(view)
+        if len(calls) == 2:
+            raise TimeoutError
+        try:
+            await asyncio.sleep(60)
+        except asyncio.CancelledError:
+            cancelled.set()
+
+    with pytest.raises(TimeoutError):
+        play("stress", policies={"stuck": stuck}, concurrency=2, **QUICK)
+    assert cancelled.wait(30) and len(calls) == 2
 
 
 def test_play_works_inside_a_running_loop_and_a_plain_policy_may_run_its_own():
