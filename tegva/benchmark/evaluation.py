@@ -1,7 +1,8 @@
 """`evaluate`: fits or loads the rules, lets each choose, and scores the choices."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from tegva.benchmark.rules import fitting
 from tegva.benchmark.rules.base import FittedRule
@@ -42,6 +43,8 @@ def evaluate(
     train_where: Where = (),
     by: str | None = None,
     models: Mapping[str, Model | File] | None = None,
+    policies: Mapping[str, Callable[[Any], Any]] | None = None,
+    concurrency: int | None = None,
     scaler: Scaler | Dataset | Location | None = None,
     decimal: DecimalMark | None = None,
     sheet: str | None = None,
@@ -66,7 +69,9 @@ def evaluate(
     train_where: the episodes to fit and tune the rules on. It needs a build, since the scaler is fitted on them too.
     by: an episode field to break the regrets down by.
     models: your models by name. Each is a function from a batch to costs, or a CSV, .xlsx or Parquet file of costs.
-    scaler: the set that those functions were trained on. They then get payloads that are scaled as in that set.
+    policies: your policies by name. Each is a function of a view, and is asked once with each `decision.view()`.
+    concurrency: how many decisions an async policy has in flight, by default 1, or a batched one, by default 64.
+    scaler: the set that your models' functions were trained on. They then get payloads that are scaled as in that set.
     decimal, sheet: the decimal mark and the sheet of those files, if they cannot be told from the file.
     load: saved rules, or folders of them, to score in place of fitting the baselines.
     save: a folder in which to save the rules that are fitted.
@@ -118,6 +123,12 @@ def evaluate(
     if save is not None:
         _prepare_folder(save, something_to_save=bool(variants or not load))
 
+    chosen = {}
+    if policies or concurrency is not None:
+        from tegva.benchmark.scoring.user_policies import choices_of_policies  # It imports the compiler.
+
+        chosen = choices_of_policies(policies or {}, sample, concurrency, notify)
+
     fitted: list[FittedRule] = []
     if variants or not load:
         train = Sample(data, "train")
@@ -141,6 +152,9 @@ def evaluate(
         scoreboard.add_misspecified(fitting.fit_misspecified(train, val, nominal, notify))
     for name, predicted in own.items():
         scoreboard.add_own(name, predicted, {"scaler": scaling.owner} if name in functions else None, margin or 0.0)
+    for name, choices in chosen.items():
+        scoreboard.add_policy(name, *choices)
+        scoreboard.notices += choices.notices(name)
     return Evaluation(scoreboard)
 
 

@@ -20,6 +20,8 @@ def evaluate(
     train_where: TrainWhere = (),
     by: By = None,
     model: Repeated = (),
+    policy: Repeated = (),
+    concurrency: int | None = None,
     scaler: str | None = None,
     predictions: Repeated = (),
     decimal: DecimalMark | None = None,
@@ -48,6 +50,11 @@ def evaluate(
         train, or of dev, which is train and val.
     model
         FILE.py:FUNCTION or MODULE:FUNCTION, from a batch to its candidates' costs. May be repeated.
+    policy
+        FILE.py:FUNCTION from a view to its move, such as a language-model agent. It is asked once at each decision,
+        and shown the briefing and the text. May be repeated.
+    concurrency
+        How many decisions an async or batched policy has in flight.
     scaler
         The build that your model was trained on. The model then gets payloads scaled as in that build.
     predictions
@@ -85,7 +92,7 @@ def evaluate(
     from tegva.store.result_tables import check_table_file
 
     if template is not None:
-        if model or scaler or predictions or save or load or grid or sensitivity or network or plot or table or by:
+        if any((model, policy, scaler, predictions, save, load, grid, sensitivity, network, plot, table, by)):
             raise InputError(
                 "--template only writes the template. Score the filled file afterwards: --predictions FILE"
             )
@@ -106,6 +113,8 @@ def evaluate(
             train_where=train_where,
             by=by,
             models=_own_models(model, predictions),
+            policies=_own_models(policy, ()),
+            concurrency=concurrency,
             scaler=scaler,
             decimal=decimal,
             sheet=sheet,

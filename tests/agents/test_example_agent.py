@@ -123,3 +123,16 @@ def test_a_model_that_never_calls_a_tool_is_reported(server, capsys):
     server.mishaps += [[]] * 3
     results = results_of(capsys, "play", "stress", *SHORT, "--episodes", 1)
     assert [each["policy"] for each in results["unusable"]] == ["agent"]
+
+
+def test_it_is_scored_on_stored_decisions_with_one_call_each(server, stress_build, saved_rules, results, capsys):
+    scored = results_of(capsys, "evaluate", stress_build, "--load", saved_rules, "--concurrency", 4)
+    decisions = list(tegva.open(stress_build).val)
+    assert sorted(each["messages"][1]["content"] for each in server.requests) == sorted(
+        each.text() for each in decisions
+    )
+    regrets = []
+    for decision in decisions:
+        costs = {each.action: each.labels["J_belief"] for each in decision.candidates}
+        regrets.append(costs.get("trace_link(sensor:reactor)", costs["monitor(300)"]) - min(costs.values()))
+    assert scored["regret"]["agent"]["belief"]["all"]["mean"] == pytest.approx(sum(regrets) / len(regrets), rel=1e-5)

@@ -90,6 +90,10 @@ class Scoreboard:
             )
         self._add(name, "own", Choices.by_costs(self.sample.menus, costs), settings)
 
+    def add_policy(self, name: str, share: np.ndarray, unusable: Sequence[Mapping[str, Any]]) -> None:
+        """Add a user's policy, by its chance of taking each candidate, with the answers that could not be scored."""
+        self._add(name, "own", Choices(share), {"unusable": list(unusable)})
+
     def add_misspecified(self, rules: Mapping[tuple[float, float], FittedRule]) -> None:
         """Add the rules of the sensitivity grid, by temperature and shift.
 
