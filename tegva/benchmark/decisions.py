@@ -20,7 +20,7 @@ from tegva.dataset.menus import Menus
 from tegva.dataset.scaler import Scaler
 from tegva.dataset.schema import is_valid
 from tegva.errors import InputError
-from tegva.vocabulary import MODES, PUBLISHED, Status, Vocabulary
+from tegva.vocabulary import MODE_PRODUCTS, MODES, OPERATING_MODES, PUBLISHED, Status, Vocabulary
 from tegva.vocabulary.candidates import NOTHING
 
 PLAYBOOK_ARRAYS = {mode: f"dec_baseline_{mode}" for mode in MODES}
@@ -41,6 +41,7 @@ class Decisions:
     playbook: Mapping[str, np.ndarray]  # by mode, if known: the position of each decision's choice, or -1
     scaled_by: Scaler | None = None  # None for payloads in the plant's units, which suit a rule from any build
     vocabulary: Vocabulary = PUBLISHED
+    operating_mode: np.ndarray | None = None  # of each decision, as an index into OPERATING_MODES; None for base
     _summaries: list[tuple[Scaler, Features]] = field(default_factory=list, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -62,7 +63,8 @@ class Decisions:
         valid = is_valid(batch, time[:, None]) & batch["present"]
         items = Items(np.nonzero(valid)[0], *(batch[name][valid] for name in ITEM_ARRAYS))
         actions, features = batch["cand_action"][offered], batch["cand_features"][offered]
-        return cls(time, items, np.nonzero(offered)[0], actions, features, playbook_of(batch), scaled_by, vocabulary)
+        owners, modes = np.nonzero(offered)[0], batch.get("dec_operating_mode")
+        return cls(time, items, owners, actions, features, playbook_of(batch), scaled_by, vocabulary, modes)
 
     @classmethod
     def single(
@@ -73,6 +75,7 @@ class Decisions:
         action_features: np.ndarray,
         playbook: Mapping[str, int] | None = None,
         vocabulary: Vocabulary = PUBLISHED,
+        operating_mode: str = "base",
     ) -> Decisions:
         """Return one decision.
 
@@ -83,6 +86,7 @@ class Decisions:
         actions = np.asarray(actions)
         row = {**evidence, "decision_time": time, "cand_mask": np.ones(len(actions), bool)}
         row |= {"cand_action": actions, "cand_features": action_features[actions]}
+        row |= {"dec_operating_mode": OPERATING_MODES.index(operating_mode)}
         row |= {PLAYBOOK_ARRAYS[mode]: index for mode, index in (playbook or {}).items()}
         return cls.from_batch({name: np.asarray(values)[None] for name, values in row.items()}, None, vocabulary)
 
@@ -147,12 +151,15 @@ class Decisions:
         self._summaries.append((scaler, summary))
         return summary
 
-    def features(self, scaler: Scaler, *, evidence: bool, attacks: bool, departs: bool = False) -> Features:
+    def features(
+        self, scaler: Scaler, *, evidence: bool, attacks: bool, departs: bool = False, modes: bool = False
+    ) -> Features:
         """Return a boosted rule's input.
 
         That is the action columns, then the paper's summary if the rule reads `evidence`, and then the `ATTACK_COLUMNS`
         if it reads `attacks`. A rule that reads no evidence gets only those of the last that name a tool. One
-        that `departs` from the follow-up, and reads evidence, gets the `DEPARTURE_COLUMNS` last.
+        that `departs` from the follow-up, and reads evidence, gets the `DEPARTURE_COLUMNS`. One that reads
+        `modes` and evidence gets `mode_columns` last.
         """
         blocks = [Block.plain(self.published_features)]
         if evidence:
@@ -163,7 +170,15 @@ class Decisions:
             blocks += attack_evidence_columns(*self._feature_inputs())
         if departs and evidence:
             blocks += departure_columns(self, scaler)
+        if modes and evidence:
+            blocks.append(self.mode_columns)
         return Features(tuple(blocks))
+
+    @property
+    def mode_columns(self) -> Block:
+        """The two `MODE_PRODUCTS` of each candidate's operating mode, as shares of the base case's."""
+        modes = np.zeros(len(self), np.int64) if self.operating_mode is None else self.operating_mode
+        return Block((np.array(MODE_PRODUCTS)[modes] / MODE_PRODUCTS[0]).astype(np.float32), self.cand_decision)
 
     def _feature_inputs(self) -> tuple[np.ndarray, Items, np.ndarray, np.ndarray, Vocabulary]:
         return self.time, self.items, self.cand_decision, self.cand_lead, self.vocabulary

@@ -115,6 +115,7 @@ class Sample:
                     playbook_of(arrays),
                     self._scaled_by,
                     self.data.vocabulary,
+                    split.array("dec_operating_mode", rows) if self.has_modes else None,
                 )
 
     @property
@@ -125,6 +126,10 @@ class Sample:
     @property
     def has_attacks(self) -> bool:
         return self.data.vocabulary.has_attack_rows
+
+    @property
+    def has_modes(self) -> bool:
+        return self.data.vocabulary.has_modes
 
     @property
     def by_attack(self) -> dict[str, np.ndarray]:
@@ -143,7 +148,11 @@ class Sample:
         pieces = []
         for decisions in self.blocks():
             features = decisions.features(
-                self.scaler, evidence=True, attacks=self.has_attacks, departs=self.offers_follow_up
+                self.scaler,
+                evidence=True,
+                attacks=self.has_attacks,
+                departs=self.offers_follow_up,
+                modes=self.has_modes,
             )
             actions, *others = features.blocks
             by_action[decisions.cand_lead] = actions.table

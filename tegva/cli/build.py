@@ -44,7 +44,7 @@ def build(
     out
         A new or empty folder, an s3:// address, or an earlier build.
     recipe
-        natural, stress, attack, operations or a recipe file.
+        natural, stress, attack, operations, modes or a recipe file.
     episodes
         How many episodes. More than a build holds makes it grow.
     first_seed

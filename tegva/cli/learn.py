@@ -27,7 +27,7 @@ def learn(
     dest
         A new or empty folder, an s3:// address, or an earlier one to resume or to add rounds to.
     recipe
-        natural, stress, attack, operations or a recipe file.
+        natural, stress, attack, operations, modes or a recipe file.
     assignments
         KEY=VALUE, to change the recipe. May be repeated.
     rounds

@@ -18,7 +18,7 @@ def recipe(
     Parameters
     ----------
     source
-        natural, stress, attack, operations or a recipe file. A partial file is checked and printed whole.
+        natural, stress, attack, operations, modes or a recipe file. A partial file is checked and printed whole.
     assignments
         KEY=VALUE, with a dotted key and a TOML value. May be repeated.
     """

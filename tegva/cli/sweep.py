@@ -54,7 +54,7 @@ def sweep(
     vary
         KEY=VALUE,VALUE, with a dotted recipe key. The first value is the baseline. May be repeated.
     recipe
-        natural, stress, attack, operations or a recipe file. By default that of the sweep in OUT, or natural.
+        natural, stress, attack, operations, modes or a recipe file. By default that of the sweep in OUT, or natural.
     episodes
         How many episodes each cell has.
     first_seed

@@ -171,6 +171,7 @@ _ATTACK_COLUMNS = {
         ),
     },
 }
+_MODE_COLUMNS = {"operating_mode": Column("input", "", "The plant's operating point: base, or mode1 to mode6")}
 _FOLLOW_UP_COLUMNS = {
     "decisions": {
         "chance": Column("record", "", ARRAYS["dec_chance"].meaning),
@@ -183,6 +184,8 @@ def columns_of(vocabulary: Vocabulary) -> dict[str, dict[str, Column]]:
     """Return the columns of every table for a build with this vocabulary: `COLUMNS`, and any that it adds."""
     added = _ATTACK_COLUMNS if vocabulary.has_attack_rows else {}
     added = added | (_FOLLOW_UP_COLUMNS if vocabulary.has_follow_up_columns else {})
+    if vocabulary.has_modes:
+        added = added | {"episodes": added.get("episodes", {}) | _MODE_COLUMNS}
     return {table: columns | added.get(table, {}) for table, columns in COLUMNS.items()}
 
 

@@ -79,6 +79,7 @@ ARRAYS = {
     "dec_replicates": Field(_N, _I, "label", "", "Number of replicates behind the decision's labels", False),
     "dec_explored": Field(_N, _B, "record", "", "The behaviour policy then submitted a random candidate"),
     "dec_backup_available": Field(_N, _B, "input", "", "The episode has a backup channel"),
+    "dec_operating_mode": Field(_N, _I, "input", "", "Index into the operating modes; 0 is the base case", False),
     "dec_baseline_act_first": Field(_N, _I, "record", "", "The candidate that the act_first playbook picks, or -1"),
     "dec_baseline_investigate_first": Field(_N, _I, "record", "", "The candidate that investigate_first picks, or -1"),
     "dec_onset": Field(_N, _B, "hidden", "", "The incident has begun"),
@@ -100,7 +101,8 @@ PUBLISHED_ARRAYS = tuple(name for name, field in ARRAYS.items() if field.publish
 
 def arrays_of(vocabulary: Vocabulary) -> dict[str, Field]:
     """Return those of the `ARRAYS` that a build with this vocabulary has."""
-    return {name: field for name, field in ARRAYS.items() if name != "dec_chance" or vocabulary.has_follow_up_columns}
+    optional = {"dec_chance": vocabulary.has_follow_up_columns, "dec_operating_mode": vocabulary.has_modes}
+    return {name: field for name, field in ARRAYS.items() if optional.get(name, True)}
 
 
 def array_shape(name: str, decisions: int, candidates: int, replicates: int, vocabulary: Vocabulary) -> tuple[int, ...]:

@@ -76,6 +76,7 @@ def decision_arrays(tables: Tables) -> Arrays:
     twins = worlds[worlds["world"] != SAMPLED_WORLD]
     twin_rows, rows = decision_rows(decisions, twins), np.arange(len(decisions))
     segment = np.unique(decisions["seed"], return_inverse=True)[1].astype(np.int64)
+    has_modes = "operating_mode" in (episodes.dtype.names or ())
     return {
         "decision_time": seconds(decisions["step"]),
         "segment": segment,
@@ -88,6 +89,7 @@ def decision_arrays(tables: Tables) -> Arrays:
         **({"dec_replicates": replicate_counts(decisions, tables["rollouts"])} if "rollouts" in tables else {}),
         "dec_explored": decisions["explored"].copy(),
         "dec_backup_available": episodes["backup_available"].copy(),
+        **({"dec_operating_mode": episodes["operating_mode"].astype(np.int64)} if has_modes else {}),
         "dec_baseline_act_first": decisions["baseline_act_first"].astype(np.int64),
         "dec_baseline_investigate_first": decisions["baseline_investigate_first"].astype(np.int64),
         "dec_onset": decisions["onset_applied"].copy(),

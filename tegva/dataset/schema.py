@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tegva.vocabulary import PAYLOAD_WIDTH, PUBLISHED
+from tegva.vocabulary import PAYLOAD_WIDTH, PUBLISHED, Vocabulary
 
 SAMPLED_WORLD = 0  # the world that really happened; its twins follow, ordered by cause and then by cover
 
@@ -200,6 +200,12 @@ def covers_of(rows: np.ndarray) -> np.ndarray:
     return rows["cover" if "cover" in (rows.dtype.names or ()) else "cause"]
 
 
+def operating_modes_of(episodes: np.ndarray) -> np.ndarray:
+    """Return each episode's operating mode. In a build without modes, that is the base case."""
+    has_modes = "operating_mode" in (episodes.dtype.names or ())
+    return episodes["operating_mode"] if has_modes else np.zeros(len(episodes), np.int8)
+
+
 def rollout_dtype(checkpoints: int) -> np.dtype:
     """Return the record type of the rollouts table, for a horizon of `checkpoints` half hours.
 
@@ -227,15 +233,20 @@ def rollout_dtype(checkpoints: int) -> np.dtype:
     )
 
 
+def tables_for(checkpoints: int, vocabulary: Vocabulary) -> dict[str, np.dtype]:
+    """Return the `table_dtypes` of a build with this vocabulary."""
+    return table_dtypes(checkpoints, len(vocabulary.actions), vocabulary.has_follow_up_columns, vocabulary.has_modes)
+
+
 @cache
 def table_dtypes(
-    checkpoints: int, actions: int = len(PUBLISHED.actions), follow_up_columns: bool = False
+    checkpoints: int, actions: int = len(PUBLISHED.actions), follow_up_columns: bool = False, has_modes: bool = False
 ) -> dict[str, np.dtype]:
     """Return the record type of every raw table, by its name.
 
     A build with more `actions` than the published sets gets wider action columns, and the `ATTACK_FIELDS`.
     With `follow_up_columns`, each decision also has the chance that its wake-up was labelled, and the actions of the
-    follow-up's move there, padded with -1.
+    follow-up's move there, padded with -1. With `has_modes`, each episode has its operating mode.
     """
     published = {
         "episodes": EPISODES,
@@ -253,6 +264,8 @@ def table_dtypes(
     if follow_up_columns:
         wider["action"] = ("<i2",)  # It also holds the codes of `nothing` and `follow_up`.
         added = added | {"decisions": [("chance", "<f8"), ("follow_up_move", "<i2", (actions,))]}
+    if has_modes:
+        added = added | {"episodes": [*added.get("episodes", ()), ("operating_mode", "i1")]}
     return {
         name: np.dtype([(field, *wider.get(field, kind)) for field, *kind in dtype.descr] + added.get(name, []))
         for name, dtype in published.items()

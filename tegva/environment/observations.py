@@ -13,7 +13,7 @@ from tegva.dataset.lookups import KIND_OF_SOURCE
 from tegva.dataset.scaler import Scaler
 from tegva.errors import InputError
 from tegva.simulation.view import LARGEST, View, observation_names
-from tegva.vocabulary import MEASUREMENT_UNITS, PAYLOAD_WIDTH, Vocabulary
+from tegva.vocabulary import MEASUREMENT_UNITS, OPERATING_MODES, PAYLOAD_WIDTH, Vocabulary
 
 OBSERVATIONS = ("flat", "evidence", "text")
 TIMES = ("event_start", "event_time", "arrival_time", "valid_until")
@@ -54,10 +54,12 @@ def observe(kind: str, view: View, scaler: Scaler | None) -> Any:
 
 def _evidence_space(vocabulary: Vocabulary, scaler: Scaler | None) -> spaces.Dict:
     largest = LARGEST_READING if scaler is None else scaler.clip
+    last_mode = len(OPERATING_MODES) - 1
     return spaces.Dict(
         {
             "decision_time": spaces.Box(0, LATEST_TIME, (1,), np.float64),
             "dec_backup_available": spaces.MultiBinary(1),
+            **({"dec_operating_mode": spaces.Box(0, last_mode, (1,), np.int64)} if vocabulary.has_modes else {}),
             "present": spaces.MultiBinary(SLOTS),
             "source": spaces.Box(0, len(vocabulary.sources) - 1, (SLOTS,), np.int64),
             "kind": spaces.Box(0, len(vocabulary.kinds) - 1, (SLOTS,), np.int64),
@@ -71,6 +73,7 @@ def _evidence_space(vocabulary: Vocabulary, scaler: Scaler | None) -> spaces.Dic
 def _evidence(view: View, scaler: Scaler | None) -> Arrays:
     """Return the dataset's row for this moment, with finite values only, and the action mask."""
     items, count = view.items, len(view.items)
+    mode = np.int64(OPERATING_MODES.index(view.operating_mode))
     present, codes = np.zeros(SLOTS, np.int8), np.zeros((2, SLOTS), np.int64)
     times, payload = np.zeros((len(TIMES), SLOTS)), np.zeros((SLOTS, PAYLOAD_WIDTH), np.float32)
     present[:count], codes[0, :count], codes[1, :count] = 1, items["source"], KIND_OF_SOURCE[items["source"]]
@@ -80,6 +83,7 @@ def _evidence(view: View, scaler: Scaler | None) -> Arrays:
     return {
         "decision_time": np.array([view.time]),
         "dec_backup_available": np.array([view.backup_available], np.int8),
+        **({"dec_operating_mode": np.array([mode])} if view._vocabulary.has_modes else {}),
         "present": present,
         "source": codes[0],
         "kind": codes[1],

@@ -56,7 +56,7 @@ def build(
     Whatever is omitted comes from the stored plan, or for a new build from the natural recipe.
 
     path: a new or empty folder, an s3:// address, or an earlier build.
-    recipe: "natural", "stress", "attack", "operations", a TOML file, a nested dict or a `Recipe`.
+    recipe: "natural", "stress", "attack", "operations", "modes", a TOML file, a nested dict or a `Recipe`.
     episodes: how many episodes. More than a build holds makes it grow.
     first_seed: the first episode's seed; the others follow it.
     replicates: the rollouts of each candidate in each world. With `precision`, the fewest.

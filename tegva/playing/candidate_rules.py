@@ -125,6 +125,7 @@ def _decisions_of(inputs: BatchInputs, recipe: Recipe) -> Decisions:
         cand_features=features,
         playbook={mode: places(advised) for mode, advised in inputs.advised.items()},
         vocabulary=recipe.vocabulary,
+        operating_mode=inputs.operating_mode,
     )
 
 
@@ -144,6 +145,7 @@ def _batch_of(decisions: Decisions, backup_available: np.ndarray, scaler: Scaler
         "dec_tau": decisions.time.copy(),
         "dec_n_candidates": decisions.menus.sizes.copy(),
         "dec_backup_available": backup_available,
+        **({"dec_operating_mode": decisions.operating_mode} if decisions.vocabulary.has_modes else {}),
         **_padded(evidence, "present", np.bincount(items.decision, minlength=len(decisions))),
         **_padded(candidates, "cand_mask", decisions.menus.sizes),
     }

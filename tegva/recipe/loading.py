@@ -19,7 +19,7 @@ from tegva.recipe.model import Recipe
 from tegva.recipe.value_types import CODE_KEYS, describe, split_follow_up
 from tegva.support.decoding import decoded
 
-NAMED_RECIPES = ("natural", "stress", "attack", "operations")
+NAMED_RECIPES = ("natural", "stress", "attack", "operations", "modes")
 MAX_FILE_BYTES = 1_000_000
 # What an old stored recipe means by leaving a key out, where that is not today's default.
 BEFORE_THEIR_KEYS = {"numerics": "euler"}
@@ -43,8 +43,8 @@ def load_recipe(
 ) -> Recipe:
     """Load and validate a recipe. Raise `InputError` for a bad value, and for a setting that would have no effect.
 
-    source: `natural`, `stress`, `attack` or `operations`; a TOML file; a nested dict; or a `Recipe`. Whatever a file
-        or a dict leaves out comes from its `base`, which is `natural` by default.
+    source: `natural`, `stress`, `attack`, `operations` or `modes`; a TOML file; a nested dict; or a `Recipe`.
+        Whatever a file or a dict leaves out comes from its `base`, which is `natural` by default.
     overrides: values by dotted key, such as `{"costs.trip": 200}`. They are applied after the source.
     incident_is_chosen: accept the settings of incidents that the recipe never draws, since the caller names one.
     """

@@ -398,7 +398,7 @@ class Recipe(Section):
     def vocabulary(self) -> Vocabulary:
         """The causes and tools up to the last that this world has. Adding later ones changes nothing in its builds."""
         rows = CAUSES.index(self.causes[-1]) + 1, max(map(TOOLS.index, self.tools)) + 1
-        return first_rows(*rows, self.decisions.asks_follow_up, self.executor.crews)
+        return first_rows(*rows, self.decisions.asks_follow_up, self.executor.crews, self.plant.has_modes)
 
     @property
     def summed_clock(self) -> bool:

@@ -16,6 +16,7 @@ class BatchInputs(NamedTuple):
 
     time: np.ndarray
     backup_available: np.ndarray
+    operating_mode: np.ndarray
     items: dict[str, np.ndarray]  # The column `decision` says whose each item is.
     cand_decision: np.ndarray
     cand_action: np.ndarray
@@ -39,6 +40,7 @@ def batch_inputs(driver: Driver, rows: np.ndarray) -> BatchInputs:
     return BatchInputs(
         seconds(driver.steps()[rows]),
         np.array([driver.positions[row].episode.scenario.backup_available for row in rows]),
+        np.array([driver.positions[row].episode.scenario.operating_mode for row in rows], np.int64),
         shown_items(addresses, driver.surveys["valid"][rows]),
         owners,
         np.append(np.arange(width), list(WHOLE_MOVES))[places],

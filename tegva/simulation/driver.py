@@ -184,7 +184,7 @@ class Driver:
 
     def observations(self) -> np.ndarray:
         """Return each episode's flat observation."""
-        return observations_of(self.engine.vocabulary, self.surveys, self._episodes[0].base_readings)
+        return observations_of(self.engine.vocabulary, self.surveys, self.engine.base_readings)
 
     def _chosen(self, rows: Rows | None) -> np.ndarray:
         return self.rows if rows is None else np.asarray(rows, np.int64)

@@ -40,6 +40,7 @@ class View(TextView):
     reasons: why the defender was woken, as `vocabulary.Wake` flags.
     is_decision: whether an alert has arrived, or a relevant item can be cited.
     backup_available: whether this plant has backup links.
+    operating_mode: "base", or one of "mode1" to "mode6".
     mask: for each action, whether it would be accepted.
     candidate_mask: the same with `nothing` last, narrowed to the candidates that are not at work already.
     submissions: what the defender has submitted so far.
@@ -53,6 +54,7 @@ class View(TextView):
         self.step, self.reasons = episode.step, Wake(position.reasons)
         self.time = seconds(self.step)
         self.backup_available = bool(episode.scenario.backup_available)
+        self.operating_mode = OPERATING_MODES[episode.scenario.operating_mode]
         self.is_decision = bool(survey["is_decision"])
         self.mask = survey["mask"][:actions].astype(bool)
         self.candidate_mask = survey["candidate_mask"][: actions + 1].astype(bool)
@@ -62,7 +64,7 @@ class View(TextView):
         self.valid_items["seed"], self.valid_items["item"] = 0, np.arange(len(rows))
         self.submissions, self.notes = tuple(position.submissions), position.notes
         self.attached_note = ""
-        self._base_readings = episode.base_readings.copy()
+        self._base_readings = episode.engine.base_readings.copy()
         self._defender = episode.defender.tobytes()
         self._vocabulary, self._watch = episode.engine.vocabulary, watch
         self._briefing = _briefing_of(episode.engine, episode.scenario.operating_mode)
@@ -151,7 +153,15 @@ class View(TextView):
     def _situation(self) -> Situation:
         evidence = self.evidence if self.items is self.valid_items else self._described(self.items)
         crews = self.free_crews
-        return Situation(self.time, self.backup_available, evidence, self.candidates, self._briefing.normal, crews)
+        return Situation(
+            self.time,
+            self.backup_available,
+            evidence,
+            self.candidates,
+            self._briefing.normal,
+            crews,
+            self.operating_mode,
+        )
 
     def _require_briefing(self) -> Briefing:
         return self._briefing

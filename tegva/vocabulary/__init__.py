@@ -43,6 +43,7 @@ from tegva.vocabulary.process import (
     LINKS,
     MEASUREMENT_UNITS,
     MEASUREMENTS,
+    MODE_PRODUCTS,
     MODE_WORDS,
     MODULES,
     OPERATING_MODES,

@@ -40,6 +40,7 @@ class Vocabulary:
     payload_columns: tuple[Columns, ...]  # for each source, the names of its payload's columns
     action_columns: Columns  # the names of an action's features
     crews: int = 0  # the number of crews for field work, or 0 if there is no limit
+    has_modes: bool = False  # whether episodes say in which of OPERATING_MODES they run. If not, it is the base case
 
     @classmethod
     def stored(cls, vocab: Mapping[str, Any]) -> Self:
@@ -54,7 +55,7 @@ class Vocabulary:
         causes, tools, sources, columns = (
             tuple(vocab[key]) for key in ("causes", "tools", "sources", "action_columns")
         )
-        return cls(causes, tools, sources, layouts, columns, vocab.get("crews", 0))
+        return cls(causes, tools, sources, layouts, columns, vocab.get("crews", 0), "operating_modes" in vocab)
 
     @cached_property
     def actions(self) -> tuple[str, ...]:
@@ -130,7 +131,9 @@ def argument_column(row: ToolRow) -> str:
 
 
 @cache
-def first_rows(cause_count: int, tool_count: int, follow_up_columns: bool = False, crews: int = 0) -> Vocabulary:
+def first_rows(
+    cause_count: int, tool_count: int, follow_up_columns: bool = False, crews: int = 0, has_modes: bool = False
+) -> Vocabulary:
     """Return the vocabulary of a world that has the first `cause_count` causes and the first `tool_count` tools."""
     causes, tools = CAUSES[:cause_count], TOOLS[:tool_count]
     later = [kind for kind, tool in VERDICT_KINDS.items() if PUBLISHED_TOOLS <= tool < tool_count]
@@ -150,7 +153,7 @@ def first_rows(cause_count: int, tool_count: int, follow_up_columns: bool = Fals
         *(f"side_effect:{name}" for name in codes.SIDE_EFFECT_CLASSES),
         *(_follow_up_columns(tools) if follow_up_columns else ()),
     )
-    return Vocabulary(causes, tools, SOURCES[: len(payloads)], payloads, action_columns, crews)
+    return Vocabulary(causes, tools, SOURCES[: len(payloads)], payloads, action_columns, crews, has_modes)
 
 
 def _follow_up_columns(tools: Columns) -> Columns:

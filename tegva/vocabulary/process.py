@@ -106,6 +106,9 @@ MODE_WORDS = {
     "mode6": "G and H 90:10 by mass at the most that the plant can make, 20.2 m3/h",
 }
 OPERATING_MODES = tuple(MODE_WORDS)
+# For each mode, what it makes: the product's mol % of G, and its m³/h. Trained rules read a mode as these two numbers,
+# so that they can set one that they have not seen beside those that they have.
+MODE_PRODUCTS = ((53.7, 22.9), (53.8, 22.9), (11.7, 22.7), (90.1, 18.0), (53.3, 36.0), (11.6, 23.5), (90.1, 20.2))
 CONTROLLERS = ("published", "ricker")
 TRIP_REASONS = (
     "none",

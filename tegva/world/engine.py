@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tegva.dataset.schema import table_dtypes
+from tegva.dataset.schema import tables_for
 from tegva.errors import InputError
 from tegva.jit import NumbaError, entry_point
 from tegva.jit.calls import Signature
@@ -18,7 +18,7 @@ from tegva.jit.lanes import WIDTH
 from tegva.kernel import Kernel
 from tegva.plant import model
 from tegva.plant.numerics import integrator_of, tape_writer
-from tegva.plant.seam import PROCESS
+from tegva.plant.seam import CHANNELS, PROCESS
 from tegva.recipe import Recipe
 from tegva.support.cache import cache_folder
 from tegva.user_code.loading import UserCode
@@ -79,6 +79,14 @@ class Engine:
         return {mode: block.view(np.uint64)[::WIDTH].copy().view(LANE) for mode, block in blocks.items()}
 
     @cached_property
+    def base_readings(self) -> np.ndarray:
+        """The readings at rest, by operating mode and channel. They are NaN for a mode that the recipe lacks."""
+        readings = np.full((len(OPERATING_MODES), CHANNELS), np.nan)
+        for mode, lane in self.lanes_at_rest.items():
+            readings[mode] = lane["plant"]["field"][0, :, 0]
+        return readings
+
+    @cached_property
     def vocabulary(self) -> Vocabulary:
         return self.recipe.vocabulary
 
@@ -90,7 +98,7 @@ class Engine:
     @cached_property
     def tables(self) -> dict[str, np.dtype]:
         """The row type of each raw table."""
-        return table_dtypes(self.recipe.checkpoints, self.action_count, self.vocabulary.has_follow_up_columns)
+        return tables_for(self.recipe.checkpoints, self.vocabulary)
 
     @property
     def action_count(self) -> int:

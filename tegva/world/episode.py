@@ -35,7 +35,7 @@ FIRST_LOG_SIZE, FIRST_AGENDA_SIZE, FIRST_WAKEUPS = 2048, 64, 256
 # A compiled playbook needs room for every action at once. With less, most episodes would draw their tape twice.
 FIRST_TOOL_DRAWS = len(ACTIONS) + 32
 SHORT_LOG_SIZE = 512  # A log that drops its expired items needs less.
-_BESIDE_STATE = ("engine", "scenario", "base_readings", "_entropy", "_outages")
+_BESIDE_STATE = ("engine", "scenario", "_entropy", "_outages")
 NO_DEPARTURES = np.frombuffer(bytes(DEPARTURES.itemsize), DEPARTURES)
 
 
@@ -90,12 +90,11 @@ class Episode:
         tape = draw_tape(engine.rules, self._entropy, self._outages, windows, FIRST_TOOL_DRAWS)
         key, lane = tape_key(recipe, scenario.seed), duplicate(engine.lanes_at_rest[scenario.operating_mode])
         readings, valves = lane["plant"]["field"][0], lane["plant"]["process"]["valves"][0]
-        self.base_readings = readings[:, 0].copy()
         set_sensor_fault(lane[0]["network"], readings, scenario)
         injection, loop = new_injection(recipe, scenario, lane[0])
         trajectory = np.zeros(scenario.end_step + 1 if keep_trajectory else 0, TRAJECTORY)
         if keep_trajectory:
-            trajectory[0] = (self.base_readings, self.base_readings, valves[:, 0], valves[:, 0])
+            trajectory[0] = (readings[:, 0], readings[:, 0], valves[:, 0], valves[:, 0])
         noise = recipe.plant.noise_scale
         self.state = State(
             lane=lane,

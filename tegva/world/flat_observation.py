@@ -13,7 +13,18 @@ from tegva.jit.blocks import record
 from tegva.jit.compiler import compiling_once
 from tegva.jit.records import erase
 from tegva.plant.seam import CHANNELS
-from tegva.vocabulary import CAUSES, FIRST_MODULE, GROUPS, LINKS, MEASUREMENTS, STATS, Alert, Kind, Vocabulary
+from tegva.vocabulary import (
+    CAUSES,
+    FIRST_MODULE,
+    GROUPS,
+    LINKS,
+    MEASUREMENTS,
+    OPERATING_MODES,
+    STATS,
+    Alert,
+    Kind,
+    Vocabulary,
+)
 from tegva.vocabulary.facts import CHANNEL_FACTS, LINK_FACTS
 from tegva.world.candidates import SURVEY
 from tegva.world.defender.facts import (
@@ -31,7 +42,7 @@ from tegva.world.rules import GROUP_CHANNEL_BITS, GROUP_SIZE
 from tegva.world.state import LIVE, state_at
 
 LARGEST = 10.0  # every number is clipped to this size
-READING_UNIT = 0.1  # of the base reading
+READING_UNIT = 0.1  # of the reading at rest in the episode's operating mode
 MEAN = STATS.index("mean")
 FLAT = record(
     hours="f4",
@@ -40,9 +51,10 @@ FLAT = record(
     links=(LINK_RECORD, (len(LINKS),)),
     channels=(record_of(CHANNEL_FACTS), (CHANNELS,)),
     free_crews="f4",  # observed only where the crews are limited
+    operating_mode=("f4", (len(OPERATING_MODES),)),  # one-hot; observed only where there are modes
 )
 # The names of the entries of each array field, in FLAT and in the facts of a learned rule.
-_MEMBERS = {"links": LINKS, "channels": MEASUREMENTS, "operator_says": CAUSES}
+_MEMBERS = {"links": LINKS, "channels": MEASUREMENTS, "operator_says": CAUSES, "operating_mode": OPERATING_MODES}
 _MEMBERS |= dict.fromkeys(("groups", "in_group", "deviations_in"), GROUPS)
 
 
@@ -69,6 +81,8 @@ def flat_columns(vocabulary: Vocabulary) -> tuple[tuple[str, ...], np.ndarray]:
         absent |= {name for name, fact in LINK_FACTS.items() if fact.needs_attacks}
     if not vocabulary.crews:
         absent.add("free_crews")
+    if not vocabulary.has_modes:
+        absent |= set(OPERATING_MODES)
     kept = {name: place for place, name in enumerate(names_of(FLAT)) if name.rpartition(".")[2] not in absent}
     return tuple(kept), np.array(list(kept.values()))
 
@@ -90,6 +104,7 @@ def _flatten(defender: Record, items: np.ndarray, valid: np.ndarray, base: np.nd
     erase(flat)
     flat.hours = defender.now / HOUR
     flat.free_crews = defender.crews - defender.crews_at_work
+    flat.operating_mode[defender.operating_mode] = 1
     note_overall(defender, flat.overall)
     for group in range(len(GROUPS)):
         note_group(defender, group, flat.groups[group])
@@ -99,7 +114,7 @@ def _flatten(defender: Record, items: np.ndarray, valid: np.ndarray, base: np.nd
     for index in range(len(valid) - 1, -1, -1):
         source, item = valid[index].source, items[valid[index].row]
         if KIND_OF_SOURCE[source] == Kind.WINDOW_SUMMARY.value and not has(summarised, source):
-            _note_readings(item, base, flat.channels)
+            _note_readings(item, base[defender.operating_mode], flat.channels)
             summarised |= 1 << source
         elif KIND_OF_SOURCE[source] == Kind.ALERT.value and item.finding == Alert.STALE.value:
             flat.channels[item.detail].stale = 1
@@ -126,7 +141,7 @@ def observation_of(
 ) -> np.ndarray:
     """Return the flat observation of one episode.
 
-    `defenders` is an array of one DEFENDER record, and `base` holds each channel's reading in the base case.
+    `defenders` is an array of one DEFENDER record, and `base` holds the readings at rest by mode and channel.
     """
     _compile()
     flats = np.empty(1, FLAT)
@@ -153,7 +168,7 @@ def _columns(vocabulary: Vocabulary, flats: np.ndarray) -> np.ndarray:
 @cache
 def _compile() -> None:
     """Compile both entry points under the cache's lock, once in each process."""
-    base, flats = np.ones(CHANNELS), np.empty(1, FLAT)
+    base, flats = np.ones((len(OPERATING_MODES), CHANNELS)), np.empty(1, FLAT)
     with compiling_once(__name__, "flat"):
         _flatten_one(np.zeros(1, DEFENDER), np.zeros(0, ITEMS), np.zeros(0, LIVE), base, flats)
         _flatten_surveyed(np.zeros(0, SURVEY), base, flats)

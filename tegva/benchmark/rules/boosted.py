@@ -17,7 +17,7 @@ from tegva.benchmark.rules.forest import Forest
 from tegva.benchmark.rules.tree_fitting import fit_forest, merge_equal_rows
 from tegva.benchmark.sample import Sample
 from tegva.dataset.lookups import ACTION_FAMILY
-from tegva.vocabulary import ATTACK_TOOLS, PUBLISHED, Family
+from tegva.vocabulary import ATTACK_TOOLS, MODE_PRODUCTS, PUBLISHED, Family
 
 
 class Boosting(NamedTuple):
@@ -49,9 +49,8 @@ class BoostedRule(FittedRule):
 
     def costs(self, decisions: Decisions) -> np.ndarray:
         evidence, attacks = self.settings["reads_evidence"], self.settings.get("reads_attacks", False)
-        features = decisions.features(
-            self.scaler, evidence=evidence, attacks=attacks, departs="follow_up" in self.settings
-        )
+        departs, modes = "follow_up" in self.settings, self.settings.get("reads_modes", False)
+        features = decisions.features(self.scaler, evidence=evidence, attacks=attacks, departs=departs, modes=modes)
         observes = ACTION_FAMILY[decisions.cand_lead] == Family.OBSERVE
         return self.forest.predict(features) + self.settings["margin"] * observes
 
@@ -81,6 +80,8 @@ class BoostedRule(FittedRule):
             columns += len(SUMMARY_COLUMNS)
         if settings.get("reads_attacks", False):
             columns += len(ATTACK_COLUMNS if evidence else ATTACK_TOOLS)
+        if evidence and settings.get("reads_modes", False):
+            columns += len(MODE_PRODUCTS[0])
         return columns
 
 
@@ -114,6 +115,8 @@ def _rule(name: str, train: Sample, boosting: Boosting, forest: Forest, reads_ev
     settings = boosting._asdict() | {"reads_evidence": reads_evidence, "margin": 0.0}
     if train.has_attacks:
         settings["reads_attacks"] = True
+    if train.has_modes:
+        settings["reads_modes"] = True
     return BoostedRule(name, train.scaler, train.episodes, NO_EPISODES, settings, forest)
 
 

@@ -54,6 +54,7 @@ def fit_departing(
     targets = train.beside_follow_up(costs)
     forest = fit_forest(features.take(departs), targets[departs], boosting.learning_rate, boosting.leaves)
     settings = boosting._asdict() | {"reads_evidence": reads_evidence, "reads_attacks": train.has_attacks}
+    settings |= {"reads_modes": train.has_modes}
     settings |= {"margin": 0.0, "follow_up": train.follow_up, "departure_margin": 0.0}
     rule = DepartingRule(name, train.scaler, train.episodes, val.episodes, settings, forest)
     margin = best_margin(val, rule.costs_on(val))

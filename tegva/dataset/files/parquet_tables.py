@@ -39,6 +39,7 @@ def _names(vocabulary: v.Vocabulary) -> dict[str, tuple[str, ...]]:
         "subject": v.TARGETS,
         "sensor_fault": v.SENSOR_FAULTS,
         "mode": v.BEHAVIOURS,
+        "operating_mode": v.OPERATING_MODES,
         "trip_reason": v.TRIP_REASONS,
         "reasons": _REASONS,
         "source": vocabulary.sources,

@@ -41,6 +41,7 @@ class Decision:
     candidates: tuple[Candidate, ...] = field(repr=False)
     hidden: dict[str, Any] = field(repr=False)  # the hidden `dec_` arrays without their prefix; empty if withheld
     chance: float | None = field(default=None, repr=False)  # that its wake-up was labelled, if the build stores that
+    operating_mode: str = field(default="base", repr=False)
     _view: Callable[[], StoredView] | None = field(default=None, repr=False, compare=False)
 
     def view(self) -> StoredView:
@@ -85,6 +86,7 @@ def describe(
         candidates=candidates,
         hidden=hidden | {"kind": vocabulary.causes[hidden["kind"]]} if hidden else {},
         chance=own.get("dec_chance"),
+        operating_mode=v.OPERATING_MODES[own.get("dec_operating_mode", 0)],
     )
 
 

@@ -23,6 +23,7 @@ class Situation(NamedTuple):
     candidates: Sequence[str]
     normal: Mapping[str, float]  # This is each measurement's normal value.
     free_crews: int | None  # This is None if their number has no limit.
+    operating_mode: str
 
     @property
     def summaries(self) -> dict[str, Item]:
@@ -89,7 +90,8 @@ def account(now: Situation) -> str:
         "Candidates": [*now.candidates, "nothing"],
     }
     backup = "Sensor links have backup channels." if now.backup_available else "There is no backup channel."
-    opening = f"It is {now.time:.0f} s since the plant started. {backup}{_crews(now.free_crews)}"
+    mode = "" if now.operating_mode == "base" else f"It runs in {now.operating_mode}. "
+    opening = f"It is {now.time:.0f} s since the plant started. {mode}{backup}{_crews(now.free_crews)}"
     lists = ("\n- ".join([f"{title}:", *(lines or ["none"])]) for title, lines in sections.items())
     offer = "Answer with one action, with a plan of several in order, or with nothing."
     return "\n\n".join([opening, *lists, offer])

@@ -49,7 +49,8 @@ class ExportedSource(Source):
             meta["scaler"]["sources"]
             # The authors' own files have the published rows, but may spell the columns otherwise.
             rows = tuple(tuple(meta["vocab"][key]) for key in ("causes", "tools"))
-            is_published = rows == (PUBLISHED.causes, PUBLISHED.tools) and "whole_moves" not in meta["vocab"]
+            has_more = {"whole_moves", "crews", "operating_modes"} & meta["vocab"].keys()
+            is_published = rows == (PUBLISHED.causes, PUBLISHED.tools) and not has_more
             self.vocabulary = PUBLISHED if is_published else self.stored_vocabulary()
         except (KeyError, TypeError) as error:
             raise InputError(

@@ -19,6 +19,8 @@ def decision_tables(decision: Any) -> tuple[Table, Table]:
     """Return tables of a `Decision`'s candidates and newest evidence. Withheld labels and fields stay withheld."""
     labels = _LABELS if decision.candidates[0].labels else {}
     facts = {"backup": "yes" if decision.backup_available else "no"}
+    if decision.operating_mode != "base":
+        facts["operating mode"] = decision.operating_mode
     if decision.hidden:
         facts["cause"] = decision.hidden["kind"]
     candidates = Table(

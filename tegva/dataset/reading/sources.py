@@ -26,7 +26,7 @@ from tegva.dataset.labels import (
     with_attack_share,
 )
 from tegva.dataset.scaler import FITTED_EPISODES, Scaler, fit_scaler
-from tegva.dataset.schema import table_dtypes
+from tegva.dataset.schema import tables_for
 from tegva.dataset.split_rule import take_rows
 from tegva.dataset.writing.jobs import table_prefix
 from tegva.errors import InputError
@@ -172,7 +172,7 @@ class TableSource(Source):
     def table_dtypes(self) -> dict[str, np.dtype]:
         """The record type of each raw table."""
         vocabulary = self.vocabulary
-        return table_dtypes(self.built_recipe.checkpoints, len(vocabulary.actions), vocabulary.has_follow_up_columns)
+        return tables_for(self.built_recipe.checkpoints, vocabulary)
 
     def record_blocks(self, split: str, names: Sequence[str]) -> Iterator[Tables]:
         """Yield raw tables with the record types of `schema`, in blocks of whole episodes."""

@@ -84,12 +84,12 @@ class Split:
                 "Open the build, or an export made with --unscaled."
             )
         decision, recipe = self._plain[row], self._source.recorded_recipe
-        mode = next(iter(recipe.plant.modes)) if recipe else "base"
+        mode = decision.operating_mode
         candidates = [each.action for each in decision.candidates]
         actions = [name for name in candidates if name not in WHOLE_MOVES.values()]
         crews = free_crews(self.vocabulary.crews, decision.evidence)
         moment = Situation(
-            decision.time, decision.backup_available, decision.evidence, actions, normal_readings(mode), crews
+            decision.time, decision.backup_available, decision.evidence, actions, normal_readings(mode), crews, mode
         )
         return StoredView(moment, recipe and briefing_of(recipe, mode), candidates, self._follow_up_move(decision.row))
 

@@ -14,9 +14,9 @@ from tegva.vocabulary.candidates import FOLLOW_UP, WHOLE_MOVES
 class StoredView(TextView):
     """What `evaluate` shows a policy at one stored decision.
 
-    It has a live view's `briefing()`, `text()`, `tools()`, `read_calls()`, `time`, `backup_available`, `free_crews`
-    and `evidence`. Its `candidates` are the answers that can be scored. Its `notes` start empty, and `wake_at_news` and
-    `attach_note` do nothing, so that an agent for whole episodes runs unchanged.
+    It has a live view's `briefing()`, `text()`, `tools()`, `read_calls()`, `time`, `backup_available`, `free_crews`,
+    `operating_mode` and `evidence`. Its `candidates` are the answers that can be scored. Its `notes` start empty, and
+    `wake_at_news` and `attach_note` do nothing, so that an agent for whole episodes runs unchanged.
     """
 
     _can_wait = False
@@ -32,6 +32,7 @@ class StoredView(TextView):
         self.time, self.backup_available = situation.time, situation.backup_available
         self.free_crews = situation.free_crews
         self.evidence, self.candidates, self.follow_up_move = situation.evidence, tuple(candidates), follow_up_move
+        self.operating_mode = situation.operating_mode
         self.notes: dict[Any, Any] = {}
         self._moment, self._briefing = situation, briefing
 
@@ -41,7 +42,8 @@ class StoredView(TextView):
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(
             f"The view of a stored decision has no {name}. It has briefing(), text(), tools(), read_calls(), evidence, "
-            "candidates, time, backup_available and free_crews. Score a policy that needs more with `tegva play`."
+            "candidates, time, backup_available, free_crews and operating_mode. "
+            "Score a policy that needs more with `tegva play`."
         )
 
     def wake_at_news(self, or_in: float | None = None) -> None:

@@ -10,14 +10,14 @@ import numpy as np
 from tegva import vocabulary as v
 from tegva.dataset.labels import Arrays
 from tegva.dataset.reading.sources import Source, TableSource
-from tegva.dataset.schema import covers_of
+from tegva.dataset.schema import covers_of, operating_modes_of
 from tegva.dataset.split_rule import SPLITS
 from tegva.errors import InputError
 from tegva.recipe import names
 
 Where: TypeAlias = str | Iterable[str] | Mapping[str, Any]
 
-FIELDS = ("cause", "cover", "group", "background", "backup", "seed")
+FIELDS = ("cause", "cover", "group", "background", "backup", "operating_mode", "seed")
 _CONDITION = re.compile(r"\s*(\w+)\s*(!=|<=|>=|==|=|<|>)(.*)", re.DOTALL)
 _SEEDS = re.compile(r"([0-9]{1,18})(?:\s*(?:\.\.|-)\s*([0-9]{1,18}))?")
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -46,6 +46,7 @@ def value_names(field: str, vocabulary: v.Vocabulary) -> tuple[str, ...]:
         "group": (*v.GROUPS, "none"),
         "background": ("none", *v.DISTURBANCES),
         "backup": ("no", "yes"),
+        "operating_mode": v.OPERATING_MODES,
     }[field]
 
 
@@ -100,14 +101,15 @@ def _known(noun: str, name: str, choices: tuple[str, ...]) -> str:
 
 
 def episode_fields(source: Source, split: str) -> Arrays:
-    """Return the code of each field for each episode. A source without tables has only seed, cause and backup."""
+    """Return the code of each field for each episode. A source without tables lacks some of the fields."""
     if not isinstance(source, TableSource):
         rows = range(source.attributes["splits"][split]["decisions"])
         seeds, causes, backup = (
             source.read(split, name, rows) for name in ("dec_episode_seed", "dec_kind", "dec_backup_available")
         )
         last = np.flatnonzero(np.diff(seeds, append=-1))  # `dec_kind` is blank before the onset
-        return {"seed": seeds[last], "cause": causes[last], "backup": backup[last]}
+        modes = source.read(split, "dec_operating_mode", rows) if source.vocabulary.has_modes else np.zeros_like(seeds)
+        return {"seed": seeds[last], "cause": causes[last], "backup": backup[last], "operating_mode": modes[last]}
     return fields_of(np.concatenate([block["episodes"] for block in source.record_blocks(split, ["episodes"])]))
 
 
@@ -121,6 +123,7 @@ def fields_of(episodes: np.ndarray) -> Arrays:
         "group": np.where(group < 0, len(v.GROUPS), group),
         "background": episodes["background"],
         "backup": episodes["backup_available"],
+        "operating_mode": operating_modes_of(episodes),
     }
 
 

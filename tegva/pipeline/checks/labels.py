@@ -223,13 +223,14 @@ def _decision_fields(tables: Tables, layout: _Layout, episodes: np.ndarray) -> A
     time, deadline = decisions["step"] * STEP_SECONDS, decisions["deadline_steps"]
     segment = np.cumsum(np.diff(decisions["seed"], prepend=decisions["seed"][:1]) != 0)
     copied = ("step", "n_candidates", "chance", "explored", "baseline_act_first", "baseline_investigate_first")
+    of_episode = ("backup_available", "operating_mode")
     return {
         "dec_episode_seed": decisions["seed"],
         **{f"dec_{name}": decisions[name] for name in copied if name in (decisions.dtype.names or ())},
         **dict.fromkeys(("decision_time", "dec_tau"), time),
         **dict.fromkeys(("segment", "dec_segment"), segment),
         "dec_replicates": layout.replicates,
-        "dec_backup_available": episodes["backup_available"],
+        **{f"dec_{name}": episodes[name] for name in of_episode if name in (episodes.dtype.names or ())},
         "dec_onset": decisions["onset_applied"],
         "dec_kind": episodes["cause"] * decisions["onset_applied"],
         "dec_oracle_tts": np.where(deadline < 0, np.nan, deadline * STEP_SECONDS),

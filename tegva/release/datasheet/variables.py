@@ -37,6 +37,7 @@ def measured(data: Dataset, build: BuildSource, pool: Pool) -> dict[str, Any]:
         "published": verdicts(data, figures),
         "attack_differences": differences(load_recipe("attack"), recipe),
         "operations_differences": differences(load_recipe("operations"), recipe),
+        "modes_differences": differences(load_recipe("modes"), recipe),
         "groups": GROUPS,
         "notices": data.notices,
         "outdated_rules": outdated_rules(build.manifest.plan),

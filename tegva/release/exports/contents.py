@@ -82,7 +82,8 @@ def _split_meta(split: Split) -> dict[str, Any]:
 
 def published_arrays(split: Split) -> list[str]:
     """Return the names of the arrays to write. Withheld labels are left out, since NaN could pass for a label."""
-    return [name for name in (*PUBLISHED_ARRAYS, *ERROR_BAR_ARRAYS, "dec_chance") if name in split.names]
+    names = (*PUBLISHED_ARRAYS, *ERROR_BAR_ARRAYS, "dec_chance", "dec_operating_mode")
+    return [name for name in names if name in split.names]
 
 
 def array_blocks(split: Split, name: str) -> Iterator[np.ndarray]:

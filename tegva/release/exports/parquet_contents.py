@@ -8,7 +8,7 @@ import pyarrow as pa
 from tegva import vocabulary as v
 from tegva.dataset.columns import COLUMNS, TABLE_ROLES, Column, columns_of
 from tegva.dataset.evidence import is_valid
-from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS
+from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS, arrays_of
 from tegva.dataset.files import arrow
 from tegva.dataset.reading.parquet_folder import EVIDENCE_TABLES
 from tegva.dataset.reading.split import Split
@@ -19,6 +19,7 @@ _ADDED_ARRAYS = {
     "decisions": (
         "segment",
         "dec_backup_available",
+        "dec_operating_mode",
         "dec_kind",
         "dec_oracle_tts",
         "dec_family",
@@ -67,9 +68,10 @@ DESCRIPTIONS = {
 
 def release_columns(vocabulary: v.Vocabulary) -> dict[str, dict[str, Column]]:
     """Return the columns of every exported table, by the table's name."""
-    stored = columns_of(vocabulary)
+    stored, arrays = columns_of(vocabulary), arrays_of(vocabulary)
+    added = {table: tuple(name for name in names if name in arrays) for table, names in _ADDED_ARRAYS.items()}
     return {
-        **{name: columns | _array_columns(_ADDED_ARRAYS.get(name, ())) for name, columns in stored.items()},
+        **{name: columns | _array_columns(added.get(name, ())) for name, columns in stored.items()},
         "evidence": _EVIDENCE_COLUMNS,
         "look_ahead": {
             name: column._replace(role="hidden") if column.role == "input" else column

@@ -88,6 +88,7 @@ def _incident(run: Simulation) -> Story:
         "secured": None if incident.secured_step is None else seconds(incident.secured_step),
         "background": ", ".join(incident.background) or None,
         "backup_available": run.view().backup_available,
+        "operating_mode": run.view().operating_mode,
     }
 
 

@@ -53,7 +53,8 @@ def _incident(story: Story) -> Iterator[str]:
         events.append((story["time"] + incident["deadline"], "the plant trips if nothing more is done (hidden)"))
     yield "The incident"
     background = f"under {incident['background']}" if incident["background"] else "with no background disturbance"
-    yield f"  The plant runs {background}. It has {'a' if incident['backup_available'] else 'no'} backup channel."
+    mode = "" if incident["operating_mode"] == "base" else f"in {incident['operating_mode']}, "
+    yield f"  The plant runs {mode}{background}. It has {'a' if incident['backup_available'] else 'no'} backup channel."
     yield from _table([(_relative(time, story), what) for time, what in sorted(events, key=lambda e: e[0])], [1])
 
 

@@ -98,6 +98,7 @@ DEFENDER = record(
     tools="i8",  # the set of tools that this world has
     ticket_open="?",  # whether an alert has arrived, which allows an escalation
     backup_available="?",  # whether the sensor links have backups in this episode
+    operating_mode="i8",  # an index into OPERATING_MODES
     backup_links="i8",  # the set of links that are on their backup
     production_level="i8",  # an index into PRODUCTION_FRACTIONS
     crews="i8",  # the number of crews for field work, or 0 if there is no limit

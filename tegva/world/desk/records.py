@@ -155,6 +155,7 @@ def new_desk(recipe: Recipe, scenario: Scenario) -> np.ndarray:
     defender["citation_lead"] = executor.latency + executor.citation_margin
     defender["tools"] = sum(1 << TOOLS.index(tool) for tool in recipe.tools)
     defender["backup_available"] = scenario.backup_available
+    defender["operating_mode"] = scenario.operating_mode
     defender["production_level"] = PRODUCTION_FRACTIONS.index(1.0)
     defender["crews"] = executor.crews
     defender["rate_limit"] = executor.rate_limit

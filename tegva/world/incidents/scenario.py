@@ -35,8 +35,7 @@ from tegva.vocabulary import (
 from tegva.vocabulary.clock import STEP_SECONDS, WARM_UP_STEPS, seconds, steps_covering
 
 SCENARIO_STREAM = 104729
-BACKUP_DRAW, ATTACK_DRAW = 1, 2  # these two have streams of their own
-MODE_DRAW = 9  # and so has the operating mode
+BACKUP_DRAW, ATTACK_DRAW, MODE_DRAW = 1, 2, 9  # these three have streams of their own
 
 
 @dataclass(frozen=True)

@@ -84,10 +84,11 @@ def source_shapes(vocabulary: Vocabulary) -> list[tuple[int, int]]:
     return [*zip(vocabulary.payload_dim, vocabulary.source_kind, strict=True), (1, len(vocabulary.kinds))]
 
 
-def encode(decisions: Decisions, variant: Variant, scaler: Scaler, standardiser: Standardiser) -> Inputs:
+def encode(decisions: Decisions, variant: Variant, scaler: Scaler, standardiser: Standardiser, modes: bool) -> Inputs:
     """Return the input that one variant of the network gets for these decisions.
 
     Every decision starts with a blank item from a source of its own, so that attention always has something to read.
+    With `modes`, each candidate also has the columns of its operating mode.
     """
     items = decisions.items if variant.reads_items else decisions.items.take(slice(0))
     counts = np.bincount(items.decision, minlength=len(decisions))
@@ -95,6 +96,9 @@ def encode(decisions: Decisions, variant: Variant, scaler: Scaler, standardiser:
     descriptor = decisions.cand_features
     if variant.reads_summary:
         descriptor = np.hstack([descriptor, standardiser.columns(decisions.summary(scaler))])
+    if modes:
+        table, rows = decisions.mode_columns
+        descriptor = np.hstack([descriptor, table[rows]])
     return Inputs(
         torch.tensor(counts + 1),
         torch.tensor(np.insert(items.source, starts, len(decisions.vocabulary.sources)), dtype=torch.int64),

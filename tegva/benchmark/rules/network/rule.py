@@ -20,7 +20,7 @@ from tegva.benchmark.rules.network.model import DirectModel, Heads
 from tegva.benchmark.rules.network.training import best_device, predict, train
 from tegva.benchmark.sample import Sample
 from tegva.errors import InputError
-from tegva.vocabulary import PUBLISHED, Vocabulary, first_rows
+from tegva.vocabulary import MODE_PRODUCTS, PUBLISHED, Vocabulary, first_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +34,12 @@ class NetworkRule(FittedRule):
 
     def heads(self, decisions: Decisions) -> list[Heads]:
         """Return all the predictions of each seed's network."""
-        if replace(decisions.vocabulary, crews=0) != _vocabulary(self.settings):
+        if replace(decisions.vocabulary, crews=0, has_modes=False) != _vocabulary(self.settings):
             raise InputError(
                 f"{self.name} was trained with other causes, tools or candidates. Train one on this set (--network)."
             )
-        inputs = encode(decisions, VARIANTS[self.settings["variant"]], self.scaler, self.standardiser)
+        variant, modes = VARIANTS[self.settings["variant"]], self.settings.get("reads_modes", False)
+        inputs = encode(decisions, variant, self.scaler, self.standardiser, modes)
         return [predict(model, inputs) for model in self.models]
 
     def costs_by_seed(self, decisions: Decisions) -> np.ndarray:
@@ -64,6 +65,8 @@ class NetworkRule(FittedRule):
         width = len(vocabulary.action_columns)
         if variant.reads_summary:
             width += len(SUMMARY_COLUMNS) + int(standardiser.flagged.sum())
+        if common["settings"].get("reads_modes", False):
+            width += len(MODE_PRODUCTS[0])
         models = [DirectModel(width, variant.predicts_summary, vocabulary) for _ in common["settings"]["runs"]]
         for member, model in enumerate(models):
             weights = {name: arrays[f"{member}.{name}"].reshape(old.shape) for name, old in model.state_dict().items()}
@@ -83,7 +86,7 @@ def fit_network(
     variant, scaler, vocabulary = VARIANTS[name], training.scaler, training.data.vocabulary
     standardiser = Standardiser.fit(training.summary)
     inputs, val_inputs = (
-        Inputs.join([encode(block, variant, scaler, standardiser) for block in sample.blocks()])
+        Inputs.join([encode(block, variant, scaler, standardiser, training.has_modes) for block in sample.blocks()])
         for sample in (training, val)
     )
     summary = standardiser.standardise(training.summary) if variant.predicts_summary else training.summary[:, :0]
@@ -104,6 +107,8 @@ def fit_network(
         settings["rows"] = [len(vocabulary.causes), len(vocabulary.tools)]
     if vocabulary.has_follow_up_columns:
         settings["rows"].append(True)
+    if training.has_modes:
+        settings["reads_modes"] = True
     models = [model for model, _ in runs]
     if training.offers_follow_up:
         costs = np.mean([predict(model, val_inputs).cost.numpy() for model in models], axis=0, dtype=float)
