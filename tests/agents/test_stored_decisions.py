@@ -47,8 +47,8 @@ def test_a_stored_decision_has_the_live_briefing_and_text(operations):
 
 def test_the_briefing_follows_a_relabelling_into_an_export(stress_build, tmp_path):
     data = tegva.open(stress_build, where="seed<500005", scaled=False).relabel(costs={"trip": 7})
-    tegva.export(data, tmp_path / "npz", format="npz")
-    assert "- A trip: 7." in data.val[0].briefing() == tegva.open(tmp_path / "npz").val[0].briefing()
+    tegva.export(data, tmp_path / "set", format="hdf5")
+    assert "- A trip: 7." in data.val[0].briefing() == tegva.open(tmp_path / "set").val[0].briefing()
 
 
 def test_a_stored_view_reaches_no_label_and_no_recipe(sample):
