@@ -11,6 +11,7 @@ from tegva.report.plant_plots import PICTURE_SUFFIXES, checked_file, save_figure
 from tegva.simulation.live import replay_episode
 from tegva.simulation.settings import File, Settings
 from tegva.statistics.pool import DEVELOPMENT, build_of, open_for_statistics
+from tegva.vocabulary.candidates import WHOLE_MOVES
 
 
 def explain(
@@ -37,7 +38,8 @@ def explain(
     stored = data.decision(seed, number)
     settings = Settings.of_build(build, kernel, follow_up, rollouts=plot is not None)
     run = replay_episode(settings, seed, stored.step, keep_trajectory=plot is not None)
-    if list(run.view().candidates) != [each.action for each in stored.candidates]:
+    actions = [each.action for each in stored.candidates if each.action not in WHOLE_MOVES.values()]
+    if list(run.view().candidates) != actions:
         raise TegvaError(
             f"The episode with seed {seed} does not play as it was stored. Run `tegva check` on the build."
         )
