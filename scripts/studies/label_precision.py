@@ -1,16 +1,18 @@
 """Measure the labels' error against a long independent reference, and what they cost. See docs/results/labels.md.
 
-    python scripts/studies/label_precision.py FOLDER RECIPE [--baseline TREE]
+    python scripts/studies/label_precision.py FOLDER [RECIPE ...] [--baseline TREE]
 
-The reference is built as FOLDER/RECIPE, unless it is there already. The builds that are timed are made anew. TREE is a
-copy of commit d226fb8, as `git archive` gives it; without it, today's code with independent sampling is the baseline.
+Each reference is built as FOLDER/RECIPE, and the builds that are timed go under FOLDER/timed/RECIPE. What is there
+already is used again. TREE is a copy of commit d226fb8, as `git archive` gives it. Without it, the baseline is today's
+code with independent sampling.
 """
 
 import argparse
+import json
 import os
+import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -29,9 +31,10 @@ from tegva.statistics.formatting import aligned
 from tegva.statistics.label_noise import noisy_labels
 from tegva.vocabulary import TOOLS
 
-# Each recipe's first seed and number of episodes. Nothing in tegva was fitted on these seeds.
+# Each recipe's first seed and number of episodes. The pilot was fitted on other seeds.
 SAMPLES = {"stress": (9_100_000, 150), "natural": (9_200_000, 120), "attack": (9_300_000, 30)}
 REFERENCE_REPLICATES, BASELINE_REPLICATES, PRECISION, FEWEST, MOST = 128, 16, 1.5, 4, 64
+SORTING_REPLICATES = 32  # the reference's last, which tell the test of bias which candidates are risky
 
 
 class Reference(NamedTuple):
@@ -58,6 +61,7 @@ class Labels(NamedTuple):
     costs: np.ndarray
     trips: np.ndarray
     replicates: np.ndarray  # of each decision
+    first_free: np.ndarray  # for each decision, the first replicate of the reference that these labels do not use
 
 
 def blocks(build: Path) -> Iterator[dict[str, np.ndarray]]:
@@ -80,16 +84,17 @@ def read_reference(build: Path) -> Reference:
 
 
 def read_labels(build: Path) -> Labels:
-    return Labels(*(array(build, name) for name in ("y_J_belief", "y_p_trip_belief", "dec_replicates")))
+    costs, trips, replicates = (array(build, name) for name in ("y_J_belief", "y_p_trip_belief", "dec_replicates"))
+    return Labels(costs, trips, replicates, np.zeros_like(replicates))
 
 
 def naive_labels(sample: Reference) -> Labels:
-    """Return labels that stop doubling as soon as their own replicates look precise enough. They are biased."""
+    """Return labels from a sample's first replicates, which stop doubling once they look precise. They are biased."""
     counts, differences = np.full(len(sample.menus), MOST), sample.differences
     for count in (32, 16, 8, FEWEST):
         counts[sample.per_decision(differences[:, :count].var(axis=1, ddof=1)) / count <= PRECISION**2] = count
     used = np.arange(sample.costs.shape[1]) < counts[sample.menus.decision, None]
-    return Labels(sample.costs.mean(axis=1, where=used), sample.trips.mean(axis=1, where=used), counts)
+    return Labels(sample.costs.mean(axis=1, where=used), sample.trips.mean(axis=1, where=used), counts, counts)
 
 
 def squared_errors(labels: Labels, reference: Reference) -> np.ndarray:
@@ -102,18 +107,24 @@ def squared_errors(labels: Labels, reference: Reference) -> np.ndarray:
 def biases(labels: Labels, reference: Reference) -> dict[str, tuple[float, float]]:
     """Return the mean error of costs and of trip probabilities in several groups, with its simultaneous 99 % margin.
 
-    Decisions have independent draws, so the margin comes from their totals.
+    Missed trips and missed escapes can cancel in a mean. So one group has the errors of the differences, signed by
+    whether the candidate trips more or less often than its decision's others. Decisions have independent draws, so a
+    margin comes from their totals.
     """
-    menus, tools = reference.menus, ACTION_TOOL[reference.actions]
-    groups = {"all": np.ones(len(tools), bool), "fewest replicates": (labels.replicates == FEWEST)[menus.decision]}
-    groups |= {TOOLS[tool]: tools == tool for tool in np.unique(tools)}
-    errors = {"cost": labels.costs - reference.costs.mean(axis=1), "trip": labels.trips - reference.trips.mean(axis=1)}
-    critical, found = norm.isf(0.005 / (len(groups) * len(errors))), {}
-    for kind, error in errors.items():
-        for name, chosen in groups.items():
+    menus, tools, compared = reference.menus, ACTION_TOOL[reference.actions], slice(-SORTING_REPLICATES)
+    riskier = np.sign(menus.centred(reference.trips[:, -SORTING_REPLICATES:].mean(axis=1)).round(9))
+    free = np.arange(reference.costs.shape[1])[compared] >= labels.first_free[menus.decision, None]
+    fewest, groups = (labels.replicates == FEWEST)[menus.decision], {}
+    for kind, ours, theirs in (("cost", labels.costs, reference.costs), ("trip", labels.trips, reference.trips)):
+        error = ours - theirs[:, compared].mean(axis=1, where=free)
+        groups |= {f"{kind}, all": (error, np.ones(len(error), bool)), f"{kind}, fewest replicates": (error, fewest)}
+        groups[f"{kind}, the same, towards risk"] = (menus.centred(error) * riskier, fewest)
+        groups |= {f"{kind}, {TOOLS[tool]}": (error, tools == tool) for tool in np.unique(tools)}
+    critical, found = norm.isf(0.005 / len(groups)), {}
+    for name, (error, chosen) in groups.items():
+        if chosen.any():
             mean = error[chosen].mean()
-            residuals = menus.total((error - mean) * chosen)
-            found[f"{kind}, {name}"] = mean, critical * np.linalg.norm(residuals) / chosen.sum()
+            found[name] = mean, critical * np.linalg.norm(menus.total((error - mean) * chosen)) / chosen.sum()
     return found
 
 
@@ -151,6 +162,10 @@ def estimated_noise(build: Path) -> dict[str, np.ndarray]:
     return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
 
 
+def with_error(values: np.ndarray) -> str:
+    return f"{values.mean():.3f} ± {values.std() / np.sqrt(len(values)):.3f}"
+
+
 def figures(build: Path, seconds: float, reference: Reference) -> dict[str, str]:
     labels, menus = read_labels(build), reference.menus
     squared, stated = squared_errors(labels, reference), reference.per_decision(array(build, "y_J_belief_error") ** 2)
@@ -159,12 +174,13 @@ def figures(build: Path, seconds: float, reference: Reference) -> dict[str, str]
     halves = [reference.costs[:, start::2].mean(axis=1) for start in (0, 1)]
     best = np.mean([menus.total(menus.cheapest(one) * other) for one, other in (halves, halves[::-1])])
     chosen = menus.total(menus.cheapest(labels.costs) * truth.costs).mean()
+    label_of_best = menus.total(menus.cheapest(truth.costs) * labels.costs)
     noise, changed = estimated_noise(build), np.abs(choices.gather - truth.gather)
     between = (labels.replicates > FEWEST) & (labels.replicates < MOST)
     return {
         "CPU seconds": f"{seconds:.1f}",
         "mean replicates": f"{labels.replicates.mean():.1f}",
-        "mean squared error": f"{squared.mean():.3f} ± {squared.std() / np.sqrt(len(squared)):.3f}",
+        "mean squared error": with_error(squared),
         "the same, times CPU seconds": f"{squared.mean() * seconds:.1f}",
         "root mean square below the cap": f"{np.sqrt(squared[labels.replicates < MOST].mean()):.2f}",
         "the same above the fewest": f"{np.sqrt(squared[between].mean()):.2f}" if between.any() else "-",
@@ -173,7 +189,7 @@ def figures(build: Path, seconds: float, reference: Reference) -> dict[str, str]
         "best action minus the reference's lowest": f"{chosen - menus.lowest(truth.costs).mean():.3f}",
         "the same, with that priced on other replicates": f"{chosen - best:.3f}",
         "noise in a regret: estimated": f"{noise['optimism'].mean():.3f}",
-        "noise in a regret: measured": f"{np.mean(menus.lowest(truth.costs) - menus.lowest(labels.costs)):.3f}",
+        "noise in a regret: measured": with_error(label_of_best - menus.lowest(labels.costs)),
         "gather or act flips: bootstrap": f"{np.nanmean(noise['flip']):.1%}",
         "gather or act differs from the reference": f"{np.nanmean(changed):.1%}",
         "gather or act is settled": f"{np.nanmean(noise['settled']):.1%}",
@@ -182,36 +198,52 @@ def figures(build: Path, seconds: float, reference: Reference) -> dict[str, str]
     }
 
 
+def study(folder: Path, recipe: str, tree: Path | None) -> tuple[Reference, Labels]:
+    """Print one recipe's table, and return its reference and its precise labels."""
+    first_seed, episodes = SAMPLES[recipe]
+    sample = {"first_seed": first_seed, "episodes": episodes, "replicates": REFERENCE_REPLICATES}
+    tegva.build(folder / recipe, recipe, overrides=sample | {"labels.sampling": "independent"})
+    reference, timed = read_reference(folder / recipe), (folder / "timed" / recipe).absolute()
+    if not (timed / "seconds.json").exists():
+        shutil.rmtree(timed, ignore_errors=True)
+        options = [f"--replicates={BASELINE_REPLICATES}", *([] if tree else ["--set=labels.sampling=independent"])]
+        seconds = {
+            "baseline": timed_build(timed / "baseline", recipe, options, tree),
+            "default": timed_build(timed / "default", recipe, []),
+            "precise": timed_build(timed / "precise", recipe, [f"--precision={PRECISION}"]),
+        }
+        (timed / "seconds.json").write_text(json.dumps(seconds))
+    columns = {}
+    for name, cpu_seconds in json.loads((timed / "seconds.json").read_text()).items():
+        first = BASELINE_REPLICATES if name == "baseline" else 0  # the baseline's replicates are the reference's first
+        columns[name] = figures(timed / name, cpu_seconds, reference.replicates(slice(first, None)))
+    rows = ([name, *(column[name] for column in columns.values())] for name in columns["default"])
+    print(aligned([[f"{recipe}: {len(reference.menus):,} decisions", *columns], *rows]))
+    variance = reference.per_decision(reference.differences.var(axis=1, ddof=1)).mean()
+    print(f"Expected mean squared error of 4 and of 16 independent: {variance / 4:.3f} and {variance / 16:.3f}\n")
+    return reference, read_labels(timed / "precise")
+
+
+def joined(references: list[Reference]) -> Reference:
+    sizes = np.concatenate([each.menus.sizes for each in references])
+    columns = zip(*(each[1:] for each in references), strict=True)
+    return Reference(Menus(np.repeat(np.arange(len(sizes)), sizes)), *map(np.concatenate, columns))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("recipe", choices=SAMPLES)
+    parser.add_argument("recipes", nargs="*", default=list(SAMPLES), help=f"some of {', '.join(SAMPLES)}")
     parser.add_argument("--baseline", type=Path)
     options = parser.parse_args()
-    recipe, (first_seed, episodes) = options.recipe, SAMPLES[options.recipe]
-    sample = {"first_seed": first_seed, "episodes": episodes, "replicates": REFERENCE_REPLICATES}
-    tegva.build(options.folder / recipe, recipe, overrides=sample | {"labels.sampling": "independent"})
-    reference = read_reference(options.folder / recipe)
-    independent = [] if options.baseline else ["--set=labels.sampling=independent"]
-    columns = {}
-    with tempfile.TemporaryDirectory() as scratch:
-        baseline, default, precise = (Path(scratch, name) for name in ("baseline", "default", "precise"))
-        seconds = timed_build(baseline, recipe, [f"--replicates={BASELINE_REPLICATES}", *independent], options.baseline)
-        # The baseline's replicates are the reference's first, so it is held against the others.
-        columns["16 independent"] = figures(baseline, seconds, reference.replicates(slice(BASELINE_REPLICATES, None)))
-        columns["4 stratified"] = figures(default, timed_build(default, recipe, []), reference)
-        seconds = timed_build(precise, recipe, [f"--precision={PRECISION}"])
-        columns[f"precision {PRECISION}"] = figures(precise, seconds, reference)
-        found = biases(read_labels(precise), reference)
-    print(f"{recipe}: {len(reference.menus):,} decisions")
-    rows = ([name, *(column[name] for column in columns.values())] for name in columns["4 stratified"])
-    print(aligned([["", *columns], *rows]))
-    variance = reference.per_decision(reference.differences.var(axis=1, ddof=1)).mean()
-    print(f"\nExpected mean squared error of 4 and of 16 independent: {variance / 4:.3f} and {variance / 16:.3f}\n")
-    naive = biases(naive_labels(reference.replicates(slice(MOST))), reference.replicates(slice(MOST, None)))
+    references, labels = zip(*(study(options.folder, each, options.baseline) for each in options.recipes), strict=True)
+    reference = joined(list(references))
+    found = biases(Labels(*map(np.concatenate, zip(*labels, strict=True))), reference)
+    naive = biases(naive_labels(reference.replicates(slice(MOST))), reference)
     rows = ([name, *(f"{mean:+.4f} ± {margin:.4f}" for mean, margin in (found[name], naive[name]))] for name in found)
-    print(aligned([["mean error", f"precision {PRECISION}", "naive stopping"], *rows]))
-    print(f"Beyond their margins under naive stopping: {', '.join(beyond_zero(naive)) or 'none'}")
+    print(aligned([["mean error, all recipes", "precise", "naive stopping"], *rows]))
+    for name, each in (("precise labels", found), ("naive stopping", naive)):
+        print(f"Beyond their margins, with {name}: {'; '.join(beyond_zero(each)) or 'none'}")
 
 
 if __name__ == "__main__":

@@ -94,10 +94,14 @@ class NoisyLabels:
         """Return an estimate of how far the lowest label lies below the lowest expected cost.
 
         The lowest of several noisy labels is too low, and that adds to the regret of every rule. The estimate is how
-        much lower still it gets when the blocks are resampled.
+        far another candidate falls below the best when the blocks are resampled. Gaps of less than one standard error
+        are closed first. They may be noise themselves, and a plain bootstrap finds only a third of the effect.
         """
         resampled, chances = self._resampled
-        return self._unless_single(self.choices.costs[self.best] - self.menus.lowest(resampled.costs) @ chances)
+        best = self.best[self.menus.decision]
+        gaps, errors = self.difference(np.arange(len(best)), best)
+        excess = resampled.costs - resampled.costs[best] - np.where(gaps < errors, gaps, 0.0)[:, None]
+        return self._unless_single(np.abs(self.menus.lowest(excess)) @ chances)
 
     @cached_property
     def _resampled(self) -> tuple[Choices, np.ndarray]:

@@ -87,13 +87,14 @@ def test_instability_equals_resampling_one_decision_at_a_time(replicate_count, t
             assert np.isnan(flip[number])
 
 
-def test_the_optimism_of_two_equal_candidates_is_near_what_theory_gives_and_clear_gaps_have_none():
+def test_the_optimism_of_two_equal_candidates_is_what_theory_gives_and_clear_gaps_have_none():
     decisions, replicates = 4000, 16
     menus, actions = Menus(np.repeat(np.arange(decisions), 2)), np.tile([TRACE, TRACE + 20], decisions)
     costs = np.random.default_rng(0).normal(size=(2 * decisions, replicates))
     tied = independent(menus, actions, costs)
-    # The lower of two equal means is too low by sigma / sqrt(pi). Resampling sees a gap, and finds sqrt(2) - 1 of that.
-    assert tied.optimism().mean() == pytest.approx((np.sqrt(2) - 1) / np.sqrt(np.pi * replicates), rel=0.1)
+    # The lower of two equal means is too low by sigma / sqrt(pi). In 68 % of decisions the gap is within one standard
+    # error, and all of that is found. The others add a few percent.
+    assert 0.62 < tied.optimism().mean() * np.sqrt(np.pi * replicates) < 0.75
     assert tied.best_is_settled().mean() == pytest.approx(2 * scipy.stats.t.sf(2, replicates - 1), abs=0.015)
     apart = independent(menus, actions, costs + np.tile([0, 50], decisions)[:, None])
-    assert abs(apart.optimism().mean()) < 0.005 and apart.best_is_settled().all() and apart.gathering_is_settled().all()
+    assert not apart.optimism().any() and apart.best_is_settled().all() and apart.gathering_is_settled().all()
