@@ -32,7 +32,8 @@ from tegva.world.incidents.scenario import sample_scenario
 
 COVERS = ("link_fault", "io_module_fault", "sensor_fault", "disturbance")
 DECISION = ["seed", "step"]
-MANY = {"episodes": 5000, "replicates": 1, "horizon": 1800}  # the posterior needs episodes, not long rollouts
+SHORT = {"replicates": 1, "horizon": 1800, "labels.sampling": "independent"}  # one replicate has nothing to spread
+MANY = SHORT | {"episodes": 5000}  # the posterior needs episodes, not long rollouts
 REPAIRS = sorted({tool for row in CAUSE_ROWS for tool in row.cured_by})
 ATTACKERS = {
     f"{stealth}, back after {seconds:,} s": {
@@ -161,8 +162,7 @@ def trained_rules(folder: Path) -> Iterator[tuple[str, BoostedRule]]:
     yield "faults alone, share 0", fit_boosted(Sample(unattacked, "train"), "belief")
     for share in (0.03, 0.9):
         yield f"share {share}", fit_boosted(Sample(data.relabel(attack_share=share), "train"), "belief")
-    short = {"belief.attacks.forgery": 0, "replicates": 1, "horizon": 1800}
-    costs = believed_costs(train, built(folder, "attack-no-forgery", overrides=short))
+    costs = believed_costs(train, built(folder, "attack-no-forgery", overrides=SHORT | {"belief.attacks.forgery": 0}))
     yield "forgery 0", fit_boosted(train, "belief", costs=costs)
 
 

@@ -1,90 +1,105 @@
-"""Test the paper's main claim, that belief labels make a better rule than hindsight labels, on fresh episodes.
+"""Ask the paper's questions again on precise labels: how often is gathering best, and what do belief labels gain?
 
     python scripts/studies/beyond_the_paper.py FOLDER
 
-It builds, or reuses, the published rows (FOLDER/SET-published), the same seeds under the default numerics (FOLDER/SET)
-and the fresh episodes (FOLDER/SET-fresh). It trains on each of the first two, and prints the scores on the third.
+It builds, or reuses, the published rows (FOLDER/stress-published), the same seeds with the default labels
+(FOLDER/stress), and those seeds and further ones with precise labels (FOLDER/stress-precise). It fits rules on the
+published training seeds of each, and scores them on the precise labels of all other episodes.
 """
 
 import argparse
 import sys
-from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 import tegva
-from tegva.benchmark.rules.boosted import Boosting, fit_boosted, paper_settings
+from tegva.benchmark.rules.boosted import fit_boosted, paper_settings
 from tegva.benchmark.sample import Sample
-from tegva.benchmark.scoring.metrics import LABEL_SETS, Choices, Scorer
-from tegva.errors import InputError, TegvaError
-from tegva.statistics.formatting import aligned
+from tegva.benchmark.scoring.metrics import LABEL_SETS, MATERIAL_GAP, Choices, Scorer
+from tegva.errors import TegvaError
+from tegva.statistics.bootstrap import SHARE, episode_mean
+from tegva.statistics.formatting import aligned, with_interval
+from tegva.statistics.pool import Pool, development_pool, open_for_statistics
 
-FIRST_FRESH_SEED = {"stress": 2_000_000, "natural": 1_000_000}
-SUBSETS = ("all", "ambiguous", "backup", "no_backup", "ambiguous_no_backup")
+PRECISION, PUBLISHED_SEEDS = 1.5, "seed<501000"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--set", choices=FIRST_FRESH_SEED, default="stress")
-    parser.add_argument("--fresh", type=int, default=3_000, help="how many fresh episodes to score the rules on")
+    parser.add_argument("--episodes", type=int, default=1_600, help="how many get precise labels; at least 1,000")
     options = parser.parse_args()
-    name = options.set
-    published, stable, fresh = (options.folder / f"{name}{ending}" for ending in ("-published", "", "-fresh"))
-    tegva.build(fresh, name, episodes=options.fresh, first_seed=FIRST_FRESH_SEED[name])
-    tegva.build(published, name, overrides={"numerics": "published"})
-    tegva.build(stable, name)
-    for trained_on, build in (("the published rows", published), ("the published seeds", stable)):
-        for settings, scores in experiments(build, fresh).items():
-            print(f"The {name} set, trained on {trained_on}: {settings}\n{table(scores)}\n", flush=True)
-
-
-def experiments(training_build: Path, fresh_build: Path) -> dict[str, dict]:
-    """Return the paper's experiment E1 for each choice of the two rules' settings."""
-    train = Sample(training_build, "train")
-    # With the training set's scaler, one computation of the features serves every rule.
-    fresh = Sample(tegva.open(fresh_build, scaler=train.data), "all")
-    if np.isin(train.episodes, fresh.episodes).any():
-        raise InputError(f"{training_build} shares seeds with {fresh_build}. Move one away and run again.")
-
-    @cache
-    def choices(labels: str, boosting: Boosting) -> Choices:
-        print(f"Fitting on {labels} labels with {boosting}", file=sys.stderr)
-        return Choices.by_costs(fresh.menus, fit_boosted(train, labels, boosting).forest.predict(fresh.features))
-
-    # The paper's Table 7 gives the two rules different settings. If both get the same, only their labels differ.
-    table_7 = {labels: paper_settings(train, labels) for labels in LABEL_SETS}
-    settings = {"Table 7": table_7}
-    for each in table_7.values():
-        settings[f"both at rate {each.learning_rate:g}, {each.leaves} leaves"] = dict.fromkeys(LABEL_SETS, each)
-    return {
-        name: e1(fresh, choices("belief", boosting["belief"]), choices("hindsight", boosting["hindsight"]))
-        for name, boosting in settings.items()
+    published, default, precise = (options.folder / f"stress{ending}" for ending in ("-published", "", "-precise"))
+    tegva.build(published, "stress", overrides={"numerics": "published"})
+    tegva.build(default, "stress")
+    tegva.build(precise, "stress", episodes=options.episodes, precision=PRECISION)
+    sets = {
+        "the published rows": tegva.open(published),
+        "the default labels": tegva.open(default),
+        "precise labels": tegva.open(precise, where=PUBLISHED_SEEDS),
     }
+    print(gathering(*(development_pool(open_for_statistics(data)) for data in list(sets.values())[1:])), end="\n\n")
+    print(training_and_scoring(sets, precise))
 
 
-def e1(scored: Sample, belief_trained: Choices, hindsight_trained: Choices) -> dict[tuple[str, str], dict]:
-    """Return both rules' regrets and the estimate of their difference, by subset and by the labels that score them."""
-    scores = {}
-    for labels in LABEL_SETS:
-        scorer = Scorer(scored, labels)
-        belief, hindsight = scorer.regret(belief_trained), scorer.regret(hindsight_trained)
-        for subset, difference in scorer.differences(belief_trained, {"other": hindsight_trained})["other"].items():
-            if subset in SUBSETS:
-                regrets = {"belief_trained": belief[subset]["mean"], "hindsight_trained": hindsight[subset]["mean"]}
-                scores[subset, labels] = difference | regrets
-    return scores
+def gathering(default: Pool, precise: Pool) -> str:
+    """Return a table of how often gathering is best at the same ambiguous decisions, under two precisions."""
+    default, precise = default.ambiguous, precise.ambiguous
+    seeds = default.decisions["seed"]
+
+    def share(values: np.ndarray) -> str:
+        return with_interval(episode_mean(values, seeds, SHARE), is_share=True)
+
+    def cells(pool: Pool) -> dict[str, str]:
+        belief, settled = pool.belief, pool.decisions["gather_settled"]
+        return {
+            "gathering is best, hindsight": share(pool.hindsight.gather),
+            "gathering is best, belief": share(belief.gather),
+            "and that is settled": share(belief.gather * settled),
+            f"and it gains {MATERIAL_GAP} points or more": share(
+                belief.gather * settled * (belief.gap <= -MATERIAL_GAP)
+            ),
+            "value of gathering, belief": with_interval(episode_mean(belief.value_of_gathering, seeds), is_share=False),
+            "still best on precise labels": share(np.where(belief.gather == 1, precise.belief.gather, np.nan)),
+        }
+
+    columns = cells(default), cells(precise)
+    rows = ([name, *(column[name] for column in columns)] for name in columns[0])
+    return aligned([[f"{len(seeds):,} ambiguous decisions", "default", "precise"], *rows])
 
 
-def table(scores: dict[tuple[str, str], dict]) -> str:
-    rows = [["subset", "labels", "belief-trained", "hindsight-trained", "E1", "p", "change"]]
-    for (subset, labels), cell in scores.items():
-        regrets = [f"{cell['belief_trained']:.3f}", f"{cell['hindsight_trained']:.3f}"]
-        interval = "{mean:+.3f} [{low:+.3f}, {high:+.3f}]".format(**cell)
-        change = cell["mean"] / cell["hindsight_trained"]
-        rows.append([subset, labels, *regrets, interval, f"{cell['p']:.3f}", f"{change:+.1%}"])
-    return aligned(rows)
+def training_and_scoring(sets: dict[str, tegva.Dataset], precise: Path) -> str:
+    """Return a table of the paper's experiment E1, for each training set and each choice of the rules' settings."""
+    rows = [["trained on", "settings", "scored on", "belief-trained", "hindsight-trained", "E1", "change"]]
+    scored = Sample(precise, "all")
+    scorers, blocks = {labels: Scorer(scored, labels) for labels in LABEL_SETS}, list(scored.blocks())
+    for trained_on, data in sets.items():
+        train = Sample(data, "train")
+        unseen = ~np.isin(scored.seed, train.episodes)[scored.menus.decision]
+        # The paper's Table 7 gives the two rules different settings. If both get the same, only their labels differ.
+        table_7 = {labels: paper_settings(train, labels) for labels in LABEL_SETS}
+        settings = {"Table 7": table_7}
+        settings |= {f"both with {each.leaves} leaves": dict.fromkeys(LABEL_SETS, each) for each in table_7.values()}
+        choices = {}
+        for labels, boosting in product(LABEL_SETS, table_7.values()):
+            print(f"Fitting on {trained_on}, {labels}, with {boosting}", file=sys.stderr)
+            costs = np.concatenate(list(map(fit_boosted(train, labels, boosting).costs, blocks)))
+            choices[labels, boosting] = Choices.by_costs(scored.menus, np.where(unseen, costs, np.nan))
+        for (name, boosting), labels in product(settings.items(), LABEL_SETS):
+            rules = (choices[each, boosting[each]] for each in ("belief", "hindsight"))
+            rows.append([trained_on, name, labels, *e1(scorers[labels], *rules)])
+    noise = ", ".join(f"{np.mean(each):.3f} of a {labels} regret" for labels, each in scored.label_noise.items())
+    return f"{aligned(rows)}\n{len(np.setdiff1d(scored.episodes, train.episodes)):,} episodes. Noise is about {noise}."
+
+
+def e1(scorer: Scorer, belief_trained: Choices, hindsight_trained: Choices) -> list[str]:
+    """Return both rules' regrets, their difference with its interval, and that as a share."""
+    belief, hindsight = (scorer.regret(each)["all"]["mean"] for each in (belief_trained, hindsight_trained))
+    difference = scorer.differences(belief_trained, {"other": hindsight_trained})["other"]["all"]
+    interval = "{mean:+.3f} [{low:+.3f}, {high:+.3f}]".format(**difference)
+    return [f"{belief:.3f}", f"{hindsight:.3f}", interval, f"{difference['mean'] / hindsight:+.1%}"]
 
 
 if __name__ == "__main__":
