@@ -12,6 +12,8 @@ from openai import AsyncOpenAI
 
 from tegva.errors import InputError
 
+if not {"AGENT_URL", "AGENT_MODEL"} <= os.environ.keys():
+    raise InputError("Set AGENT_URL and AGENT_MODEL to the endpoint's address and the model's name.")
 URL, MODEL = os.environ["AGENT_URL"], os.environ["AGENT_MODEL"]
 LONGEST_CHAT = int(os.environ.get("AGENT_CHAT_CHARACTERS", 40_000))  # A longer chat starts again from the whole text.
 TRIES = 3  # This is how often the model may answer at one wake-up.
