@@ -15,6 +15,7 @@ WAIT_WORDS = (
     "Sleep until there is a new alert or report, or one of your actions ends, but at most for about this many seconds. "
     "It is free, and can go with other calls."
 )
+LONGEST_WAIT = 1e18  # No episode lasts this long, and a larger whole number might not fit a float.
 _ACTIONS = dict(zip(v.ACTION_NAMES, v.ACTIONS, strict=True))
 
 
@@ -63,9 +64,10 @@ def read_calls(calls: Iterable[Any] | None, descriptions: Mapping[str, str], off
 
 def seconds_to_wait(seconds: Any) -> float:
     """Return the length of a wait, or refuse it."""
-    if isinstance(seconds, bool) or not isinstance(seconds, Real) or not 0 <= seconds <= math.inf:
+    is_number = isinstance(seconds, Real) and not isinstance(seconds, bool)
+    if not (is_number and seconds >= 0):
         raise InputError(f"The time to wait is a number of seconds, 0 or more, not {reprlib.repr(seconds)}.")
-    return float(min(seconds, 1e18))
+    return float(min(seconds, LONGEST_WAIT))
 
 
 def _choices(descriptions: Mapping[str, str], offered: Iterable[str]) -> dict[str, tuple[str, dict[Any, str]]]:

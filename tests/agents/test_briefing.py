@@ -149,8 +149,10 @@ def test_the_normal_values_and_the_limits_are_the_simulators():
 def test_the_words_follow_the_episodes_operating_mode():
     run = tegva.Simulation("stress", {"plant.mode": {"mode2": 1, "mode4": 1}}, incident=(), background=())
     run.advance()
-    view, mode = run.view(), tegva.vocabulary.OPERATING_MODES[run._position.episode.scenario.operating_mode]
-    assert f"The operating mode is {mode}:" in view.briefing() and "reactor_level 65 %" in view.briefing()
+    view = run.view()
+    assert (
+        f"The operating mode is {view.operating_mode}:" in view.briefing() and "reactor_level 65 %" in view.briefing()
+    )
     assert "its normal" not in view.text()
 
 

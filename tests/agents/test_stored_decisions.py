@@ -20,7 +20,7 @@ def sample(stress_build):
 
 @pytest.fixture(scope="module")
 def operations(shared_build):
-    quick = {"replicates": 2, "labels.precision": "none", "horizon": 1800}
+    quick = {"replicates": 2, "labels.precision": "none", "horizon": 1800, "plant.mode": ["base", "mode1"]}
     return tegva.open(shared_build("small-operations", "operations", episodes=3, overrides=quick), test_labels=True)
 
 
@@ -42,6 +42,7 @@ def test_a_stored_decision_has_the_live_briefing_and_text(operations):
     for decision in decisions:
         live = tegva.Simulation.from_build(operations, decision.seed, decision.step).view()
         assert (decision.briefing(), decision.text()) == (live.briefing(), live.text())
+    assert len({each.briefing() for each in decisions}) == 2
     assert {"Free crews: 0" in each.text() for each in decisions} == {True, False}
 
 

@@ -91,7 +91,8 @@ class Split:
         moment = Situation(
             decision.time, decision.backup_available, decision.evidence, actions, normal_readings(mode), crews, mode
         )
-        return StoredView(moment, recipe and briefing_of(recipe, mode), candidates, self._follow_up_move(decision.row))
+        briefing = None if recipe is None else briefing_of(recipe, mode)
+        return StoredView(moment, briefing, candidates, self._follow_up_move(decision.row))
 
     @cached_property
     def _plain(self) -> Split:
