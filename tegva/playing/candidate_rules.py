@@ -92,7 +92,7 @@ def by_model(name: str, model: Model, scaler: Scaler, margin: float, driver: Dri
     """Choose by a callable such as `tegva evaluate --model` takes. It departs from `follow_up` by the margin."""
     inputs = batch_inputs(driver, rows)
     decisions = _decisions_of(inputs, driver.engine.recipe)
-    batch = _batch_of(decisions, inputs.backup_available, scaler)
+    batch = _batch_of(decisions, inputs, scaler)
     offered = batch["cand_mask"].copy()  # The model may write in its input.
     costs = offered_costs(name, model(batch), offered)
     if not np.isfinite(costs).all():
@@ -129,7 +129,7 @@ def _decisions_of(inputs: BatchInputs, recipe: Recipe) -> Decisions:
     )
 
 
-def _batch_of(decisions: Decisions, backup_available: np.ndarray, scaler: Scaler) -> Arrays:
+def _batch_of(decisions: Decisions, inputs: BatchInputs, scaler: Scaler) -> Arrays:
     """Return the inputs as `Split.batches` gives them: scaled, and padded with zeros. Every `row` is -1."""
     items = decisions.items
     evidence = {name: getattr(items, name) for name in ITEM_ARRAYS} | {
@@ -144,8 +144,8 @@ def _batch_of(decisions: Decisions, backup_available: np.ndarray, scaler: Scaler
         "decision_time": decisions.time,
         "dec_tau": decisions.time.copy(),
         "dec_n_candidates": decisions.menus.sizes.copy(),
-        "dec_backup_available": backup_available,
-        **({"dec_operating_mode": decisions.operating_mode} if decisions.vocabulary.has_modes else {}),
+        "dec_backup_available": inputs.backup_available,
+        **({"dec_operating_mode": inputs.operating_mode} if decisions.vocabulary.has_modes else {}),
         **_padded(evidence, "present", np.bincount(items.decision, minlength=len(decisions))),
         **_padded(candidates, "cand_mask", decisions.menus.sizes),
     }
