@@ -26,7 +26,7 @@ def build(
     episodes: int | None = None,
     first_seed: int | None = None,
     replicates: int | None = None,
-    precision: float | None = None,
+    precision: str | None = None,
     assignments: Annotated[Repeated, Parameter(name="--set")] = (),
     kernel: str | None = None,
     workers: int | None = None,
@@ -53,7 +53,7 @@ def build(
         Rollouts of each candidate in each world. With --precision, the fewest.
     precision
         The wanted standard error, in points, of a label's difference from its decision's mean, such as 1.5. Each
-        decision then gets as many replicates as it needs, up to labels.most_replicates.
+        decision then gets as many replicates as it needs, up to labels.most_replicates. none turns that off.
     assignments
         KEY=VALUE, with a dotted recipe key and a TOML value. May be repeated.
     kernel

@@ -223,17 +223,23 @@ def posterior_means(tables: Tables, first_rollouts: np.ndarray, *quantities: np.
     `first_rollouts` has one rollout of each (decision, world, candidate), and each quantity has a value or a row of
     values for each.
     """
-    worlds, decisions = tables["worlds"], tables["decisions"]
-    world_decision = decision_rows(decisions, worlds)
-    weights = np.zeros((len(decisions), int(worlds["world"].max(initial=0)) + 1))
+    weights = label_weights(tables["worlds"])
+    weight = weights[decision_rows(tables["decisions"], first_rollouts), first_rollouts["world"]]
+    candidate = candidate_rows(tables, first_rollouts)
+    return [_totals(candidate, (weight * values.T).T) for values in quantities]
+
+
+def label_weights(worlds: np.ndarray) -> np.ndarray:
+    """Return the weights that belief labels give these rows of the worlds table, by decision and world."""
+    is_first = worlds["world"] == SAMPLED_WORLD
+    world_decision = np.cumsum(is_first) - 1
+    weights = np.zeros((np.count_nonzero(is_first), int(worlds["world"].max(initial=0)) + 1))
     weights[world_decision, worlds["world"]] = np.where(worlds["excluded"], 0.0, worlds["weight"])
     # With no other world left, or a possible one that has no rollouts, belief is an exact copy of hindsight.
     copied = np.count_nonzero(np.delete(weights, SAMPLED_WORLD, axis=1), axis=1) == 0
     copied[world_decision[~worlds["reached"] & (worlds["weight"] > 0)]] = True
     weights[copied] = np.arange(weights.shape[1]) == SAMPLED_WORLD
-    weight = weights[decision_rows(decisions, first_rollouts), first_rollouts["world"]]
-    candidate = candidate_rows(tables, first_rollouts)
-    return [_totals(candidate, (weight * values.T).T) for values in quantities]
+    return weights
 
 
 def _resolution(tables: Tables, resolved: np.ndarray, mitigated: np.ndarray) -> Arrays:

@@ -9,6 +9,8 @@ has the right distribution, but two arrangements make their mean more precise:
   candidate's rollout, whether or not a useless one came first.
 
 SciPy's `qmc` is not used. Its Latin hypercubes cannot be extended, and a build must not depend on SciPy's version.
+The normal quantiles come from the platform's maths library, like NumPy's own normal draws. They only set durations,
+which are rounded up to whole steps, so a difference in their last bit changes about one duration in 10^12.
 """
 
 import math

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tegva.dataset.labels import rollout_cost
+from tegva.dataset.labels import label_weights, rollout_cost
 from tegva.dataset.replicates import ordered_sum
 from tegva.jit.elementary import portable_log
 from tegva.labelling.futures import Future
@@ -67,8 +67,8 @@ def _count(recipe: Recipe, point: DecisionPoint, probes: np.ndarray) -> int:
 
 
 def _believed(point: DecisionPoint, by_world: np.ndarray) -> np.ndarray:
-    """Return the mean over the first axis, weighted by the posterior."""
-    weights = point.worlds["weight"][point.worlds["reached"]]
+    """Return the mean over the first axis, with the weights that a belief label gives the worlds."""
+    weights = label_weights(point.worlds)[0, point.worlds["reached"]]
     return ordered_sum(np.moveaxis(by_world, 0, -1) * weights)
 
 

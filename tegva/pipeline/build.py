@@ -43,7 +43,7 @@ def build(
     episodes: int | None = None,
     first_seed: int | None = None,
     replicates: int | None = None,
-    precision: float | None = None,
+    precision: float | str | None = None,
     overrides: Mapping[str, Any] | None = None,
     kernel: str | os.PathLike[str] | None = None,
     workers: int | None = None,
@@ -60,7 +60,8 @@ def build(
     episodes: how many episodes. More than a build holds makes it grow.
     first_seed: the first episode's seed; the others follow it.
     replicates: the rollouts of each candidate in each world. With `precision`, the fewest.
-    precision: the wanted standard error, in points, of a belief label's difference from its decision's mean.
+    precision: the wanted standard error, in points, of a belief label's difference from its decision's mean;
+        or "none".
     overrides: recipe values by dotted key, such as `{"costs.trip": 200}`.
     kernel: the path of the authors' temexd_mod.c, to use in place of the built-in process model.
     workers: how many processes work. By default, one for each core.
@@ -133,7 +134,7 @@ def _with_canary(request: Request, runner: Runner) -> Plan:
     return dataclasses.replace(plan, canary=canary)
 
 
-def with_flags(overrides: Mapping[str, Any] | None, **flags: float | None) -> dict[str, Any]:
+def with_flags(overrides: Mapping[str, Any] | None, **flags: float | str | None) -> dict[str, Any]:
     """Return the overrides together with options such as `episodes`, which are short for recipe keys."""
     merged = dict(overrides or {})
     for flag, value in flags.items():

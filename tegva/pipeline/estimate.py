@@ -55,7 +55,7 @@ def estimate(
     episodes: int | None = None,
     first_seed: int | None = None,
     replicates: int | None = None,
-    precision: float | None = None,
+    precision: float | str | None = None,
     overrides: Mapping[str, Any] | None = None,
     kernel: str | os.PathLike[str] | None = None,
     workers: int | None = None,

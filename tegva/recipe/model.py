@@ -289,7 +289,8 @@ class Recipe(Section):
         if self.labels.wanted_error and self.labels.most_replicates <= self.replicates:
             raise ValueError(
                 f"labels.precision adds replicates from replicates ({self.replicates}) up to labels.most_replicates "
-                f"({self.labels.most_replicates}), so it could add none. Lower the first or raise the second"
+                f"({self.labels.most_replicates}), so it could add none. Lower the first, raise the second, "
+                "or set labels.precision = none"
             )
         return self
 

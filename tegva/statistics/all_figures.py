@@ -56,7 +56,7 @@ def size_figures(data: Dataset) -> Figures:
         total: Counter[str] = Counter()
         for name in names:
             total.update(sizes[name])
-        figures |= prefixed(scope, dict(total))
+        figures |= prefixed(scope, {key: total[key] for key in total if all(key in sizes[name] for name in names)})
     return figures
 
 

@@ -95,10 +95,12 @@ def _rollout_columns(recipe: Recipe, tables: Tables, replicates: int) -> tuple[A
         return np.where(twin_counts > 0, np.bincount(twin_rows, of_twins, len(sampled)), np.nan)
 
     costs, twin_costs = rollout_cost(sampled, recipe.costs), rollout_cost(twins, recipe.costs)
-    twin_tripped = twins["trip_code"] > 0
+    tripped, twin_tripped = sampled["trip_code"] > 0, twins["trip_code"] > 0
     candidates = {
         "deviation": label_noise.sample_deviation(costs),
         "trip_code": sampled["trip_code"][:, : recipe.replicates],
+        "trips": tripped.sum(axis=1),
+        "early_trips": (tripped & (seconds(sampled["steps"]) <= HOUR)).sum(axis=1),
         "twin_deviation": per_candidate(label_noise.sample_deviation(twin_costs) / twin_counts[twin_rows]),
         "twin_trips": per_candidate(twin_tripped.sum(axis=1)),
         "twin_early_trips": per_candidate((twin_tripped & (seconds(twins["steps"]) <= HOUR)).sum(axis=1)),

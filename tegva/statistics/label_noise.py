@@ -127,6 +127,15 @@ def noisy_labels(tables: Tables, replicates: int, recipe: Recipe) -> dict[str, N
     return {name: NoisyLabels(menus, actions, each, sizes) for name, each in by_labels.items()}
 
 
+def mean_with_interval(costs: np.ndarray, recipe: Recipe) -> dict[str, float]:
+    """Return the `mean` of a cost in each replicate, and the `low` and `high` ends of its 95 % t-interval."""
+    from scipy.special import stdtrit
+
+    sizes = block_sizes(len(costs), recipe.labels.stratified)
+    margin = float(stdtrit(len(sizes) - 1, 0.975) * standard_error(block_means(costs, sizes), sizes))
+    return {"mean": float(costs.mean()), "low": float(costs.mean()) - margin, "high": float(costs.mean()) + margin}
+
+
 def _within_errors(differences: np.ndarray, errors: np.ndarray) -> np.ndarray:
     return (errors > TOLERANCE) & (np.abs(differences) < SETTLING_ERRORS * errors)
 

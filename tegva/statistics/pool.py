@@ -87,10 +87,12 @@ def read_pool(data: Dataset, name: str) -> Pool:
     """Return the pool of one split of a dataset that was opened with `open_for_statistics`."""
     split = data[name]
     decisions, candidates = _decision_columns(split), _candidate_columns(split)
+    if "dec_replicates" in split.names:
+        decisions["replicates"] = split.array("dec_replicates")
+        candidates["belief_error"] = split.array("y_J_belief_error")
     if data.recipe is None:
         return Pool(decisions, candidates, {})
     records = _record_pool(split, data.recipe)
-    decisions["replicates"], candidates["belief_error"] = split.array("dec_replicates"), split.array("y_J_belief_error")
     return Pool(decisions | records.decisions, candidates | records.candidates, records.episodes)
 
 

@@ -87,13 +87,16 @@ def test_an_export_has_them_and_withholds_them_with_the_test_labels(data, precis
     for name in (*ERROR_BARS, "y_J_belief", "y_trip_event"):
         np.testing.assert_array_equal(exported.train.array(name), data.train.array(name))
     assert set(ERROR_BARS).isdisjoint(exported.test.names)
-    assert tegva.stats(tmp_path)["train.decisions"] == len(data.train)
+    figures = tegva.stats(tmp_path)
+    assert 2 < figures["dev.replicates.mean"] < 12 and "all.rollouts" not in figures
 
 
 def test_stats_count_every_rollout_and_say_how_much_is_settled(data, precise_build):
     figures = tegva.stats(precise_build)
     assert figures["all.rollouts"] + figures["all.twin_rollouts"] == data.manifest.counts["rollouts"]
     assert 0 < figures["dev.belief.best_settled_share"] <= figures["dev.belief.gather_settled_share"] < 1
+    rollouts = np.concatenate([data[split].records("rollouts") for split in ("train", "val")])
+    assert figures["dev.rollouts.trips"] + figures["dev.twin_rollouts.trips"] == np.count_nonzero(rollouts["trip_code"])
     assert 2 < figures["dev.replicates.mean"] < 12
 
 
@@ -130,6 +133,12 @@ def test_a_sweep_with_a_precision_builds_each_cost_on_its_own(tmp_path):
 def test_settings_that_cannot_work_are_refused(cli, tmp_path, options, advice):
     code, _, err = cli("build", tmp_path / "out", *options)
     assert code == 2 and advice in err and not (tmp_path / "out").exists()
+
+
+def test_the_option_can_turn_a_recipes_precision_off(cli, tmp_path):
+    small = ["--episodes=1", "--replicates=1", "--set=horizon=1800", "--workers=1"]
+    assert cli("build", tmp_path, "--recipe=operations", "--precision=none", *small)[0] == 0
+    assert tegva.open(tmp_path).recipe.labels.precision == "none"
 
 
 def test_the_replicates_of_the_test_split_are_as_sealed_as_its_labels(precise_build):

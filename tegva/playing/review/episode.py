@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tegva.errors import TegvaError
 from tegva.playing.outcomes import Outcome
 from tegva.simulation.costs import episode_cost
@@ -16,8 +14,8 @@ from tegva.simulation.position import Position
 from tegva.simulation.settings import Settings
 from tegva.simulation.single_rollouts import move_labels
 from tegva.simulation.timeline import signals, tool_runs
-from tegva.statistics.bootstrap import episode_mean
 from tegva.statistics.formatting import plain_json, printable
+from tegva.statistics.label_noise import mean_with_interval
 from tegva.vocabulary import TRIP_REASONS
 from tegva.vocabulary.clock import WARM_UP_STEPS, seconds
 
@@ -68,7 +66,7 @@ def parting(sides: Sequence[Side], settings: Settings, seed: int, replicates: in
             for side, move, own in zip(sides, moves, labels, strict=True)
         ],
         "difference": {
-            key: plain_json(episode_mean(labels[0][key] - labels[1][key], np.arange(replicates)))
+            key: plain_json(mean_with_interval(labels[0][key] - labels[1][key], settings.recipe))
             for key in ("belief", "hindsight")
         },
         "replicates": replicates,

@@ -67,7 +67,9 @@ def label_figures(pool: Pool) -> Figures:
     """Return the figures that need only the labels, which an export has too."""
     costs, times, sizes = pool.candidates["cost"], pool.candidates["trip_time"], pool.decisions["n_candidates"]
     stakes, hindsight = high_stakes(pool), pool.hindsight
-    trips, early_trips = count(~np.isnan(times)), count(times <= HOUR)
+    # Without the rollouts, only the trips of the replicates that every decision has are known.
+    trips = count(pool.candidates.get("trips", ~np.isnan(times)))
+    early_trips = count(pool.candidates.get("early_trips", times <= HOUR))
     return {
         "decisions.with_deadline_share_approx": mean(pool.decisions["has_deadline"]),
         "decisions.high_stakes": count(stakes),
@@ -81,10 +83,16 @@ def label_figures(pool: Pool) -> Figures:
         "rollouts.trips": trips,
         "rollouts.trips_within_1h": early_trips,
         "rollouts.trips_within_1h_share": ratio(early_trips, trips),
+        **(_error_bar_figures(pool) if "replicates" in pool.decisions else {}),
         **gathering_figures(pool),
         "wait_co_optimal_share": mean(waiting_co_optimal(pool)),
         "tie_monitor_only_share": mean(~hindsight.co_optimal(hindsight.family != Family.MONITOR)[hindsight.tie]),
     }
+
+
+def _error_bar_figures(pool: Pool) -> Figures:
+    squared_errors = pool.menus.total(pool.candidates["belief_error"] ** 2) / pool.menus.sizes
+    return {"replicates.mean": mean(pool.decisions["replicates"]), "belief.error_rms": math.sqrt(mean(squared_errors))}
 
 
 def episode_figures(pool: Pool, cause_names: tuple[str, ...]) -> Figures:
@@ -124,8 +132,6 @@ def rollout_figures(pool: Pool) -> Figures:
         **prefixed("twin_replicate_sample_sd", _spread(candidates["twin_deviation"])),
         "bootstrap.best_set_disjoint": mean(decisions["best_set_disjoint"]),
         "bootstrap.gather_flip": mean(decisions["gather_flip"]),
-        "replicates.mean": mean(decisions["replicates"]),
-        "belief.error_rms": math.sqrt(mean(pool.menus.total(candidates["belief_error"] ** 2) / pool.menus.sizes)),
         "belief.best_settled_share": mean(decisions["best_settled"]),
         "belief.gather_settled_share": mean(decisions["gather_settled"]),
     }
