@@ -53,9 +53,10 @@ def recipe_options(recipe: Recipe, variants: Sequence[Recipe] = ()) -> list[str]
     """
     changes = {name: _changes(load_recipe(name), recipe) for name in NAMED_RECIPES}
     nearest = min(changes, key=lambda name: len(changes[name]))
-    options = ["--recipe", nearest]
+    options, known = ["--recipe", nearest], dotted(load_recipe(nearest).model_dump())
     for key, value in changes[nearest].items():
-        if not all(why_idle(key, each) for each in variants or [recipe]):
+        is_implied = key not in known and is_usual(key, value)  # a recipe gets the attack tools with its attacks
+        if not is_implied and not all(why_idle(key, each) for each in variants or [recipe]):
             options += ["--set", f"{key}={toml_value(value)}"]
     return options
 

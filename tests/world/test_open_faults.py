@@ -10,7 +10,8 @@ import pytest
 import tegva
 from tegva.benchmark.decisions import Decisions
 from tegva.dataset.split_rule import SPLITS
-from tegva.recipe import load_recipe
+from tegva.recipe import load_recipe, recipe_options
+from tegva.report.explain.text import story_text
 from tegva.vocabulary import Cause, Kind
 from tegva.world.defender.items import kinds_of
 from tegva.world.incidents.scenario import look_alikes, sample_scenario
@@ -115,7 +116,7 @@ def builds(shared_build):
     return [
         tegva.open(
             shared_build(
-                f"open-fault-{weight}", "operations", episodes=8, overrides=SMALL | {"costs.open_fault": weight}
+                f"open-fault-{weight}", "operations", episodes=13, overrides=SMALL | {"costs.open_fault": weight}
             ),
             test_labels=True,
         )
@@ -160,3 +161,17 @@ def test_a_stored_decision_has_the_free_crews_of_its_live_view(builds):
     batch = next(iter(data["train"].batches(len(seen))))
     assert set(seen) == {0, 1}
     assert Decisions.from_batch(batch, data.scaler, data.vocabulary).free_crews.tolist() == seen
+
+
+def test_a_healthy_episodes_decision_is_explained(builds):
+    data = builds[1].reopen(hidden=True)
+    episodes = np.concatenate([data[split].records("episodes") for split in SPLITS])
+    story = tegva.explain(data, int(episodes["seed"][episodes["cause"] == Cause.NONE][0]))
+    assert {"nothing", "follow_up"} < {each["action"] for each in story["candidates"]}
+    assert "nothing goes wrong" in story_text(story)
+
+
+def test_the_options_of_operations_with_attacks_leave_out_the_usual_tools():
+    recipe = load_recipe("operations", {"attacks.share": 0.3, "tools.secure_link.units": 5})
+    changes = ["--set", "attacks.share=0.3", "--set", "tools.secure_link.units=5"]
+    assert recipe_options(recipe) == ["--recipe", "operations", *changes]

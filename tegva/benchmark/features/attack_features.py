@@ -103,7 +103,7 @@ class SourceItems:
     def column(self, name: str) -> np.ndarray:
         return self._payload[:, self._columns.index(name)]
 
-    def count(self, key: np.ndarray, size: int, among: np.ndarray | None = None) -> np.ndarray:
+    def count(self, key: np.ndarray | int, size: int, among: np.ndarray | None = None) -> np.ndarray:
         """Return how many items, of those marked in `among`, have each key."""
         return np.bincount(self._decision * size + key, among, self._decisions * size).reshape(-1, size)
 
