@@ -64,6 +64,7 @@ def episode_costs(recipe, folder):
         scaler=folder / "build",
         policies={"hesitant": hesitant, "first_candidate": first_candidate},
         episodes=12,
+        overrides={"follow_up": "act_first"},
         hand_over=8,
     )
     return results["episode_costs"]

@@ -4,8 +4,8 @@
     python scripts/studies/departing.py bias BUILD
     python scripts/studies/departing.py histories [--episodes N]
 
-`play` sets each rule's validation regret beside its cost on fresh episodes. `bias` compares a build's belief labels with
-its hindsight labels. `histories` plays each ambiguous incident and its twin, and compares the wake-ups that they label.
+`play` sets each rule's validation regret beside its cost on fresh episodes. `bias` compares a build's belief labels
+with its hindsight labels. `histories` plays each ambiguous incident and its twin, and compares their decisions.
 """
 
 import argparse
@@ -15,7 +15,6 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import spearmanr
 
-import tegva
 from tegva.benchmark import evaluate, play
 from tegva.benchmark.sample import Sample
 from tegva.recipe import load_recipe
@@ -34,7 +33,14 @@ from tegva.world.episode import Episode, warmed_up
 from tegva.world.incidents.scenario import Scenario, look_alikes, sample_scenario
 
 FRESH_SEEDS = 8_000_000
-RULES = ("gbm_belief_trained", "gbm_hindsight_trained", "action_prior", "threshold_estimated", "vigilant", "always_wait")
+RULES = (
+    "gbm_belief_trained",
+    "gbm_hindsight_trained",
+    "action_prior",
+    "threshold_estimated",
+    "vigilant",
+    "always_wait",
+)
 LONG_AFTER = 7200  # seconds since the onset
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from tegva.benchmark.rules import fitting
 from tegva.benchmark.rules.base import FittedRule
-from tegva.benchmark.rules.boosted import BoostedRule
+from tegva.benchmark.rules.boosted import TreeRule
 from tegva.benchmark.rules.fitting import Notify
 from tegva.benchmark.rules.margins import require_margin
 from tegva.benchmark.rules.network import INSTALL_ADVICE, VARIANTS, torch_is_installed
@@ -148,7 +148,7 @@ def evaluate(
     if not load:
         scoreboard.add_exact_references(exact_threshold(train))
     if sensitivity:
-        nominal = next(rule for rule in fitted if isinstance(rule, BoostedRule) and rule.name == BELIEF_TRAINED)
+        nominal = next(rule for rule in fitted if isinstance(rule, TreeRule) and rule.name == BELIEF_TRAINED)
         scoreboard.add_misspecified(fitting.fit_misspecified(train, val, nominal, notify))
     for name, predicted in own.items():
         scoreboard.add_own(name, predicted, {"scaler": scaling.owner} if name in functions else None, margin or 0.0)

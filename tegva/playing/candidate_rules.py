@@ -62,7 +62,7 @@ def play_by_choices(choose: Chooser, hand_over: int | None, driver: Driver) -> I
             waits_until[acting] = steps[acting] + WAITING_STEPS[actions] * accepted
     handed_over = np.flatnonzero(~driver.surveys["over"])
     driver.sleep(handed_over, until=(waits_until[handed_over] - 1).tolist())
-    driver.play_out("act_first")
+    driver.play_out()
     yield from handed_over.tolist()
 
 

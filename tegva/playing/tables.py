@@ -52,7 +52,7 @@ def results_text(results: Mapping[str, Any]) -> str:
     ]
     if results["hand_over"] is not None:
         decisions = counted(results["hand_over"], "decision")
-        notes.append(f"After {decisions}, act_first took over from each rule and model.")
+        notes.append(f"After {decisions}, {results['follow_up']} took over from each rule and model.")
     return "\n\n".join(
         [*tables, "\n".join([*notes, MARK, *map(printable, _unusable(results["unusable"])), *results["notices"]])]
     )

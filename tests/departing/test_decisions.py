@@ -134,7 +134,7 @@ def test_each_key_works_alone_with_attacks_and_a_follow_up_that_is_never_run_una
     played = tegva.benchmark.play(
         "out", overrides={"follow_up": "mine.py:mine"}, rules="random", episodes=4, hand_over=0
     )
-    assert played["episode_costs"]["random"] == played["episode_costs"]["act_first"]
+    assert played["episode_costs"]["random"] == played["episode_costs"]["frugal"]
     file.unlink()
     assert tegva.check("out", sample=3, progress=False).ok
     assert "frugal" in tegva.benchmark.evaluate("out")["regret"]

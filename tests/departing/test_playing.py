@@ -1,12 +1,18 @@
 """Rules and models that play by departing from the follow-up, and the hand-over to it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import tegva
 from tegva.benchmark import evaluate, load_rule, play
+from tegva.benchmark.features.matrix import Features
+from tegva.benchmark.rules.departing import DEPARTING, fit_departing
+from tegva.benchmark.rules.forest import Forest
 from tegva.benchmark.rules.margins import best_margin
 from tegva.benchmark.rules.playbook_picks import replayed_picks
+from tegva.benchmark.rules.tree_fitting import fit_forest
 from tegva.benchmark.sample import Sample
 from tegva.errors import InputError
 from tegva.vocabulary import WAIT
@@ -49,6 +55,27 @@ def test_a_saved_rule_keeps_its_margin_and_plays_only_beside_its_follow_up(evalu
             play(source, overrides=overrides, load=file, episodes=2)
 
 
+def test_a_rule_departs_only_by_the_tools_whose_savings_held_on_other_episodes(departing_build):
+    train = Sample(departing_build, "train")
+    costs = np.where(train.action == NOTHING, -3.0, 0.0)
+    # Waiting saves much in one episode alone, so in the others the trees predict a saving that never comes.
+    in_first = (train.seed == train.episodes[0])[train.menus.decision]
+    costs[train.action == WAIT] = np.where(in_first, -500.0, 1.0)[train.action == WAIT]
+    rule = fit_departing(train, train, "planted", costs, DEPARTING, reads_evidence=False)
+    assert rule.settings["departs_by"] == ["nothing"] and rule.costs_on(train)[train.action == WAIT].min() == 0
+    rule = replace(rule, settings={**rule.settings, "departure_margin": 2.9})
+    assert set(rule.choose(next(train.blocks()))) == {NOTHING}
+
+
+def test_the_mean_of_forests_predicts_their_mean():
+    random = np.random.default_rng(0)
+    features = Features.plain(random.random((200, 3), np.float32))
+    forests = [fit_forest(features, random.random(200), 0.3, 4, max_iter=trees) for trees in (3, 5)]
+    mean = Forest.mean_of(forests)
+    assert mean.is_sound(3)
+    np.testing.assert_allclose(mean.predict(features), np.mean([each.predict(features) for each in forests], axis=0))
+
+
 def test_the_margin_is_small_for_true_costs_and_stops_a_model_that_is_always_wrong(departing_build):
     train = Sample(departing_build, "train")
     assert best_margin(train, train.cost["belief"]) < 3
@@ -67,6 +94,12 @@ def test_the_margin_is_small_for_true_costs_and_stops_a_model_that_is_always_wro
 def test_a_margin_that_cannot_apply_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         play("stress", **options)
+
+
+def test_the_hand_over_goes_to_the_recipes_follow_up():
+    results = play("stress", overrides={"follow_up": "frugal"}, rules="random", hand_over=0, episodes=6)
+    costs = results["episode_costs"]
+    assert costs["random"] == costs["frugal"] != costs["act_first"]
 
 
 def test_the_replayed_picks_are_those_that_the_playbook_made_as_the_behaviour(tmp_path):

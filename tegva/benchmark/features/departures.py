@@ -1,7 +1,7 @@
 """The further features of a boosted rule that departs from a follow-up: its move, the work in hand, and the readings.
 
 They are computed from the valid items and the candidates. Saved rules know their features by position, so the order
-must not change.
+must not change. The clock is not among them, so a rule cannot learn to put a trip off past the episode's end.
 """
 
 from __future__ import annotations
@@ -25,12 +25,11 @@ if TYPE_CHECKING:
 TOOLS = (*v.PUBLISHED.tools, *v.ATTACK_TOOLS)
 GROUPS = len(v.GROUPS)
 OF_DECISION = (
-    "hours",
     "backup_offered",
     "follow_up_size",
     *(f"follow_up_tool:{tool}" for tool in TOOLS),
     *(f"seconds_running@{tool}" for tool in TOOLS),
-    *(f"reading@{name}" for names in v.GROUP_MEASUREMENTS for name in names),
+    *(f"reading@{name}" for names in v.GROUP_MEASUREMENTS[:-1] for name in names),
 )
 OF_CANDIDATE = (
     "candidate:nothing",
@@ -58,7 +57,6 @@ def departure_columns(decisions: Decisions, scaler: Scaler) -> tuple[Block, Bloc
     move = np.zeros((len(decisions), 1 + len(TOOLS)), np.float32)
     move[:, : len(_move_columns(columns))] = decisions.cand_features[follows][:, _move_columns(columns)]
     of_decision = [
-        decisions.time / 3600,
         decisions.menus.any(np.isin(ACTION_TOOL[lead], (v.Tool.SWITCH_TO_BACKUP, v.Tool.RESTORE_PRIMARY))),
         move,
         receipts.newest(tool, len(v.TOOLS), receipts.age, running)[:, : len(TOOLS)],
@@ -85,7 +83,7 @@ def _move_columns(columns: tuple[str, ...]) -> list[int]:
 
 
 def _readings(decisions: Decisions, scaler: Scaler) -> np.ndarray:
-    """Return each channel's scaled mean in its group's newest window summary, or NaN where there is none."""
+    """Return each channel's scaled mean in its group's newest window summary, or NaN. The analysers are left out."""
     items, newest = decisions.items, np.full(len(decisions) * GROUPS, -1)
     (rows,) = (items.source < GROUPS).nonzero()  # The summaries are the first sources, one for each group.
     rows = rows[items.event_time[rows].argsort(kind="stable")]
@@ -93,4 +91,4 @@ def _readings(decisions: Decisions, scaler: Scaler) -> np.ndarray:
     payloads = np.full((len(newest), v.PAYLOAD_WIDTH), np.nan, np.float32)
     payloads[newest >= 0] = decisions.scaled(items.take(newest[newest >= 0]), scaler)
     means = payloads.reshape(len(decisions), GROUPS, -1)[:, :, MEAN :: len(v.STATS)]
-    return np.hstack([means[:, group, : len(channels)] for group, channels in enumerate(v.GROUP_CHANNELS)])
+    return np.hstack([means[:, group, : len(channels)] for group, channels in enumerate(v.GROUP_CHANNELS[:-1])])

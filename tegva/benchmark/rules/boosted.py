@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, NamedTuple, Self
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from tegva.benchmark.decisions import Decisions
 from tegva.benchmark.features.attack_features import ATTACK_COLUMNS
+from tegva.benchmark.features.matrix import Features
 from tegva.benchmark.features.paper_summary import SUMMARY_COLUMNS
 from tegva.benchmark.rules.base import NO_EPISODES, FittedRule
 from tegva.benchmark.rules.forest import Forest
@@ -40,41 +42,30 @@ TABLE_7 = {
 
 
 @dataclass(frozen=True, eq=False)
-class BoostedRule(FittedRule):
-    """Predicts each candidate's cost with boosted trees."""
-
-    forest: Forest
+class TreeRule(FittedRule):
+    """A rule of boosted trees. Its settings say which features it reads."""
 
     predicts_costs = True
 
-    def costs(self, decisions: Decisions) -> np.ndarray:
-        evidence, attacks = self.settings["reads_evidence"], self.settings.get("reads_attacks", False)
-        departs, modes = "follow_up" in self.settings, self.settings.get("reads_modes", False)
-        features = decisions.features(self.scaler, evidence=evidence, attacks=attacks, departs=departs, modes=modes)
-        observes = ACTION_FAMILY[decisions.cand_lead] == Family.OBSERVE
-        return self.forest.predict(features) + self.settings["margin"] * observes
-
+    @abstractmethod
     def costs_on(self, sample: Sample) -> np.ndarray:
         """Return the costs of a sample of the rule's own build, from the features that the sample keeps."""
-        return self.forest.predict(sample.features if self.settings["reads_evidence"] else sample.action_features)
+
+    def features_of(self, decisions: Decisions) -> Features:
+        evidence, attacks = self.settings["reads_evidence"], self.settings.get("reads_attacks", False)
+        departs, modes = "follow_up" in self.settings, self.settings.get("reads_modes", False)
+        return decisions.features(self.scaler, evidence=evidence, attacks=attacks, departs=departs, modes=modes)
+
+    def features_on(self, sample: Sample) -> Features:
+        return sample.features if self.settings["reads_evidence"] else sample.action_features
 
     def with_margin(self, margin: float) -> Self:
         """Return a copy that gathers only if that is predicted to beat the best direct action by `margin`."""
         return replace(self, name="gbm_margin", settings={**self.settings, "margin": margin})
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        return {name: np.asarray(values) for name, values in asdict(self.forest).items()}
-
-    @classmethod
-    def restore(cls, arrays: Mapping[str, np.ndarray], **common: Any) -> Self:
-        forest = Forest(arrays["nodes"], arrays["roots"], float(arrays["baseline"]))
-        if not forest.is_sound(cls.width(common["settings"])) or not np.isfinite(common["settings"]["margin"]):
-            raise ValueError("its trees are malformed")
-        return cls(**common, forest=forest)
-
     @classmethod
     def width(cls, settings: Mapping[str, Any]) -> int:
-        """Return the number of columns that a rule with these settings reads."""
+        """Return the number of columns that a rule with these settings reads, apart from the `DEPARTURE_COLUMNS`."""
         evidence, columns = settings["reads_evidence"], len(PUBLISHED.action_columns)
         if evidence:
             columns += len(SUMMARY_COLUMNS)
@@ -83,6 +74,29 @@ class BoostedRule(FittedRule):
         if evidence and settings.get("reads_modes", False):
             columns += len(MODE_PRODUCTS[0])
         return columns
+
+
+@dataclass(frozen=True, eq=False)
+class BoostedRule(TreeRule):
+    """Predicts each candidate's cost with boosted trees."""
+
+    forest: Forest
+
+    def costs(self, decisions: Decisions) -> np.ndarray:
+        observes = ACTION_FAMILY[decisions.cand_lead] == Family.OBSERVE
+        return self.forest.predict(self.features_of(decisions)) + self.settings["margin"] * observes
+
+    def costs_on(self, sample: Sample) -> np.ndarray:
+        return self.forest.predict(self.features_on(sample)) + self.settings["margin"] * sample.observe
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return self.forest.arrays()
+
+    @classmethod
+    def restore(cls, arrays: Mapping[str, np.ndarray], **common: Any) -> Self:
+        if not np.isfinite(common["settings"]["margin"]):
+            raise ValueError("its margin is not a number")
+        return cls(**common, forest=Forest.restore(arrays, cls.width(common["settings"])))
 
 
 def paper_settings(train: Sample, labels: str) -> Boosting:
@@ -121,12 +135,12 @@ def _rule(name: str, train: Sample, boosting: Boosting, forest: Forest, reads_ev
 
 
 def tune_boosted(
-    fit: Callable[[Boosting], BoostedRule],
+    fit: Callable[[Boosting], TreeRule],
     grid: Sequence[Boosting],
     val: Sample,
     labels: str,
     notify: Callable[[str], None],
-) -> BoostedRule:
+) -> TreeRule:
     """Fit every setting of a grid, and return the rule with the lowest validation regret under its own labels."""
     rules, regrets = [], []
     for number, boosting in enumerate(grid, 1):

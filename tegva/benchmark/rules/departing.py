@@ -1,61 +1,125 @@
-"""The boosted rule of a build that offers `follow_up`. It learns what it costs to depart from the follow-up's move."""
+"""The boosted rule of a build that offers `follow_up`. It learns what it costs to depart from the follow-up's move.
+
+A good follow-up leaves little to gain, and a rule that is asked at every wake-up finds each of its own errors. So each
+tool has small trees of its own, and the rule believes a tool's savings only if they held on episodes that it left out.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from tegva.benchmark.decisions import Decisions
 from tegva.benchmark.features.departures import DEPARTURE_COLUMNS
-from tegva.benchmark.rules.boosted import BoostedRule, Boosting
-from tegva.benchmark.rules.margins import HOW_TO_OFFER, best_margin, with_margin
+from tegva.benchmark.features.matrix import Features
+from tegva.benchmark.features.paper_summary import SUMMARY_COLUMNS
+from tegva.benchmark.rules.boosted import Boosting, TreeRule
+from tegva.benchmark.rules.forest import TREES, Forest
+from tegva.benchmark.rules.margins import HOW_TO_OFFER, MARGINS, best_margin, sure_saving, with_margin
 from tegva.benchmark.rules.tree_fitting import fit_forest
 from tegva.benchmark.sample import Sample
+from tegva.dataset.lookups import ACTION_FAMILY, ACTION_TOOL
 from tegva.errors import InputError
-from tegva.vocabulary.candidates import FOLLOW_UP
+from tegva.vocabulary import PUBLISHED, TOOLS, Family
+from tegva.vocabulary.candidates import FOLLOW_UP, NOTHING, WHOLE_MOVES
 
-DEPARTING = Boosting(True, 0.05, 15)
+DEPARTING = Boosting(True, 0.07, 8)
+DEPARTING_GRID = tuple(Boosting(True, rate, leaves) for rate in (0.07, 0.15) for leaves in (4, 8, 16))
+FOLDS = 3  # A tool's forest is the mean of this many, each fitted without one share of the episodes.
+TREE_OPTIONS = {"max_iter": TREES // FOLDS, "max_features": 0.3, "max_bins": 63}
+# On the episodes left out, a tool must save this many points an episode, after taking off so many standard errors.
+LEAST_SAVING, STANDARD_ERRORS = 0.05, 1.0
+# Of the paper's summary, the trees read these and what it says of the candidate's target. The rest only adds noise.
+READ_SUMMARY = ("alerts", "since_first_alert", "stale_share@", "deviation_alerts@", "operator_says@")
+UNREAD_SUMMARY = frozenset(
+    column
+    for column, name in enumerate(SUMMARY_COLUMNS, len(PUBLISHED.action_columns))
+    if not (name.startswith(READ_SUMMARY) or name.endswith("@target"))
+)
+KINDS = (*TOOLS, *WHOLE_MOVES.values())  # Each kind of candidate but `follow_up` has a forest.
 
 
 @dataclass(frozen=True, eq=False)
-class DepartingRule(BoostedRule):
-    """Makes the follow-up's move unless it predicts that another candidate saves more than its margin."""
+class DepartingRule(TreeRule):
+    """Makes the follow-up's move unless it predicts that another candidate saves more than its margin.
+
+    Its settings name the `follow_up`, the `departure_margin`, and under `departs_by` the tools whose savings count.
+    """
+
+    forests: Mapping[str, Forest]  # by tool, and for `nothing`
 
     def costs(self, decisions: Decisions) -> np.ndarray:
-        follows = decisions.cand_action == FOLLOW_UP
-        if np.count_nonzero(follows) != len(decisions):
+        return self._costs(decisions, self.forests)
+
+    def choose(self, decisions: Decisions) -> np.ndarray:
+        # No other tool can be chosen, so its trees need not run.
+        return decisions.cand_action[decisions.menus.cheapest(self._costs(decisions, self.settings["departs_by"])) == 1]
+
+    def costs_on(self, sample: Sample) -> np.ndarray:
+        return self._predict(self.features_on(sample), sample.action, sample.lead, self.forests)
+
+    def _costs(self, decisions: Decisions, kinds: Collection[str]) -> np.ndarray:
+        if np.count_nonzero(decisions.cand_action == FOLLOW_UP) != len(decisions):
             raise InputError(
                 f"{self.name} departs from the candidate follow_up, which these decisions lack. "
                 f"Use a build or a recipe with {HOW_TO_OFFER}."
             )
-        costs = np.where(follows, 0.0, super().costs(decisions))
-        return with_margin(costs, decisions.cand_action, self.settings["departure_margin"])
+        return self._predict(self.features_of(decisions), decisions.cand_action, decisions.cand_lead, kinds)
 
-    def costs_on(self, sample: Sample) -> np.ndarray:
-        costs = np.where(sample.action == FOLLOW_UP, 0.0, super().costs_on(sample))
-        return with_margin(costs, sample.action, self.settings["departure_margin"])
+    def _predict(self, features: Features, codes: np.ndarray, leads: np.ndarray, kinds: Collection[str]) -> np.ndarray:
+        """Return each candidate's cost beside `follow_up`, with the margins. It is 0 for kinds other than these."""
+        costs, kind = np.zeros(len(codes)), _kinds_of(codes, leads)
+        for name in kinds:
+            rows = kind == KINDS.index(name)
+            least = -np.inf if name in self.settings["departs_by"] else 0.0
+            costs[rows] = np.maximum(self.forests[name].predict(features.take(rows)), least)
+        costs += self.settings["margin"] * ((ACTION_FAMILY[leads] == Family.OBSERVE) & (codes != FOLLOW_UP))
+        return with_margin(costs, codes, self.settings["departure_margin"])
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {f"{kind}.{key}": values for kind, each in self.forests.items() for key, values in each.arrays().items()}
 
     @classmethod
-    def width(cls, settings: Mapping[str, Any]) -> int:
-        if not 0 <= settings["departure_margin"] < np.inf:
-            raise ValueError("its margin is not a number of points")
-        return super().width(settings) + len(DEPARTURE_COLUMNS) * settings["reads_evidence"]
+    def restore(cls, arrays: Mapping[str, np.ndarray], **common: Any) -> Self:
+        settings = common["settings"]
+        width = cls.width(settings) + len(DEPARTURE_COLUMNS) * settings["reads_evidence"]
+        forests = {kind: Forest.restore(arrays, width, f"{kind}.") for kind in KINDS if f"{kind}.nodes" in arrays}
+        margins = np.array([settings["margin"], settings["departure_margin"]], float)
+        if not (np.isfinite(margins).all() and margins.min() >= 0 and forests.keys() >= set(settings["departs_by"])):
+            raise ValueError("its margins or its tools are malformed")
+        return cls(**common, forests=forests)
+
+
+def _kinds_of(codes: np.ndarray, leads: np.ndarray) -> np.ndarray:
+    """Return each candidate's index in KINDS."""
+    return np.where(codes >= NOTHING, len(TOOLS) + codes - NOTHING, ACTION_TOOL[leads])
 
 
 def fit_departing(
     train: Sample, val: Sample, name: str, costs: np.ndarray, boosting: Boosting, reads_evidence: bool = True
 ) -> DepartingRule:
     """Fit trees to each candidate's cost minus that of `follow_up`, and choose the margin on `val`."""
-    departs = train.action != FOLLOW_UP
     features = train.features if reads_evidence else train.action_features
-    targets = train.beside_follow_up(costs)
-    forest = fit_forest(features.take(departs), targets[departs], boosting.learning_rate, boosting.leaves)
+    unread = UNREAD_SUMMARY if reads_evidence else ()
+    targets, kind = train.beside_follow_up(costs), _kinds_of(train.action, train.lead)
+    fold = np.searchsorted(train.episodes, train.seed)[train.menus.decision] % FOLDS
+    forests, departs_by = {}, []
+    for code in np.unique(kind[train.action != FOLLOW_UP]):
+        members, held_out = [], np.zeros(len(targets))
+        for number in range(FOLDS):
+            seen, unseen = (kind == code) & (fold != number), (kind == code) & (fold == number)
+            if seen.any():
+                shape = boosting.learning_rate, boosting.leaves
+                members.append(fit_forest(features.take(seen), targets[seen], *shape, unread=unread, **TREE_OPTIONS))
+                held_out[unseen] = members[-1].predict(features.take(unseen))
+        forests[KINDS[code]] = Forest.mean_of(members)
+        if max(sure_saving(train, held_out, targets, margin, STANDARD_ERRORS) for margin in MARGINS) > LEAST_SAVING:
+            departs_by.append(KINDS[code])
     settings = boosting._asdict() | {"reads_evidence": reads_evidence, "reads_attacks": train.has_attacks}
-    settings |= {"reads_modes": train.has_modes}
-    settings |= {"margin": 0.0, "follow_up": train.follow_up, "departure_margin": 0.0}
-    rule = DepartingRule(name, train.scaler, train.episodes, val.episodes, settings, forest)
-    margin = best_margin(val, rule.costs_on(val))
-    return replace(rule, settings=settings | {"departure_margin": margin})
+    settings |= {"reads_modes": train.has_modes, "margin": 0.0}
+    settings |= {"follow_up": train.follow_up, "departs_by": departs_by, "departure_margin": 0.0}
+    rule = DepartingRule(name, train.scaler, train.episodes, val.episodes, settings, forests)
+    return replace(rule, settings=settings | {"departure_margin": best_margin(val, rule.costs_on(val))})

@@ -10,13 +10,13 @@ from tegva.benchmark.rules.base import FittedRule
 from tegva.benchmark.rules.boosted import (
     GRID,
     PRIOR,
-    BoostedRule,
     Boosting,
+    TreeRule,
     fit_action_prior,
     fit_boosted,
     tune_boosted,
 )
-from tegva.benchmark.rules.departing import DEPARTING, fit_departing
+from tegva.benchmark.rules.departing import DEPARTING, DEPARTING_GRID, fit_departing
 from tegva.benchmark.rules.parallel_fits import fit_side_by_side
 from tegva.benchmark.rules.threshold import fit_threshold_rule
 from tegva.benchmark.sample import Sample
@@ -46,12 +46,12 @@ def fit_baselines(
     # Compute the features before the threads start, so that the fits share them.
     _ = train.features, val and val.features
 
-    def boosted(labels: str) -> BoostedRule:
+    def boosted(labels: str) -> TreeRule:
         fit = partial(_fit_to_costs, train, val, labels, train.cost[labels])
-        settings = [each for each in GRID if each.centred or not train.offers_follow_up]
+        settings = DEPARTING_GRID if train.offers_follow_up else GRID
         return tune_boosted(fit, settings, val, labels, notify) if grid and val else fit(None)
 
-    def action_prior() -> BoostedRule:
+    def action_prior() -> TreeRule:
         if val and train.offers_follow_up:
             return fit_departing(train, val, "action_prior", train.cost["belief"], PRIOR, reads_evidence=False)
         return fit_action_prior(train)
@@ -65,14 +65,14 @@ def fit_baselines(
     needed = {"gbm_belief_trained" if name == "gbm_margin" else name for name in wanted}
     fits = {name: fit for name, fit in slowest_first.items() if name in needed}
     rules = dict(zip(fits, fit_side_by_side(list(fits.values())), strict=True))
-    if isinstance(belief_trained := rules.get("gbm_belief_trained"), BoostedRule):
+    if isinstance(belief_trained := rules.get("gbm_belief_trained"), TreeRule):
         rules["gbm_margin"] = belief_trained.with_margin(margin)
     yield from (rules[name] for name in FITTED_BASELINES if name in wanted)
 
 
 def _fit_to_costs(
     train: Sample, val: Sample | None, labels: str, costs: np.ndarray, boosting: Boosting | None
-) -> BoostedRule:
+) -> TreeRule:
     if val and train.offers_follow_up:
         return fit_departing(train, val, f"gbm_{labels}_trained", costs, boosting or DEPARTING)
     return fit_boosted(train, labels, boosting, costs)
@@ -89,12 +89,12 @@ def fit_networks(
 
 
 def fit_misspecified(
-    train: Sample, val: Sample, nominal: BoostedRule, notify: Notify
-) -> dict[tuple[float, float], BoostedRule]:
+    train: Sample, val: Sample, nominal: TreeRule, notify: Notify
+) -> dict[tuple[float, float], TreeRule]:
     """Refit the belief-trained rule `nominal`, at its own settings, for each temperature and shift of the posterior."""
     boosting = Boosting(*(nominal.settings[name] for name in Boosting._fields))
 
-    def refit(temperature: float, shift: float, costs: np.ndarray) -> BoostedRule:
+    def refit(temperature: float, shift: float, costs: np.ndarray) -> TreeRule:
         notify(f"Fitting the boosted rule on a posterior with T = {temperature:g} and δ = {shift:+g}")
         return _fit_to_costs(train, val, "belief", costs, boosting)
 

@@ -1,7 +1,9 @@
 """Boosted trees as plain arrays, so that a saved rule needs neither pickle nor scikit-learn."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -27,6 +29,29 @@ class Forest:
     nodes: np.ndarray  # NODE records, tree after tree; a fork is followed by its left subtree, then its right one
     roots: np.ndarray  # the index of each tree's first node
     baseline: float
+
+    @classmethod
+    def mean_of(cls, forests: Sequence[Self]) -> Self:
+        """Return one forest that predicts the mean of these."""
+        sizes = [len(each.nodes) for each in forests]
+        nodes, firsts = np.concatenate([each.nodes for each in forests]), np.cumsum([0, *sizes[:-1]])
+        for child in ("left", "right", "missing"):
+            nodes[child] += np.repeat(firsts, sizes)
+        nodes["value"][nodes["column"] < 0] /= len(forests)
+        roots = np.concatenate([first + each.roots for first, each in zip(firsts, forests, strict=True)])
+        return cls(nodes, roots, float(np.mean([each.baseline for each in forests])))
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Return the arrays to save."""
+        return {"nodes": self.nodes, "roots": self.roots, "baseline": np.asarray(self.baseline)}
+
+    @classmethod
+    def restore(cls, arrays: Mapping[str, np.ndarray], columns: int, prefix: str = "") -> Self:
+        """Undo `arrays`, whose names may have got a prefix. Raise ValueError unless the trees are sound."""
+        forest = cls(arrays[f"{prefix}nodes"], arrays[f"{prefix}roots"], float(arrays[f"{prefix}baseline"]))
+        if not forest.is_sound(columns):
+            raise ValueError("its trees are malformed")
+        return forest
 
     def predict(self, features: Features) -> np.ndarray:
         """Return the prediction for each row of the features."""

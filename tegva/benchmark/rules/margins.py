@@ -22,17 +22,21 @@ def with_margin(costs: np.ndarray, cand_action: np.ndarray, margin: float) -> np
     return np.where(cand_action == FOLLOW_UP, np.nextafter(costs - margin, -np.inf), costs)
 
 
+def sure_saving(sample: Sample, predicted: np.ndarray, labelled: np.ndarray, margin: float, errors: float) -> float:
+    """Return what an episode's departures save under a margin, less this many standard errors over the episodes.
+
+    `labelled` has each candidate's cost minus that of `follow_up`.
+    """
+    taken = sample.menus.cheapest(with_margin(predicted, sample.action, margin))
+    savings = np.bincount(np.searchsorted(sample.episodes, sample.seed), -sample.menus.total(taken * labelled))
+    return float(savings.mean() - errors * savings.std() / math.sqrt(len(savings)))
+
+
 def best_margin(val: Sample, costs: np.ndarray) -> float:
     """Return the margin under which these predicted costs save most on the follow-up, by the belief labels.
 
-    A saving counts less its standard error over the episodes, so that luck on a few does not choose a small margin.
-    Of equally good margins the largest wins.
+    A saving counts less its standard error, so that luck on a few episodes does not choose a small margin. Of equally
+    good margins the largest wins.
     """
-    episode, saving = np.searchsorted(val.episodes, val.seed), -val.beside_follow_up(val.cost["belief"])
-
-    def sure_saving(margin: float) -> float:
-        taken = val.menus.cheapest(with_margin(costs, val.action, margin))
-        by_episode = np.bincount(episode, val.menus.total(taken * saving))
-        return float(by_episode.mean() - by_episode.std() / math.sqrt(len(by_episode)))
-
-    return max(reversed(MARGINS), key=sure_saving)
+    labelled = val.beside_follow_up(val.cost["belief"])
+    return max(reversed(MARGINS), key=lambda margin: sure_saving(val, costs, labelled, margin, errors=1))

@@ -5,6 +5,8 @@ columns that it could split on, and repeated rows are merged. Its trees do not d
 """
 
 import hashlib
+from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 
@@ -18,16 +20,25 @@ CHECKED_ROWS = 200
 
 
 def fit_forest(
-    features: Features, targets: np.ndarray, learning_rate: float, leaves: int, weights: np.ndarray | None = None
+    features: Features,
+    targets: np.ndarray,
+    learning_rate: float,
+    leaves: int,
+    weights: np.ndarray | None = None,
+    unread: Collection[int] = (),
+    **options: Any,
 ) -> Forest:
-    """Return `HistGradientBoostingRegressor`'s trees for these targets, each with at most `leaves` leaves."""
+    """Return `HistGradientBoostingRegressor`'s trees for these targets, each with at most `leaves` leaves.
+
+    The trees do not split on the `unread` columns. `options` are further arguments of that class.
+    """
     from sklearn.ensemble import HistGradientBoostingRegressor  # slow to import, and a saved rule does not need it
 
     if not 2 <= leaves <= MOST_LEAVES:
         raise ValueError(f"A tree has 2 to {MOST_LEAVES} leaves, not {leaves}.")
     if not np.isfinite(targets).all():
         raise ValueError("A cost to learn is not a finite number.")
-    targets, columns = targets.astype(float), _useful_columns(features)
+    targets, columns = targets.astype(float), _useful_columns(features, unread)
     if not len(columns):
         return Forest(np.empty(0, NODE), np.empty(0, np.int64), float(np.average(targets, weights=weights)))
 
@@ -37,11 +48,11 @@ def fit_forest(
     model = HistGradientBoostingRegressor(
         learning_rate=learning_rate,
         max_leaf_nodes=leaves,
-        max_iter=TREES,
         min_samples_leaf=FEWEST_ROWS,
         l2_regularization=L2_PENALTY,
         early_stopping=False,
         random_state=0,
+        **{"max_iter": TREES} | options,
     ).fit(matrix, targets, weights)
 
     # scikit-learn has no public way to read its trees, so check that these attributes still mean the same.
@@ -65,7 +76,7 @@ def merge_equal_rows(groups: np.ndarray, targets: np.ndarray) -> tuple[np.ndarra
     return first_row.repeat(kept), means.repeat(kept), weights
 
 
-def _useful_columns(features: Features) -> np.ndarray:
+def _useful_columns(features: Features, unread: Collection[int] = ()) -> np.ndarray:
     """Return the numbers of the columns that a tree could split on.
 
     A column is useless if too few rows differ from its commonest value to fill a leaf. It is also useless if it ranks
@@ -73,6 +84,8 @@ def _useful_columns(features: Features) -> np.ndarray:
     """
     first_with_ranks: dict[bytes, int] = {}
     for number, (values, rows) in enumerate(features.columns()):
+        if number in unread:
+            continue
         ranks = np.where(np.isnan(values), 0, 1 + np.unique(values, return_inverse=True)[1])[rows]
         if len(ranks) - np.bincount(ranks).max() >= FEWEST_ROWS:
             first_with_ranks.setdefault(hashlib.sha256(ranks).digest(), number)
