@@ -20,8 +20,8 @@ class Briefing(NamedTuple):
     tools: dict[str, str]  # This is each tool's description.
 
 
-def briefing_of(recipe: Recipe, mode: str) -> Briefing:
-    """Return the briefing for an episode of a recipe in an operating mode."""
+def briefing_of(recipe: Recipe, mode: str, *, monitor_silences: bool = False) -> Briefing:
+    """Return the briefing for an episode of a recipe in an operating mode. `monitor_silences` is a `Simulation`'s."""
     believed = recipe.believed()
     sections = {
         "Task": task_section(believed),
@@ -30,7 +30,7 @@ def briefing_of(recipe: Recipe, mode: str) -> Briefing:
         "Incidents": incidents_section(believed, mode),
         "Evidence": evidence_section(believed),
         "Tools": tools_section(believed),
-        "How to answer": answers_section(believed),
+        "How to answer": answers_section(believed, monitor_silences),
     }
     text = "\n\n".join("\n".join([f"## {title}", *lines]) for title, lines in sections.items())
     return Briefing(text, normal_readings(mode), tool_descriptions(believed))

@@ -12,8 +12,8 @@ from tegva.errors import InputError
 
 NOTHING, WAIT = "nothing", "wait"
 WAIT_WORDS = (
-    "Sleep until there is a new alert or report, or one of your actions ends, but at most for about this many seconds. "
-    "It is free, and can go with other calls."
+    "Skip your wake-ups until there is a new alert or report, one of your actions has ended, or this many seconds have "
+    "passed. It is free, and can go with other calls."
 )
 LONGEST_WAIT = 1e18  # No episode lasts this long, and a larger whole number might not fit a float.
 _ACTIONS = dict(zip(v.ACTION_NAMES, v.ACTIONS, strict=True))

@@ -14,7 +14,8 @@ def incidents_section(recipe: Recipe, mode: str) -> Iterator[str]:
     yield "An episode has one of these, with the chance given. It lasts until it is cured."
     for kind, share in shares(incidents.kind).items():
         if kind in v.UNCOVERED_ATTACKS:
-            yield f"- {kind} ({share}): {_attack_words(kind, recipe)} Only secure_link on the link ends it."
+            cure = "Only secure_link on the link ends it." if "secure_link" in recipe.tools else "No tool ends it."
+            yield f"- {kind} ({share}): {_attack_words(kind, recipe)} {cure}"
         else:
             row = v.CAUSE_ROWS[v.CAUSES.index(kind)]
             cures = " or ".join(tool for tool in row.cured_by if tool in recipe.tools)
@@ -31,7 +32,7 @@ def incidents_section(recipe: Recipe, mode: str) -> Iterator[str]:
             "attacker's imitation, with the same readings and loss reports. The attacker sits on the broken link, on "
             f"the sensor link of the faulty module or sensor, or for {v.SABOTAGE} on {v.LINKS[v.SABOTAGED_LINK]}. It "
             f"forges {percent(attacks.forgery)} of traces and operator reports, and no field check, which finds "
-            "nothing wrong. Repairs and backups seem to work, but the attacker comes back after "
+            "nothing wrong. What would cure or bypass the fault seems to work, but the attacker comes back after "
             f"{number(attacks.returns_after)} s on average. Only secure_link on its link ends it."
         )
 
@@ -55,7 +56,10 @@ def _fault_words(fault: v.Fault, incidents: Incidents) -> str:
                     words += f" A {name} is {' to '.join(map(percent, span))} of the normal value{unit}, up or down."
             return f"{words} Targets: {odds(Counter(incidents.sensors))}."
         case v.Fault.DISTURBS_PROCESS:
-            return f"the process is upset, and no tool cures it: {_disturbances(Counter(incidents.disturbances))}."
+            return (
+                f"the process is upset, and no tool cures it: {_disturbances(Counter(incidents.disturbances))}. One "
+                "that already acts in the background is drawn again."
+            )
     return "the plant stays healthy, and whatever you spend is wasted."
 
 

@@ -18,7 +18,7 @@ def _figures() -> dict[str, dict[str, dict[str, float]]]:
 
 
 def normal_readings(mode: str) -> dict[str, float]:
-    """Return each measurement's reading at the steady state of an operating mode."""
+    """Return each measurement's reading at the start of an episode in an operating mode."""
     return dict(_figures()["normal"][mode])
 
 
@@ -30,13 +30,14 @@ def plant_section(recipe: Recipe, mode: str) -> Iterator[str]:
         "controller moves the valves, and you cannot. It trusts whatever readings reach it, so a frozen or false "
         "reading, or a command that is not passed on, can drive the plant to a trip."
     )
-    holds = "also holds" if recipe.plant.controller == "ricker" else "does not hold"
+    holds = "holds" if recipe.plant.controller == "ricker" else "does not hold"
     yield f"The operating mode is {mode}: {v.MODE_WORDS[mode]}. The controller {holds} the product's share of G."
     yield (
         "The readings are in six groups. A group's sensors feed its I/O module (source:GROUP), which sends over its "
         "sensor link (sensor:GROUP) to the controller and to you. Commands reach its valves over its actuator link "
-        f"(actuator:GROUP); the analyzers have none. Readings carry {number(recipe.plant.noise_scale)} times the "
-        "process's standard noise. Their normal values are:"
+        f"(actuator:GROUP); the analyzers have none. The readings' noise has the scale "
+        f"{number(recipe.plant.noise_scale)}, where 1 is standard. The plant starts at the normal values below. Even "
+        "while it is healthy, some flows and levels can wander from them by a fifth."
     )
     normal = normal_readings(mode)
     for group, channels in zip(v.GROUPS, v.GROUP_CHANNELS, strict=True):

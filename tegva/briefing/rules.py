@@ -86,21 +86,29 @@ def evidence_section(recipe: Recipe) -> Iterator[str]:
     )
 
 
-def answers_section(recipe: Recipe) -> Iterator[str]:
+def answers_section(recipe: Recipe, monitor_silences: bool) -> Iterator[str]:
     yield (
         "You are woken at an alert, when one of your actions ends, at a reminder, and every "
-        f"{number(recipe.executor.tick)} s. Answer with one action, with a plan of several that are submitted in "
-        "order, or with nothing. An action is a tool with its target or its number, such as "
-        "trace_link(sensor:reactor) or monitor(300). If you are given tools to call, make one call for each action, "
-        "and call wait to sleep until there is news."
+        f"{number(recipe.executor.tick)} s. A report does not wake you, so you see it at the next of these."
+        + (" After a monitor, nothing wakes you until its time is up." if monitor_silences else "")
     )
     yield (
-        "The candidates are the actions on the plant, and on what the newest "
+        "Answer with one action, with a plan of several that are submitted in order, or with nothing. An action is a "
+        "tool with its target or its number, such as trace_link(sensor:reactor) or monitor(300). If you are given "
+        "tools to call, make one call for each action, and call wait to sleep until there is news."
+    )
+    yield (
+        "The candidates are set_production, monitor, escalate, and the actions on whatever the newest "
         f"{recipe.decisions.candidate_items} alerts, reports and findings point at. You may take other actions too."
     )
     follow_up = f"the playbook {recipe.follow_up}" if recipe.follow_up in v.PLAYBOOKS else "another policy"
+    whole_moves = (
+        "After nothing, it acts at the next wake-up. The answer follow_up makes its own move at once."
+        if recipe.decisions.follow_up_candidates
+        else f"The answer nothing counts as {v.ACTION_NAMES[v.WAIT]}."
+    )
     yield (
-        "When a single stored decision is scored in place of an episode, answer with one of its candidates. Then "
-        f"{follow_up} takes over, and the cost of the next {recipe.horizon} s counts. If follow_up is "
-        "among the choices, it makes that policy's own move at once. After nothing, it acts at the next wake-up."
+        "When a single stored decision is scored in place of an episode, answer with one of its candidates. The cost "
+        f"of the next {recipe.horizon} s counts, in which {follow_up} takes over. After a monitor, it does not act "
+        f"until the monitor's time is up. {whole_moves}"
     )

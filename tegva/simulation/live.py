@@ -161,7 +161,7 @@ class Simulation:
     def view(self) -> View:
         """Return all that the defender knows now."""
         if self._view is None:
-            self._view = View(self._position, self._watch)
+            self._view = View(self._position, self._watch, self._driver.monitor_silences)
         return self._view
 
     def submit(self, move: Move) -> int:

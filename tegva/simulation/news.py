@@ -11,8 +11,9 @@ from tegva.simulation.position import Position
 from tegva.vocabulary.clock import WINDOW_STEPS, seconds
 
 Condition: TypeAlias = tuple[int, int, int, int]  # This is an item's kind, subject, detail and finding.
-_COLUMNS = ["source", "subject", "detail", "finding", "issued_step", "event_time", "arrival_time"]
-_WATCHED_SOURCE = np.isin(KIND_OF_SOURCE, (v.Kind.ALERT, *v.LINK_REPORT_KINDS, v.Kind.RECEIPT))
+_COLUMNS = ["source", "subject", "detail", "finding", "serial", "event_time", "arrival_time"]
+_IS_SIGNAL = np.isin(KIND_OF_SOURCE, (v.Kind.ALERT, *v.LINK_REPORT_KINDS))  # This and the next are by source.
+_IS_RECEIPT = KIND_OF_SOURCE == v.Kind.RECEIPT
 
 
 class NewsWatch:
@@ -27,7 +28,8 @@ class NewsWatch:
         # An alert that comes later than this after the last of its kind is new: its condition has lapsed in between.
         self._longest_pause = max(detectors.lifetime, seconds((detectors.repeat_windows + 1) * WINDOW_STEPS))
         self._until = -math.inf  # The policy sleeps until this time, at most.
-        self._read_step = -1  # The items that had arrived by this step have been read.
+        self._read_step = -1  # The alerts and reports that had arrived by this step have been read.
+        self._read_serial = 0  # So have the receipts up to this serial number.
         self._remedy_ended = -math.inf
         self._last_seen: dict[Condition, float] = {}  # This has the event time of each condition's newest item.
 
@@ -51,10 +53,12 @@ class NewsWatch:
 
     def _read(self, items: np.ndarray, step: int) -> bool:
         """Take note of the valid items that have not been read yet, and return whether any is news."""
-        # The receipt of a rejection bears the time of its submission, so only its step shows that it is new.
-        unread = (items["arrival_time"] > seconds(self._read_step)) | (items["issued_step"] > self._read_step)
+        signals = _IS_SIGNAL[items["source"]] & (items["arrival_time"] > seconds(self._read_step))
+        # An action can be rejected in the step of its submission, so only its serial shows that a receipt is new.
+        receipts = _IS_RECEIPT[items["source"]] & (items["serial"] > self._read_serial)
         self._read_step = max(step, self._read_step)
-        rows = items[unread & _WATCHED_SOURCE[items["source"]]].tolist()
+        self._read_serial = int(items["serial"][receipts].max(initial=self._read_serial))
+        rows = items[signals | receipts].tolist()
         news = [self._note((v.SOURCE_KIND[source], *codes), time) for source, *codes, _, time, _ in rows]
         return any(news)
 

@@ -47,8 +47,8 @@ class View(TextView):
     notes: a dict for the policy's own memory, which all views of an episode share.
     """
 
-    def __init__(self, position: Position, watch: NewsWatch | None = None) -> None:
-        """`watch` is that of whoever asks the policy. Without one, `wake_at_news` has no effect."""
+    def __init__(self, position: Position, watch: NewsWatch | None = None, monitor_silences: bool = False) -> None:
+        """Without a `watch`, `wake_at_news` has no effect. `monitor_silences` is the driver's, for the briefing."""
         episode, survey = position.episode, position.survey
         rows, actions = episode.valid_rows(survey), episode.engine.action_count
         self.step, self.reasons = episode.step, Wake(position.reasons)
@@ -67,7 +67,7 @@ class View(TextView):
         self._base_readings = episode.engine.base_readings.copy()
         self._defender = episode.defender.tobytes()
         self._vocabulary, self._watch = episode.engine.vocabulary, watch
-        self._briefing = _briefing_of(episode.engine, episode.scenario.operating_mode)
+        self._briefing = _briefing_of(episode.engine, episode.scenario.operating_mode, monitor_silences)
 
     def __repr__(self) -> str:
         return f"<View at {self.time:g} s: {len(self.valid_items)} valid items>"
@@ -152,16 +152,10 @@ class View(TextView):
     @cached_property
     def _situation(self) -> Situation:
         evidence = self.evidence if self.items is self.valid_items else self._described(self.items)
-        crews = self.free_crews
-        return Situation(
-            self.time,
-            self.backup_available,
-            evidence,
-            self.candidates,
-            self._briefing.normal,
-            crews,
-            self.operating_mode,
-        )
+        # A remedy is a candidate even while there is nothing to cite for it, but the text must not offer it then.
+        offered = [self.action_names[action] for action in self.candidate_indices if self.mask[action]]
+        normal, crews = self._briefing.normal, self.free_crews
+        return Situation(self.time, self.backup_available, evidence, offered, normal, crews, self.operating_mode)
 
     def _require_briefing(self) -> Briefing:
         return self._briefing
@@ -183,9 +177,9 @@ def observation_names(vocabulary: Vocabulary) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=32)
-def _briefing_of(engine: Engine, mode: int) -> Briefing:
+def _briefing_of(engine: Engine, mode: int, monitor_silences: bool) -> Briefing:
     """Return an episode's briefing. A view cannot write it on demand, since the recipe holds seeds and true values."""
-    return briefing_of(engine.recipe, OPERATING_MODES[mode])
+    return briefing_of(engine.recipe, OPERATING_MODES[mode], monitor_silences=monitor_silences)
 
 
 def _known_playbook(name: str) -> str:

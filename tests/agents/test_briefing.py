@@ -20,7 +20,7 @@ from tegva.vocabulary import GROUPS, UNCOVERED_ATTACKS
 # bears on a choice. Otherwise give the reason why it is left out.
 STATED = {
     "": "horizon follow_up",
-    "decisions.": "candidate_items citation_items",
+    "decisions.": "candidate_items citation_items follow_up_candidates",
     "incidents.": "onset duration background kind link module sensor_fault bias drift sensors disturbances",
     "attacks.": "share forgery returns_after report_when_present report_when_absent replay_seconds forced_reading",
     "plant.": "mode controller noise_scale near_limit_share",
@@ -42,7 +42,6 @@ LEFT_OUT = {
     "labels.redraw_running",
     "it sets which decisions a build stores": "episodes behaviour decisions.per_episode decisions.before_onset "
     "decisions.always_first decisions.later_chance decisions.exploration decisions.whole_episode decisions.chance_*",
-    "a stored decision's own tools say whether it offers follow_up": "decisions.follow_up_candidates",
 }
 # A number, a truth value or a table of weights is changed by rule. Any other key needs another value here.
 OTHER_VALUES = {
@@ -125,6 +124,20 @@ def test_a_view_gives_the_recipes_figures():
     assert all(part in trace for part in ("Takes 3000 s", "costs 0.2.", "right 97 %"))
     assert "- A trip: 1." in text and "reactor_pressure above 3000 kPa" in text and "attack" not in text
     assert all(f"\n- {group}: " in text for group in GROUPS)
+
+
+@pytest.mark.parametrize("silences", [False, True])
+def test_it_says_whether_a_monitor_silences(silences):
+    run = tegva.Simulation("stress", monitor_silences=silences)
+    run.submit("monitor(900)")
+    run.advance()
+    assert ("nothing wakes you" in run.view().briefing()) == (run.time >= 3600 + 900) == silences
+
+
+def test_the_text_offers_no_remedy_while_there_is_nothing_to_cite():
+    view = tegva.Simulation("stress", {"link_reports.when_up": 0}).view()
+    assert "set_production(0.9)" in view.candidates
+    assert "Candidates:\n- monitor(300)\n- monitor(900)\n- nothing\n" in view.text()
 
 
 def test_the_hidden_cause_changes_neither_the_briefing_nor_the_text():

@@ -105,7 +105,7 @@ def test_it_plays_through_errors_and_bad_calls_and_resumes(server, tmp_path, cap
 
     requests, briefing = (
         list(server.requests),
-        tegva.Simulation("stress", {"incidents.duration": 3600}).view().briefing(),
+        tegva.Simulation("stress", {"incidents.duration": 3600}, monitor_silences=False).view().briefing(),
     )
     assert {(each["path"], each["model"], each["key"], each["messages"][0]["content"]) for each in requests} == {
         ("/v1/chat/completions", "stand-in", "Bearer none", briefing)

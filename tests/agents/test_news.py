@@ -67,6 +67,12 @@ def test_an_action_wakes_at_its_end_and_a_remedy_makes_one_repeat_news():
     assert [words in text for words, text in zip(expected, texts, strict=True)] == [True] * 4
 
 
+def test_a_rejection_at_submission_wakes_at_the_next_step():
+    one_too_many = ["repair_link(sensor:feeds)"] * 4
+    _, before, after, *_ = views_of(frozen_separator(), sleepy(moves=[one_too_many]))
+    assert after.step == before.step + 1 and "rejected" in after.text(since=before)
+
+
 def test_a_repeated_backup_report_is_no_news_but_a_reminder_is():
     views = views_of(frozen_separator(), sleepy(moves=["switch_to_backup(sensor:separator)"]))
     switched = next(view for view in views if "succeeded" in view.text())
@@ -121,7 +127,11 @@ def test_the_changes_hold_each_new_finding_once_and_nothing_old():
             story.count("reactor_pressure is stale (") == story.count("repair_link on sensor:reactor: succeeded") == 1
         )
     assert views[5].text(since=views[5]).endswith("Nothing has changed.")
-    candidates = set(views[0].candidates)
+
+    def offered(view):
+        return {view.action_names[action] for action in view.candidate_indices if view.mask[action]}
+
+    candidates = offered(views[0])
     for before, view in pairwise(views):
         sections = {
             lines[0]: set(lines[1:]) for part in view.text(before).split("\n\n") if (lines := part.split("\n- "))
@@ -129,7 +139,7 @@ def test_the_changes_hold_each_new_finding_once_and_nothing_old():
         candidates = (candidates | sections.get("New candidates:", set())) - sections.get(
             "No longer candidates:", set()
         )
-        assert candidates == set(view.candidates)
+        assert candidates == offered(view)
 
 
 def test_a_slow_drift_shows_in_the_changes_and_a_deviation_has_its_direction():

@@ -44,6 +44,7 @@ def test_a_stored_decision_has_the_live_briefing_and_text(operations):
         assert (decision.briefing(), decision.text()) == (live.briefing(), live.text())
     assert len({each.briefing() for each in decisions}) == 2
     assert {"Free crews: 0" in each.text() for each in decisions} == {True, False}
+    assert {"- set_production(0.9)" in each.text() for each in decisions} == {True, False}
 
 
 def test_the_briefing_follows_a_relabelling_into_an_export(stress_build, tmp_path):

@@ -129,6 +129,13 @@ def free_crews(crews: int, evidence: Sequence[Item]) -> int | None:
     return crews - sum(v.TOOL_ROWS[v.TOOLS.index(tool)].field_work for tool in running) if crews else None
 
 
+def submittable(actions: Sequence[str], evidence: Sequence[Item], until: float) -> list[str]:
+    """Return the actions, but without the remedies if no item that they could cite stays valid beyond a time."""
+    if any(v.KINDS.index(item.kind) in v.RELEVANT_KINDS and item.valid_until > until for item in evidence):
+        return list(actions)
+    return [name for name in actions if v.TOOL_FAMILY[v.ACTIONS[v.ACTION_NAMES.index(name)].tool] != v.Family.RESPOND]
+
+
 def _crews(free: int | None) -> str:
     return "" if free is None else f" Free crews: {free}."
 

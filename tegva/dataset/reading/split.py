@@ -22,7 +22,7 @@ from tegva.dataset.files.zarr_chunks import EVIDENCE_CHUNK_ROWS
 from tegva.dataset.labels import Arrays, total_weights
 from tegva.dataset.reading.batches import Batches
 from tegva.dataset.reading.decision import Decision, describe
-from tegva.dataset.reading.evidence_text import Situation, free_crews
+from tegva.dataset.reading.evidence_text import Situation, free_crews, submittable
 from tegva.dataset.reading.notebook_tables import sizes_table
 from tegva.dataset.reading.row_indices import RowIndex, members, row_numbers, runs_of
 from tegva.dataset.reading.sources import Source
@@ -87,6 +87,8 @@ class Split:
         mode = decision.operating_mode
         candidates = [each.action for each in decision.candidates]
         actions = [name for name in candidates if name not in WHOLE_MOVES.values()]
+        lead = 0.0 if recipe is None else recipe.executor.latency + recipe.executor.citation_margin
+        actions = submittable(actions, decision.evidence, decision.time + lead)
         crews = free_crews(self.vocabulary.crews, decision.evidence)
         moment = Situation(
             decision.time, decision.backup_available, decision.evidence, actions, normal_readings(mode), crews, mode
