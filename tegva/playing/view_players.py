@@ -146,7 +146,12 @@ class _Match:
             episode = self._episodes[row]
             if view.attached_note:
                 episode.notes.append((view.step, view.attached_note))
-            if problem := self._make_move(row, view, given):
+            try:
+                problem = self._make_move(row, view, given)
+            except Exception as error:  # Reading an answer can run the policy's code, such as a generator's.
+                self._fail({row: view}, error)
+                continue
+            if problem:
                 if self._strict:
                     self._errors.append(refuse_unusable(self._name, episode.seed, view.step, problem))
                     continue

@@ -7,6 +7,7 @@ import threading
 import numpy as np
 import pytest
 
+import tegva
 from tegva.benchmark import play
 from tegva.errors import InputError
 from tegva.recipe import load_recipe
@@ -89,6 +90,17 @@ def test_the_episodes_in_flight_are_kept_after_an_exception_and_the_rest_resume(
     resumed = play("stress", notify=lines.append, **options)
     assert "Playing flaky on 3 episodes; 2 are kept" in lines
     assert resumed == play("stress", policies={"flaky": plain}, **QUICK)
+
+
+def test_an_answer_that_raises_when_it_is_read_ends_only_its_own_episode(tmp_path):
+    answers = [(1 / 0 for _ in "x")]
+
+    async def lazy(view):
+        return answers.pop() if answers else "nothing"
+
+    with pytest.raises(ZeroDivisionError, match="raised by lazy"):
+        play("stress", policies={"lazy": lazy}, concurrency=3, keep=tmp_path, **QUICK)
+    assert tegva.review(tmp_path)["episodes"] == 2
 
 
 def test_without_a_folder_an_exception_cancels_the_other_calls():
