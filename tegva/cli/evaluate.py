@@ -113,7 +113,7 @@ def evaluate(
             train_where=train_where,
             by=by,
             models=_own_models(model, predictions),
-            policies=_own_models(policy, ()),
+            policies=_own_models(policy, (), "policy"),
             concurrency=concurrency,
             scaler=scaler,
             decimal=decimal,
@@ -140,11 +140,11 @@ def evaluate(
         benchmark.plot_results(results, plot)
 
 
-def _own_models(addresses: tuple[str, ...], files: tuple[str, ...]) -> dict[str, Any]:
-    """Return the user's models, each named after its function or file, or as typed if two would share a name."""
+def _own_models(addresses: tuple[str, ...], files: tuple[str, ...], role: str = "model") -> dict[str, Any]:
+    """Return the user's models or policies, named after their function or file, or as typed if two share a name."""
     from tegva.user_code.loading import load_function
 
-    models: dict[str, Any] = {address: load_function("model", address) for address in addresses}
+    models: dict[str, Any] = {address: load_function(role, address) for address in addresses}
     models |= {file: file for file in files}
     short = {address: address.rpartition(":")[2] for address in addresses} | {file: Path(file).stem for file in files}
     names = list(short.values())

@@ -100,7 +100,7 @@ def play(
             load=load,
             models=_own_models(model, ()),
             scaler=scaler,
-            policies=_own_models(policy, ()),
+            policies=_own_models(policy, (), "policy"),
             episodes=episodes,
             first_seed=first_seed,
             secret_seeds=secret_seeds,

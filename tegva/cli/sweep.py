@@ -124,7 +124,7 @@ def sweep(
             rules=rule,
             load=load,
             models=_own_models(model, ()),
-            policies=_own_models(policy, ()),
+            policies=_own_models(policy, (), "policy"),
             scaler=scaler,
             hand_over=hand_over,
             margin=margin,
