@@ -10,8 +10,9 @@ import numpy as np
 
 from tegva.playing.outcomes import BASELINES, BEST_PLAYBOOK, IDLE, SEER, SHARES
 from tegva.statistics.bootstrap import Estimate
-from tegva.statistics.formatting import aligned, measure, printable
+from tegva.statistics.formatting import aligned, measure
 from tegva.store.result_tables import Cell, Measure, Table, cell_text
+from tegva.support.text import printable
 from tegva.work.progress import counted
 
 HEADER = ("policy", "cost", "trip rate", "repaired", "minutes to repair", "actions")
@@ -53,9 +54,8 @@ def results_text(results: Mapping[str, Any]) -> str:
     if results["hand_over"] is not None:
         decisions = counted(results["hand_over"], "decision")
         notes.append(f"After {decisions}, {results['follow_up']} took over from each rule and model.")
-    return "\n\n".join(
-        [*tables, "\n".join([*notes, MARK, *map(printable, _unusable(results["unusable"])), *results["notices"]])]
-    )
+    notes += [MARK, *_unusable(results["unusable"]), *results["notices"]]
+    return "\n\n".join([*tables, "\n".join(map(printable, notes))])
 
 
 def _unusable(answers: list[Mapping[str, Any]]) -> Iterator[str]:

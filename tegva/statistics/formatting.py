@@ -64,11 +64,6 @@ def interval_text(value: float, low: float | None, high: float | None, *, style:
     return f"{value:{style}}{unit} [{low:{style}}, {high:{style}}]"
 
 
-def printable(text: str) -> str:
-    """Return a user's text with line breaks and control characters spelt out, so that it cannot steer a terminal."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
-
-
 def aligned(rows: Iterable[Sequence[str]]) -> str:
     """Return rows as a plain table that is never wrapped or cut. The first column is set left, and the rest right."""
     rows = list(rows)

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from tegva.errors import InputError
 from tegva.store.archives import write_file
+from tegva.support.text import printable
 
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}  # not every Markdown dialect lets a backslash escape these
 # The characters that Markdown would interpret. An underscore inside a word is not among them.
@@ -90,13 +91,13 @@ class Table:
         header, *rows = self._texts(markdown_text, str)
         rule = ["---:" if right else "---" for right in self._right_aligned]
         lines = [f"| {' | '.join(row)} |" for row in (header, rule, *rows)]
-        return "\n".join([*lines, "", markdown_text(self.caption), ""])
+        return "\n".join([*lines, "", markdown_text(_one_line(self.caption)), ""])
 
     def latex(self) -> str:
         """Return a LaTeX `tabular` to put in a table of your own. It needs the package booktabs."""
         header, *rows = (f"{' & '.join(row)} \\\\" for row in self._texts(_latex_text, _latex_number))
         sides = "".join("r" if right else "l" for right in self._right_aligned)
-        start = [f"% {' '.join(self.caption.split())}", rf"\begin{{tabular}}{{{sides}}}", r"\toprule"]
+        start = [f"% {_one_line(self.caption)}", rf"\begin{{tabular}}{{{sides}}}", r"\toprule"]
         return "\n".join([*start, header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""])
 
     def _repr_html_(self) -> str:
@@ -115,7 +116,10 @@ class Table:
     def _texts(self, words: Callable[[str], str], numbers: Callable[[str], str]) -> list[list[str]]:
         """Return the header and the rows as text, with strings escaped by `words` and other cells by `numbers`."""
         rows = (self.columns, *self.rows)
-        return [[words(cell) if isinstance(cell, str) else numbers(cell_text(cell)) for cell in row] for row in rows]
+        return [
+            [words(_one_line(cell)) if isinstance(cell, str) else numbers(cell_text(cell)) for cell in row]
+            for row in rows
+        ]
 
     def _columns_holding(self, *kinds: type) -> list[bool]:
         """Return, for each column, whether any of its cells has one of these types."""
@@ -164,8 +168,13 @@ class Results(dict[str, Any]):
         self.table()._repr_pretty_(printer, cycle)
 
 
+def _one_line(text: str) -> str:
+    """Return a text as one line with its control characters spelt out, since LaTeX stops at those."""
+    return printable(" ".join(text.split()))
+
+
 def _latex_text(text: str) -> str:
-    return re.sub(r"([-',])(?=\1)", r"\1{}", " ".join(text.split()).translate(_LATEX))
+    return re.sub(r"([-',])(?=\1)", r"\1{}", text.translate(_LATEX))
 
 
 def _latex_number(text: str) -> str:

@@ -104,6 +104,9 @@ def test_a_name_and_a_note_stay_text(kept, tmp_path, capsys):
     assert "| Let $\\me$ <i>look</i>\\x1b[0m\n" in printed
     assert "=$\\mine$ &lt;b&gt;" in picture and "Let $\\me$ &lt;i&gt;" in picture and "\x1b" not in picture
     assert LOOK in picture and "onset (hidden)" in picture
+    table = tegva.review(folder, SEED, replicates=1).table()
+    for text in (table.latex(), table.markdown(), results.table().latex(), results_text(results | {"notices": [NAME]})):
+        assert "x1b" in text and "\x1b" not in text
     assert "\n'=$" in (tmp_path / "a.csv").read_text(encoding="utf-8")
 
 

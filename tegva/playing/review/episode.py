@@ -14,8 +14,9 @@ from tegva.simulation.position import Position
 from tegva.simulation.settings import Settings
 from tegva.simulation.single_rollouts import move_labels
 from tegva.simulation.timeline import signals, tool_runs
-from tegva.statistics.formatting import plain_json, printable
+from tegva.statistics.formatting import plain_json
 from tegva.statistics.label_noise import mean_with_interval
+from tegva.support.text import printable
 from tegva.vocabulary import TRIP_REASONS
 from tegva.vocabulary.clock import WARM_UP_STEPS, seconds
 

@@ -12,8 +12,8 @@ from tegva.playing.outcomes import BEST_PLAYBOOK, SEER, Outcome
 from tegva.playing.players import built_in_players
 from tegva.recipe import load_recipe, names
 from tegva.simulation.settings import File
-from tegva.statistics.formatting import printable
 from tegva.store.storage import checksum
+from tegva.support.text import printable
 from tegva.work.folder import RESULTS_FOLDER, StoredResults
 
 # The first release kept an episode's totals alone, with no checksum, in NAME-HASH/SEED.json.

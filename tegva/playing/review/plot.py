@@ -15,7 +15,7 @@ from tegva.report.tool_bars import BAR_HEIGHT, Course, bar_rows, draw_tool_bars,
 from tegva.simulation import TRIP_READINGS
 from tegva.simulation.incidents import Incident, incident_of
 from tegva.simulation.timeline import signals, tool_runs
-from tegva.statistics.formatting import printable
+from tegva.support.text import printable
 from tegva.vocabulary import MEASUREMENTS, TARGET_GROUP, TARGETS
 from tegva.vocabulary.clock import WARM_UP_STEPS, seconds
 

@@ -15,8 +15,8 @@ from tegva.report.plant_plots import PICTURE_SUFFIXES, checked_file, save_figure
 from tegva.simulation.incidents import incident_of, scenario_table
 from tegva.simulation.moves import LARGEST_SEED, whole_number
 from tegva.simulation.settings import File, Settings, without_own_follow_up
-from tegva.statistics.formatting import printable
 from tegva.store.result_tables import Results
+from tegva.support.text import printable
 from tegva.vocabulary import CAUSES, TARGETS
 from tegva.vocabulary.clock import seconds
 

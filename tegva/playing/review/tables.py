@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 from tegva.playing.review.episode import move_words
-from tegva.statistics.formatting import aligned, fixed, interval_text, percent, printable
+from tegva.statistics.formatting import aligned, fixed, interval_text, percent
 from tegva.store.result_tables import Cell, Table, cell_text
+from tegva.support.text import printable
 from tegva.work.progress import counted
 
 Review: TypeAlias = Mapping[str, Any]
