@@ -50,14 +50,15 @@ def print_deadlines():
 
 
 def print_errors_under_noise():
-    print("\nError of the time to a trip with noise, against 16 sub-steps: runs, median, share above 1 %, largest\n")
+    print("\nError of the time to a trip with noise, against 64 sub-steps: runs, median, share above 1 %, largest.")
+    print("The last two columns are that share and the largest for 16 sub-steps, which show the convergence.\n")
     runs = list(product(range(4), (link for link in LINKS if link.startswith("sensor")), ((), "IDV1", "IDV8")))
     for mode in OPERATING_MODES:
-        default, fine = (unanswered(mode, runs, 12, substeps)[0] for substeps in (1, 16))
-        trips = np.isfinite(default) | np.isfinite(fine)
-        errors = np.abs(default[trips].clip(max=12) / fine[trips].clip(max=12) - 1)
-        median, share = np.median(errors), np.mean(errors > 0.01)
-        print(f"| `{mode}` | {len(errors)} | {median:.2%} | {share:.0%} | {errors.max():.1%} |")
+        hours = np.array([unanswered(mode, runs, 12, substeps)[0] for substeps in (1, 16, 64)])
+        hours = hours[:, np.isfinite(hours).any(axis=0)].clip(max=12)
+        default, fine = np.abs(hours[:2] / hours[2] - 1)
+        tails = " | ".join(f"{np.mean(errors > 0.01):.0%} | {errors.max():.1%}" for errors in (default, fine))
+        print(f"| `{mode}` | {len(default)} | {np.median(default):.2%} | {tails} |")
 
 
 def print_speeds():
