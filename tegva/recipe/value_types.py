@@ -139,9 +139,14 @@ def _behaviour(value: Any) -> Any:
 def _operating_modes(value: Any) -> Any:
     """Validate `plant.mode`: an operating mode, a table of their weights, or a list, which becomes such a table."""
     if isinstance(value, list | tuple):
-        value = Counter(names.canonical("mode", name, OPERATING_MODES) for name in value)
+        value = Counter(map(operating_mode_named, value))
     if isinstance(value, Mapping):
         return TypeAdapter(_Weights).validate_python(names.canonical_keys("mode", value, OPERATING_MODES))
+    return operating_mode_named(value)
+
+
+def operating_mode_named(value: Any) -> str:
+    """Return the operating mode with this name or number. Raise ValueError if there is none."""
     return names.canonical("mode", f"mode{value}" if str(value).isdecimal() else value, OPERATING_MODES)
 
 

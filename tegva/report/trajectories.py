@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 from tegva import vocabulary as v
@@ -11,6 +11,7 @@ from tegva.dataset.split_rule import split_of
 from tegva.errors import InputError, TegvaError
 from tegva.kernel import Kernel
 from tegva.recipe import load_recipe, names
+from tegva.recipe.value_types import operating_mode_named
 from tegva.report.plant_plots import PICTURE_SUFFIXES, PLOTTED, checked_file, save_figure
 from tegva.report.trajectory_table import Event, Spell, TrajectoryTable, Trip
 from tegva.simulation import Simulation
@@ -85,11 +86,8 @@ def simulate(
         **_setting("noise", noise, "plant.noise_scale", noise),
         **_setting("substeps", substeps, "plant.substeps", substeps),
         "numerics": numerics,
-        "plant.mode": mode,
-        **({} if controller is None else {"plant.controller": controller}),
+        **_plant_settings(mode, controller, numerics),
     }
-    if not isinstance(mode, str | Integral):
-        raise InputError(f"A run has one operating mode, not {mode!r}. Name one of {', '.join(v.OPERATING_MODES)}.")
     run = Simulation(
         "natural",
         overrides,
@@ -102,6 +100,23 @@ def simulate(
     )
     run.advance(math.inf)
     return _trajectory(run, [what.removeprefix("the disturbance ") for what in run.hidden.incident.events])
+
+
+def _plant_settings(mode: Any, controller: Any, numerics: Any) -> dict[str, str]:
+    """Return the overrides for a mode and its controller. An error names the arguments, and not a recipe's keys."""
+    try:
+        mode = operating_mode_named(mode)
+        usual = "published" if mode == "base" else "ricker"
+        controller = usual if controller is None else names.canonical("controller", controller, v.CONTROLLERS)
+    except ValueError as error:
+        raise InputError(f"Cannot simulate with the {error}.") from None
+    if controller == "published" != usual:
+        raise InputError(f"Any mode but base runs under ricker. Leave the controller out to simulate {mode}.")
+    if controller != "published" and names.find(str(numerics), ["published"]):
+        raise InputError(
+            "The published numerics serve only the base case under the published controller. Leave the numerics out."
+        )
+    return {"plant.mode": mode, "plant.controller": controller}
 
 
 def _setting(argument: str, given: Any, key: str, value: Any) -> dict[str, Any]:
