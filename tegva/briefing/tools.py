@@ -78,9 +78,11 @@ def _effect(row: ToolRow, recipe: Recipe) -> str:
         case v.Effect.TO_PRIMARY:
             return "Moves a sensor link back from its backup. If the link is still broken, its readings freeze again."
         case v.Effect.SET_PRODUCTION:
+            # Ricker's controller keeps up with the set-point's ramp, which is the same flow in every mode.
+            rate = "0.3 m3/h each hour" if recipe.plant.controller == "ricker" else "1 % an hour"
             return (
-                "Sets the production target to 0.9 of normal, or back to 1. The controller follows by only about 1 % "
-                f"an hour. {reminder}"
+                "Sets the production target to 0.9 of normal, or back to 1. The controller follows by only about "
+                f"{rate}. {reminder}"
             )
         case v.Effect.REMIND:
             return f"Changes nothing, and reminds you after {' or '.join(map(number, row.arguments))} s."

@@ -101,7 +101,9 @@ COLUMNS: dict[str, dict[str, Column]] = {
         "baseline_act_first": Column("record", "", ARRAYS["dec_baseline_act_first"].meaning),
         "baseline_investigate_first": Column("record", "", ARRAYS["dec_baseline_investigate_first"].meaning),
         "onset_applied": Column("hidden", "", "The incident has begun"),
-        "deadline_steps": Column("hidden", "steps", "Time to a trip if nobody acts; -1 if none comes in 3 h"),
+        "deadline_steps": Column(
+            "hidden", "steps", "Time to a trip if nobody acts; -1 if none in 3 h (12 h with modes)"
+        ),
         "trace_separates_worlds": Column("hidden", "", "A remembered trace was taken while the worlds' links differed"),
         "posterior": Column("hidden", "", ARRAYS["dec_posterior"].meaning),
     },

@@ -84,7 +84,9 @@ ARRAYS = {
     "dec_baseline_investigate_first": Field(_N, _I, "record", "", "The candidate that investigate_first picks, or -1"),
     "dec_onset": Field(_N, _B, "hidden", "", "The incident has begun"),
     "dec_kind": Field(_N, _I, "hidden", "", "Index into the causes; 0 before the onset"),
-    "dec_oracle_tts": Field(_N, _F, "hidden", "s", "Time to a trip if nobody acts; NaN if none comes in 3 h"),
+    "dec_oracle_tts": Field(
+        _N, _F, "hidden", "s", "Time to a trip if nobody acts; NaN if none in 3 h (12 h with modes)"
+    ),
     "dec_family": Field(_N, _B, "hidden", "", "The incident is ambiguous: another cause looks alike"),
     "dec_posterior": Field(_N, _F, "hidden", "", "Posterior of the sampled world; 1 if it is not ambiguous"),
     "dec_twin_ok": Field(_N, _B, "hidden", "", "A twin had not tripped by the decision"),

@@ -1,13 +1,15 @@
 """The robust scaler of payloads. It is fitted for each source and column on the evidence of training episodes."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
 
+from tegva.briefing.plant import normal_readings
 from tegva.dataset.replicates import ordered_sum
 from tegva.dataset.stored_vocabulary import TENSOR_FORMAT
 from tegva.vocabulary import GROUPS, PAYLOAD_WIDTH, PUBLISHED, SOURCE_KIND, SOURCES, Kind, Vocabulary
@@ -16,6 +18,8 @@ CLIP = 10
 FITTED_EPISODES = 2000  # only this many of the first training episodes are used
 FEWEST_ITEMS = 20  # a source with fewer items is not fitted
 NORMAL_INTERQUARTILE_RANGE = 1.349
+FARTHEST_AT_REST = CLIP / 2  # the most scales between a column's centre and a reading at rest in any operating mode
+LEVEL_COLUMNS = ("last", "mean", "delivered", "field", "published")  # these hold a reading, and not a spread or change
 
 
 @dataclass(frozen=True)
@@ -71,8 +75,12 @@ class Scaler:
         return f"<Scaler fitted on {sum(source['count'] for source in self.sources.values()):,} items>"
 
 
-def fit_scaler(pools: Iterable[np.ndarray], vocabulary: Vocabulary = PUBLISHED) -> Scaler:
-    """Fit a scaler on blocks of ITEMS rows. Only the columns that are scaled stay in memory."""
+def fit_scaler(pools: Iterable[np.ndarray], vocabulary: Vocabulary = PUBLISHED, modes: Iterable[str] = ()) -> Scaler:
+    """Fit a scaler on blocks of ITEMS rows. Only the columns that are scaled stay in memory.
+
+    `modes` are the recipe's operating modes. The scales leave room for each, even if the items show it seldom or never.
+    """
+    at_rest = columns_at_rest(vocabulary, modes)
     scaled_columns = [np.flatnonzero(flags) for flags in vocabulary.payload_scaled]
     seen = [[np.empty((len(columns), 0), np.float32)] for columns in scaled_columns]
     for items in pools:
@@ -81,12 +89,25 @@ def fit_scaler(pools: Iterable[np.ndarray], vocabulary: Vocabulary = PUBLISHED) 
             blocks.append(np.ascontiguousarray(payloads[:, scaled_columns[code]].T))
     sources: dict[str, dict[str, Any]] = {}
     for code, name in enumerate(vocabulary.sources):
-        sources[name] = _fit_source(vocabulary, code, seen[code], sources)
+        sources[name] = _fit_source(vocabulary, code, seen[code], sources, at_rest)
     return Scaler(sources)
 
 
+def columns_at_rest(vocabulary: Vocabulary, modes: Iterable[str]) -> dict[str, list[float]]:
+    """Return the value at rest in each mode of every column that holds a reading. A build without modes has none."""
+    at_rest: dict[str, list[float]] = {}
+    for mode in modes if vocabulary.has_modes else ():
+        for (measurement, reading), column in product(normal_readings(mode).items(), LEVEL_COLUMNS):
+            at_rest.setdefault(f"{measurement}:{column}", []).append(reading)
+    return at_rest
+
+
 def _fit_source(
-    vocabulary: Vocabulary, code: int, blocks: list[np.ndarray], earlier: dict[str, dict[str, Any]]
+    vocabulary: Vocabulary,
+    code: int,
+    blocks: list[np.ndarray],
+    earlier: dict[str, dict[str, Any]],
+    at_rest: dict[str, list[float]],
 ) -> dict[str, Any]:
     count = sum(block.shape[1] for block in blocks)
     values = (np.concatenate(column) for column in zip(*blocks, strict=True))
@@ -95,20 +116,21 @@ def _fit_source(
         if not scaled:
             columns.append((0.0, 1.0, "fixed"))
         elif count >= FEWEST_ITEMS:
-            columns.append((*_center_and_scale(next(values)), "fitted"))
+            columns.append((*_center_and_scale(next(values), at_rest.get(column, ())), "fitted"))
         else:
             columns.append(_borrowed(code, column, earlier))
     center, scale, origin = (list(entries) for entries in zip(*columns, strict=True))
     return {"count": count, "center": center, "scale": scale, "origin": origin}
 
 
-def _center_and_scale(values: np.ndarray) -> tuple[float, float]:
+def _center_and_scale(values: np.ndarray, at_rest: Sequence[float]) -> tuple[float, float]:
     ordered = np.sort(values).astype(np.float64) + 0.0  # the order of 0.0 and -0.0 depends on the CPU
     deviations = ordered - ordered_sum(ordered) / len(ordered)
     deviation = math.sqrt(ordered_sum(deviations * deviations) / len(ordered))
     spread = (_quantile(ordered, 0.75) - _quantile(ordered, 0.25)) / NORMAL_INTERQUARTILE_RANGE
-    scale = max(spread, 0.1 * deviation)
-    return _quantile(ordered, 0.5), scale if scale > 1e-12 else 1.0
+    center = _quantile(ordered, 0.5)
+    scale = max(spread, 0.1 * deviation, *(abs(reading - center) / FARTHEST_AT_REST for reading in at_rest))
+    return center, scale if scale > 1e-12 else 1.0
 
 
 def _quantile(ordered: np.ndarray, share: float) -> float:

@@ -133,7 +133,7 @@ DECISIONS = np.dtype(
         ("baseline_act_first", "<i2"),  # index among the decision's candidates, or -1
         ("baseline_investigate_first", "<i2"),
         ("onset_applied", "?"),
-        ("deadline_steps", "<i4"),  # from the decision to the trip if nobody acts; -1 if none comes in 3 h
+        ("deadline_steps", "<i4"),  # to the trip if nobody acts; -1 if none comes in 3 h, or 12 h with modes
         ("trace_separates_worlds", "?"),  # a remembered trace was taken while the worlds' links differed
     ]
 )

@@ -37,7 +37,8 @@ from tegva.world.physical.injection import FORGED
 from tegva.world.physical.lanes import LANES
 from tegva.world.policies.plans import PLAN
 
-DEADLINE_STEPS = 6000  # a deadline is looked for up to three hours ahead
+# A deadline is looked for up to three hours ahead, or twelve if the recipe has modes, since four of them trip slowly.
+DEADLINE_STEPS, DEADLINE_STEPS_WITH_MODES = 6000, 24_000
 SPARE_ENTRIES, TOOL_STARTS = 32, 16  # enough for the published recipes; a batch that needs more runs again
 MOST_GROWTH = 4096  # the largest factor by which those two are raised
 
@@ -110,8 +111,9 @@ class Brancher:
     def deadlines(self, points: list[DecisionPoint]) -> np.ndarray:
         """Return for each point the steps until the plant would trip if nobody did anything more.
 
-        The result is -1 where it would not trip within DEADLINE_STEPS.
+        The result is -1 where it would not trip within DEADLINE_STEPS, or DEADLINE_STEPS_WITH_MODES.
         """
+        reach = DEADLINE_STEPS_WITH_MODES if self.engine.vocabulary.has_modes else DEADLINE_STEPS
         # One run from a leader also serves the later points that the plant reached without any action.
         leaders: list[DecisionPoint] = []
         rows = np.zeros(len(points), np.int64)
@@ -126,14 +128,14 @@ class Brancher:
                 None,
                 (point.snapshots[0].deserted(),),
                 nothing,
-                (steps[rows == row].max() + DEADLINE_STEPS, NEVER),
+                (steps[rows == row].max() + reach, NEVER),
                 np.array([[row]]),
             )
             for row, point in enumerate(leaders)
         ]
         outcomes = self._run(branches, len(leaders), 1)[0][rows]
         left = outcomes["steps"] + np.array([point.step for point in leaders], np.int64)[rows] - steps
-        return np.where((outcomes["trip_code"] > 0) & (left <= DEADLINE_STEPS), left, -1)
+        return np.where((outcomes["trip_code"] > 0) & (left <= reach), left, -1)
 
     def _run(self, branches: list[Branch], rows: int, half_hours: int) -> tuple[np.ndarray, np.ndarray]:
         """Run the branches in batches, and return the outcomes and checkpoints. A batch that lacks room is rerun."""

@@ -1,6 +1,7 @@
 """Modes in recipes, builds, observations and scores."""
 
 import json
+import math
 from collections import Counter
 from dataclasses import replace
 
@@ -11,11 +12,12 @@ import pytest
 import tegva
 from tegva.benchmark import load_rule, play
 from tegva.benchmark.decisions import Decisions
+from tegva.briefing.plant import normal_readings
 from tegva.cli import main
 from tegva.errors import InputError
 from tegva.recipe import load_recipe
 from tegva.recipe.writing import recipe_text
-from tegva.vocabulary import MEASUREMENTS, MODE_PRODUCTS, OPERATING_MODES
+from tegva.vocabulary import GROUPS, MEASUREMENTS, MODE_PRODUCTS, OPERATING_MODES, PAYLOAD_WIDTH
 from tegva.world.incidents.scenario import sample_scenario
 
 SHORT = {"horizon": 3600, "incidents.duration": 5400, "replicates": 2, "decisions.per_episode": 3}
@@ -83,6 +85,7 @@ def test_sizes_costs_and_the_flat_observation_follow_the_mode():
         assert 0 < max(abs(flat[f"{name}.reading"]) for name in MEASUREMENTS) < 0.02
         assert [name for name in OPERATING_MODES if flat[f"operating_mode.{name}"]] == [mode] == [view.operating_mode]
         assert f"It runs in {mode}." in view.text() and "its normal" not in view.text()
+        assert "about 0.3 m3/h each hour" in view.briefing()
         run.advance(run.time + 9)
         path = run.hidden.trajectory()
         assert path["delivered"][-1, 2] - path["field"][-2, 2] == pytest.approx(0.05 * path["field"][0, 2])
@@ -123,6 +126,34 @@ def test_a_build_shows_the_mode_as_an_input_and_passes_its_checks(build, stress_
         "dec_operating_mode" not in old.train.names and "operating_mode" not in old.train.table("episodes").schema.names
     )
     assert list(old.by("operating_mode")) == ["base"]
+
+
+def test_the_scaler_clips_no_mode_at_rest_even_if_it_was_fitted_without_it(build):
+    data = tegva.open(build)
+    for scaler in (data.scaler, data.where("operating_mode=mode1").scaler):
+        for source, columns in enumerate(data.vocabulary.payload_columns[: len(GROUPS)]):
+            means = [index for index, column in enumerate(columns) if column.endswith(":mean")]
+            for mode in OPERATING_MODES[1:]:
+                payload, normal = np.zeros((1, PAYLOAD_WIDTH)), normal_readings(mode)
+                payload[0, means] = [normal[columns[index].removesuffix(":mean")] for index in means]
+                assert np.abs(scaler.apply(np.array([source]), payload)[0, means]).max() < 5.001
+
+
+def test_a_deadline_beyond_three_hours_is_stored(build):
+    split = tegva.open(build, hidden=True).train
+    deadlines = split.array("dec_oracle_tts")
+    row = int(np.flatnonzero((deadlines > 3 * 3600) & (np.diff(split.array("dec_episode_seed"), prepend=0) != 0))[0])
+    decision = split[row]
+    run = tegva.Simulation("modes", seed=decision.seed)
+    run.advance(math.inf)
+    assert run.trip and run.time == pytest.approx(decision.time + deadlines[row])
+
+
+def test_a_review_names_the_mode(tmp_path, capsys):
+    world = ["stress", "--set", "plant.mode=mode5", "--episodes", "1", "--first-seed", "7", "--workers", "1"]
+    main(["play", *world, "--keep", str(tmp_path)])
+    main(["review", str(tmp_path), "--seed", "7"])
+    assert "The plant runs in mode5, " in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("kind", ["npz", "hdf5", "parquet"])

@@ -235,7 +235,8 @@ class BuildSource(TableSource):
         seeds, plan = seeds[:FITTED_EPISODES], self.manifest.plan
         holding = (part for part in plan.parts(range(seeds[0], seeds[-1] + 1)) if np.isin(part, seeds).any())
         pools = (read_part(self.storage, part, plan.settings_digest, ["items"])["items"] for part in holding)
-        return fit_scaler((take_rows(items, np.isin(items["seed"], seeds)) for items in pools), self.vocabulary)
+        chosen = (take_rows(items, np.isin(items["seed"], seeds)) for items in pools)
+        return fit_scaler(chosen, self.vocabulary, self.built_recipe.plant.modes)
 
     def identifiers(self, split: str, items: Arrays) -> list[str]:
         columns = (items[name].tolist() for name in ("source", "item_serial"))

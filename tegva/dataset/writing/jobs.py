@@ -109,7 +109,7 @@ class MetadataJob(Job):
         pools = (part["items"] for part in parts)
         training = (take_rows(items, split_codes(items["seed"]) == SPLITS.index("train")) for items in pools)
         vocabulary = self.vocabulary
-        scaler = fit_scaler(training, vocabulary)
+        scaler = fit_scaler(training, vocabulary, recipe.plant.modes)
         widths = zarr_chunks.encode_chunk(
             "payload_dim", [np.array(vocabulary.payload_dim, np.int64)], len(vocabulary.sources)
         )

@@ -30,7 +30,7 @@ class RowChecks:
         self.findings, self.stored = findings, stored
         self.rows_seen = {split: Counter[str]() for split in SPLITS}  # by axis
         self.seeds = {split: set(seeds.tolist()) for split, seeds in stored.row_seeds.items()}
-        self.pools = TrainingPools(stored.vocabulary)
+        self.pools = TrainingPools(stored.vocabulary, stored.recipe.plant.modes)
         self.digests: list[bytes] = []
         self.raw_rows: Counter[str] = Counter()
 

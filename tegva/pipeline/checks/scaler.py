@@ -1,11 +1,12 @@
 """Fit the scaler again on the training episodes alone, and compare it with the stored one."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from tegva import vocabulary as v
-from tegva.dataset.scaler import FEWEST_ITEMS, FITTED_EPISODES
+from tegva.dataset.scaler import FARTHEST_AT_REST, FEWEST_ITEMS, FITTED_EPISODES, columns_at_rest
 from tegva.pipeline.checks.findings import Failure, Findings
 from tegva.store.parts import Tables
 
@@ -13,8 +14,9 @@ from tegva.store.parts import Tables
 class TrainingPools:
     """Collects the payloads of the first training episodes, by source, to fit the scaler again."""
 
-    def __init__(self, vocabulary: v.Vocabulary) -> None:
+    def __init__(self, vocabulary: v.Vocabulary, modes: Iterable[str]) -> None:
         self._vocabulary, self._episodes = vocabulary, 0
+        self._at_rest = columns_at_rest(vocabulary, modes)
         self._payloads = [[np.empty((0, width), np.float32)] for width in self._vocabulary.payload_dim]
 
     def add(self, training: Tables) -> None:
@@ -39,7 +41,9 @@ class TrainingPools:
                 if not self._vocabulary.payload_scaled[source][index]:
                     expected = (0.0, 1.0)
                 elif len(payloads) >= FEWEST_ITEMS:
-                    expected = fitted[column] = _fit(payloads[:, index].astype(np.float64))
+                    expected = fitted[column] = _fit(
+                        payloads[:, index].astype(np.float64), self._at_rest.get(column, [])
+                    )
                 else:
                     expected = _borrow(column, fitted)
                 found = (stored["center"][index], stored["scale"][index])
@@ -48,10 +52,11 @@ class TrainingPools:
                     findings.fail("scaler", Failure(problem))
 
 
-def _fit(values: np.ndarray) -> tuple[float, float]:
-    """Return the centre and scale of a column: its median, and a robust standard deviation."""
+def _fit(values: np.ndarray, at_rest: list[float]) -> tuple[float, float]:
+    """Return the centre and scale of a column: its median, and a robust deviation with room for every mode."""
     low, median, high = np.percentile(values, (25, 50, 75))
-    scale = float(max((high - low) / 1.349, 0.1 * values.std()))
+    farthest = np.abs(np.array(at_rest) - median).max(initial=0.0)
+    scale = float(max((high - low) / 1.349, 0.1 * values.std(), farthest / FARTHEST_AT_REST))
     return float(median), scale if scale > 1e-12 else 1.0
 
 

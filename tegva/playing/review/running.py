@@ -17,7 +17,7 @@ from tegva.simulation.moves import LARGEST_SEED, whole_number
 from tegva.simulation.settings import File, Settings, without_own_follow_up
 from tegva.store.result_tables import Results
 from tegva.support.text import printable
-from tegva.vocabulary import CAUSES, TARGETS
+from tegva.vocabulary import CAUSES, OPERATING_MODES, TARGETS
 from tegva.vocabulary.clock import seconds
 
 MOST_REPLICATES = 10_000
@@ -70,6 +70,7 @@ def review(
         )
     sides = [replayed(name, outcome, settings, seed) for name, outcome in zip(names, outcomes, strict=True)]
     parted, incident = parting(sides, settings, seed, replicates), incident_of(sides[0].position.episode)
+    scenario = sides[0].position.episode.scenario
     told = about | {
         "seed": seed,
         "incident": {
@@ -77,7 +78,8 @@ def review(
             "what": "no incident" if incident.cause == "none" else incident.what,
             "onset": None if incident.cause == "none" else seconds(incident.onset_step),
             "background": ", ".join(incident.background) or None,
-            "backup_available": bool(sides[0].position.episode.scenario.backup_available),
+            "backup_available": bool(scenario.backup_available),
+            "operating_mode": OPERATING_MODES[scenario.operating_mode],
         },
         "timelines": [timeline(side, parted["step"] if parted else None) for side in sides],
         "parting": parted,

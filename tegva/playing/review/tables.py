@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 from tegva.playing.review.episode import move_words
+from tegva.report.explain.wording import plant_words
 from tegva.statistics.formatting import aligned, fixed, interval_text, percent
 from tegva.store.result_tables import Cell, Table, cell_text
 from tegva.support.text import printable
@@ -98,10 +99,8 @@ def _losses(told: Review) -> Iterator[str]:
 
 
 def _incident(told: Review) -> Iterator[str]:
-    incident = told["incident"]
-    background = f"under {incident['background']}" if incident["background"] else "with no background disturbance"
     yield f"{heading(told)}."
-    yield f"The plant runs {background}. It has {'a' if incident['backup_available'] else 'no'} backup channel."
+    yield plant_words(told["incident"])
 
 
 def _timeline(timeline: Review) -> Iterator[str]:

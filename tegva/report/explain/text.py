@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from tegva.report.explain.story import Story, best_of
-from tegva.report.explain.wording import world_words
+from tegva.report.explain.wording import plant_words, world_words
 from tegva.statistics.choices import TOLERANCE
 from tegva.statistics.formatting import aligned, fixed
 from tegva.work.progress import counted
@@ -52,9 +52,7 @@ def _incident(story: Story) -> Iterator[str]:
     if incident["deadline"] is not None:
         events.append((story["time"] + incident["deadline"], "the plant trips if nothing more is done (hidden)"))
     yield "The incident"
-    background = f"under {incident['background']}" if incident["background"] else "with no background disturbance"
-    mode = "" if incident["operating_mode"] == "base" else f"in {incident['operating_mode']}, "
-    yield f"  The plant runs {mode}{background}. It has {'a' if incident['backup_available'] else 'no'} backup channel."
+    yield f"  {plant_words(incident)}"
     yield from _table([(_relative(time, story), what) for time, what in sorted(events, key=lambda e: e[0])], [1])
 
 

@@ -1,5 +1,8 @@
 """The phrases by which a story names worlds and items, and says why the posterior moved."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from tegva import vocabulary as v
@@ -8,6 +11,13 @@ from tegva.dataset.reading.evidence_text import finding_words
 from tegva.simulation.belief_history import BeliefMove, Exclusion
 from tegva.vocabulary.clock import WINDOW_STEPS
 from tegva.work.progress import counted
+
+
+def plant_words(incident: Mapping[str, Any]) -> str:
+    """Return the sentences on an episode's operating mode, its background and its backup channel."""
+    mode = "" if incident["operating_mode"] == "base" else f"in {incident['operating_mode']}, "
+    background = f"under {incident['background']}" if incident["background"] else "with no background disturbance"
+    return f"The plant runs {mode}{background}. It has {'a' if incident['backup_available'] else 'no'} backup channel."
 
 
 def world_words(cause: str, cover: str) -> str:
