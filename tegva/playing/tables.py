@@ -17,7 +17,7 @@ from tegva.work.progress import counted
 
 HEADER = ("policy", "cost", "trip rate", "repaired", "minutes to repair", "actions")
 LEFT_AND_NEEDLESS = ("faults left open", "field jobs", "healthy with field work", "field jobs when healthy")
-NO_HEALTHY = "No episode was healthy, so needless field work is unknown. --set incidents.kind.none=0.2 adds such ones."
+NO_HEALTHY = "No episode was healthy, so needless field work is unknown. --set incidents.kind.none=0.2 adds some."
 GAP, MARK = "gap closed", "* reads hidden state: a reference, not a policy"
 SHOWN_UNUSABLE = 5
 

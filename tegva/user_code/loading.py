@@ -105,11 +105,14 @@ def _run(code: UserCode, copy_at: Path | None) -> Callable[..., Any]:
     source_file = str(copy_at or code.file)
     try:
         exec(compile(code.text, source_file, "exec"), vars(module))
+    except InputError as error:  # Its message has the next step, which may not lie in the file.
+        raise InputError(f"Cannot load the {code.role} {code.file}:{code.name}. {error}") from error
     except Exception as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == source_file]
         where = f" in line {lines[-1]}" if lines else ""
+        step = "Install that module, or correct" if isinstance(error, ModuleNotFoundError) else "Correct"
         raise InputError(
-            f"Cannot load the {code.role} {code.file}:{code.name}: {error!r}{where}. Correct the file."
+            f"Cannot load the {code.role} {code.file}:{code.name}: {error!r}{where}. {step} the file."
         ) from error
     return _function_in(module, code.file, code.name)
 

@@ -11,6 +11,8 @@ import pytest
 
 import tegva
 from tegva.cli import main
+from tegva.errors import InputError
+from tegva.user_code.loading import load_function
 
 AGENT = f"{Path(__file__).parents[2] / 'scripts' / 'examples' / 'chat_agent.py'}:agent"
 SHORT = ["--set", "incidents.duration=3600", "--rule", "do_nothing"]
@@ -136,3 +138,9 @@ def test_it_is_scored_on_stored_decisions_with_one_call_each(server, stress_buil
         costs = {each.action: each.labels["J_belief"] for each in decision.candidates}
         regrets.append(costs.get("trace_link(sensor:reactor)", costs["monitor(300)"]) - min(costs.values()))
     assert scored["regret"]["agent"]["belief"]["all"]["mean"] == pytest.approx(sum(regrets) / len(regrets), rel=1e-5)
+
+
+def test_without_an_endpoint_it_says_what_to_set(monkeypatch):
+    monkeypatch.delenv("AGENT_URL", raising=False)
+    with pytest.raises(InputError, match=r"Cannot load the policy .*\. Set AGENT_URL .* name\.$"):
+        load_function("policy", AGENT)
