@@ -169,7 +169,7 @@ class Decisions:
         if attacks and evidence:
             blocks += attack_evidence_columns(*self._feature_inputs())
         if departs and evidence:
-            blocks += departure_columns(self, scaler)
+            blocks += departure_columns(*self._feature_inputs(), self.cand_features, self._still_to_apply(scaler))
         if modes and evidence:
             blocks.append(self.mode_columns)
         return Features(tuple(blocks))

@@ -69,7 +69,8 @@ def read_candidates(given: Any, recipe: Recipe) -> np.ndarray:
         return read_action_set(entries, action_names)
     if _is_mask(entries, action_names):
         entries = np.flatnonzero(entries).tolist()
-    spellings = {name: code for code, name in WHOLE_MOVES.items()} | {code: code for code in WHOLE_MOVES}
+    spellings: dict[Any, int] = {code: code for code in WHOLE_MOVES}
+    spellings |= {name: code for code, name in WHOLE_MOVES.items()}
     spellings[len(action_names)] = NOTHING
     codes = [spellings.get(each) if isinstance(each, str | int | np.integer) else None for each in entries]
     actions = [each for each, code in zip(entries, codes, strict=True) if code is None]

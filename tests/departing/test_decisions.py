@@ -90,6 +90,14 @@ def test_a_simulation_repeats_the_labels_and_plays_the_rollouts_by_hand(data):
         assert np.mean(costs) == pytest.approx(candidate.labels["J"])
 
 
+def test_an_explanation_says_what_the_follow_up_would_do(departing_build, data, capsys):
+    stored = data.train.table("decisions").to_pylist()
+    row = next(each for each in stored if each["follow_up_move"])
+    number = [each for each in stored if each["seed"] == row["seed"]].index(row)
+    main(["explain", str(departing_build), "--seed", str(row["seed"]), "--decision", str(number)])
+    assert f"own move here is: {', '.join(row['follow_up_move'])}." in capsys.readouterr().out
+
+
 def test_before_the_onset_the_posterior_is_the_prior_and_the_twin_refuses_what_cites_nothing():
     quiet = ONLY_PAIRS | {"incidents.background": {"none": 1}, "incidents.onset": [9000, 9100], "horizon": 1800}
     run = Simulation("operations", seed=1, overrides=CHEAP | quiet)

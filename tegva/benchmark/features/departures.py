@@ -4,23 +4,18 @@ They are computed from the valid items and the candidates. Saved rules know thei
 must not change. The clock is not among them, so a rule cannot learn to put a trip off past the episode's end.
 """
 
-from __future__ import annotations
-
 from functools import cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tegva import vocabulary as v
 from tegva.benchmark.features.attack_features import SourceItems
+from tegva.benchmark.features.items import Items
 from tegva.benchmark.features.matrix import Block
 from tegva.dataset.lookups import ACTION_TARGET, ACTION_TOOL
+from tegva.dataset.menus import Menus
 from tegva.dataset.scaler import Scaler
 from tegva.vocabulary import Status
-from tegva.vocabulary.candidates import FOLLOW_UP, NOTHING
-
-if TYPE_CHECKING:
-    from tegva.benchmark.decisions import Decisions
 
 TOOLS = (*v.PUBLISHED.tools, *v.ATTACK_TOOLS)
 GROUPS = len(v.GROUPS)
@@ -45,27 +40,38 @@ PLACE_OF_TARGET = np.array(v.TARGET_GROUP) % (GROUPS + 1)  # The plant and the t
 MEAN = v.STATS.index("mean")
 
 
-def departure_columns(decisions: Decisions, scaler: Scaler) -> tuple[Block, Block]:
-    """Return the `DEPARTURE_COLUMNS`: a block with a row for each decision, and one with a row for each candidate."""
-    owner, lead, columns = decisions.cand_decision, decisions.cand_lead, decisions.vocabulary.action_columns
-    follows = decisions.cand_action == FOLLOW_UP
-    receipts = SourceItems(decisions.time, decisions.items, decisions.vocabulary, "receipt")
+def departure_columns(
+    time: np.ndarray,
+    items: Items,
+    owner: np.ndarray,
+    lead: np.ndarray,
+    vocabulary: v.Vocabulary,
+    cand_features: np.ndarray,
+    scaler: Scaler | None,
+) -> tuple[Block, Block]:
+    """Return the `DEPARTURE_COLUMNS`: a block with a row for each decision, and one with a row for each candidate.
+
+    `owner` and `lead` are each candidate's decision and lead action. `scaler` is None if the payloads are scaled.
+    """
+    columns = vocabulary.action_columns
+    follows = cand_features[:, columns.index("candidate:follow_up")] == 1
+    receipts = SourceItems(time, items, vocabulary, "receipt")
     tool, target, status = (receipts.code(field) for field in ("tool", "subject", "status"))
     pair, pairs = tool * len(v.TARGETS) + target, len(v.TOOLS) * len(v.TARGETS)
     running = status == Status.RUNNING
 
-    move = np.zeros((len(decisions), 1 + len(TOOLS)), np.float32)
-    move[:, : len(_move_columns(columns))] = decisions.cand_features[follows][:, _move_columns(columns)]
+    move = np.zeros((len(time), 1 + len(TOOLS)), np.float32)
+    move[:, : len(_move_columns(columns))] = cand_features[follows][:, _move_columns(columns)]
     of_decision = [
-        decisions.menus.any(np.isin(ACTION_TOOL[lead], (v.Tool.SWITCH_TO_BACKUP, v.Tool.RESTORE_PRIMARY))),
+        Menus(owner).any(np.isin(ACTION_TOOL[lead], (v.Tool.SWITCH_TO_BACKUP, v.Tool.RESTORE_PRIMARY))),
         move,
         receipts.newest(tool, len(v.TOOLS), receipts.age, running)[:, : len(TOOLS)],
-        _readings(decisions, scaler),
+        _readings(len(time), items, scaler),
     ]
     place, own_pair = PLACE_OF_TARGET[ACTION_TARGET[lead]], ACTION_TOOL[lead] * len(v.TARGETS) + ACTION_TARGET[lead]
     of_candidate = [
-        decisions.cand_action == NOTHING,
-        decisions.cand_features[:, columns.index("copies_in_follow_up")],
+        cand_features[:, columns.index("candidate:nothing")],
+        cand_features[:, columns.index("copies_in_follow_up")],
         place[:, None] == np.arange(GROUPS),
         (place == place[follows][owner]) & (place < GROUPS),
         receipts.newest(pair, pairs, receipts.age, running)[owner, own_pair],
@@ -82,13 +88,14 @@ def _move_columns(columns: tuple[str, ...]) -> list[int]:
     return [columns.index(name) for name in OF_DECISION if name.startswith("follow_up") and name in columns]
 
 
-def _readings(decisions: Decisions, scaler: Scaler) -> np.ndarray:
+def _readings(decisions: int, items: Items, scaler: Scaler | None) -> np.ndarray:
     """Return each channel's scaled mean in its group's newest window summary, or NaN. The analysers are left out."""
-    items, newest = decisions.items, np.full(len(decisions) * GROUPS, -1)
+    newest = np.full(decisions * GROUPS, -1)
     (rows,) = (items.source < GROUPS).nonzero()  # The summaries are the first sources, one for each group.
     rows = rows[items.event_time[rows].argsort(kind="stable")]
     newest[items.decision[rows] * GROUPS + items.source[rows]] = rows  # The last one written stays.
     payloads = np.full((len(newest), v.PAYLOAD_WIDTH), np.nan, np.float32)
-    payloads[newest >= 0] = decisions.scaled(items.take(newest[newest >= 0]), scaler)
-    means = payloads.reshape(len(decisions), GROUPS, -1)[:, :, MEAN :: len(v.STATS)]
+    found = items.take(newest[newest >= 0])
+    payloads[newest >= 0] = scaler.apply(found.source, found.payload) if scaler else found.payload
+    means = payloads.reshape(decisions, GROUPS, -1)[:, :, MEAN :: len(v.STATS)]
     return np.hstack([means[:, group, : len(channels)] for group, channels in enumerate(v.GROUP_CHANNELS[:-1])])

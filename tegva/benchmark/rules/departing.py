@@ -29,7 +29,7 @@ from tegva.vocabulary.candidates import FOLLOW_UP, NOTHING, WHOLE_MOVES
 DEPARTING = Boosting(True, 0.07, 8)
 DEPARTING_GRID = tuple(Boosting(True, rate, leaves) for rate in (0.07, 0.15) for leaves in (4, 8, 16))
 FOLDS = 3  # A tool's forest is the mean of this many, each fitted without one share of the episodes.
-TREE_OPTIONS = {"max_iter": TREES // FOLDS, "max_features": 0.3, "max_bins": 63}
+TREE_OPTIONS: dict[str, Any] = {"max_iter": TREES // FOLDS, "max_features": 0.3, "max_bins": 63}
 # On the episodes left out, a tool must save this many points an episode, after taking off so many standard errors.
 LEAST_SAVING, STANDARD_ERRORS = 0.05, 1.0
 # Of the paper's summary, the trees read these and what it says of the candidate's target. The rest only adds noise.
@@ -106,14 +106,16 @@ def fit_departing(
     unread = UNREAD_SUMMARY if reads_evidence else ()
     targets, kind = train.beside_follow_up(costs), _kinds_of(train.action, train.lead)
     fold = np.searchsorted(train.episodes, train.seed)[train.menus.decision] % FOLDS
+    _, rate, leaves = boosting
     forests, departs_by = {}, []
     for code in np.unique(kind[train.action != FOLLOW_UP]):
         members, held_out = [], np.zeros(len(targets))
         for number in range(FOLDS):
             seen, unseen = (kind == code) & (fold != number), (kind == code) & (fold == number)
             if seen.any():
-                shape = boosting.learning_rate, boosting.leaves
-                members.append(fit_forest(features.take(seen), targets[seen], *shape, unread=unread, **TREE_OPTIONS))
+                members.append(
+                    fit_forest(features.take(seen), targets[seen], rate, leaves, unread=unread, **TREE_OPTIONS)
+                )
                 held_out[unseen] = members[-1].predict(features.take(unseen))
         forests[KINDS[code]] = Forest.mean_of(members)
         if max(sure_saving(train, held_out, targets, margin, STANDARD_ERRORS) for margin in MARGINS) > LEAST_SAVING:

@@ -25,9 +25,9 @@ def check_candidates(findings: Findings, tables: Tables, recipe: Recipe) -> None
         newest = known[np.argsort(-known["arrival_time"], kind="stable")[: recipe.decisions.candidate_items]]
         admissible = _at(tables["wakeups"], "admissible", seed, step).any(axis=0)
         expected = set(
-            np.flatnonzero(admissible & np.isin(ACTION_TARGET[: admissible.size], _suggested_targets(newest)))
+            np.flatnonzero(admissible & np.isin(ACTION_TARGET[: admissible.size], _suggested_targets(newest))).tolist()
         )
-        expected |= WHOLE_MOVES.keys() if recipe.decisions.follow_up_candidates else set()
+        expected |= set(WHOLE_MOVES) if recipe.decisions.follow_up_candidates else set()
         offered = set(_at(tables["candidates"], "action", seed, step))
         for action in sorted(offered ^ expected):
             fault = "is offered, but no valid item admits it" if action in offered else "should be offered"

@@ -41,6 +41,7 @@ def story_of(data: Dataset, stored: Decision, number: int, run: Simulation) -> S
         "horizon": stored.candidates[0].labels["horizon"][0],
         "replicates": replicates,
         "follow_up": build.recipe.follow_up,
+        **_follow_up_move(records["decisions"][0], data.vocabulary),
         "incident": _incident(run) | {"deadline": None if math.isnan(deadline) else deadline},
         "earlier_actions": [
             {"time": seconds(step), "action": v.ACTION_NAMES[action]}
@@ -78,6 +79,14 @@ def _noise(labels: NoisyLabels) -> dict[str, list[Any]]:
     rows = np.arange(len(labels.means))
     errors = labels.difference(rows, labels.best[labels.menus.decision])[1].tolist()
     return {"excess_error": [None if math.isnan(each) else each for each in errors], "rival": labels.rivals().tolist()}
+
+
+def _follow_up_move(decision: np.void, vocabulary: v.Vocabulary) -> Story:
+    """Return the follow-up's move and the decision's chance, if the build stores them."""
+    if not vocabulary.has_follow_up_columns:
+        return {}
+    move = [v.ACTION_NAMES[action] for action in decision["follow_up_move"] if action >= 0]
+    return {"follow_up_move": move, "chance": float(decision["chance"])}
 
 
 def _incident(run: Simulation) -> Story:

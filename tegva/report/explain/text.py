@@ -128,6 +128,8 @@ def _candidates(story: Story) -> Iterator[str]:
         f"with {story['follow_up']} following"
     )
     yield from _table(rows, [len(header) - 1])
+    if "follow_up_move" in story:
+        yield f"  The follow-up's own move here is: {', '.join(story['follow_up_move']) or 'nothing'}."
     if story["replicates"] > 1:
         yield "  The error is the standard error of a belief cost's difference from the mean of all candidates."
     for number, world in enumerate(worlds):

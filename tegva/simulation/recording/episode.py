@@ -188,7 +188,9 @@ class Recording:
 def record_together(engine: Engine, seeds: Sequence[int], settings: Settings | None = None) -> list[Recording]:
     """Play episodes under the recipe's playbooks, side by side. After its last decision, each needs no Python."""
     driver = Driver.start(engine, seeds)
-    recordings = [Recording.of(settings, driver, row) if settings else Recording(driver, row) for row in driver.rows]
+    recordings = [
+        Recording.of(settings, driver, row) if settings else Recording(driver, row) for row in range(len(seeds))
+    ]
     rows = driver.rows.tolist()
     while rows := driver.advance(rows).tolist():
         for row in rows:
