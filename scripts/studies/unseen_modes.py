@@ -3,8 +3,8 @@
     tegva build OUT --recipe modes --episodes 1200
     python scripts/studies/unseen_modes.py OUT
 
-The seeds are cut into folds, and each episode is scored by rules that were fitted on the other folds. So every episode
-counts, which a single split of so small a set could not give.
+Rules that are fitted on the even seeds are scored on the odd ones, and the other way round. So every episode is scored,
+where the stored splits would score only a few of so small a set.
 """
 
 import sys
@@ -19,7 +19,7 @@ from tegva.benchmark.scoring.metrics import Scorer
 from tegva.statistics.bootstrap import episode_mean
 from tegva.statistics.pool import join_pools, open_for_statistics, read_pool
 
-FOLDS = 3
+FOLDS = 2
 
 
 def cell(values: np.ndarray, seeds: np.ndarray, form: str) -> str:
@@ -49,7 +49,7 @@ def print_unseen(data: tegva.Dataset) -> None:
     targets, fold = menus.centred(sample.cost["belief"]), sample.seed % FOLDS
 
     def regrets(trained_on: np.ndarray) -> np.ndarray:
-        """Return each decision's regret under the boosted rule that is fitted on these decisions of the other folds."""
+        """Return each decision's regret under the boosted rule that is fitted on these decisions of the other fold."""
         costs = np.empty(len(targets))
         for number in range(FOLDS):
             train, test = (trained_on & (fold != number))[menus.decision], (fold == number)[menus.decision]
