@@ -51,10 +51,14 @@ def recipe_options(recipe: Recipe, variants: Sequence[Recipe] = ()) -> list[str]
     Values that have no effect are left out, since `--set` refuses them. For a sweep's base recipe, give its cells'
     recipes as `variants`: a value is then kept if it has an effect in any of those.
     """
-    changes = {name: _changes(load_recipe(name), recipe) for name in NAMED_RECIPES}
-    nearest = min(changes, key=lambda name: len(changes[name]))
-    options, known = ["--recipe", nearest], dotted(load_recipe(nearest).model_dump())
-    for key, value in changes[nearest].items():
+    return min((_options_from(name, recipe, variants) for name in NAMED_RECIPES), key=len)
+
+
+def _options_from(name: str, recipe: Recipe, variants: Sequence[Recipe]) -> list[str]:
+    """Return the options that turn the named recipe into `recipe`."""
+    base = load_recipe(name)
+    options, known = ["--recipe", name], dotted(base.model_dump())
+    for key, value in _changes(base, recipe).items():
         is_implied = key not in known and is_usual(key, value)  # a recipe gets the attack tools with its attacks
         if not is_implied and not all(why_idle(key, each) for each in variants or [recipe]):
             options += ["--set", f"{key}={toml_value(value)}"]

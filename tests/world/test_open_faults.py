@@ -175,3 +175,6 @@ def test_the_options_of_operations_with_attacks_leave_out_the_usual_tools():
     recipe = load_recipe("operations", {"attacks.share": 0.3, "tools.secure_link.units": 5})
     changes = ["--set", "attacks.share=0.3", "--set", "tools.secure_link.units=5"]
     assert recipe_options(recipe) == ["--recipe", "operations", *changes]
+    # The usual tools must not count against `operations` when the nearest recipe is chosen.
+    quick = load_recipe(recipe, {"labels.precision": "none", "behaviour": "frugal", "replicates": 1})
+    assert recipe_options(quick)[:2] == ["--recipe", "operations"]
