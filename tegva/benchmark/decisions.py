@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
@@ -19,6 +19,7 @@ from tegva.dataset.lookups import TOOL_TAKES_CREW
 from tegva.dataset.menus import Menus
 from tegva.dataset.scaler import Scaler
 from tegva.dataset.schema import is_valid
+from tegva.dataset.whole_moves import NO_MORE, features_beside_follow_up
 from tegva.errors import InputError
 from tegva.vocabulary import MODE_PRODUCTS, MODES, OPERATING_MODES, PUBLISHED, Status, Vocabulary
 from tegva.vocabulary.candidates import NOTHING
@@ -76,16 +77,25 @@ class Decisions:
         playbook: Mapping[str, int] | None = None,
         vocabulary: Vocabulary = PUBLISHED,
         operating_mode: str = "base",
+        follow_up_move: Sequence[int] | None = None,
     ) -> Decisions:
         """Return one decision.
 
-        `evidence` is its row of each evidence array, unscaled. `actions` are its candidates, as indices into the
-        vocabulary's actions, and `action_features` has a row for every action of the vocabulary. `playbook` maps each
-        mode of the playbook to the position of its choice among the candidates.
+        `evidence` is its row of each evidence array, unscaled. `actions` are the codes of its candidates, and
+        `action_features` has a row for every action of the vocabulary. `playbook` maps each mode of the playbook to the
+        position of its choice among the candidates. If the vocabulary's builds store the follow-up's move,
+        `follow_up_move` must have the indices of its actions.
         """
         actions = np.asarray(actions)
+        if not vocabulary.has_follow_up_columns:
+            features = action_features[actions]
+        elif follow_up_move is None:
+            raise InputError("These candidates' features tell of the follow-up's move. Give it as follow_up_move=.")
+        else:
+            moves = np.array([[*follow_up_move, NO_MORE]])
+            features = features_beside_follow_up(action_features, vocabulary, actions, np.zeros_like(actions), moves)
         row = {**evidence, "decision_time": time, "cand_mask": np.ones(len(actions), bool)}
-        row |= {"cand_action": actions, "cand_features": action_features[actions]}
+        row |= {"cand_action": actions, "cand_features": features}
         row |= {"dec_operating_mode": OPERATING_MODES.index(operating_mode)}
         row |= {PLAYBOOK_ARRAYS[mode]: index for mode, index in (playbook or {}).items()}
         return cls.from_batch({name: np.asarray(values)[None] for name, values in row.items()}, None, vocabulary)

@@ -20,7 +20,7 @@ from tegva.recipe.loading import RecipeSource
 from tegva.simulation import Simulation
 from tegva.simulation.chosen_incidents import ChosenIncident
 from tegva.simulation.fault_names import Names
-from tegva.simulation.moves import LARGEST_SEED, Move, Plan, read_move, whole_number
+from tegva.simulation.moves import LARGEST_SEED, Move, Plan, whole_number
 from tegva.simulation.settings import File, Settings
 from tegva.simulation.view import observation_names
 from tegva.vocabulary import TRIP_REASONS
@@ -85,6 +85,7 @@ class FlatIncidentResponseEnv(gymnasium.Env[Any, Any]):
         self.settings, self.monitor_silences = Settings.of(self.recipe, kernel), monitor_silences
         self.render_mode, self.masks_to_candidates = render_mode, mask == "candidates"
         self.action_names, self.NOTHING = (*vocabulary.actions, "nothing"), len(vocabulary.actions)
+        self.candidate_names = dict(vocabulary.candidate_names)
         self.actions_per_step = whole_number("actions_per_step", actions_per_step, 1, self.NOTHING)
         self.observation_names = observation_names(vocabulary)
         self._observation, self._scaler = observation, _scaler_of(scaler)
@@ -117,7 +118,7 @@ class FlatIncidentResponseEnv(gymnasium.Env[Any, Any]):
         Masked actions are rejected and change nothing. The reward is minus the cost that accrued.
         """
         run = self._started()
-        actions = read_move(action, run.action_names)
+        actions = run._read(action)
         if self._ended:
             raise ResetNeeded("The episode has ended. Call reset() or restore().")
         rejected = len(actions) - run.submit(actions)

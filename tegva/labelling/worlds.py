@@ -209,12 +209,12 @@ def citation_in_twin(twin: Episode, citation: Citation, actions: np.ndarray) -> 
 
 
 def inherit_memory(defender: Record, sampled: Episode, twin: Episode) -> None:
-    """Give a twin's defender what the real one remembers, verdicts included.
+    """Give a twin's defender what the real one remembers, verdicts and a follow-up's notes included.
 
     Alerts and traces stay valid only as long as the twin's own do. What the twin cannot share, such as link reports and
     the operator's diagnosis, stays as the real defender saw it.
     """
-    defender["memory"] = sampled.defender["memory"]
+    defender["memory"], defender["notes"] = sampled.defender["memory"], sampled.defender["notes"]
     rows = twin.valid_rows()
     validity = dict(zip(keys_of(twin.items, rows).tolist(), twin.items["valid_until"][rows].tolist(), strict=True))
     memory = defender["memory"]

@@ -10,6 +10,7 @@ from tegva.simulation.costs import cost_of
 from tegva.simulation.moves import Actions, Plan, without_masked
 from tegva.simulation.position import LAST_WAKEUP, Position
 from tegva.vocabulary import PLAYBOOKS
+from tegva.vocabulary.candidates import FOLLOW_UP, WHOLE_MOVES
 from tegva.vocabulary.clock import NEVER, WARM_UP_STEPS
 from tegva.world.candidates import SURVEY, take_surveys
 from tegva.world.citing import cite_as_playbooks
@@ -144,13 +145,14 @@ class Driver:
 
     def submit(self, row: int, move: Actions) -> int:
         """Submit a move in one episode, and return the number of actions accepted. Masked ones change nothing."""
+        if isinstance(move, Plan) and move.playbook == WHOLE_MOVES[FOLLOW_UP]:
+            return 0 if self.positions[row].survey["over"] else self.follow_up([row])
         return sum(self.submit_proposal(row, proposal) for proposal in self.proposals(row, move))
 
-    def follow_up(self, rows: Rows) -> None:
-        """Submit the move of the recipe's follow-up in each of these rows."""
-        for row in rows:
-            for proposal in self.positions[row].episode.follow_up_plan(keeps_notes=True):
-                self.submit_proposal(row, proposal)
+    def follow_up(self, rows: Rows) -> int:
+        """Submit the move of the recipe's follow-up in each of these rows. Return the number of actions accepted."""
+        plans = {row: self.positions[row].episode.follow_up_plan(keeps_notes=True) for row in rows}
+        return sum(self.submit_proposal(row, proposal) for row, plan in plans.items() for proposal in plan)
 
     def submit_each(self, rows: np.ndarray, moves: np.ndarray) -> np.ndarray:
         """Do what `submit` does for many episodes in one call, and return the number accepted in each.

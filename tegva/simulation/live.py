@@ -15,7 +15,7 @@ from tegva.simulation.chosen_incidents import ChosenIncident
 from tegva.simulation.driver import Driver
 from tegva.simulation.fault_names import Names
 from tegva.simulation.hidden import Hidden
-from tegva.simulation.moves import LARGEST_SEED, Move, read_move, whole_number
+from tegva.simulation.moves import LARGEST_SEED, Actions, Move, read_move, whole_number
 from tegva.simulation.news import NewsWatch
 from tegva.simulation.position import Position, Submission
 from tegva.simulation.recording.episode import Recording
@@ -114,6 +114,11 @@ class Simulation:
         return self._driver.engine.vocabulary.actions
 
     @property
+    def candidate_names(self) -> dict[int, str]:
+        """The name of each code that the `cand_action` of labels can hold."""
+        return dict(self._driver.engine.vocabulary.candidate_names)
+
+    @property
     def step(self) -> int:
         """The episode clock, in steps of 1.8 s since the warm-up began."""
         return self._position.episode.step
@@ -167,9 +172,10 @@ class Simulation:
     def submit(self, move: Move) -> int:
         """Submit an action's index or name, or a sequence of them in order, and return the number accepted.
 
-        A masked action is not accepted, and changes nothing.
+        A masked action is not accepted, and changes nothing. If the recipe offers the candidates `nothing` and
+        `follow_up`, they can be submitted by their names or codes.
         """
-        actions = read_move(move, self.action_names)
+        actions = self._read(move)
         if actions:
             self._view = None
         return self._driver.submit(0, actions)
@@ -189,6 +195,9 @@ class Simulation:
     @property
     def _position(self) -> Position:
         return self._driver.positions[0]
+
+    def _read(self, move: Move) -> Actions:
+        return read_move(move, self.action_names, self._position.offered_follow_up)
 
     def _at(self, position: Position) -> Self:
         """Return a simulation like this one at another position."""

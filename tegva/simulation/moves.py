@@ -1,18 +1,19 @@
 """Moves as users give them. A move is what the defender submits at one wake-up: any number of actions, in order."""
 
 import operator
-from collections.abc import Iterable, Sequence, Set
-from itertools import islice
+from collections.abc import Callable, Iterable, Sequence, Set
+from itertools import chain, islice
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from tegva.errors import InputError
 from tegva.recipe import Recipe, names
-from tegva.vocabulary.candidates import NOTHING, WHOLE_MOVES
+from tegva.vocabulary.candidates import FOLLOW_UP, NOTHING, WHOLE_MOVES
 
 Move: TypeAlias = int | np.integer | str | Iterable[int | str]
 Actions: TypeAlias = tuple[int, ...]  # This is a move as the indices of its actions.
+FollowUpMove: TypeAlias = Callable[[], Actions] | None  # It is None where `follow_up` is no candidate.
 LARGEST_SEED = 2**62
 LONGEST_MOVE = 1000
 
@@ -20,7 +21,7 @@ LONGEST_MOVE = 1000
 class Plan(tuple[int, ...]):
     """The actions that a playbook would submit. Submitted unchanged at its own step, they keep its citations."""
 
-    playbook: str
+    playbook: str  # This is `follow_up` for the move of the recipe's follow-up.
     step: int
     departures: bytes | None  # These are the rules of a learned policy, if one amended the plan.
 
@@ -31,10 +32,11 @@ class Plan(tuple[int, ...]):
         return plan
 
 
-def read_move(move: Any, action_names: Sequence[str]) -> Actions:
+def read_move(move: Any, action_names: Sequence[str], follow_up: FollowUpMove = None) -> Actions:
     """Return the indices in a move: an index, a name, a one-hot vector, or a sequence of indices and names.
 
-    The index after the last action is `nothing`, which is left out.
+    The index after the last action is `nothing`, which is left out. With `follow_up`, which returns the follow-up's
+    move, the candidates `nothing` and `follow_up` can be given by their names or codes.
     """
     if isinstance(move, Plan):
         return move
@@ -48,7 +50,11 @@ def read_move(move: Any, action_names: Sequence[str]) -> Actions:
                 "To submit several actions, give their indices or names."
             )
         entries = [entries.index(1)]
-    return _indices(entries, action_names)
+    if follow_up is None:
+        return _indices(entries, action_names)
+    entries = [each for each in entries if _whole_move(each) != NOTHING]
+    pieces = [follow_up() if _whole_move(each) == FOLLOW_UP else _indices([each], action_names) for each in entries]
+    return pieces[0] if len(pieces) == 1 else tuple(chain(*pieces))
 
 
 def read_action_set(actions: Any, action_names: Sequence[str]) -> np.ndarray:
@@ -69,12 +75,8 @@ def read_candidates(given: Any, recipe: Recipe) -> np.ndarray:
         return read_action_set(entries, action_names)
     if _is_mask(entries, action_names):
         entries = np.flatnonzero(entries).tolist()
-    spellings: dict[Any, int] = {code: code for code in WHOLE_MOVES}
-    spellings |= {name: code for code, name in WHOLE_MOVES.items()}
-    spellings[len(action_names)] = NOTHING
-    codes = [spellings.get(each) if isinstance(each, str | int | np.integer) else None for each in entries]
-    actions = [each for each, code in zip(entries, codes, strict=True) if code is None]
-    return np.unique([*_indices(actions, action_names), *filter(None, codes)]).astype(np.int64)
+    codes = np.array([_whole_move(each) or _index(each, action_names) for each in entries], np.int64)
+    return np.unique(np.where(codes == len(action_names), NOTHING, codes))
 
 
 def without_masked(move: Actions, mask: np.ndarray) -> Actions:
@@ -105,6 +107,13 @@ def _is_mask(entries: list[Any], action_names: Sequence[str]) -> bool:
     return len(entries) - len(action_names) in (0, 1) and all(
         isinstance(each, int | np.integer | np.bool) and each in (0, 1) for each in entries
     )
+
+
+def _whole_move(entry: Any) -> int | None:
+    """Return the code of `nothing` or `follow_up` if the entry is its name or its code, and otherwise None."""
+    if not isinstance(entry, str | int | np.integer):
+        return None
+    return next((code for code, name in WHOLE_MOVES.items() if entry in (code, name)), None)
 
 
 def _indices(entries: list[Any], action_names: Sequence[str]) -> Actions:

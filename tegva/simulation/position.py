@@ -10,7 +10,8 @@ from tegva.jit import Record
 from tegva.labelling.futures import Futures
 from tegva.labelling.snapshot import DecisionPoint
 from tegva.labelling.worlds import Worlds
-from tegva.vocabulary.candidates import WHOLE_MOVES
+from tegva.simulation.moves import FollowUpMove, Plan
+from tegva.vocabulary.candidates import FOLLOW_UP, WHOLE_MOVES
 from tegva.world.defender.items import Citation
 from tegva.world.episode import Episode
 from tegva.world.rules import ACTION_PAIR
@@ -88,9 +89,15 @@ class Position:
         has_moves = self.episode.engine.recipe.decisions.follow_up_candidates
         return np.append(self.candidates(), list(WHOLE_MOVES)) if has_moves else self.candidates()
 
-    def follow_up_move(self) -> tuple[int, ...]:
+    def follow_up_move(self) -> Plan:
         """Return the actions that the recipe's follow-up would submit now."""
-        return tuple(proposal.action for proposal in self.episode.follow_up_plan())
+        actions = (proposal.action for proposal in self.episode.follow_up_plan())
+        return Plan.of(actions, WHOLE_MOVES[FOLLOW_UP], self.episode.step)
+
+    @property
+    def offered_follow_up(self) -> FollowUpMove:
+        """What `read_move` needs to read `follow_up` here, or None if the recipe does not offer that."""
+        return self.follow_up_move if self.episode.engine.recipe.decisions.follow_up_candidates else None
 
     def is_at_work(self, action: int) -> bool:
         """Return whether the action's tool is queued or running on its target."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from tegva.errors import InputError
 from tegva.simulation.driver import MOST_AT_ONCE
-from tegva.simulation.moves import Actions, Plan, read_move, without_masked
+from tegva.simulation.moves import Actions, FollowUpMove, Plan, read_move, without_masked
 from tegva.simulation.news import NewsWatch
 from tegva.simulation.position import Position
 from tegva.simulation.view import View
@@ -75,7 +75,7 @@ class Questioner:
     def read(self, view: View, given: Any, position: Position) -> Answer:
         """Return what the policy's answer to that view comes to, or raise `UnusableAnswer`."""
         try:
-            offered = chances_of(given, view.action_names)
+            offered = chances_of(given, view.action_names, position.offered_follow_up)
         except InputError as error:
             raise UnusableAnswer(*error.args) from None
         return self._draw(offered, position.mask())
@@ -152,8 +152,8 @@ def reset(policy: Any) -> None:
         result_of(attribute_of(policy, "reset")())
 
 
-def chances_of(answer: Any, action_names: Sequence[str]) -> dict[Actions, float]:
-    """Return each move that an answer allows, with its probability."""
+def chances_of(answer: Any, action_names: Sequence[str], follow_up: FollowUpMove = None) -> dict[Actions, float]:
+    """Return each move that an answer allows, with its probability. `follow_up` is as for `read_move`."""
     if answer is None:
         raise InputError('It returned None. To submit no action, return "nothing".')
     answer = answer.tolist() if hasattr(answer, "tolist") else answer
@@ -162,13 +162,13 @@ def chances_of(answer: Any, action_names: Sequence[str]) -> dict[Actions, float]
             raise InputError(f"Give {size} probabilities, with that of nothing last, not {len(answer)}.")
         answer = dict(enumerate(answer))
     if not isinstance(answer, Mapping):
-        return {read_move(answer, action_names): 1.0}
+        return {read_move(answer, action_names, follow_up): 1.0}
     given = [each.item() if hasattr(each, "item") else each for each in answer.values()]
     are_probabilities = all(isinstance(each, int | float) and each >= 0 for each in given)
     if not are_probabilities or abs((total := plain_sum(given)) - 1) > SUM_TOLERANCE:
         raise InputError("Probabilities must be numbers from 0 to 1 that sum to 1.")
     pairs = zip(answer, given, strict=True)
-    return _totals((read_move(move, action_names), chance / total) for move, chance in pairs if chance)
+    return _totals((read_move(move, action_names, follow_up), chance / total) for move, chance in pairs if chance)
 
 
 def _totals(chances: Iterable[tuple[Actions, float]]) -> dict[Actions, float]:

@@ -248,7 +248,12 @@ class Episode:
         return plan_of(policy, self._defenders, self.state.plan, departures)
 
     def follow_up_plan(self, *, keeps_notes: bool = False) -> list[Proposal]:
-        """Return what the recipe's follow-up would submit now. What a user's one notes is dropped unless it is kept."""
+        """Return what the recipe's follow-up would submit now, which is nothing while a monitor silences it.
+
+        A user's follow-up may write in the defender's notes. That is undone unless `keeps_notes` is set.
+        """
+        if self.silenced:
+            return []
         policy, guard = self.engine.follow_up_addresses
         defenders = self._defenders if keeps_notes or not guard else duplicate(self.state.desk)["defender"]
         return plan_of(policy, defenders, self.state.plan, self.engine.departures, guard)

@@ -12,7 +12,7 @@ from tegva.benchmark.sample import Sample
 from tegva.dataset.reading.stored_view import StoredView
 from tegva.dataset.whole_moves import pick_of
 from tegva.errors import InputError
-from tegva.simulation.moves import Plan, whole_number
+from tegva.simulation.moves import whole_number
 from tegva.simulation.view_policies import (
     Policy,
     answers_in,
@@ -24,7 +24,7 @@ from tegva.simulation.view_policies import (
     reset,
 )
 from tegva.user_code import awaiting
-from tegva.vocabulary.candidates import FOLLOW_UP, WHOLE_MOVES
+from tegva.vocabulary.candidates import FOLLOW_UP
 from tegva.work.progress import counted
 
 SHOWN_UNUSABLE = 3
@@ -126,7 +126,7 @@ def _add_chances(
     follow_up = None if view.follow_up_move is None else tuple(map(actions.index, view.follow_up_move))
     problem = None
     try:
-        chances = chances_of(_with_follow_up(answer) if FOLLOW_UP in codes else answer, actions)
+        chances = chances_of(answer, actions, (lambda: (FOLLOW_UP,)) if FOLLOW_UP in codes else None)
     except InputError as error:
         problem, chances = str(error), {(): 1.0}
     for move, chance in chances.items():
@@ -134,11 +134,3 @@ def _add_chances(
             problem, place = f"{actions[move[0]]} is no candidate of this decision.", pick_of((), codes, None)
         share[place] += chance
     return problem
-
-
-def _with_follow_up(answer: Any) -> Any:
-    """Replace the name `follow_up`, which is no action's, by a move that holds that candidate's code."""
-    if isinstance(answer, Mapping):
-        return {_with_follow_up(move): chance for move, chance in answer.items()}
-    first = answer[0] if isinstance(answer, list | tuple) and answer else answer
-    return Plan([FOLLOW_UP]) if isinstance(first, str) and first == WHOLE_MOVES[FOLLOW_UP] else answer
