@@ -11,13 +11,14 @@ import tegva
 from tegva.store.sealed import FORMAT
 
 FIXTURE = Path(__file__).parents[2] / "tests" / "fixtures" / f"format-{FORMAT}.zip"
-SMALL = {"episodes": 3, "replicates": 2, "horizon": 3600, "decisions.per_episode": 2, "labels.precision": 0.5}
+SMALL = {"episodes": 3, "replicates": 2, "horizon": 5400, "decisions.per_episode": 2}
+PRECISE = {"labels.precision": 1.5, "labels.most_replicates": 8}
 
 
 def main() -> None:
     FIXTURE.parent.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(FIXTURE, "w") as archive:
-        tegva.build(folder, "stress", overrides=SMALL, workers=1)
+        tegva.build(folder, "stress", overrides=SMALL | PRECISE, workers=1)
         for path in sorted(filter(Path.is_file, Path(folder).rglob("*"))):
             undated = zipfile.ZipInfo(path.relative_to(folder).as_posix())
             archive.writestr(undated, path.read_bytes(), zipfile.ZIP_DEFLATED)
