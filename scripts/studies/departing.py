@@ -1,15 +1,15 @@
 """What the labels of the operations recipe are good for: the tables of docs/results/departing.md.
 
-    python scripts/studies/departing.py play BUILD [--rules FOLDER] [--episodes N] [--first-seed SEED] [--only RULE]...
+    python scripts/studies/departing.py play BUILD --rules FOLDER [--episodes N] [--first-seed SEED] [--only RULE]...
     python scripts/studies/departing.py bias BUILD
     python scripts/studies/departing.py histories [--episodes N]
 
-`play` sets each rule's validation regret beside its cost on fresh episodes. `bias` compares a build's belief labels
-with its hindsight labels. `histories` plays each ambiguous incident and its twin, and compares their decisions.
+`play` sets each rule's regret on the build's validation split beside its cost on fresh episodes. `bias` compares a
+build's belief labels with its hindsight labels. `histories` plays each ambiguous incident and its twin, and compares
+their decisions.
 """
 
 import argparse
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -45,11 +45,11 @@ LONG_AFTER = 7200  # seconds since the onset
 
 
 def shown(estimate: dict, signed: bool = False) -> str:
-    return with_interval(Estimate(*(estimate[key] for key in Estimate._fields)), is_share=False, signed=signed)
+    return with_interval(Estimate(*(estimate.get(key, np.nan) for key in Estimate._fields)), is_share=False, signed=signed)
 
 
 def regret_beside_cost(build: Path, folder: Path, rules: list[str], episodes: int, first_seed: int) -> None:
-    offline = evaluate(build, save=folder)
+    offline = evaluate(build, load=folder)
     played = play("operations", load=folder, rules=rules, episodes=episodes, first_seed=first_seed)
     regrets = {name: offline["regret"][name]["belief"]["all"] for name in played["scores"] if name in offline["regret"]}
     print("| Rule | Margin | Validation regret | Played cost | Minus `frugal` |\n|---|---|---|---|---|")
@@ -119,7 +119,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("study", choices=["play", "bias", "histories"])
     parser.add_argument("build", type=Path, nargs="?")
-    parser.add_argument("--rules", type=Path, help="keep the fitted rules in this folder")
+    parser.add_argument("--rules", type=Path, help="the folder of tegva evaluate --save")
     parser.add_argument("--only", action="append", help="play this rule beside the baselines, in place of all")
     parser.add_argument("--episodes", type=int, default=2000)
     parser.add_argument("--first-seed", type=int, default=FRESH_SEEDS)
@@ -130,10 +130,11 @@ def main() -> None:
         parser.error("name the build")
     elif options.study == "bias":
         bias(options.build)
+    elif options.rules is None:
+        parser.error("name the saved rules with --rules")
     else:
-        with tempfile.TemporaryDirectory() as scratch:
-            folder, rules = options.rules or Path(scratch), options.only or list(RULES)
-            regret_beside_cost(options.build, folder, rules, options.episodes, options.first_seed)
+        rules = options.only or list(RULES)
+        regret_beside_cost(options.build, options.rules, rules, options.episodes, options.first_seed)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from tegva.benchmark import evaluate, load_rule, play
 from tegva.benchmark.features.matrix import Features
 from tegva.benchmark.rules.departing import DEPARTING, fit_departing
 from tegva.benchmark.rules.forest import Forest
-from tegva.benchmark.rules.margins import best_margin
+from tegva.benchmark.rules.margins import MARGINS, best_margin
 from tegva.benchmark.rules.playbook_picks import replayed_picks
 from tegva.benchmark.rules.tree_fitting import fit_forest
 from tegva.benchmark.sample import Sample
@@ -76,11 +76,13 @@ def test_the_mean_of_forests_predicts_their_mean():
     np.testing.assert_allclose(mean.predict(features), np.mean([each.predict(features) for each in forests], axis=0))
 
 
-def test_the_margin_is_small_for_true_costs_and_stops_a_model_that_is_always_wrong(departing_build):
+def test_the_margin_lets_true_savings_through_and_stops_false_ones(departing_build):
     train = Sample(departing_build, "train")
-    assert best_margin(train, train.cost["belief"]) < 3
-    wrong = np.clip(-train.beside_follow_up(train.cost["belief"]), -4, 4)
-    assert best_margin(train, wrong) >= 4
+    idles, waits = train.action == NOTHING, train.action == WAIT
+    at_even_step = (train.step % 2 == 0)[train.menus.decision]
+    train.cost["belief"] = -4.0 * (idles & at_even_step) + 9.0 * waits
+    assert best_margin(train, -4.0 * (idles & at_even_step) - 2.0 * waits) == 3
+    assert best_margin(train, -2.0 * waits) == MARGINS[-1]
 
 
 @pytest.mark.parametrize(

@@ -21,9 +21,9 @@ from tegva.benchmark.rules.forest import TREES, Forest
 from tegva.benchmark.rules.margins import HOW_TO_OFFER, MARGINS, best_margin, sure_saving, with_margin
 from tegva.benchmark.rules.tree_fitting import fit_forest
 from tegva.benchmark.sample import Sample
-from tegva.dataset.lookups import ACTION_FAMILY, ACTION_TOOL
+from tegva.dataset.lookups import ACTION_FAMILY
 from tegva.errors import InputError
-from tegva.vocabulary import PUBLISHED, TOOLS, Family
+from tegva.vocabulary import ACTIONS, PUBLISHED, TOOL_ROWS, TOOLS, Family
 from tegva.vocabulary.candidates import FOLLOW_UP, NOTHING, WHOLE_MOVES
 
 DEPARTING = Boosting(True, 0.07, 8)
@@ -39,7 +39,11 @@ UNREAD_SUMMARY = frozenset(
     for column, name in enumerate(SUMMARY_COLUMNS, len(PUBLISHED.action_columns))
     if not (name.startswith(READ_SUMMARY) or name.endswith("@target"))
 )
-KINDS = (*TOOLS, *WHOLE_MOVES.values())  # Each kind of candidate but `follow_up` has a forest.
+# Each kind of candidate but `follow_up` has a forest. A tool with an argument is a kind for each value, since cutting
+# production and restoring it have opposite effects.
+_KIND_NAMES = [action.name if TOOL_ROWS[action.tool].argument else TOOLS[action.tool] for action in ACTIONS]
+KINDS = (*dict.fromkeys(_KIND_NAMES), *WHOLE_MOVES.values())
+KIND_OF_ACTION = np.array([KINDS.index(name) for name in _KIND_NAMES])
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +53,7 @@ class DepartingRule(TreeRule):
     Its settings name the `follow_up`, the `departure_margin`, and under `departs_by` the tools whose savings count.
     """
 
-    forests: Mapping[str, Forest]  # by tool, and for `nothing`
+    forests: Mapping[str, Forest]  # by the names in KINDS
 
     def costs(self, decisions: Decisions) -> np.ndarray:
         return self._costs(decisions, self.forests)
@@ -95,7 +99,7 @@ class DepartingRule(TreeRule):
 
 def _kinds_of(codes: np.ndarray, leads: np.ndarray) -> np.ndarray:
     """Return each candidate's index in KINDS."""
-    return np.where(codes >= NOTHING, len(TOOLS) + codes - NOTHING, ACTION_TOOL[leads])
+    return np.where(codes >= NOTHING, KINDS.index("nothing") + codes - NOTHING, KIND_OF_ACTION[leads])
 
 
 def fit_departing(

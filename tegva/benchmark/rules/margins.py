@@ -33,10 +33,12 @@ def sure_saving(sample: Sample, predicted: np.ndarray, labelled: np.ndarray, mar
 
 
 def best_margin(val: Sample, costs: np.ndarray) -> float:
-    """Return the margin under which these predicted costs save most on the follow-up, by the belief labels.
+    """Return the largest margin whose saving on the follow-up is within one standard error of the best.
 
-    A saving counts less its standard error, so that luck on a few episodes does not choose a small margin. Of equally
-    good margins the largest wins.
+    The saving is that of these predicted costs, by the belief labels. A large margin is preferred because a rule
+    is asked at many more wake-ups than are labelled, and one error among them is enough to make it depart.
     """
     labelled = val.beside_follow_up(val.cost["belief"])
-    return max(reversed(MARGINS), key=lambda margin: sure_saving(val, costs, labelled, margin, errors=1))
+    savings = {margin: sure_saving(val, costs, labelled, margin, errors=0) for margin in MARGINS}
+    enough = sure_saving(val, costs, labelled, max(savings, key=savings.__getitem__), errors=1)
+    return max(margin for margin, saving in savings.items() if saving >= enough)
