@@ -45,7 +45,9 @@ LONG_AFTER = 7200  # seconds since the onset
 
 
 def shown(estimate: dict, signed: bool = False) -> str:
-    return with_interval(Estimate(*(estimate.get(key, np.nan) for key in Estimate._fields)), is_share=False, signed=signed)
+    return with_interval(
+        Estimate(*(estimate.get(key, np.nan) for key in Estimate._fields)), is_share=False, signed=signed
+    )
 
 
 def regret_beside_cost(build: Path, folder: Path, rules: list[str], episodes: int, first_seed: int) -> None:
