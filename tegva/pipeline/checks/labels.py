@@ -304,8 +304,9 @@ def _belief_errors(layout: _Layout, weighted_costs: np.ndarray, recipe: Recipe) 
     totals = np.bincount(candidate * width + block, weighted_costs, len(of_decision) * width).reshape(-1, width)
     edges = np.minimum(np.arange(width + 1), blocks[:, None]) * layout.replicates[:, None] // blocks[:, None]
     sizes, replicates = np.diff(edges)[of_decision], layout.replicates[of_decision]
-    totals = totals - (np.add.reduceat(totals, layout.first_candidate) / np.bincount(of_decision)[:, None])[of_decision]
-    deviations = totals / np.maximum(sizes, 1) - (totals.sum(axis=1) / replicates)[:, None]
+    decision_means = np.add.reduceat(totals, layout.first_candidate) / np.bincount(of_decision)[:, None]
+    differences = totals - decision_means[of_decision]
+    deviations = differences / np.maximum(sizes, 1) - (differences.sum(axis=1) / replicates)[:, None]
     variances = (sizes * deviations**2).sum(axis=1) / replicates
     return np.sqrt(variances / np.where(blocks > 1, blocks - 1, np.nan)[of_decision])
 
