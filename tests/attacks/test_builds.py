@@ -139,7 +139,7 @@ def test_rules_are_scored_on_attacks_and_on_faults_and_saved(attack_build, stres
     assert subsets["fault"]["decisions"] == ((causes > 0) & (causes != v.Cause.LINK_ATTACK)).sum()
     loaded = evaluate(attack_build, split="all", load=tmp_path)
     assert loaded["regret"]["gbm_belief_trained"] == results["regret"]["gbm_belief_trained"]
-    with pytest.raises(InputError, match="other causes and tools"):
+    with pytest.raises(InputError, match="other causes, tools or candidates"):
         evaluate(stress_build, load=tmp_path)
 
 

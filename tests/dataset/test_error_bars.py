@@ -147,6 +147,5 @@ def test_the_replicates_of_the_test_split_are_as_sealed_as_its_labels(precise_bu
 
 
 def test_evaluate_says_how_much_of_a_regret_is_noise(results):
-    regrets = {name: each["belief"]["all"] for name, each in results["regret"].items()}
-    assert 0 < regrets["always_wait"]["noise"]["mean"] < regrets["always_wait"]["mean"]
-    assert regrets["belief_oracle"]["noise"]["mean"] is None
+    noise, regret = (results[key]["always_wait"]["belief"]["all"] for key in ("noise", "regret"))
+    assert 0 < noise < regret["mean"] and "belief_oracle" not in results["noise"]

@@ -34,22 +34,14 @@ def test_it_has_the_builds_arrays_and_decisions(stress_build, exports, format):
         assert [item.identifier for item in own[-1].evidence] == [item.identifier for item in expected[-1].evidence]
 
 
-def without_noise(node):
-    return (
-        {key: without_noise(each) for key, each in node.items() if key != "noise"} if isinstance(node, dict) else node
-    )
-
-
 @pytest.mark.parametrize("fitted", [False, pytest.param(True, marks=pytest.mark.long)])
 @pytest.mark.parametrize("path", ["parquet", "hdf5/dataset.h5"])
 def test_it_scores_as_the_build(stress_build, exports, results, saved_rules, path, fitted):
     options = {} if fitted else {"load": saved_rules}
     own, expected = evaluate(exports / path, **options), results if fitted else evaluate(stress_build, **options)
     assert own.keys() == expected.keys() and "gbm_belief_trained" in own["regret"]
-    if path != "parquet":  # it has no rollouts, from which to tell the labels' noise
-        assert own["regret"]["random"]["belief"]["all"]["noise"]["mean"] is None
-        own, expected = (each | {"regret": without_noise(each["regret"])} for each in (own, expected))
-    assert {key for key in own if own[key] != expected[key]} == {"dataset", "content_hash"}
+    unknown = set() if path == "parquet" else {"noise"}  # which takes the rollouts to estimate
+    assert {key for key in own if own[key] != expected[key]} == {"dataset", "content_hash", *unknown}
 
 
 def test_parquet_has_the_builds_statistics_and_subsets(stress_build, exports):

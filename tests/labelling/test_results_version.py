@@ -17,10 +17,12 @@ from tegva.recipe import load_recipe, recipe_options
 # The second episode runs hot, so its lanes take different sub-steps. tests/test_pinned_results.py has the other pins.
 SEEDS = {"first_seed": 500009, "episodes": 2}
 CONTENT_HASHES = {
-    "stable": "efc8bc40d8add199126b8c823055a0ad096c5a346570f3985e03fc98fe1aaf64",
+    "stratified": "7a37e0ba1c418a1432852b4893f7491dc4590361d67d2b6fbf789a06c7a993ad",
+    "independent": "efc8bc40d8add199126b8c823055a0ad096c5a346570f3985e03fc98fe1aaf64",
     "published": "fff2a955ba7b81d43db13a74bc535bbf07f8166999b66a047373e38cfb453f5d",
 }
-BUILDS = [pytest.param(SEEDS | {"numerics": name}, expected, id=name) for name, expected in CONTENT_HASHES.items()]
+SETTINGS = {"independent": {"labels.sampling": "independent"}, "stratified": {}, "published": {"numerics": "published"}}
+BUILDS = [pytest.param(SEEDS | SETTINGS[name], expected, id=name) for name, expected in CONTENT_HASHES.items()]
 
 
 @pytest.mark.parametrize(("overrides", "expected"), BUILDS)

@@ -46,7 +46,9 @@ def test_rollouts_and_play_follow_the_same_policy(tmp_path):
 def test_a_gain_is_against_the_policys_own_move(monkeypatch):
     monkeypatch.setattr(labelling, "CHANCE_IF_IDLE", 1)
     only_effort = {f"costs.{name}": 0 for name in ("trip", "near_limit", "lost_production", "backup")}
-    rows = trials(Settings(load_recipe("stress", FRUGAL | MODULES | only_effort)), [501000])
+    rows = trials(
+        Settings(load_recipe("stress", FRUGAL | MODULES | only_effort | {"labels.sampling": "independent"})), [501000]
+    )
     np.testing.assert_allclose(rows["gain"][rows["tool"] == TOOLS.index("escalate")], -0.2 * 20, rtol=1e-6)
     replacing = rows[rows["tool"] == TOOLS.index("replace_io_module")]
     for kind, saved in (("trim", 1), ("drop", 2)):  # of frugal's two replacements, and for good

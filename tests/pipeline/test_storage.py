@@ -52,13 +52,13 @@ def test_an_episodes_digest_covers_each_of_its_tables_and_no_other_episode(table
 
 def test_a_record_survives_other_line_ends_but_no_edit():
     data = seal({"episodes": 10, "weight": 0.1})
-    assert unseal(b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n")) == {"format": 1, "episodes": 10, "weight": 0.1}
+    assert unseal(b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n")) == {"format": 2, "episodes": 10, "weight": 0.1}
     assert [unseal(other) for other in (data.replace(b": 10", b": 11"), data[:-5], b"[]", b"\xff", None)] == [None] * 5
 
 
 def test_a_later_format_asks_for_a_later_release():
-    data = seal({"format": 2})
-    assert json.loads(data)["format"] == 2
+    data = seal({"format": 3})
+    assert json.loads(data)["format"] == 3
     with pytest.raises(InputError, match="Upgrade"):
         unseal(data)
 

@@ -12,6 +12,7 @@ from scipy.stats import rankdata
 from tegva.dataset.menus import Menus
 from tegva.statistics.bootstrap import SHARE, Bounds, resampled_totals, summarise
 from tegva.statistics.figures.outcomes import COSTLY_GAP
+from tegva.statistics.reductions import mean
 
 if TYPE_CHECKING:
     from tegva.benchmark.sample import Sample
@@ -72,15 +73,17 @@ class Scorer:
         """Return the regret at each decision, from the share of each candidate."""
         return self.menus.total(share * self.excess)
 
-    def regret(self, choices: Choices, noise: np.ndarray | float = math.nan) -> dict[str, dict[str, Any]]:
-        """Return the mean regret by subset, with the parts due to the choice of family and the choice within it.
-
-        `noise` is how much of each decision's regret is the labels' own noise. Its mean is given as another part.
-        """
+    def regret(self, choices: Choices) -> dict[str, dict[str, Any]]:
+        """Return the mean regret by subset, with the parts due to the choice of family and the choice within it."""
         whole, family = self.regrets(choices.share), self.menus.total(choices.share * self.family_excess)
-        parts = {"family": family, "within_family": whole - family, "noise": np.where(np.isnan(whole), np.nan, noise)}
+        parts = {"family": family, "within_family": whole - family}
         means = self._by_subset({"whole": whole, **parts})
         return {name: means["whole"][name] | {part: means[part][name] for part in parts} for name in self.subsets}
+
+    def noise(self, choices: Choices, by_decision: np.ndarray) -> dict[str, float]:
+        """Return by subset the mean of each decision's label noise, over the decisions on which a rule is scored."""
+        scored = ~np.isnan(self.regrets(choices.share))
+        return {name: mean(by_decision[rows & scored]) for name, rows in self.subsets.items()}
 
     def differences(self, choices: Choices, others: Mapping[str, Choices]) -> dict[str, dict[str, dict[str, Any]]]:
         """Return the regret minus each other rule's, by subset, over the decisions on which both are scored."""
@@ -150,8 +153,8 @@ class Scorer:
         with np.errstate(divide="ignore", invalid="ignore"):
             means, resampled_means = totals[::2] / totals[1::2], resampled[:, ::2] / resampled[:, 1::2]
         results = {}
-        for key, mean, draws, counts in zip(figures, means, resampled_means.T, per_episode.T[1::2], strict=True):
-            estimate = summarise(mean, draws, np.count_nonzero(counts), bounds)
+        for key, value, draws, counts in zip(figures, means, resampled_means.T, per_episode.T[1::2], strict=True):
+            estimate = summarise(value, draws, np.count_nonzero(counts), bounds)
             results[key] = estimate._asdict() | {"decisions": int(counts.sum())}
             if not tested:
                 del results[key]["p"]

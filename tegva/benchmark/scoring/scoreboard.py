@@ -173,7 +173,8 @@ class Scoreboard:
             "decisions": len(sample),
             "notices": notices,
             "rules": self.about,
-            "regret": self._regrets(scorers),
+            "regret": {name: {key: each.regret(choices[name]) for key, each in scorers.items()} for name in choices},
+            "noise": self._noise(scorers),
             "gather": {
                 name: {key: each.diagnostics(choices[name]) for key, each in scorers.items()} for name in choices
             },
@@ -189,14 +190,13 @@ class Scoreboard:
             results["by"] = self._breakdown(compared)
         return plain_json(results)
 
-    def _regrets(self, scorers: Mapping[str, Scorer]) -> dict[str, Any]:
-        """Return each rule's regret by label set. An oracle chooses by the noise, so no part of its regret is that."""
+    def _noise(self, scorers: Mapping[str, Scorer]) -> dict[str, Any]:
+        """Return how much of each rule's regret is the labels' noise. The oracles choose by it, and are left out."""
         noise = self.sample.label_noise
         return {
-            name: {
-                key: each.regret(choices, np.nan if name in ORACLES else noise[key]) for key, each in scorers.items()
-            }
+            name: {labels: scorer.noise(choices, noise[labels]) for labels, scorer in scorers.items()}
             for name, choices in self.choices.items()
+            if name not in ORACLES
         }
 
     def _breakdown(self, compared: list[str]) -> dict[str, Any]:
@@ -205,7 +205,7 @@ class Scoreboard:
         scorers = {labels: Scorer(self.sample, labels, self._groups) for labels in LABEL_SETS}
         return {
             "field": self.by,
-            "regret": self._regrets(scorers),
+            "regret": {name: {key: each.regret(choices[name]) for key, each in scorers.items()} for name in choices},
             "difference": {name: _differences(choices[name], _others(choices, name), scorers) for name in compared},
         }
 

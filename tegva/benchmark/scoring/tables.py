@@ -67,7 +67,7 @@ def _tables(results: Results) -> Iterator[tuple[str, Sequence[str], Iterable[Seq
     yield (
         "Regret",
         ("rule", "belief labels", "family", "within", "noise", "hindsight labels"),
-        ([label, *_regrets(results["regret"][name])] for name, label in rules.items()),
+        ([label, *_regrets(results["regret"][name], results["noise"].get(name))] for name, label in rules.items()),
     )
     subsets = results["regret"]["random"]["belief"]
     shown = [name for name in subsets if name != "all" and ("backup" not in name or "no_backup" in subsets)]
@@ -123,10 +123,15 @@ def _comparisons(rows: Sequence[Results], subsets: list[str]) -> Iterator[tuple[
         yield title, ("subset", "labels", "difference", "p", "Holm p"), cells_by_row
 
 
-def _regrets(regret: Results) -> list[str]:
+def _regrets(regret: Results, noise: Results | None) -> list[str]:
     belief = regret["belief"]["all"]
-    parts = [_number(belief[part]["mean"]) for part in ("family", "within_family", "noise")]
-    return [_interval(belief), *parts, _interval(regret["hindsight"]["all"])]
+    parts = [_number(belief[part]["mean"]) for part in ("family", "within_family")]
+    return [
+        _interval(belief),
+        *parts,
+        _number(noise["belief"]["all"] if noise else None),
+        _interval(regret["hindsight"]["all"]),
+    ]
 
 
 def _diagnostics(gather: Results) -> list[str]:
