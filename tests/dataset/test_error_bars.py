@@ -109,6 +109,13 @@ def test_explain_shows_the_errors_and_what_they_leave_open(data, precise_build, 
     assert ("The best action is within the errors" in text) == any(each["belief_rival"] for each in story["candidates"])
 
 
+def test_the_datasheet_gives_the_range_of_replicates(precise_build, tmp_path):
+    text = tegva.datasheet(precise_build, tmp_path, sample=0).markdown.read_text("utf-8")
+    assert (
+        "2 to 12 replicates of up to" in text and "trip. The plot shows those among each candidate's first 2." in text
+    )
+
+
 def test_a_sweep_with_a_precision_builds_each_cost_on_its_own(tmp_path):
     small = {"replicates": 1, "labels.most_replicates": 2, "labels.precision": 1, "horizon": 1800}
     tegva.sweep(
