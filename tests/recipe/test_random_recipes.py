@@ -14,6 +14,7 @@ import pytest
 import tegva
 from tegva.errors import InputError
 from tegva.recipe import load_recipe, recipe_options
+from tegva.recipe.loading import load_variant
 from tegva.recipe.merging import leaves
 from tegva.recipe.value_types import FOLLOW_UPS, NUMERICS, WEIGHT_TABLES
 from tegva.vocabulary import DISTURBANCES, MEASUREMENTS
@@ -60,7 +61,11 @@ def random_recipe(seed):
                 break
             except InputError:
                 continue
-    return recipe
+    # These multiply the work too. A tool that takes a millisecond would make a decision of nearly every step.
+    chances = {f"decisions.{key}": min(value, 0.05) for key, value in recipe.decisions if key.startswith("chance_")}
+    return load_variant(
+        recipe, chances | {"labels.most_replicates": min(recipe.labels.most_replicates, recipe.replicates + 3)}
+    )
 
 
 def build_and_check(seed):
