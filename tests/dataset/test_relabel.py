@@ -23,7 +23,7 @@ def assert_same_bits(one, other):
 
 
 @pytest.mark.parametrize(
-    "horizon", [3600, *(pytest.param(seconds, marks=pytest.mark.long) for seconds in (1800, 7200))]
+    "horizon", [3600, *(pytest.param(seconds, marks=pytest.mark.long) for seconds in (1800, 5400))]
 )
 def test_relabelling_equals_a_fresh_build(stress_build, tmp_path, horizon):
     built = open_all(stress_build)
