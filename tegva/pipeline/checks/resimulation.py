@@ -149,7 +149,8 @@ class Resimulation:
                 continue
             self.findings.fail("replay", at_decision(decisions, row, f"with another future it {problem}", item))
         later = slots["present"] & (slots["kind"] == Kind.WINDOW_SUMMARY) & (slots["event_start"] >= seconds(step))
-        if later.any() and True not in self.futures_changed:  # one changed future settles it
+        # The analysers and a frozen group can read the same in any future, so only a third group proves anything.
+        if len(np.unique(slots["source"][later])) > 2 and True not in self.futures_changed:  # one change settles it
             payloads = {payload.tobytes() for payload in log["payload"]}
             self.futures_changed.add(any(payload.tobytes() not in payloads for payload in slots["payload"][later]))
 
