@@ -7,4 +7,4 @@ COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY tegva tegva
 COPY kernel_bindings kernel_bindings
 COPY pipelines/recipes pipelines/recipes
-RUN pip install --no-cache-dir --constraint constraints.txt . "ray[default]"
+RUN pip install --no-cache-dir --constraint constraints.txt ".[ray]"

@@ -36,7 +36,9 @@ def ray_runner(address: str, workers: int | None) -> Iterator[Runner]:
     try:
         import ray
     except ImportError:
-        raise InputError("--ray needs Ray: pip install ray. Without it, --workers uses this machine.") from None
+        raise InputError(
+            '--ray needs Ray: pip install "ray[default]". Without it, --workers uses this machine.'
+        ) from None
     if ray.is_initialized():  # the caller's own session, which is theirs to end
         yield RayRunner(workers)
         return
