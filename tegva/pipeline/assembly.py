@@ -143,7 +143,7 @@ def _describe(plan: Plan, summaries: Sequence[PartSummary]) -> Manifest:
 def _close(run: BuildRun, manifest: Manifest, rewrite: bool) -> None:
     """Check that nothing changed during the run, store the manifest if `rewrite`, and clear the receipts."""
     storage = run.storage
-    sizes = {name: size for folder in FOLDERS for name, size in storage.walk(folder)}
+    sizes = {name: size for folder in FOLDERS for name, size in storage.sizes(folder).items()}
     planning.require_unchanged(storage, manifest.plan)
     if changed := [name for name, record in manifest.files.items() if sizes.get(name) != record.size]:
         raise TegvaError(f"{changed[0]} in {storage} was changed by something else while this build ran.")

@@ -6,9 +6,11 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from datetime import timedelta
 from functools import cache, partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tegva.errors import InputError
@@ -24,6 +26,8 @@ PATIENCE = timedelta(seconds=60)  # for which a failed request is retried: long 
 ROLE_PATIENCE = timedelta(seconds=2)  # the same without keys. A machine that has a role says so at once
 LONGEST_PAUSE = timedelta(seconds=3)
 RETRY_PAUSE_SECONDS = 0.2
+FEW_FILES = 10_000
+LISTINGS_AT_ONCE = 32
 KEY_ID, SECRET, TOKEN = KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 ROLES = ("AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", "AWS_CONTAINER_CREDENTIALS_FULL_URI")
 REGIONS = ("AWS_REGION", "AWS_DEFAULT_REGION")
@@ -91,6 +95,30 @@ class S3Storage(Storage):
         while page := self._request("list", folder, next_page):
             last_name = page[-1]["path"]
             yield from ((entry["path"], entry["size"]) for entry in page if entry["path"])
+
+    def sizes(self, folder: str = "") -> dict[str, int]:
+        """Return the size of each file under a folder, by name.
+
+        A listing gives a thousand files at a time, one request after another. So a large folder is listed by its
+        subfolders, side by side.
+        """
+        sizes = dict(islice(self.walk(folder), FEW_FILES))
+        if len(sizes) < FEW_FILES:
+            return sizes
+        sizes, folders = {}, [folder]
+        with ThreadPoolExecutor(LISTINGS_AT_ONCE) as threads:
+            while folders:
+                listings, folders = threads.map(self._files_and_subfolders, folders), []
+                for files, subfolders in listings:
+                    sizes |= files
+                    folders += subfolders
+        return sizes
+
+    def _files_and_subfolders(self, folder: str) -> tuple[dict[str, int], list[str]]:
+        found = self._request("list", folder, lambda store: store.list_with_delimiter(folder or None))
+        return {entry["path"]: entry["size"] for entry in found["objects"] if entry["path"]}, [
+            *found["common_prefixes"]
+        ]
 
     def holds(self, name: str) -> bool:
         try:

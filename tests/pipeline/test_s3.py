@@ -53,6 +53,17 @@ def assert_no_keys(*texts):
     assert not any(key in text for key in KEYS.values() for text in texts)
 
 
+def test_a_large_folder_is_listed_by_its_subfolders(address, monkeypatch):
+    storage = open_storage(address)
+    sizes = {"top": 1, "a/one": 2, "a/b/c.0": 3, "a/b/c.1": 4, "a/b/d/é 100%": 5, "a.b/two": 6, "ab/three": 7}
+    for name, size in sizes.items():
+        storage.write(name, bytes(size))
+    monkeypatch.setattr("tegva.store.s3.FEW_FILES", 2)
+    for folder in ("", "a", "a/b", "none"):
+        assert storage.sizes(folder) == dict(storage.walk(folder))
+    assert storage.sizes() == sizes
+
+
 def test_build_grow_mend_and_read(address, quick_build, cli, tmp_path):
     build(address, "stress", overrides=QUICK | {"episodes": 11})
     assert build(address + "/", episodes=20).episodes_simulated == 9
