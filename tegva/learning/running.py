@@ -129,7 +129,7 @@ def learn(
         folder.begin(seeds._asdict() | {"kernel": settings.kernel and settings.kernel.sha256}, settings.recipe)
         if ray is None:
             warm_up(report.say)
-        return _improve(_Simulator(settings, folder, runner, report), seeds, rounds)
+        return _improve(_Simulator(settings, folder, runner, report.on(runner)), seeds, rounds)
 
 
 def _labelling_overrides(world: Recipe) -> dict[str, Any]:

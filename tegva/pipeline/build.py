@@ -98,10 +98,10 @@ def run_build(
     storage: Storage, request: Request, runner: Runner, share: slice | None, progress: Progress
 ) -> BuildResult:
     """Run the three phases on an open runner. With `share`, make only that slice of the parts, and do not assemble."""
-    watch = Stopwatch()
+    watch, progress = Stopwatch(), progress.on(runner)
     with watch.stage("start_up"):
         request = with_verified_code(storage, request, runner, progress)
-        plan = planning.commit(storage, _with_canary(request, runner), request.stored)
+        plan = planning.commit(storage, _with_canary(request, runner, progress), request.stored)
     for notice in versions.notices_for(plan):
         progress.say(notice)
     storage.tidy(*assembly.FOLDERS)  # first, since leftovers may be what filled the disk
@@ -118,7 +118,7 @@ def run_build(
     )
 
 
-def _with_canary(request: Request, runner: Runner) -> Plan:
+def _with_canary(request: Request, runner: Runner, progress: Progress) -> Plan:
     """Return the plan with its canary hash. For a new or changed plan, check first that the workers agree on it.
 
     This also makes all the workers start and compile at the same time.
@@ -126,7 +126,11 @@ def _with_canary(request: Request, runner: Runner) -> Plan:
     plan = request.plan
     if plan == request.stored or versions.outdated_rules(plan):  # nothing new will be simulated for an outdated build
         return plan
-    identities = list(runner.map(partial(identify, request.settings()), range(min(runner.workers, len(plan.parts())))))
+    identities, count = [], min(runner.workers, len(plan.parts()))
+    with progress.stage("Starting", count, "worker", announce=False) as advance:
+        for identity in runner.map(partial(identify, request.settings()), range(count)):
+            identities.append(identity)
+            advance(1)
     canaries = [identity.canary for identity in identities]
     canary = plan.canary or max(canaries, key=canaries.count)
     for identity in identities:

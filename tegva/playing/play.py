@@ -223,16 +223,20 @@ def _play_on(
     notify: Callable[[str], None],
 ) -> dict[int, Outcome]:
     """Share the seeds out among the runner's workers, and return the outcomes by seed."""
-    if player.is_async and seeds:  # It may wait for hours in this process, so it tells how far it has come.
-        return _play_batch(
-            player.play, settings, kept, seeds, lines_of_progress(notify, "Played", len(seeds), "episode")
-        )
+    if player.is_async and seeds:  # It plays in this process, and mostly waits.
+        with lines_of_progress(notify, "Played", len(seeds), "episode") as advance:
+            return _play_batch(player.play, settings, kept, seeds, advance)
     size = max(1, -(-len(seeds) // runner.workers))
     if player.in_flight == 1:  # Otherwise a new episode begins whenever one ends, and batches would only hold that up.
         size = min(size, MOST_AT_ONCE)
     batches = [seeds[start : start + size] for start in range(0, len(seeds), size)]
     task = partial(_play_batch, player.play, settings, kept and kept.for_workers(runner))
-    return {seed: outcome for played in runner.map(task, batches) for seed, outcome in played.items()}
+    outcomes: dict[int, Outcome] = {}
+    with lines_of_progress(notify, "Played", len(seeds), "episode", runner) as advance:
+        for played in runner.map(task, batches):
+            outcomes |= played
+            advance(len(played))
+    return outcomes
 
 
 def _play_batch(

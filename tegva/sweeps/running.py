@@ -219,7 +219,7 @@ def _measure_all(request: SweepRequest, where: Where, runner: Runner, report: Pr
         storage = runner.share(build.storage)
         tasks += [(number, storage, request.cells[number].recipe) for number in build.cells]
     totals = {}
-    with report.stage("Measuring", len(tasks), "cell") as advance:
+    with report.on(runner).stage("Measuring", len(tasks), "cell") as advance:
         for (number, _, _), measured in runner.completed(partial(build_totals, where), tasks):
             totals[number] = measured
             advance(1)

@@ -16,7 +16,7 @@ from packaging.requirements import Requirement
 from tegva.errors import InputError
 from tegva.store.manifest import PLAN, read_plan
 from tegva.store.storage import LocalStorage, open_storage
-from tegva.work.runners import open_runner, ray_loopback, ray_tasks
+from tegva.work.runners import WorkerLostError, open_runner, ray_loopback, ray_tasks
 from tests.pipeline.helpers import (
     LONGER_OPTIONS,
     QUICK,
@@ -101,6 +101,15 @@ def test_a_lost_node_and_then_a_killed_worker(out, longer_build):
     assert_same_build(out, longer_build)
 
 
+def test_a_large_cluster_gets_batches_that_shrink_to_single_items():
+    workers, waiting, sizes = 2000, 125_000, []
+    while waiting:
+        sizes.append(ray_tasks.batch_size(workers, waiting))
+        waiting -= sizes[-1]
+    assert sizes[0] == 20 and len(sizes) < 125_000 / 5 and sizes[-2 * workers :] == [1] * 2 * workers
+    assert ray_tasks.batch_size(64, 125_000) == ray_tasks.batch_size(workers, 0) == 1
+
+
 def test_workers_need_no_shared_disk_and_no_kernel_but_must_compute_alike(out, kernel_path, monkeypatch):
     options = {"overrides": QUICK | {"episodes": 3}, "kernel": kernel_path}
     with cluster_of(0, 1) as cluster:
@@ -117,6 +126,21 @@ def test_workers_need_no_shared_disk_and_no_kernel_but_must_compute_alike(out, k
 
         with open_runner(None, cluster.address) as runner, pytest.raises(TimeoutError, match="In episode 7"):
             list(runner.map(slow_policy, [7]))
+
+        def dies_once(number):
+            if number == 3 and not (marker := out.with_name("died")).exists():
+                marker.touch()
+                os._exit(1)
+            return -number
+
+        with open_runner(None, cluster.address) as runner, monkeypatch.context() as patch:
+            patch.setattr(ray_tasks, "batch_size", lambda *_: 4)
+            assert sorted(runner.completed(dies_once, range(10))) == [(number, -number) for number in range(10)]
+            assert (runner.live_workers, runner.retries) == (1, 1)
+            patch.setattr(ray_tasks, "ATTEMPTS", 2)
+            with pytest.raises(WorkerLostError) as caught:
+                list(runner.map(lambda number: number == 2 and os._exit(1), range(4)))
+            assert caught.value.item == 2
 
         storage = open_storage(out)
         storage.write(PLAN, dataclasses.replace(read_plan(storage), canary="f00d").to_bytes())

@@ -1,5 +1,6 @@
 """What every runner does with a user's code. tests/pipeline has the cases of killed workers and drivers."""
 
+import os
 import threading
 
 import pytest
@@ -41,6 +42,16 @@ def test_an_exception_that_cannot_be_pickled_is_named(pool):
 
     with pytest.raises(RuntimeError, match="ValueError: holds a lock\nIn episode 7"):
         list(pool.map(fail, [0]))
+
+
+def test_a_task_whose_worker_dies_counts_as_a_retry(pool, tmp_path):
+    def dies_once(marker):
+        if not marker.exists():
+            marker.touch()
+            os._exit(1)
+
+    list(pool.map(dies_once, [tmp_path / "died"]))
+    assert pool.retries == 1
 
 
 def test_work_that_cannot_be_sent_is_refused(pool):

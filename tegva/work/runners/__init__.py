@@ -37,6 +37,12 @@ class Runner:
     """
 
     workers = 1  # how many tasks run at once
+    retries = 0  # how often a task has been run again because its worker was lost
+
+    @property
+    def live_workers(self) -> int:
+        """Return how many workers there were at the last count, which may be none. Any thread may ask."""
+        return self.workers
 
     def completed(self, task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[tuple[Item, Result]]:
         """Yield each item with its result, in the order in which they finish. Items are taken only as needed."""

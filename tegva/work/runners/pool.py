@@ -36,14 +36,14 @@ class Pool(Runner):
         self._threads = ThreadPoolExecutor(workers)
         self._processes: dict[int, subprocess.Popen[bytes]] = {}  # by the id of the thread that serves each
         self._guard = ProcessGuard()
-        self._starting = threading.Lock()
+        self._lock = threading.Lock()
         self._closed = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._starting:
+        with self._lock:
             self._closed = True
             for process in self._processes.values():
                 process.kill()
@@ -68,7 +68,10 @@ class Pool(Runner):
     def _call(self, packed_task: bytes, item: Any) -> Any:
         """Send one item to this thread's worker and wait for the reply. If the worker dies, try a new one."""
         request = pickle.dumps((packed_task, pack(item)))
-        for _ in range(ATTEMPTS):
+        for attempt in range(ATTEMPTS):
+            if attempt:
+                with self._lock:
+                    self.retries += 1
             process = self._worker_of_this_thread()
             assert process.stdin and process.stdout
             try:
@@ -85,7 +88,7 @@ class Pool(Runner):
     def _worker_of_this_thread(self) -> subprocess.Popen[bytes]:
         """Return the worker that the calling thread serves. Start one if it has none that is alive."""
         thread = threading.get_ident()
-        with self._starting:
+        with self._lock:
             if self._closed:
                 raise TegvaError("The pool has been closed.")
             if thread not in self._processes or self._processes[thread].returncode is not None:
