@@ -54,11 +54,9 @@ class NoisyLabels:
 
     def runner_up_not_separated(self) -> np.ndarray:
         """Return 1 where the paired 95 % t-interval of the runner-up's excess cost holds zero, else 0; NaN if none."""
-        from scipy.special import stdtrit
-
         runner_up = self.choices.cheapest(~self.choices.best)
         excess, error = self.difference(runner_up, self.best)
-        margin = stdtrit(len(self.sizes) - 1, 0.975) * error
+        margin = _t_margin(error, len(self.sizes))
         return np.where((runner_up < 0) | np.isnan(margin), np.nan, excess <= margin)
 
     def difference(self, rows: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -129,11 +127,16 @@ def noisy_labels(tables: Tables, replicates: int, recipe: Recipe) -> dict[str, N
 
 def mean_with_interval(costs: np.ndarray, recipe: Recipe) -> dict[str, float]:
     """Return the `mean` of a cost in each replicate, and the `low` and `high` ends of its 95 % t-interval."""
+    sizes = block_sizes(len(costs), recipe.labels.stratified)
+    margin = float(_t_margin(standard_error(block_means(costs, sizes), sizes), len(sizes)))
+    return {"mean": float(costs.mean()), "low": float(costs.mean()) - margin, "high": float(costs.mean()) + margin}
+
+
+def _t_margin(errors: np.ndarray, blocks: int) -> np.ndarray:
+    """Return half the width of the 95 % t-interval, for standard errors from this many blocks of replicates."""
     from scipy.special import stdtrit
 
-    sizes = block_sizes(len(costs), recipe.labels.stratified)
-    margin = float(stdtrit(len(sizes) - 1, 0.975) * standard_error(block_means(costs, sizes), sizes))
-    return {"mean": float(costs.mean()), "low": float(costs.mean()) - margin, "high": float(costs.mean()) + margin}
+    return stdtrit(blocks - 1, 0.975) * errors
 
 
 def _within_errors(differences: np.ndarray, errors: np.ndarray) -> np.ndarray:
