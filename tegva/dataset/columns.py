@@ -100,7 +100,7 @@ COLUMNS: dict[str, dict[str, Column]] = {
         **_EXPLORED,
         "baseline_act_first": Column("record", "", ARRAYS["dec_baseline_act_first"].meaning),
         "baseline_investigate_first": Column("record", "", ARRAYS["dec_baseline_investigate_first"].meaning),
-        "onset_applied": Column("hidden", "", "The incident has begun"),
+        "onset_applied": Column("hidden", "", "The drawn onset has passed, even if the cause is none"),
         "deadline_steps": Column(
             "hidden", "steps", "Time to a trip if nobody acts; -1 if none in 3 h (12 h with modes)"
         ),

@@ -82,8 +82,8 @@ ARRAYS = {
     "dec_operating_mode": Field(_N, _I, "input", "", "Index into the operating modes; 0 is the base case", False),
     "dec_baseline_act_first": Field(_N, _I, "record", "", "The candidate that the act_first playbook picks, or -1"),
     "dec_baseline_investigate_first": Field(_N, _I, "record", "", "The candidate that investigate_first picks, or -1"),
-    "dec_onset": Field(_N, _B, "hidden", "", "The incident has begun"),
-    "dec_kind": Field(_N, _I, "hidden", "", "Index into the causes; 0 before the onset"),
+    "dec_onset": Field(_N, _B, "hidden", "", "The drawn onset has passed, even if the cause is none"),
+    "dec_kind": Field(_N, _I, "hidden", "", "Index into the causes; 0 unless an incident has begun"),
     "dec_oracle_tts": Field(
         _N, _F, "hidden", "s", "Time to a trip if nobody acts; NaN if none in 3 h (12 h with modes)"
     ),
