@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
-from pathlib import PureWindowsPath
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from tegva.dataset.reading.reader import Dataset, Location, open_dataset
 from tegva.dataset.replicates import over_equal_replicates
 from tegva.dataset.split_rule import SPLITS
 from tegva.errors import InputError
+from tegva.recipe.value_types import without_folder
 from tegva.statistics.label_noise import noisy_labels
 from tegva.statistics.pool import lead_actions_of
 from tegva.store.parts import Tables
@@ -121,7 +121,7 @@ class Sample:
     @property
     def follow_up(self) -> str:
         """The follow-up that the labels assume, without the folder of a user's file."""
-        return PureWindowsPath(self.data.provenance.get("recipe", {}).get("follow_up", "act_first")).name
+        return without_folder(self.data.provenance.get("recipe", {}).get("follow_up", "act_first"))
 
     @property
     def has_attacks(self) -> bool:

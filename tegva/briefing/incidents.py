@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from tegva import vocabulary as v
 from tegva.briefing.wording import number, odds, percent, shares
 from tegva.recipe import Recipe
-from tegva.recipe.model import Incidents
+from tegva.recipe.sections import Incidents
 
 
 def incidents_section(recipe: Recipe, mode: str) -> Iterator[str]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tegva import vocabulary as v
 from tegva.recipe import Recipe
-from tegva.recipe.model import ToolSettings
+from tegva.recipe.sections import ToolSettings
 from tegva.vocabulary import Vocabulary, argument_column, block
 from tegva.vocabulary.candidates import WHOLE_MOVES
 

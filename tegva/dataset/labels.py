@@ -21,7 +21,7 @@ from tegva.dataset.replicates import (
 from tegva.dataset.schema import SAMPLED_WORLD, covers_of
 from tegva.dataset.whole_moves import features_beside_follow_up, lead_actions
 from tegva.recipe import Recipe
-from tegva.recipe.model import Costs
+from tegva.recipe.sections import Costs
 from tegva.store.parts import Tables
 from tegva.vocabulary import Cause, Family
 from tegva.vocabulary.candidates import CANDIDATE_CODES

@@ -28,7 +28,7 @@ from tegva.dataset.lookups import ACTION_TOOL
 from tegva.jit import Record
 from tegva.jit.elementary import portable_log
 from tegva.recipe import Recipe
-from tegva.recipe.model import MAX_REPLICATES
+from tegva.recipe.sections import MAX_REPLICATES
 from tegva.vocabulary import FIRST_ACTUATOR_LINK, FIRST_MODULE, TOOLS, VERDICT_TOOLS
 from tegva.vocabulary.clock import NEVER, seconds, steps_covering
 from tegva.world.desk.records import Phase

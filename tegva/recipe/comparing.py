@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tegva.recipe.loading import BEFORE_LABELS, load_recipe
+from tegva.recipe.loading import BEFORE_THEIR_KEYS, load_recipe
 from tegva.recipe.merging import dotted
 from tegva.recipe.model import Recipe
 from tegva.recipe.writing import toml_value
@@ -14,16 +14,14 @@ SEED_RANGE_KEYS = ("episodes", "first_seed")
 def changed_settings(recipe: Recipe) -> dict[str, Any]:
     """Return the values that differ from the natural recipe's, as JSON values by dotted key.
 
-    `episodes` and `first_seed` are left out. A table of weights becomes a list of pairs, because its order decides the
-    draw and sorted JSON would lose that order.
+    `episodes`, `first_seed` and implied values are left out. A table of weights becomes a list of pairs, because its
+    order decides the draw and sorted JSON would lose that order.
     """
-    defaults = _values(load_recipe())
-    if recipe.numerics == "published":  # its sampling is implied, and so is no change
-        defaults |= BEFORE_LABELS
+    defaults, left_out = _values(load_recipe()), (*SEED_RANGE_KEYS, *recipe.implied)
     return {
         key: _ordered(value)
         for key, value in sorted(_values(recipe).items())
-        if key not in SEED_RANGE_KEYS and _ordered(value) != _ordered(defaults.get(key))
+        if key not in left_out and _ordered(value) != _ordered(defaults.get(key))
     }
 
 
@@ -34,7 +32,9 @@ def identifying_settings(recipe: Recipe) -> dict[str, Any]:
     stored before that key existed keep their identity.
     """
     settings = changed_settings(recipe) | {"labels.sampling": recipe.labels.sampling}
-    return {key: value for key, value in settings.items() if (key, value) not in BEFORE_LABELS.items()}
+    if recipe.labels.sampling == BEFORE_THEIR_KEYS["labels.sampling"]:
+        del settings["labels.sampling"]
+    return settings
 
 
 def differences(old: Recipe, new: Recipe, *, seed_range: bool = True) -> list[str]:

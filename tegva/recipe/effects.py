@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from tegva.recipe.model import Attacks, Recipe
+from tegva.recipe.model import Recipe
+from tegva.recipe.sections import Attacks
 from tegva.vocabulary import ATTACK_TOOLS, CAUSE_ROWS, CAUSES, Fault
 
 # Under [decisions], these keys choose the first few wake-ups, and these choose from the whole episode.
@@ -54,8 +55,6 @@ def _without_attacks(recipe: Recipe) -> Iterator[IdleKey]:
 def _switched_off(recipe: Recipe) -> Iterator[IdleKey]:
     if not recipe.summaries.outage_probability:
         yield IdleKey("summaries.outage_windows", "there are no outages", "Set summaries.outage_probability above 0")
-    if recipe.numerics == "published":
-        yield IdleKey("labels.sampling", "numerics = published always samples independently", "Use numerics = stable")
     if not recipe.labels.wanted_error:
         yield IdleKey("labels.most_replicates", "every decision gets the same replicates", "Set labels.precision")
     decisions = recipe.decisions

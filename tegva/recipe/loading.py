@@ -16,14 +16,13 @@ from tegva.recipe import names
 from tegva.recipe.effects import IdleKey, is_within, why_idle
 from tegva.recipe.merging import Table, dotted, keys_set_by, merged, with_value
 from tegva.recipe.model import Recipe
-from tegva.recipe.value_types import CODE_KEYS, describe, split_follow_up
+from tegva.recipe.value_types import CODE_KEYS, RETIRED_NUMERICS, describe, split_follow_up
 from tegva.support.decoding import decoded
 
 NAMED_RECIPES = ("natural", "stress", "attack", "operations", "modes")
 MAX_FILE_BYTES = 1_000_000
 # What an old stored recipe means by leaving a key out, where that is not today's default.
-BEFORE_THEIR_KEYS = {"numerics": "euler"}
-BEFORE_LABELS = {"labels.sampling": "independent"}  # the same for one without a [labels] table, as overrides
+BEFORE_THEIR_KEYS = {"numerics": "euler", "labels.sampling": "independent"}
 
 # Every release has stored a recipe with all of these keys.
 _ALWAYS_STORED = Recipe.model_fields.keys() - {"behaviour", "numerics", "attacks", "belief", "labels"}
@@ -68,11 +67,18 @@ def load_variant(source: RecipeSource, overrides: Mapping[str, Any] | None) -> R
 def continuing(recipe: Recipe, stored: Mapping[str, Any] | None, overrides: Mapping[str, Any] | None) -> Recipe:
     """Return the recipe with which the same options go on with stored work.
 
-    Work that was stored before the [labels] table existed keeps its independent sampling, unless `overrides` set that.
+    Work that was stored before a key existed keeps the value that it had then, unless `overrides` set the key or
+    that value can no longer be simulated.
     """
-    if stored is None or "labels" in stored or BEFORE_LABELS.keys() & keys_set_by(overrides or {}, recipe.model_dump()):
-        return recipe
-    return load_variant(recipe, BEFORE_LABELS)
+    given = keys_set_by(overrides or {}, recipe.model_dump())
+    earlier = {} if stored is None else _values_left_out(stored)
+    kept = {key: value for key, value in earlier.items() if key not in given and value not in RETIRED_NUMERICS}
+    return load_variant(recipe, kept) if kept else recipe
+
+
+def _values_left_out(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the `BEFORE_THEIR_KEYS` whose key, or whole table, a stored recipe lacks."""
+    return {key: value for key, value in BEFORE_THEIR_KEYS.items() if key.partition(".")[0] not in stored}
 
 
 def require_effect(
@@ -107,11 +113,11 @@ def require_effect(
 
 
 def _overruled(key: str, whole: Table, recipes: Sequence[Recipe]) -> IdleKey | None:
-    """Return why the key has no effect, if it asks for a controller that none of the recipes got."""
-    controllers = {recipe.plant.controller for recipe in recipes}
-    if key != "plant.controller" or names.find(whole["plant"]["controller"], controllers):
+    """Return why the key has no effect, if all the recipes imply another value than the one that it asks for."""
+    if not all(key in recipe.implied for recipe in recipes):
         return None
-    return IdleKey(key, "any mode but base runs under ricker", "Set plant.mode = base")
+    implied = recipes[0].implied[key]
+    return None if names.find(dotted(whole)[key], [implied.value]) else IdleKey(key, implied.reason, implied.remedy)
 
 
 def dropped_values(
@@ -210,9 +216,8 @@ def _layers(source: RecipeSource, folder: Path = Path(), descendants: tuple[Path
         source = source.model_dump()  # its base supplies the attack tools, which an override may come to need
     if isinstance(source, Mapping):
         is_stored = source.keys() >= _ALWAYS_STORED
-        if is_stored and "labels" not in source:
-            source = {**source, "labels": {"sampling": BEFORE_LABELS["labels.sampling"]}}
-        return _over_base(source, folder, descendants, by_user=not is_stored)
+        *bases, own = _over_base(source, folder, descendants, by_user=not is_stored)
+        return [*bases, own._replace(whole=_overridden(own.whole, _values_left_out(source) if is_stored else None))]
     if isinstance(source, str) and (name := names.find(source, NAMED_RECIPES)):
         table = tomllib.loads(packaged_text(name))
         return [_Layer(table, {})] if name == "natural" else _over_base(table, folder, descendants, by_user=False)

@@ -1,23 +1,30 @@
-"""The `Recipe` model: its sections, and the limits of each value. natural.toml explains what each key means."""
+"""The `Recipe` model: its top-level keys, the rules that span its sections, and what follows from its values."""
 
 import math
-from pathlib import PureWindowsPath
-from typing import Annotated, Any, Self
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    ValidationError,
-    ValidationInfo,
-    field_validator,
-    model_serializer,
-    model_validator,
-)
+from pydantic import Field, ValidationError, ValidationInfo, model_validator
 
 from tegva.recipe import value_types
 from tegva.recipe.merging import leaves, merged, picked
-from tegva.recipe.value_types import Amount, Count, Duration, Integer, Number, Probability, Spread, describe
+from tegva.recipe.sections import (
+    MAX_REPLICATES,
+    Attacks,
+    Costs,
+    Decisions,
+    Detectors,
+    Executor,
+    Incidents,
+    Labels,
+    LinkReports,
+    Plant,
+    Results,
+    Section,
+    Summaries,
+    ToolSettings,
+)
+from tegva.recipe.value_types import Integer, describe
 from tegva.vocabulary import (
     ATTACK_TOOLS,
     CAUSES,
@@ -28,13 +35,14 @@ from tegva.vocabulary import (
     Vocabulary,
     first_rows,
 )
-from tegva.vocabulary.clock import CHECKPOINT_SECONDS, STEP_SECONDS, WARM_UP_STEPS, WINDOW_STEPS
+from tegva.vocabulary.clock import CHECKPOINT_SECONDS, STEP_SECONDS, WINDOW_STEPS
 
-MAX_REPLICATES = 1024
 # Limits that keep an episode in memory: the first on a decision's random draws, the second on the stored rollouts.
 MAX_REPLICATE_HOURS = 3072
 MAX_DECISION_REPLICATE_HOURS = 20_000
-BUSY_WAKEUPS = 10  # about how often in a busy episode the follow-up acts, and how often a new alert arrives
+# In a busy episode the follow-up acts about this often, and so do new alerts arrive and actions end.
+BUSY_WAKEUPS = 15
+BUSY_CHANNELS = 4  # In such an episode, this many channels repeat their alerts in different windows.
 # The keys that the priors and the likelihoods read. Only these can be set under [belief].
 BELIEVED_KEYS = (
     *(f"incidents.{table}" for table in ("kind", "link", "module")),
@@ -50,207 +58,32 @@ BELIEVED_KEYS = (
 )
 
 
-class Section(BaseModel):
-    """A table of a recipe. It is frozen, and refuses unknown keys, NaN and infinity."""
+class Implied(NamedTuple):
+    """A value that other settings force on a key, whatever the recipe's source gives for it."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-class Decisions(Section):
-    per_episode: Integer = Field(ge=1, le=200)
-    before_onset: Integer = Field(ge=0, le=200)
-    always_first: Integer = Field(ge=0, le=200)
-    later_chance: Probability
-    whole_episode: bool
-    chance_if_acting: Number = Field(gt=0, le=1)
-    chance_if_new_alert: Number = Field(gt=0, le=1)
-    chance_if_repeated_alert: Number = Field(gt=0, le=1)
-    chance_otherwise: Number = Field(gt=0, le=1)
-    follow_up_candidates: bool
-    exploration: Probability
-    candidate_items: Count
-    citation_items: Count
-
-    @model_validator(mode="after")
-    def _early_decisions_are_among_all(self) -> Self:
-        if self.before_onset > self.per_episode:
-            raise ValueError(
-                f"before_onset ({self.before_onset}) counts among per_episode ({self.per_episode}) "
-                "and cannot exceed it. Lower the first or raise the second"
-            )
-        return self
-
-    @property
-    def asks_follow_up(self) -> bool:
-        """Whether a decision depends on the follow-up's move at its wake-up, and stores that move."""
-        return self.whole_episode or self.follow_up_candidates
+    key: str  # as section.name
+    value: str
+    applies: Callable[["Recipe"], bool]
+    reason: str
+    remedy: str  # what would free the key
 
 
-class Labels(Section):
-    sampling: value_types.Sampling
-    precision: value_types.Precision
-    most_replicates: Integer = Field(ge=1, le=MAX_REPLICATES)
-    redraw_running: bool
-
-    @property
-    def stratified(self) -> bool:
-        return self.sampling == "stratified"
-
-    @property
-    def wanted_error(self) -> float | None:
-        """`precision` in points, or None if every decision gets the same number of replicates."""
-        return None if self.precision == "none" else self.precision
-
-
-class Incidents(Section):
-    onset: value_types.OnsetRange
-    duration: Number = Field(ge=60, le=720_000)
-    backup_missing: Probability
-    background: value_types.BackgroundWeights
-    kind: value_types.KindWeights
-    link: value_types.LinkWeights
-    module: value_types.ModuleWeights
-    sensor_fault: value_types.SensorFaultWeights
-    bias: value_types.ShareRange
-    drift: value_types.ShareRange
-    sensors: value_types.Sensors
-    disturbances: value_types.Disturbances
-
-    @model_validator(mode="after")
-    def _a_disturbance_can_differ_from_the_background(self) -> Self:
-        first, *others = set(self.disturbances)
-        if not others and self.kind.get("disturbance") and self.background.get(first):
-            raise ValueError(
-                f"{first} is the only one of the disturbances and also a background, but an incident must differ "
-                f"from its background. Add another disturbance, or give {first} no weight in incidents.background"
-            )
-        return self
-
-    @model_validator(mode="after")
-    def _a_replay_has_a_link(self) -> Self:
-        if self.kind.get("replay") and not any(self.sensor_links.values()):
-            raise ValueError("a replay needs a sensor link. Give one weight in incidents.link")
-        return self
-
-    def backgrounds_in(self, mode: str) -> dict[str, float]:
-        """Return the weights of `background` in an operating mode. Mode 4 never draws IDV1, which alone trips it."""
-        return {name: weight for name, weight in self.background.items() if (mode, name) != ("mode4", "IDV1")}
-
-    @property
-    def sensor_links(self) -> dict[str, float]:
-        """The weights of `link`, without the actuator links."""
-        return {name: weight for name, weight in self.link.items() if name.startswith("sensor:")}
-
-
-class Attacks(Section):
-    share: Probability
-    forgery: Probability
-    returns_after: Number = Field(ge=WINDOW_STEPS * STEP_SECONDS, le=1e12)
-    report_when_present: Probability
-    report_when_absent: Probability
-    replay_seconds: Number = Field(gt=0, le=WARM_UP_STEPS * STEP_SECONDS)
-    forced_reading: value_types.MultipleRange
-
-    @property
-    def return_chance(self) -> float:
-        """The chance, in each window, that an attacker who has let go comes back."""
-        return WINDOW_STEPS * STEP_SECONDS / self.returns_after
-
-
-class Plant(Section):
-    mode: value_types.OperatingModes
-    controller: value_types.Controller
-    noise_scale: Number = Field(ge=0, le=3)
-    near_limit_share: Probability
-    substeps: Integer = Field(ge=1, le=1000)
-
-    @model_validator(mode="after")
-    def _a_mode_implies_rickers_controller(self) -> Self:
-        if self.has_modes:
-            vars(self)["controller"] = "ricker"  # the section is frozen only for its users
-        return self
-
-    @property
-    def modes(self) -> dict[str, float]:
-        """The weights of the operating modes that can be drawn."""
-        weights = {self.mode: 1.0} if isinstance(self.mode, str) else self.mode
-        return {name: weight for name, weight in weights.items() if weight}
-
-    @property
-    def has_modes(self) -> bool:
-        """Whether the plant can be at another operating point than the base case."""
-        return list(self.modes) != ["base"]
-
-
-class Summaries(Section):
-    delay: value_types.SecondsByGroup
-    spread: Spread
-    lifetime: value_types.SecondsByGroup
-    outage_probability: Probability
-    outage_windows: Number = Field(ge=1, le=10_000)
-
-
-class LinkReports(Section):
-    when_down: Probability
-    when_up: Probability
-    delay: Duration
-    spread: Spread
-    lifetime: Duration
-
-
-class Detectors(Section):
-    delay: Number = Field(gt=0, le=34)  # an alert arrives before the next window closes
-    lifetime: Duration
-    repeat_windows: Count
-    stale_windows: Count
-    stale_windows_gas: Count
-    stale_windows_product: Count
-    deviation_score: Amount
-    deviation_windows: Count
-    deviation_floor: Amount
-
-
-class ToolSettings(Section):
-    median: Duration
-    spread: Spread
-    units: Amount
-    # The rest describe the verdicts of a tool that the published sets lack. [results] describes those of trace_link.
-    accuracy: Probability | None = None
-    lifetime: Duration | None = None
-    false_alarm: Probability | None = None  # if set, `accuracy` is only the chance of finding what is there
-
-    @model_serializer(mode="wrap")
-    def _only_what_is_set(self, dump: Any) -> Any:
-        return {key: value for key, value in dump(self).items() if value is not None}
-
-
-class Results(Section):
-    trace_accuracy: Probability
-    operator_accuracy: Probability
-    trace_lifetime: Duration
-    historian_lifetime: Duration
-    field_check_lifetime: Duration
-    operator_lifetime: Duration
-    receipt_lifetime: Duration
-
-
-class Executor(Section):
-    latency: Duration
-    citation_margin: Duration
-    crews: Integer = Field(ge=0, le=1000)
-    rate_limit: Integer = Field(ge=1, le=8)
-    rate_window: Duration
-    reminder: Duration
-    tick: Number = Field(ge=10, le=604_800)
-
-
-class Costs(Section):
-    trip: Amount
-    near_limit: Amount
-    lost_production: Amount
-    backup: Amount
-    effort: Amount
-    open_fault: Amount
+IMPLIED = (
+    Implied(
+        "labels.sampling",
+        "independent",
+        lambda recipe: recipe.numerics == "published",
+        "numerics = published always samples independently",
+        "Use numerics = stable",
+    ),
+    Implied(
+        "plant.controller",
+        "ricker",
+        lambda recipe: recipe.plant.has_modes,
+        "any mode but base runs under ricker",
+        "Set plant.mode = base",
+    ),
+)
 
 
 class Recipe(Section):
@@ -278,11 +111,13 @@ class Recipe(Section):
     costs: Costs
     belief: dict[str, Any]
 
-    @field_validator("labels")
-    @classmethod
-    def _published_sampling_is_independent(cls, labels: Labels, info: ValidationInfo) -> Labels:
-        published = info.data.get("numerics") == "published"
-        return labels.model_copy(update={"sampling": "independent"}) if published else labels
+    @model_validator(mode="after")
+    def _take_implied_values(self) -> Self:
+        for key, implied in self.implied.items():
+            section, name = key.split(".")
+            # A recipe is frozen only for its users.
+            vars(self)[section] = getattr(self, section).model_copy(update={name: implied.value})
+        return self
 
     @model_validator(mode="after")
     def _precision_has_replicates_to_add(self) -> Self:
@@ -298,7 +133,9 @@ class Recipe(Section):
     def _rollouts_fit_in_memory(self) -> Self:
         key = "labels.most_replicates" if self.labels.wanted_error else "replicates"
         hours = self.most_replicates * self.horizon / 3600
-        counted = "an episode's expected decisions" if self.decisions.whole_episode else "decisions.per_episode"
+        counted = "decisions.per_episode"
+        if self.decisions.whole_episode:
+            counted = f"the {self.episode_decisions} decisions that decisions.chance_* give a busy episode"
         for product, size, limit in (
             (key, hours, MAX_REPLICATE_HOURS),
             (f"{counted} * {key}", self.episode_decisions * hours, MAX_DECISION_REPLICATE_HOURS),
@@ -366,6 +203,11 @@ class Recipe(Section):
             raise ValueError("; ".join(f"belief.{describe(problem)}" for problem in error.errors())) from None
 
     @property
+    def implied(self) -> dict[str, Implied]:
+        """The values that this recipe's other settings force, by dotted key."""
+        return {each.key: each for each in IMPLIED if each.applies(self)}
+
+    @property
     def own_behaviour(self) -> tuple[str, str] | None:
         """The file and function of a user's behaviour policy, or None if playbooks play the episodes."""
         return value_types.split_follow_up(self.behaviour) if isinstance(self.behaviour, str) else None
@@ -377,11 +219,8 @@ class Recipe(Section):
 
     def without_folders(self) -> "Recipe":
         """Return the recipe without the folders of users' files, which change no result and may be private."""
-        files = {key: value_types.split_follow_up(str(getattr(self, key))) for key in value_types.CODE_KEYS}
-        # Windows paths split at either slash.
-        return self.model_copy(
-            update={key: f"{PureWindowsPath(own[0]).name}:{own[1]}" for key, own in files.items() if own}
-        )
+        texts = {key: value for key in value_types.CODE_KEYS if isinstance(value := getattr(self, key), str)}
+        return self.model_copy(update={key: value_types.without_folder(text) for key, text in texts.items()})
 
     @property
     def has_attacks(self) -> bool:
@@ -413,13 +252,20 @@ class Recipe(Section):
 
     @property
     def episode_decisions(self) -> int:
-        """The most decisions in an episode or, if they come from the whole of it, a generous estimate of their mean."""
+        """The most decisions in an episode or, if they come from the whole of it, an estimate for a busy one."""
         settings = self.decisions
         if not settings.whole_episode:
             return settings.per_episode
-        ticks = (self.incidents.onset[1] + self.incidents.duration) / self.executor.tick
-        routine = ticks * (settings.chance_otherwise + settings.chance_if_repeated_alert)
-        return math.ceil(routine + BUSY_WAKEUPS * (settings.chance_if_acting + settings.chance_if_new_alert))
+        length, window = self.incidents.onset[1] + self.incidents.duration, WINDOW_STEPS * STEP_SECONDS
+        repeat_windows = self.detectors.repeat_windows
+        alerts = length / window * min(1, BUSY_CHANNELS / repeat_windows)  # A window's alerts arrive together.
+        # An alert counts as new if the one that it repeats has expired.
+        repeats_are_new = self.detectors.lifetime <= repeat_windows * window
+        return math.ceil(
+            alerts * (settings.chance_if_new_alert if repeats_are_new else settings.chance_if_repeated_alert)
+            + length / self.executor.tick * settings.chance_otherwise
+            + BUSY_WAKEUPS * (settings.chance_if_acting + settings.chance_if_new_alert + settings.chance_otherwise)
+        )
 
     @property
     def most_replicates(self) -> int:

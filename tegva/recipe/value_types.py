@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from pathlib import PureWindowsPath
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter
@@ -119,6 +120,12 @@ def split_follow_up(follow_up: str) -> tuple[str, str] | None:
     """Split a user's follow-up or behaviour, `FILE.py:FUNCTION`, into its two parts. Return None for other text."""
     file, _, function = follow_up.rpartition(":")
     return (file, function) if file.lower().endswith(".py") and function.isidentifier() else None
+
+
+def without_folder(policy: str) -> str:
+    """Return a user's `FILE.py:FUNCTION` without the file's folder, and a playbook's name as it is."""
+    own = split_follow_up(policy)
+    return f"{PureWindowsPath(own[0]).name}:{own[1]}" if own else policy  # Windows paths split at either slash.
 
 
 def _follow_up(value: str) -> str:

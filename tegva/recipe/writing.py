@@ -58,9 +58,10 @@ def _options_from(name: str, recipe: Recipe, variants: Sequence[Recipe]) -> list
     """Return the options that turn the named recipe into `recipe`."""
     base = load_recipe(name)
     options, known = ["--recipe", name], dotted(base.model_dump())
-    for key, value in _changes(base, recipe).items():
+    freed = {key: dotted(recipe.model_dump())[key] for key in base.implied}  # only the base's other values imply these
+    for key, value in (_changes(base, recipe) | freed).items():
         is_implied = key not in known and is_usual(key, value)  # a recipe gets the attack tools with its attacks
-        if not is_implied and not all(why_idle(key, each) for each in variants or [recipe]):
+        if not is_implied and not all(why_idle(key, each) or key in each.implied for each in variants or [recipe]):
             options += ["--set", f"{key}={toml_value(value)}"]
     return options
 

@@ -8,7 +8,7 @@ import numpy as np
 from tegva.dataset.labels import cost_terms, rollout_cost
 from tegva.dataset.schema import COST_QUANTITIES, rollout_dtype
 from tegva.jit import Record
-from tegva.recipe.model import Costs
+from tegva.recipe.sections import Costs
 from tegva.world.episode import Episode
 
 _ONE_CHECKPOINT = rollout_dtype(1)

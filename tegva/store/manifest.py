@@ -89,9 +89,9 @@ class Plan:
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> Self:
-        """Return the plan of a stored record. A recipe key that it lacks gets the meaning that it had then."""
-        implied = {key: value for key, value in BEFORE_THEIR_KEYS.items() if key not in fields["recipe"]}
-        fields = {**fields, "recipe": fields["recipe"] | implied}
+        """Return the plan of a stored record. Its recipe names its numerics, even if the record does not."""
+        numerics = fields["recipe"].get("numerics", BEFORE_THEIR_KEYS["numerics"])
+        fields = {**fields, "recipe": fields["recipe"] | {"numerics": numerics}}
         return cls(**{field.name: fields[field.name] for field in dataclasses.fields(cls) if field.name in fields})
 
 

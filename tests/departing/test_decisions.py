@@ -7,14 +7,16 @@ import pytest
 
 import tegva
 from tegva.cli import main
+from tegva.errors import InputError
 from tegva.pipeline.checks.candidates import check_candidates
 from tegva.pipeline.checks.findings import Findings
 from tegva.recipe import load_recipe
+from tegva.recipe.effects import CHANCES
 from tegva.simulation import Simulation
 from tegva.simulation.driver import Driver
 from tegva.simulation.position import Position
 from tegva.simulation.recording.episode import Recording
-from tegva.vocabulary import ACTION_NAMES, Cause
+from tegva.vocabulary import ACTION_NAMES, Cause, Wake
 from tegva.vocabulary.candidates import FOLLOW_UP, NOTHING
 from tegva.world.episode import Episode, warmed_up
 from tegva.world.incidents.scenario import look_alikes, sample_scenario
@@ -35,7 +37,7 @@ def labelled_steps(engine, scenario, until):
 
 
 def test_worlds_with_equal_histories_label_the_same_wakeups():
-    engine = prepare(load_recipe("operations", OFTEN | ONLY_PAIRS | {"incidents.onset": [5000, 6000]}))
+    engine = prepare(load_recipe("operations", CHEAP | OFTEN | ONLY_PAIRS | {"incidents.onset": [5000, 6000]}))
     for seed in range(3):
         true = sample_scenario(engine.recipe, seed)
         later = replace(true, onset=true.onset + 1800, onset_step=true.onset_step + 1000)
@@ -50,6 +52,15 @@ def test_each_wakeup_is_labelled_with_its_stored_chance():
     weights, wakeups = 1 / tables["decisions"]["chance"], len(tables["wakeups"])
     assert abs(weights.sum() - wakeups) < 3 * np.sqrt((weights * (weights - 1)).sum()) < wakeups / 3
     assert set(tables["decisions"]["onset_applied"]) == {False, True}
+
+
+def test_the_memory_limit_counts_the_wakeups_that_alerts_cause(data):
+    overrides = {f"decisions.{key}": 1 for key in CHANCES} | {"executor.tick": 604_800}
+    wakeups = data.train.records("wakeups")
+    _, alerted = np.unique(wakeups["seed"][wakeups["reasons"] & Wake.ALERT > 0], return_counts=True)
+    assert 100 < alerted.max() < load_recipe("operations", overrides | CHEAP).episode_decisions
+    with pytest.raises(InputError, match="keeps an episode in memory"):
+        load_recipe("operations", overrides)
 
 
 def test_the_checks_pass_and_notice_a_chance_that_knows_the_onset(departing_build, data):

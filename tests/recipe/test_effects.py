@@ -178,3 +178,26 @@ def test_play_takes_a_files_setting_that_an_override_gives_an_effect(tmp_path, c
     main(["play", *option, str(file), "--episodes", "1", "--set", "attacks.share=0.5"])
     printed = capsys.readouterr().out
     assert "attacks.forgery=0.1" in printed and "tools.secure_link.units=5" in printed
+
+
+@pytest.mark.parametrize(
+    ("world", "key", "implied", "other"),
+    [
+        ({"numerics": "published"}, "labels.sampling", "independent", "stratified"),
+        ({"plant.mode": "mode2"}, "plant.controller", "ricker", "published"),
+    ],
+)
+def test_an_implied_value_may_be_stated_but_not_contradicted(world, key, implied, other):
+    recipe, (section, name) = load_recipe("stress", world), key.split(".")
+    assert (
+        getattr(getattr(recipe, section), name) == implied and load_recipe("stress", world | {key: implied}) == recipe
+    )
+    assert key not in " ".join(recipe_options(recipe))
+    with pytest.raises(InputError, match=f"{key} has no effect"):
+        load_recipe("stress", world | {key: other})
+
+
+def test_the_options_keep_a_value_that_only_the_named_recipe_implies():
+    recipe = load_recipe("modes", {"plant.mode": "base", "plant.controller": "ricker"})
+    _, base, *options = recipe_options(recipe)
+    assert load_recipe(base, parse_overrides(options[1::2])) == recipe

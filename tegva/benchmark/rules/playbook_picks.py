@@ -6,7 +6,7 @@ from tegva import simulation
 from tegva.benchmark.sample import Sample
 from tegva.dataset.reading.reader import Dataset
 from tegva.errors import InputError
-from tegva.recipe.loading import BEFORE_THEIR_KEYS, load_recipe
+from tegva.recipe import load_recipe
 from tegva.simulation.settings import Settings, needs_own_follow_up, without_own_follow_up
 from tegva.statistics.pool import build_of
 
@@ -29,7 +29,7 @@ def _settings_of(data: Dataset) -> Settings:
     """Return the settings under which a build's episodes play again, or an export's if its recipe alone gives them."""
     provenance = data.provenance
     if data.manifest is None and "recipe" in provenance and not (provenance.get("kernel_sha256") or data.notices):
-        recipe = load_recipe(BEFORE_THEIR_KEYS | provenance["recipe"])
+        recipe = load_recipe(provenance["recipe"])
         if not (recipe.own_behaviour or needs_own_follow_up(recipe)):
             return Settings.of(without_own_follow_up(recipe))
     return Settings.of_build(build_of(data, "playing these episodes again"), None)

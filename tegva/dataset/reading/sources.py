@@ -31,7 +31,6 @@ from tegva.dataset.split_rule import take_rows
 from tegva.dataset.writing.jobs import table_prefix
 from tegva.errors import InputError
 from tegva.recipe import Recipe, load_recipe, recipe_options
-from tegva.recipe.loading import BEFORE_THEIR_KEYS
 from tegva.store.manifest import Manifest
 from tegva.store.parts import Tables, read_part
 from tegva.store.storage import Storage
@@ -86,7 +85,7 @@ class Source(ABC):
             return None
         labels = provenance.get("relabelled", {})
         changes = {key: value for key, value in labels.items() if key not in ("temperature", "shift", "attack_share")}
-        return load_recipe(BEFORE_THEIR_KEYS | provenance["recipe"], changes)
+        return load_recipe(provenance["recipe"], changes)
 
     def stored_vocabulary(self) -> Vocabulary:
         try:

@@ -11,7 +11,7 @@ from tegva.dataset.lookups import ACTION_TARGET, KIND_OF_SOURCE
 from tegva.pipeline.checks.evidence import known_at
 from tegva.pipeline.checks.findings import Findings, at_decision
 from tegva.recipe import Recipe
-from tegva.recipe.model import Decisions
+from tegva.recipe.sections import Decisions
 from tegva.store.parts import Tables
 from tegva.vocabulary.candidates import CANDIDATE_NAMES, FOLLOW_UP, NOTHING, WHOLE_MOVES
 

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import PercentFormatter
 
-from tegva.recipe.model import Costs
+from tegva.recipe.sections import Costs
 from tegva.report.colours import LABEL_COLOURS
 from tegva.statistics.bootstrap import SHARE, Estimate, episode_mean
 from tegva.statistics.figures.ambiguity import link_forecasts

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from tegva.dataset.whole_moves import NO_MORE
-from tegva.recipe.model import Decisions
+from tegva.recipe.sections import Decisions
 from tegva.simulation.moves import Actions
 from tegva.simulation.position import Position
 from tegva.vocabulary import SOURCES, Wake

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tegva.recipe import Recipe
-from tegva.recipe.model import Incidents
+from tegva.recipe.sections import Incidents
 from tegva.support.arithmetic import plain_sum
 from tegva.vocabulary import (
     CAUSE_ROWS,
