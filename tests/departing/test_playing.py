@@ -1,5 +1,7 @@
 """Rules and models that play by departing from the follow-up, and the hand-over to it."""
 
+import re
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -8,13 +10,16 @@ import pytest
 import tegva
 from tegva.benchmark import evaluate, load_rule, play
 from tegva.benchmark.features.matrix import Features
+from tegva.benchmark.rules.base import Playbook, Rule
 from tegva.benchmark.rules.departing import DEPARTING, fit_departing
 from tegva.benchmark.rules.forest import Forest
 from tegva.benchmark.rules.margins import MARGINS, best_margin
 from tegva.benchmark.rules.playbook_picks import replayed_picks
 from tegva.benchmark.rules.tree_fitting import fit_forest
 from tegva.benchmark.sample import Sample
+from tegva.benchmark.scoring.tables import results_table, results_text
 from tegva.errors import InputError
+from tegva.statistics.formatting import table_text
 from tegva.vocabulary import WAIT
 from tegva.vocabulary.candidates import FOLLOW_UP, NOTHING
 
@@ -40,6 +45,25 @@ def test_a_model_departs_only_for_more_than_the_margin(departing_build, margin, 
 def test_evaluate_scores_the_follow_up_as_the_playbook_that_it_is(evaluated):
     regret = evaluated[0]["regret"]
     assert regret["frugal"] == regret["follow_up"] == regret["idler"] != regret["vigilant"]
+
+
+def test_a_negligible_regret_is_printed_as_zero(evaluated):
+    results = deepcopy(dict(evaluated[0]))
+    results["regret"]["frugal"]["belief"]["all"] |= {"mean": 8.9e-9, "low": 0.0, "high": 2.7e-8}
+    for text in (results_text(results), table_text(results_table(results))):
+        assert re.search(r"^frugal +0\.00 \[0\.00, 0\.00\]", text, re.MULTILINE)
+
+
+class PicksOfActFirst(Rule):
+    name = "picks"
+
+    def costs(self, decisions):
+        return Playbook("act_first").costs(decisions)
+
+
+def test_a_playbooks_pick_stands_for_the_follow_ups_whole_move_in_play_as_in_a_build():
+    results = play("operations", overrides={"follow_up": "act_first"}, rules=PicksOfActFirst(), episodes=4)
+    assert results["episode_costs"]["picks"] == results["episode_costs"]["act_first"]
 
 
 def test_a_saved_rule_keeps_its_margin_and_plays_only_beside_its_follow_up(evaluated, departing_build):

@@ -5,12 +5,13 @@ from typing import Any
 
 from tegva.benchmark.scoring.comparisons import BELIEF_TRAINED, HINDSIGHT_TRAINED
 from tegva.benchmark.scoring.metrics import LABEL_SETS
-from tegva.statistics.formatting import aligned, fixed, interval_text, json_measure
-from tegva.store.result_tables import Cell, Table
+from tegva.statistics.formatting import MISSING, aligned, fixed, interval_text
+from tegva.store.result_tables import Cell, Measure, Table
 
 Results = Mapping[str, Any]
 ROLES = ("fixed", "learned", "own", "reference")
 NONE = "-"
+NEGLIGIBLE = 1e-5  # Less is printed as zero. A world with hardly any posterior weight leaves such traces in a label.
 NOISE = "noise: about this much of the regret is the labels' own noise, which the best possible rule would have too"
 REFERENCE = "* reads labels or hidden fields: a reference, not a policy"
 
@@ -30,10 +31,7 @@ def results_table(results: Results) -> Table:
     def cells(name: str, source: Results, subset: str) -> list[Cell]:
         estimates = [(source["regret"][name][labels], "") for labels in LABEL_SETS]
         estimates += [(source["difference"][first].get(name, {}).get("belief"), "+") for first in compared]
-        return [
-            each and json_measure(each[subset]["mean"], each[subset]["low"], each[subset]["high"], f"{sign}.2f")
-            for each, sign in estimates
-        ]
+        return [each and _measure(each[subset], sign) for each, sign in estimates]
 
     columns = ["rule", "belief regret", "hindsight regret", *(f"{name} minus rule, belief" for name in compared)]
     rows = [[label, *cells(name, results, "all")] for name, label in rules.items()]
@@ -146,13 +144,22 @@ def _tests(by_labels: Results) -> list[str]:
 
 
 def _number(value: float | None) -> str:
-    return NONE if value is None else fixed(value)
+    return NONE if value is None else fixed(_unless_negligible(value))
 
 
 def _interval(estimate: Results, sign: str = "") -> str:
     if estimate["mean"] is None:
         return NONE
-    return interval_text(estimate["mean"], estimate["low"], estimate["high"], style=f"{sign}.2f")
+    return interval_text(*(_unless_negligible(estimate[key]) for key in ("mean", "low", "high")), style=f"{sign}.2f")
+
+
+def _measure(estimate: Results, sign: str) -> Measure:
+    text = MISSING if estimate["mean"] is None else _interval(estimate, sign)
+    return Measure(text, estimate["mean"], estimate["low"], estimate["high"])
+
+
+def _unless_negligible(value: Any) -> Any:
+    return 0.0 if value is not None and abs(value) < NEGLIGIBLE else value
 
 
 def _p(value: float | None) -> str:
