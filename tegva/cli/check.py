@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tegva.cli.options import Json
+from tegva.cli.options import Json, Ray, Workers
 from tegva.errors import TegvaError
 
 if TYPE_CHECKING:
@@ -21,6 +21,8 @@ def check(
     sample: int = 16,
     follow_up: Path | None = None,
     behaviour: Path | None = None,
+    workers: Workers = None,
+    ray: Ray = None,
     as_json: Json = False,
 ) -> None:
     """Check a build for damage and leakage, and that it can be reproduced.
@@ -40,7 +42,16 @@ def check(
     """
     from tegva.pipeline.checks import running
 
-    report = running.check(out, kernel=kernel, sample=sample, follow_up=follow_up, behaviour=behaviour, progress=True)
+    report = running.check(
+        out,
+        kernel=kernel,
+        sample=sample,
+        follow_up=follow_up,
+        behaviour=behaviour,
+        workers=workers,
+        ray=ray,
+        progress=True,
+    )
     if as_json:
         results = {result.name: dataclasses.asdict(result) for result in report.results}
         fields = {"ok": report.ok, "content_hash": report.content_hash, "checks": results, "notices": report.notices}

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from tegva.cli.options import Flag
+from tegva.cli.options import Flag, Ray, Workers
 from tegva.cli.release_options import AS_BUILT, UNSTATED, ContentOptions, CreditOptions
 from tegva.errors import TegvaError
 
@@ -18,6 +18,8 @@ def datasheet(
     kernel: Path | None = None,
     follow_up: Path | None = None,
     sample: int = 16,
+    workers: Workers = None,
+    ray: Ray = None,
     overwrite: Flag = False,
 ) -> None:
     """Check a build and write its datasheet: DATASHEET.md with its plots, and a self-contained HTML page.
@@ -45,6 +47,8 @@ def datasheet(
         kernel=kernel,
         follow_up=follow_up,
         sample=sample,
+        workers=workers,
+        ray=ray,
         overwrite=overwrite,
         progress=True,
         **asdict(credits),

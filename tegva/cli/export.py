@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from typing import Literal
 
-from tegva.cli.options import Flag, Json
+from tegva.cli.options import Flag, Json, Ray, Workers
 from tegva.cli.release_options import AS_BUILT, UNSTATED, ContentOptions, CreditOptions
 
 
@@ -19,6 +19,8 @@ def export(
     scaler: str | None = None,
     unscaled: Flag = False,
     credits: CreditOptions = UNSTATED,
+    workers: Workers = None,
+    ray: Ray = None,
     overwrite: Flag = False,
     as_json: Json = False,
 ) -> None:
@@ -59,6 +61,8 @@ def export(
             format,
             withhold_test_labels=withhold_test_labels,
             overwrite=overwrite,
+            workers=workers,
+            ray=ray,
             notify=lambda name: status.update(Text(f"Writing {name}")),
             **asdict(credits),
         )

@@ -17,4 +17,8 @@ Where = Annotated[
     ),
 ]
 TrainWhere = Annotated[Repeated, Parameter(help="Like --where, but for the episodes to train on. May be repeated.")]
+Workers = Annotated[
+    int | None, Parameter(help="How many processes work. By default one for each core, or fewer for a small dataset.")
+]
+Ray = Annotated[str | None, Parameter(help="Run on Ray: local, auto, or the HOST:PORT of a cluster's head.")]
 By = Annotated[str | None, Parameter(help="Break the figures down by cause, cover, group, background or backup.")]

@@ -121,20 +121,41 @@ def exclusion_counts(items: np.ndarray, decisions: np.ndarray) -> np.ndarray:
 
 def identifier(vocabulary: v.Vocabulary, source: int, serial: int, payload: np.ndarray) -> str:
     """Return an item's published name, such as `win:reactor:204` or `receipt:3`. The payload may be scaled."""
+    return f"{_identifier_start(vocabulary, source, payload)}:{serial}"
+
+
+def identifiers(vocabulary: v.Vocabulary, sources: np.ndarray, serials: np.ndarray, payloads: np.ndarray) -> list[str]:
+    """Return the `identifier` of many items at once."""
+    starts = np.empty(len(sources), object)
+    for source in np.unique(sources).tolist():
+        rows = np.flatnonzero(sources == source)
+        # Only the one-hots and an alert's first column matter, so items that are nonzero in the same columns agree.
+        known: dict[bytes, str] = {}
+        if v.SOURCE_KIND[source] in (v.Kind.ALERT, *v.LINK_REPORT_KINDS):
+            for row, nonzero in zip(rows.tolist(), map(bytes, np.packbits(payloads[rows] != 0, axis=1)), strict=True):
+                if nonzero not in known:
+                    known[nonzero] = _identifier_start(vocabulary, source, payloads[row])
+                starts[row] = known[nonzero]
+        else:
+            starts[rows] = _identifier_start(vocabulary, source, payloads[rows[0]])
+    return [f"{start}:{serial}" for start, serial in zip(starts.tolist(), serials.tolist(), strict=True)]
+
+
+def _identifier_start(vocabulary: v.Vocabulary, source: int, payload: np.ndarray) -> str:
     kind = v.SOURCE_KIND[source]
     match kind:
         case v.Kind.WINDOW_SUMMARY:
-            return f"win:{v.GROUPS[source]}:{serial}"
+            return f"win:{v.GROUPS[source]}"
         case v.Kind.LINK_HEALTH:
-            return f"link:{one_hot_values(vocabulary, source, payload)['subject']}:{serial}"
+            return f"link:{one_hot_values(vocabulary, source, payload)['subject']}"
         case v.Kind.INTRUSION_REPORT:
-            return f"intrusion:{one_hot_values(vocabulary, source, payload)['subject']}:{serial}"
+            return f"intrusion:{one_hot_values(vocabulary, source, payload)['subject']}"
         case v.Kind.ALERT:
             detector = "stale" if payload[0] else "deviation"
-            return f"alert:{detector}:{one_hot_values(vocabulary, source, payload)['measurement']}:{serial}"
+            return f"alert:{detector}:{one_hot_values(vocabulary, source, payload)['measurement']}"
         case v.Kind.RECEIPT:
-            return f"receipt:{serial}"
-    return f"tool:{vocabulary.kinds[kind]}:{serial}"
+            return "receipt"
+    return f"tool:{vocabulary.kinds[kind]}"
 
 
 def one_hot_values(vocabulary: v.Vocabulary, source: int, payload: np.ndarray) -> dict[str, str]:

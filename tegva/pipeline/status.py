@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal
 
 from tegva.errors import InputError
@@ -19,13 +20,15 @@ from tegva.store.manifest import (
     read_plan,
 )
 from tegva.store.sealed import FORMAT
-from tegva.store.storage import Storage, open_storage
+from tegva.store.storage import Storage, is_s3, open_storage
 from tegva.work.progress import Progress
+from tegva.work.runners import Runner
 
 State = Literal["finished", "unfinished", "damaged"]
 
 BATCH_BYTES = 32 << 20
 BATCH_FILES = 100
+READING_THREADS = 8
 
 
 @dataclass(frozen=True)
@@ -121,20 +124,27 @@ def stored_lengths(names: Iterable[str]) -> dict[int, int]:
 
 
 def damaged_files(
-    storage: Storage, manifest: Manifest, quick: bool = False, progress: Progress | None = None
+    storage: Storage,
+    manifest: Manifest,
+    quick: bool = False,
+    progress: Progress | None = None,
+    runner: Runner | None = None,
 ) -> list[str]:
-    """Return the manifest's files that are missing or changed. A copy without any part is not damaged."""
+    """Return the manifest's files that are missing or changed. A copy without any part is not damaged.
+
+    Threads of this process read the files, unless they are on S3 and `runner` has more workers than that.
+    """
     folders = {name.partition("/")[0] for name in manifest.files}
     sizes = {name: size for folder in folders for name, size in storage.walk(folder)}
     has_parts = any(map(parts.part_seeds, sizes))
     expected = {name: record for name, record in manifest.files.items() if has_parts or not parts.part_seeds(name)}
     damaged = {name for name, record in expected.items() if sizes.get(name) != record.size}
     unread = {} if quick else {name: record for name, record in expected.items() if name not in damaged}
-    batches = list(in_batches(unread))
-    threads = ThreadPoolExecutor(8)
+    threads = ThreadPoolExecutor(READING_THREADS)
+    each = runner.map if runner and is_s3(storage.location) and runner.workers > READING_THREADS else threads.map
     try:
         with (progress or Progress(False)).stage("Verifying", len(unread), "file") as advance:
-            for records in threads.map(lambda names: read_records(storage, names), batches):
+            for records in each(partial(read_records, storage), in_batches(unread)):
                 damaged |= {name for name, record in records.items() if record != expected[name]}
                 advance(len(records))
     finally:

@@ -118,6 +118,10 @@ class Manifest:
             }
         )
 
+    def excerpt(self, names: Iterable[str]) -> Self:
+        """Return a copy that lists only these files, for a worker that reads no others."""
+        return dataclasses.replace(self, files={name: self.files[name] for name in names if name in self.files})
+
     def read_file(self, storage: Storage, name: str) -> bytes:
         """Return the content of a listed file. Raise `UnfinishedError` if it is missing or damaged."""
         data = storage.read_if_present(name)
@@ -130,7 +134,7 @@ class Manifest:
     def require_current(self, storage: Storage) -> None:
         """Raise `ChangedError` if the stored build is no longer the one that this manifest describes."""
         plan, manifest = read_plan(storage), read_manifest(storage)
-        if (plan and plan != self.plan) or (manifest and manifest.files != self.files):
+        if (plan and plan != self.plan) or (manifest and not self.files.items() <= manifest.files.items()):
             raise ChangedError(
                 f"The build in {storage} has grown or been built again since it was opened. Nothing is damaged: "
                 "open it again once `tegva build` has finished."

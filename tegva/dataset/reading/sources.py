@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from tegva.dataset.action_features import action_features
 from tegva.dataset.columns import STORED_NAMES
-from tegva.dataset.evidence import identifier
+from tegva.dataset.evidence import identifiers
 from tegva.dataset.fields import ARRAYS, ERROR_BAR_ARRAYS, arrays_of
 from tegva.dataset.files import zarr_chunks
 from tegva.dataset.labels import (
@@ -209,8 +210,8 @@ class BuildSource(TableSource):
     def read(self, split: str, name: str, rows: range) -> np.ndarray:
         if name in ERROR_BAR_ARRAYS and not self.stores_error_bars:
             return self._worked_out(split, name)[rows.start : rows.stop]
-        shape = self._nodes[zarr_chunks.array_path(split, name)]["chunk_grid"]["configuration"]["chunk_shape"]
-        starts = range(rows.start - rows.start % shape[0], rows.stop, shape[0]) if rows else range(0)
+        shape = self._chunk_shape(split, name)
+        starts = _chunk_starts(rows, shape[0])
 
         def piece(start: int) -> np.ndarray:
             chunk = self._chunk(zarr_chunks.chunk_file(split, name, start // shape[0]), name, shape)
@@ -222,6 +223,24 @@ class BuildSource(TableSource):
         for start in starts:
             values[max(start - rows.start, 0) : start + shape[0] - rows.start] = piece(start)
         return values
+
+    def chunk_files(self, split: str, rows: Mapping[str, range], names: Iterable[str] = ARRAYS) -> Iterator[str]:
+        """Yield the files that hold some rows of a split's arrays. `rows` gives those by the name of their axis."""
+        for name in names:
+            if ARRAYS[name].dims[0] in rows and zarr_chunks.array_path(split, name) in self._nodes:
+                length = self._chunk_shape(split, name)[0]
+                for start in _chunk_starts(rows[ARRAYS[name].dims[0]], length):
+                    yield zarr_chunks.chunk_file(split, name, start // length)
+
+    def excerpt(self, storage: Storage, files: Iterable[str]) -> Self:
+        """Return a copy that reads only these files, through `storage`. Its size does not grow with the build's."""
+        other = copy.copy(self)
+        other.storage, other.manifest = storage, self.manifest.excerpt(files)
+        vars(other).pop("_labels", None)
+        return other
+
+    def _chunk_shape(self, split: str, name: str) -> list[int]:
+        return self._nodes[zarr_chunks.array_path(split, name)]["chunk_grid"]["configuration"]["chunk_shape"]
 
     def _chunk(self, file: str, name: str, shape: list[int]) -> np.ndarray:
         latest = self._latest.get(name)
@@ -238,8 +257,7 @@ class BuildSource(TableSource):
         return fit_scaler(chosen, self.vocabulary, self.built_recipe.plant.modes)
 
     def identifiers(self, split: str, items: Arrays) -> list[str]:
-        columns = (items[name].tolist() for name in ("source", "item_serial"))
-        return [identifier(self.vocabulary, *item) for item in zip(*columns, items["payload"], strict=True)]
+        return identifiers(self.vocabulary, items["source"], items["item_serial"], items["payload"])
 
     def provenance(self) -> dict[str, Any]:
         plan = self.manifest.plan
@@ -249,9 +267,13 @@ class BuildSource(TableSource):
             "kernel_sha256": plan.kernel_sha256,
             "results_version": plan.results_version,
             "versions": self.manifest.versions,
-            "build_options": recipe_options(self.built_recipe),
+            "build_options": list(self._build_options),
             "recipe": plan.recipe,
         }
+
+    @cached_property
+    def _build_options(self) -> list[str]:
+        return recipe_options(self.built_recipe)
 
     def notices(self) -> list[str]:
         return notices_for(self.manifest.plan)
@@ -265,6 +287,11 @@ class BuildSource(TableSource):
         from tegva.dataset.files.parquet_tables import from_parquet
 
         return from_parquet(self.manifest.read_file(self.storage, table_prefix(name, split) + block), columns)
+
+
+def _chunk_starts(rows: range, length: int) -> range:
+    """Return the first row of each chunk that holds any of these rows."""
+    return range(rows.start - rows.start % length, rows.stop, length) if rows else range(0)
 
 
 class RelabelledSource(BuildSource):

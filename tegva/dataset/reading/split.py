@@ -25,7 +25,7 @@ from tegva.dataset.reading.decision import Decision, describe
 from tegva.dataset.reading.evidence_text import Situation, free_crews, submittable
 from tegva.dataset.reading.notebook_tables import sizes_table
 from tegva.dataset.reading.row_indices import RowIndex, members, row_numbers, runs_of
-from tegva.dataset.reading.sources import Source
+from tegva.dataset.reading.sources import BuildSource, Source
 from tegva.dataset.reading.stored_view import StoredView
 from tegva.dataset.scaler import Scaler
 from tegva.dataset.schema import SAMPLED_WORLD, covers_of, is_valid
@@ -33,6 +33,7 @@ from tegva.dataset.split_rule import take_rows
 from tegva.dataset.whole_moves import NO_MORE
 from tegva.errors import InputError
 from tegva.store.parts import Tables
+from tegva.store.storage import Storage
 from tegva.vocabulary import Cause
 from tegva.vocabulary.candidates import WHOLE_MOVES
 
@@ -100,6 +101,24 @@ class Split:
     def _plain(self) -> Split:
         """This split in the plant's units, and without look-ahead."""
         return Split(self._source, self.name, replace(self._access, scaled=False, look_ahead=False), self._seeds)
+
+    def _unscaled(self) -> Split:
+        """Return this split with its payloads as they are stored."""
+        return Split(self._source, self.name, replace(self._access, scaled=False), self._seeds)
+
+    def _excerpt(self, rows: slice, names: Iterable[str], storage: Storage) -> Split:
+        """Return a few rows as a split that is cheap to send to a worker, who reads the files through `storage`.
+
+        It can give only `names`, which must be evidence arrays or stored arrays with a row for each decision.
+        """
+        source, kept = self._source, self._kept[rows]
+        if isinstance(source, BuildSource):
+            stored = range(kept[0], kept[-1] + 1) if len(kept) else range(0)
+            read = {*names, "decision_time", "present", "source", *VALIDITY_ARRAYS}
+            source = source.excerpt(storage, source.chunk_files(self.name, {"decision": stored}, read))
+        excerpt = Split(source, self.name, self._access)
+        excerpt._kept, excerpt._counts = kept, {"decisions": len(kept)}
+        return excerpt
 
     def _follow_up_move(self, row: int) -> list[str] | None:
         """Return the actions of the follow-up's move at a decision, or None if they are not stored."""

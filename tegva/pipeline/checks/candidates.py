@@ -15,25 +15,33 @@ from tegva.recipe.sections import Decisions
 from tegva.store.parts import Tables
 from tegva.vocabulary.candidates import CANDIDATE_NAMES, FOLLOW_UP, NOTHING, WHOLE_MOVES
 
+_IS_RELEVANT = np.isin(KIND_OF_SOURCE, v.RELEVANT_KINDS)  # by source
+_LINKS_AND_MODULES = [
+    [target for target in range(v.FIRST_MEASUREMENT) if v.TARGET_GROUP[target] == group] for group in v.TARGET_GROUP
+]  # of each target's group
+
 
 def check_candidates(findings: Findings, tables: Tables, recipe: Recipe) -> None:
     decisions, items = tables["decisions"], tables["items"]
-    relevant = items[np.isin(KIND_OF_SOURCE[items["source"]], v.RELEVANT_KINDS)]
+    relevant = items.compress(_IS_RELEVANT[items["source"]])
+    offers, wakeups = (_rows_by_decision(tables[name], decisions) for name in ("candidates", "wakeups"))
     findings.count("candidates", len(decisions))
+    seeds = np.ascontiguousarray(relevant["seed"])
     for row, (seed, step) in enumerate(decisions[["seed", "step"]].tolist()):
-        known = relevant[(relevant["seed"] == seed) & known_at(relevant, step)]
-        newest = known[np.argsort(-known["arrival_time"], kind="stable")[: recipe.decisions.candidate_items]]
-        admissible = _at(tables["wakeups"], "admissible", seed, step).any(axis=0)
-        expected = set(
-            np.flatnonzero(admissible & np.isin(ACTION_TARGET[: admissible.size], _suggested_targets(newest))).tolist()
-        )
+        own = relevant[slice(*seeds.searchsorted((seed, seed + 1)))]
+        known = own.compress(known_at(own, step))
+        newest = known.take(np.argsort(-known["arrival_time"], kind="stable")[: recipe.decisions.candidate_items])
+        admissible = tables["wakeups"]["admissible"][wakeups[row]].any(axis=0)
+        suggested = np.zeros(len(v.TARGETS), bool)
+        suggested[_suggested_targets(newest)] = True
+        expected = set(np.flatnonzero(admissible & suggested[ACTION_TARGET[: admissible.size]]).tolist())
         expected |= set(WHOLE_MOVES) if recipe.decisions.follow_up_candidates else set()
-        offered = set(_at(tables["candidates"], "action", seed, step))
+        offered = set(tables["candidates"]["action"][offers[row]].tolist())
         for action in sorted(offered ^ expected):
             fault = "is offered, but no valid item admits it" if action in offered else "should be offered"
             findings.fail("candidates", at_decision(decisions, row, f"{CANDIDATE_NAMES[action]} {fault}"))
         if recipe.decisions.whole_episode:
-            is_alerted = bool((_at(tables["wakeups"], "reasons", seed, step) & v.Wake.ALERT).any())
+            is_alerted = bool((tables["wakeups"]["reasons"][wakeups[row]] & v.Wake.ALERT).any())
             found, chance = decisions["chance"][row], _chance_by_alerts(known, is_alerted, recipe.decisions)
             # Whether the follow-up's move is new depends on the wake-up before, whose move is not stored.
             is_acting = decisions["follow_up_move"][row, 0] >= 0 and found == recipe.decisions.chance_if_acting
@@ -71,21 +79,27 @@ def leads_and_features(tables: Tables, of_decision: np.ndarray, recipe: Recipe) 
     return leads, by_action[leads] + added
 
 
-def _at(table: np.ndarray, column: str, seed: int, step: int) -> np.ndarray:
-    """Return a column's values in the rows of one decision."""
-    return table[column][(table["seed"] == seed) & (table["step"] == step)]
+def _rows_by_decision(table: np.ndarray, decisions: np.ndarray) -> list[list[int]]:
+    """Return the table's rows that have the seed and step of each decision."""
+    keys = decisions[["seed", "step"]].tolist()
+    rows: dict[tuple[int, int], list[int]] = {key: [] for key in keys}
+    for row, key in enumerate(table[["seed", "step"]].tolist()):
+        if key in rows:
+            rows[key].append(row)
+    return [rows[key] for key in keys]
 
 
 def _suggested_targets(items: np.ndarray) -> list[int]:
     """Return the targets that these items point at, and those that can always be acted on."""
     targets = [v.PLANT, v.TICKET]
-    for source, subject, channel in items[["source", "subject", "detail"]].tolist():
+    for source, subject, channel in zip(
+        *(items[name].tolist() for name in ("source", "subject", "detail")), strict=True
+    ):
         kind = v.SOURCE_KIND[source]
         if kind in (*v.LINK_REPORT_KINDS, *v.VERDICT_KINDS):
             targets.append(subject)
         elif kind in (v.Kind.ALERT, v.Kind.FIELD_CHECK):
-            group = v.TARGET_GROUP[subject]
-            targets += [target for target in range(v.FIRST_MEASUREMENT) if v.TARGET_GROUP[target] == group]
+            targets += _LINKS_AND_MODULES[subject]
         if kind == v.Kind.ALERT:
             targets.append(v.FIRST_MEASUREMENT + channel)
     return targets

@@ -1,64 +1,135 @@
-"""Run the checks that read every row of a build, in one pass, a block of episodes at a time."""
+"""Run the checks that read every row of a build. Each block of episodes is a task, and the driver adds them up."""
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
 from tegva.dataset.fields import EVIDENCE_ARRAYS
+from tegva.dataset.scaler import FITTED_EPISODES
 from tegva.pipeline.checks.candidates import check_candidates
 from tegva.pipeline.checks.evidence import Arrays, check_evidence
 from tegva.pipeline.checks.findings import Failure, Findings, at_decision
 from tegva.pipeline.checks.labels import Expected, check_labels, expected_arrays
 from tegva.pipeline.checks.scaler import TrainingPools
 from tegva.pipeline.checks.separation import check_splits
-from tegva.pipeline.checks.stored import SPLITS, Stored, of_seeds, of_split
+from tegva.pipeline.checks.stored import SPLITS, Stored, UnreadableError, of_seeds, of_split, split_by_hash
 from tegva.pipeline.checks.tables import check_added_columns, table_differences
 from tegva.store import parts
 from tegva.store.manifest import content_hash
 from tegva.store.parts import Tables
 from tegva.work.progress import Advance
+from tegva.work.runners import Runner
+from tegva.work.runners.ordered import in_order
 
 EPISODES_AT_ONCE = 32  # how many episodes' evidence is in memory at once
 CHECKS_THAT_NEED_PARTS = ("content_hash", "evidence", "own_actions", "valid_items", "candidates", "scaler")
 
 
-class RowChecks:
-    """One pass over a build. It keeps its place in each split's arrays as it goes through the episodes."""
+class Block(NamedTuple):
+    """The episodes of one block of Parquet files, and the rows that the arrays have for them."""
 
-    def __init__(self, findings: Findings, stored: Stored) -> None:
-        self.findings, self.stored = findings, stored
-        self.rows_seen = {split: Counter[str]() for split in SPLITS}  # by axis
-        self.seeds = {split: set(seeds.tolist()) for split, seeds in stored.row_seeds.items()}
-        self.pools = TrainingPools(stored.vocabulary, stored.recipe.plant.modes)
-        self.digests: list[bytes] = []
-        self.raw_rows: Counter[str] = Counter()
+    stored: Stored  # it can read only this block's files
+    seeds: range
+    rows: dict[str, dict[str, range]]  # by split and axis
+    last_fitted_seed: int  # of the training episodes that the scaler must have seen
 
-    def run(self, advance: Advance) -> None:
-        for block in self.stored.table_blocks():
-            self._block(block, advance)
-        for split in SPLITS:
-            self._check_sizes(split)
-        check_splits(self.findings, self.seeds)
-        if self.stored.has_parts:
-            self._check_content_hash()
-            self.pools.check(self.findings, self.stored.source.attributes["scaler"])
-        else:
-            self.findings.note(CHECKS_THAT_NEED_PARTS, "this copy has no episodes/")
-            self.findings.note(["tables"], "this copy has no episodes/, so only the computed columns were checked")
 
-    def _block(self, block: range, advance: Advance) -> None:
-        """Check one block of episodes against the parts. In a copy without parts, the tables stand in for them."""
-        tables = {split: self.stored.tables(split, block) for split in SPLITS}
+@dataclass
+class Tally:
+    """What the checks of some blocks found, and what they collected for the checks of the whole build."""
+
+    findings: Findings
+    pools: TrainingPools
+    episodes: int = 0
+    seeds: dict[str, set[int]] = field(default_factory=lambda: {split: set() for split in SPLITS})
+    digests: list[bytes] = field(default_factory=list)
+    raw_rows: Counter[str] = field(default_factory=Counter)
+    unreadable: UnreadableError | None = None  # what stopped a block's checks
+
+    def add(self, later: "Tally") -> None:
+        self.findings.add(later.findings)
+        self.pools.extend(later.pools)
+        self.digests += later.digests
+        self.raw_rows.update(later.raw_rows)
+        for split, seeds in later.seeds.items():
+            self.seeds[split] |= seeds
+
+
+def check_every_row(findings: Findings, stored: Stored, runner: Runner, advance: Advance) -> None:
+    """Check all the blocks. The findings do not depend on the runner, since they are added in seed order."""
+    whole = Tally(findings, TrainingPools(stored.vocabulary, stored.recipe.plant.modes))
+    whole.seeds = {split: set(seeds.tolist()) for split, seeds in stored.row_seeds.items()}
+    for tally in in_order(runner, _check_block, _blocks(stored)):
+        whole.add(tally)
+        if tally.unreadable:
+            raise tally.unreadable
+        advance(tally.episodes)
+    widths = stored.vocabulary.payload_dim
+    for split in SPLITS:
+        if tuple(stored.read(split, "payload_dim", range(len(widths)))) != widths:
+            findings.fail("payloads", Failure(f"payload_dim of {split} is not the widths of the sources"))
+    check_splits(findings, whole.seeds)
+    if stored.has_parts:
+        findings.count("content_hash", len(whole.digests))
+        for failure in _manifest_faults(stored, whole):
+            findings.fail("content_hash", failure)
+        whole.pools.check(findings, stored.source.attributes["scaler"])
+    else:
+        findings.note(CHECKS_THAT_NEED_PARTS, "this copy has no episodes/")
+        findings.note(["tables"], "this copy has no episodes/, so only the computed columns were checked")
+
+
+def _blocks(stored: Stored) -> Iterator[Block]:
+    blocks = stored.table_blocks()
+    rows = {split: stored.rows_of_blocks(split, blocks) for split in SPLITS}
+    training = (seed for seed in stored.plan.seeds if split_by_hash(seed) == "train")
+    last_fitted_seed = max(islice(training, FITTED_EPISODES), default=-1)
+    for number, seeds in enumerate(blocks):
+        own = {split: rows[split][number] for split in SPLITS}
+        yield Block(stored.excerpt(seeds, own), seeds, own, last_fitted_seed)
+
+
+def _manifest_faults(stored: Stored, whole: Tally) -> Iterator[Failure]:
+    manifest = stored.manifest
+    if (found := content_hash(whole.digests, manifest.plan.recipe["costs"])) != manifest.content_hash:
+        yield Failure(f"the parts give {found}, and the manifest has {manifest.content_hash}")
+    for name, count in whole.raw_rows.items():
+        if count != manifest.counts.get(name):
+            yield Failure(f"the parts hold {count} {name}, and the manifest counts {manifest.counts.get(name)}")
+
+
+def _check_block(block: Block) -> Tally:
+    checks = _BlockChecks(block)
+    try:
+        checks.run()
+    except UnreadableError as error:
+        checks.tally.unreadable = error
+    return checks.tally
+
+
+class _BlockChecks:
+    """Checks one block against the parts. In a copy without parts, the tables stand in for them."""
+
+    def __init__(self, block: Block) -> None:
+        self.block, self.stored, self.findings = block, block.stored, Findings()
+        pools = TrainingPools(self.stored.vocabulary, self.stored.recipe.plant.modes)
+        self.tally = Tally(self.findings, pools, len(block.seeds))
+        self.next_decision = {split: rows["decision"].start for split, rows in block.rows.items()}
+
+    def run(self) -> None:
+        tables = {split: self.stored.tables(split, self.block.seeds) for split in SPLITS}
         pieces: dict[str, list[Tables]] = {split: [] for split in SPLITS}
-        for start in range(0, len(block), EPISODES_AT_ONCE):
-            seeds = block[start : start + EPISODES_AT_ONCE]
+        for start in range(0, len(self.block.seeds), EPISODES_AT_ONCE):
+            seeds = self.block.seeds[start : start + EPISODES_AT_ONCE]
             raw = self._read_parts(seeds) if self.stored.has_parts else None
             for split in SPLITS:
                 own = of_split(raw, split) if raw else of_seeds(tables[split][0], seeds)
                 self._check_inputs(split, own)
                 pieces[split].append({name: rows for name, rows in own.items() if name != "items"})
-            advance(len(seeds))
         for split in SPLITS:
             self._check_outcomes(split, parts.join_tables(pieces[split]), *tables[split])
 
@@ -66,72 +137,55 @@ class RowChecks:
         raw = self.stored.raw(seeds)
         for seed in sorted(set(seeds) - set(raw["episodes"]["seed"].tolist())):
             self.findings.fail("content_hash", Failure("no part holds it", seed))
-        self.digests += parts.episode_digests(raw)
-        self.raw_rows.update({name: len(rows) for name, rows in raw.items()})
+        self.tally.digests += parts.episode_digests(raw)
+        self.tally.raw_rows.update({name: len(rows) for name, rows in raw.items()})
         return raw
 
     def _check_inputs(self, split: str, raw: Tables) -> None:
         """Check the evidence and the candidates of some episodes."""
-        rows = self._next_rows(split, "evidence", len(raw["decisions"]))
-        if rows.stop <= self.stored.length(split, "decision"):  # else `_check_outcomes` says what is missing
+        rows = range(self.next_decision[split], self.next_decision[split] + len(raw["decisions"]))
+        self.next_decision[split] = rows.stop
+        if rows.stop <= self.block.rows[split]["decision"].stop:  # else `_check_outcomes` says what is missing
             check_evidence(self.findings, raw, self.stored.arrays(split, EVIDENCE_ARRAYS, rows), self.stored.vocabulary)
         if "items" in raw:
             check_candidates(self.findings, raw, self.stored.recipe)
             if split == "train":
-                self.pools.add(raw)
+                self.tally.pools.add(raw["items"], self.block.last_fitted_seed)
 
     def _check_outcomes(self, split: str, raw: Tables, rows: Tables, added: dict[str, Arrays]) -> None:
-        """Check a block's labels, and its Parquet tables (`rows` and `added`) against `raw`."""
-        self.seeds[split] |= {seed for table in rows.values() for seed in np.unique(table["seed"]).tolist()}
+        """Check the block's labels, and its Parquet tables (`rows` and `added`) against `raw`."""
+        self.tally.seeds[split] |= {seed for table in rows.values() for seed in np.unique(table["seed"]).tolist()}
         expected = expected_arrays(self.findings, raw, self.stored.recipe) if len(raw["decisions"]) else None
-        self._check_arrays(split, raw, expected)
+        if expected:
+            self._check_arrays(split, raw, expected)
+        self._check_sizes(split, raw)
         self.findings.count("tables", sum(map(len, rows.values())))
         failures = list(table_differences(rows, raw))
         for failure in failures:
             self.findings.fail("tables", failure)
         check_added_columns(self.findings, split, rows, added, None if failures else expected)
 
-    def _check_arrays(self, split: str, raw: Tables, expected: Expected | None) -> None:
-        decisions = self._next_rows(split, "decision", len(raw["decisions"]))
-        candidates = self._next_rows(split, "candidate", len(raw["candidates"]))
-        segments = self._next_rows(split, "episode", len(np.unique(raw["decisions"]["seed"])))
-        if expected is None:
-            return
-        held = self.stored.length(split, "decision")
-        if decisions.stop > held or candidates.stop > self.stored.length(split, "candidate"):
-            row = min(max(held - decisions.start, 0), len(decisions) - 1)
+    def _check_arrays(self, split: str, raw: Tables, expected: Expected) -> None:
+        held = self.block.rows[split]
+        decisions, candidates = held["decision"][: len(raw["decisions"])], held["candidate"][: len(raw["candidates"])]
+        if len(decisions) < len(raw["decisions"]) or len(candidates) < len(raw["candidates"]):
+            row = min(len(decisions), len(raw["decisions"]) - 1)
             self.findings.fail(
                 "labels", at_decision(raw["decisions"], row, f"the arrays of {split} end before it does")
             )
             return
         arrays = self.stored.arrays(split, expected.by_decision, decisions)
         arrays |= self.stored.arrays(split, expected.by_candidate, candidates)
-        for name, first in (("segment", segments), ("dec_segment", segments), ("cand_decision", decisions)):
-            arrays[name] = arrays[name] - first.start
+        for name, axis in (("segment", "episode"), ("dec_segment", "episode"), ("cand_decision", "decision")):
+            arrays[name] = arrays[name] - held[axis].start
         check_labels(self.findings, raw, expected, arrays)
 
-    def _next_rows(self, split: str, axis: str, count: int) -> range:
-        """Return the next `count` rows of one of a split's axes, and move past them."""
-        self.rows_seen[split][axis] += count
-        return range(self.rows_seen[split][axis] - count, self.rows_seen[split][axis])
-
-    def _check_sizes(self, split: str) -> None:
-        for axis in ("episode", "decision", "candidate"):
-            if (held := self.stored.length(split, axis)) != (wanted := self.rows_seen[split][axis]):
-                self.findings.fail("labels", Failure(f"the arrays of {split} hold {held} {axis}s, not {wanted}"))
-        widths = self.stored.vocabulary.payload_dim
-        if tuple(self.stored.read(split, "payload_dim", range(len(widths)))) != widths:
-            self.findings.fail("payloads", Failure(f"payload_dim of {split} is not the widths of the sources"))
-
-    def _check_content_hash(self) -> None:
-        self.findings.count("content_hash", len(self.digests))
-        for failure in self._manifest_faults():
-            self.findings.fail("content_hash", failure)
-
-    def _manifest_faults(self) -> Iterator[Failure]:
-        manifest = self.stored.manifest
-        if (found := content_hash(self.digests, manifest.plan.recipe["costs"])) != manifest.content_hash:
-            yield Failure(f"the parts give {found}, and the manifest has {manifest.content_hash}")
-        for name, count in self.raw_rows.items():
-            if count != manifest.counts.get(name):
-                yield Failure(f"the parts hold {count} {name}, and the manifest counts {manifest.counts.get(name)}")
+    def _check_sizes(self, split: str, raw: Tables) -> None:
+        """Check that the arrays hold as many rows as the block needs. If all blocks pass, none is misplaced."""
+        sizes = len(np.unique(raw["decisions"]["seed"])), len(raw["decisions"]), len(raw["candidates"])
+        seeds = f"for the seeds {self.block.seeds[0]} to {self.block.seeds[-1]}"
+        for axis, wanted in zip(("episode", "decision", "candidate"), sizes, strict=True):
+            if (held := len(self.block.rows[split][axis])) != wanted:
+                self.findings.fail(
+                    "labels", Failure(f"the arrays of {split} hold {held} {axis}s, not {wanted}, {seeds}")
+                )

@@ -132,6 +132,13 @@ class Findings:
         for check in checks:
             self.notes.setdefault(check, text)
 
+    def add(self, later: "Findings") -> None:
+        """Add what the checks counted and found in later rows."""
+        self.examined.update(later.examined)
+        self.failed.update(later.failed)
+        for check, failures in later.failures.items():
+            self.failures[check] = [*self.failures[check], *failures][:KEPT_FAILURES]
+
     def results(self) -> tuple[CheckResult, ...]:
         return tuple(map(self._result, CHECKS))
 

@@ -5,7 +5,7 @@ import os
 from tegva.errors import InputError
 from tegva.kernel import load_kernel
 from tegva.kernel.identity import SOURCE
-from tegva.pipeline.checks.every_row import RowChecks
+from tegva.pipeline.checks.every_row import check_every_row
 from tegva.pipeline.checks.findings import CHECKS, CheckReport, Failure, Findings
 from tegva.pipeline.checks.resimulation import Resimulation
 from tegva.pipeline.checks.separation import check_hidden_fields
@@ -17,6 +17,8 @@ from tegva.store.parts import FOLDER, part_seeds
 from tegva.store.storage import Storage, open_storage
 from tegva.store.versions import notices_for
 from tegva.work.progress import Progress
+from tegva.work.runners import Runner, check_workers
+from tegva.work.runners.ordered import open_runner_for
 
 SAMPLE = 16
 
@@ -28,6 +30,8 @@ def check(
     sample: int = SAMPLE,
     follow_up: str | os.PathLike[str] | None = None,
     behaviour: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
     progress: bool = False,
 ) -> CheckReport:
     """Check a finished build for damage and leakage, and that it can be reproduced. Nothing is written to it.
@@ -38,9 +42,11 @@ def check(
     kernel: the path of temexd_mod.c, to audit the sample's labels on it. A build made on it needs it for replay.
     sample: how many episodes to simulate again. With 0, no simulator is loaded.
     follow_up, behaviour: the files with the build's own follow-up and behaviour, if it has any. Their code is run.
+    workers: how many processes check the rows. By default one for each core, or fewer for a small build.
+    ray: "local", "auto" or HOST:PORT, to check the rows on Ray. The sample is simulated in this process.
     progress: report progress on stderr.
     """
-
+    check_workers(workers, ray)
     if sample < 0:
         raise InputError(f"The sample is a number of episodes, 0 or more, not {sample}.")
     storage, findings, shown = open_storage(path), Findings(), Progress(progress)
@@ -51,32 +57,34 @@ def check(
     loaded = None if kernel is None else load_kernel(kernel)
     if loaded and sample:
         loaded.address()  # a missing compiler is reported before the long work
-    _check_checksums(findings, storage, manifest, shown)
-    if findings.failed:
-        findings.note(CHECKS.keys() - {"checksums"}, "files are damaged; `tegva build` on it mends them")
-        return CheckReport(manifest.content_hash, findings.results(), notices)
-    stored = Stored(storage, manifest)
-    sources = (
-        named_follow_up(stored.plan, stored.recipe, follow_up),
-        named_behaviour(stored.plan, stored.recipe, behaviour),
-    )
-    resimulation = Resimulation(findings, stored, loaded, *sources)
-    _check_kernel_hash(findings, manifest.plan.kernel_sha256)
     try:
-        with shown.stage("Checking", len(manifest.plan.seeds), "episode") as advance:
-            RowChecks(findings, stored).run(advance)
+        with open_runner_for(manifest.counts.get("decisions", 0), workers, ray) as runner:
+            _check_checksums(findings, storage, manifest, shown, runner)
+            if findings.failed:
+                findings.note(CHECKS.keys() - {"checksums"}, "files are damaged; `tegva build` on it mends them")
+                return CheckReport(manifest.content_hash, findings.results(), notices)
+            stored = Stored(storage, manifest, runner.share(storage))
+            sources = (
+                named_follow_up(stored.plan, stored.recipe, follow_up),
+                named_behaviour(stored.plan, stored.recipe, behaviour),
+            )
+            _check_kernel_hash(findings, manifest.plan.kernel_sha256)
+            with shown.on(runner).stage("Checking", len(manifest.plan.seeds), "episode") as advance:
+                check_every_row(findings, stored, runner, advance)
         check_hidden_fields(findings, stored)
-        resimulation.run(sample, shown)
+        Resimulation(findings, stored, loaded, *sources).run(sample, shown)
     except UnreadableError as error:
         findings.fail(error.args[0], Failure(error.args[1]))
         findings.note(CHECKS.keys() - {"checksums"}, "stopped at a file that could not be read")
     return CheckReport(manifest.content_hash, findings.results(), notices)
 
 
-def _check_checksums(findings: Findings, storage: Storage, manifest: Manifest, progress: Progress) -> None:
+def _check_checksums(
+    findings: Findings, storage: Storage, manifest: Manifest, progress: Progress, runner: Runner
+) -> None:
     has_parts = any(map(part_seeds, storage.sizes(FOLDER)))
     findings.count("checksums", sum(has_parts or not part_seeds(name) for name in manifest.files))
-    for name in damaged_files(storage, manifest, progress=progress):
+    for name in damaged_files(storage, manifest, progress=progress, runner=runner):
         findings.fail("checksums", Failure(f"{name} is missing or damaged"))
 
 

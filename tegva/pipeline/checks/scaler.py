@@ -6,27 +6,29 @@ from typing import Any
 import numpy as np
 
 from tegva import vocabulary as v
-from tegva.dataset.scaler import FARTHEST_AT_REST, FEWEST_ITEMS, FITTED_EPISODES, columns_at_rest
+from tegva.dataset.scaler import FARTHEST_AT_REST, FEWEST_ITEMS, columns_at_rest
 from tegva.pipeline.checks.findings import Failure, Findings
-from tegva.store.parts import Tables
 
 
 class TrainingPools:
     """Collects the payloads of the first training episodes, by source, to fit the scaler again."""
 
     def __init__(self, vocabulary: v.Vocabulary, modes: Iterable[str]) -> None:
-        self._vocabulary, self._episodes = vocabulary, 0
+        self._vocabulary = vocabulary
         self._at_rest = columns_at_rest(vocabulary, modes)
         self._payloads = [[np.empty((0, width), np.float32)] for width in self._vocabulary.payload_dim]
 
-    def add(self, training: Tables) -> None:
-        """Add the raw tables of some training episodes. They must come in seed order."""
-        seeds, items = training["episodes"]["seed"][: FITTED_EPISODES - self._episodes], training["items"]
-        self._episodes += len(seeds)
-        if len(seeds):
+    def add(self, items: np.ndarray, last_seed: int) -> None:
+        """Add the items of some training episodes, as far as the episode with `last_seed`."""
+        if len(items) and items["seed"][0] <= last_seed:
+            sources = np.where(items["seed"] <= last_seed, items["source"], -1)
             for source, blocks in enumerate(self._payloads):
-                chosen = (items["source"] == source) & (items["seed"] <= seeds[-1])
-                blocks.append(items["payload"][chosen, : self._vocabulary.payload_dim[source]])
+                blocks.append(items["payload"][sources == source, : self._vocabulary.payload_dim[source]])
+
+    def extend(self, later: "TrainingPools") -> None:
+        """Add what another collection holds."""
+        for blocks, more in zip(self._payloads, later._payloads, strict=True):
+            blocks += [block for block in more if len(block)]
 
     def check(self, findings: Findings, scaler: dict[str, Any]) -> None:
         """Compare the stored scaler, given as JSON, with one fitted on the collected payloads."""

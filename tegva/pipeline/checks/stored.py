@@ -1,5 +1,6 @@
 """Read a finished build's files for the checks, as they are stored: unscaled, and with nothing withheld."""
 
+import copy
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import pairwise
@@ -8,6 +9,7 @@ import numpy as np
 
 from tegva.dataset.columns import STORED_NAMES, columns_of
 from tegva.dataset.fields import ERROR_BAR_ARRAYS, EVIDENCE_ARRAYS
+from tegva.dataset.files.spans import offsets
 from tegva.dataset.reading.sources import BuildSource
 from tegva.pipeline.checks.evidence import Arrays
 from tegva.store import parts
@@ -29,22 +31,57 @@ def split_by_hash(seed: int) -> str:
 
 
 def of_seeds(tables: Tables, seeds: Iterable[int]) -> Tables:
-    wanted = list(seeds)
-    return {name: table.compress(np.isin(table["seed"], wanted)) for name, table in tables.items()}
+    wanted = np.array([*sorted(seeds), -1])  # the last entry is for the seeds that lie beyond all the others
+    columns = {name: np.ascontiguousarray(table["seed"]) for name, table in tables.items()}
+    return {name: tables[name].compress(wanted[wanted[:-1].searchsorted(own)] == own) for name, own in columns.items()}
 
 
 def of_split(tables: Tables, split: str) -> Tables:
     return of_seeds(tables, (seed for seed in tables["episodes"]["seed"].tolist() if split_by_hash(seed) == split))
 
 
+def _table_file(table: str, split: str, block: range) -> str:
+    return f"tables/{table}/{split}-{block.start:013d}.parquet"
+
+
 class Stored:
     """The stored arrays, tables and parts of a finished build."""
 
-    def __init__(self, storage: Storage, manifest: Manifest) -> None:
+    def __init__(self, storage: Storage, manifest: Manifest, shared: Storage) -> None:
+        """`shared` is the same storage as the workers reach it."""
+        self._shared = shared
         self.storage, self.manifest, self.plan = storage, manifest, manifest.plan
         self.source = BuildSource(storage, manifest)
         self.recipe, self.vocabulary = self.source.recipe, self.source.vocabulary
         self.has_parts = any(map(parts.part_seeds, storage.sizes(parts.FOLDER)))
+
+    def excerpt(self, block: range, rows: dict[str, dict[str, range]]) -> "Stored":
+        """Return a light copy for a worker. It can read the parts, a block's tables, and these rows of the arrays."""
+        names = [name for split in SPLITS for name in self.source.chunk_files(split, rows[split])]
+        names += [_table_file(table, split, block) for table in columns_of(self.vocabulary) for split in SPLITS]
+        other = copy.copy(self)
+        vars(other).pop("row_seeds", None)
+        other.source = self.source.excerpt(self._shared, names)
+        other.storage, other.manifest = self._shared, other.source.manifest
+        return other
+
+    def rows_of_blocks(self, split: str, blocks: list[range]) -> list[dict[str, range]]:
+        """Return each block's rows of a split's arrays, by axis, going by the arrays themselves.
+
+        Whatever the arrays hold, every row belongs to exactly one block.
+        """
+        seeds = self.row_seeds[split]
+        decisions = np.maximum.accumulate(np.searchsorted(seeds, [block.start for block in blocks[1:]]))
+        starts = {
+            "episode": offsets(np.diff(seeds, prepend=-1) != 0)[decisions],
+            "decision": decisions,
+            "candidate": offsets(self.read(split, "dec_n_candidates", range(len(seeds))).clip(min=0))[decisions],
+        }
+        cuts = {}
+        for axis, inner in starts.items():
+            length = self.length(split, axis)
+            cuts[axis] = [0, *inner.clip(max=length).tolist(), length]
+        return [{axis: range(*cut[number : number + 2]) for axis, cut in cuts.items()} for number in range(len(blocks))]
 
     @cached_property
     def row_seeds(self) -> dict[str, np.ndarray]:
@@ -89,10 +126,11 @@ class Stored:
         lacking = () if self.source.stores_error_bars else ERROR_BAR_ARRAYS
         for name, all_columns in columns_of(self.vocabulary).items():
             columns = [column for column in all_columns if column not in lacking]
-            file = f"tables/{name}/{split}-{block.start:013d}.parquet"
+            file = _table_file(name, split, block)
             raw_columns = {STORED_NAMES.get(field, field) for field in dtypes[name].names or ()}
             try:
-                table = pq.ParquetFile(pa.BufferReader(self.manifest.read_file(self.storage, file))).read()
+                content = self.manifest.read_file(self.storage, file)
+                table = pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
                 if odd := set(columns) ^ set(table.column_names):
                     raise ValueError(f"missing or stray columns: {', '.join(sorted(odd))}")
                 rows[name] = coded_table(table, dtypes[name], self.vocabulary)

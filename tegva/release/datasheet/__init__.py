@@ -42,6 +42,8 @@ def datasheet(
     kernel: str | os.PathLike[str] | None = None,
     follow_up: str | os.PathLike[str] | None = None,
     sample: int = 16,
+    workers: int | None = None,
+    ray: str | None = None,
     overwrite: bool = False,
     progress: bool = False,
 ) -> Datasheet:
@@ -49,7 +51,7 @@ def datasheet(
 
     path: a build, or an open dataset, which is described with its subset and labels.
     title, authors, license, purpose, funding, contact, url, data_version, published: plain text, as for `tegva.export`.
-    kernel, follow_up, sample: are passed to `tegva.check`.
+    kernel, follow_up, sample, workers, ray: are passed to `tegva.check`.
     overwrite: replace a datasheet that is already in `dest`.
     progress: show the checks' progress on stderr.
     """
@@ -58,7 +60,15 @@ def datasheet(
     data = open_for_statistics(path)
     build = build_of(data, "a datasheet")
     with staged(dest, "datasheet", FILES, overwrite) as folder:
-        checks = check(build.storage.location, kernel=kernel, follow_up=follow_up, sample=sample, progress=progress)
+        checks = check(
+            build.storage.location,
+            kernel=kernel,
+            follow_up=follow_up,
+            sample=sample,
+            workers=workers,
+            ray=ray,
+            progress=progress,
+        )
         pool = development_pool(data)
         markdown = rendering.markdown(about=about, checks=checks, **variables.measured(data, build, pool))
         pictures = plots.draw_all(pool)

@@ -5,6 +5,7 @@ Each format has a module with `FILES`, the names of its files, and `write(releas
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import date
 from importlib import import_module
 from pathlib import Path
@@ -17,6 +18,8 @@ from tegva.release.about import About
 from tegva.release.exports import citation, withholding
 from tegva.release.exports.contents import Release
 from tegva.release.exports.destination import Guard, staged
+from tegva.work.runners import Runner, check_workers
+from tegva.work.runners.ordered import open_runner_for
 
 Format = Literal["npz", "parquet", "hdf5", "splits", "minari"]
 WRITERS = {"npz": "npz", "parquet": "parquet", "hdf5": "hdf5", "splits": "split_lists", "minari": "minari"}
@@ -38,6 +41,8 @@ def export(
     url: str | None = None,
     data_version: str | None = None,
     published: date | str | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
     notify: Callable[[str], None] = lambda name: None,
 ) -> list[Path]:
     """Write all three splits into the folder `dest`, with their labels, hidden fields and look-ahead slots.
@@ -51,15 +56,20 @@ def export(
     withhold_test_labels: leave out the labels of the test split, and refuse a `dest` in which other files hold them.
     title, authors, license, purpose, funding, contact, url, data_version, published: plain text for the metadata, the
         citation file and Zenodo.
+    workers: how many processes work. By default one for each core, or fewer for a small dataset. The files do not
+        depend on it.
+    ray: "local", "auto" or HOST:PORT, to run the workers on Ray. Only this process writes to `dest`.
     notify: is called with the name of each piece as it is written.
     """
     if format not in get_args(Format):
         raise InputError(f"There is no format {format!r}. The formats are: {', '.join(get_args(Format))}.")
+    check_workers(workers, ray)
     texts = {"title": title, "license": license, "purpose": purpose, "funding": funding, "contact": contact}
     about = About.checked(authors, published or date.today(), url=url, data_version=data_version, **texts)
     data = source if isinstance(source, Dataset) else open_dataset(source)
     withheld = withhold_test_labels or data.provenance.get(WITHHELD, False)
-    release = Release(data.reopen(hidden=True, look_ahead=True, test_labels=not withheld), about, withheld, notify)
+    shown = data.reopen(hidden=True, look_ahead=True, test_labels=not withheld)
+    release = Release(shown, about, withheld, notify, Runner())
     writer, target = import_module(f"{__name__}.{WRITERS[format]}"), Path(dest).expanduser()
     kept = () if overwrite else citation.already_in(target)
     cited = {name: text for name, text in citation.citation_files(release).items() if name not in kept}
@@ -69,7 +79,8 @@ def export(
     elif format != "splits":  # split lists have no labels
         guard = withholding.refuse_withholding_export
     with staged(dest, format, [*cited, *writer.FILES], overwrite, guard) as folder:
-        writer.write(release, folder)
+        with open_runner_for(sum(map(len, data.values())), workers, ray) as runner:
+            writer.write(replace(release, runner=runner), folder)
         for name, text in cited.items():
             (folder / name).write_bytes(text.encode())
     if overwrite and citation.ZENODO not in cited:

@@ -1,26 +1,26 @@
-"""What the export formats share: the `Release` that they write, its meta.json, and the published item numbers."""
+"""What the export formats share: the `Release` that they write, with its meta.json and its arrays."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from tegva.dataset.fields import ARRAYS, ERROR_BAR_ARRAYS, PUBLISHED_ARRAYS
-from tegva.dataset.labels import Arrays
 from tegva.dataset.reading.exported import ERROR_BAR_KEYS, WITHHELD
 from tegva.dataset.reading.reader import Dataset
 from tegva.dataset.reading.split import Split
 from tegva.dataset.split_rule import FRACTIONS
 from tegva.release.about import About
 from tegva.release.credit import CREDIT
+from tegva.release.exports.pieces import Readers
 from tegva.vocabulary import PUBLISHED
+from tegva.work.runners import Runner
 
 LABEL_FORMAT = "tep-decision-labels/3"
-_BLOCK_ROWS = 128
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,11 @@ class Release:
     about: About
     withholds_test_labels: bool
     notify: Callable[[str], None]
+    runner: Runner
+
+    @cached_property
+    def readers(self) -> Readers:
+        return Readers.of(self.data, self.runner)
 
     @property
     def title(self) -> str:
@@ -84,50 +89,6 @@ def published_arrays(split: Split) -> list[str]:
     """Return the names of the arrays to write. Withheld labels are left out, since NaN could pass for a label."""
     names = (*PUBLISHED_ARRAYS, *ERROR_BAR_ARRAYS, "dec_chance", "dec_operating_mode")
     return [name for name in names if name in split.names]
-
-
-def array_blocks(split: Split, name: str) -> Iterator[np.ndarray]:
-    """Return a published array in consecutive pieces, at least one. For `item_id`, use `numbered_items`."""
-    if name == "payload_dim" or not len(split):
-        return iter([split.array(name)])
-    return (block[name] for block in split.blocks([name], _BLOCK_ROWS))
-
-
-class NumberedItems(NamedTuple):
-    """The flat evidence of some whole episodes, with the items numbered as in the published files."""
-
-    rows: range
-    items: Arrays  # with `row`, `slot`, and an `item_id` that indexes the split's id file
-    first_id: int
-    keys: list[tuple[int, str]]  # (segment, identifier) from that id on
-
-    def dense_ids(self, slots: int) -> np.ndarray:
-        """Return the `item_id` array of these rows, with -1 in empty slots."""
-        ids = np.full((len(self.rows), slots), -1, np.int64)
-        ids[self.items["row"] - self.rows.start, self.items["slot"]] = self.items["item_id"]
-        return ids
-
-
-def numbered_items(split: Split, names: Sequence[str] = ()) -> Iterator[NumberedItems]:
-    """Yield a split's evidence in at least one block, with items numbered in order of first appearance, as published.
-
-    `names` are the evidence arrays that the caller needs.
-    """
-    needed = {*names, "item_id", "item_serial", "source", "payload"} & set(split.names)
-    segments, first_id = split.array("segment"), 0
-    starts = np.unique(np.searchsorted(segments, segments[::_BLOCK_ROWS])).tolist() or [0]
-    for start, stop in pairwise([*starts, len(split)]):
-        items = split.evidence(slice(start, stop), needed)
-        segment = segments[items["row"]]
-        _, first, which = np.unique(segment << 32 | items["item_id"], return_index=True, return_inverse=True)
-        new = np.sort(first)
-        identifiers = split.identifiers({name: values[new] for name, values in items.items()})
-        items["item_id"] = first_id + np.searchsorted(new, first)[which]
-        items["slot"] = np.arange(len(segment)) - np.searchsorted(items["row"], items["row"])
-        yield NumberedItems(
-            range(start, stop), items, first_id, list(zip(segment[new].tolist(), identifiers, strict=True))
-        )
-        first_id += len(new)
 
 
 def file_checksum(path: Path) -> str:

@@ -1,20 +1,34 @@
 """The HDF5 export: one file with a group per split. It has the npz layout's arrays, which can be read in slices."""
 
 import json
+import math
 import os
 import re
-from collections.abc import Iterator
+import zlib
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import h5py
 import numpy as np
+from numcodecs import Fletcher32
 
-from tegva.dataset.fields import ARRAYS, SLOTS
+from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS
 from tegva.dataset.reading.split import Split
-from tegva.release.exports.contents import Release, array_blocks, numbered_items, published_arrays
+from tegva.release.exports.contents import Release, published_arrays
+from tegva.release.exports.pieces import (
+    PIECE_ROWS,
+    NumberedItems,
+    Readers,
+    evidence_pieces,
+    numbered_pieces,
+    other_pieces,
+    published_ids,
+)
 
 FILES = ("dataset.h5",)
 _CHUNK_BYTES = 1 << 19  # fits in a reader's default chunk cache
+_LEVEL = 1
 _KEY = np.dtype([("segment", "<i8"), ("identifier", "S72")])
 
 
@@ -35,35 +49,65 @@ def _write_file(release: Release, path: Path) -> None:
             group = file.create_group(name)
             for array in published_arrays(split):
                 release.notify(f"{FILES[0]}: {name}/{array}")
-                for block in _item_ids(split, group) if array == "item_id" else array_blocks(split, array):
-                    _append(group, array, block)
+                _write_array(release.readers, split, group, array)
                 _describe(group[array], array)
 
 
-def _item_ids(split: Split, group: h5py.Group) -> Iterator[np.ndarray]:
-    """Yield the blocks of `item_id`, and meanwhile write `item_keys`, which stands for the npz layout's id file."""
-    for block in numbered_items(split):
-        _append(group, "item_keys", np.array(block.keys, _KEY))
-        yield block.dense_ids(SLOTS)
-
-
-def _append(group: h5py.Group, name: str, block: np.ndarray) -> None:
-    row = block.shape[1:]
-    if name not in group:
-        chunk = min(8192, max(1, _CHUNK_BYTES // (block.itemsize * int(np.prod(row)))))
-        group.create_dataset(
-            name,
-            (0, *row),
-            block.dtype,
-            maxshape=(None, *row),
-            chunks=(chunk, *row),
-            compression="gzip",  # the only filter that every HDF5 reader has
-            compression_opts=1,
-            fletcher32=True,
+def _write_array(readers: Readers, split: Split, group: h5py.Group, name: str) -> None:
+    if name == "item_id":
+        for first_id, (ids, keys) in numbered_pieces(readers, split, _ids_and_keys):
+            _append(group, "item_keys", keys)  # it stands for the npz layout's id file
+            _append(group, name, published_ids(ids, first_id))
+    elif name in EVIDENCE_ARRAYS:
+        dataset = _new_dataset(group, name, split.array(name, slice(0)))
+        dataset.resize(len(split), axis=0)
+        length = dataset.chunks[0]
+        pieces = evidence_pieces(
+            readers, split, name, partial(_chunks, length), length * math.ceil(PIECE_ROWS / length)
         )
-    dataset = group[name]
-    dataset.resize(len(dataset) + len(block), axis=0)
-    dataset[len(dataset) - len(block) :] = block
+        for number, chunk in enumerate(chain.from_iterable(pieces)):
+            dataset.id.write_direct_chunk((number * length, *[0] * (dataset.ndim - 1)), chunk)
+    else:
+        for piece in other_pieces(split, name):
+            _append(group, name, piece)
+
+
+def _ids_and_keys(numbered: NumberedItems) -> tuple[np.ndarray, np.ndarray]:
+    keys = np.empty(len(numbered.segments), _KEY)
+    keys["segment"], keys["identifier"] = numbered.segments, numbered.identifiers
+    return numbered.dense_ids(), keys
+
+
+def _chunks(length: int, values: np.ndarray) -> list[bytes]:
+    """Cut rows into chunks of this length, and pass each through the filters that `_new_dataset` names."""
+    chunks = []
+    for start in range(0, len(values), length):
+        rows = values[start : start + length]
+        if len(rows) < length:
+            rows = np.concatenate([rows, np.zeros((length - len(rows), *rows.shape[1:]), rows.dtype)])
+        chunks.append(bytes(Fletcher32().encode(zlib.compress(rows.data, _LEVEL))))
+    return chunks
+
+
+def _new_dataset(group: h5py.Group, name: str, like: np.ndarray) -> h5py.Dataset:
+    """Create an empty dataset for rows like these."""
+    row = like.shape[1:]
+    return group.create_dataset(
+        name,
+        (0, *row),
+        like.dtype,
+        maxshape=(None, *row),
+        chunks=(min(8192, max(1, _CHUNK_BYTES // (like.itemsize * math.prod(row)))), *row),
+        compression="gzip",  # the only filter that every HDF5 reader has
+        compression_opts=_LEVEL,
+        fletcher32=True,
+    )
+
+
+def _append(group: h5py.Group, name: str, rows: np.ndarray) -> None:
+    dataset = group[name] if name in group else _new_dataset(group, name, rows)
+    dataset.resize(len(dataset) + len(rows), axis=0)
+    dataset[len(dataset) - len(rows) :] = rows
 
 
 def _describe(dataset: h5py.Dataset, name: str) -> None:

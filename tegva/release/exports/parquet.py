@@ -45,7 +45,7 @@ def _write_tables(release: Release, split: Split, folder: Path, schemas: dict[st
     """
     writers = {}
     with ExitStack() as files:
-        for table, block in release_blocks(split):
+        for table, block in release_blocks(release.readers, split):
             schema = schemas.setdefault(table, block.schema)
             if table not in writers:
                 release.notify(table_file(table, split.name))

@@ -10,11 +10,13 @@ from tegva.dataset.columns import COLUMNS, TABLE_ROLES, Column, columns_of
 from tegva.dataset.evidence import is_valid
 from tegva.dataset.fields import ARRAYS, EVIDENCE_ARRAYS, arrays_of
 from tegva.dataset.files import arrow
+from tegva.dataset.labels import Arrays
 from tegva.dataset.reading.parquet_folder import EVIDENCE_TABLES
 from tegva.dataset.reading.split import Split
-from tegva.release.exports.contents import NumberedItems, numbered_items
+from tegva.release.exports.pieces import NumberedItems, Readers, numbered_pieces
 
 _TIMES = ("event_start", "event_time", "arrival_time", "valid_until", "retracted_at")
+_DECISION_KEYS = ("dec_episode_seed", "dec_step", "decision_time")
 _ADDED_ARRAYS = {
     "decisions": (
         "segment",
@@ -80,7 +82,7 @@ def release_columns(vocabulary: v.Vocabulary) -> dict[str, dict[str, Column]]:
     }
 
 
-def release_blocks(split: Split) -> Iterator[tuple[str, pa.Table]]:
+def release_blocks(readers: Readers, split: Split) -> Iterator[tuple[str, pa.Table]]:
     """Yield (table name, piece) for every table of a split, in row order. What the split withholds is left out."""
     for name in COLUMNS:
         if TABLE_ROLES.get(name) == "label" and "y_J" not in split.names:
@@ -94,11 +96,10 @@ def release_blocks(split: Split) -> Iterator[tuple[str, pa.Table]]:
                     block = block.append_column(column, arrow.from_numpy(values))
                 done += decisions
             yield name, block
-    keys = split.arrays(["dec_episode_seed", "dec_step", "decision_time"])
-    for numbered in numbered_items(split, EVIDENCE_ARRAYS):
-        valid = is_valid(numbered.items, keys["decision_time"][numbered.items["row"]])
-        for name, chosen in zip(EVIDENCE_TABLES, (valid, ~valid), strict=True):
-            yield name, _evidence_table(split, keys, numbered, chosen)
+    for first_id, tables in numbered_pieces(readers, split, _evidence_tables, (*EVIDENCE_ARRAYS, *_DECISION_KEYS)):
+        for name, table in zip(EVIDENCE_TABLES, tables, strict=True):
+            ids = arrow.from_numpy(first_id + arrow.to_numpy(table["item_id"].combine_chunks()))
+            yield name, table.set_column(table.column_names.index("item_id"), "item_id", ids)
 
 
 def _decision_count(block: pa.Table) -> int:
@@ -106,20 +107,27 @@ def _decision_count(block: pa.Table) -> int:
     return int(np.count_nonzero(np.diff(seeds, prepend=-1) | np.diff(steps, prepend=-1)))
 
 
-def _evidence_table(split: Split, keys: dict[str, np.ndarray], numbered: NumberedItems, chosen: np.ndarray) -> pa.Table:
-    items = {name: values[chosen] for name, values in numbered.items.items()}
+def _evidence_tables(numbered: NumberedItems) -> list[pa.Table]:
+    """Return a piece's rows of the `EVIDENCE_TABLES`, with the piece's own item numbers."""
+    keys, identifiers = numbered.split.arrays(_DECISION_KEYS), arrow.strings(numbered.identifiers)
+    valid = is_valid(numbered.items, keys["decision_time"][numbered.items["row"]])
+    both = ({name: values[chosen] for name, values in numbered.items.items()} for chosen in (valid, ~valid))
+    return [_evidence_table(numbered.split, keys, identifiers, items) for items in both]
+
+
+def _evidence_table(split: Split, keys: Arrays, identifiers: pa.Array, items: Arrays) -> pa.Table:
     widths = np.array(split.vocabulary.payload_dim)[items["source"]]
-    identifiers = arrow.strings([identifier for _, identifier in numbered.keys])
+    filled = (np.arange(v.PAYLOAD_WIDTH) < np.array(split.vocabulary.payload_dim)[:, None]).take(
+        items["source"], axis=0
+    )
     columns = {
         "split": arrow.named(np.zeros_like(widths), (split.name,)),
         "seed": arrow.from_numpy(keys["dec_episode_seed"][items["row"]]),
         "step": arrow.from_numpy(keys["dec_step"][items["row"]].astype(np.int32)),
-        "identifier": identifiers.take(arrow.from_numpy(items["item_id"] - numbered.first_id)),
+        "identifier": identifiers.take(arrow.from_numpy(items["item_id"])),
         "source": arrow.named(items["source"], split.vocabulary.sources),
         "kind": arrow.named(items["kind"], split.vocabulary.kinds),
-        "payload": arrow.lists(
-            arrow.from_numpy(items["payload"][np.arange(v.PAYLOAD_WIDTH) < widths[:, None]]), widths
-        ),
+        "payload": arrow.lists(arrow.from_numpy(items["payload"][filled]), widths),
         **{name: arrow.from_numpy(items[name]) for name in ("slot", "item_id", *_TIMES)},
     }
     return pa.Table.from_arrays([columns[name] for name in _EVIDENCE_COLUMNS], list(_EVIDENCE_COLUMNS))

@@ -1,33 +1,80 @@
-"""A build's episode as the steps of the environment, for offline learning."""
+"""A build's episodes as the steps of the environment, for offline learning."""
+
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from tegva.dataset.labels import Arrays
-from tegva.simulation.costs import episode_cost
 from tegva.simulation.driver import Driver
 from tegva.simulation.recording.episode import Recording
 from tegva.simulation.settings import Settings
-from tegva.simulation.view import View
-from tegva.world.engine import Engine
-
-COLUMNS = ("observation", "mask", "action", "wakeup", "step", "cost")
+from tegva.simulation.warming import start_engine
+from tegva.world.flat_observation import observations_of
 
 
-def transitions(engine: Engine, settings: Settings, seed: int) -> Arrays:
-    """Play a build's episode again, and return the `COLUMNS` of its steps, with a last row for the end.
+def transitions(settings: Settings, seeds: Sequence[int]) -> list[Arrays]:
+    """Play a build's episodes again, side by side, and return the steps of each, with a last row for the end.
 
-    A step is one submission, or a wake-up without any. `chance` is that of each wake-up's move; it means nothing
+    A step is one submission, or a wake-up without any. It has an `observation`, a `mask`, an `action`, the number of
+    its `wakeup`, the clock's `step` and the `cost` so far. `chance` is that of each wake-up's move; it means nothing
     when the moves come from a log.
     """
-    driver, rows = Driver.start(engine, [seed]), []
-    (position,) = driver.positions
+    driver = Driver.start(start_engine(settings), seeds, keeps_log=False)  # Without a log there are no twins.
+    steps = _Steps(driver)
+    rows = driver.rows.tolist()
+    recordings = [Recording.of(settings, driver, row, partial(steps.note_action, row)) for row in rows]
+    while rows := driver.advance(rows).tolist():
+        steps.note_states(rows)
+        for row in rows:
+            recordings[row].make_move(recordings[row].take_decision_point())
+    steps.note_states(driver.rows.tolist())
+    for row in driver.rows.tolist():
+        steps.note_action(row, None)
+    return [
+        columns | {"chance": np.array(recording.move_chances)}
+        for columns, recording in zip(steps.by_episode(), recordings, strict=True)
+    ]
 
-    def note(action: int | None) -> None:
-        view, cost = View(position), episode_cost(position.episode, position.survey["wakeup"])
-        action = engine.action_count if action is None else action
-        rows.append((view.observation, view.action_mask, action, position.wakeup, view.step, cost))
 
-    recording = Recording.of(settings, driver, watcher=note).play()
-    note(None)
-    columns = {name: np.array(values) for name, values in zip(COLUMNS, zip(*rows, strict=True), strict=True)}
-    return columns | {"chance": np.array(recording.move_chances)}
+class _Steps:
+    """Collects the steps of a driver's episodes. One call notes the states of all that have just woken up."""
+
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+        self._states: list[Arrays] = []
+        self._actions: list[list[int]] = [[] for _ in driver.rows]
+        self._awaiting_action: set[int] = set()  # These rows have a noted state that no action has followed yet.
+
+    def note_states(self, rows: list[int]) -> None:
+        """Note what the defenders in these rows see now."""
+        driver, engine = self._driver, self._driver.engine
+        surveys = driver.surveys.take(rows)
+        mask = np.ones((len(rows), engine.action_count + 1), bool)
+        mask[:, :-1] = surveys["mask"][:, : engine.action_count]
+        self._states.append(
+            {
+                "row": np.array(rows),
+                "observation": observations_of(engine.vocabulary, surveys, engine.base_readings),
+                "mask": mask,
+                "wakeup": np.array([driver.positions[row].wakeup for row in rows]),
+                "step": driver.steps()[rows].astype(np.int64),
+                "cost": driver.costs()[rows],
+            }
+        )
+        self._awaiting_action.update(rows)
+
+    def note_action(self, row: int, action: int | None) -> None:
+        """Note an action before it is submitted. One that follows another in the same move gets a new state."""
+        if row not in self._awaiting_action:
+            self.note_states([row])
+        self._awaiting_action.remove(row)
+        self._actions[row].append(self._driver.engine.action_count if action is None else action)
+
+    def by_episode(self) -> list[Arrays]:
+        columns = {name: np.concatenate([states[name] for states in self._states]) for name in self._states[0]}
+        owners = columns.pop("row")
+        return [
+            {name: values[owners == row] for name, values in columns.items()} | {"action": np.array(actions)}
+            for row, actions in enumerate(self._actions)
+        ]
