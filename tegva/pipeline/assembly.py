@@ -5,6 +5,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from importlib import metadata
 from itertools import islice
@@ -17,16 +18,28 @@ from tegva.errors import TegvaError
 from tegva.pipeline import planning, receipts, tasks
 from tegva.pipeline.build_run import BuildRun
 from tegva.pipeline.receipts import Receipt, Records
-from tegva.pipeline.status import in_batches, read_records
+from tegva.pipeline.status import damaged_files, in_batches, read_records
 from tegva.pipeline.tasks import AssemblyOrder, PartSummary
 from tegva.store import parts
-from tegva.store.manifest import FOLDERS, MANIFEST, Manifest, Plan, content_hash, read_manifest
+from tegva.store.manifest import FOLDERS, MANIFEST, ChangedError, Manifest, Plan, content_hash, read_manifest
 from tegva.store.sealed import FORMAT
 from tegva.work.progress import counted
 
 NUMBERED_FILE = re.compile(r"c(\.[0-9]+)+|(train|val|test)-[0-9]{13}\.parquet")  # a chunk, or a block of a table
 RECEIPT_EVERY_SECONDS = 2.0
 LIBRARIES = ("numpy", "numba", "llvmlite", "h5py", "numcodecs", "pyarrow")
+
+
+def already_finished(run: BuildRun) -> Manifest | None:
+    """Return the manifest if the build is finished and all its files are intact. Then no part needs decoding."""
+    manifest = read_manifest(run.storage)
+    if manifest is None or manifest.plan != run.context.plan or not parts.stored_parts(run.storage):
+        return None
+    with suppress(ChangedError), run.watch.stage("verifying"):
+        if not damaged_files(run.storage, manifest, progress=run.progress, runner=run.runner):
+            _close(run, manifest, rewrite=False)
+            return manifest
+    return None
 
 
 def finish(run: BuildRun, summaries: Sequence[PartSummary]) -> tuple[Manifest, int]:

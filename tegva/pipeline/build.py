@@ -106,8 +106,10 @@ def run_build(
         progress.say(notice)
     storage.tidy(*assembly.FOLDERS)  # first, since leftovers may be what filled the disk
     run = BuildRun(storage, BuildContext(runner.share(storage), plan, request.recipe), runner, progress, watch)
-    summaries = episodes.ensure_parts(run, plan.parts()[share or slice(None)], request.settings)
-    manifest, written = (None, 0) if share else assembly.finish(run, summaries)
+    summaries, written = [], 0
+    if share or not (manifest := assembly.already_finished(run)):
+        summaries = episodes.ensure_parts(run, plan.parts()[share or slice(None)], request.settings)
+        manifest, written = (None, 0) if share else assembly.finish(run, summaries)
     return BuildResult(
         **vars(describe(storage, plan, manifest)),
         episodes_simulated=sum(summary.simulated for summary in summaries),

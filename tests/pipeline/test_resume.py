@@ -46,7 +46,8 @@ def delete(path):
     path.unlink()
 
 
-def test_a_finished_build_is_left_alone(copy, cli):
+def test_a_finished_build_is_left_alone(copy, cli, monkeypatch):
+    monkeypatch.delattr("tegva.store.parts.decode_part")  # its checksums are enough
     before = snapshot(copy)
     code, out, _ = cli("build", copy, "--workers", 1)
     assert (code, snapshot(copy)) == (0, before)
