@@ -17,7 +17,7 @@ from tegva.benchmark.rules.tree_fitting import fit_forest
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.scoring.metrics import Scorer
 from tegva.statistics.bootstrap import episode_mean
-from tegva.statistics.pool import join_pools, open_for_statistics, read_pool
+from tegva.statistics.pool import open_for_statistics, read_pool
 
 FOLDS = 2
 
@@ -32,7 +32,7 @@ def print_gathering(data: tegva.Dataset) -> None:
     print("| Mode | Episodes | Trip | Gathering is best | Of ambiguous decisions | Its value there |")
     for mode, subset in (data.by("operating_mode") | {"all": data}).items():
         opened = open_for_statistics(subset, test_labels=True)
-        pool = join_pools([read_pool(opened, split) for split in opened])
+        pool = read_pool(opened, *opened)
         episodes, ambiguous = pool.episodes, pool.ambiguous
         cells = (
             cell(episodes["trip_code"] > 0, episodes["seed"], ".0%"),

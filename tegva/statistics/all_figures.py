@@ -12,7 +12,7 @@ from tegva.dataset.split_rule import SPLITS
 from tegva.statistics.figures import ambiguity, evidence, outcomes
 from tegva.statistics.figures.attacks import attack_figures
 from tegva.statistics.headlines import HEADLINES
-from tegva.statistics.pool import DEVELOPMENT, Pool, join_pools, open_for_statistics, read_pool
+from tegva.statistics.pool import DEVELOPMENT, Pool, development_pool, open_for_statistics, read_pool
 from tegva.statistics.reductions import Figures, count, prefixed, ratio
 from tegva.store.result_tables import Results, Table
 
@@ -29,8 +29,16 @@ def stats(data: Dataset | Location, *, test_labels: bool = False) -> Figures:
     The dict holds only numbers. The dataset's known faults are in `data.notices`, and in the caption of `.table()`.
     """
     data = open_for_statistics(data, test_labels)
-    pools = {name: read_pool(data, name) for name in (SPLITS if test_labels else DEVELOPMENT)}
-    figures = size_figures(data) | prefixed("dev", _development_figures(data, pools))
+    return figures_of(data, development_pool(data), read_pool(data, "test") if test_labels else None)
+
+
+def figures_of(data: Dataset, development: Pool, test: Pool | None = None) -> Figures:
+    """Return what `stats` does, for a dataset that was opened with `open_for_statistics` and whose pools are read."""
+    is_training = np.arange(len(development)) < len(data.train)
+    pools = {"train": development.where(is_training), "val": development.where(~is_training)}
+    if test is not None:
+        pools["test"] = test
+    figures = size_figures(data) | prefixed("dev", _development_figures(data, development))
     for name, pool in pools.items():
         figures |= prefixed(name, outcomes.scoring_figures(pool))
     figures["train.invalid_slot_share"] = evidence.invalid_slot_share(data.reopen(look_ahead=True).train)
@@ -90,8 +98,7 @@ def _sizes(data: Dataset, name: str) -> dict[str, int]:
     return sizes | {"rollouts": count(replicates * candidates), "twin_rollouts": count(replicates * candidates * twins)}
 
 
-def _development_figures(data: Dataset, pools: dict[str, Pool]) -> Figures:
-    pool = join_pools([pools[name] for name in DEVELOPMENT])
+def _development_figures(data: Dataset, pool: Pool) -> Figures:
     figures = outcomes.episode_figures(pool, data.vocabulary.causes) if data.recipe else {}
     figures |= outcomes.label_figures(pool)
     if data.recipe:

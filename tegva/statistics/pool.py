@@ -1,6 +1,6 @@
 """Reads a dataset once into the columns that all statistics are computed from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +12,6 @@ from tegva.dataset.menus import Menus
 from tegva.dataset.reading.reader import Dataset, Location, open_dataset
 from tegva.dataset.reading.sources import BuildSource
 from tegva.dataset.reading.split import Split
-from tegva.recipe import Recipe
 from tegva.statistics.build_columns import record_columns
 from tegva.statistics.choices import Choices
 
@@ -27,7 +26,7 @@ class Pool:
     """
 
     decisions: Arrays
-    candidates: Arrays
+    candidates: Mapping[str, np.ndarray]
     episodes: Arrays
 
     def __len__(self) -> int:
@@ -63,7 +62,25 @@ class Pool:
 
     def where(self, chosen: np.ndarray) -> "Pool":
         """Return the pool of the decisions in the mask `chosen`. It keeps every episode."""
-        return Pool(_rows(self.decisions, chosen), _rows(self.candidates, chosen[self.menus.decision]), self.episodes)
+        return Pool(
+            _rows(self.decisions, chosen), _ChosenRows(self.candidates, chosen[self.menus.decision]), self.episodes
+        )
+
+
+class _ChosenRows(Mapping[str, np.ndarray]):
+    """Some rows of a pool's columns. A column is copied each time it is asked for, so that a part holds no memory."""
+
+    def __init__(self, columns: Mapping[str, np.ndarray], chosen: np.ndarray) -> None:
+        self._columns, self._chosen = columns, chosen
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self._columns[name][self._chosen]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
 
 
 def open_for_statistics(data: Dataset | Location, test_labels: bool = False) -> Dataset:
@@ -80,24 +97,19 @@ def build_of(data: Dataset, purpose: str) -> BuildSource:
 
 def development_pool(data: Dataset) -> Pool:
     """Return the pool of the train and val splits."""
-    return join_pools([read_pool(data, name) for name in DEVELOPMENT])
+    return read_pool(data, *DEVELOPMENT)
 
 
-def read_pool(data: Dataset, name: str) -> Pool:
-    """Return the pool of one split of a dataset that was opened with `open_for_statistics`."""
-    split = data[name]
-    decisions, candidates = _decision_columns(split), _candidate_columns(split)
-    if "dec_replicates" in split.names:
-        decisions["replicates"] = split.array("dec_replicates")
-        candidates["belief_error"] = split.array("y_J_belief_error")
+def read_pool(data: Dataset, *names: str) -> Pool:
+    """Return the pool of some splits, one after the other, of a dataset that was opened with `open_for_statistics`."""
+    splits = [data[name] for name in names]
+    decisions, candidates = (_joined(list(map(read, splits))) for read in (_decision_columns, _candidate_columns))
     if data.recipe is None:
         return Pool(decisions, candidates, {})
-    records = _record_pool(split, data.recipe)
-    return Pool(decisions | records.decisions, candidates | records.candidates, records.episodes)
-
-
-def join_pools(pools: Sequence[Pool]) -> Pool:
-    return Pool(*(_joined([getattr(pool, part) for pool in pools]) for part in ("decisions", "candidates", "episodes")))
+    # Rollouts are reduced a block at a time, so they are never all in memory.
+    blocks = [record_columns(tables, data.recipe) for split in splits for tables in split.record_blocks(*LABEL_TABLES)]
+    more_decisions, more_candidates, episodes = map(_joined, zip(*blocks, strict=True))
+    return Pool(decisions | more_decisions, candidates | more_candidates, episodes)
 
 
 def _decision_columns(split: Split) -> Arrays:
@@ -111,6 +123,7 @@ def _decision_columns(split: Split) -> Arrays:
         "posterior": split.array("dec_posterior"),
         "cause": split._causes(),
         **split._link_beliefs(),
+        **({"replicates": split.array("dec_replicates")} if "dec_replicates" in split.names else {}),
     }
 
 
@@ -124,6 +137,7 @@ def _candidate_columns(split: Split) -> Arrays:
         "p_trip": split.array("y_p_trip"),
         "belief_p_trip": split.array("y_p_trip_belief"),
         "trip_time": np.where(tripped, split.array("y_trip_time"), np.nan).astype(np.float32),
+        **({"belief_error": split.array("y_J_belief_error")} if "dec_replicates" in split.names else {}),
     }
 
 
@@ -133,14 +147,10 @@ def lead_actions_of(split: Split) -> np.ndarray:
     return np.concatenate([np.empty(0, np.int64), *(actions_of(each, split.vocabulary) for each in blocks)])
 
 
-def _record_pool(split: Split, recipe: Recipe) -> Pool:
-    # Rollouts are reduced a block at a time, so they are never all in memory.
-    return join_pools([Pool(*record_columns(tables, recipe)) for tables in split.record_blocks(*LABEL_TABLES)])
-
-
 def _rows(columns: Arrays, chosen: np.ndarray) -> Arrays:
     return {name: column[chosen] for name, column in columns.items()}
 
 
-def _joined(blocks: list[Arrays]) -> Arrays:
-    return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+def _joined(blocks: Sequence[Arrays]) -> Arrays:
+    """Join the blocks' columns. They are taken out of the blocks, so that none is held twice."""
+    return {name: np.concatenate([block.pop(name) for block in blocks]) for name in list(blocks[0])}

@@ -13,8 +13,9 @@ from matplotlib.ticker import PercentFormatter
 
 from tegva.recipe.sections import Costs
 from tegva.report.colours import LABEL_COLOURS
-from tegva.statistics.bootstrap import SHARE, Estimate, episode_mean
+from tegva.statistics.bootstrap import Estimate, summarise
 from tegva.statistics.figures.ambiguity import link_forecasts
+from tegva.statistics.headlines import mean_terms, resample
 from tegva.statistics.pool import Pool
 from tegva.vocabulary import ACTIONS, TOOLS, TRIP_REASONS
 
@@ -44,9 +45,9 @@ def _gathering(figure: Figure, pool: Pool) -> None:
     parts = {name: part for name, part in parts.items() if len(part)}
     if not parts:
         return _nothing(axes, "No decisions")
-    seeds = pool.episodes["seed"]
-    for side, labels in ((-0.5, "hindsight"), (0.5, "belief")):
-        shares = [_share(getattr(part, labels).gather, part, seeds) for part in parts.values()]
+    columns = [(part, getattr(part, labels).gather) for labels in ("hindsight", "belief") for part in parts.values()]
+    both = _shares(columns, pool)
+    for side, labels, shares in ((-0.5, "hindsight", both[: len(parts)]), (0.5, "belief", both[len(parts) :])):
         places = np.arange(len(parts)) + side * BAR_WIDTH
         style: dict[str, Any] = {"color": LABEL_COLOURS[labels], "label": f"{labels} labels"}
         bars = axes.bar(places, [s.mean for s in shares], BAR_WIDTH, yerr=_errors(shares), **style)
@@ -64,7 +65,7 @@ def _calibration(figure: Figure, pool: Pool) -> None:
     p_link, is_link, bins = link_forecasts(ambiguous)
     members = [bins == number for number in np.unique(bins)]
     forecasts = [p_link[chosen].mean() for chosen in members]
-    shares = [_share(np.where(chosen, is_link, np.nan), ambiguous, pool.episodes["seed"]) for chosen in members]
+    shares = _shares([(ambiguous, np.where(chosen, is_link, np.nan)) for chosen in members], pool)
     axes.plot([0, 1], [0, 1], "--", color="#999999", linewidth=1)
     axes.errorbar(forecasts, [share.mean for share in shares], _errors(shares), fmt="o")
     for forecast, share, chosen in zip(forecasts, shares, members, strict=True):
@@ -109,13 +110,13 @@ def _costs(figure: Figure, pool: Pool) -> None:
     figure.legend(loc="outside upper right", ncols=len(terms), columnspacing=1, handlelength=1)
 
 
-def _share(values: np.ndarray, part: Pool, episodes: np.ndarray) -> Estimate:
-    """Return the share of a part's values that are 1, with an interval that resamples all the `episodes`.
+def _shares(columns: list[tuple[Pool, np.ndarray]], whole: Pool) -> list[Estimate]:
+    """Return the share of each part's values that are 1, with an interval that resamples all episodes of the whole.
 
     The table of headline figures resamples the same episodes, so both give the same interval.
     """
-    padded = np.concatenate([values, np.full(len(episodes), np.nan)])
-    return episode_mean(padded, np.concatenate([part.decisions["seed"], episodes]), SHARE)
+    terms = {place: mean_terms(part.decisions["seed"], values) for place, (part, values) in enumerate(columns)}
+    return [summarise(*each) for each in resample(terms, np.sort(whole.episodes["seed"]), shares=terms).values()]
 
 
 def _errors(estimates: list[Estimate]) -> np.ndarray:

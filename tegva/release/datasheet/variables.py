@@ -13,7 +13,7 @@ from tegva.recipe import Recipe, differences, load_recipe, recipe_text
 from tegva.release.credit import CREDIT
 from tegva.statistics.agreement import GROUPS
 from tegva.statistics.agreement_report import verdicts
-from tegva.statistics.all_figures import stats
+from tegva.statistics.all_figures import figures_of
 from tegva.statistics.formatting import with_interval
 from tegva.statistics.headlines import HEADLINES, headlines
 from tegva.statistics.pool import Pool
@@ -26,7 +26,7 @@ ROLE_ORDER = ("input", "label", "hidden", "record")
 
 def measured(data: Dataset, build: BuildSource, pool: Pool) -> dict[str, Any]:
     """Return every variable of the template but `about` and `checks`. `pool` holds the train and val splits."""
-    figures, recipe = stats(data), build.recipe.without_folders()
+    figures, recipe = figures_of(data, pool), build.recipe.without_folders()
     return {
         "figures": figures,
         "headlines": {
