@@ -6,8 +6,13 @@ from tegva.dataset.fields import ARRAYS
 from tegva.dataset.reading import batches as batches_module
 
 
-@pytest.mark.parametrize(("size", "shuffle"), [(7, True), (32, True), (50, False), (1000, True)])
-def test_an_epoch_gives_each_decision_once_with_its_own_rows(random_build, monkeypatch, size, shuffle):
+@pytest.mark.parametrize(
+    ("size", "shuffle", "keeps_labels"),
+    [(7, True, True), (32, True, False), (50, False, True), (1000, True, True), (50, False, False)],
+)
+def test_an_epoch_gives_each_decision_once_with_its_own_rows(random_build, monkeypatch, size, shuffle, keeps_labels):
+    if not keeps_labels:
+        monkeypatch.setattr(batches_module, "_KEPT_CANDIDATES", 0)
     monkeypatch.setattr(batches_module, "_WINDOW_ROWS", 30)
     train = tegva.open(random_build).train
     whole, batches = train.arrays(), list(train.batches(size, shuffle=shuffle))

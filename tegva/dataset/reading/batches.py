@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,14 +15,27 @@ from tegva.errors import InputError
 
 _WINDOW_ROWS = 512  # a window is a run of rows whose evidence is decoded together, and within which rows are mixed
 _OPEN_WINDOWS = 4
+# So many candidates' labels stay in memory, at about 250 bytes each. In a larger split each window reads its own.
+_KEPT_CANDIDATES = 2_000_000
 
 
 class Rows(Protocol):
     """The methods of a `Split` that batches read from."""
 
+    @property
+    def counts(self) -> dict[str, int]: ...
+
     def arrays(self, names: Iterable[str], rows: np.ndarray | slice = ...) -> Arrays: ...
 
     def evidence(self, rows: np.ndarray, names: Iterable[str]) -> Arrays: ...
+
+
+class _Window(NamedTuple):
+    """What has been decoded for a window's rows."""
+
+    rows: np.ndarray  # in ascending order
+    items: Arrays  # their flat evidence
+    arrays: Arrays  # those of their other arrays that are not kept for the whole split
 
 
 class Batches:
@@ -57,7 +70,7 @@ class Batches:
         self._order = np.arange(len(self))  # the order in which the batches are given
         if shuffle:
             self._shuffle(np.random.default_rng(seed))
-        self._windows: dict[int, Arrays] = {}
+        self._windows: dict[int, _Window] = {}
 
     def _shuffle(self, random: np.random.Generator) -> None:
         chunk = self._rows // EVIDENCE_CHUNK_ROWS
@@ -76,11 +89,9 @@ class Batches:
     def __getitem__(self, index: int) -> Arrays:
         number = int(self._order[operator.index(index)])
         rows = self._rows[number * self._size : (number + 1) * self._size]
-        batch = {"row": rows.copy()} | self._candidates_and_decisions(rows)
-        if "cand_features" in self._others:
-            batch["cand_features"] = self._features_of(rows, batch["cand_mask"], number // self._per_window)
+        batch = {"row": rows.copy()} | self._candidates_and_decisions(rows, number // self._per_window)
         if self._evidence:
-            items = self._window(number // self._per_window)
+            items = self._window(number // self._per_window).items
             starts, stops = (np.searchsorted(items["row"], rows, side) for side in ("left", "right"))
             chosen, present = _runs(starts, stops)
             batch |= {name: _padded(items[name], chosen, present) for name in self._evidence} | {"present": present}
@@ -89,51 +100,48 @@ class Batches:
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the decoded arrays, so that sending the batches to a worker is cheap."""
         state: dict[str, Any] = self.__dict__ | {"_windows": {}}
-        state.pop("_labels_and_decisions", None)
+        state.pop("_whole_split", None)
         return state
 
     @cached_property
-    def _labels_and_decisions(self) -> Arrays:
-        """The whole split's arrays, without evidence and features. They take about 250 bytes per candidate."""
-        arrays = self._split.arrays({*self._others, "cand_action", "dec_n_candidates"} - {"cand_features"})
+    def _whole_split(self) -> Arrays:
+        """The whole split's arrays, without evidence and features. It is empty if they would take too much memory."""
+        if self._split.counts["candidates"] > _KEPT_CANDIDATES:
+            return {}
+        return self._with_offsets({*self._others, "cand_action"} - {"cand_features"}, slice(None))
+
+    def _with_offsets(self, names: set[str], rows: np.ndarray | slice) -> Arrays:
+        arrays = self._split.arrays({*names, "dec_n_candidates"}, rows)
         return arrays | {"first_candidate": offsets(arrays["dec_n_candidates"])}
 
-    def _candidates_and_decisions(self, rows: np.ndarray) -> Arrays:
-        whole = self._labels_and_decisions
-        chosen, mask = _runs(whole["first_candidate"][rows], whole["first_candidate"][rows + 1])
-        batch = {"cand_mask": mask}
-        for name in self._others:
-            if name != "cand_features":
-                batch[name] = (
-                    whole[name][rows] if ARRAYS[name].dims == ("decision",) else _padded(whole[name], chosen, mask)
-                )
+    def _candidates_and_decisions(self, rows: np.ndarray, number: int) -> Arrays:
+        """Return a batch's arrays other than the evidence. `number` is that of its window."""
+        window, batch = self._window(number), {}
+        for held, places in ((self._whole_split, rows), (window.arrays, np.searchsorted(window.rows, rows))):
+            if not held:
+                continue
+            chosen, mask = _runs(held["first_candidate"][places], held["first_candidate"][places + 1])
+            batch["cand_mask"] = mask
+            for name in filter(held.__contains__, self._others):
+                of_decision = ARRAYS[name].dims == ("decision",)
+                batch[name] = held[name][places] if of_decision else _padded(held[name], chosen, mask)
+            if self._features is not None and "cand_features" in self._others:
+                batch["cand_features"] = _padded(self._features, held["cand_action"][chosen], mask)
         return batch
 
-    def _features_of(self, rows: np.ndarray, mask: np.ndarray, window: int) -> np.ndarray:
-        whole = self._labels_and_decisions
-        if self._features is not None:
-            chosen, _ = _runs(whole["first_candidate"][rows], whole["first_candidate"][rows + 1])
-            return _padded(self._features, whole["cand_action"][chosen], mask)
-        held = self._window(window)
-        starts, stops = (np.searchsorted(held["cand_row"], rows, side) for side in ("left", "right"))
-        return _padded(held["cand_features"], _runs(starts, stops)[0], mask)
-
-    def _window(self, window: int) -> Arrays:
-        """Return the flat evidence of a window's rows in row order, with any features that no table gives.
-
-        The last few windows are kept.
-        """
-        if window not in self._windows:
+    def _window(self, number: int) -> _Window:
+        """Return a window. The last few are kept."""
+        if number not in self._windows:
             if len(self._windows) == _OPEN_WINDOWS:
                 del self._windows[next(iter(self._windows))]
             length = self._per_window * self._size
-            rows = np.unique(self._rows[window * length : (window + 1) * length])
-            held = self._split.evidence(rows, self._evidence) if self._evidence else {}
-            if self._features is None and "cand_features" in self._others:
-                owners = np.repeat(rows, self._labels_and_decisions["dec_n_candidates"][rows])
-                held |= self._split.arrays(["cand_features"], rows) | {"cand_row": owners}
-            self._windows[window] = held
-        return self._windows[window]
+            rows = np.unique(self._rows[number * length : (number + 1) * length])
+            names = {*self._others, "cand_action"} - self._whole_split.keys()
+            if self._features is not None:
+                names.discard("cand_features")
+            items = self._split.evidence(rows, self._evidence) if self._evidence else {}
+            self._windows[number] = _Window(rows, items, self._with_offsets(names, rows) if names else {})
+        return self._windows[number]
 
 
 def _runs(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
