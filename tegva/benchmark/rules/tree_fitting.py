@@ -17,6 +17,7 @@ from tegva.benchmark.rules.leaf_sets import MOST_LEAVES
 FEWEST_ROWS = 20  # in a leaf
 L2_PENALTY = 1.0
 CHECKED_ROWS = 200
+BINNED_AT_ONCE = 8  # columns
 
 
 def fit_forest(
@@ -32,8 +33,6 @@ def fit_forest(
 
     The trees do not split on the `unread` columns. `options` are further arguments of that class.
     """
-    from sklearn.ensemble import HistGradientBoostingRegressor  # slow to import, and a saved rule does not need it
-
     if not 2 <= leaves <= MOST_LEAVES:
         raise ValueError(f"A tree has 2 to {MOST_LEAVES} leaves, not {leaves}.")
     if not np.isfinite(targets).all():
@@ -42,10 +41,7 @@ def fit_forest(
     if not len(columns):
         return Forest(np.empty(0, NODE), np.empty(0, np.int64), float(np.average(targets, weights=weights)))
 
-    matrix = np.empty((len(features), len(columns)), order="F")  # float64, so that scikit-learn makes no copy
-    for place, column in enumerate(columns):
-        matrix[:, place] = features.column(column)
-    model = HistGradientBoostingRegressor(
+    model = _regressor_for(features, columns)(
         learning_rate=learning_rate,
         max_leaf_nodes=leaves,
         min_samples_leaf=FEWEST_ROWS,
@@ -53,14 +49,42 @@ def fit_forest(
         early_stopping=False,
         random_state=0,
         **{"max_iter": TREES} | options,
-    ).fit(matrix, targets, weights)
+    ).fit(np.broadcast_to(0.0, (len(features), len(columns))), targets, weights)
 
     # scikit-learn has no public way to read its trees, so check that these attributes still mean the same.
     forest = _forest_of([tree.nodes for (tree,) in model._predictors], columns, model._baseline_prediction.item())
-    checked = np.arange(0, len(features), 1 + len(features) // CHECKED_ROWS)
-    if not np.allclose(forest.predict(features.take(checked)), model.predict(matrix[checked]), rtol=1e-9, atol=1e-9):
+    checked = features.take(np.arange(0, len(features), 1 + len(features) // CHECKED_ROWS))
+    theirs = model.predict(checked.dense()[:, columns])
+    if not (model.has_binned and np.allclose(forest.predict(checked), theirs, rtol=1e-9, atol=1e-9)):
         raise RuntimeError("tegva cannot read this scikit-learn's trees. Run: pip install 'scikit-learn<1.10'")
     return forest
+
+
+def _regressor_for(features: Features, columns: np.ndarray) -> Any:
+    """Return a regressor class whose `fit` reads these columns of the features, and only the shape of its matrix.
+
+    scikit-learn would need all the columns at once, at eight bytes a value, only to turn each value into a bin of one
+    byte. It bins each column apart from the others, so the trees are the same if it gets a few at a time.
+    """
+    from sklearn.ensemble import HistGradientBoostingRegressor  # slow to import, and a saved rule does not need it
+
+    class Regressor(HistGradientBoostingRegressor):
+        has_binned = False
+
+        def _bin_data(self, placeholder: np.ndarray, *arguments: Any, **keywords: Any) -> np.ndarray:
+            mapper, binned = self._bin_mapper, np.empty(placeholder.shape, np.uint8, order="F")
+            thresholds, bin_counts = [], []
+            for start in range(0, len(columns), BINNED_AT_ONCE):
+                some = slice(start, start + BINNED_AT_ONCE)
+                values = np.array([features.column(column) for column in columns[some]], float).T
+                binned[:, some] = super()._bin_data(values, *arguments, **keywords)
+                thresholds += mapper.bin_thresholds_
+                bin_counts.append(mapper.n_bins_non_missing_)
+            mapper.bin_thresholds_, mapper.n_bins_non_missing_ = thresholds, np.concatenate(bin_counts)
+            mapper.is_categorical_, self.has_binned = np.zeros(len(columns), np.uint8), True
+            return binned
+
+    return Regressor
 
 
 def merge_equal_rows(groups: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
