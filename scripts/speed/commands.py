@@ -1,4 +1,4 @@
-"""Run and measure whole commands of this tegva and of the last release, for benchmark.py."""
+"""Run and measure whole commands of this tegva and of the last release, for benchmark.py and large_set.py."""
 
 import json
 import os
@@ -36,7 +36,7 @@ class Version:
     folder: Path  # Its commands write here.
 
     def python(self, *arguments: object, **variables: str) -> Run:
-        """Run Python and measure it, start-up included. The program must print one JSON object."""
+        """Run Python and measure it, start-up included. The report is the JSON object that it prints, if any."""
         command = [sys.executable, *map(str, arguments)]
         variables = os.environ | ONE_THREAD | {"PYTHONPATH": str(self.source)} | variables
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -59,7 +59,8 @@ class Version:
                     break
         if driver.returncode:
             sys.exit(f"This failed in {self.name}: {' '.join(command)}\n{log.read_text()[-2000:]}")
-        return Run(time.perf_counter() - started, sum(cpu.values()), peak, json.loads(output))
+        report = json.loads(output) if output.startswith(b"{") else {}
+        return Run(time.perf_counter() - started, sum(cpu.values()), peak, report)
 
     def tegva(self, *arguments: object, **variables: str) -> Run:
         return self.python("-m", "tegva", *arguments, "--json", **variables)
