@@ -70,8 +70,9 @@ def _compression(name: str, table: np.ndarray) -> dict[str, object]:
     if not len(table):
         return {}
     rows = min(len(table), max(1, _CHUNK_BYTES // table.itemsize))
-    # LZF ships with h5py and is several times faster than gzip. Shuffling would break up the payloads' runs of zeros.
-    return {"chunks": (rows,), "compression": "lzf", "shuffle": name != "items"}
+    # h5py's LZF will not do: its bytes depend on what the process compressed before, and a part may be written twice.
+    # Shuffling would break up the payloads' runs of zeros.
+    return {"chunks": (rows,), "compression": "gzip", "compression_opts": 1, "shuffle": name != "items"}
 
 
 def part_header(data: bytes) -> PartHeader | None:

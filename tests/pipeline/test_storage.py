@@ -31,6 +31,23 @@ def test_a_part_is_a_plain_hdf5_file_with_repeatable_bytes(tables):
         assert {name: file[name][()].tobytes() for name in file} == {name: t.tobytes() for name, t in tables.items()}
 
 
+def test_a_parts_bytes_do_not_depend_on_what_the_process_encoded_before():
+    """A worker that was cut off may store its part after the one that replaced it. Both must write the same file."""
+    random = np.random.default_rng(0)
+    own = random.integers(16, size=20_000, dtype=np.uint8)
+
+    def encode(items):
+        return parts.encode_part(dict.fromkeys(parts.TABLES, own[:0]) | {"items": items}, range(1), "digest")
+
+    files = set()
+    for _ in range(30):
+        similar = own.copy()
+        similar[random.integers(len(own), size=400)] = 99
+        encode(similar)
+        files.add(encode(own))
+    assert len(files) == 1
+
+
 def test_any_flipped_bit_or_cut_in_a_part_is_found(tables):
     data = parts.encode_part(tables, RECIPE.seeds, "settings")
     random = np.random.default_rng(0)
