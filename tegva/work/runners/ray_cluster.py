@@ -18,6 +18,14 @@ from tegva.work.runners.ray_tasks import RayRunner
 
 CONNECT_SECONDS = 4
 OBJECT_STORE_BYTES = 200 << 20  # tasks pass little data; Ray's default is 30 % of the memory
+RAY_SETTINGS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # else workers under `uv run` rebuild the environment
+    # The driver gives up a task on a silent host only when its own ping fails, even if the head has long found the
+    # host dead. Ray's defaults make that up to seven minutes.
+    "RAY_grpc_client_keepalive_time_ms": "60000",
+    "RAY_grpc_client_keepalive_timeout_ms": "30000",
+}
 # What an HTTP/2 client says first. Ray's head answers with a frame of settings.
 _GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0"
 _SETTINGS_FRAME = b"\4"
@@ -31,8 +39,8 @@ _TOKEN_ADVICE = (
 @contextmanager
 def ray_runner(address: str, workers: int | None) -> Iterator[Runner]:
     """Give a runner on Ray for the length of a `with` block. `address` is "local", "auto" or HOST:PORT."""
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")  # else workers under `uv run` rebuild the environment
+    for name, value in RAY_SETTINGS.items():
+        os.environ.setdefault(name, value)
     try:
         import ray
     except ImportError:
