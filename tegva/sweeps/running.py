@@ -130,8 +130,10 @@ def sweep(
         built = _build_all(request, runner, report)
         totals = _measure_all(request, scoring.where, runner, report)
     scores = _score_all(request, scoring, report)
+    # Only a figure that every cell has can be compared. The rule follow_up needs a cell that offers that move.
+    in_all = [figure for figure in scores[0].totals if all(figure in each.totals for each in scores)]
     for cell_totals, cell_scores in zip(totals, scores, strict=True):
-        cell_totals.update(cell_scores.totals)
+        cell_totals.update({figure: cell_scores.totals[figure] for figure in in_all})
     notices = [*_known_faults(request), *(notice for each in scores for notice in each.notices)]
     result = Sweep(
         path=request.storage.location,
