@@ -3,25 +3,28 @@
 import re
 from copy import deepcopy
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
 
 import tegva
 from tegva.benchmark import evaluate, load_rule, play
+from tegva.benchmark.features.departures import OF_HELD
 from tegva.benchmark.features.matrix import Features
 from tegva.benchmark.rules.base import Playbook, Rule
 from tegva.benchmark.rules.departing import DEPARTING, fit_departing
 from tegva.benchmark.rules.forest import Forest
-from tegva.benchmark.rules.margins import MARGINS, best_margin
+from tegva.benchmark.rules.margins import MARGINS, NEVER_DEPARTS, best_margin, safe_margin
 from tegva.benchmark.rules.playbook_picks import replayed_picks
 from tegva.benchmark.rules.tree_fitting import fit_forest
 from tegva.benchmark.sample import Sample
 from tegva.benchmark.scoring.tables import results_table, results_text
 from tegva.errors import InputError
 from tegva.statistics.formatting import table_text
-from tegva.vocabulary import WAIT
+from tegva.vocabulary import GROUP_MEASUREMENTS, WAIT
 from tegva.vocabulary.candidates import FOLLOW_UP, NOTHING
+from tests.departing.conftest import CHEAP
 
 
 def idler(batch):
@@ -82,13 +85,45 @@ def test_a_saved_rule_keeps_its_margin_and_plays_only_beside_its_follow_up(evalu
 def test_a_rule_departs_only_by_the_tools_whose_savings_held_on_other_episodes(departing_build):
     train = Sample(departing_build, "train")
     costs = np.where(train.action == NOTHING, -3.0, 0.0)
-    # Waiting saves much in one episode alone, so in the others the trees predict a saving that never comes.
+    # Waiting saves in one episode alone, so in the others the trees predict a saving that never comes.
     in_first = (train.seed == train.episodes[0])[train.menus.decision]
-    costs[train.action == WAIT] = np.where(in_first, -500.0, 1.0)[train.action == WAIT]
+    costs[train.action == WAIT] = np.where(in_first, -15.0, 0.0)[train.action == WAIT]
     rule = fit_departing(train, train, "planted", costs, DEPARTING, reads_evidence=False)
     assert rule.settings["departs_by"] == ["nothing"] and rule.costs_on(train)[train.action == WAIT].min() == 0
     rule = replace(rule, settings={**rule.settings, "departure_margin": 2.9})
     assert set(rule.choose(next(train.blocks()))) == {NOTHING}
+
+
+def test_a_few_episodes_are_no_evidence_if_one_unseen_trip_would_undo_the_saving(evaluated, departing_build):
+    train = Sample(departing_build, "train")
+    predicted = np.where(train.action == NOTHING, -0.6, 0.0)
+    train.cost["belief"] = 1 + predicted
+    assert safe_margin(train, predicted) == 0.5
+    train.cost["belief"] += 100 * (train.menus.decision == 0)
+    assert safe_margin(train, predicted) == NEVER_DEPARTS
+    for name in ("gbm_belief_trained", "gbm_hindsight_trained", "action_prior"):
+        assert evaluated[0]["rules"][name]["settings"]["departs_by"] == []
+
+
+def test_a_held_reading_is_set_against_the_windows_in_which_it_still_moved(data):
+    decisions, offsets = next(Sample(data, "train").blocks()), 0
+    held = decisions.features(data.scaler, evidence=True, attacks=False, departs=True).blocks[-1].table
+    for row, (group, names) in product(range(len(decisions)), enumerate(GROUP_MEASUREMENTS[:-1])):
+        own = decisions.items.take(
+            np.flatnonzero((decisions.items.decision == row) & (decisions.items.source == group))
+        )
+        payloads = decisions.scaled(own, data.scaler)[np.argsort(own.event_time)]
+        for name in names:
+            means, unchanged = (
+                payloads[:, data.vocabulary.payload_columns[group].index(f"{name}:{stat}")]
+                for stat in ("mean", "frac_unchanged")
+            )
+            value = means[-1] if len(means) and unchanged[-1] == 1 else np.nan
+            offset = value - means[unchanged == 0].mean() if (unchanged == 0).any() else np.nan
+            found = [held[row, OF_HELD.index(f"{column}@{name}")] for column in ("held_at", "held_offset")]
+            assert found == pytest.approx([value, offset], abs=1e-5, nan_ok=True)
+            offsets += not np.isnan(offset)
+    assert offsets > 5
 
 
 def test_the_mean_of_forests_predicts_their_mean():
@@ -136,3 +171,12 @@ def test_the_replayed_picks_are_those_that_the_playbook_made_as_the_behaviour(tm
     planned = sample.menus.first(candidates["plan_position"] == 0)
     assert (planned >= 0).any() and FOLLOW_UP not in sample.action
     np.testing.assert_array_equal(sample.action[picked], np.where(planned >= 0, sample.action[planned], WAIT))
+
+
+@pytest.mark.long
+def test_a_sweep_compares_cells_with_and_without_the_follow_ups_move(tmp_path):
+    vary, overrides = {"decisions.follow_up_candidates": [True, False]}, CHEAP | {"episodes": 12, "horizon": 1800}
+    options = {"models": {"idler": idler}, "margin": 2, "workers": 1, "progress": False}
+    offered, other = tegva.sweep(tmp_path, "operations", vary=vary, overrides=overrides, **options).cells
+    assert offered.figures["val.idler.belief_regret"].mean == offered.figures["val.frugal.belief_regret"].mean
+    assert offered.figures.keys() == other.figures.keys()

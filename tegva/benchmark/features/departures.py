@@ -1,7 +1,7 @@
 """The further features of a boosted rule that departs from a follow-up: its move, the work in hand, and the readings.
 
 They are computed from the valid items and the candidates. Saved rules know their features by position, so the order
-must not change. The clock is not among them, so a rule cannot learn to put a trip off past the episode's end.
+must not change. The clock is not among them, so a rule cannot tell how soon the episode will end.
 """
 
 from functools import cache
@@ -19,12 +19,13 @@ from tegva.vocabulary import Status
 
 TOOLS = (*v.PUBLISHED.tools, *v.ATTACK_TOOLS)
 GROUPS = len(v.GROUPS)
+READINGS = tuple(name for names in v.GROUP_MEASUREMENTS[:-1] for name in names)  # The analysers are left out.
 OF_DECISION = (
     "backup_offered",
     "follow_up_size",
     *(f"follow_up_tool:{tool}" for tool in TOOLS),
     *(f"seconds_running@{tool}" for tool in TOOLS),
-    *(f"reading@{name}" for names in v.GROUP_MEASUREMENTS[:-1] for name in names),
+    *(f"reading@{name}" for name in READINGS),
 )
 OF_CANDIDATE = (
     "candidate:nothing",
@@ -35,9 +36,14 @@ OF_CANDIDATE = (
     "seconds_running@group",
     "seconds_since_success@action",
 )
-DEPARTURE_COLUMNS = (*OF_DECISION, *OF_CANDIDATE)
+# A held reading keeps the noise of its last sample, and its loop integrates that error. So its offset from the mean
+# just before says which way, and how fast, a valve is running away. Both are NaN unless the channel is held.
+OF_HELD = tuple(f"{column}@{name}" for column in ("held_at", "held_offset") for name in READINGS)
+DEPARTURE_COLUMNS = (*OF_DECISION, *OF_CANDIDATE, *OF_HELD)
 PLACE_OF_TARGET = np.array(v.TARGET_GROUP) % (GROUPS + 1)  # The plant and the ticket get the place after the groups'.
-MEAN = v.STATS.index("mean")
+# The place of each of the READINGS in a table of [groups, WIDEST].
+WIDEST = max(map(len, v.GROUP_CHANNELS[:-1]))
+PLACES = [group * WIDEST + place for group, each in enumerate(v.GROUP_CHANNELS[:-1]) for place in range(len(each))]
 
 
 def departure_columns(
@@ -48,8 +54,8 @@ def departure_columns(
     vocabulary: v.Vocabulary,
     cand_features: np.ndarray,
     scaler: Scaler | None,
-) -> tuple[Block, Block]:
-    """Return the `DEPARTURE_COLUMNS`: a block with a row for each decision, and one with a row for each candidate.
+) -> tuple[Block, Block, Block]:
+    """Return the `DEPARTURE_COLUMNS` as three blocks: `OF_DECISION`, `OF_CANDIDATE` and `OF_HELD`.
 
     `owner` and `lead` are each candidate's decision and lead action. `scaler` is None if the payloads are scaled.
     """
@@ -60,13 +66,14 @@ def departure_columns(
     pair, pairs = tool * len(v.TARGETS) + target, len(v.TOOLS) * len(v.TARGETS)
     running = status == Status.RUNNING
 
+    readings, held_at, held_offset = _readings(len(time), items, scaler)
     move = np.zeros((len(time), 1 + len(TOOLS)), np.float32)
     move[:, : len(_move_columns(columns))] = cand_features[follows][:, _move_columns(columns)]
     of_decision = [
         Menus(owner).any(np.isin(ACTION_TOOL[lead], (v.Tool.SWITCH_TO_BACKUP, v.Tool.RESTORE_PRIMARY))),
         move,
         receipts.newest(tool, len(v.TOOLS), receipts.age, running)[:, : len(TOOLS)],
-        _readings(len(time), items, scaler),
+        readings,
     ]
     place, own_pair = PLACE_OF_TARGET[ACTION_TARGET[lead]], ACTION_TOOL[lead] * len(v.TARGETS) + ACTION_TARGET[lead]
     of_candidate = [
@@ -78,8 +85,8 @@ def departure_columns(
         receipts.newest(PLACE_OF_TARGET[target], GROUPS + 1, receipts.age, running)[owner, place],
         receipts.newest(pair, pairs, receipts.age, status == Status.SUCCEEDED)[owner, own_pair],
     ]
-    tables = [np.column_stack(each).astype(np.float32) for each in (of_decision, of_candidate)]
-    return Block(tables[0], owner), Block.plain(tables[1])
+    tables = [np.column_stack(each).astype(np.float32) for each in (of_decision, of_candidate, (held_at, held_offset))]
+    return Block(tables[0], owner), Block.plain(tables[1]), Block(tables[2], owner)
 
 
 @cache
@@ -88,14 +95,32 @@ def _move_columns(columns: tuple[str, ...]) -> list[int]:
     return [columns.index(name) for name in OF_DECISION if name.startswith("follow_up") and name in columns]
 
 
-def _readings(decisions: int, items: Items, scaler: Scaler | None) -> np.ndarray:
-    """Return each channel's scaled mean in its group's newest window summary, or NaN. The analysers are left out."""
-    newest = np.full(decisions * GROUPS, -1)
-    (rows,) = (items.source < GROUPS).nonzero()  # The summaries are the first sources, one for each group.
+def _readings(decisions: int, items: Items, scaler: Scaler | None) -> list[np.ndarray]:
+    """Return three tables of [decisions, READINGS], in the scale of a window's mean.
+
+    The first has each channel's mean in its newest summary, and the second has it only if the channel is held. The
+    third is the held value minus the mean of the valid summaries in which the channel still moved.
+    """
+    (rows,) = (items.source < GROUPS - 1).nonzero()  # The summaries are the first sources, one for each group.
     rows = rows[items.event_time[rows].argsort(kind="stable")]
-    newest[items.decision[rows] * GROUPS + items.source[rows]] = rows  # The last one written stays.
-    payloads = np.full((len(newest), v.PAYLOAD_WIDTH), np.nan, np.float32)
-    found = items.take(newest[newest >= 0])
-    payloads[newest >= 0] = scaler.apply(found.source, found.payload) if scaler else found.payload
-    means = payloads.reshape(decisions, GROUPS, -1)[:, :, MEAN :: len(v.STATS)]
-    return np.hstack([means[:, group, : len(channels)] for group, channels in enumerate(v.GROUP_CHANNELS[:-1])])
+    key = items.decision[rows] * GROUPS + items.source[rows]
+    newest = np.full(decisions * GROUPS, -1)
+    newest[key] = rows  # The last one written stays.
+    readings, unchanged = np.full((2, len(newest), WIDEST), np.nan, np.float32)
+    readings[newest >= 0], unchanged[newest >= 0] = _means_and_unchanged(items.take(newest[newest >= 0]), scaler)
+    held_at = np.where(unchanged == 1, readings, np.nan)
+
+    wanted = (unchanged == 1).any(axis=1)[key]
+    means, unchanged = _means_and_unchanged(items.take(rows[wanted]), scaler)
+    totals, counts = np.zeros((2, *readings.shape))
+    np.add.at(totals, key[wanted], means * (unchanged == 0))
+    np.add.at(counts, key[wanted], unchanged == 0)
+    offsets = held_at - totals / np.where(counts, counts, np.nan)
+    return [table.reshape(decisions, -1)[:, PLACES] for table in (readings, held_at, offsets)]
+
+
+def _means_and_unchanged(summaries: Items, scaler: Scaler | None) -> tuple[np.ndarray, np.ndarray]:
+    """Return the scaled `mean` and the `frac_unchanged` of each summary's channels, as [summaries, WIDEST]."""
+    payloads = scaler.apply(summaries.source, summaries.payload) if scaler else summaries.payload
+    by_channel = payloads[:, : WIDEST * len(v.STATS)].reshape(-1, WIDEST, len(v.STATS))
+    return by_channel[..., v.STATS.index("mean")], by_channel[..., v.STATS.index("frac_unchanged")]

@@ -18,7 +18,7 @@ from tegva.benchmark.features.matrix import Features
 from tegva.benchmark.features.paper_summary import SUMMARY_COLUMNS
 from tegva.benchmark.rules.boosted import Boosting, TreeRule
 from tegva.benchmark.rules.forest import TREES, Forest
-from tegva.benchmark.rules.margins import HOW_TO_OFFER, MARGINS, best_margin, sure_saving, with_margin
+from tegva.benchmark.rules.margins import HOW_TO_OFFER, best_margin, surely_saves, with_margin
 from tegva.benchmark.rules.tree_fitting import fit_forest
 from tegva.benchmark.sample import Sample
 from tegva.dataset.lookups import ACTION_FAMILY
@@ -26,12 +26,16 @@ from tegva.errors import InputError
 from tegva.vocabulary import ACTIONS, PUBLISHED, TOOL_ROWS, TOOLS, Family
 from tegva.vocabulary.candidates import FOLLOW_UP, NOTHING, WHOLE_MOVES
 
-DEPARTING = Boosting(True, 0.07, 8)
-DEPARTING_GRID = tuple(Boosting(True, rate, leaves) for rate in (0.07, 0.15) for leaves in (4, 8, 16))
+DEPARTING = Boosting(True, 0.1, 16)
+DEPARTING_GRID = tuple(Boosting(True, rate, leaves) for rate in (0.05, 0.1) for leaves in (8, 16, 32))
 FOLDS = 3  # A tool's forest is the mean of this many, each fitted without one share of the episodes.
-TREE_OPTIONS: dict[str, Any] = {"max_iter": TREES // FOLDS, "max_features": 0.3, "max_bins": 63}
-# On the episodes left out, a tool must save this many points an episode, after taking off so many standard errors.
-LEAST_SAVING, STANDARD_ERRORS = 0.05, 1.0
+# A trip moves a label by 100 points, so the penalty is strong: it halves the value of a leaf of 100 rows.
+TREE_OPTIONS: dict[str, Any] = {
+    "max_iter": TREES // FOLDS,
+    "max_features": 0.3,
+    "max_bins": 63,
+    "l2_regularization": 100,
+}
 # Of the paper's summary, the trees read these and what it says of the candidate's target. The rest only adds noise.
 READ_SUMMARY = ("alerts", "since_first_alert", "stale_share@", "deviation_alerts@", "operator_says@")
 UNREAD_SUMMARY = frozenset(
@@ -122,7 +126,7 @@ def fit_departing(
                 )
                 held_out[unseen] = members[-1].predict(features.take(unseen))
         forests[KINDS[code]] = Forest.mean_of(members)
-        if max(sure_saving(train, held_out, targets, margin, STANDARD_ERRORS) for margin in MARGINS) > LEAST_SAVING:
+        if surely_saves(train, held_out, costs):
             departs_by.append(KINDS[code])
     settings = boosting._asdict() | {"reads_evidence": reads_evidence, "reads_attacks": train.has_attacks}
     settings |= {"reads_modes": train.has_modes, "margin": 0.0}

@@ -45,10 +45,9 @@ def fit_forest(
         learning_rate=learning_rate,
         max_leaf_nodes=leaves,
         min_samples_leaf=FEWEST_ROWS,
-        l2_regularization=L2_PENALTY,
         early_stopping=False,
         random_state=0,
-        **{"max_iter": TREES} | options,
+        **{"max_iter": TREES, "l2_regularization": L2_PENALTY} | options,
     ).fit(np.broadcast_to(0.0, (len(features), len(columns))), targets, weights)
 
     # scikit-learn has no public way to read its trees, so check that these attributes still mean the same.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tegva.benchmark.rules.base import AlwaysWait, FittedRule, FollowUp, Playbook, Rule
-from tegva.benchmark.rules.margins import best_margin, with_margin
+from tegva.benchmark.rules.margins import best_margin, surely_saves, with_margin
 from tegva.benchmark.rules.playbook_picks import REPLAYED_PLAYBOOKS, replayed_picks
 from tegva.benchmark.rules.threshold import exact_references
 from tegva.benchmark.sample import Sample
@@ -81,9 +81,10 @@ class Scoreboard:
         """Add a user's model, by its cost for each candidate. It departs from any `follow_up` by the margin."""
         if self.sample.offers_follow_up:
             if self.sample.split == "val":
-                self.notices.append(
-                    f"On this split {name} does best with --margin {best_margin(self.sample, costs):g}."
-                )
+                notice = f"On this split {name} does best with --margin {best_margin(self.sample, costs):g}."
+                if not surely_saves(self.sample, costs, self.sample.cost["belief"]):
+                    notice += " These episodes do not show that it then gains on the follow-up."
+                self.notices.append(notice)
             costs, settings = (
                 with_margin(costs, self.sample.action, margin),
                 {**(settings or {}), "departure_margin": margin},

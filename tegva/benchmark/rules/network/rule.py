@@ -12,7 +12,7 @@ import torch
 from tegva.benchmark.decisions import Decisions
 from tegva.benchmark.features.paper_summary import SUMMARY_COLUMNS
 from tegva.benchmark.rules.base import FittedRule
-from tegva.benchmark.rules.margins import best_margin, with_margin
+from tegva.benchmark.rules.margins import safe_margin, with_margin
 from tegva.benchmark.rules.network import VARIANTS
 from tegva.benchmark.rules.network.inputs import Inputs, Standardiser, encode
 from tegva.benchmark.rules.network.losses import Targets
@@ -112,5 +112,5 @@ def fit_network(
     models = [model for model, _ in runs]
     if training.offers_follow_up:
         costs = np.mean([predict(model, val_inputs).cost.numpy() for model in models], axis=0, dtype=float)
-        settings |= {"follow_up": training.follow_up, "departure_margin": best_margin(val, costs)}
+        settings |= {"follow_up": training.follow_up, "departure_margin": safe_margin(val, costs)}
     return NetworkRule(f"direct_{name}", scaler, training.episodes, val.episodes, settings, standardiser, models)
