@@ -1,12 +1,13 @@
 """What the labels of the operations recipe are good for: the tables of docs/results/departing.md.
 
-    python scripts/studies/departing.py play BUILD --rules FOLDER [--episodes N] [--first-seed SEED] [--only RULE]...
+    python scripts/studies/departing.py gain --rules FOLDER [--episodes N] [--first-seed SEED]
+    python scripts/studies/departing.py play BUILD --rules FOLDER [--episodes N] [--first-seed SEED]
     python scripts/studies/departing.py bias BUILD
     python scripts/studies/departing.py histories [--episodes N]
 
-`play` sets each rule's regret on the build's validation split beside its cost on fresh episodes. `bias` compares a
-build's belief labels with its hindsight labels. `histories` plays each ambiguous incident and its twin, and compares
-their decisions.
+`gain` plays the belief-trained rule against frugal, and says where its gain comes from. `play` sets each rule's regret
+on the build's validation split beside its cost on fresh episodes. `bias` compares a build's belief labels with its
+hindsight labels. `histories` plays each ambiguous incident and its twin, and compares their decisions.
 """
 
 import argparse
@@ -25,23 +26,27 @@ from tegva.simulation.settings import Settings
 from tegva.simulation.warming import start_engine
 from tegva.statistics.bootstrap import Estimate, episode_mean
 from tegva.statistics.formatting import with_interval
-from tegva.vocabulary import Cause, Kind
+from tegva.vocabulary import TARGETS, Cause, Kind
 from tegva.vocabulary.clock import seconds
 from tegva.world.defender.items import kinds_of
 from tegva.world.engine import Engine
 from tegva.world.episode import Episode, warmed_up
 from tegva.world.incidents.scenario import Scenario, look_alikes, sample_scenario
 
-FRESH_SEEDS = 8_000_000
+FRESH_SEEDS = 8_100_000
+TWIN_SEEDS = 8_000_000
+RULE = "gbm_belief_trained"
 RULES = (
-    "gbm_belief_trained",
+    RULE,
     "gbm_hindsight_trained",
     "action_prior",
     "threshold_estimated",
     "vigilant",
     "always_wait",
 )
+HELD_STRIPPER = ("sensor:stripper", "source:stripper")
 LONG_AFTER = 7200  # seconds since the onset
+LONGER_DURATION = 86_400  # A trip that comes by then was only put off.
 
 
 def shown(estimate: dict, signed: bool = False) -> str:
@@ -50,9 +55,43 @@ def shown(estimate: dict, signed: bool = False) -> str:
     )
 
 
-def regret_beside_cost(build: Path, folder: Path, rules: list[str], episodes: int, first_seed: int) -> None:
+def source_of(scenario: Scenario) -> str:
+    if scenario.cause in (Cause.LINK_FAULT, Cause.IO_MODULE_FAULT) and TARGETS[scenario.target] in HELD_STRIPPER:
+        return "The stripper's readings are held"
+    return "The A feed is lost" if 6 in scenario.disturbances else "Any other episode"
+
+
+def gain(folder: Path, episodes: int, first_seed: int) -> None:
+    """Print the rule's cost minus frugal's, and its parts by incident and by whether a trip was only put off."""
+    options = {"load": folder / f"{RULE}.rule.npz", "rules": RULE, "episodes": episodes, "first_seed": first_seed}
+    played = play("operations", **options)
+    for name in ("frugal", RULE, "seer"):
+        difference = "" if name == "frugal" else shown(played["difference"][name]["frugal"]["cost"], signed=True)
+        print(f"| `{name}` | {shown(played['scores'][name]['cost'])} | {difference} |")
+    print("Share of the gap to seer that is closed:", played["gap_closed"][RULE])
+    print("Uses of each tool in an episode:", {name: played["tool_use"][name] for name in ("frugal", RULE)})
+
+    seeds, recipe = np.array(played["seeds"]), load_recipe("operations")
+    extra = np.subtract(played["episode_costs"][RULE], played["episode_costs"]["frugal"])
+    trips = np.array(played["episode_trips"][RULE], int) - played["episode_trips"]["frugal"]
+    put_off = np.zeros(len(seeds), bool)
+    if (averted := trips < 0).any():
+        where = f"seed={','.join(map(str, seeds[averted]))}"
+        longer = play("operations", where=where, overrides={"incidents.duration": LONGER_DURATION}, **options)
+        put_off[averted] = longer["episode_trips"][RULE]
+    sources = np.array([source_of(sample_scenario(recipe, seed)) for seed in played["seeds"]])
+    parts = {name: sources == name for name in np.unique(sources)}
+    parts |= {"A trip is only put off": put_off, "All but those": ~put_off}
+    print("| Episodes | Number | Changed | Trips averted | Only put off | Trips caused | Part of the difference |")
+    for name, rows in parts.items():
+        counts = (rows, rows & (extra != 0), rows & averted, rows & put_off, rows & (trips > 0))
+        part = with_interval(episode_mean(extra * rows, seeds), is_share=False, signed=True)
+        print(f"| {name} | {' | '.join(f'{each.sum():,}' for each in counts)} | {part} |")
+
+
+def regret_beside_cost(build: Path, folder: Path, episodes: int, first_seed: int) -> None:
     offline = evaluate(build, load=folder)
-    played = play("operations", load=folder, rules=rules, episodes=episodes, first_seed=first_seed)
+    played = play("operations", load=folder, rules=RULES, episodes=episodes, first_seed=first_seed)
     regrets = {name: offline["regret"][name]["belief"]["all"] for name in played["scores"] if name in offline["regret"]}
     print("| Rule | Margin | Validation regret | Played cost | Minus `frugal` |\n|---|---|---|---|---|")
     for name, score in sorted(played["scores"].items(), key=lambda each: each[1]["cost"]["mean"]):
@@ -62,8 +101,6 @@ def regret_beside_cost(build: Path, folder: Path, rules: list[str], episodes: in
         print(f"| `{name}` | {margin} | {regret} | {shown(score['cost'])} | {difference} |")
     pairs = np.array([(regret["mean"], played["scores"][name]["cost"]["mean"]) for name, regret in regrets.items()])
     print(f"\nRank correlation of regret and cost over {len(pairs)} rules: {spearmanr(*pairs.T).statistic:.2f}")
-    print("Share of the gap to seer that is closed:", played["gap_closed"]["gbm_belief_trained"])
-    print("Uses of each tool in an episode:", {name: played["tool_use"][name] for name in ("frugal", rules[0])})
 
 
 def bias(build: Path) -> None:
@@ -105,7 +142,7 @@ def first_difference(one: Episode, other: Episode) -> float:
 def equal_histories(episodes: int) -> None:
     engine = start_engine(Settings.of(load_recipe("operations")))
     pairs = decisions = after_onset = unequal = 0
-    for seed in range(FRESH_SEEDS, FRESH_SEEDS + episodes):
+    for seed in range(TWIN_SEEDS, TWIN_SEEDS + episodes):
         true = sample_scenario(engine.recipe, seed)
         for twin in look_alikes(engine.recipe, true):
             both = [recorded(engine, each) for each in (true, twin)]
@@ -119,24 +156,24 @@ def equal_histories(episodes: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("study", choices=["play", "bias", "histories"])
+    parser.add_argument("study", choices=["gain", "play", "bias", "histories"])
     parser.add_argument("build", type=Path, nargs="?")
     parser.add_argument("--rules", type=Path, help="the folder of tegva evaluate --save")
-    parser.add_argument("--only", action="append", help="play this rule beside the baselines, in place of all")
     parser.add_argument("--episodes", type=int, default=2000)
     parser.add_argument("--first-seed", type=int, default=FRESH_SEEDS)
     options = parser.parse_args()
     if options.study == "histories":
         equal_histories(options.episodes)
+    elif options.study != "bias" and options.rules is None:
+        parser.error("name the saved rules with --rules")
+    elif options.study == "gain":
+        gain(options.rules, options.episodes, options.first_seed)
     elif options.build is None:
         parser.error("name the build")
     elif options.study == "bias":
         bias(options.build)
-    elif options.rules is None:
-        parser.error("name the saved rules with --rules")
     else:
-        rules = options.only or list(RULES)
-        regret_beside_cost(options.build, options.rules, rules, options.episodes, options.first_seed)
+        regret_beside_cost(options.build, options.rules, options.episodes, options.first_seed)
 
 
 if __name__ == "__main__":
