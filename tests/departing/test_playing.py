@@ -15,7 +15,7 @@ from tegva.benchmark.features.matrix import Features
 from tegva.benchmark.rules.base import Playbook, Rule
 from tegva.benchmark.rules.departing import DEPARTING, fit_departing
 from tegva.benchmark.rules.forest import Forest
-from tegva.benchmark.rules.margins import MARGINS, NEVER_DEPARTS, best_margin, safe_margin
+from tegva.benchmark.rules.margins import MARGINS, NEVER_DEPARTS, best_margin, safe_margin, up_to_first_departure
 from tegva.benchmark.rules.playbook_picks import replayed_picks
 from tegva.benchmark.rules.tree_fitting import fit_forest
 from tegva.benchmark.sample import Sample
@@ -87,7 +87,7 @@ def test_a_rule_departs_only_by_the_tools_whose_savings_held_on_other_episodes(d
     costs = np.where(train.action == NOTHING, -3.0, 0.0)
     # Waiting saves in one episode alone, so in the others the trees predict a saving that never comes.
     in_first = (train.seed == train.episodes[0])[train.menus.decision]
-    costs[train.action == WAIT] = np.where(in_first, -15.0, 0.0)[train.action == WAIT]
+    costs[train.action == WAIT] = np.where(in_first, -6.0, 0.0)[train.action == WAIT]
     rule = fit_departing(train, train, "planted", costs, DEPARTING, reads_evidence=False)
     assert rule.settings["departs_by"] == ["nothing"] and rule.costs_on(train)[train.action == WAIT].min() == 0
     rule = replace(rule, settings={**rule.settings, "departure_margin": 2.9})
@@ -124,6 +124,18 @@ def test_a_held_reading_is_set_against_the_windows_in_which_it_still_moved(data)
             assert found == pytest.approx([value, offset], abs=1e-5, nan_ok=True)
             offsets += not np.isnan(offset)
     assert offsets > 5
+
+
+def test_a_rule_meets_an_episodes_decisions_only_up_to_its_first_departure(departing_build):
+    train = Sample(departing_build, "train")
+    seeds, counts = np.unique(train.seed, return_counts=True)
+    second, third = np.flatnonzero(train.seed == seeds[counts.argmax()])[1:3]
+    saves = (train.action == NOTHING) & np.isin(train.menus.decision, (second, third))
+    met, taken = up_to_first_departure(train, -2.0 * saves, margin=1)
+    assert train.menus.decision[taken].tolist() == [second]
+    later = (train.seed == train.seed[second]) & (train.step > train.step[second])
+    np.testing.assert_array_equal(~met, later[train.menus.decision])
+    assert up_to_first_departure(train, -2.0 * saves, margin=2)[0].all()
 
 
 def test_the_mean_of_forests_predicts_their_mean():

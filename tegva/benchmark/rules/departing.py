@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from tegva.benchmark.features.matrix import Features
 from tegva.benchmark.features.paper_summary import SUMMARY_COLUMNS
 from tegva.benchmark.rules.boosted import Boosting, TreeRule
 from tegva.benchmark.rules.forest import TREES, Forest
-from tegva.benchmark.rules.margins import HOW_TO_OFFER, best_margin, surely_saves, with_margin
+from tegva.benchmark.rules.margins import HOW_TO_OFFER, best_margin, surely_saves, up_to_first_departure, with_margin
 from tegva.benchmark.rules.tree_fitting import fit_forest
 from tegva.benchmark.sample import Sample
 from tegva.dataset.lookups import ACTION_FAMILY
@@ -109,27 +110,47 @@ def _kinds_of(codes: np.ndarray, leads: np.ndarray) -> np.ndarray:
 def fit_departing(
     train: Sample, val: Sample, name: str, costs: np.ndarray, boosting: Boosting, reads_evidence: bool = True
 ) -> DepartingRule:
-    """Fit trees to each candidate's cost minus that of `follow_up`, and choose the margin on `val`."""
+    """Fit trees to each candidate's cost minus that of `follow_up`, and choose the margin on `val`.
+
+    The trusted tools are then fitted again, on only the decisions that this rule would meet. Where it has let a
+    departure pass on good evidence, it must not take it at one of the many later wake-ups, when that has expired.
+    """
     features = train.features if reads_evidence else train.action_features
     unread = UNREAD_SUMMARY if reads_evidence else ()
-    targets, kind = train.beside_follow_up(costs), _kinds_of(train.action, train.lead)
-    fold = np.searchsorted(train.episodes, train.seed)[train.menus.decision] % FOLDS
-    _, rate, leaves = boosting
-    forests, departs_by = {}, []
+    fit = partial(_fit_in_folds, train, features, train.beside_follow_up(costs), boosting, unread)
+    kind, forests, departs_by = _kinds_of(train.action, train.lead), {}, []
+    trusted = np.zeros(len(costs))  # the trusted tools' predictions, each by the trees that left its episode out
     for code in np.unique(kind[train.action != FOLLOW_UP]):
-        members, held_out = [], np.zeros(len(targets))
-        for number in range(FOLDS):
-            seen, unseen = (kind == code) & (fold != number), (kind == code) & (fold == number)
-            if seen.any():
-                members.append(
-                    fit_forest(features.take(seen), targets[seen], rate, leaves, unread=unread, **TREE_OPTIONS)
-                )
-                held_out[unseen] = members[-1].predict(features.take(unseen))
-        forests[KINDS[code]] = Forest.mean_of(members)
+        forests[KINDS[code]], held_out = fit(kind == code)
         if surely_saves(train, held_out, costs):
             departs_by.append(KINDS[code])
+            trusted += held_out
     settings = boosting._asdict() | {"reads_evidence": reads_evidence, "reads_attacks": train.has_attacks}
     settings |= {"reads_modes": train.has_modes, "margin": 0.0}
     settings |= {"follow_up": train.follow_up, "departs_by": departs_by, "departure_margin": 0.0}
     rule = DepartingRule(name, train.scaler, train.episodes, val.episodes, settings, forests)
+
+    met, _ = up_to_first_departure(train, trusted, best_margin(val, rule.costs_on(val)))
+    rows_met = {each: met & (kind == KINDS.index(each)) for each in departs_by}
+    rule = replace(rule, forests=forests | {each: fit(rows)[0] for each, rows in rows_met.items() if rows.any()})
     return replace(rule, settings=settings | {"departure_margin": best_margin(val, rule.costs_on(val))})
+
+
+def _fit_in_folds(
+    train: Sample,
+    features: Features,
+    targets: np.ndarray,
+    boosting: Boosting,
+    unread: Collection[int],
+    rows: np.ndarray,
+) -> tuple[Forest, np.ndarray]:
+    """Return the mean of the folds' forests for a mask of candidates, and their predictions for the folds left out."""
+    fold = np.searchsorted(train.episodes, train.seed)[train.menus.decision] % FOLDS
+    _, rate, leaves = boosting
+    members, held_out = [], np.zeros(len(targets))
+    for number in range(FOLDS):
+        seen, unseen = rows & (fold != number), rows & (fold == number)
+        if seen.any():
+            members.append(fit_forest(features.take(seen), targets[seen], rate, leaves, unread=unread, **TREE_OPTIONS))
+            held_out[unseen] = members[-1].predict(features.take(unseen))
+    return Forest.mean_of(members), held_out

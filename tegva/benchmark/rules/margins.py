@@ -26,11 +26,25 @@ def with_margin(costs: np.ndarray, cand_action: np.ndarray, margin: float) -> np
     return np.where(cand_action == FOLLOW_UP, np.nextafter(costs - margin, -np.inf), costs)
 
 
+def up_to_first_departure(sample: Sample, predicted: np.ndarray, margin: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return masks of the candidates that a rule meets, and of the departures that it takes among them.
+
+    In each episode it meets the decisions up to its first departure. The later ones were labelled in a history that
+    lacks this departure, so they would count the same saving again.
+    """
+    menus = sample.menus
+    departs = (menus.cheapest(with_margin(predicted, sample.action, margin)) == 1) & (sample.action != FOLLOW_UP)
+    episode, first_step = np.searchsorted(sample.episodes, sample.seed), np.full(len(sample.episodes), np.inf)
+    np.minimum.at(first_step, episode, np.where(menus.any(departs), sample.step, np.inf))
+    met = (sample.step <= first_step[episode])[menus.decision]
+    return met, met & departs
+
+
 def _savings(sample: Sample, predicted: np.ndarray, labelled: np.ndarray) -> np.ndarray:
-    """Return what the departures save, as [MARGINS, episodes]. `labelled` has the costs beside `follow_up`."""
+    """Return what each first departure saves, as [MARGINS, episodes]. `labelled` has the costs beside `follow_up`."""
     episode = np.searchsorted(sample.episodes, sample.seed)
-    taken = (sample.menus.cheapest(with_margin(predicted, sample.action, margin)) for margin in MARGINS)
-    return np.array([np.bincount(episode, -sample.menus.total(np.nan_to_num(each) * labelled)) for each in taken])
+    taken = (up_to_first_departure(sample, predicted, margin)[1] for margin in MARGINS)
+    return np.array([np.bincount(episode, -sample.menus.total(each * labelled)) for each in taken])
 
 
 def _error_of_mean(savings: np.ndarray) -> np.ndarray:
