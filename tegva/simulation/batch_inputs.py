@@ -42,7 +42,7 @@ def batch_inputs(driver: Driver, rows: np.ndarray) -> BatchInputs:
     if moves is not None and settings.follow_up_candidates:
         # As in a stored decision, a plan that equals the follow-up's move stands for all of that move.
         for mode, actions in advised.items():
-            for place in np.flatnonzero(actions == moves[:, 0]):
+            for place in np.flatnonzero(actions == moves[:, 0]).tolist():
                 plan = driver.positions[rows[place]].episode.plan(policy_address(mode))
                 if padded_move(tuple(each.action for each in plan), width) == tuple(moves[place]):
                     actions[place] = FOLLOW_UP
