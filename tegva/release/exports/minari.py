@@ -98,7 +98,7 @@ def _played(settings: Settings, batch: _Batch) -> tuple[bytes, list[int]]:
     readers: dict[str, Any] = {key: partial(rows_of, table) for key, table in logs.items() if table in batch.tables}
     played = transitions(replace(settings, **readers), episodes["seed"].tolist())
     content, sizes = io.BytesIO(), []
-    with h5py.File(content, "w") as file:
+    with h5py.File(content, "w", libver=("v110", "v110")) as file:  # the older format adds 7 kB to each episode
         for episode, cost, rows in zip(episodes, _stored_costs(episodes, recipe), played, strict=True):
             seed, number = int(episode["seed"]), batch.first_number + len(sizes)
             if rows["step"][-1] != episode["last_step"] or not np.isclose(rows["cost"][-1], cost, rtol=1e-9):
