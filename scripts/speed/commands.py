@@ -55,7 +55,7 @@ class Version:
                         peak = max(peak, process.memory_info().rss)
                         cpu[process.pid] = sum(process.cpu_times()[:2])
                 with suppress(subprocess.TimeoutExpired):
-                    output, _ = driver.communicate(timeout=0.05)
+                    output, _ = driver.communicate(timeout=0.05 if look < 1000 else 0.25)
                     break
         if driver.returncode:
             sys.exit(f"This failed in {self.name}: {' '.join(command)}\n{log.read_text()[-2000:]}")

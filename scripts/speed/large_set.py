@@ -1,6 +1,6 @@
 """Time every command that reads a whole build, on 10,000 and on 100,000 episodes of large_set.toml.
 
-    python scripts/speed/large_set.py FOLDER                   # about 75 CPU-minutes and 15 GB of disk
+    python scripts/speed/large_set.py FOLDER                   # about 80 CPU-minutes and 15 GB of disk
     python scripts/speed/large_set.py FOLDER check stats       # only these commands
 
 The builds and the figures stay in FOLDER, so the table is complete after any number of partial runs. It exits with 1
@@ -18,10 +18,15 @@ from cyclopts import run
 
 RECIPE = Path(__file__).with_suffix(".toml")
 EXPORTS = ("npz", "hdf5", "parquet", "splits", "minari")
-COMMANDS = ("status", "resume", "growth", "check", "stats", "epoch", "evaluate", *EXPORTS, "datasheet")
+COMMANDS = ("status", "resume", "growth", "check", "stats", "epoch", "evaluate", "few_trees", *EXPORTS, "datasheet")
 MOST_GROWTH = 1.2  # times that of the set
-MOST_GIGABYTES = dict.fromkeys(COMMANDS, 2) | {"evaluate": 4}
+MOST_GIGABYTES = dict.fromkeys(COMMANDS, 2) | {"evaluate": 4, "few_trees": 4}
 EPOCH = "import sys, tegva; print(sum(len(b['row']) for b in tegva.open(sys.argv[1]).train.batches(64, shuffle=True)))"
+# `evaluate` with 50 trees in each boosted rule, in place of 300. All else that it does is the same.
+FEW_TREES = (
+    "import tegva.benchmark.rules.tree_fitting as fitting, tegva.cli, sys; fitting.TREES = 50; "
+    "tegva.cli.main(['evaluate', sys.argv[1], '--json'])"
+)
 
 
 def measure(tegva: Version, command: str, build: Path, episodes: int, workers: int) -> Run:
@@ -38,6 +43,8 @@ def measure(tegva: Version, command: str, build: Path, episodes: int, workers: i
                 return tegva.tegva("check", build, *shared)
             case "epoch":
                 return tegva.python("-c", EPOCH, build)
+            case "few_trees":
+                return tegva.python("-c", FEW_TREES, build)
             case "datasheet":
                 return tegva.python("-m", "tegva", "datasheet", build, written, *shared)
             case "status" | "stats" | "evaluate":
