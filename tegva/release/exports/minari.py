@@ -28,6 +28,7 @@ from tegva.simulation.driver import MOST_AT_ONCE
 from tegva.simulation.recording.transitions import transitions
 from tegva.simulation.settings import Settings, needs_own_follow_up, without_own_follow_up
 from tegva.simulation.view import LARGEST, observation_names
+from tegva.simulation.warming import start_engine
 from tegva.statistics.pool import build_of
 from tegva.store.parts import Tables, select_seeds
 from tegva.work.progress import counted
@@ -96,8 +97,9 @@ def _played(settings: Settings, batch: _Batch) -> tuple[bytes, list[int]]:
 
     logs = {"logged": "submissions", "logged_decisions": "decisions"}
     readers: dict[str, Any] = {key: partial(rows_of, table) for key, table in logs.items() if table in batch.tables}
-    played = transitions(replace(settings, **readers), episodes["seed"].tolist())
-    content, sizes = io.BytesIO(), []
+    played = transitions(start_engine(settings), replace(settings, **readers), episodes["seed"].tolist())
+    content = io.BytesIO()
+    sizes: list[int] = []
     with h5py.File(content, "w", libver=("v110", "v110")) as file:  # the older format adds 7 kB to each episode
         for episode, cost, rows in zip(episodes, _stored_costs(episodes, recipe), played, strict=True):
             seed, number = int(episode["seed"]), batch.first_number + len(sizes)

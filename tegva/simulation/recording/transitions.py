@@ -9,18 +9,18 @@ from tegva.dataset.labels import Arrays
 from tegva.simulation.driver import Driver
 from tegva.simulation.recording.episode import Recording
 from tegva.simulation.settings import Settings
-from tegva.simulation.warming import start_engine
+from tegva.world.engine import Engine
 from tegva.world.flat_observation import observations_of
 
 
-def transitions(settings: Settings, seeds: Sequence[int]) -> list[Arrays]:
+def transitions(engine: Engine, settings: Settings, seeds: Sequence[int]) -> list[Arrays]:
     """Play a build's episodes again, side by side, and return the steps of each, with a last row for the end.
 
     A step is one submission, or a wake-up without any. It has an `observation`, a `mask`, an `action`, the number of
     its `wakeup`, the clock's `step` and the `cost` so far. `chance` is that of each wake-up's move; it means nothing
     when the moves come from a log.
     """
-    driver = Driver.start(start_engine(settings), seeds, keeps_log=False)  # Without a log there are no twins.
+    driver = Driver.start(engine, seeds, keeps_log=False)  # Without a log there are no twins.
     steps = _Steps(driver)
     rows = driver.rows.tolist()
     recordings = [Recording.of(settings, driver, row, partial(steps.note_action, row)) for row in rows]
