@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _PUBLIC = {
     "evaluate": "tegva.benchmark.evaluation",
     "play": "tegva.playing.play",
+    "planner": "tegva.simulation.planner",
     "load_policy": "tegva.learning.policy",
     "write_template": "tegva.benchmark.scoring.cost_tables",
     "plot_results": "tegva.benchmark.scoring.plot",

@@ -10,6 +10,7 @@ from tegva.benchmark.rules.boosted import TreeRule
 from tegva.benchmark.rules.fitting import Notify
 from tegva.benchmark.rules.margins import require_margin
 from tegva.benchmark.rules.network import INSTALL_ADVICE, VARIANTS, torch_is_installed
+from tegva.benchmark.rules.playbook_picks import planned_picks
 from tegva.benchmark.rules.saving import File, NeedsTorchError, load_rule, rule_files, save_rule
 from tegva.benchmark.rules.threshold import exact_threshold
 from tegva.benchmark.sample import Sample
@@ -56,6 +57,8 @@ def evaluate(
     seeds: int = 1,
     epochs: int = 100,
     margin: float | None = None,
+    planner: bool = False,
+    workers: int | None = None,
     notify: Notify = lambda text: None,
 ) -> Evaluation:
     """Score the paper's baselines, and any models of your own, on a build or an export.
@@ -81,6 +84,8 @@ def evaluate(
     seeds, epochs: how many networks to train of each variant, and for at most how many epochs.
     margin: how many cost points gathering must be predicted to save before the margin rule gathers; 1 by default.
         On a set that offers `follow_up`, also how many your models must predict to save on it; 0 by default.
+    planner: also score `planner`, which rolls each candidate out under the belief of the decision's view.
+    workers: how many processes the planner uses; by default one for each core.
     notify: a function that gets each line of progress.
     """
     variants = _variants(networks)
@@ -89,6 +94,8 @@ def evaluate(
         raise InputError("--grid and --sensitivity fit the baselines, and --load takes their place. Drop one of them.")
     if split in ("train", "dev"):
         raise InputError("The rules are fitted on the train split, so score another: val, test or all.")
+    if workers is not None and not planner:
+        raise InputError("--workers is for the planner. Add --planner, or drop the option.")
     whole = data if isinstance(data, Dataset) else open_dataset(data)
     data = whole.where(train_where)
     sample = Sample(whole.where(where, refit_scaler=False).reopen(scaler=data), split)
@@ -129,6 +136,8 @@ def evaluate(
 
         chosen = choices_of_policies(policies or {}, sample, concurrency, notify)
 
+    planned = planned_picks(sample, workers, notify) if planner else None
+
     fitted: list[FittedRule] = []
     if variants or not load:
         train = Sample(data, "train")
@@ -152,6 +161,8 @@ def evaluate(
         scoreboard.add_misspecified(fitting.fit_misspecified(train, val, nominal, notify))
     for name, predicted in own.items():
         scoreboard.add_own(name, predicted, {"scaler": scaling.owner} if name in functions else None, margin or 0.0)
+    if planned is not None:
+        scoreboard.add_policy("planner", sample.menus.cheapest(sample.menus.preferring(planned)), ())
     for name, choices in chosen.items():
         scoreboard.add_policy(name, *choices)
         scoreboard.notices += choices.notices(name)

@@ -35,6 +35,8 @@ def evaluate(
     seeds: int = 1,
     epochs: int = 100,
     margin: float | None = None,
+    planner: Flag = False,
+    workers: int | None = None,
     plot: Path | None = None,
     table: TableFile = None,
     as_json: Json = False,
@@ -83,6 +85,11 @@ def evaluate(
     margin
         The margin rule gathers only if that is predicted to save this many cost points; 1 by default. On a set that
         offers follow_up, your models depart from it only if they predict to save more than this; 0 by default.
+    planner
+        Also score the planner, which rolls each candidate out under the defender's own belief. It takes about half a
+        CPU-second for each decision.
+    workers
+        How many processes the planner uses. By default, one for each core.
     plot
         Draw the regrets and paired differences, with intervals, to this .png, .svg or .pdf file.
     """
@@ -92,7 +99,7 @@ def evaluate(
     from tegva.store.result_tables import check_table_file
 
     if template is not None:
-        if any((model, policy, scaler, predictions, save, load, grid, sensitivity, network, plot, table, by)):
+        if any((model, policy, scaler, predictions, save, load, grid, sensitivity, network, planner, plot, table, by)):
             raise InputError(
                 "--template only writes the template. Score the filled file afterwards: --predictions FILE"
             )
@@ -126,6 +133,8 @@ def evaluate(
             seeds=seeds,
             epochs=epochs,
             margin=margin,
+            planner=planner,
+            workers=workers,
             notify=_notify,
         )
     if as_json:

@@ -48,7 +48,7 @@ def play(
     recipe
         A recipe's name or file, in place of SOURCE. A build with the same name is then not looked at.
     rule
-        Play this rule beside the baselines. May be repeated. By default, all but the slow oracles.
+        Play this rule beside the baselines. May be repeated. By default, all but the slow oracles and planner.
     load
         A rule saved by `tegva evaluate --save`, or a folder of them, in place of fitting; or the folder of
         `tegva learn`. May be repeated.

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from tegva.dataset.fields import ARRAYS, Role
+from tegva.dataset.schema import OBSERVED
 from tegva.vocabulary import Vocabulary
 
 
@@ -116,7 +117,7 @@ COLUMNS: dict[str, dict[str, Column]] = {
         **{
             name: Column("label", field.unit, field.meaning)
             for name, field in ARRAYS.items()
-            if field.role == "label" and field.dims == ("candidate",)
+            if field.role == "label" and field.dims == ("candidate",) and name != "y_J_observer"
         },
     },
     "worlds": {
@@ -181,6 +182,14 @@ _FOLLOW_UP_COLUMNS = {
     }
 }
 
+_OBSERVER_COLUMNS = {
+    **{
+        column: Column("label", "", f"Mean of {name} over the observer's rollouts, at the end of each half hour")
+        for name, column in OBSERVED.items()
+    },
+    "y_J_observer": Column("label", "points", ARRAYS["y_J_observer"].meaning),
+}
+
 
 def columns_of(vocabulary: Vocabulary) -> dict[str, dict[str, Column]]:
     """Return the columns of every table for a build with this vocabulary: `COLUMNS`, and any that it adds."""
@@ -188,6 +197,7 @@ def columns_of(vocabulary: Vocabulary) -> dict[str, dict[str, Column]]:
     added = added | (_FOLLOW_UP_COLUMNS if vocabulary.has_follow_up_columns else {})
     if vocabulary.has_modes:
         added = added | {"episodes": added.get("episodes", {}) | _MODE_COLUMNS}
+    added = added | ({"candidates": _OBSERVER_COLUMNS} if vocabulary.has_observer else {})
     return {table: columns | added.get(table, {}) for table, columns in COLUMNS.items()}
 
 

@@ -70,6 +70,7 @@ ARRAYS = {
     ),
     "y_p_trip_belief": Field(_K, _F, "label", "", "The worlds' trip shares, weighted by the posterior"),
     "y_voi_belief": Field(_K, _F, "label", "points", "y_voi with belief costs"),
+    "y_J_observer": Field(_K, _F, "label", "points", "Expected cost under the defender's own belief", False),
     "dec_tau": Field(_N, _F, "input", "s", "The same as decision_time"),
     "dec_segment": Field(_N, _I, "record", "", "The same as segment"),
     "dec_episode_seed": Field(_N, _I, "record", "", "Seed of the episode"),
@@ -104,6 +105,7 @@ PUBLISHED_ARRAYS = tuple(name for name, field in ARRAYS.items() if field.publish
 def arrays_of(vocabulary: Vocabulary) -> dict[str, Field]:
     """Return those of the `ARRAYS` that a build with this vocabulary has."""
     optional = {"dec_chance": vocabulary.has_follow_up_columns, "dec_operating_mode": vocabulary.has_modes}
+    optional["y_J_observer"] = vocabulary.has_observer
     return {name: field for name, field in ARRAYS.items() if optional.get(name, True)}
 
 

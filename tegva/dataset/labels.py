@@ -18,7 +18,7 @@ from tegva.dataset.replicates import (
     replicate_counts,
     standard_error,
 )
-from tegva.dataset.schema import SAMPLED_WORLD, covers_of
+from tegva.dataset.schema import COST_QUANTITIES, OBSERVED, SAMPLED_WORLD, covers_of
 from tegva.dataset.whole_moves import features_beside_follow_up, lead_actions
 from tegva.recipe import Recipe
 from tegva.recipe.sections import Costs
@@ -34,14 +34,40 @@ _FIRST_ACTION_EVENTS = ("first_rejected", "first_started", "first_completed")
 
 def cost_terms(rollouts: np.ndarray, costs: Costs) -> Arrays:
     """Return the weighted terms of each rollout's cost at its horizon, by the names of their weights."""
+    return _weighted(_charged(rollouts, -1, rollouts["trip_code"] > 0), costs)
+
+
+def _charged(rollouts: np.ndarray, checkpoint: int, tripped: np.ndarray) -> Arrays:
+    """Return what each rollout is charged for at a checkpoint, by the keys of `OBSERVED`."""
+    quantities = {name: rollouts[name][..., checkpoint] for name, _ in COST_QUANTITIES}
+    return {"tripped": tripped, **quantities, "fault_left_open": ~tripped & ~rollouts["resolved"][..., checkpoint]}
+
+
+def _weighted(charged: Arrays, costs: Costs) -> Arrays:
     return {
-        "trip": costs.trip * (rollouts["trip_code"] > 0),
-        "near_limit": costs.near_limit * (rollouts["near_limit_steps"][..., -1] * STEP_HOURS),
-        "lost_production": costs.lost_production * rollouts["lost_production_hours"][..., -1],
-        "backup": costs.backup * (rollouts["backup_steps"][..., -1] * STEP_HOURS),
-        "effort": costs.effort * rollouts["resource_units"][..., -1],
-        "open_fault": costs.open_fault * ((rollouts["trip_code"] == 0) & ~rollouts["resolved"][..., -1]),
+        "trip": costs.trip * charged["tripped"],
+        "near_limit": costs.near_limit * (charged["near_limit_steps"] * STEP_HOURS),
+        "lost_production": costs.lost_production * charged["lost_production_hours"],
+        "backup": costs.backup * (charged["backup_steps"] * STEP_HOURS),
+        "effort": costs.effort * charged["resource_units"],
+        "open_fault": costs.open_fault * charged["fault_left_open"],
     }
+
+
+def set_observed(candidates: np.ndarray, rollouts: np.ndarray) -> None:
+    """Fill in the `OBSERVED` columns of some candidates, from the observer's rollouts by candidate and replicate."""
+    for checkpoint in range(rollouts["resolved"].shape[-1]):
+        tripped = (rollouts["trip_code"] > 0) & (rollouts["steps"] <= (checkpoint + 1) * CHECKPOINT_STEPS)
+        for name, values in _charged(rollouts, checkpoint, tripped).items():
+            candidates[OBSERVED[name]][:, checkpoint] = _mean(values.astype(np.float64))
+
+
+def _observer_label(candidates: np.ndarray, recipe: Recipe) -> Arrays:
+    """Return `y_J_observer` if the candidates have it. The recipe's horizon may be shorter than the build's."""
+    if not set(OBSERVED.values()) <= set(candidates.dtype.names or ()):
+        return {}
+    means = {name: candidates[column][:, recipe.checkpoints - 1] for name, column in OBSERVED.items()}
+    return {"y_J_observer": sum(_weighted(means, recipe.costs).values(), np.zeros(len(candidates)))}
 
 
 def rollout_cost(rollouts: np.ndarray, costs: Costs) -> np.ndarray:
@@ -168,6 +194,7 @@ def _labels(tables: Tables, replicates: int, recipe: Recipe) -> Arrays:
         "y_J_belief_error": standard_error(by_block - _decision_means(by_block, decision), sizes),
         "y_p_trip_belief": belief_trips,
         "y_voi_belief": _value_of_information(belief, observe, decision),
+        **_observer_label(candidates, recipe),
     }
 
 

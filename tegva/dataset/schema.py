@@ -24,6 +24,9 @@ COST_QUANTITIES = [
     ("resource_units", "<f8"),
 ]
 
+# The observer's label is a weighted sum of the means of these over its rollouts. Each has a column of the candidates.
+OBSERVED = {name: f"observer_{name}" for name in ("tripped", *dict(COST_QUANTITIES), "fault_left_open")}
+
 # One row per seed: the incident that was drawn, and how the episode ended.
 EPISODES = np.dtype(
     [
@@ -235,18 +238,29 @@ def rollout_dtype(checkpoints: int) -> np.dtype:
 
 def tables_for(checkpoints: int, vocabulary: Vocabulary) -> dict[str, np.dtype]:
     """Return the `table_dtypes` of a build with this vocabulary."""
-    return table_dtypes(checkpoints, len(vocabulary.actions), vocabulary.has_follow_up_columns, vocabulary.has_modes)
+    return table_dtypes(
+        checkpoints,
+        len(vocabulary.actions),
+        vocabulary.has_follow_up_columns,
+        vocabulary.has_modes,
+        vocabulary.has_observer,
+    )
 
 
 @cache
 def table_dtypes(
-    checkpoints: int, actions: int = len(PUBLISHED.actions), follow_up_columns: bool = False, has_modes: bool = False
+    checkpoints: int,
+    actions: int = len(PUBLISHED.actions),
+    follow_up_columns: bool = False,
+    has_modes: bool = False,
+    has_observer: bool = False,
 ) -> dict[str, np.dtype]:
     """Return the record type of every raw table, by its name.
 
     A build with more `actions` than the published sets gets wider action columns, and the `ATTACK_FIELDS`.
     With `follow_up_columns`, each decision also has the chance that its wake-up was labelled, and the actions of the
     follow-up's move there, padded with -1. With `has_modes`, each episode has its operating mode.
+    With `has_observer`, each candidate has the `OBSERVED` means, with an entry for each checkpoint.
     """
     published = {
         "episodes": EPISODES,
@@ -266,6 +280,8 @@ def table_dtypes(
         added = added | {"decisions": [("chance", "<f8"), ("follow_up_move", "<i2", (actions,))]}
     if has_modes:
         added = added | {"episodes": [*added.get("episodes", ()), ("operating_mode", "i1")]}
+    if has_observer:
+        added = added | {"candidates": [(column, "<f8", (checkpoints,)) for column in OBSERVED.values()]}
     return {
         name: np.dtype([(field, *wider.get(field, kind)) for field, *kind in dtype.descr] + added.get(name, []))
         for name, dtype in published.items()

@@ -50,6 +50,7 @@ def published_vocabulary(recipe: Recipe) -> dict[str, Any]:
         **({"whole_moves": {name: code for code, name in WHOLE_MOVES.items()}} if own.has_follow_up_columns else {}),
         **({"crews": own.crews} if own.crews else {}),
         **({"operating_modes": v.OPERATING_MODES} if own.has_modes else {}),
+        **({"observer": True} if own.has_observer else {}),
         "max_resource_cost": MAX_RESOURCE_COST,
         "registry_version": hashlib.sha256(json.dumps(registry).encode()).hexdigest()[:16],
         "P": v.PAYLOAD_WIDTH,

@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -67,22 +67,19 @@ class Brancher:
     def roll_out(self, points: list[DecisionPoint], dtype: np.dtype | None = None) -> np.ndarray:
         """Roll out every candidate, world and replicate of one episode's decision points. Return the rollouts table."""
         dtype = dtype or self.engine.tables["rollouts"]
-        counts = replicates_needed(self.engine.recipe, points, partial(self._grids, dtype))
+        counts = replicates_needed(self.engine.recipe, points, lambda *given: self.on_futures(dtype, *given)[1])
         futures = [
             list(map(point.futures.replicate, range(count))) for point, count in zip(points, counts, strict=True)
         ]
-        return self._table(dtype, points, futures)[0]
+        return self.on_futures(dtype, points, futures)[0]
 
-    def _grids(
-        self, dtype: np.dtype, points: Sequence[DecisionPoint], futures: Sequence[Sequence[Future]]
-    ) -> list[np.ndarray]:
-        """Return each point's rollouts on the futures listed for it, by world, candidate and future."""
-        return self._table(dtype, points, futures)[1]
-
-    def _table(
+    def on_futures(
         self, dtype: np.dtype, points: Sequence[DecisionPoint], futures: Sequence[Sequence[Future]]
     ) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Roll out each point on the futures listed for it. Return the rollouts table, and each point's part of it."""
+        """Roll out each point on the futures listed for it.
+
+        Return the rollouts table, and each point's part of it by world, candidate and future.
+        """
         recipe = self.engine.recipe
         shapes = [
             (len(point.snapshots), len(point.candidates), len(own)) for point, own in zip(points, futures, strict=True)

@@ -37,6 +37,7 @@ from tegva.world.episode import Episode
 from tegva.world.incidents.scenario import Scenario
 
 STRATIFIED_STREAM, LATTICE_STREAM, RUNNING_STREAM = 67867967, 86028121, 32452843
+SPARE_STREAM, SPARE_COORDINATE = 15485863, 3
 STRATIFIED_ROWS = RESERVED_ROWS + 1  # the reserved rows of a tape's tool draws, and the first for any other target
 # Each coordinate of the lattice advances this many times as fast as the one before it. Of the multipliers below 1,024
 # that are 1 modulo 4, this one spreads three neighbouring coordinates best, in its worst case from 8 to 1,024 points.
@@ -86,6 +87,11 @@ class Futures:
             _lattice_point(number, of_tools).reshape(STRATIFIED_ROWS, -1),
             dict(zip(self.running, _lattice_point(number, of_running).tolist(), strict=True)),
         )
+
+    def spare_quantile(self, number: int) -> float:
+        """Return one more uniform draw of a replicate. The replicates' draws are spread evenly, as their others are."""
+        shifts = default_rng([SPARE_STREAM, self.seed, self.wakeup]).bit_generator.random_raw(SPARE_COORDINATE + 1)
+        return float(_lattice_point(number, shifts)[SPARE_COORDINATE])
 
     def probe(self, number: int, slowness: float) -> Future:
         """Return a future in which verdicts are right, and each duration lies `slowness` deviations above its median.

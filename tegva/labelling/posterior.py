@@ -12,18 +12,25 @@ from typing import NamedTuple
 import numpy as np
 
 from tegva.jit.elementary import portable_exp, portable_log
+from tegva.labelling.chances import (
+    BACKUP,
+    DOWN,
+    diagnosis_chance,
+    intrusion_term,
+    report_term,
+    verdict_chance,
+    with_forgery,
+)
 from tegva.recipe import Recipe
-from tegva.vocabulary import CAUSE_ROWS, LINK_REPORT_KINDS, TOOLS, VERDICT_KINDS, Kind, Report
+from tegva.vocabulary import CAUSE_ROWS, LINK_REPORT_KINDS, TOOLS, VERDICT_KINDS, Kind
 from tegva.vocabulary.clock import WINDOW_STEPS, seconds
 from tegva.world.defender.items import keys_of, kinds_of
 from tegva.world.desk.effects import right_diagnosis, would_find
 from tegva.world.desk.evidence import HEALTHY
 from tegva.world.episode import Episode
-from tegva.world.rules import FINDS_ATTACKER, verdict_accuracy
+from tegva.world.rules import FINDS_ATTACKER
 
-UP, DOWN, BACKUP = range(3)  # the modes of a link
 INSPECTION_KINDS = [kind for kind, tool in VERDICT_KINDS.items() if FINDS_ATTACKER[tool]]
-SQRT_TWO_PI = 2.5066282746310002
 
 
 class LogLikelihood(NamedTuple):
@@ -40,37 +47,6 @@ class LogLikelihood(NamedTuple):
     @property
     def total(self) -> float:
         return self.reports + self.traces + self.operator + self.intrusions + self.inspections + self.returns
-
-
-def normal_cdf(z: float) -> float:
-    """Return the standard normal distribution function. Its power series gives the same bits on every machine."""
-    if abs(z) > 8.0:
-        return float(z > 0)
-    term = series = z
-    order = 1
-    while abs(term) > 1e-17 * abs(series):
-        order += 2
-        term *= z * z / order
-        series += term
-    return min(max(0.5 + series * portable_exp(-0.5 * z * z) / SQRT_TWO_PI, 0.0), 1.0)
-
-
-def report_term(recipe: Recipe, mode: int, finding: int | None, age: float) -> float:
-    """Return the chance of one window's link report, given the link's mode.
-
-    If `finding` is None, return the chance that no report has arrived `age` seconds after the window closed.
-    """
-    reports = recipe.link_reports
-    issued = (reports.when_up, reports.when_down, 1.0)[mode]
-    if finding is not None:
-        return issued if (finding == Report.BACKUP) == (mode == BACKUP) else 0.0
-    return 1.0 - issued * _arrives_within(age, reports.delay, reports.spread)
-
-
-@lru_cache(maxsize=4096)
-def _arrives_within(age: float, delay: float, spread: float) -> float:
-    """Return the chance that a log-normal delay with this median and spread is at most `age`."""
-    return float(age >= delay) if spread == 0 or age <= 0 else normal_cdf(portable_log(age / delay) / spread)
 
 
 def normalised(log_weights: Sequence[float]) -> list[float]:
@@ -189,15 +165,16 @@ def _informative_windows(worlds: Sequence[Episode], step: int) -> list[list[tupl
 
 def _verdict_chance(recipe: Recipe, verdict: _Finding, to_find: bool) -> float:
     """Return the chance of a verdict, given whether there was something to find."""
-    accuracy = verdict_accuracy(recipe, TOOLS[VERDICT_KINDS[verdict.kind]], to_find)
-    return accuracy if verdict.code != to_find else 1 - accuracy
+    return verdict_chance(recipe, TOOLS[VERDICT_KINDS[verdict.kind]], verdict.code, to_find)
 
 
 def _verdict_term(world: Episode, verdict: _Finding) -> float:
     recipe = world.engine.believed
     shown = finds_fault(world, VERDICT_KINDS[verdict.kind], verdict.subject, verdict.step, verdict.serial)
     chance = _verdict_chance(recipe, verdict, shown)
-    return _forged(recipe, chance, _verdict_chance(recipe, verdict, False)) if world.scenario.attack else chance
+    if not world.scenario.attack:
+        return chance
+    return with_forgery(recipe.attacks.forgery, chance, _verdict_chance(recipe, verdict, False))
 
 
 def _inspection_term(world: Episode, verdict: _Finding) -> float:
@@ -207,20 +184,16 @@ def _inspection_term(world: Episode, verdict: _Finding) -> float:
 
 def _operator_term(world: Episode, report: _Finding) -> float:
     recipe, scenario = world.engine.believed, world.scenario
-    accuracy, wrong_causes = recipe.results.operator_accuracy, len(world.engine.recipe.causes) - 1
 
     def chance(shown: int) -> float:
         is_right = report.code == right_diagnosis.py_func(shown, scenario.onset_step, report.step)
-        return accuracy if is_right else (1 - accuracy) / wrong_causes
+        return diagnosis_chance(recipe, len(world.engine.recipe.causes), is_right)
 
     # The operator sees an incident a step before its onset, and its forgery too.
     forges = world.was_attacked(*_moment(world, max(report.step, scenario.onset_step), report.serial))
-    return _forged(recipe, chance(scenario.cover), chance(scenario.cause)) if forges else chance(scenario.cause)
-
-
-def _forged(recipe: Recipe, if_forged: float, if_true: float) -> float:
-    """Return the chance of an item that an attacker may have forged."""
-    return recipe.attacks.forgery * if_forged + (1 - recipe.attacks.forgery) * if_true
+    if not forges:
+        return chance(scenario.cause)
+    return with_forgery(recipe.attacks.forgery, chance(scenario.cover), chance(scenario.cause))
 
 
 def _intrusions_term(world: Episode, reported: list[int], first_step: int, step: int) -> float:
@@ -231,12 +204,11 @@ def _intrusions_term(world: Episode, reported: list[int], first_step: int, step:
     recipe = world.engine.believed
     closes = np.arange(WINDOW_STEPS, min(step, world.step) + 1, WINDOW_STEPS)
     present = world.state.windows["attacked"][: len(closes)] != 0
-    counted, terms = closes >= first_step, []
-    for close, attacked in zip(closes[counted].tolist(), present[counted].tolist(), strict=True):
-        issued = recipe.attacks.report_when_present if attacked else recipe.attacks.report_when_absent
-        arrived = _arrives_within(seconds(step - close), recipe.link_reports.delay, recipe.link_reports.spread)
-        terms.append(issued if close in reported else 1 - issued * arrived)
-    return _log_product(terms)
+    counted = closes >= first_step
+    windows = zip(closes[counted].tolist(), present[counted].tolist(), strict=True)
+    return _log_product(
+        [intrusion_term(recipe, attacked, close in reported, seconds(step - close)) for close, attacked in windows]
+    )
 
 
 def _returns_term(world: Episode, sampled: Episode, step: int) -> float:

@@ -37,7 +37,9 @@ class Worlds:
 
     def __init__(self, episode: Episode) -> None:
         others = look_alikes(episode.engine.recipe, episode.scenario) if episode.keeps_log else ()
-        self._worlds = [episode, *map(episode.with_incident, others)]
+        # A twin branches off before the onset, so an episode that was drawn from a belief after it has none.
+        ahead = [other for other in others if episode.step < min(other.onset_step, episode.scenario.onset_step)]
+        self._worlds = [episode, *map(episode.with_incident, ahead)]
         self._to_repeat: list[tuple[int, Proposal, bool]] = []
         self.excluded: frozenset[Identity] = frozenset()
         self._compared_until = episode.now

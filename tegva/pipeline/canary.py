@@ -60,7 +60,7 @@ def identify(settings: Settings, _: object = None) -> Identity:
     The second argument is ignored. It lets a runner call this once for each of its workers.
     """
     own = settings.recipe.model_dump(include={"follow_up", "numerics"})
-    own |= {f"labels.{key}": getattr(settings.recipe.labels, key) for key in ("sampling", "redraw_running")}
+    own |= {f"labels.{key}": getattr(settings.recipe.labels, key) for key in ("sampling", "redraw_running", "observer")}
     version = versions.RESULTS_VERSION
     follow_up = settings.follow_up and (settings.follow_up.sha256, settings.follow_up.identity())
     key = (settings.kernel and settings.kernel.sha256, follow_up, version, *own.values())

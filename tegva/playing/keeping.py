@@ -5,7 +5,7 @@ import time
 import uuid
 from collections.abc import Callable
 
-from tegva.playing.players import ORACLES, Player
+from tegva.playing.players import ROLLING_OUT, Player
 from tegva.simulation.settings import File, Settings
 from tegva.store.sealed import seal, unseal
 from tegva.store.versions import RESULTS_VERSION
@@ -47,7 +47,7 @@ def open_kept(
     follow_up_plays = hand_over is not None or settings.recipe.decisions.asks_follow_up
     for name, player in players.items():
         identities = [identify(code) for code in player.depends_on]
-        if (name in ORACLES or follow_up_plays) and settings.follow_up is not None:
+        if (name in ROLLING_OUT or player.has_views or follow_up_plays) and settings.follow_up is not None:
             identities.append(settings.follow_up.identity())
         for identity in identities:
             if identity.digest is None:

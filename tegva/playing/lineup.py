@@ -17,7 +17,7 @@ from tegva.errors import InputError
 from tegva.learning.policy import LearnedPolicy, load_policy, policy_file
 from tegva.playing.candidate_rules import by_rule
 from tegva.playing.outcomes import BASELINES, SEER
-from tegva.playing.players import ORACLES, Player, built_in_players, choosing_player, compiled_player
+from tegva.playing.players import ROLLING_OUT, Player, built_in_players, choosing_player, compiled_player
 from tegva.recipe import Recipe, names
 from tegva.simulation.settings import File
 
@@ -33,7 +33,7 @@ def line_up(
 ) -> list[tuple[str, Player]]:
     """Return the players with their names. One that was fitted on any of these seeds is refused.
 
-    wanted: names and `Rule` objects, beside the baselines. None means all that can play, but for the oracles.
+    wanted: names and `Rule` objects, beside the baselines. None means all that can play, but for those that roll out.
     load: files and folders of saved rules and of learned policies.
     """
     saved, learned = _loaded(list(load))
@@ -41,7 +41,7 @@ def line_up(
     can_fit = data is not None and not saved and bool(wanted or not learned)
     known = [*built_in, *(FITTED_BASELINES if can_fit else ()), *(rule.name for rule in saved), *learned]
     if wanted is None:
-        wanted = [name for name in known if name not in ORACLES]
+        wanted = [name for name in known if name not in ROLLING_OUT]
     chosen = dict.fromkeys([*BASELINES, SEER, *(_known(each, known) for each in wanted if isinstance(each, str))])
     if data is not None and can_fit and chosen.keys() & FITTED_BASELINES:
         train = Sample(data, "train")

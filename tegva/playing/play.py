@@ -19,16 +19,15 @@ from tegva.playing.candidate_rules import by_model
 from tegva.playing.keeping import keep_secret, kept_folder, kept_secret, open_kept
 from tegva.playing.lineup import line_up
 from tegva.playing.outcomes import Outcome
-from tegva.playing.players import ORACLES, Player, choosing_player, view_player
+from tegva.playing.players import ORACLES, PLANNER, Player, choosing_player, view_player
 from tegva.playing.scores import breakdown, scores_of
 from tegva.playing.seeds import choose_episodes, secret_first_seed
 from tegva.playing.source import describe_world, open_source, require_named_follow_up
 from tegva.playing.tables import results_table
 from tegva.playing.view_players import refuse_unusable
 from tegva.recipe import Recipe, names
-from tegva.recipe.effects import LABELLING_KEYS, ROLLOUT_KEYS
+from tegva.recipe.effects import BELIEF_KEYS, LABELLING_KEYS, ROLLOUT_KEYS
 from tegva.recipe.loading import RecipeSource, refuse_unused
-from tegva.simulation.driver import MOST_AT_ONCE
 from tegva.simulation.moves import whole_number
 from tegva.simulation.settings import File, Settings
 from tegva.simulation.view_policies import Policy, in_flight_for, require_policy, reset
@@ -74,8 +73,8 @@ def play(
     """Score policies on whole episodes, and return what `tegva play --json` prints. The result has `.table()`.
 
     source: a recipe; or a build, whose recipe is played and on whose training split the baselines are fitted.
-    rules: names or `Rule` objects; by default all but the oracles. The paper's two playbooks, `frugal` and `seer`
-        always play.
+    rules: names or `Rule` objects; by default all but the oracles and `planner`. The paper's two playbooks,
+        `frugal` and `seer` always play.
     load: saved rules, or folders of them or of `tegva.learn`.
     models: callables from a batch to its candidates' costs, by name, as `evaluate` takes them.
     scaler: the set that the models were trained on, whose scaling they then get. By default it is the source.
@@ -112,9 +111,14 @@ def play(
     rules = [rules] if isinstance(rules, str | Rule) else rules
     has_oracle = any(isinstance(each, str) and names.find(each, ORACLES) for each in rules or ())
     follow_up_plays = hand_over is not None or recipe.decisions.asks_follow_up
-    unused = [key for key in ROLLOUT_KEYS if not (has_oracle or (key == "follow_up" and follow_up_plays))]
-    refuse_unused(overrides, "play", (*LABELLING_KEYS, *unused))
-    if follow_up_plays and data is not None:
+    has_planner = any(isinstance(each, str) and names.find(each, [PLANNER]) for each in rules or ())
+    used = [*(BELIEF_KEYS if has_planner or policies else ()), *["follow_up"] * follow_up_plays]
+    refuse_unused(
+        overrides, "play", (*LABELLING_KEYS, *(key for key in ROLLOUT_KEYS if not (has_oracle or key in used)))
+    )
+    if has_planner and recipe.why_no_belief:
+        raise InputError(f"The planner cannot play here: {recipe.why_no_belief}.")
+    if (follow_up_plays or has_planner) and data is not None:
         require_named_follow_up(data, overrides)
     _check_margin(margin, bool(models), recipe)
     if data is not None:
@@ -228,7 +232,7 @@ def _play_on(
             return _play_batch(player.play, settings, kept, seeds, advance)
     size = max(1, -(-len(seeds) // runner.workers))
     if player.in_flight == 1:  # Otherwise a new episode begins whenever one ends, and batches would only hold that up.
-        size = min(size, MOST_AT_ONCE)
+        size = min(size, player.most_in_batch)
     batches = [seeds[start : start + size] for start in range(0, len(seeds), size)]
     task = partial(_play_batch, player.play, settings, kept and kept.for_workers(runner))
     outcomes: dict[int, Outcome] = {}

@@ -10,7 +10,7 @@ from tegva.playing.outcomes import IDLE, SEER, Outcome, outcome_of
 from tegva.playing.seer import play_as_seer
 from tegva.playing.view_players import play_views
 from tegva.simulation.chosen_incidents import AS_DRAWN
-from tegva.simulation.driver import Driver
+from tegva.simulation.driver import MOST_AT_ONCE, Driver
 from tegva.simulation.settings import Settings
 from tegva.simulation.view_policies import Policy
 from tegva.simulation.warming import start_engine
@@ -18,6 +18,8 @@ from tegva.user_code.wrappers import is_async
 from tegva.vocabulary import PLAYBOOKS
 
 ORACLES = {"belief_oracle": "y_J_belief", "hindsight_oracle": "y_J"}  # Each chooses by this label.
+PLANNER = "planner"
+ROLLING_OUT = (*ORACLES, PLANNER)  # These run the follow-up in rollouts. They are slow, and play only if named.
 Played: TypeAlias = Iterator[tuple[int, Outcome]]  # It yields each episode's seed and outcome as the episode ends.
 
 
@@ -28,6 +30,8 @@ class Player(NamedTuple):
     depends_on: tuple[Any, ...] = ()  # Its moves depend on these objects, besides tegva's own code.
     reads_hidden: bool = False
     in_flight: int = 1  # A policy of a view has this many episodes under way in one process.
+    most_in_batch: int = MOST_AT_ONCE  # A worker gets this many episodes at a time, unless several are in flight.
+    has_views: bool = False  # It is a user's policy, which can roll the follow-up out under its view's belief.
     is_async: bool = False  # It waits more than it computes, so it plays in the driver's process.
 
 
@@ -51,7 +55,7 @@ def choosing_player(
 def view_player(name: str, policy: Policy, strict: bool, keeps: bool, in_flight: int) -> Player:
     """Return the player of a user's function of a view. `keeps` says whether its episodes are stored."""
     play = partial(play_views, name, policy, strict, keeps, in_flight)
-    return Player(play, (policy,), in_flight=in_flight, is_async=is_async(policy))
+    return Player(play, (policy,), in_flight=in_flight, has_views=True, is_async=is_async(policy))
 
 
 def built_in_players(hand_over: int | None) -> dict[str, Player]:
@@ -61,10 +65,17 @@ def built_in_players(hand_over: int | None) -> dict[str, Player]:
     players[SEER] = Player(partial(_all_at_once, play_as_seer), reads_hidden=True)
     players[AlwaysWait.name] = choosing_player(candidate_rules.always_wait, hand_over, summarised=False)
     players["random"] = choosing_player(candidate_rules.at_random, hand_over, summarised=False)
+    players[PLANNER] = Player(_as_planner, most_in_batch=8)
     for name, label in ORACLES.items():
         oracle = choosing_player(partial(candidate_rules.by_labels, label), hand_over, keeps_log=True)
         players[name] = oracle._replace(reads_hidden=True)
     return players
+
+
+def _as_planner(settings: Settings, seeds: list[int]) -> Played:
+    from tegva.simulation.planner import planner  # Its filter is slow to load.
+
+    return play_views(PLANNER, planner, False, False, 1, settings, seeds)
 
 
 def _side_by_side(

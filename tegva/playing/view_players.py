@@ -39,7 +39,7 @@ def play_views(
     After an exception no episode begins. If the caller `keeps` the outcomes, those that are under way finish before
     the first exception is raised.
     """
-    driver = Driver.start(start_engine(settings), seeds[:in_flight], keeps_log=False)
+    driver = Driver.start(start_engine(settings), seeds[:in_flight], keeps_log=False, viewed=True)
     return _Match(name, policy, strict, driver).play(iter(seeds[in_flight:]), keeps)
 
 
@@ -75,7 +75,7 @@ class _Match:
                 rows, self._answered = self._answered, []
                 if not (rows or new_seeds or self._unasked or self._awaited):
                     break
-                driver.advance_and_restart(rows, new_seeds, keeps_log=False)
+                driver.advance_and_restart(rows, new_seeds, keeps_log=False, viewed=True)
                 rows += self._begin(list(new_seeds))
                 ended = [row for row in rows if driver.positions[row].survey["over"]]
                 for row in ended:

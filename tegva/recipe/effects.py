@@ -17,6 +17,7 @@ LABELLING_KEYS = (
     *(f"decisions.{key}" for key in (*QUOTAS, *CHANCES, "exploration")),
 )
 ROLLOUT_KEYS = ("horizon", "replicates", "follow_up", "belief", "labels")
+BELIEF_KEYS = ("horizon", "follow_up", "belief")  # A view's belief and its rollouts read these of them.
 
 
 class IdleKey(NamedTuple):

@@ -154,6 +154,12 @@ class Recipe(Section):
         return self
 
     @model_validator(mode="after")
+    def _an_observer_has_a_belief(self) -> Self:
+        if self.labels.observer and self.why_no_belief:
+            raise ValueError(f"{self.why_no_belief}, or labels.observer = false")
+        return self
+
+    @model_validator(mode="after")
     def _every_mode_can_be_run(self) -> Self:
         if self.numerics == "published" and self.plant.controller != "published":
             raise ValueError(
@@ -238,7 +244,22 @@ class Recipe(Section):
     def vocabulary(self) -> Vocabulary:
         """The causes and tools up to the last that this world has. Adding later ones changes nothing in its builds."""
         rows = CAUSES.index(self.causes[-1]) + 1, max(map(TOOLS.index, self.tools)) + 1
-        return first_rows(*rows, self.decisions.asks_follow_up, self.executor.crews, self.plant.has_modes)
+        extras = (self.decisions.asks_follow_up, self.executor.crews, self.plant.has_modes, self.labels.observer)
+        return first_rows(*rows, *extras)
+
+    @property
+    def why_no_belief(self) -> str | None:
+        """Why a view of this world gives no belief, with what to do about it; or None if it gives one."""
+        if self.summed_clock:
+            return "a belief needs the stable numerics, whose analysers keep time. Set numerics = stable"
+        if not self.plant.noise_scale:
+            return "a belief weighs the readings by their noise, and there is none. Set plant.noise_scale above 0"
+        return None
+
+    @property
+    def observer_replicates(self) -> int:
+        """The number of worlds behind `y_J_observer`. Each draws its incident too, so it exceeds `replicates`."""
+        return min(4 * self.replicates, MAX_REPLICATES)
 
     @property
     def summed_clock(self) -> bool:

@@ -52,6 +52,7 @@ class Labels(Section):
     precision: value_types.Precision
     most_replicates: Integer = Field(ge=1, le=MAX_REPLICATES)
     redraw_running: bool
+    observer: bool
 
     @property
     def stratified(self) -> bool:

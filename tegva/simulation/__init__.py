@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from tegva.plant.agreement import model_agreement as model_agreement
     from tegva.plant.disturbances import ANY_STICKING as ANY_STICKING
     from tegva.plant.limits import TRIP_READINGS as TRIP_READINGS
+    from tegva.simulation.building import planner_picks as planner_picks
     from tegva.simulation.building import playbook_picks as playbook_picks
     from tegva.simulation.building import raw_tables as raw_tables
     from tegva.simulation.building import replays_with_other_futures as replays_with_other_futures
@@ -19,6 +20,7 @@ _PLACES = {
     "TRIP_READINGS": "tegva.plant.limits",
     "model_agreement": "tegva.plant.agreement",
     "Simulation": "tegva.simulation.live",
+    "planner_picks": "tegva.simulation.building",
     "playbook_picks": "tegva.simulation.building",
     "raw_tables": "tegva.simulation.building",
     "replays_with_other_futures": "tegva.simulation.building",

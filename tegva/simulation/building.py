@@ -10,8 +10,10 @@ from tegva.simulation.driver import MOST_AT_ONCE, Driver
 from tegva.simulation.recording.episode import POOL_SECONDS_AFTER, Recording, record_together
 from tegva.simulation.recording.tables import concatenate, tables_of
 from tegva.simulation.settings import EpisodeError, Settings
+from tegva.simulation.view import View
 from tegva.simulation.warming import start_engine
 from tegva.store.parts import Tables
+from tegva.vocabulary.candidates import FOLLOW_UP
 from tegva.vocabulary.clock import steps_covering
 from tegva.world.desk.records import Phase
 from tegva.world.engine import Engine
@@ -79,6 +81,20 @@ def playbook_picks(
                     picks[point.seed, point.step] = recording.picks(playbooks)
                 recording.make_move(point)
             rows = [row for row in rows if not recordings[row].has_all_decisions]
+    return picks
+
+
+def planner_picks(settings: Settings, seeds: Sequence[int]) -> dict[tuple[int, int], int]:
+    """Play a build's episodes again, and return the place of the planner's candidate, by seed and step."""
+    from tegva.simulation.planner import cheapest  # Its filter is slow to load.
+
+    picks = {}
+    for seed in seeds:
+        recording = Recording.start(start_engine(settings), seed, settings)
+        for point in recording.pauses():
+            offered = point.candidates.tolist()
+            favourite = offered.index(FOLLOW_UP) if FOLLOW_UP in offered else None
+            picks[seed, point.step] = cheapest(View(recording.position).belief(), offered, favourite).place
     return picks
 
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from tegva.dataset.reading.reader import Dataset, Location, open_dataset
 from tegva.errors import InputError, TegvaError
+from tegva.inference.history import Submission
 from tegva.kernel import Kernel
 from tegva.recipe import Recipe, load_recipe
 from tegva.recipe.loading import RecipeSource
@@ -17,7 +18,7 @@ from tegva.simulation.fault_names import Names
 from tegva.simulation.hidden import Hidden
 from tegva.simulation.moves import LARGEST_SEED, Actions, Move, read_move, whole_number
 from tegva.simulation.news import NewsWatch
-from tegva.simulation.position import Position, Submission
+from tegva.simulation.position import Position
 from tegva.simulation.recording.episode import Recording
 from tegva.simulation.settings import File, Settings, logged_rows
 from tegva.simulation.view import View
@@ -201,9 +202,13 @@ class Simulation:
 
     def _at(self, position: Position) -> Self:
         """Return a simulation like this one at another position."""
-        run = object.__new__(type(self))
-        run._driver, run._view = Driver([position], monitor_silences=self._driver.monitor_silences), None
-        run._watch = deepcopy(self._watch)
+        return self._of_position(position, self._driver.monitor_silences, deepcopy(self._watch))
+
+    @classmethod
+    def _of_position(cls, position: Position, monitor_silences: bool, watch: NewsWatch | None = None) -> Self:
+        run = object.__new__(cls)
+        run._driver, run._view = Driver([position], monitor_silences=monitor_silences), None
+        run._watch = watch or NewsWatch(position)
         return run
 
 

@@ -2,10 +2,11 @@
 
 import copy
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
+from tegva.inference.history import Progress, Submission
 from tegva.jit import Record
 from tegva.labelling.futures import Futures
 from tegva.labelling.snapshot import DecisionPoint
@@ -24,14 +25,6 @@ LAST_WAKEUP = np.dtype(
 )
 
 
-class Submission(NamedTuple):
-    """An action that the defender submitted, and whether the executor accepted it."""
-
-    step: int
-    action: int
-    accepted: bool
-
-
 class Position:
     """One live episode with its twins. It is only read here; the `Driver` that holds it moves it on.
 
@@ -45,6 +38,10 @@ class Position:
         self.last_wakeup: Record = np.array([(-1, 0)], LAST_WAKEUP)[0]
         self.survey: Record = None
         self._submissions: list[Submission] = []
+        self.progress = Progress()
+        # The items that arrived before `_read_until`, in batches. The log's later arrivals begin at `_unread_row`.
+        self._arrived: tuple[np.ndarray, ...] = ()
+        self._read_until, self._unread_row = 0.0, 0
         # These entropies have seeded this episode, or an episode that it was sampled from.
         self._used_entropies: list[list[int]] = [[episode.scenario.seed]]
 
@@ -75,6 +72,23 @@ class Position:
         if len(logged) > known:
             self._submissions += map(Submission._make, logged[known:][["step", "action", "accepted"]].tolist())
         return self._submissions
+
+    def arrived_batches(self) -> tuple[np.ndarray, ...]:
+        """Return copies of all the items that arrived before the present step, in order, for a `History`."""
+        episode = self.episode
+        if episode.now > self._read_until:
+            items = episode.items[self._unread_row :]
+            arrivals = items["arrival_time"].copy()
+            is_ahead = arrivals >= episode.now
+            rows = ((arrivals >= self._read_until) & ~is_ahead).nonzero()[0]
+            if len(rows):
+                batch = items.take(rows[arrivals[rows].argsort(kind="stable")])
+                batch["seed"], batch["item"], batch["retracted_at"] = 0, 0, np.inf
+                self._arrived += (batch,)
+            self._read_until = episode.recorder["unread_from"] = episode.now
+            if episode.keeps_log:  # Otherwise its rows move.
+                self._unread_row += int(is_ahead.argmax()) if is_ahead.any() else len(items)
+        return self._arrived
 
     def mask(self) -> np.ndarray:
         """Return, for each action, whether it would be accepted now."""
@@ -121,6 +135,7 @@ class Position:
         other = copy.copy(self)
         other._submissions = list(self.submissions)
         other.worlds = self.worlds.copy() if true_world is None else self.worlds.seen_from(true_world)
+        other.progress, other._unread_row = Progress(self.progress.estimate), 0
         other.notes = copy.deepcopy(self.notes)
         return other
 

@@ -3,17 +3,19 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tegva.briefing import Briefing, briefing_of
 from tegva.briefing.calls import NOTHING, can_be_accepted, seconds_to_wait
-from tegva.dataset.evidence import evidence_row, identifier
+from tegva.dataset.evidence import evidence_row
 from tegva.dataset.fields import SLOTS
 from tegva.dataset.reading.evidence_text import Situation
-from tegva.dataset.reading.item import Item, describe_item
+from tegva.dataset.reading.item import Item, described_items
 from tegva.dataset.reading.text_view import TextView
 from tegva.errors import InputError
+from tegva.inference.history import History
 from tegva.recipe import names
 from tegva.simulation.moves import Plan
 from tegva.simulation.news import NewsWatch
@@ -28,6 +30,9 @@ from tegva.world.flat_observation import flat_columns, observation_of
 from tegva.world.policies.plans import PLAN
 from tegva.world.policies.playbooks import BUILT_IN_POLICIES
 from tegva.world.rules import ACTION_PAIR
+
+if TYPE_CHECKING:
+    from tegva.simulation.belief import Belief
 
 
 class View(TextView):
@@ -68,6 +73,9 @@ class View(TextView):
         self._defender = episode.defender.tobytes()
         self._vocabulary, self._watch = episode.engine.vocabulary, watch
         self._briefing = _briefing_of(episode.engine, episode.scenario.operating_mode, monitor_silences)
+        self._arrived, self._progress = position.arrived_batches(), position.progress
+        self._believed, self._monitor_silences = episode.engine.as_believed, monitor_silences
+        self._belief: Belief | None = None
 
     def __repr__(self) -> str:
         return f"<View at {self.time:g} s: {len(self.valid_items)} valid items>"
@@ -117,9 +125,24 @@ class View(TextView):
         return self._described(self.valid_items)
 
     def _described(self, items: np.ndarray) -> tuple[Item, ...]:
-        vocabulary = self._vocabulary
-        named = (identifier(vocabulary, item["source"], item["serial"], item["payload"]) for item in items)
-        return tuple(describe_item(vocabulary, items, index, name, True) for index, name in enumerate(named))
+        return described_items(self._vocabulary, items, self.time)
+
+    @cached_property
+    def history(self) -> History:
+        """Every item that has reached the defender, expired ones included, and its own submissions."""
+        return History(self._vocabulary, self.step, self._arrived, self.valid_items, self.submissions)
+
+    def belief(self) -> "Belief":
+        """Return what the defender should believe about the incident, from this view and the recipe alone."""
+        if self._belief is None:
+            from tegva.simulation.belief import Belief, Knowledge  # Few policies need it, and it is slow to load.
+
+            present = (self.valid_items, self._defender, int(self.reasons), self._monitor_silences, self.notes)
+            self._belief = Belief(Knowledge(self._believed, self.history, *present), self._progress)
+        return self._belief
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_belief": None}
 
     @property
     def candidates(self) -> tuple[str, ...]:

@@ -41,6 +41,7 @@ class Vocabulary:
     action_columns: Columns  # the names of an action's features
     crews: int = 0  # the number of crews for field work, or 0 if there is no limit
     has_modes: bool = False  # whether episodes say in which of OPERATING_MODES they run. If not, it is the base case
+    has_observer: bool = False  # whether candidates have labels under the defender's own belief
 
     @classmethod
     def stored(cls, vocab: Mapping[str, Any]) -> Self:
@@ -55,7 +56,8 @@ class Vocabulary:
         causes, tools, sources, columns = (
             tuple(vocab[key]) for key in ("causes", "tools", "sources", "action_columns")
         )
-        return cls(causes, tools, sources, layouts, columns, vocab.get("crews", 0), "operating_modes" in vocab)
+        extras = (vocab.get("crews", 0), "operating_modes" in vocab, "observer" in vocab)
+        return cls(causes, tools, sources, layouts, columns, *extras)
 
     @cached_property
     def actions(self) -> tuple[str, ...]:
@@ -132,7 +134,12 @@ def argument_column(row: ToolRow) -> str:
 
 @cache
 def first_rows(
-    cause_count: int, tool_count: int, follow_up_columns: bool = False, crews: int = 0, has_modes: bool = False
+    cause_count: int,
+    tool_count: int,
+    follow_up_columns: bool = False,
+    crews: int = 0,
+    has_modes: bool = False,
+    has_observer: bool = False,
 ) -> Vocabulary:
     """Return the vocabulary of a world that has the first `cause_count` causes and the first `tool_count` tools."""
     causes, tools = CAUSES[:cause_count], TOOLS[:tool_count]
@@ -153,7 +160,7 @@ def first_rows(
         *(f"side_effect:{name}" for name in codes.SIDE_EFFECT_CLASSES),
         *(_follow_up_columns(tools) if follow_up_columns else ()),
     )
-    return Vocabulary(causes, tools, SOURCES[: len(payloads)], payloads, action_columns, crews, has_modes)
+    return Vocabulary(causes, tools, SOURCES[: len(payloads)], payloads, action_columns, crews, has_modes, has_observer)
 
 
 def _follow_up_columns(tools: Columns) -> Columns:

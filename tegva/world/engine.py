@@ -1,8 +1,9 @@
 """The engine joins a recipe, a process model and a follow-up policy into the rules that compiled code runs on."""
 
 import os
+import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -94,6 +95,17 @@ class Engine:
     def believed(self) -> Recipe:
         """The recipe with the values that the posterior assumes."""
         return self.recipe.believed()
+
+    @cached_property
+    def as_believed(self) -> "Engine":
+        """The engine that a view may hold. Its recipe has believed values in place of true ones, and no seed."""
+        recipe = self.believed
+        # A defender who rules attacks out still has the tools against them.
+        least_share = sys.float_info.min * self.recipe.has_attacks
+        attacks = recipe.attacks.model_copy(update={"share": recipe.attacks.share or least_share})
+        labels = recipe.labels.model_copy(update={"sampling": "stratified", "redraw_running": True})
+        changes = {"episodes": 1, "first_seed": 0, "noise_seed": 0, "attacks": attacks, "labels": labels}
+        return replace(self, recipe=recipe.model_copy(update=changes))
 
     @cached_property
     def tables(self) -> dict[str, np.dtype]:

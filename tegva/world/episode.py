@@ -71,6 +71,7 @@ class Episode:
 
     keep_trajectory: record every step's readings, valves and commands.
     keeps_log: without this, items that have expired may be dropped, which is quicker. Twins need the whole log.
+    viewed: a log that drops items keeps each until a view's history has it.
     summarised: without this the log has no window summaries, which no playbook reads.
     """
 
@@ -81,6 +82,7 @@ class Episode:
         *,
         keep_trajectory: bool = False,
         keeps_log: bool = True,
+        viewed: bool = False,
         summarised: bool = True,
     ) -> None:
         self.engine, self.scenario = engine, scenario
@@ -117,6 +119,7 @@ class Episode:
         )
         recorder = self.recorder
         recorder["seed"], recorder["forgets"] = scenario.seed, not keeps_log
+        recorder["unread_from"] = 0.0 if viewed else np.inf
         recorder["summaries_until"] = NEVER if summarised else 0
 
     @property
@@ -323,11 +326,16 @@ class Episode:
         theirs, ours = other.items, self.items
         parts = (theirs[theirs["arrival_time"] <= self.now], ours[ours["arrival_time"] > self.now])
         items = np.concatenate(parts)
-        items = items[np.argsort(items["issued_step"], kind="stable")]
+        self.replace_log(items[np.argsort(items["issued_step"], kind="stable")])
+
+    def replace_log(self, items: np.ndarray) -> None:
+        """Make a copy of these items the evidence log."""
+        log = duplicate(items, len(items) + (FIRST_LOG_SIZE if self.keeps_log else SHORT_LOG_SIZE))
+        items = log[: len(items)]
         items["item"] = np.arange(len(items))
         running = items[np.isinf(items["valid_until"])]
         self.state.submissions["running_receipt"][running["submission"]] = running["item"]
-        self.state = self.state._replace(items=duplicate(items, len(items) + FIRST_LOG_SIZE))
+        self.state = self.state._replace(items=log)
         self.recorder["size"] = len(items)
 
     def reseed(self, *identity: int) -> None:

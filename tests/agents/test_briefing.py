@@ -39,7 +39,7 @@ LEFT_OUT = {
     "the text says whether this episode has a backup": "incidents.backup_missing",
     "it sets how exactly the same plant is computed": "numerics plant.substeps",
     "it sets how precise a build's labels are": "replicates labels.sampling labels.precision labels.most_replicates "
-    "labels.redraw_running",
+    "labels.redraw_running labels.observer",
     "it sets which decisions a build stores": "episodes behaviour decisions.per_episode decisions.before_onset "
     "decisions.always_first decisions.later_chance decisions.exploration decisions.whole_episode decisions.chance_*",
 }

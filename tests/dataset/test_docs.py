@@ -21,7 +21,7 @@ def test_the_examples_run(random_build, page, printed, capsys):
 
 def test_the_format_page_is_the_dictionary():
     page = (DOCS / "reference/format.md").read_text("utf-8")
-    tables = columns_of(first_rows(len(CAUSES), len(TOOLS), follow_up_columns=True, has_modes=True))
+    tables = columns_of(first_rows(len(CAUSES), len(TOOLS), follow_up_columns=True, has_modes=True, has_observer=True))
     columns = [item for table in tables.values() for item in table.items() if item[0] not in ("split", "seed")]
     for name, entry in [*ARRAYS.items(), *columns]:
         assert re.search(rf"`{name}`.*" + re.escape(f"| {entry.role} | {entry.unit} | {entry.meaning} |"), page), name

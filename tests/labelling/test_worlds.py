@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tegva.labelling.posterior import BACKUP, DOWN, UP, normal_cdf, normalised, report_term
+from tegva.labelling.chances import BACKUP, DOWN, UP, normal_cdf, report_term
+from tegva.labelling.posterior import normalised
 from tegva.recipe import load_recipe
 from tegva.vocabulary import ACTION_NAMES, GROUPS, TARGET_GROUP, Cause, Kind, Report
 from tegva.world.defender.items import kinds_of

@@ -76,7 +76,10 @@ def test_a_view_holds_nothing_hidden_and_writing_in_it_changes_nothing():
             reached[id(held)] = held
             unvisited += [*gc.get_referents(held), *([held.base] if isinstance(held, np.ndarray) else [])]
     assert not [each for each in reached.values() if isinstance(each, Episode) or (type(each) is int and each == SEED)]
-    assert sum(each.nbytes for each in reached.values() if isinstance(each, np.ndarray)) < 2 * view.valid_items.nbytes
+    arrays = [each for each in reached.values() if isinstance(each, np.ndarray)]
+    items = np.concatenate([each for each in arrays if each.dtype == view.valid_items.dtype])
+    assert (items["arrival_time"] <= view.time).all() and not items["seed"].any()
+    assert sum(each.nbytes for each in arrays) - items.nbytes < view.valid_items.nbytes
     view.mask[:], view.valid_items["valid_until"] = True, 0
     assert run.submit("set_production(0.8)") == 0
     assert played_out(run) == expected

@@ -49,7 +49,7 @@ class ExportedSource(Source):
             meta["scaler"]["sources"]
             # The authors' own files have the published rows, but may spell the columns otherwise.
             rows = tuple(tuple(meta["vocab"][key]) for key in ("causes", "tools"))
-            has_more = {"whole_moves", "crews", "operating_modes"} & meta["vocab"].keys()
+            has_more = {"whole_moves", "crews", "operating_modes", "observer"} & meta["vocab"].keys()
             is_published = rows == (PUBLISHED.causes, PUBLISHED.tools) and not has_more
             self.vocabulary = PUBLISHED if is_published else self.stored_vocabulary()
         except (KeyError, TypeError) as error:

@@ -92,6 +92,8 @@ def expected_arrays(findings: Findings, tables: Tables, recipe: Recipe) -> Expec
     leads, features = leads_and_features(tables, layout.candidate_decision, recipe)
     labels = _labels(tables, layout, costs, recipe, episodes, _OBSERVES[leads])
     inputs = {"cand_action": tables["candidates"]["action"], "cand_features": features}
+    if recipe.labels.observer:
+        labels["y_J_observer"] = _observer_costs(tables["candidates"], recipe)
     by_candidate = {"cand_decision": layout.candidate_decision, **inputs, **labels}
     return Expected(_decision_fields(tables, layout, episodes), by_candidate, costs)
 
@@ -194,6 +196,19 @@ def _rollout_costs(rollouts: np.ndarray, recipe: Recipe) -> np.ndarray:
         + weights.lost_production * rollouts["lost_production_hours"][:, -1]
         + weights.effort * rollouts["resource_units"][:, -1]
     )
+
+
+def _observer_costs(candidates: np.ndarray, recipe: Recipe) -> np.ndarray:
+    costs = recipe.costs
+    weights = {
+        "tripped": costs.trip,
+        "fault_left_open": costs.open_fault,
+        "near_limit_steps": STEP_HOURS * costs.near_limit,
+        "backup_steps": STEP_HOURS * costs.backup,
+        "lost_production_hours": costs.lost_production,
+        "resource_units": costs.effort,
+    }
+    return np.sum([weight * candidates[f"observer_{name}"][:, -1] for name, weight in weights.items()], axis=0)
 
 
 def _any_world(layout: _Layout, flags: np.ndarray) -> np.ndarray:

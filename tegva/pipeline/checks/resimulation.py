@@ -11,7 +11,7 @@ import numpy as np
 from tegva import simulation
 from tegva.dataset.fields import EVIDENCE_ARRAYS
 from tegva.dataset.lookups import KIND_OF_SOURCE
-from tegva.dataset.schema import is_valid
+from tegva.dataset.schema import OBSERVED, is_valid
 from tegva.kernel import Kernel
 from tegva.pipeline.checks.evidence import COPIED, Arrays, check_evidence, known_at
 from tegva.pipeline.checks.findings import Failure, Findings, at_decision
@@ -159,6 +159,8 @@ class Resimulation:
         for table, columns in BEHAVIOUR_COLUMNS.items():
             if self.replays_log and len(raw[table]) == len(again[table]):
                 again[table][columns] = raw[table][columns]
+        if self.recipe.labels.observer and not self.has_rollouts and len(raw["candidates"]) == len(again["candidates"]):
+            again["candidates"][list(OBSERVED.values())] = raw["candidates"][list(OBSERVED.values())]
         compared = {name: rows for name, rows in raw.items() if self.has_rollouts or name != "rollouts"}
         failures = list(table_differences(compared, again))
         if not failures and "items" not in raw and len(arrays["present"]) == len(again["decisions"]):

@@ -87,7 +87,7 @@ def _split_meta(split: Split) -> dict[str, Any]:
 
 def published_arrays(split: Split) -> list[str]:
     """Return the names of the arrays to write. Withheld labels are left out, since NaN could pass for a label."""
-    names = (*PUBLISHED_ARRAYS, *ERROR_BAR_ARRAYS, "dec_chance", "dec_operating_mode")
+    names = (*PUBLISHED_ARRAYS, *ERROR_BAR_ARRAYS, "dec_chance", "dec_operating_mode", "y_J_observer")
     return [name for name in names if name in split.names]
 
 

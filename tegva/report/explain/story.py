@@ -51,6 +51,7 @@ def story_of(data: Dataset, stored: Decision, number: int, run: Simulation) -> S
         "evidence": _evidence(run, data.vocabulary),
         "worlds": _worlds(run, records["worlds"]),
         "posterior": _posterior(run, data.vocabulary),
+        "observer": _observer(run),
         "notices": notices_for(build.manifest.plan),
         "playbook": stored.baselines,
         "candidates": _ranked(
@@ -58,6 +59,7 @@ def story_of(data: Dataset, stored: Decision, number: int, run: Simulation) -> S
                 {"action": each.action, "family": each.family, "worlds": worlds}
                 | {"hindsight": each.labels["J"], "belief": each.labels["J_belief"]}
                 | {"belief_error": None if replicates == 1 else each.labels["J_belief_error"]}
+                | ({"observer": each.labels["J_observer"]} if "J_observer" in each.labels else {})
                 | {f"{labels}_{name}": values[row] for labels in noise for name, values in noise[labels].items()}
                 for row, (each, worlds) in enumerate(zip(stored.candidates, outcomes, strict=True))
             ]
@@ -136,6 +138,17 @@ def _posterior(run: Simulation, vocabulary: v.Vocabulary) -> list[Story]:
         }
         for move in (run.hidden.history() if len(causes) > 1 else ())
     ]
+
+
+def _observer(run: Simulation) -> Story | None:
+    """Return what the defender can infer from its own evidence, or None in a world that gives no belief."""
+    if run.recipe.why_no_belief:
+        return None
+    belief = run.view().belief()
+    chances = [
+        {"cause": cause, "target": target, "chance": each} for (cause, target), each in belief.probabilities.items()
+    ]
+    return {"probabilities": chances, "backgrounds": belief.backgrounds, "table": str(belief).splitlines()}
 
 
 def _outcomes(grid: np.ndarray, recipe: Recipe) -> list[list[Story]]:

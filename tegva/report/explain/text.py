@@ -11,7 +11,7 @@ from tegva.work.progress import counted
 
 
 def story_text(story: Story) -> str:
-    sections = (_incident, _evidence, _posterior, _candidates, _verdict)
+    sections = (_incident, _evidence, _posterior, *[_observer] * bool(story["observer"]), _candidates, _verdict)
     title = f"{heading(story)}. The episode's last decision is {story['decisions'] - 1}."
     return "\n\n".join([title, *("\n".join(section(story)) for section in sections), *story["notices"]])
 
@@ -106,11 +106,17 @@ def _posterior(story: Story) -> Iterator[str]:
     yield "  No other item moved it. Expired items still count."
 
 
+def _observer(story: Story) -> Iterator[str]:
+    yield "The defender's own belief, which is told neither the target, the onset nor the noise"
+    yield from (f"  {line}" for line in story["observer"]["table"])
+
+
 def _candidates(story: Story) -> Iterator[str]:
     worlds = [story["worlds"][outcome["world"]] for outcome in story["candidates"][0]["worlds"]]
     twins = ["twin" if len(story["worlds"]) == 2 else _world(world) for world in worlds[1:]]
+    has_observer = "observer" in story["candidates"][0]
     header = ["action", "belief", "error", "rank", "hindsight", "rank", "trips"]
-    header += [*(title for twin in twins for title in (twin, "trips")), "playbook"]
+    header += [*(title for twin in twins for title in (twin, "trips")), *["observer"] * has_observer, "playbook"]
     rows = [header]
     for candidate in story["candidates"]:
         error = "-" if candidate["belief_error"] is None else fixed(candidate["belief_error"])
@@ -122,6 +128,7 @@ def _candidates(story: Story) -> Iterator[str]:
         ]
         for twin in candidate["worlds"][1:]:
             row += [fixed(twin["cost"]), _trips(twin, story)]
+        row += [fixed(candidate["observer"])] if has_observer else []
         rows.append([*row, ", ".join(mode for mode, pick in story["playbook"].items() if pick == candidate["action"])])
     yield (
         f"The candidates: mean cost of {counted(story['replicates'], 'rollout')} over {story['horizon'] / 3600:.3g} h, "

@@ -13,6 +13,7 @@ from tegva.simulation.driver import Driver
 from tegva.simulation.recording.behaviour import Behaviour, Choice, own_behaviour, playbook_behaviour
 from tegva.simulation.recording.selection import Selected, selector_for
 from tegva.simulation.settings import Settings
+from tegva.simulation.view import View
 from tegva.support.arithmetic import plain_sum
 from tegva.vocabulary import MODES, OWN_BEHAVIOUR
 from tegva.vocabulary.candidates import FOLLOW_UP, NOTHING, WHOLE_MOVES
@@ -49,6 +50,7 @@ class Recording:
         self._behaviour, self._watcher = own or playbook_behaviour(self.mode), watcher
         self.points: list[DecisionPoint] = []
         self.selected: list[Selected] = []  # This has an entry for each point.
+        self.views: list[View] = []  # So has this, if the recipe has an observer and the episode keeps its log.
         # These hold rows of the raw tables of the same names.
         self.submissions: list[tuple[float, ...]] = []
         self.decisions: list[tuple[Any, ...]] = []
@@ -101,6 +103,8 @@ class Recording:
         if (selected := self._selector.select(self.position)) is None:
             return None
         self.selected.append(selected)
+        if self.driver.engine.recipe.labels.observer and self.episode.keeps_log:
+            self.views.append(View(self.position))
         self.points.append(self.position.decision_point(self.position.offered()))
         return self.points[-1]
 

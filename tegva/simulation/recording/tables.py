@@ -3,6 +3,7 @@
 import numpy as np
 
 from tegva.dataset import schema
+from tegva.dataset.labels import set_observed
 from tegva.labelling.branching import Brancher
 from tegva.simulation.incidents import scenario_columns
 from tegva.simulation.recording.episode import POOL_SECONDS_AFTER, Recording
@@ -27,7 +28,7 @@ def tables_of(recording: Recording, brancher: Brancher) -> Tables:
         "arrivals": _arrivals(recording.episode.items, wakeups["step"]),
         "submissions": np.array(recording.submissions, dtypes["submissions"]),
         "decisions": decisions,
-        "candidates": np.array(recording.candidates, dtypes["candidates"]),
+        "candidates": _candidates(recording, dtypes["candidates"]),
         "worlds": concatenate([point.worlds for point in recording.points], dtypes["worlds"]),
         "rollouts": brancher.roll_out(recording.points),
     }
@@ -36,6 +37,18 @@ def tables_of(recording: Recording, brancher: Brancher) -> Tables:
 def concatenate(tables: list[np.ndarray], dtype: np.dtype) -> np.ndarray:
     """Join tables by copying whole rows. `np.concatenate` copies field by field, which is slower."""
     return np.concatenate([np.empty(0, np.uint8), *(table.view(np.uint8) for table in tables)]).view(dtype)
+
+
+def _candidates(recording: Recording, dtype: np.dtype) -> np.ndarray:
+    """Return the candidates table. For an observer's labels, it rolls each decision out under that view's belief."""
+    candidates, played = np.zeros(len(recording.candidates), dtype), list(schema.CANDIDATES.names or ())
+    candidates[played] = recording.candidates or candidates[played]
+    start, replicates = 0, recording.driver.engine.recipe.observer_replicates
+    for point, view in zip(recording.points, recording.views, strict=False):
+        own = candidates[start : start + len(point.candidates)]
+        set_observed(own, view.belief().rollouts(point.candidates.tolist(), replicates))
+        start += len(own)
+    return candidates
 
 
 def _episode(recording: Recording, dtype: np.dtype) -> np.ndarray:

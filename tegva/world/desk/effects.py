@@ -165,7 +165,7 @@ def next_draw(context: DeskContext, used: np.ndarray, reserved: np.ndarray, colu
 
 
 @compiled
-def _wrong_channels(desk: Record, summed: bool, group: int) -> int:
+def wrong_channels(desk: Record, summed: bool, group: int) -> int:
     """Return the set of a group's channels that publish something other than their field value.
 
     A frozen analyser still publishes the right value until its next report.
@@ -240,7 +240,7 @@ def find(context: DeskContext, event: Record) -> None:
         event.finding = int(_says_healthy(context, event.action))
         event.detail = int(has(desk.defender.backup_links, target))
     elif result == Result.FIELD_CHECK.value:
-        wrong = _wrong_channels(desk, context.rules.summed_clock, target - FIRST_MODULE)
+        wrong = wrong_channels(desk, context.rules.summed_clock, target - FIRST_MODULE)
         event.finding = size(wrong)
         event.detail = lowest(wrong) if size(wrong) == 1 else -1
     elif result == Result.DIAGNOSIS.value:

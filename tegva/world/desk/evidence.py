@@ -45,6 +45,7 @@ RECORDER = record(
     surveyed="i8",  # how many of them the last survey had seen
     live="i8",  # how many of those were valid or on their way
     forgets="?",  # whether a full log drops the items that will never be valid again
+    unread_from="f8",  # even then it keeps those that arrive from this time on, which a history has yet to take
     receipts="i8",  # the number of receipts issued, which is the last one's serial number
     seed="i8",  # the episode's seed, which each item carries
     summaries_until="i8",  # the last step for which window summaries are logged
@@ -150,7 +151,12 @@ def log_window(log: Log, context: DeskContext, detectors: Record, stats: np.ndar
         source, delay = FIRST_SOURCE[Kind.INTRUSION_REPORT.value], np.float64(draws.intrusion_delay[lowest(links)])
         _mark_codes(_add_telemetry(log, rules, source, lowest(links), step, delay, rules.report_lifetime), rules)
         links = without_lowest(links)
+    log_alerts(log, rules, detectors, lane, step)
 
+
+@inlined
+def log_alerts(log: Log, rules: Record, detectors: Record, lane: int, step: int) -> None:
+    """Log the alerts of the window that closed at this step."""
     stale, deviant = int(detectors.stale_alerts[lane]), int(detectors.deviation_alerts[lane])
     for group in range(len(GROUPS)):
         channels = (stale | deviant) & GROUP_CHANNEL_BITS[group]
@@ -267,10 +273,11 @@ def log_receipts(log: Log, context: DeskContext) -> None:
 
 @compiled
 def forget_past(log: Log, now: float) -> None:
-    """Drop the items that will never be valid again, and renumber the rest."""
+    """Drop the items that will never be valid again, unless they are unread, and renumber the rest."""
     kept = 0
     for row in range(log.recorder.size):
-        if is_valid(log.items[row], now) or log.items[row].arrival_time > now:
+        arrival = log.items[row].arrival_time
+        if is_valid(log.items[row], now) or arrival > now or arrival >= log.recorder.unread_from:
             item = log.items[kept]
             overwrite(item, log.items[row])
             item.item = kept

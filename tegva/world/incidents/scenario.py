@@ -134,8 +134,8 @@ def sample_scenario(recipe: Recipe, seed: int) -> Scenario:
         background=background,
         cause=Cause.LINK_ATTACK if kind in UNCOVERED_ATTACKS else CAUSES.index(kind),
         onset=onset,
-        onset_step=max(steps_covering(onset), WARM_UP_STEPS + 1) + 1,  # a twin's onset follows the warm-up too
-        end_step=max(steps_covering(onset + incidents.duration), WARM_UP_STEPS + 1),
+        onset_step=onset_step_of(onset),
+        end_step=end_step_of(onset, incidents.duration),
         backup_available=backup_draw >= incidents.backup_missing,
         operating_mode=OPERATING_MODES.index(mode),
     )
@@ -144,6 +144,16 @@ def sample_scenario(recipe: Recipe, seed: int) -> Scenario:
     fault, share = _DETAILS[scenario.fault](scenario, incidents, draws), recipe.attacks.share
     imitated = share and np.random.default_rng([seed, SCENARIO_STREAM, ATTACK_DRAW]).random() < share
     return (fault.imitated() if imitated else None) or fault
+
+
+def onset_step_of(onset: float) -> int:
+    """Return the step that applies an incident with this onset. It leaves a twin's onset after the warm-up too."""
+    return max(steps_covering(onset), WARM_UP_STEPS + 1) + 1
+
+
+def end_step_of(onset: float, duration: float) -> int:
+    """Return the last step of an episode that goes on for `duration` seconds after this onset."""
+    return max(steps_covering(onset + duration), WARM_UP_STEPS + 1)
 
 
 def _operating_mode(recipe: Recipe, seed: int) -> str:
