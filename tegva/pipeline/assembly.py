@@ -5,6 +5,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from importlib import metadata
@@ -156,7 +157,8 @@ def _describe(plan: Plan, summaries: Sequence[PartSummary]) -> Manifest:
 def _close(run: BuildRun, manifest: Manifest, rewrite: bool) -> None:
     """Check that nothing changed during the run, store the manifest if `rewrite`, and clear the receipts."""
     storage = run.storage
-    sizes = {name: size for folder in FOLDERS for name, size in storage.sizes(folder).items()}
+    with ThreadPoolExecutor() as threads:
+        sizes = {name: size for found in threads.map(storage.sizes, FOLDERS) for name, size in found.items()}
     planning.require_unchanged(storage, manifest.plan)
     if changed := [name for name, record in manifest.files.items() if sizes.get(name) != record.size]:
         raise TegvaError(f"{changed[0]} in {storage} was changed by something else while this build ran.")

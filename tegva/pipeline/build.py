@@ -111,7 +111,7 @@ def run_build(
         summaries = episodes.ensure_parts(run, plan.parts()[share or slice(None)], request.settings)
         manifest, written = (None, 0) if share else assembly.finish(run, summaries)
     return BuildResult(
-        **vars(describe(storage, plan, manifest)),
+        **vars(describe(storage, plan, manifest, whole=True)),
         episodes_simulated=sum(summary.simulated for summary in summaries),
         files_written=written,
         workers=runner.workers,

@@ -30,7 +30,7 @@ class Receipt(NamedTuple):
 
 
 def write(storage: Storage, receipt: Receipt) -> None:
-    storage.write(f"{FOLDER}/{uuid.uuid4().hex}.json", seal(receipt._asdict()))
+    storage.write(f"{FOLDER}/{uuid.uuid4().hex}.json", seal(receipt._asdict(), large=True))
 
 
 def read_all(storage: Storage) -> list[Receipt]:

@@ -84,11 +84,20 @@ def status(path: str | os.PathLike[str], *, quick: bool = False, progress: bool 
 
 
 def describe(
-    storage: Storage, plan: Plan, manifest: Manifest | None = None, damaged: list[str] | None = None
+    storage: Storage,
+    plan: Plan,
+    manifest: Manifest | None = None,
+    damaged: list[str] | None = None,
+    *,
+    whole: bool = False,
 ) -> Status:
-    """Return the status of a build whose plan, manifest and damaged files are already known."""
-    names = storage.sizes(parts.FOLDER)
-    held = stored_lengths(names.keys() - set(damaged or ()))
+    """Return the status of a build whose plan, manifest and damaged files are already known.
+
+    whole: all the manifest's files have just been found in the storage, so the parts need no listing.
+    """
+    listed = manifest.files if manifest and whole else storage.sizes(parts.FOLDER)
+    names = {name for name in listed if name.startswith(f"{parts.FOLDER}/")}
+    held = stored_lengths(names - set(damaged or ()))
     planned = plan.parts()
     finished = manifest is not None and not damaged
     state: State = "finished" if finished else "unfinished"
@@ -135,7 +144,7 @@ def damaged_files(
     Threads of this process read the files, unless they are on S3 and `runner` has more workers than that.
     """
     folders = {name.partition("/")[0] for name in manifest.files}
-    sizes = {name: size for folder in folders for name, size in storage.walk(folder)}
+    sizes = {name: size for folder in folders for name, size in storage.sizes(folder).items()}
     has_parts = any(map(parts.part_seeds, sizes))
     expected = {name: record for name, record in manifest.files.items() if has_parts or not parts.part_seeds(name)}
     damaged = {name for name, record in expected.items() if sizes.get(name) != record.size}

@@ -114,8 +114,11 @@ class Manifest:
                 "counts": self.counts,
                 "versions": self.versions,
                 "plan": self.plan.content_fields(),
-                "files": {name: self.files[name]._asdict() for name in sorted(self.files)},
-            }
+                "files": {
+                    name: {"size": size, "sha256": sha256} for name, (size, sha256) in sorted(self.files.items())
+                },
+            },
+            large=True,
         )
 
     def excerpt(self, names: Iterable[str]) -> Self:

@@ -1,6 +1,5 @@
 """Sealed JSON: a record that carries its own checksum. Plans and manifests use it, since no other file lists them."""
 
-import io
 import json
 from typing import Any
 
@@ -11,12 +10,17 @@ FORMAT = 2  # the version of the stored layout. Format 1 has no error bars, and 
 CHECKSUM_FIELD = "sha256"
 
 
-def seal(fields: dict[str, Any]) -> bytes:
-    """Return the fields as JSON, with the format and a checksum added."""
+def seal(fields: dict[str, Any], *, large: bool = False) -> bytes:
+    """Return the fields as JSON, with the format and a checksum added.
+
+    large: put each field on one line. Indenting takes several times as long, which matters for a list of every file.
+    """
     record = {"format": FORMAT, **fields}
-    text = io.StringIO()  # with an indent, `dumps` would hold every token of a large manifest at once
-    json.dump({**record, CHECKSUM_FIELD: _checksum_of(record)}, text, indent=1)
-    return text.getvalue().encode() + b"\n"
+    if not large:
+        return json.dumps({**record, CHECKSUM_FIELD: _checksum_of(record)}, indent=1).encode() + b"\n"
+    lines = [json.dumps({name: value})[1:-1].encode() for name, value in record.items()]
+    own_checksum = checksum(b"{%b}" % b", ".join(lines))  # that of `_checksum_of`, without encoding all again
+    return b"{\n %b\n}\n" % b",\n ".join([*lines, f'"{CHECKSUM_FIELD}": "{own_checksum}"'.encode()])
 
 
 def unseal(data: bytes | None, *, checksum_required: bool = True) -> dict[str, Any] | None:

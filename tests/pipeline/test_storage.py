@@ -73,6 +73,12 @@ def test_a_record_survives_other_line_ends_but_no_edit():
     assert [unseal(other) for other in (data.replace(b": 10", b": 11"), data[:-5], b"[]", b"\xff", None)] == [None] * 5
 
 
+def test_a_large_record_is_sealed_like_any_other():
+    fields = {"plan": {"name": 'é}, "', "empty": {}}, "files": {"a": {"size": 1}, "b": [2, 0.5]}}
+    assert json.loads(seal(fields, large=True)) == json.loads(seal(fields))
+    assert unseal(seal(fields, large=True)) == unseal(seal(fields)) is not None
+
+
 def test_a_later_format_asks_for_a_later_release():
     data = seal({"format": 3})
     assert json.loads(data)["format"] == 3
