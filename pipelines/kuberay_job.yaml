@@ -9,7 +9,9 @@ metadata:
   name: tegva-build
 spec:
   entrypoint: tegva build s3://YOUR_BUCKET/stress-100k --recipe /opt/tegva/pipelines/recipes/large.toml --ray auto
-  backoffLimit: 5  # if the head is lost, a new cluster runs the same command, which resumes
+  # After a failed job, a new cluster runs the same command, which resumes. But if the head is unreachable for 300 s,
+  # KubeRay fails the job whatever this says. Then delete the RayJob and apply this file again.
+  backoffLimit: 5
   shutdownAfterJobFinishes: true
   rayClusterSpec:
     rayVersion: "2.61.0"  # as in the image

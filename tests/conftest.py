@@ -8,6 +8,7 @@ from filelock import FileLock
 
 import tegva
 from tegva.cli import main
+from tests.newest_python import install
 
 
 @pytest.fixture
@@ -72,6 +73,12 @@ def results(stress_build, saved_rules):
 @pytest.fixture(scope="session")
 def natural_build(shared_build):
     return shared_build("natural-build", "natural", episodes=20)
+
+
+@pytest.fixture(scope="session")
+def newest_python(tmp_path_factory):
+    """A newer Python with tegva's dependencies, for long tests. TEGVA_NEWEST_PYTHON names one that is installed."""
+    return os.environ.get("TEGVA_NEWEST_PYTHON") or install(tmp_path_factory.mktemp("python"))
 
 
 def full_sets(shared_folder, suffix, overrides):

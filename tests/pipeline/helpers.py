@@ -71,12 +71,12 @@ def run(*arguments, **options):
         return ending(process)
 
 
-def wait_for(condition, process=None, seconds=PATIENCE):
+def wait_for(condition, process=None, seconds=PATIENCE, pause=0.02):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert process is None or process.poll() is None, f"the build ended too soon: {process.communicate()}"
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.02)
+        time.sleep(pause)
     return value
 
 

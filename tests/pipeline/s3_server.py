@@ -12,6 +12,19 @@ KEYS = {"AWS_ACCESS_KEY_ID": "TESTKEYID4TEGVA", "AWS_SECRET_ACCESS_KEY": "test-s
 PORTS = [f"-{service}.port{kind}" for service in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
 
 
+def prepare(folder, address):
+    """Store the keys in the server's working folder, and return options that keep the server to this address."""
+    key = {"accessKey": KEYS["AWS_ACCESS_KEY_ID"], "secretKey": KEYS["AWS_SECRET_ACCESS_KEY"]}
+    identity = {"name": "tests", "credentials": [key], "actions": ["Admin", "Read", "Write", "List"]}
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    return [
+        *(f"-ip={address}", f"-ip.bind={address}", "-master.telemetry=false", "-master.peers=none"),
+        *("-dir=.", "-master.volumeSizeLimitMB=200", "-volume.max=50", "-volume.preStopSeconds=0"),
+        *("-s3", "-s3.config=s3.json", "-s3.port.iceberg=0", "-s3.localSocket=s3.sock"),
+        "-filer.localSocket=filer.sock",
+    ]
+
+
 class S3Server:
     def __init__(self, program, folder):
         with ExitStack() as held:
@@ -21,18 +34,9 @@ class S3Server:
             "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.ports['-s3.port']}",
             "AWS_REGION": "us-east-1",
         }
-        key = {"accessKey": KEYS["AWS_ACCESS_KEY_ID"], "secretKey": KEYS["AWS_SECRET_ACCESS_KEY"]}
-        identity = {"name": "tests", "credentials": [key], "actions": ["Admin", "Read", "Write", "List"]}
-        (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
 
     def start(self):
-        options = [
-            *("-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.peers=none"),
-            *("-dir=.", "-master.volumeSizeLimitMB=200", "-volume.max=50", "-volume.preStopSeconds=0"),
-            *("-s3", "-s3.config=s3.json", "-s3.port.iceberg=0", "-s3.localSocket=s3.sock"),
-            "-filer.localSocket=filer.sock",
-            *(f"{flag}={port}" for flag, port in self.ports.items()),
-        ]
+        options = [*prepare(self.folder, "127.0.0.1"), *(f"{flag}={port}" for flag, port in self.ports.items())]
         with (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen([self.program, "server", *options], cwd=self.folder, stdout=log, stderr=log)
         wait_for(self._has_bucket, self.process, seconds=120)
