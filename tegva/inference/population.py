@@ -98,13 +98,17 @@ def _adopt_forced_reading(injection: Record, holds: int, window: Record) -> None
 @compiled
 def _begin_incidents(work: Work, parent: Record, window: Record, least: float, surprised: bool) -> None:
     """Add a particle for each incident that can begin in this window, unless its log weight is below `least`."""
-    prior = work.prior[0]
-    first, last = max(window.first_step, prior.first_onset), min(window.last_step, prior.last_onset)
-    log_step_chance = -log_of(float(prior.last_onset - prior.first_onset + 1))
-    if first > last and surprised and window.first_step > WARM_UP_STEPS:
-        first, last, log_step_chance = window.first_step, window.last_step, LOG_UNTIMELY_ONSET
-    for number in range(HEALTHY + 1, work.hypotheses.shape[1] if first <= last else 0):
-        hypothesis = work.hypotheses[parent.background, number]
+    prior, may_be_untimely = work.prior[0], surprised and window.first_step > WARM_UP_STEPS
+    log_timely_onset = -log_of(float(prior.last_onset - prior.first_onset + 1))
+    for number in range(HEALTHY + 1, work.hypotheses.shape[1]):
+        hypothesis, log_step_chance = work.hypotheses[parent.background, number], log_timely_onset
+        # These are the steps at which the incident can first show.
+        first = max(window.first_step, prior.first_onset + hypothesis.lead)
+        last = min(window.last_step, prior.last_onset + hypothesis.lead)
+        if first > last:
+            if not may_be_untimely:
+                continue
+            first, last, log_step_chance = window.first_step, window.last_step, LOG_UNTIMELY_ONSET
         earliest, latest = _steps_that_fit(hypothesis, window, first, last)
         log_chance = hypothesis.log_prior + log_step_chance + log_of(float(latest - earliest + 1))
         if earliest <= latest and parent.log_weight + log_chance > least and work.in_use[0] < len(work.order):

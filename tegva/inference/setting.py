@@ -105,7 +105,7 @@ class Setting:
         row["disturbances"], row["moved"] = disturbances, moved_conditions(disturbances)
         row["size_range"] = 1 + np.array([-1, 1]) * hypothesis.half_range / (abs(scenario.magnitude) or 1.0)
         row["holds"], row["stir_chance"] = _held_channels(scenario), _stir_chance(disturbances)
-        row["lead"] = scenario.fault in (Fault.FREEZES_MODULE, Fault.CORRUPTS_SENSOR) and row["holds"] != 0
+        row["lead"] = scenario.fault != Fault.HOLDS_LINK and row["holds"] != 0
         return rows
 
     def _chance_of_held_value(self, hypothesis: Hypothesis) -> float:

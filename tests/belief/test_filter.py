@@ -109,6 +109,26 @@ def test_the_belief_recovers_from_an_onset_that_the_recipe_rules_out(settings, s
     assert view.belief().incidents[0].target in ("source:stripper", "sensor:stripper")
 
 
+@pytest.mark.parametrize("onset", [500, 34])  # The second is the last step of a window.
+def test_a_module_that_freezes_at_the_last_onset_is_no_surprise(small, seed_of, onset):
+    run = tegva.Simulation(
+        "operations", small | {"incidents.onset": [onset, onset]}, seed=seed_of(cause=Cause.IO_MODULE_FAULT)
+    )
+    run.advance(until=run.hidden.incident.onset + 200)
+    belief = run.view().belief()
+    assert belief.fits
+    assert belief.probabilities["io_module_fault", "source:stripper"] > 0.5
+
+
+def test_a_forced_reading_is_dated_to_its_step(small):
+    world = {key: small[key] for key in ("incidents.background", "incidents.sensors")}
+    run = tegva.Simulation(
+        "operations", world | {"incidents.kind": {"forced_reading": 1}, "incidents.onset": [504, 504]}
+    )
+    run.advance(until=run.hidden.incident.onset + 80)
+    assert run.view().belief().incidents[0].onset == pytest.approx(run.hidden.incident.onset)
+
+
 def test_the_belief_says_when_nothing_fits(settings):
     run = played(tegva.Simulation(settings, seed=0, incident="IDV7"), 200)
     belief = run.view().belief()
