@@ -23,6 +23,15 @@ CONTENT_HASHES = {
 }
 SETTINGS = {"independent": {"labels.sampling": "independent"}, "stratified": {}, "published": {"numerics": "published"}}
 BUILDS = [pytest.param(SEEDS | SETTINGS[name], expected, id=name) for name, expected in CONTENT_HASHES.items()]
+on_other_cpus = pytest.mark.parametrize(
+    "cpu", [{"NUMBA_CPU_NAME": "generic"}, {"TEGVA_LANES": str(12 - WIDTH)}], ids=["generic", "width"]
+)
+
+
+def content_hash_on(cpu, overrides, folder):
+    options = recipe_options(load_recipe("stress", overrides))
+    command = [sys.executable, "-m", "tegva", "build", str(folder), *options, "--workers=1", "--json"]
+    return json.loads(subprocess.check_output(command, env=os.environ | cpu))["content_hash"]
 
 
 @pytest.mark.parametrize(("overrides", "expected"), BUILDS)
@@ -34,14 +43,17 @@ def test_the_content_hash_is_the_same_without_lane_sharing(overrides, expected, 
 
 @pytest.mark.long
 @pytest.mark.parametrize(("overrides", "expected"), BUILDS)
-@pytest.mark.parametrize(
-    "cpu", [{"NUMBA_CPU_NAME": "generic"}, {"TEGVA_LANES": str(12 - WIDTH)}], ids=["generic", "width"]
-)
+@on_other_cpus
 def test_the_content_hash_is_the_same_when_compiled_for_another_cpu(overrides, expected, cpu, tmp_path):
-    options = recipe_options(load_recipe("stress", overrides))
-    command = [sys.executable, "-m", "tegva", "build", str(tmp_path), *options, "--workers=1", "--json"]
-    output = subprocess.check_output(command, env=os.environ | cpu)
-    assert json.loads(output)["content_hash"] == expected
+    assert content_hash_on(cpu, overrides, tmp_path) == expected
+
+
+@pytest.mark.long
+@on_other_cpus
+def test_an_observers_labels_are_the_same_when_compiled_for_another_cpu(cpu, tmp_path):
+    overrides = SEEDS | {"labels.observer": True, "replicates": 1, "horizon": 1800}
+    here = tegva.build(tmp_path / "here", "stress", overrides=overrides, workers=1, progress=False)
+    assert content_hash_on(cpu, overrides, tmp_path / "there") == here.content_hash
 
 
 def test_belief_equals_hindsight_once_the_twin_is_excluded(stress_build):
