@@ -63,10 +63,10 @@ def set_observed(candidates: np.ndarray, rollouts: np.ndarray) -> None:
 
 
 def _observer_label(candidates: np.ndarray, recipe: Recipe) -> Arrays:
-    """Return `y_J_observer` if the candidates have it. The recipe's horizon may be shorter than the build's."""
+    """Return `y_J_observer` if the candidates have the columns that it is computed from."""
     if not set(OBSERVED.values()) <= set(candidates.dtype.names or ()):
         return {}
-    means = {name: candidates[column][:, recipe.checkpoints - 1] for name, column in OBSERVED.items()}
+    means = {name: candidates[column][:, -1] for name, column in OBSERVED.items()}
     return {"y_J_observer": sum(_weighted(means, recipe.costs).values(), np.zeros(len(candidates)))}
 
 
@@ -294,13 +294,18 @@ def _first_action(rollouts: np.ndarray, stop: np.ndarray) -> Arrays:
     }
 
 
+def first_checkpoints(rows: np.ndarray, checkpoints: int) -> np.ndarray:
+    """Return a copy of some rollouts or candidates in which each column by checkpoint has only the first few."""
+    fields = [(name, kind, *[(checkpoints,) for _ in shape]) for name, kind, *shape in rows.dtype.descr]
+    short = np.empty(len(rows), fields)
+    for name in short.dtype.names or ():
+        short[name] = rows[name] if rows[name].ndim == 1 else rows[name][:, :checkpoints]
+    return short
+
+
 def shortened(rollouts: np.ndarray, checkpoints: int) -> np.ndarray:
     """Return the rollouts as a build with a horizon of `checkpoints` half hours would have recorded them."""
-    horizon = checkpoints * CHECKPOINT_STEPS
-    fields = [(name, kind, *[(checkpoints,) for _ in shape]) for name, kind, *shape in rollouts.dtype.descr]
-    short = np.empty(len(rollouts), fields)
-    for name in short.dtype.names or ():
-        short[name] = rollouts[name] if rollouts[name].ndim == 1 else rollouts[name][:, :checkpoints]
+    horizon, short = checkpoints * CHECKPOINT_STEPS, first_checkpoints(rollouts, checkpoints)
     short["trip_code"][rollouts["steps"] > horizon] = 0
     for name in ("steps", "horizon_steps"):
         short[name] = np.minimum(rollouts[name], horizon)

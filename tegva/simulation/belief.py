@@ -88,10 +88,8 @@ class Belief:
         onset = means(onsets)
         # Only a held value gives the very step. Any other onset is known to its window.
         within_window = (setting.work.hypotheses["holds"][0, numbers] == 0) * seconds(WINDOW_STEPS) ** 2 / 12
-        is_open, spread = (
-            desks["faulty"] | (desks["attacker"]["links"] != 0),
-            np.sqrt(means(np.square(onsets - onset[numbers]) + within_window)),
-        )
+        spread = np.sqrt(means(np.square(onsets - onset[numbers]) + within_window))
+        is_open = desks["faulty"] | (desks["attacker"]["links"] != 0)
         rows = np.array([totals, means(is_open), onset, spread, means(sizes_of(setting, particles))]).T.tolist()
         found = [
             Possibility(chance, *_names(setting.hypotheses[number].scenario), *numbers_given_it)
@@ -129,10 +127,7 @@ class Belief:
         replicate: which draw to return. It is the one that `costs` rolls out under that number.
         """
         replicate = whole_number("replicate", replicate, 0, LARGEST_SEED)
-        episode = self._maker.whole(*self._draws([replicate]))
-        futures = Futures.of([episode], 0)
-        futures.give(futures.replicate(replicate), episode)
-        position = Position(episode)
+        position = Position(self._maker.whole(*self._draws([replicate]))).with_other_future(0, replicate)
         position.last_wakeup["reasons"], position.notes = self._knowledge.reasons, copy.deepcopy(self._knowledge.notes)
         return simulation.Simulation._of_position(position, self._knowledge.monitor_silences)
 
@@ -147,20 +142,12 @@ class Belief:
         if not 1 <= len(given) <= MOST_MOVES:
             raise InputError(f'Give a list of 1 to {MOST_MOVES} moves, such as ["follow_up", "nothing"].')
         rollouts = self.rollouts(given, replicates)
-        return MoveCosts(
-            tuple(given), rollout_cost(rollouts, self._knowledge.engine.recipe.costs), rollouts["trip_code"] > 0
-        )
+        by_replicate = rollout_cost(rollouts, self._knowledge.engine.recipe.costs)
+        return MoveCosts(tuple(given), by_replicate, rollouts["trip_code"] > 0, tuple(map(self._name, given)))
 
     def rollouts(self, moves: Sequence[Move], replicates: int | range) -> np.ndarray:
         """Return the rows of the rollouts table that `costs` averages, by move and replicate."""
-        numbers = (
-            replicates
-            if isinstance(replicates, range)
-            else range(whole_number("replicates", replicates, 1, MAX_REPLICATES))
-        )
-        if not 1 <= len(numbers) <= MAX_REPLICATES or min(numbers) < 0:
-            raise InputError(f"Give 1 to {MAX_REPLICATES} replicates, numbered from 0, not {replicates!r}.")
-        read = [self._read(move) for move in moves]
+        numbers, read = _replicate_numbers(replicates), [self._read(move) for move in moves]
         return roll_out_moves(self._maker, dict(zip(numbers, self._draws(numbers), strict=True)), read)
 
     def __repr__(self) -> str:
@@ -178,6 +165,11 @@ class Belief:
     def _read(self, move: Move) -> Actions:
         return read_move(move, self._knowledge.engine.vocabulary.actions, lambda: self.follow_up_move)
 
+    def _name(self, move: Move) -> str:
+        if isinstance(move, str):
+            return move
+        return ", ".join(self._knowledge.engine.vocabulary.actions[action] for action in self._read(move)) or "nothing"
+
     @cached_property
     def _seed(self) -> int:
         """The seed of all draws. It follows from the view, so it tells nothing about the true episode's future."""
@@ -191,6 +183,14 @@ class Belief:
         futures = Futures(self._knowledge.engine.recipe, self._seed, 0)
         generators = [np.random.default_rng([WORLD_STREAM, self._seed, number]) for number in replicates]
         return draw_worlds(self._filter, self._estimate, list(map(futures.spare_quantile, replicates)), generators)
+
+
+def _replicate_numbers(replicates: int | range) -> range:
+    if not isinstance(replicates, range):
+        return range(whole_number("replicates", replicates, 1, MAX_REPLICATES))
+    if not replicates or replicates[MAX_REPLICATES:] or not all(0 <= each <= LARGEST_SEED for each in replicates):
+        raise InputError(f"Give 1 to {MAX_REPLICATES} replicates, numbered from 0, not {replicates!r}.")
+    return replicates
 
 
 def _names(scenario: Scenario) -> tuple[str, str | None, str, str]:

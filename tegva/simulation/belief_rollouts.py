@@ -25,6 +25,7 @@ class MoveCosts:
     moves: tuple[Any, ...]
     by_replicate: np.ndarray  # the cost of each move in each drawn world
     tripped: np.ndarray  # whether the plant tripped there
+    names: tuple[str, ...]  # each move in words
 
     @property
     def mean(self) -> np.ndarray:
@@ -53,7 +54,7 @@ class MoveCosts:
         return replace(self, by_replicate=self.by_replicate - self.by_replicate[index])
 
     def __repr__(self) -> str:
-        rows = zip(self.mean, self.error, self.trip_chance, self.moves, strict=True)
+        rows = zip(self.mean, self.error, self.trip_chance, self.names, strict=True)
         lines = [f"{mean:8.2f} ± {error:<6.2f}{trips:6.0%}  {move}" for mean, error, trips, move in rows]
         return "\n".join([f"{'cost':>8} ± {'error':<6}{'trips':>6}  move", *lines])
 

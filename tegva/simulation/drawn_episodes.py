@@ -1,5 +1,6 @@
 """Puts a world that was drawn from a belief into an episode, with the desk and the log that the history implies."""
 
+import threading
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
@@ -48,7 +49,7 @@ class EpisodeMaker:
         """`seed` seeds their futures, and `loop` holds the readings that a replay attack would send."""
         self._knowledge, self._seed, self._loop = knowledge, seed, loop
         self.engine, self._step, self._rules = knowledge.engine, knowledge.history.step, knowledge.engine.rules[0]
-        self._reused: Episode | None = None
+        self._of_thread = threading.local()  # It holds the episode that `passing` reuses.
 
     def whole(self, draw: Draw) -> Episode:
         """Return a new episode with the whole history in its log. Its running tools have yet to get their ends."""
@@ -62,10 +63,11 @@ class EpisodeMaker:
         return episode
 
     def passing(self, draw: Draw) -> Episode:
-        """Return an episode with only the valid items in its log. It lasts until the next call, which reuses it."""
-        self._reused = self._reused or self._blank(draw, keeps_log=False)
-        self._fill(self._reused, draw, self._knowledge.valid_items)
-        return self._reused
+        """Return an episode with only the valid items in its log. This thread's next call overwrites it."""
+        if not hasattr(self._of_thread, "episode"):
+            self._of_thread.episode = self._blank(draw, keeps_log=False)
+        self._fill(self._of_thread.episode, draw, self._knowledge.valid_items)
+        return self._of_thread.episode
 
     def _blank(self, draw: Draw, keeps_log: bool) -> Episode:
         scenario = replace(draw.scenario, seed=self._seed)

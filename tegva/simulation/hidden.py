@@ -5,8 +5,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from tegva.dataset.labels import Arrays, label_arrays
-from tegva.dataset.schema import likelihood_terms
+from tegva.dataset.labels import Arrays, label_arrays, set_observed
+from tegva.dataset.schema import CANDIDATES, likelihood_terms
 from tegva.dataset.whole_moves import padded_move
 from tegva.errors import InputError
 from tegva.labelling.branching import Brancher
@@ -17,6 +17,7 @@ from tegva.simulation.moves import LARGEST_SEED, Move, read_candidates, whole_nu
 from tegva.simulation.position import Position
 from tegva.simulation.single_rollouts import roll_out
 from tegva.simulation.timeline import ToolRun, tool_runs
+from tegva.simulation.view import View
 from tegva.vocabulary import LINKS, Kind, Report
 from tegva.vocabulary.candidates import FOLLOW_UP, NOTHING
 from tegva.vocabulary.clock import WINDOW_STEPS
@@ -149,7 +150,7 @@ class Hidden(Generic[Run]):
             raise InputError(
                 f"Name at least one of the {engine.action_count} actions to label. For waiting, that is monitor(300)."
             )
-        return labels_of(position, chosen)
+        return labels_of(position, chosen, observer=engine.recipe.labels.observer)
 
     def rollout(self, action: int | str, replicate: int, world: int = 0) -> Rollout:
         """Return one of the rollouts behind an action's label.
@@ -190,8 +191,11 @@ class Hidden(Generic[Run]):
             raise InputError("The episode has ended, so there is nothing to label. Go back to a copy, or start again.")
 
 
-def labels_of(position: Position, actions: np.ndarray) -> Arrays:
-    """Roll out these actions in all the worlds, and return their labels as a build would store them."""
+def labels_of(position: Position, actions: np.ndarray, *, observer: bool = False) -> Arrays:
+    """Roll out these actions in all the worlds, and return their labels as a build would store them.
+
+    observer: also roll them out under the view's belief, for `y_J_observer`. The recipe must have that label.
+    """
     engine, seed = position.episode.engine, position.episode.scenario.seed
     point, dtypes = position.decision_point(actions), engine.tables
     onset = sample_scenario(engine.recipe, seed).onset  # In every world, the episode's end counts from it.
@@ -202,6 +206,11 @@ def labels_of(position: Position, actions: np.ndarray) -> Arrays:
         "worlds": point.worlds,
         "rollouts": Brancher(engine).roll_out([point]),
     }
+    if observer:
+        rollouts = View(position).belief().rollouts(actions.tolist(), engine.recipe.observer_replicates)
+        set_observed(tables["candidates"], rollouts)
+    else:
+        tables["candidates"] = tables["candidates"][list(CANDIDATES.names or ())]
     if engine.vocabulary.has_follow_up_columns:
         tables["decisions"]["follow_up_move"] = padded_move(position.follow_up_move(), engine.action_count)
     posterior = {"dec_posterior": np.asarray(point.worlds["weight"][0])}

@@ -217,7 +217,9 @@ def replay_episode(
 ) -> Simulation:
     """Play an episode as a build plays it, to the decision at `step` or to its end."""
     run = Simulation(settings, seed=seed, monitor_silences=False, keep_trajectory=keep_trajectory)
-    Recording.of(settings, run._driver).play(step)
+    recording = Recording.of(settings, run._driver)
+    recording.cuts_summaries = False  # The run's views have the whole history.
+    recording.play(step)
     return run
 
 

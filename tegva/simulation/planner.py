@@ -42,22 +42,20 @@ def planner(view: View) -> Move:
     suspects = [each for each in belief.incidents if each.chance * each.still_open >= LEAST_CHANCE]
     if not (suspects or view.mask[view.action_names.index("set_production(1)")]):
         return own
-    wanted = [name for each in suspects for name in _actions_against(each)] + [
-        "set_production(0.9)",
-        "set_production(1)",
-    ]
+    wanted = [name for each in suspects for name in _actions_against(each)]
+    wanted += ["set_production(0.9)", "set_production(1)"]
     usable = {name for name, allowed in zip(view.action_names, view.mask, strict=True) if allowed} - set(view.at_work)
     options = [name for name in dict.fromkeys(wanted) if name in usable] + ["nothing"] * bool(own)
-    situation = (
-        tuple(own),
-        sorted(options),
-        sorted((each[1:5], each.chance > 0.5) for each in suspects if each.target),
-    )
-    earlier, due = view.notes.get(NOTE, (None, 0.0))
-    if not options or (situation == earlier and view.time < due):
+    suspicions = [
+        (each.cause, each.target, each.cover, each.how, each.chance > 0.5) for each in suspects if each.target
+    ]
+    situation = (tuple(own), sorted(options), sorted(suspicions))
+    # It waits only after the moment at which it compared, so that a view gets the same answer if it is asked again.
+    earlier, compared_at, due = view.notes.get(NOTE, (None, 0.0, 0.0))
+    if not options or (situation == earlier and compared_at < view.time < due):
         return own
     choice = cheapest(belief, [own, *options], favourite=0)
-    view.notes[NOTE] = (situation, view.time + (SOON if choice.risks_trip else LATER))
+    view.notes[NOTE] = (situation, view.time, view.time + (SOON if choice.risks_trip else LATER))
     return options[choice.place - 1] if choice.place else own
 
 
@@ -85,8 +83,9 @@ def cheapest(belief: Belief, moves: Sequence[Move], favourite: int | None = None
         kept = [leader, *rivals]
         places = places[kept]
         more = belief.costs([moves[place] for place in places.tolist()], range(done, wanted))
-        both = (np.hstack([getattr(costs, name)[kept], getattr(more, name)]) for name in ("by_replicate", "tripped"))
-        costs = MoveCosts(more.moves, *both)
+        by_replicate = np.hstack([costs.by_replicate[kept], more.by_replicate])
+        tripped = np.hstack([costs.tripped[kept], more.tripped])
+        costs = MoveCosts(more.moves, by_replicate, tripped, more.names)
     return Choice(int(places[leader]), risks_trip)
 
 

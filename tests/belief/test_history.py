@@ -4,6 +4,9 @@ import numpy as np
 
 import tegva
 from tegva.benchmark import play
+from tegva.recipe import load_recipe
+from tegva.simulation.live import replay_episode
+from tegva.simulation.settings import Settings
 from tegva.vocabulary import Cause
 
 COMPARED = ["source", "subject", "serial", "arrival_time", "valid_until", "submission", "payload"]
@@ -30,6 +33,12 @@ def test_a_history_has_all_that_has_arrived_and_nothing_else(settings, seed_of):
     last = views[-1]
     assert tuple(item for item in last.history if item.valid) == last.evidence
     assert len(last.history) == len(last.history.evidence) > 10 * len(last.evidence)
+
+
+def test_a_builds_episode_has_its_summaries_after_the_last_decision():
+    recipe = load_recipe("stress", {"decisions.per_episode": 1, "incidents.duration": 3600})
+    view = replay_episode(Settings.of(recipe), recipe.first_seed).view()
+    assert view.time - max(item.event_time for item in view.history if item.kind == "window_summary") < 100
 
 
 def test_a_policy_in_play_has_the_whole_history_although_it_sleeps(settings, small):

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 import tegva
@@ -31,6 +32,14 @@ def test_the_planner_mends_a_drift_that_frugal_misses(small, seed_of):
     assert "planner" not in results["reads_hidden"]
 
 
+def test_the_planner_gives_a_view_the_same_answer_again(settings, seed_of):
+    run = tegva.Simulation(settings, seed=seed_of(cause=Cause.SENSOR_FAULT))
+    while run.advance() and (move := planner(run.view())) == run.view().playbook("frugal"):
+        run.submit(move)
+    assert not run.over
+    assert planner(run.view()) == move
+
+
 def test_the_planner_is_refused_at_once_where_there_is_no_belief():
     with pytest.raises(InputError, match="planner cannot play here"):
         play("stress", overrides={"plant.noise_scale": 0}, rules="planner")
@@ -48,10 +57,10 @@ def test_an_observers_label_is_the_cost_under_the_views_belief(observed):
     data, _ = observed
     assert tegva.check(data.path).ok
     decision = data.decision(int(data.train.array("dec_episode_seed")[-1]), 0)
-    view = tegva.Simulation.from_build(data, decision.seed, decision.step).view()
-    view._monitor_silences = False  # No monitor has silenced a build's defender.
-    costs = view.belief().costs([each.action for each in decision.candidates], 4)
-    assert [each.labels["J_observer"] for each in decision.candidates] == pytest.approx(costs.mean)
+    run = tegva.Simulation.from_build(data, decision.seed, decision.step)
+    stored = [each.labels["J_observer"] for each in decision.candidates]
+    assert stored == pytest.approx(run.view().belief().costs([each.action for each in decision.candidates], 4).mean)
+    assert stored == run.hidden.label()["y_J_observer"].tolist()
     story = tegva.explain(data, decision.seed, 0)
     assert sum(each["chance"] for each in story["observer"]["probabilities"]) == pytest.approx(1)
     assert all("observer" in each for each in story["candidates"])
@@ -59,22 +68,37 @@ def test_an_observers_label_is_the_cost_under_the_views_belief(observed):
 
 def test_observer_labels_are_relabelled_as_they_would_be_built(observed, tmp_path):
     data, world = observed
-    tegva.build(
-        tmp_path, recipe="operations", overrides=world | {"horizon": 1800, "costs.effort": 3}, episodes=3, workers=1
+    changed = world | {"horizon": 1800, "costs.effort": 3}
+    tegva.build(tmp_path / "build", recipe="operations", overrides=changed, episodes=3, workers=1)
+    built, relabelled = tegva.open(tmp_path / "build").train, data.relabel(horizon=1800, costs={"effort": 3})
+    count = len(built.array("y_J_observer"))
+    assert count
+    assert relabelled.train.array("y_J_observer")[:count] == pytest.approx(built.array("y_J_observer"))
+    tegva.export(relabelled, tmp_path / "set", format="parquet")
+    exported = tegva.open(tmp_path / "set").train.records("candidates")
+    assert np.array_equal(
+        exported["observer_resource_units"][:count], built.records("candidates")["observer_resource_units"]
     )
-    built = tegva.open(tmp_path).train.array("y_J_observer")
-    relabelled = data.relabel(horizon=1800, costs={"effort": 3}).train.array("y_J_observer")
-    assert len(built)
-    assert relabelled[: len(built)] == pytest.approx(built)
 
 
 @pytest.mark.parametrize("format", ["npz", "hdf5", "parquet"])
 def test_exports_keep_the_observers_labels_and_withhold_them_with_the_others(observed, tmp_path, format):
     data, _ = observed
     place = tmp_path / ("set.h5" if format == "hdf5" else "set")
-    tegva.export(data.path, place, format=format)
+    tegva.export(data.path, place, format=format, withhold_test_labels=True)
     assert np.array_equal(tegva.open(place).train.array("y_J_observer"), data.train.array("y_J_observer"))
     assert "y_J_observer" not in tegva.open(place).test.names
+    if format == "npz":
+        assert "y_J_observer" not in np.load(place / "test.npz")
+    elif format == "parquet":
+        stored = pq.read_table(place / "candidates/test.parquet")
+        assert {stored[name].null_count for name in stored.column_names if "observer" in name} == {len(stored)} != {0}
+
+
+@pytest.mark.long
+def test_a_network_can_be_trained_on_a_set_with_an_observer(observed):
+    pytest.importorskip("torch")
+    assert "direct_summary_only" in evaluate(observed[0], networks="summary_only", epochs=1)["regret"]
 
 
 def test_evaluate_scores_the_planner_beside_the_boosted_rule(observed):

@@ -1,5 +1,7 @@
 """Simulations and costs that are drawn from a belief, against the true episode."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -79,6 +81,20 @@ def test_costs_are_those_of_playing_the_samples(held):
     assert costs.best == moves[costs.mean.argmin()]
     assert costs.error == pytest.approx(costs.by_replicate.std(axis=1, ddof=1) / 2**0.5)
     assert not costs.beside(1).mean[1]
+    assert view.action_names[moves[-1][0]] in str(costs).splitlines()[-1]
+
+
+def test_threads_can_share_a_belief(held):
+    belief, ranges = held.view().belief(), [range(first, first + 8) for first in range(0, 32, 8)]
+    with ThreadPoolExecutor(len(ranges)) as pool:
+        parts = list(pool.map(lambda numbers: belief.costs(["follow_up"], numbers).by_replicate, ranges))
+    assert np.array_equal(np.hstack(parts), belief.costs(["follow_up"], 32).by_replicate)
+
+
+def test_a_sample_does_not_give_its_own_future_away(held):
+    sample = held.view().belief().sample(3)
+    keys = [run._position.episode.state.tape["key"].item() for run in (sample, sample.hidden.sample(3))]
+    assert keys[0] != keys[1]
 
 
 def test_samples_follow_the_probabilities(held):
@@ -104,6 +120,7 @@ def test_before_the_onset_a_sample_has_a_future_of_its_own(settings):
         (["repair"], 4, "no action"),
         (["nothing"], 0, "replicates"),
         (["nothing"], range(0), "replicates"),
+        (["nothing"], range(10**30), "replicates"),
     ],
 )
 def test_bad_requests_for_costs_are_refused(held, moves, replicates, problem):

@@ -10,10 +10,8 @@ import numpy as np
 from tegva import simulation
 from tegva.benchmark.sample import Sample
 from tegva.dataset.reading.reader import Dataset
-from tegva.dataset.relabelling import RELABELLED
 from tegva.errors import InputError
 from tegva.recipe import Recipe, load_recipe
-from tegva.recipe.loading import load_variant
 from tegva.recipe.value_types import split_follow_up
 from tegva.simulation.settings import Settings, needs_own_follow_up, without_own_follow_up
 from tegva.statistics.pool import build_of
@@ -57,10 +55,9 @@ def planned_picks(sample: Sample, workers: int | None, notify: Callable[[str], N
 
 def _recipe_of(data: Dataset) -> Recipe:
     """Return the recipe of a set's labels, with the costs and the horizon that it may have been relabelled to."""
-    if "recipe" not in data.provenance:
+    if (recipe := data._source.recorded_recipe) is None:
         raise InputError(f"{data.path} does not say which recipe made it, so its episodes cannot be played again.")
-    changed = data.provenance.get("relabelled", {})
-    return load_variant(load_recipe(data.provenance["recipe"]), {key: changed[key] for key in RELABELLED if changed})
+    return recipe
 
 
 def _plan(data: Dataset, seeds: list[int]) -> dict[tuple[int, int], int]:

@@ -21,6 +21,7 @@ from tegva.dataset.labels import (
     LABEL_TABLES,
     Arrays,
     decision_arrays,
+    first_checkpoints,
     label_arrays,
     perturbed,
     shortened,
@@ -323,6 +324,8 @@ class RelabelledSource(BuildSource):
         for tables in super().record_blocks(split, names):
             if "rollouts" in tables and self.recipe.horizon != self.built_recipe.horizon:
                 tables["rollouts"] = shortened(tables["rollouts"], self.recipe.checkpoints)
+            if "candidates" in tables and self.vocabulary.has_observer:
+                tables["candidates"] = first_checkpoints(tables["candidates"], self.recipe.checkpoints)
             if "worlds" in tables and self.attack_share is not None:
                 tables["worlds"] = with_attack_share(tables["worlds"], self.attack_share)
             if "worlds" in tables and (self.temperature, self.shift, self.attack_share) != (1, 0, None):

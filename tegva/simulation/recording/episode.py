@@ -48,6 +48,8 @@ class Recording:
         self._selector = selector_for(self.quota, self.seed, stored)
         self.mode = OWN_BEHAVIOUR if own else _drawn_playbook(driver.engine.recipe.behaviour, self._draws)
         self._behaviour, self._watcher = own or playbook_behaviour(self.mode), watcher
+        # No playbook reads window summaries, so those after the last decision would only cost time.
+        self.cuts_summaries = own is None and watcher is None
         self.points: list[DecisionPoint] = []
         self.selected: list[Selected] = []  # This has an entry for each point.
         self.views: list[View] = []  # So has this, if the recipe has an observer and the episode keeps its log.
@@ -148,8 +150,7 @@ class Recording:
         self._note_decision(offered, explores)
         key = (self.seed, self.episode.step)
         self.candidates += [(*key, action, _place(action, choice.move), propensity(action)) for action in offered]
-        if self.has_all_decisions and self.mode != OWN_BEHAVIOUR and self._watcher is None:
-            # No playbook reads window summaries, so later ones would only cost time.
+        if self.has_all_decisions and self.cuts_summaries:
             self.episode.recorder["summaries_until"] = self.episode.step + steps_covering(POOL_SECONDS_AFTER)
 
         proposals = choice.proposals

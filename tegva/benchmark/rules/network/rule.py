@@ -34,7 +34,7 @@ class NetworkRule(FittedRule):
 
     def heads(self, decisions: Decisions) -> list[Heads]:
         """Return all the predictions of each seed's network."""
-        if replace(decisions.vocabulary, crews=0, has_modes=False) != _vocabulary(self.settings):
+        if replace(decisions.vocabulary, crews=0, has_modes=False, has_observer=False) != _vocabulary(self.settings):
             raise InputError(
                 f"{self.name} was trained with other causes, tools or candidates. Train one on this set (--network)."
             )
