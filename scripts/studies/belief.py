@@ -2,14 +2,17 @@
 
     python scripts/studies/belief.py calibration [--attacks SHARE] [--episodes N]
     python scripts/studies/belief.py labels BUILD
+    python scripts/studies/belief.py gains PLAYED.json [--beside OTHER.json]
     python scripts/studies/belief.py cost [--baseline FOLDER] [--episodes N]
 
 `calibration` scores the belief at wake-ups of fresh `operations` episodes, beside a boosted classifier and the exact
-posterior. `labels` compares a build's `y_J_observer` with its `y_J`. `cost` times the belief and the planner, beside a
-stress build by the tegva in another folder.
+posterior. `labels` compares a build's `y_J_observer` with its `y_J`. `gains` splits the planner's gain in the output
+of `tegva play operations --json` by incident. `cost` times the belief and the planner, beside a stress build by the
+tegva in another folder.
 """
 
 import argparse
+import json
 import os
 import subprocess
 import sys
@@ -27,6 +30,8 @@ from tegva.simulation.settings import Settings
 from tegva.simulation.view import View
 from tegva.statistics.bootstrap import episode_mean
 from tegva.statistics.formatting import with_interval
+from tegva.vocabulary import CAUSES
+from tegva.world.incidents.scenario import sample_scenario
 
 FRESH_SEEDS, TRAINING_SEEDS = 8_200_000, 8_300_000
 IDLE_CHANCE = 0.06  # A wake-up is scored if `frugal` acts at it, and otherwise with this chance.
@@ -149,6 +154,26 @@ def likeliest_causes(data: tegva.Dataset, seed: int, steps: list[int]) -> list[s
     return causes
 
 
+def gains(played: Path, beside: Path | None) -> None:
+    results, recipe = json.loads(played.read_bytes()), load_recipe("operations")
+    seeds = np.array(results["seeds"])
+    extra, trips = (
+        np.array(results[key]["planner"], float) - results[key]["frugal"] for key in ("episode_costs", "episode_trips")
+    )
+    scenarios = (sample_scenario(recipe, seed) for seed in results["seeds"])
+    kinds = np.array(["IDV6" if each.disturbances == (6,) else CAUSES[each.cause] for each in scenarios])
+    groups = {kind: kinds == kind for kind in sorted(set(kinds))} | {"all but IDV6": kinds != "IDV6"}
+    print("| Incident | Episodes | Trips averted | Trips caused | Cost minus `frugal` |\n|---|---:|---:|---:|---|")
+    for name, own in groups.items():
+        counts = f"{own.sum()} | {np.sum(trips[own] < 0)} | {np.sum(trips[own] > 0)}"
+        print(f"| {name} | {counts} | {shown(extra[own], seeds[own], signed=True)} |")
+    if beside is not None:
+        other = json.loads(beside.read_bytes())
+        shared = np.isin(seeds, other["seeds"])
+        loss = np.array(results["episode_costs"]["planner"])[shared] - other["episode_costs"]["planner"]
+        print(f"On the shared seeds, this planner minus the other: {shown(loss, seeds[shared], signed=True)}")
+
+
 def cost(baseline: Path | None, episodes: int) -> None:
     settings = Settings.of(load_recipe("operations"))
     started, in_belief = time.process_time(), 0.0
@@ -171,16 +196,19 @@ def cost(baseline: Path | None, episodes: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("study", choices=["calibration", "labels", "cost"])
-    parser.add_argument("build", nargs="?", type=Path)
+    parser.add_argument("study", choices=["calibration", "labels", "gains", "cost"])
+    parser.add_argument("path", nargs="?", type=Path)
     parser.add_argument("--attacks", type=float, default=0.0)
+    parser.add_argument("--beside", type=Path)
     parser.add_argument("--baseline", type=Path)
     parser.add_argument("--episodes", type=int)
     given = parser.parse_args()
     if given.study == "calibration":
         calibration(given.attacks, given.episodes or 1000)
     elif given.study == "labels":
-        labels(given.build)
+        labels(given.path)
+    elif given.study == "gains":
+        gains(given.path, given.beside)
     else:
         cost(given.baseline, given.episodes or 60)
 
