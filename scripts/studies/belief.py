@@ -169,9 +169,9 @@ def gains(played: Path, beside: Path | None) -> None:
         print(f"| {name} | {counts} | {shown(extra[own], seeds[own], signed=True)} |")
     if beside is not None:
         other = json.loads(beside.read_bytes())
-        shared = np.isin(seeds, other["seeds"])
-        loss = np.array(results["episode_costs"]["planner"])[shared] - other["episode_costs"]["planner"]
-        print(f"On the shared seeds, this planner minus the other: {shown(loss, seeds[shared], signed=True)}")
+        shared, ours, theirs = np.intersect1d(seeds, other["seeds"], return_indices=True)
+        loss = np.take(other["episode_costs"]["planner"], theirs) - np.take(results["episode_costs"]["planner"], ours)
+        print(f"On the shared seeds, the other planner minus this one: {shown(loss, shared, signed=True)}")
 
 
 def cost(baseline: Path | None, episodes: int) -> None:
