@@ -116,7 +116,7 @@ def test_the_number_of_replicates_is_chosen_on_draws_that_no_label_has():
 
     def roll_out(some, futures):
         probed.extend(tuple(future.entropy) for own in futures for future in own)
-        return Brancher(engine)._grids(engine.tables["rollouts"], some, futures)
+        return Brancher(engine).on_futures(engine.tables["rollouts"], some, futures)[1]
 
     counts = [
         count for at in range(0, 8, 2) for count in pilot.replicates_needed(recipe, points[at : at + 2], roll_out)
