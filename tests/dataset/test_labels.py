@@ -95,7 +95,8 @@ def test_labels_follow_their_definitions(replicates):
     recipe = load_recipe("natural", {"episodes": 25, "replicates": replicates})
     tables = random_tables(recipe, items=0)
     labels, expected = label_arrays(tables, recipe), list(plain_labels(tables))
-    assert labels.keys() == {name for name in ARRAYS if name.startswith("y_")}
+    # Only a recipe with `labels.observer` has the observer's label.
+    assert labels.keys() == {name for name in ARRAYS if name.startswith("y_")} - {"y_J_observer"}
     for name, values in labels.items():
         assert values.dtype == ARRAYS[name].dtype
         np.testing.assert_allclose(values, np.array([row[name] for row in expected], float), 1e-12, 1e-11, err_msg=name)
