@@ -40,7 +40,11 @@ def copy_compiled_code(host, python=sys.executable):
 
 
 class Store:
-    """SeaweedFS on a host. The trials look into it from outside the network, through its socket file."""
+    """SeaweedFS on a host. The trials look into it from outside the network, through its socket file.
+
+    Its parts talk through sockets in `/tmp` that are named by port, so only one can run at a time on a machine.
+    Do not spread the trials over several pytest workers.
+    """
 
     def __init__(self, host):
         self.host = host
