@@ -174,7 +174,7 @@ class Scoreboard:
             "decisions": len(sample),
             "notices": notices,
             "rules": self.about,
-            "regret": {name: {key: each.regret(choices[name]) for key, each in scorers.items()} for name in choices},
+            "regret": _regrets(choices, scorers),
             "noise": self._noise(scorers),
             "gather": {
                 name: {key: each.diagnostics(choices[name]) for key, each in scorers.items()} for name in choices
@@ -206,9 +206,14 @@ class Scoreboard:
         scorers = {labels: Scorer(self.sample, labels, self._groups) for labels in LABEL_SETS}
         return {
             "field": self.by,
-            "regret": {name: {key: each.regret(choices[name]) for key, each in scorers.items()} for name in choices},
+            "regret": _regrets(choices, scorers),
             "difference": {name: _differences(choices[name], _others(choices, name), scorers) for name in compared},
         }
+
+
+def _regrets(choices: Mapping[str, Choices], scorers: Mapping[str, Scorer]) -> dict[str, Any]:
+    """Return each rule's regret by label set."""
+    return {name: {labels: scorer.regret(own) for labels, scorer in scorers.items()} for name, own in choices.items()}
 
 
 def _others(choices: Mapping[str, Choices], name: str) -> dict[str, Choices]:
