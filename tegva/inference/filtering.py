@@ -7,16 +7,12 @@ from functools import lru_cache
 import numpy as np
 
 from tegva.errors import InputError
-from tegva.inference.algebra import eliminate, product
-from tegva.inference.evidence import blank_windows, evidence_of, wait_for
+from tegva.inference.evidence import evidence_of, wait_for
 from tegva.inference.gains import Gains
 from tegva.inference.history import Estimate, History, Progress
-from tegva.inference.motion import move_blindly
-from tegva.inference.records import COMPLETION, MEASURED, PARTICLE, UNKNOWN
+from tegva.inference.records import MEASURED, PARTICLE, UNKNOWN
 from tegva.inference.setting import FAINT_NOISE, MOST_PARTICLES, Setting
-from tegva.inference.windows import begin_each, resume_walk, take_windows
-from tegva.jit.compiler import compiling_once
-from tegva.plant.disturbances import first_segments
+from tegva.inference.windows import take_windows
 from tegva.plant.noise import NOISE_LEVELS
 from tegva.plant.seam import CHANNELS
 from tegva.recipe import Recipe
@@ -35,17 +31,6 @@ class Filter:
         self.lock = threading.RLock()  # Whoever uses the setting's memory holds it.
         first = self.setting.first_particles
         self._start = Estimate(0, first, first["log_weight"], np.zeros((0, CHANNELS)))
-        with compiling_once(__name__, "filter"):
-            self._load_code()
-
-    def _load_code(self) -> None:
-        """Call each compiled function with nothing to do."""
-        work, no_windows, no_completions = self.setting.work, blank_windows(0, 0), np.zeros(0, COMPLETION)
-        take_windows(work, no_windows, no_completions, False)
-        move_blindly(work, no_windows, no_completions)
-        begin_each(work.particles[:0], work.hypotheses[0], np.zeros(0, np.int64))
-        resume_walk(first_segments(), 0, 0, 0.0, 0.0)
-        eliminate(product(np.ones((1, 1)), np.ones((1, 1))), 1)
 
     def update(self, progress: Progress, history: History) -> Estimate:
         """Return the estimate of the present. `progress` is moved on to the last window whose telemetry is complete."""

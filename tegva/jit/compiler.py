@@ -1,20 +1,17 @@
-"""The decorators that mark compiled functions, and the locking that lets processes share one cache of them.
+"""The decorators that mark compiled functions, and the folders in which their code is cached.
 
 Fast-math and fused multiply-adds stay off, so results are the same on every CPU.
 """
 
-import gc
 import inspect
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from tegva.errors import InputError
 from tegva.jit.cache_key import MACHINE_KEY, digest, module_files, source_key
 from tegva.jit.numba_internals import entry_dispatcher, helper_dispatcher
-from tegva.support.cache import cache_folder, is_read_only, machine_lock
+from tegva.support.cache import cache_folder
 
 Record: TypeAlias = Any  # one element of a structured array; compiled code passes it by reference
 
@@ -47,10 +44,13 @@ def expanded(function: Callable[..., Any]) -> Any:
     return helper_dispatcher(function, inline="always")
 
 
-def entry_point(function: Callable[..., Any], *, counts_references: bool = False, **options: Any) -> Any:
+def entry_point(
+    function: Callable[..., Any], *, counts_references: bool = False, for_c: bool = False, **options: Any
+) -> Any:
     """Mark a function that Python calls. It is compiled on first use, and kept in the machine's cache.
 
-    Set `counts_references` if it takes a NumPy `Generator`. Other options are passed on to numba.
+    Set `counts_references` if it takes a NumPy `Generator`, and `for_c` if it is called as a C function. Other options
+    are passed on to numba.
     """
     try:
         folder = _folder_of(function)
@@ -58,36 +58,8 @@ def entry_point(function: Callable[..., Any], *, counts_references: bool = False
         folder = None
     has_plain_loops = not function.__module__.startswith(WRITTEN_IN_VECTORS)
     return entry_dispatcher(
-        function, folder, vectorises_loops=has_plain_loops, counts_references=counts_references, **options
+        function, folder, vectorises_loops=has_plain_loops, counts_references=counts_references, for_c=for_c, **options
     )
-
-
-_held = threading.local()
-
-
-@contextmanager
-def compiling_once(module: str, part: str) -> Iterator[None]:
-    """Wrap the first use of some compiled code, so that only one process at a time compiles for this kind of CPU.
-
-    Processes that fill the cache together can corrupt it. `part` names the code within `module`. Once that part has
-    been compiled, a marker file says so, and no lock is taken.
-    """
-    marker = compiled_folder(module) / f"{part}.complete"
-    if marker.exists() or is_read_only(marker.parent):
-        yield
-        return
-    outermost = not getattr(_held, "lock", False)
-    with machine_lock(f"compile-{MACHINE_KEY}") if outermost else nullcontext():
-        _held.lock, collects = True, gc.isenabled()
-        gc.disable()  # numba makes millions of objects, and keeps most of them
-        try:
-            yield
-        finally:
-            _held.lock = not outermost
-            if collects:
-                gc.enable()
-        marker.parent.mkdir(parents=True, exist_ok=True)
-        marker.touch()
 
 
 def compiled_folder(module: str) -> Path:

@@ -1,28 +1,27 @@
-"""The one module that imports numba and llvmlite, and the only one that touches their private parts.
+"""The way to numba and llvmlite. Only this module, `numba_cache` and `numba_shortcuts` import them.
 
-Most of what it uses is outside numba's public interface, so pyproject.toml pins numba's minor version. To move to a
-newer numba, start here. The module passes on the names that the SIMD types are defined with, and changes two things:
+Most of what the three use is outside numba's public interface, so pyproject.toml pins numba's minor version. To move to
+a newer numba, start here. This module passes on the names that the SIMD types are defined with.
 
-- numba optimises each function and makes machine code of it, and then does both again in every caller. Here a helper
-  stops at LLVM's intermediate form, and an entry point is optimised once with all that it calls. That halves the time
-  of the first compilation.
-- numba caches code beside its source file. Here the caller chooses the folder.
+numba optimises each function and makes machine code of it, and then does both again in every caller. Here a helper
+stops at LLVM's intermediate form, and an entry point is optimised once with all that it calls. That halves the time of
+the first compilation.
 """
 
-import inspect
 import os
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import llvmlite
 import numba
+import numpy as np
 from llvmlite import ir
 from llvmlite.binding import Linkage, parse_assembly
 from numba import from_dtype, typeof, types
-from numba.core import caching, cgutils
+from numba.core import cgutils
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, Flags
 from numba.core.compiler_lock import global_compiler_lock
@@ -32,9 +31,9 @@ from numba.core.registry import CPUDispatcher, cpu_target
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr, infer_global
 from numba.extending import intrinsic, models, register_model
 
-from tegva.errors import InputError
 from tegva.jit.constants import with_table_of_constants
-from tegva.support.cache import is_read_only, machine_lock
+from tegva.jit.numba_cache import SharedCache, cache_in
+from tegva.jit.numba_shortcuts import quicker_typing, short_pipeline, without_collections
 
 __all__ = [
     "AbstractTemplate",
@@ -55,7 +54,7 @@ __all__ = [
     "types",
 ]
 
-COMPILER_VERSIONS = (numba.__version__, llvmlite.__version__)
+COMPILER_VERSIONS = (numba.__version__, llvmlite.__version__, np.__version__)  # NumPy works out many constants
 CHECKS_BOUNDS = bool(numba.config.BOUNDSCHECK)  # NUMBA_BOUNDSCHECK=1 turns it on for all code
 CPU = cpu_target.target_context.codegen().magic_tuple()  # the target triple, the CPU's name and its features
 CPU_FEATURES = CPU[2].split(",")
@@ -81,6 +80,7 @@ def function_address(function: Any, parameters: tuple[Any, ...], *, for_c: bool)
     """
     function.compile(types.none(*parameters))
     result = function.overloads[parameters]
+    assert not (for_c and function.targetoptions["no_cfunc_wrapper"]), "the entry point needs the option `for_c`"
     name = result.fndesc.llvm_cfunc_wrapper_name if for_c else result.fndesc.llvm_func_name
     return result.library.get_pointer_to_function(name)
 
@@ -113,14 +113,15 @@ def entry_dispatcher(
     *,
     vectorises_loops: bool,
     counts_references: bool,
+    for_c: bool,
     **options: Any,
 ) -> Any:
     """Wrap a function that Python calls. Its code is cached in `folder`, if there is one."""
     compiler = _VectorisingCompiler if vectorises_loops else _EntryCompiler
-    options = _OPTIONS | {"_nrt": counts_references} | options
+    options = _OPTIONS | {"_nrt": counts_references, "no_cfunc_wrapper": not for_c} | options
     dispatcher = _Dispatcher(function, {}, options, pipeline_class=compiler)
     if folder is not None:
-        dispatcher._cache = _cache_in(folder, function)
+        dispatcher._cache = cache_in(folder, function)
     return dispatcher
 
 
@@ -141,6 +142,10 @@ class _Library(JITCodeLibrary):
         options = {"opt": 2, "loop_vectorize": self.vectorises_loops, "slp_vectorize": False}
         passes, builder = self._codegen._module_pass_manager(**options)
         passes.run(self._final_module, builder)
+        # The names of helpers are unique only within one process, and the cache joins the code of several.
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr:
+                function.linkage = Linkage.internal
         if WIDTH == 4 and "+avx2" in CPU_FEATURES:  # the only kind of CPU on which the table is known to help
             name, text = self._final_module.name, with_table_of_constants(str(self._final_module), WIDTH)
             self._final_module = parse_assembly(text)
@@ -201,7 +206,18 @@ class _EntryCompiler(Compiler):
         self.state.flags, self.state.args = _Flags(self.state.flags), _Arguments(self.state.args)
         self.state.library = self.library_class(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
-        return super().compile_extra(function)
+        with self.shortcuts():
+            return super().compile_extra(function)
+
+    @contextmanager
+    def shortcuts(self) -> Iterator[None]:
+        with without_collections(), quicker_typing():
+            yield
+
+    def define_pipelines(self) -> list[Any]:
+        flags, is_own = self.state.flags, self.state.func_id.modname.startswith("tegva.")
+        is_plain = is_own and not (flags.nrt or flags.debuginfo)
+        return [short_pipeline(self.state)] if is_plain else super().define_pipelines()
 
 
 class _VectorisingCompiler(_EntryCompiler):
@@ -212,12 +228,13 @@ class _VectorisingCompiler(_EntryCompiler):
 
 class _HelperCompiler(_EntryCompiler):
     library_class = _HelperLibrary
+    shortcuts: Any = nullcontext  # those of its entry point are in force
 
 
 class _Dispatcher(CPUDispatcher):
     def compile(self, signature: Any) -> Any:
         """Compile even under NUMBA_DISABLE_JIT=1. Vectors and calls by address have no meaning in plain Python."""
-        with global_compiler_lock:
+        with global_compiler_lock, self._cache.in_use() if isinstance(self._cache, SharedCache) else nullcontext():
             disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
             try:
                 return super().compile(signature)
@@ -229,40 +246,3 @@ class _HelperDispatcher(_Dispatcher):
     def get_call_template(self, arguments: Any, keywords: Any) -> Any:
         """Type a call without its constants' values. Otherwise numba compiles the helper once for each constant."""
         return super().get_call_template(tuple(map(types.unliteral, arguments)), keywords)
-
-
-class _Cache(caching.FunctionCache):
-    """A cache of one function's machine code that several processes can share."""
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        if not is_read_only(Path(self.cache_path)):
-            with suppress(OSError, InputError), machine_lock("index"):  # numba reads, extends and rewrites its index
-                super().save_overload(signature, result)
-
-
-def _cache_in(folder: Path, function: Callable[..., Any]) -> _Cache:
-    """Return a function's cache in a chosen folder. numba takes that choice only in the form of classes."""
-
-    class Locator(caching._CacheLocator):
-        _py_file = inspect.getfile(function)
-
-        @classmethod
-        def from_function(cls, *_: Any) -> "Locator":
-            return cls()
-
-        def get_cache_path(self) -> str:
-            return str(folder)
-
-        def get_source_stamp(self) -> str:
-            return ""  # the folder's name already stands for the source
-
-        def get_disambiguator(self) -> str:
-            return "0"  # numba would take the line number, which changes with the comments above it
-
-    class Implementation(caching.CompileResultCacheImpl):
-        _locator_classes = (Locator,)
-
-    class Cache(_Cache):
-        _impl_class = Implementation
-
-    return Cache(function)

@@ -16,7 +16,6 @@ from tegva.learning.policy import MOST_ROUNDS, MOST_RULES, POLICY_FILE, LearnedP
 from tegva.recipe import Recipe, load_recipe
 from tegva.recipe.effects import LABELLING_KEYS
 from tegva.recipe.loading import RecipeSource, refuse_unused
-from tegva.simulation import warm_up
 from tegva.simulation.moves import whole_number
 from tegva.simulation.settings import File, Settings
 from tegva.simulation.trials import FACT_NAMES, episode_costs, trials
@@ -127,8 +126,6 @@ def learn(
     report = Progress(progress)
     with open_runner(workers, ray) as runner:
         folder.begin(seeds._asdict() | {"kernel": settings.kernel and settings.kernel.sha256}, settings.recipe)
-        if ray is None:
-            warm_up(report.say)
         return _improve(_Simulator(settings, folder, runner, report.on(runner)), seeds, rounds)
 
 

@@ -3,7 +3,6 @@
 A worker simulates it before its first part. If it gets another hash, it computes differently and is refused.
 """
 
-import os
 import socket
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,8 +13,6 @@ from tegva.recipe.loading import load_variant
 from tegva.simulation.settings import Settings
 from tegva.store import versions
 from tegva.store.parts import episode_digests
-from tegva.work.progress import Progress
-from tegva.work.runners import QUIET_WORKER
 
 # The episode has a twin and a random disturbance. Stored plans hold its hash, so these values must never change.
 CANARY = {
@@ -65,7 +62,7 @@ def identify(settings: Settings, _: object = None) -> Identity:
     follow_up = settings.follow_up and (settings.follow_up.sha256, settings.follow_up.identity())
     key = (settings.kernel and settings.kernel.sha256, follow_up, version, *own.values())
     if key not in _identities:
-        simulation.warm_up(Progress(shown=not os.environ.get(QUIET_WORKER)).say)
+        simulation.warm_up()
         recipe = load_variant("stress", CANARY | own)
         (digest,) = episode_digests(
             simulation.raw_tables(replace(settings, recipe=recipe, behaviour=None), recipe.seeds)

@@ -5,7 +5,6 @@ import numpy as np
 from tegva.jit import Record, entry_point
 from tegva.jit.blocks import allocate, duplicate, simd
 from tegva.jit.calls import Signature
-from tegva.jit.compiler import compiling_once
 from tegva.jit.lanes import WIDTH
 from tegva.kernel import Kernel
 from tegva.plant import model
@@ -78,12 +77,11 @@ def model_agreement(kernel: Kernel) -> dict[str, float]:
     Returns the number of `states`, the largest relative differences of the `rates` and the `readings`, and whether the
     `trips_agree`.
     """
-    with compiling_once(__name__, "agreement"):
-        integrator = integrator_of(load_recipe(), Signature(PROCESS).c_address(model.evaluate))
-        writer = WRITE_AHEAD.address(write_ahead)
-        samples = [
-            sample for idv in range(1, len(DISTURBANCES) + 1) for sample in _disturbed_states(idv, integrator, writer)
-        ]
+    integrator = integrator_of(load_recipe(), Signature(PROCESS).c_address(model.evaluate))
+    writer = WRITE_AHEAD.address(write_ahead)
+    samples = [
+        sample for idv in range(1, len(DISTURBANCES) + 1) for sample in _disturbed_states(idv, integrator, writer)
+    ]
     return compare_models(np.concatenate([sample.view(np.uint8) for sample in samples]).view(PROCESS), kernel)
 
 

@@ -1,5 +1,6 @@
 """The built-in process model: the flowsheet that joins the units, its balances and instruments."""
 
+from functools import partial
 from typing import NamedTuple
 
 from tegva.jit import Record, entry_point, inlined
@@ -99,7 +100,7 @@ def vessel_temperatures(states: Pack, guesses: Pack) -> Pack:
     return mixtures.solve_temperatures(curves, heats, guesses)
 
 
-@entry_point
+@partial(entry_point, for_c=True)
 def evaluate(block: Record) -> None:
     """Fill in a PROCESS record's rates, readings and trip code.
 

@@ -8,7 +8,6 @@ from functools import cache
 import numpy as np
 
 from tegva.jit import Record
-from tegva.jit.compiler import compiling_once
 from tegva.plant import substeps
 from tegva.plant.dynamics import IN_STAGES, INTEGRATOR
 from tegva.plant.noise import noise_key
@@ -54,5 +53,4 @@ def tape_key(recipe: Recipe, seed: int, *rollout: int) -> int:
 
 @cache
 def _published_addresses() -> dict[str, int]:
-    with compiling_once(__name__, "published"):
-        return {"integrator": IN_STAGES.address(runge_kutta.integrate), "tape": WRITE_AHEAD.address(write_published)}
+    return {"integrator": IN_STAGES.address(runge_kutta.integrate), "tape": WRITE_AHEAD.address(write_published)}

@@ -1,7 +1,6 @@
 """Puts a world that was drawn from a belief into an episode, with the desk and the log that the history implies."""
 
 import threading
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,7 +11,6 @@ from tegva.dataset.lookups import ACTION_TARGET, ACTION_TOOL, KIND_OF_SOURCE
 from tegva.inference.drawing import Draw
 from tegva.inference.history import History
 from tegva.jit import entry_point
-from tegva.jit.compiler import compiling_once
 from tegva.vocabulary import Effect, Kind, Status, Wake
 from tegva.vocabulary.clock import NEVER, WINDOW_STEPS, seconds, steps_covering
 from tegva.world.defender.memory import DEFENDER
@@ -93,8 +91,7 @@ class EpisodeMaker:
         episode.state = state._replace(loop=self._loop[: None if replays else 0])
         episode.replace_log(items)
         episode.recorder["receipts"] = len(self._receipts)
-        with nullcontext() if _send_alerts_on_their_way.signatures else compiling_once(__name__, "alerts"):
-            _send_alerts_on_their_way(knowledge.engine.rules, episode.address)
+        _send_alerts_on_their_way(knowledge.engine.rules, episode.address)
 
     @cached_property
     def _receipts(self) -> np.ndarray:

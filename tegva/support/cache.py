@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, SoftFileLease
+from filelock import FileLock, SoftFileLease, Timeout
 from platformdirs import user_cache_path
 
 from tegva.errors import InputError
@@ -31,22 +31,38 @@ def is_read_only(folder: Path) -> bool:
 
 
 @contextmanager
-def machine_lock(name: str) -> Iterator[None]:
-    """Let one process at a time fill the part of the cache called `name`. A killed holder frees the lock."""
-    path = cache_folder() / f"{name}.lock"
+def machine_lock(name: str | Path, *, waits: bool = True) -> Iterator[bool]:
+    """Let one process at a time fill the part of the cache called `name`. A killed holder frees the lock.
+
+    Yield whether this process holds the lock. That is false only if another does and `waits` is off.
+    """
+    path, timeout = cache_folder() / f"{name}.lock", -1 if waits else 0
     with ExitStack() as held:
-        try:
-            with notice_if_slow(f"Waiting for another process to finish compiling. It holds {path}."):
-                held.enter_context(FileLock(path, fallback_to_soft=False))
-        except (NotImplementedError, OSError):  # a network file system that has no locks
-            lease = path.with_suffix(".lease")
-            notice = f"Waiting for the process that holds {lease}. If it is gone, that takes {LEASE_SECONDS} s."
-            try:
-                with notice_if_slow(notice):
-                    held.enter_context(SoftFileLease(lease, lease_duration=LEASE_SECONDS))
-            except OSError as error:
-                raise _unusable(path.parent, error) from None
-        yield
+        holds = False
+        with suppress(Timeout):
+            held.enter_context(_acquired(path, timeout))
+            holds = True
+        yield holds
+
+
+def _acquired(path: Path, timeout: int) -> AbstractContextManager[object]:
+    """Take the lock at a path, or a lease where the file system has no locks. Return what frees it at its exit."""
+    try:
+        with notice_if_slow(f"Waiting for another process to finish compiling. It holds {path}."):
+            return FileLock(path, fallback_to_soft=False).acquire(timeout)
+    except Timeout:
+        raise
+    except (NotImplementedError, OSError):  # a network file system that has no locks
+        lease = path.with_suffix(".lease")
+    try:
+        with notice_if_slow(
+            f"Waiting for the process that holds {lease}. If it is gone, that takes {LEASE_SECONDS} s."
+        ):
+            return SoftFileLease(lease, lease_duration=LEASE_SECONDS).acquire(timeout)
+    except Timeout:
+        raise
+    except OSError as error:
+        raise _unusable(path.parent, error) from None
 
 
 def _unusable(folder: Path, error: OSError) -> InputError:

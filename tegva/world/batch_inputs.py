@@ -1,12 +1,9 @@
 """What the dataset would hold for the present wake-ups of several episodes, as columns for a rule or a model."""
 
-from functools import cache
-
 import numpy as np
 
 from tegva.dataset.fields import SLOTS
 from tegva.jit import compiled, entry_point
-from tegva.jit.compiler import compiling_once
 from tegva.jit.records import copy_array
 from tegva.vocabulary import MODES, PAYLOAD_WIDTH, SOURCES, WAIT
 from tegva.world.engine import policy_address
@@ -23,13 +20,11 @@ def shown_items(addresses: np.ndarray, valid: np.ndarray) -> dict[str, np.ndarra
 
     `valid` has each episode's number of valid items. The column `decision` says whose an item is.
     """
-    _compile()
     return _shown_items(addresses, valid)
 
 
 def first_advised(addresses: np.ndarray) -> dict[str, np.ndarray]:
     """Return, for each of the paper's two playbooks, the action that it would begin with in each episode."""
-    _compile()
     return _first_advised(addresses)
 
 
@@ -51,14 +46,6 @@ def _first_advised(addresses: np.ndarray) -> dict[str, np.ndarray]:
     actions = np.empty((len(MODES), len(addresses)), np.int64)
     _ask_playbooks(np.array(addresses, np.int64), np.array(list(map(policy_address, MODES))), actions)
     return dict(zip(MODES, actions, strict=True))
-
-
-@cache
-def _compile() -> None:
-    with compiling_once(__name__, "batch_inputs"):
-        none = np.zeros(0, np.int64)
-        _shown_items(none, none)
-        _first_advised(none)
 
 
 @compiled

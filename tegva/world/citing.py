@@ -13,12 +13,10 @@ from functools import cache
 import numpy as np
 
 from tegva.jit import Record, compiled, entry_point
-from tegva.jit.compiler import compiling_once
 from tegva.vocabulary import PLAYBOOKS
 from tegva.world.engine import policy_address
 from tegva.world.policies.plans import POLICY, new_plan
 from tegva.world.state import state_at
-from tegva.world.submitting import ORDER
 
 call_policy = POLICY.call
 
@@ -30,10 +28,7 @@ def cite_as_playbooks(orders: np.ndarray) -> None:
 
 @cache
 def _playbook_addresses() -> np.ndarray:
-    addresses = np.array(list(map(policy_address, PLAYBOOKS)))
-    with compiling_once(__name__, "citing"):
-        _cite_moves(addresses, np.zeros(0, ORDER))
-    return addresses
+    return np.array(list(map(policy_address, PLAYBOOKS)))
 
 
 @compiled

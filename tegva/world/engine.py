@@ -14,7 +14,6 @@ from tegva.dataset.schema import tables_for
 from tegva.errors import InputError
 from tegva.jit import NumbaError, entry_point
 from tegva.jit.calls import Signature
-from tegva.jit.compiler import compiling_once
 from tegva.jit.lanes import WIDTH
 from tegva.kernel import Kernel
 from tegva.plant import model
@@ -128,21 +127,18 @@ def model_address(kernel: Kernel | None) -> int:
 @cache
 def policy_address(name: str) -> int:
     """Return the address of a built-in playbook, which is compiled on first use."""
-    with compiling_once(__name__, name):
-        return POLICY.address(BUILT_IN_POLICIES[name])
+    return POLICY.address(BUILT_IN_POLICIES[name])
 
 
 @cache
 def amendment_address() -> int:
     """Return the address of the function that applies a learned policy's rules to a plan."""
-    with compiling_once(__name__, "amend"):
-        return AMENDMENT.address(amend)
+    return AMENDMENT.address(amend)
 
 
 @cache
 def _guard_address() -> int:
-    with compiling_once(__name__, "guard"):
-        return GUARD.address(plan_under_guard)
+    return GUARD.address(plan_under_guard)
 
 
 # Compiled code lives only as long as its function, so these are kept for good. The key names the code's identity.
@@ -158,19 +154,18 @@ def _own_policy_address(code: UserCode) -> int:
     identity = code.identity()
     key = f"{code.module_name}.{code.name}.{(identity.digest or code.reading)[:20]}"
     if key not in _own_policies:
-        with compiling_once(code.module_name, key):
-            function: Any = code.load(_copy_in_cache(code))
-            function = getattr(function, "py_func", function)
-            try:
-                function.__qualname__ = key  # numba names its cache files by this.
-                dispatcher = entry_point(function, boundscheck=True)
-                _own_policies[key] = dispatcher, POLICY.address(dispatcher)
-            except (NumbaError, TypeError, KeyError, AttributeError) as error:  # KeyError: a record lacks that field.
-                raise InputError(
-                    f"The follow-up policy {code.file}:{code.name} does not compile. It must be a function of "
-                    "(defender, plan) that returns nothing and that numba can compile without allocating.\n"
-                    f"{type(error).__name__}: {error}"
-                ) from error
+        function: Any = code.load(_copy_in_cache(code))
+        function = getattr(function, "py_func", function)
+        try:
+            function.__qualname__ = key  # numba names its cache files by this.
+            dispatcher = entry_point(function, boundscheck=True)
+            _own_policies[key] = dispatcher, POLICY.address(dispatcher)
+        except (NumbaError, TypeError, KeyError, AttributeError) as error:  # KeyError: a record lacks that field.
+            raise InputError(
+                f"The follow-up policy {code.file}:{code.name} does not compile. It must be a function of "
+                "(defender, plan) that returns nothing and that numba can compile without allocating.\n"
+                f"{type(error).__name__}: {error}"
+            ) from error
     return _own_policies[key][1]
 
 

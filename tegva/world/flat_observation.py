@@ -6,11 +6,9 @@ from functools import cache
 import numpy as np
 
 from tegva.dataset.lookups import KIND_OF_SOURCE
-from tegva.dataset.schema import ITEMS
 from tegva.jit import Record, compiled, entry_point, inlined
 from tegva.jit.bits import has, lowest, without_lowest
 from tegva.jit.blocks import record
-from tegva.jit.compiler import compiling_once
 from tegva.jit.records import erase
 from tegva.plant.seam import CHANNELS
 from tegva.vocabulary import (
@@ -26,7 +24,6 @@ from tegva.vocabulary import (
     Vocabulary,
 )
 from tegva.vocabulary.facts import CHANNEL_FACTS, LINK_FACTS
-from tegva.world.candidates import SURVEY
 from tegva.world.defender.facts import (
     GROUP_RECORD,
     HOUR,
@@ -37,7 +34,6 @@ from tegva.world.defender.facts import (
     note_overall,
     record_of,
 )
-from tegva.world.defender.memory import DEFENDER
 from tegva.world.rules import GROUP_CHANNEL_BITS, GROUP_SIZE
 from tegva.world.state import LIVE, state_at
 
@@ -143,7 +139,6 @@ def observation_of(
 
     `defenders` is an array of one DEFENDER record, and `base` holds the readings at rest by mode and channel.
     """
-    _compile()
     flats = np.empty(1, FLAT)
     valid = np.zeros(len(valid_items), LIVE)
     valid["row"], valid["source"] = np.arange(len(valid)), valid_items["source"]
@@ -153,7 +148,6 @@ def observation_of(
 
 def observations_of(vocabulary: Vocabulary, surveys: np.ndarray, base: np.ndarray) -> np.ndarray:
     """Return a row of flat observation for each SURVEY record, whose episode must not have advanced since."""
-    _compile()
     flats = np.empty(len(surveys), FLAT)
     _flatten_surveyed(surveys, base, flats)
     return _columns(vocabulary, flats)
@@ -163,12 +157,3 @@ def _columns(vocabulary: Vocabulary, flats: np.ndarray) -> np.ndarray:
     """Return FLAT records as rows of the numbers that this world observes, clipped to ±LARGEST."""
     values = flats.view(np.float32).reshape(len(flats), -1).take(flat_columns(vocabulary)[1], axis=1)
     return values.clip(-LARGEST, LARGEST, out=values)
-
-
-@cache
-def _compile() -> None:
-    """Compile both entry points under the cache's lock, once in each process."""
-    base, flats = np.ones((len(OPERATING_MODES), CHANNELS)), np.empty(1, FLAT)
-    with compiling_once(__name__, "flat"):
-        _flatten_one(np.zeros(1, DEFENDER), np.zeros(0, ITEMS), np.zeros(0, LIVE), base, flats)
-        _flatten_surveyed(np.zeros(0, SURVEY), base, flats)

@@ -1,14 +1,22 @@
 """The cache of compiled code: what its key covers, and who waits for whom."""
 
+import gc
+import os
 import shutil
-import threading
+import subprocess
+import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import grimp
 import pytest
 
 import tegva
-from tegva.jit import cache_key, compiler
+from tegva.jit import cache_key
+from tegva.labelling import rollouts
+from tegva.simulation import warming
+from tegva.support.cache import cache_folder
+from tegva.world import stepping
 from tests.jit.test_lanes import run_python
 
 PACKAGE = Path(tegva.__file__).parent
@@ -55,26 +63,62 @@ def test_a_damaged_summary_is_made_again(damage, tmp_path, monkeypatch):
     assert cache_key._summary.__wrapped__("tegva.jit.bits") == summary
 
 
-def test_only_the_same_kind_of_cpu_waits_for_a_compilation_and_it_says_so(tmp_path, monkeypatch):
-    monkeypatch.setenv("TEGVA_CACHE", str(tmp_path))
-    monkeypatch.setattr("tegva.support.waiting.SILENT_SECONDS", 0.05)
-    told = threading.Event()
+PAUSING_MODULE = """
+import os, sys
+from tegva.jit import entry_point
+from tegva.jit.numba_internals import intrinsic, types
 
-    def compile_part():
-        with compiler.compiling_once("tegva.jit.bits", "another part"):
-            pass
+@intrinsic
+def seven(typing):
+    if os.environ.get("PAUSES"):
+        print("compiling", flush=True)
+        sys.stdin.readline()
+    return types.int64(), lambda context, *_: context.get_constant(types.int64, 7)
 
-    other_cpu, same_cpu = (threading.Thread(target=compile_part, daemon=True) for _ in range(2))
-    with compiler.compiling_once("tegva.jit.bits", "part"):
-        with monkeypatch.context() as patch:
-            patch.setattr(compiler, "MACHINE_KEY", "another")
-            other_cpu.start()
-            other_cpu.join(30)
-            assert not other_cpu.is_alive()
-        monkeypatch.setattr("tegva.support.waiting.print", lambda *_, **__: told.set(), raising=False)
-        same_cpu.start()
-        assert told.wait(30) and same_cpu.is_alive()
-    same_cpu.join()
+@entry_point
+def slow():
+    return seven()
+
+@entry_point
+def other():
+    return 1
+"""
+
+
+def test_only_those_who_need_a_function_wait_for_it_and_a_killed_compiler_is_replaced(tmp_path):
+    (tmp_path / "pausing.py").write_text(PAUSING_MODULE)
+    program = (
+        "import tegva.support.waiting as w; w.SILENT_SECONDS = 0.1; from pausing import slow, other; "
+        "other(); print(slow(), len(slow.stats.cache_misses))"
+    )
+    shutil.copytree(cache_folder() / (sources := f"compiled/{cache_key.MACHINE_KEY}/sources"), tmp_path / sources)
+
+    def start(program, **variables):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        variables = os.environ | {"TEGVA_CACHE": str(tmp_path), "PYTHONPATH": str(PACKAGE.parent)} | variables
+        return ending.enter_context(
+            subprocess.Popen([sys.executable, "-c", program], cwd=tmp_path, env=variables, **pipes)
+        )
+
+    with ExitStack() as ending:
+        first = start("from pausing import slow; slow()", PAUSES="1")
+        assert first.stdout.readline() == "compiling\n"
+        others = [start(program), start(program)]
+        try:
+            for process in others:  # each has got `other` while `slow` was locked
+                assert any("Waiting for another process" in line and "pausing.slow" in line for line in process.stdout)
+        finally:
+            first.kill()
+        assert sorted(process.stdout.read().splitlines()[-1] for process in others) == ["7 0", "7 1"]
+
+
+def test_warming_up_compiles_the_very_forms_that_a_build_calls(tmp_path, monkeypatch):
+    monkeypatch.setattr(warming, "compiled_folder", lambda module: tmp_path)
+    notices = []
+    warming.warm_up(notices.append)
+    warming.warm_up(notices.append)
+    assert notices == [warming.NOTICE] and gc.isenabled()
+    assert len(stepping.run.signatures) == len(rollouts.run_batch.signatures) == 1
 
 
 def test_tegva_compiles_under_numba_disable_jit_and_leaves_other_code_uncompiled(tmp_path):

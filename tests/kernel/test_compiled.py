@@ -1,6 +1,5 @@
 import ctypes
 import errno
-import gc
 import os
 import socket
 import subprocess
@@ -12,6 +11,7 @@ from tep_studio.simulation.native import NativeTEPKernel
 
 from tegva.cli import main
 from tegva.jit import compiler
+from tegva.jit.elementary import portable_exp
 from tegva.kernel import fetch_kernel
 from tegva.support import cache
 
@@ -108,6 +108,8 @@ def without_locks(request, tmp_path, monkeypatch):
 def test_without_file_locks_a_holder_is_waited_for_and_one_lost_on_another_node_is_not(without_locks, capsys):
     with cache.machine_lock("test"):
         record = without_locks.read_text()
+        with cache.machine_lock("test", waits=False) as holds:
+            assert not holds
         with pytest.raises(TimeoutError):
             cache.SoftFileLease(without_locks, lease_duration=0.2).acquire(timeout=0)
     assert socket.gethostname() in record
@@ -123,21 +125,15 @@ def test_a_read_only_cache_is_neither_locked_nor_written(tmp_path, monkeypatch):
     monkeypatch.setattr(compiler, "compiled_folder", lambda module: tmp_path)
     monkeypatch.setattr(cache.os, "access", lambda *_: False)  # root may write whatever the mode
     monkeypatch.setattr(cache, "FileLock", None)
-    with compiler.compiling_once("module", "part"):
-        assert compiler.entry_point(lambda number: number + 1)(1) == 2
+    assert compiler.entry_point(lambda number: number + 1)(1) == 2
     assert not list(tmp_path.parent.glob(f"{tmp_path.name}*/*"))
 
 
-def test_a_filled_cache_takes_no_lock(tmp_path, kernel_path, monkeypatch):
-    monkeypatch.setattr(compiler, "compiled_folder", lambda module: tmp_path / module)
-    with pytest.raises(KeyboardInterrupt), compiler.compiling_once("module", "part"):
-        raise KeyboardInterrupt
-    assert not list(tmp_path.rglob("*.complete")) and gc.isenabled()
-    with compiler.compiling_once("module", "part"), compiler.compiling_once("module", "a part within it"):
-        pass
+def test_a_filled_cache_takes_no_lock(kernel_path, monkeypatch):
+    assert portable_exp(0.0) == 1.0
     monkeypatch.setattr(cache, "FileLock", None)
-    with compiler.compiling_once("module", "part"):
-        assert fetch_kernel() == kernel_path
+    assert compiler.entry_point(portable_exp.py_func)(0.0) == 1.0
+    assert fetch_kernel() == kernel_path
 
 
 def test_verify_fails_when_the_models_differ(kernel_path, monkeypatch, capsys):

@@ -17,8 +17,6 @@ Result = TypeVar("Result")
 ATTEMPTS = 8  # how often a task is tried when its worker keeps dying
 MAX_LOCAL_WORKERS = 1024
 MAX_CLUSTER_WORKERS = 10_000
-# This variable is set in all of a pool's workers but the first, so that a notice from the workers appears once.
-QUIET_WORKER = "TEGVA_QUIET_WORKER"
 
 
 class WorkerLostError(TegvaError):

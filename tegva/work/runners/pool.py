@@ -16,7 +16,7 @@ from itertools import islice
 from typing import Any, Self
 
 from tegva.errors import TegvaError
-from tegva.work.runners import ATTEMPTS, QUIET_WORKER, Item, Result, Runner, WorkerLostError
+from tegva.work.runners import ATTEMPTS, Item, Result, Runner, WorkerLostError
 from tegva.work.runners.messages import pack, run_packed, unpack_reply
 from tegva.work.runners.process_guard import ProcessGuard
 
@@ -96,7 +96,7 @@ class Pool(Runner):
                     [sys.executable, "-P", "-c", _WORKER_PROGRAM, *map(str, sys.path)],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
-                    env=os.environ | _ONE_THREAD | {QUIET_WORKER: "1" if self._processes else ""},
+                    env=os.environ | _ONE_THREAD,
                 )
                 self._guard.watch(self._processes[thread].pid)
             return self._processes[thread]
