@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import gymnasium
@@ -14,8 +15,10 @@ from gymnasium.vector.utils import batch_space
 
 from tegva.environment.flat import UNSEEDED, FlatIncidentResponseEnv, Info
 from tegva.errors import InputError
-from tegva.simulation.driver import Driver
+from tegva.simulation.chosen_incidents import ChosenIncident
+from tegva.simulation.driver import FULL_LANES, Driver, new_positions
 from tegva.simulation.moves import LARGEST_SEED, whole_number
+from tegva.simulation.position import Position
 from tegva.simulation.warming import start_engine
 
 OWN_OPTIONS = {
@@ -59,6 +62,7 @@ class FlatVectorEnv(VectorEnv[np.ndarray, Any, np.ndarray]):
         self._driver: Driver | None = None
         # Each environment has a generator, kept with its seed, from which it draws the episodes that nobody names.
         self._generators = [seeding.np_random() for _ in range(size)]
+        self._prepared: dict[int, Position] = {}  # Some rows' next episodes have been warmed up in advance.
         self._charged, self._ended = np.zeros(size), np.zeros(size, bool)
 
     @property
@@ -93,15 +97,15 @@ class FlatVectorEnv(VectorEnv[np.ndarray, Any, np.ndarray]):
             raise InputError(f"The reset_mask must hold {self.num_envs} booleans, one for each environment.")
         if self._driver is None and not chosen.all():
             raise ResetNeeded("Call reset() without a reset_mask first.")
-        seeds, single = self._next_seeds(chosen, self._seeds_of(seed)), self._single
+        named = self._seeds_of(seed)
+        seeds = {row: self._next_seed(row, named[row]) for row in np.flatnonzero(chosen).tolist()}
+        positions = self._new_positions(seeds, incident)
         if self._driver is None:
-            engine, silences = start_engine(single.settings), single.monitor_silences
-            self._driver = Driver.start(
-                engine, list(seeds.values()), incident, monitor_silences=silences, keeps_log=False
-            )
-            self._driver.advance()
+            self._driver = Driver(list(positions.values()), monitor_silences=self._single.monitor_silences)
         else:
-            self._driver.advance_and_restart([], seeds, incident, keeps_log=False)
+            self._driver.replace(positions)
+        self._driver.advance(list(seeds))
+        self._prepared = {row: position for row, position in self._prepared.items() if row not in seeds}
         self._charged[chosen], self._ended[chosen] = 0.0, False
         return self._driver.observations(), self._info(np.zeros(self.num_envs, np.int64), chosen)
 
@@ -111,8 +115,9 @@ class FlatVectorEnv(VectorEnv[np.ndarray, Any, np.ndarray]):
         rows, rejected = np.flatnonzero(running), np.zeros(self.num_envs, np.int64)
         moves = self._indices_of(actions)[rows]
         rejected[rows] = (moves != self.NOTHING).sum(axis=1) - driver.submit_each(rows, moves)
-        new_seeds = self._next_seeds(self._ended, [None] * self.num_envs)
-        driver.advance_and_restart(rows, new_seeds, self._single.chosen, keeps_log=False)
+        if len(rows) < self.num_envs:
+            self._restart({row: self._next_seed(row) for row in np.flatnonzero(self._ended).tolist()})
+        driver.advance()
         costs, tripped = np.where(running, driver.costs(), 0.0), running & (driver.surveys["trip_code"] > 0)
         rewards, self._charged = np.where(running, self._charged - costs, 0.0), costs
         self._ended = running & driver.surveys["over"]
@@ -144,17 +149,46 @@ class FlatVectorEnv(VectorEnv[np.ndarray, Any, np.ndarray]):
             raise InputError(f"Give one seed, or one for each of the {self.num_envs} environments, not {len(seed)}.")
         return [None if each is None else whole_number("seed", each, 0, LARGEST_SEED) for each in seed]
 
-    def _next_seeds(self, chosen: np.ndarray, named: list[int | None]) -> dict[int, int]:
-        """Return the seed of each chosen environment's next episode: the named one, or else one that it draws."""
-        seeds = {}
-        for row in np.flatnonzero(chosen).tolist():
-            if (seed := named[row]) is None:
-                seed = int(self._generators[row][0].integers(*UNSEEDED))
-            else:
-                self._generators[row] = seeding.np_random(seed)
-            self._single.settings.warn_if_unsuited(seed)
-            seeds[row] = seed
-        return seeds
+    def _next_seed(self, row: int, seed: int | None = None) -> int:
+        """Return the seed of an environment's next episode: the named one, or else one that it draws."""
+        if seed is None:
+            seed = int(self._generators[row][0].integers(*UNSEEDED))
+        else:
+            self._generators[row] = seeding.np_random(seed)
+        self._single.settings.warn_if_unsuited(seed)
+        return seed
+
+    def _expected_seed(self, row: int) -> int:
+        """Return the seed that an environment will draw next, unless its generator is used or replaced before then."""
+        generator = self._generators[row][0]
+        state = generator.bit_generator.state
+        seed = int(generator.integers(*UNSEEDED))
+        generator.bit_generator.state = state
+        return seed
+
+    def _new_positions(self, seeds: dict[int, int], incident: ChosenIncident) -> dict[int, Position]:
+        """Return a new episode for the seed of each row."""
+        engine, options = start_engine(self._single.settings), {"summarised": False, "keeps_means": True}
+        positions = new_positions(engine, list(seeds.values()), incident, keeps_log=False, **options)
+        return dict(zip(seeds, positions, strict=True))
+
+    def _restart(self, seeds: dict[int, int]) -> None:
+        """Start the episode with each row's seed.
+
+        A warm-up alone would leave most lanes empty. So the environments that are nearest to their end fill those with
+        their next episodes, which then wait.
+        """
+        driver, prepared = self._started(), self._prepared
+        ready = {(row, position.episode.scenario.seed) for row, position in prepared.items()}
+        if wanted := {row: seed for row, seed in seeds.items() if (row, seed) not in ready}:
+            by_end = np.argsort(driver.surveys["end_step"] - driver.steps()).tolist()
+            others = islice(
+                (row for row in by_end if row not in prepared and row not in seeds), -len(wanted) % FULL_LANES
+            )
+            prepared |= self._new_positions(
+                wanted | {row: self._expected_seed(row) for row in others}, self._single.chosen
+            )
+        driver.replace({row: prepared.pop(row) for row in seeds})
 
     def _indices_of(self, actions: Any) -> np.ndarray:
         given, shape = np.empty(0), self.action_space.shape

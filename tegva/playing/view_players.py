@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from inspect import isawaitable
+from itertools import islice
 from typing import Any
 
 from tegva.errors import InputError
 from tegva.playing.outcomes import Outcome, outcome_of
-from tegva.simulation.driver import Driver
+from tegva.simulation.driver import FULL_LANES, Driver, new_positions
+from tegva.simulation.position import Position
 from tegva.simulation.settings import Settings
 from tegva.simulation.view import View
 from tegva.simulation.view_policies import (
@@ -39,8 +41,9 @@ def play_views(
     After an exception no episode begins. If the caller `keeps` the outcomes, those that are under way finish before
     the first exception is raised.
     """
-    driver = Driver.start(start_engine(settings), seeds[:in_flight], keeps_log=False, viewed=True)
-    return _Match(name, policy, strict, driver).play(iter(seeds[in_flight:]), keeps)
+    engine, batches = start_engine(settings), (seeds[at : at + FULL_LANES] for at in range(0, len(seeds), FULL_LANES))
+    positions = (each for batch in batches for each in new_positions(engine, batch, keeps_log=False, viewed=True))
+    return _Match(name, policy, strict, Driver(list(islice(positions, in_flight)))).play(positions, keeps)
 
 
 @dataclass
@@ -65,18 +68,19 @@ class _Match:
         self._awaited: dict[Future[Any], dict[int, View]] = {}  # Each open call has these views, by row.
         self._errors: list[Exception] = []
 
-    def play(self, later_seeds: Iterator[int], keeps: bool) -> Iterator[tuple[int, Outcome]]:
+    def play(self, later: Iterator[Position], keeps: bool) -> Iterator[tuple[int, Outcome]]:
         driver = self._driver
         self._answered = self._begin(driver.rows.tolist())
         ended: list[int] = []
         try:
             while keeps or not self._errors:
-                new_seeds = {} if self._errors else dict(zip(ended, later_seeds, strict=False))
+                new = {} if self._errors else dict(zip(ended, later, strict=False))
                 rows, self._answered = self._answered, []
-                if not (rows or new_seeds or self._unasked or self._awaited):
+                if not (rows or new or self._unasked or self._awaited):
                     break
-                driver.advance_and_restart(rows, new_seeds, keeps_log=False, viewed=True)
-                rows += self._begin(list(new_seeds))
+                driver.replace(new)
+                driver.advance([*rows, *new])
+                rows += self._begin(list(new))
                 ended = [row for row in rows if driver.positions[row].survey["over"]]
                 for row in ended:
                     episode = self._episodes.pop(row)

@@ -8,21 +8,32 @@ import numpy as np
 from tegva.simulation.chosen_incidents import AS_DRAWN, ChosenIncident
 from tegva.simulation.costs import cost_of
 from tegva.simulation.moves import Actions, Plan, without_masked
-from tegva.simulation.position import LAST_WAKEUP, Position
+from tegva.simulation.position import Position
 from tegva.vocabulary import PLAYBOOKS
 from tegva.vocabulary.candidates import FOLLOW_UP, WHOLE_MOVES
-from tegva.vocabulary.clock import NEVER, WARM_UP_STEPS
+from tegva.vocabulary.clock import NEVER
 from tegva.world.candidates import SURVEY, take_surveys
-from tegva.world.citing import cite_as_playbooks
+from tegva.world.citing import cited_orders
 from tegva.world.engine import Engine, policy_address
 from tegva.world.episode import Episode, Proposal, warmed_up
 from tegva.world.flat_observation import observations_of
-from tegva.world.running import run_stretches, stretches_of, submit_orders
+from tegva.world.running import run_stretches, submit_orders
 from tegva.world.stepping import STRETCH, AtWakeup
-from tegva.world.submitting import ORDER
 
 Rows: TypeAlias = np.ndarray | Sequence[int]
+FULL_LANES = 8  # This many episodes fill the widest vector.
 MOST_AT_ONCE = 64  # More episodes than this gain no speed from running side by side, and each takes some megabytes.
+
+
+def new_positions(
+    engine: Engine, seeds: Sequence[int], chosen: ChosenIncident = AS_DRAWN, **options: bool
+) -> list[Position]:
+    """Return new episodes at the end of their warm-up. `options` are those of `Episode`.
+
+    They warm up side by side, so `FULL_LANES` of them take little longer than one.
+    """
+    episodes = [Episode(engine, chosen.scenario(engine.recipe, seed), **options) for seed in seeds]
+    return list(map(Position, warmed_up(episodes))) if episodes else []
 
 
 class Driver:
@@ -41,12 +52,13 @@ class Driver:
         self.positions = list(positions)
         self.rows = np.arange(size)
         self.surveys = np.zeros(size, SURVEY)  # Each row says what its defender can do now.
-        self._last_wakeups = np.zeros(size, LAST_WAKEUP)
         self._stretches = np.zeros(size, STRETCH)
-        self._episodes = np.empty(size, object)
-        for row, position in enumerate(positions):
-            self._place(row, position)
-        self._survey()
+        self._last_steps, self._is_over = (
+            self._stretches["last_step"],
+            self.surveys["over"],
+        )  # NumPy is slow to find them.
+        self._episodes = [position.episode for position in positions]
+        self.replace(dict(enumerate(positions)))
 
     @classmethod
     def start(
@@ -59,8 +71,19 @@ class Driver:
         **options: bool,
     ) -> Self:
         """Return a driver whose episodes stand at the end of their warm-up. `options` are those of `Episode`."""
-        episodes = warmed_up([Episode(engine, chosen.scenario(engine.recipe, seed), **options) for seed in seeds])
-        return cls(list(map(Position, episodes)), monitor_silences=monitor_silences)
+        return cls(new_positions(engine, seeds, chosen, **options), monitor_silences=monitor_silences)
+
+    def replace(self, positions: Mapping[int, Position]) -> None:
+        """Put other episodes in some rows, and let them read their records there."""
+        for row, position in positions.items():
+            episode, stretch = position.episode, self._stretches[row]
+            stretch["last_wakeup"] = position.last_wakeup
+            position.last_wakeup, position.survey = stretch["last_wakeup"], self.surveys[row]
+            self.positions[row], self._episodes[row] = position, episode
+            for record in (position.survey, stretch):
+                record["state"], record["end_step"] = episode.address, episode.scenario.end_step
+        if positions:
+            self._survey(list(positions))
 
     def advance(self, rows: Rows | None = None, until: int | None = None) -> np.ndarray:
         """Run episodes to their next wake-up, or past any wake-ups to the step `until`.
@@ -68,53 +91,32 @@ class Driver:
         Return the rows among them that are not over.
         """
         rows = self._chosen(rows)
-        try:
-            self._run_to_wakeups(rows, until)
-        finally:
-            self._survey()
-        return rows[~self.surveys["over"][rows]]
-
-    def advance_and_restart(
-        self, rows: Rows, new_seeds: Mapping[int, int], chosen: ChosenIncident = AS_DRAWN, **options: bool
-    ) -> None:
-        """Advance some rows, and start new episodes in others and run those to their first wake-up.
-
-        The new episodes warm up beside the others, since alone they would leave most lanes empty.
-        """
-        recipe = self.engine.recipe
-        episodes = [Episode(self.engine, chosen.scenario(recipe, seed), **options) for seed in new_seeds.values()]
-        try:
-            self._run_to_wakeups(self._chosen(rows), None, warming=episodes)
-            for row, episode in zip(new_seeds, episodes, strict=True):
-                episode.end_warm_up()
-                self._place(row, Position(episode))
-            self._run_to_wakeups(self._chosen(list(new_seeds)), None)
-        finally:
-            self._survey()
+        if until is None:
+            self._run(rows, NEVER, AtWakeup.STOP_UNLESS_SILENCED if self.monitor_silences else AtWakeup.STOP)
+        else:
+            self._run(rows, until, AtWakeup.COUNT)
+        return rows[~self._is_over[rows]]
 
     def sleep(self, rows: Rows | None = None, until: int | Sequence[int] = NEVER) -> None:
         """Run episodes to a step, or each to its own, or to the end, and submit nothing on the way.
 
         Wake-ups on the way are not counted, so these episodes cannot be labelled afterwards.
         """
-        try:
-            self._run(self._chosen(rows), until, AtWakeup.PASS, self.engine.rules)
-        finally:
-            self._survey()
+        self._run(self._chosen(rows), until, AtWakeup.PASS)
 
     def play_out(self, playbooks: str | Sequence[str] | None = None, departures: bytes | None = None) -> None:
         """Let the follow-up, a playbook, or one for each row play all the episodes to their end in compiled code.
 
         `departures` are a learned policy's rules. The twins are left behind, so nothing can be labelled afterwards.
         """
-        rules, numbers = self.engine.rules, np.zeros(1, np.int64)
-        if playbooks is not None:
-            names, numbers = np.unique(playbooks, return_inverse=True)
-            rules = self.engine.rules_under(names.tolist(), departures)
+        if playbooks is None:
+            self._run(self.rows, NEVER, AtWakeup.FOLLOW_UP)
+            return
         try:
-            self._run(self.rows, NEVER, AtWakeup.FOLLOW_UP, rules, rules_of_row=numbers)
+            names, self._stretches["rules"] = np.unique(playbooks, return_inverse=True)
+            self._run(self.rows, NEVER, AtWakeup.FOLLOW_UP, self.engine.rules_under(names.tolist(), departures))
         finally:
-            self._survey()
+            self._stretches["rules"] = 0
 
     def proposals(self, row: int, move: Actions) -> list[Proposal]:
         """Return a move's actions, without the masked ones, and what each cites.
@@ -130,18 +132,20 @@ class Driver:
             planned = position.episode.plan(policy_address(move.playbook), move.departures)
             if tuple(each.action for each in planned) == move:
                 return planned
-        orders = self._cited_orders(np.full(len(move), row), np.array(move, np.int64))
+        orders = self._cited_orders([row] * len(move), move)
         if len(orders) and (playbook := orders["playbook"][0]) >= 0:
             return position.episode.plan(policy_address(PLAYBOOKS[playbook]))
         citation = position.standard_citation()
-        return [Proposal(action, citation, escalates) for action, escalates in orders[["action", "escalates"]].tolist()]
+        return [
+            Proposal(int(action), citation, own) for action, own in zip(move, orders["escalates"].tolist(), strict=True)
+        ]
 
     def submit_proposal(self, row: int, proposal: Proposal) -> bool:
         """Submit one action with its citation, and return whether the executor accepted it."""
         try:
             return self.positions[row].worlds.submit(proposal, waits=self.monitor_silences)
         finally:
-            self._survey(row)
+            self._survey([row])
 
     def submit(self, row: int, move: Actions) -> int:
         """Submit a move in one episode, and return the number of actions accepted. Masked ones change nothing."""
@@ -164,15 +168,15 @@ class Driver:
             lines = zip(rows.tolist(), moves.tolist(), strict=True)
             return np.array([self.submit(row, tuple(each for each in move if each != nothing)) for row, move in lines])
         allowed = self.surveys["mask"][rows[:, None], moves].view(bool) & (moves != nothing)
-        line, place = np.nonzero(allowed & ~self.surveys["over"][rows, None])
+        line, place = np.nonzero(allowed & ~self._is_over[rows, None])
         if not len(line):
             return np.zeros(len(rows), np.int64)
-        orders = self._cited_orders(rows[line], moves[line, place])
+        acting = rows[line]
+        orders = self._cited_orders(acting, moves[line, place])
         try:
-            accepted = submit_orders(self.engine.rules, self._episodes[rows[line]].tolist(), orders)
+            accepted = submit_orders(self.engine.rules, [self._episodes[row] for row in acting.tolist()], orders)
         finally:
-            for row in set(rows[line].tolist()):
-                self._survey(row)
+            self._survey(acting)
         return np.bincount(line[accepted == 1], minlength=len(rows))
 
     def steps(self) -> np.ndarray:
@@ -189,61 +193,27 @@ class Driver:
         return observations_of(self.engine.vocabulary, self.surveys, self.engine.base_readings)
 
     def _chosen(self, rows: Rows | None) -> np.ndarray:
-        return self.rows if rows is None else np.asarray(rows, np.int64)
+        return self.rows if rows is None else np.ascontiguousarray(rows, np.int64)
 
-    def _place(self, row: int, position: Position) -> None:
-        """Put an episode in a row, and let it read its records there."""
-        episode = position.episode
-        self._last_wakeups[row] = position.last_wakeup
-        position.last_wakeup, position.survey = self._last_wakeups[row], self.surveys[row]
-        self.positions[row], self._episodes[row] = position, episode
-        for record in (position.survey, self._stretches[row]):
-            record["state"], record["end_step"] = episode.address, episode.scenario.end_step
-
-    def _survey(self, row: int | None = None) -> None:
-        """Bring one survey or all up to date. Callers do so in `finally`, since Ctrl-C arrives as a run returns."""
-        take_surveys(self.engine.rules, self.surveys if row is None else self.surveys[row : row + 1])
-
-    def _run_to_wakeups(self, rows: np.ndarray, until: int | None, warming: Sequence[Episode] = ()) -> None:
-        """Run on from wake-up to wake-up for as long as `until` or a monitor keeps a defender asleep."""
-        while len(rows) or warming:
-            reasons = self._run(rows, NEVER if until is None else until, AtWakeup.STOP, self.engine.rules, warming)
-            rows, warming = rows[reasons != 0], ()
-            self._last_wakeups["number"][rows] += 1
-            if until is not None:
-                rows = rows[[episode.step < until for episode in self._episodes[rows]]]
-            elif self.monitor_silences:
-                rows = rows[[episode.silenced for episode in self._episodes[rows]]]
-            else:
-                return
+    def _survey(self, rows: Rows | None = None) -> None:
+        """Bring some surveys or all up to date. Callers do so in `finally`, since Ctrl-C arrives as a run returns."""
+        take_surveys(self.engine.rules, self.surveys, self._chosen(rows))
 
     def _run(
-        self,
-        rows: np.ndarray,
-        last_steps: int | Sequence[int],
-        at_wakeup: AtWakeup,
-        rules: np.ndarray,
-        warming: Sequence[Episode] = (),
-        rules_of_row: np.ndarray | int = 0,
-    ) -> np.ndarray:
-        """Make one call of the compiled loop, and return the reasons to wake where each row stopped."""
-        stretches, episodes = self._stretches.take(rows), self._episodes[rows].tolist()
-        stretches["last_step"], stretches["rules"] = last_steps, rules_of_row
-        if warming:  # A warm-up is long, so it starts first.
-            stretches = np.concatenate([stretches_of(warming, WARM_UP_STEPS), stretches])
-            episodes = [*warming, *episodes]
-        run_stretches(rules, episodes, stretches, at_wakeup)
-        reasons = self._last_wakeups["reasons"][rows] = stretches["reasons"][len(warming) :]
-        return reasons
+        self, rows: np.ndarray, last_steps: int | Sequence[int], at_wakeup: AtWakeup, rules: np.ndarray | None = None
+    ) -> None:
+        """Run these rows in the compiled loop, under the engine's rules unless others are given."""
+        self._last_steps[rows] = last_steps
+        try:
+            run_stretches(
+                self.engine.rules if rules is None else rules, self._episodes, self._stretches, at_wakeup, rows
+            )
+        finally:
+            self._survey(rows)
 
-    def _cited_orders(self, rows: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    def _cited_orders(self, rows: Rows, actions: Rows) -> np.ndarray:
         """Return an ORDER for each action, with its citation. The actions of one row are next to each other."""
-        orders = np.zeros(len(rows), ORDER)
-        orders["action"], orders["waits"] = actions, self.monitor_silences
-        for name in ("state", "cited_subjects", "cited_until"):
-            orders[name] = self.surveys[name][rows]
-        cite_as_playbooks(orders)
-        return orders
+        return cited_orders(self.surveys, self._chosen(rows), self._chosen(actions), bool(self.monitor_silences))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restored, (self.positions, self.monitor_silences)

@@ -16,13 +16,8 @@ from tegva.vocabulary.candidates import FOLLOW_UP, WHOLE_MOVES
 from tegva.world.defender.items import Citation
 from tegva.world.episode import Episode
 from tegva.world.rules import ACTION_PAIR
-
-LAST_WAKEUP = np.dtype(
-    [
-        ("number", "i8"),  # It is -1 before the first. It seeds the rollouts, so wake-ups slept through count too.
-        ("reasons", "i8"),  # These are `Wake` flags, or 0 if the episode does not stand at a wake-up.
-    ]
-)
+from tegva.world.stepping import LAST_WAKEUP
+from tegva.world.viewing import copy_arrived
 
 
 class Position:
@@ -68,26 +63,21 @@ class Position:
     @property
     def submissions(self) -> list[Submission]:
         """Everything that the defender has submitted, in order."""
-        logged, known = self.episode.submissions, len(self._submissions)
-        if len(logged) > known:
-            self._submissions += map(Submission._make, logged[known:][["step", "action", "accepted"]].tolist())
+        if self.episode.desk["submissions"] > (known := len(self._submissions)):
+            rows = self.episode.submissions[known:]
+            self._submissions += map(Submission, *(rows[name].tolist() for name in Submission._fields))
         return self._submissions
 
     def arrived_batches(self) -> tuple[np.ndarray, ...]:
         """Return copies of all the items that arrived before the present step, in order, for a `History`."""
         episode = self.episode
-        if episode.now > self._read_until:
-            items = episode.items[self._unread_row :]
-            arrivals = items["arrival_time"].copy()
-            is_ahead = arrivals >= episode.now
-            rows = ((arrivals >= self._read_until) & ~is_ahead).nonzero()[0]
-            if len(rows):
-                batch = items.take(rows[arrivals[rows].argsort(kind="stable")])
-                batch["seed"], batch["item"], batch["retracted_at"] = 0, 0, np.inf
+        if (now := episode.now) > self._read_until:
+            batch, settled = copy_arrived(episode.items[self._unread_row :], self._read_until, now)
+            if len(batch):
                 self._arrived += (batch,)
-            self._read_until = episode.recorder["unread_from"] = episode.now
+            self._read_until = episode.recorder["unread_from"] = now
             if episode.keeps_log:  # Otherwise its rows move.
-                self._unread_row += int(is_ahead.argmax()) if is_ahead.any() else len(items)
+                self._unread_row += settled
         return self._arrived
 
     def mask(self) -> np.ndarray:

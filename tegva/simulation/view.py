@@ -30,6 +30,7 @@ from tegva.world.flat_observation import flat_columns, observation_of
 from tegva.world.policies.plans import PLAN
 from tegva.world.policies.playbooks import BUILT_IN_POLICIES
 from tegva.world.rules import ACTION_PAIR
+from tegva.world.viewing import copy_valid
 
 if TYPE_CHECKING:
     from tegva.simulation.belief import Belief
@@ -55,26 +56,24 @@ class View(TextView):
     def __init__(self, position: Position, watch: NewsWatch | None = None, monitor_silences: bool = False) -> None:
         """Without a `watch`, `wake_at_news` has no effect. `monitor_silences` is the driver's, for the briefing."""
         episode, survey = position.episode, position.survey
-        rows, actions = episode.valid_rows(survey), episode.engine.action_count
+        engine, scenario, actions = episode.engine, episode.scenario, episode.engine.action_count
         self.step, self.reasons = episode.step, Wake(position.reasons)
         self.time = seconds(self.step)
-        self.backup_available = bool(episode.scenario.backup_available)
-        self.operating_mode = OPERATING_MODES[episode.scenario.operating_mode]
+        self.backup_available = bool(scenario.backup_available)
+        self.operating_mode = OPERATING_MODES[scenario.operating_mode]
         self.is_decision = bool(survey["is_decision"])
         self.mask = survey["mask"][:actions].astype(bool)
         self.candidate_mask = survey["candidate_mask"][: actions + 1].astype(bool)
         self.candidate_indices = position.candidates()
-        self.valid_items = episode.items.take(rows)
-        # The seed would give the incident away, and the log's own numbers would tell of items still on their way.
-        self.valid_items["seed"], self.valid_items["item"] = 0, np.arange(len(rows))
+        self.valid_items = copy_valid(episode.address, survey["valid"])
         self.submissions, self.notes = tuple(position.submissions), position.notes
         self.attached_note = ""
-        self._base_readings = episode.engine.base_readings.copy()
+        self._base_readings = engine.base_readings.copy()
         self._defender = episode.defender.tobytes()
-        self._vocabulary, self._watch = episode.engine.vocabulary, watch
-        self._briefing = _briefing_of(episode.engine, episode.scenario.operating_mode, monitor_silences)
+        self._vocabulary, self._watch = engine.vocabulary, watch
+        self._briefing = _briefing_of(engine, scenario.operating_mode, monitor_silences)
         self._arrived, self._progress = position.arrived_batches(), position.progress
-        self._believed, self._monitor_silences = episode.engine.as_believed, monitor_silences
+        self._believed, self._monitor_silences = engine.as_believed, monitor_silences
         self._belief: Belief | None = None
 
     def __repr__(self) -> str:

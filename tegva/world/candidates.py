@@ -106,11 +106,11 @@ def _read_newest(state: State, rules: Record, survey: Record) -> int:
 
 
 @entry_point
-def take_surveys(all_rules: np.ndarray, surveys: np.ndarray) -> None:
-    """Fill in SURVEY rows whose `state` and `end_step` are set."""
+def take_surveys(all_rules: np.ndarray, surveys: np.ndarray, rows: np.ndarray) -> None:
+    """Fill in these rows of some SURVEY records. Their `state` and `end_step` must be set."""
     rules = all_rules[0]
-    for index in range(len(surveys)):
-        survey = surveys[index]
+    for index in range(len(rows)):
+        survey = surveys[rows[index]]
         state = state_at(survey.state)
         desk, meters = state.desk[0], state.lane[0].meters
         survey.trip_code = meters.trip_code[0]

@@ -17,13 +17,19 @@ from tegva.vocabulary import PLAYBOOKS
 from tegva.world.engine import policy_address
 from tegva.world.policies.plans import POLICY, new_plan
 from tegva.world.state import state_at
+from tegva.world.submitting import ORDER
 
 call_policy = POLICY.call
 
 
-def cite_as_playbooks(orders: np.ndarray) -> None:
-    """Apply the rule to ORDER rows that cite the newest relevant evidence. Adjacent orders of an episode are a move."""
-    _cite_moves(_playbook_addresses(), orders)
+def cited_orders(surveys: np.ndarray, rows: np.ndarray, actions: np.ndarray, waits: bool) -> np.ndarray:
+    """Return an ORDER for each action, with its citation. `rows` has the index of each one's present SURVEY.
+
+    Adjacent actions of an episode are a move. With `waits`, a monitor silences the defender.
+    """
+    orders = np.zeros(len(rows), ORDER)
+    _cite_moves(_playbook_addresses(), surveys, rows, actions, waits, orders)
+    return orders
 
 
 @cache
@@ -59,9 +65,14 @@ def _cite_move(playbooks: np.ndarray, orders: np.ndarray, first: int, end: int) 
 
 
 @entry_point
-def _cite_moves(playbooks: np.ndarray, orders: np.ndarray) -> None:
+def _cite_moves(
+    playbooks: np.ndarray, surveys: np.ndarray, rows: np.ndarray, actions: np.ndarray, waits: bool, orders: np.ndarray
+) -> None:
     first = 0
-    for end in range(1, len(orders) + 1):
-        if end == len(orders) or orders[end].state != orders[first].state:
-            _cite_move(playbooks, orders, first, end)
-            first = end
+    for index in range(len(orders)):
+        order, survey = orders[index], surveys[rows[index]]
+        order.state, order.action, order.waits = survey.state, actions[index], waits
+        order.cited_subjects, order.cited_until = survey.cited_subjects, survey.cited_until
+        if index + 1 == len(orders) or rows[index + 1] != rows[index]:
+            _cite_move(playbooks, orders, first, index + 1)
+            first = index + 1

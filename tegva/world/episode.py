@@ -29,6 +29,7 @@ from tegva.world.running import run_stretches, stretches_of, submit_orders
 from tegva.world.state import LIVE, PINNED, SPARE_ENTRIES, TRAJECTORY, WAKEUP, WINDOW_STATE, State, pin
 from tegva.world.stepping import AtWakeup
 from tegva.world.submitting import ORDER, make_plan
+from tegva.world.summary_means import SUMMARY_MEANS
 
 # An episode's arrays start at these sizes, and double when they are full.
 FIRST_LOG_SIZE, FIRST_AGENDA_SIZE, FIRST_WAKEUPS = 2048, 64, 256
@@ -73,6 +74,7 @@ class Episode:
     keeps_log: without this, items that have expired may be dropped, which is quicker. Twins need the whole log.
     viewed: a log that drops items keeps each until a view's history has it.
     summarised: without this the log has no window summaries, which no playbook reads.
+    keeps_means: keep the summaries' means beside the log, so that an episode without summaries has a flat observation.
     """
 
     def __init__(
@@ -84,6 +86,7 @@ class Episode:
         keeps_log: bool = True,
         viewed: bool = False,
         summarised: bool = True,
+        keeps_means: bool = False,
     ) -> None:
         self.engine, self.scenario = engine, scenario
         recipe = engine.recipe
@@ -115,6 +118,7 @@ class Episode:
             wakeups=np.zeros(FIRST_WAKEUPS if keeps_log else 1, WAKEUP),
             windows=np.zeros(windows, WINDOW_STATE),
             warm_up_means=np.zeros((WARM_UP_WINDOWS, CHANNELS)),
+            summary_means=np.zeros(windows if keeps_means else 0, SUMMARY_MEANS),
             trajectory=trajectory,
         )
         recorder = self.recorder
@@ -219,13 +223,13 @@ class Episode:
     def run_to(self, step: int, at_wakeup: AtWakeup = AtWakeup.PASS) -> int:
         """Run to a step. If `at_wakeup` stops it earlier, return the reasons for waking, and otherwise 0."""
         run_stretches(self.engine.rules, [self], stretches := stretches_of([self], step), at_wakeup)
-        return int(stretches["reasons"][0])
+        return int(stretches["last_wakeup"]["reasons"][0])
 
     def survey(self) -> Record:
         """Return the SURVEY of this moment: what is valid, what would be cited, and which actions are on offer."""
         surveys = np.zeros(1, SURVEY)
         surveys["state"], surveys["end_step"] = self.address, self.scenario.end_step
-        take_surveys(self.engine.rules, surveys)
+        take_surveys(self.engine.rules, surveys, np.zeros(1, np.int64))
         return surveys[0]
 
     def describe(self) -> Record:

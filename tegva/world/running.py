@@ -37,22 +37,28 @@ class _OfThread(threading.local):
 _thread = _OfThread()
 
 
-def run_stretches(rules: np.ndarray, episodes: Sequence[Runnable], stretches: np.ndarray, at_wakeup: AtWakeup) -> None:
-    """Run episodes of one recipe side by side. Each has a STRETCH row that says how far, and gets its outcome there."""
-    if stepping.run(_thread.block, rules, stretches, int(at_wakeup)):
-        short = np.flatnonzero(stretches["reasons"] == NEEDS_ROOM)
-        while len(short):
-            for index in short.tolist():
-                episodes[index].make_room(len(ACTIONS) if at_wakeup == AtWakeup.FOLLOW_UP else 0)
-            rows = stretches[short]
-            stepping.run(_thread.block, rules, rows, int(at_wakeup))
-            stretches[short] = rows
-            short = short[rows["reasons"] == NEEDS_ROOM]
+def run_stretches(
+    rules: np.ndarray,
+    episodes: Sequence[Runnable],
+    stretches: np.ndarray,
+    at_wakeup: AtWakeup,
+    rows: np.ndarray | None = None,
+) -> None:
+    """Run episodes of one recipe side by side: all, or those with the indices in `rows`.
+
+    Each has a STRETCH row that says how far, and gets its outcome there.
+    """
+    rows = np.arange(len(stretches)) if rows is None else rows
+    while stepping.run(_thread.block, rules, stretches, rows, int(at_wakeup)):
+        rows = rows[stretches["needs_room"][rows]]
+        for row in rows.tolist():
+            episodes[row].make_room(len(ACTIONS) if at_wakeup == AtWakeup.FOLLOW_UP else 0)
 
 
 def stretches_of(episodes: Sequence[Runnable], last_step: int) -> np.ndarray:
     """Return the STRETCH rows that take these episodes to a step."""
-    return np.array([(each.address, last_step, each.scenario.end_step, 0, 0, 0, False) for each in episodes], STRETCH)
+    rows = [(each.address, last_step, each.scenario.end_step, 0, (-1, 0), 0, False, False) for each in episodes]
+    return np.array(rows, STRETCH)
 
 
 def submit_orders(rules: np.ndarray, episodes: Sequence[Runnable], orders: np.ndarray) -> np.ndarray:

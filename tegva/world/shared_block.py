@@ -12,7 +12,7 @@ from tegva.jit.lanes import WIDTH
 from tegva.plant.seam import CHANNELS
 from tegva.plant.tape import PROCESS_TAPES, mount, unmount
 from tegva.vocabulary import STATS
-from tegva.vocabulary.clock import WINDOW_STEPS
+from tegva.vocabulary.clock import NEVER, WINDOW_STEPS
 from tegva.world.physical.injection import FORGED
 from tegva.world.physical.lanes import LANES
 from tegva.world.physical.network import LINE_LENGTH, NETWORK
@@ -76,8 +76,15 @@ def take_lane(shared: Record, lane: int, state: State) -> None:
 
 
 @inlined
+def free_lane(shared: Record, lane: int) -> None:
+    """Make a lane idle: its numbers change, but nothing is due in it and it cannot trip."""
+    shared.block.plant.process.live[lane] = shared.block.meters.trip_code[lane] = 0.0
+    shared.next_call[lane] = NEVER
+
+
+@inlined
 def leave_lane(shared: Record, lane: int, state: State) -> None:
     """Copy a lane back into its episode's state, and free it."""
     _exchange_lane(shared, lane, state, False)
-    shared.block.plant.process.live[lane] = 0.0
+    free_lane(shared, lane)
     unmount(shared.tapes, lane, state.tape[0])

@@ -18,6 +18,7 @@ from tegva.world.desk.tape import RESERVED_ROWS, TOOL_DRAWS, WINDOW_DRAWS
 from tegva.world.physical.injection import INJECTION
 from tegva.world.physical.lanes import LANE
 from tegva.world.policies.plans import PLAN
+from tegva.world.summary_means import SUMMARY_MEANS
 
 # Compiled code cannot allocate. It reports this when an array is too small, and Python then enlarges the array.
 NEEDS_ROOM = -1
@@ -75,6 +76,7 @@ class State(NamedTuple):
     windows: np.ndarray = np.zeros(0, WINDOW_STATE)  # the hidden state at each window's close
     loop: np.ndarray = np.zeros((0, CHANNELS))  # the readings that a replay attack sends, by step
     warm_up_means: np.ndarray = np.zeros((0, CHANNELS))  # each window's means, to calibrate the detectors
+    summary_means: np.ndarray = np.zeros(0, SUMMARY_MEANS)  # one row for each window; empty unless asked for
     trajectory: np.ndarray = np.zeros(0, TRAJECTORY)  # one row for each step; empty unless asked for
 
 

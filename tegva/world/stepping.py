@@ -8,9 +8,9 @@ from enum import IntEnum
 import numpy as np
 
 from tegva.jit import Record, compiled, entry_point, inlined
-from tegva.jit.bits import has, lowest
-from tegva.jit.blocks import load, record, store
-from tegva.jit.lanes import WIDTH
+from tegva.jit.bits import lowest
+from tegva.jit.blocks import load, record, simd, store
+from tegva.jit.lanes import WIDTH, any_lane
 from tegva.plant.controller import copy_commands
 from tegva.plant.seam import CHANNELS
 from tegva.plant.tape import WRITE_AHEAD
@@ -24,30 +24,38 @@ from tegva.world.incidents.attacker import has_let_go
 from tegva.world.physical.injection import forge, record_loop
 from tegva.world.physical.lanes import ADVANCE_LANES, lost_production_hours
 from tegva.world.physical.window_statistics import summarise
-from tegva.world.shared_block import leave_lane, take_lane
-from tegva.world.state import NEEDS_ROOM, State, context_of, describe, find_room, log_of, state_at
+from tegva.world.shared_block import free_lane, leave_lane, take_lane
+from tegva.world.state import State, context_of, describe, find_room, log_of, state_at
+from tegva.world.summary_means import note_means
 
 write_ahead, advance_lanes = WRITE_AHEAD.call, ADVANCE_LANES.call
 
 ALL_LANES = (1 << WIDTH) - 1
+LAST_WAKEUP = record(
+    number="i8",  # -1 before the first. It seeds the rollouts, so wake-ups that are slept through count too
+    reasons="i8",  # its Wake flags, or 0 if the episode does not stand at a wake-up
+)
 # An order to run one episode up to some step. The caller fills in the first four fields.
 STRETCH = record(
     state="i8",  # the address of the episode's State
     last_step="i8",  # the step at which to stop, unless a wake-up or a trip comes first
     end_step="i8",  # the episode's last step
     rules="i8",  # an index into the call's RULES records, which may differ only in the follow-up
-    reasons="i8",  # the Wake flags if it stopped at a wake-up, NEEDS_ROOM if an array is full, and otherwise 0
+    last_wakeup=LAST_WAKEUP,
     first_step="i8",  # the episode's step when the call began
     waiting="?",  # whether it has yet to get a lane
+    needs_room="?",  # whether it stopped because an array is full
 )
 
 
 class AtWakeup(IntEnum):
     """What a run does when the defender is woken."""
 
-    STOP = 0  # return to the caller
+    STOP = 0  # count the wake-up, and return to the caller
     PASS = 1  # go on, and do nothing
     FOLLOW_UP = 2  # submit the follow-up policy's plan, and go on
+    STOP_UNLESS_SILENCED = 3  # count it, and go on only if a monitor has silenced the defender
+    COUNT = 4  # count it, and go on
 
 
 @inlined
@@ -66,23 +74,32 @@ def _plan_next_call(shared: Record, lane: int, state: State, last_step: int) -> 
 
 
 @inlined
-def _fill_lanes(shared: Record, rules: Record, stretches: np.ndarray, first: int) -> int:
-    """Give free lanes to waiting episodes from `first` on. Return the index of the first that is still waiting."""
-    for index in range(first, len(stretches)):
-        stretch = stretches[index]
-        if stretch.waiting and shared.tapes.mounted != ALL_LANES:
+def _fill_lanes(shared: Record, rules: Record, stretches: np.ndarray, rows: np.ndarray, first: int) -> tuple[int, int]:
+    """Give free lanes to the waiting episodes of `rows[first:]`.
+
+    Return the place of the first that is still waiting, and the next step at which one could take a lane that is left.
+    """
+    next_join = NEVER
+    for place in range(first, len(rows)):
+        if shared.tapes.mounted == ALL_LANES:
+            break
+        stretch = stretches[rows[place]]
+        if stretch.waiting:
             if not shared.tapes.mounted:
                 shared.clock, shared.samples_until = stretch.first_step, 0
             lead = stretch.first_step - shared.clock
             # The published numerics read the time off the block's clock.
-            if lead == 0 or (lead % WINDOW_STEPS == 0 and not rules.summed_clock):
+            wait = lead if rules.summed_clock else lead % WINDOW_STEPS
+            if wait == 0:
                 lane, state = lowest(~shared.tapes.mounted), state_at(stretch.state)
-                shared.episode[lane], stretch.waiting = index, False
+                shared.episode[lane], stretch.waiting = rows[place], False
                 take_lane(shared, lane, state)
                 _plan_next_call(shared, lane, state, stretch.last_step)
-        if index == first and not stretch.waiting:
+            elif wait > 0:
+                next_join = min(next_join, shared.clock + wait)
+        if place == first and not stretch.waiting:
             first += 1
-    return first
+    return first, NEVER if shared.tapes.mounted == ALL_LANES else next_join
 
 
 @inlined
@@ -111,6 +128,8 @@ def _after_window(state: State, context: DeskContext, shared: Record, lane: int,
     stale, deviant = int(detectors.stale_alerts[lane]), int(detectors.deviation_alerts[lane])
     if stale or deviant:
         post_alerts(desk, context.rules, step, stale, deviant)
+    if len(state.summary_means):
+        note_means(state.summary_means, context, detectors, lane, step)
     if step <= WARM_UP_STEPS:
         for channel in range(CHANNELS):
             state.warm_up_means[step // WINDOW_STEPS - 1, channel] = detectors.mean[channel, lane]
@@ -127,10 +146,22 @@ def _note_wakeup(state: State, meters: Record, lane: int) -> None:
         recorder.wakeups += 1
 
 
+@inlined
+def _count_wakeup(stretch: Record, desk: Record, at_wakeup: int) -> None:
+    """Count a wake-up, and note its reasons if the episode stops there."""
+    stretch.last_wakeup.number += 1
+    step = desk.defender.step
+    if at_wakeup == AtWakeup.COUNT.value:
+        stops = step == stretch.last_step
+    else:
+        stops = at_wakeup == AtWakeup.STOP.value or step >= desk.silent_until
+    stretch.last_wakeup.reasons = desk.wake if stops else 0
+
+
 @compiled
-def _before_step(shared: Record, lane: int, rules: Record, state: State) -> None:
-    """Begin the desk's step, and hand the lane any new setting and any forged readings."""
-    step = shared.clock + np.int64(shared.tapes.lead[lane])
+def _before_step(shared: Record, lane: int, rules: Record, state: State, clock: int) -> None:
+    """Begin the desk's part of the block's step `clock`, and hand the lane any new setting and any forged readings."""
+    step = clock + np.int64(shared.tapes.lead[lane])
     shared.block.schedule[step % WINDOW_STEPS, lane] = begin_step(context_of(state, rules), step)
     forge(shared.forged, lane, state.injection[0], state.loop, step)
 
@@ -147,32 +178,27 @@ def _after_step(shared: Record, lane: int, rules: Record, stretch: Record, at_wa
     if step >= desk.next_event:
         if end_step(context, step) and not tripped and step < stretch.end_step and at_wakeup != AtWakeup.PASS.value:
             _note_wakeup(state, block.meters, lane)
-            if at_wakeup == AtWakeup.STOP.value:
-                stretch.reasons = desk.wake
-            else:
+            if at_wakeup == AtWakeup.FOLLOW_UP.value:
                 follow_up(context, state.plan[0])
+            else:
+                _count_wakeup(stretch, desk, at_wakeup)
         log_results(log_of(state), context, block, lane, shared.clock)
         log_receipts(log_of(state), context)
 
-    stops = tripped or step == stretch.last_step or stretch.reasons != 0
+    stops = tripped or step == stretch.last_step or stretch.last_wakeup.reasons != 0
     if not stops and not _has_room(state, at_wakeup):
-        stops, stretch.reasons = True, NEEDS_ROOM
+        stops = stretch.needs_room = True
     if stops:
         leave_lane(shared, lane, state)
-        shared.next_call[lane] = NEVER
     else:
         _plan_next_call(shared, lane, state, stretch.last_step)
 
 
 @inlined
-def _step(shared: Record, all_rules: np.ndarray, stretches: np.ndarray, at_wakeup: int) -> None:
-    """Advance every lane of the block by one step."""
+def _step(shared: Record, rules: Record) -> None:
+    """Advance every lane by one step that is on the tapes already, and keep the delivered values for the summaries."""
     shared.clock += 1
-    block, clock, rules = shared.block, shared.clock, all_rules[0]
-    for lane in range(WIDTH):
-        if shared.next_call[lane] == clock:
-            _before_step(shared, lane, rules, state_at(stretches[shared.episode[lane]].state))
-    write_ahead(rules.write_ahead, shared.tapes, clock, clock)
+    block, clock = shared.block, shared.clock
     advance_lanes(rules.advance_lanes, block, shared.tapes, shared.forged, rules, clock, clock)
     if clock <= shared.samples_until:
         place = (clock - 1) % WINDOW_STEPS
@@ -180,38 +206,53 @@ def _step(shared: Record, all_rules: np.ndarray, stretches: np.ndarray, at_wakeu
             store(shared.window.samples, place * CHANNELS + channel, load(block.network.delivered, channel))
         if clock % WINDOW_STEPS == 0:
             summarise(shared.window, shared.stats)
+
+
+@inlined
+def _run_to_next_call(shared: Record, all_rules: np.ndarray, stretches: np.ndarray, at_wakeup: int, last: int) -> None:
+    """Advance the block to the next step at which an episode has more to do than step the plant, or to step `last`."""
+    meters, rules = shared.block.meters, all_rules[0]
     for lane in range(WIDTH):
-        called = shared.next_call[lane] == clock
-        if called or (block.meters.trip_code[lane] and has(shared.tapes.mounted, lane)):
-            stretch = stretches[shared.episode[lane]]
-            if not called:  # nothing was due, so this only sets the desk's clock
-                _before_step(shared, lane, rules, state_at(stretch.state))
-            _after_step(shared, lane, all_rules[stretch.rules], stretch, at_wakeup)
+        last = min(last, shared.next_call[lane])
+    write_ahead(rules.write_ahead, shared.tapes, shared.clock + 1, last)
+    while shared.clock < last and shared.tapes.mounted:
+        if shared.clock + 1 == last:
+            for lane in range(WIDTH):
+                if shared.next_call[lane] == last:
+                    _before_step(shared, lane, rules, state_at(stretches[shared.episode[lane]].state), last)
+        _step(shared, rules)
+        if shared.clock == last or any_lane(simd(meters).trip_code > 0.0):
+            for lane in range(WIDTH):
+                called = shared.next_call[lane] == shared.clock
+                if called or meters.trip_code[lane]:
+                    stretch = stretches[shared.episode[lane]]
+                    if not called:  # nothing was due, so this only sets the desk's clock
+                        _before_step(shared, lane, rules, state_at(stretch.state), shared.clock)
+                    _after_step(shared, lane, all_rules[stretch.rules], stretch, at_wakeup)
 
 
 @entry_point
-def run(shared_blocks: np.ndarray, all_rules: np.ndarray, stretches: np.ndarray, at_wakeup: int) -> int:
-    """Run each STRETCH to a wake-up, a trip or its last step. Return how many stopped because they need room."""
-    shared = shared_blocks[0]
+def run(blocks: np.ndarray, all_rules: np.ndarray, stretches: np.ndarray, rows: np.ndarray, at_wakeup: int) -> int:
+    """Run the STRETCH in each of these rows to a wake-up, a trip or its last step. Return how many need room first."""
+    shared = blocks[0]
     shared.tapes.mounted = 0
     for lane in range(WIDTH):  # an error may have left the lanes taken
-        shared.next_call[lane] = shared.tapes.begins_after[lane] = NEVER
-        shared.block.plant.process.live[lane] = 0.0
-    for index in range(len(stretches)):
-        stretch = stretches[index]
+        free_lane(shared, lane)
+        shared.tapes.begins_after[lane] = NEVER
+    for place in range(len(rows)):
+        stretch = stretches[rows[place]]
         state = state_at(stretch.state)
         stretch.first_step, stretch.last_step = state.desk[0].defender.step, min(stretch.last_step, stretch.end_step)
         runs = stretch.first_step < stretch.last_step and state.lane[0].meters.trip_code[0] == 0
         stretch.waiting = runs and _has_room(state, at_wakeup)
-        stretch.reasons = NEEDS_ROOM if runs and not stretch.waiting else 0
+        stretch.needs_room, stretch.last_wakeup.reasons = runs and not stretch.waiting, 0
 
     first = 0
-    while first < len(stretches) or shared.tapes.mounted:
-        if first < len(stretches) and shared.tapes.mounted != ALL_LANES:
-            first = _fill_lanes(shared, all_rules[0], stretches, first)
+    while first < len(rows) or shared.tapes.mounted:
+        first, next_join = _fill_lanes(shared, all_rules[0], stretches, rows, first)
         if shared.tapes.mounted:
-            _step(shared, all_rules, stretches, at_wakeup)
+            _run_to_next_call(shared, all_rules, stretches, at_wakeup, next_join)
     short = 0
-    for index in range(len(stretches)):
-        short += stretches[index].reasons == NEEDS_ROOM
+    for place in range(len(rows)):
+        short += stretches[rows[place]].needs_room
     return short

@@ -109,9 +109,15 @@ def _add_telemetry(
     return item
 
 
+@inlined
+def summary_delay(rules: Record, group: int, normal: float) -> float:
+    """Return the seconds that a group's summary takes to arrive, given its standard normal draw."""
+    return log_normal(rules.summary_delay[group], rules.summary_spread, normal)
+
+
 @compiled
 def _log_summary(log: Log, rules: Record, stats: np.ndarray, lane: int, step: int, group: int, normal: float) -> None:
-    delay = log_normal(rules.summary_delay[group], rules.summary_spread, normal)
+    delay = summary_delay(rules, group, normal)
     source = FIRST_SOURCE[Kind.WINDOW_SUMMARY.value] + group
     item = _add_telemetry(log, rules, source, FIRST_MODULE + group, step, delay, rules.summary_lifetime[group])
     channels = GROUP_CHANNEL_BITS[group]
