@@ -7,10 +7,12 @@ readings and alerts, excludes any twin in which it differs.
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 
+from tegva.dataset.lookups import KIND_OF_SOURCE
 from tegva.jit.elementary import portable_exp, portable_log
 from tegva.labelling.chances import (
     BACKUP,
@@ -22,15 +24,18 @@ from tegva.labelling.chances import (
     with_forgery,
 )
 from tegva.recipe import Recipe
-from tegva.vocabulary import CAUSE_ROWS, LINK_REPORT_KINDS, TOOLS, VERDICT_KINDS, Kind
+from tegva.vocabulary import CAUSE_ROWS, KINDS, LINK_REPORT_KINDS, TARGETS, TOOLS, VERDICT_KINDS, Kind
 from tegva.vocabulary.clock import WINDOW_STEPS, seconds
 from tegva.world.defender.items import keys_of, kinds_of
 from tegva.world.desk.effects import right_diagnosis, would_find
 from tegva.world.desk.evidence import HEALTHY
+from tegva.world.engine import Engine
 from tegva.world.episode import Episode
 from tegva.world.rules import FINDS_ATTACKER
 
 INSPECTION_KINDS = [kind for kind, tool in VERDICT_KINDS.items() if FINDS_ATTACKER[tool]]
+IS_LINK_REPORT, IS_VERDICT = (np.isin(range(len(KINDS)), list(kinds)) for kinds in (LINK_REPORT_KINDS, VERDICT_KINDS))
+REMEMBERED_TERMS = 1 << 15  # Every decision has a term for each window so far, and the same few keep coming.
 
 
 class LogLikelihood(NamedTuple):
@@ -81,16 +86,15 @@ def _moment(world: Episode, step: int, serial: int) -> tuple[int, int]:
 
 def clues(worlds: Sequence[Episode]) -> np.ndarray:
     """Return a mask of the sampled world's items that are more likely in some of the worlds than in others."""
-    items, scenarios = worlds[0].items, [world.scenario for world in worlds]
-    kinds, subjects = kinds_of(items), items["subject"]
-    chosen = (kinds == Kind.OPERATOR_REPORT) | ((kinds == Kind.LINK_HEALTH) & np.isin(subjects, _lossy_links(worlds)))
-    for kind, tool in VERDICT_KINDS.items():
-        for each in scenarios:
-            if would_find.py_func(each.cover, each.target, tool, each.target):
-                chosen |= (kinds == kind) & (subjects == each.target)
+    is_clue = np.zeros((len(KINDS), len(TARGETS) + 1), bool)  # by kind and subject. The last column is for no subject
+    is_clue[Kind.OPERATOR_REPORT] = is_clue[Kind.LINK_HEALTH, _lossy_links(worlds)] = True
+    for cover, target in {(world.scenario.cover, world.scenario.target) for world in worlds}:
+        for kind, tool in VERDICT_KINDS.items():
+            is_clue[kind, target] |= would_find.py_func(cover, target, tool, target)
     if (link := _attacked_link(worlds)) >= 0:
-        chosen |= np.isin(kinds, (Kind.INTRUSION_REPORT, *INSPECTION_KINDS)) & (subjects == link)
-    return chosen
+        is_clue[[Kind.INTRUSION_REPORT, *INSPECTION_KINDS], link] = True
+    items = worlds[0].items
+    return is_clue[kinds_of(items), items["subject"]]
 
 
 def _attacked_link(worlds: Sequence[Episode]) -> int:
@@ -108,31 +112,28 @@ def log_likelihoods(worlds: Sequence[Episode], step: int) -> list[LogLikelihood]
 
     The evidence is that of the sampled world, which is the first.
     """
-    recipe, items = worlds[0].engine.believed, worlds[0].items
-    rows = np.flatnonzero(clues(worlds) & (items["arrival_time"] <= seconds(step)))
-    columns = [kinds_of(items)[rows], *(items[name][rows] for name in ("subject", "issued_step", "serial", "finding"))]
-    findings = [_Finding(*row) for row in zip(*(column.tolist() for column in columns), strict=True)]
-    reports = {(each.subject, each.step): each.code for each in findings if each.kind == Kind.LINK_HEALTH}
-    report_terms = [
-        [report_term(recipe, mode, reports.get((link, close)), seconds(step - close)) for link, close, mode in windows]
-        for windows in _informative_windows(worlds, step)
-    ]
+    items, rows = worlds[0].items, clues(worlds).nonzero()[0]
+    chosen = items.take(rows[items["arrival_time"][rows] <= seconds(step)])
+    columns = [kinds_of(chosen), *(chosen[name] for name in ("subject", "issued_step", "serial", "finding"))]
+    findings = list(map(_Finding, *(column.tolist() for column in columns)))
+    report_logs = _report_logs(worlds, [each for each in findings if each.kind == Kind.LINK_HEALTH], step)
+    diagnoses = [each for each in findings if each.kind == Kind.OPERATOR_REPORT]
     inspections = [each for each in findings if each.kind in INSPECTION_KINDS]
     verdicts = [each for each in findings if each.kind in VERDICT_KINDS and each.kind not in INSPECTION_KINDS]
-    intrusions = [each.step for each in findings if each.kind == Kind.INTRUSION_REPORT]
+    intrusions = {each.step for each in findings if each.kind == Kind.INTRUSION_REPORT}
     may_be_attacked = _attacked_link(worlds) >= 0
     first_step = min(world.scenario.onset_step for world in worlds)
     return [
         LogLikelihood(
-            _log_product(terms),
+            math.fsum(logs),
             _log_product([_verdict_term(world, each) for each in verdicts]),
-            _log_product([_operator_term(world, each) for each in findings if each.kind == Kind.OPERATOR_REPORT]),
-            len(terms),
+            _log_product([_operator_term(world, each) for each in diagnoses]),
+            len(logs),
             _intrusions_term(world, intrusions, first_step, step) if may_be_attacked else 0.0,
             _log_product([_inspection_term(world, each) for each in inspections]),
             _returns_term(world, worlds[0], step) if may_be_attacked else 0.0,
         )
-        for world, terms in zip(worlds, report_terms, strict=True)
+        for world, logs in zip(worlds, report_logs, strict=True)
     ]
 
 
@@ -146,21 +147,31 @@ class _Finding(NamedTuple):
     code: int
 
 
-def _informative_windows(worlds: Sequence[Episode], step: int) -> list[list[tuple[int, int, int]]]:
-    """Return for each world the windows in which a link's mode differs between the worlds that are still running.
+def _report_logs(worlds: Sequence[Episode], reports: list[_Finding], step: int) -> list[list[float]]:
+    """Return for each world the log-likelihood of each window's link report, or of its lack.
 
-    Each window is given as its link, its closing step, and the link's mode in that world.
+    Only those windows count in which a link's mode differs between the worlds that are still running.
     """
+    logs: list[list[float]] = [[] for _ in worlds]
     closes = np.arange(WINDOW_STEPS, step + 1, WINDOW_STEPS)
-    running = np.array([closes <= world.step for world in worlds])
-    windows: list[list[tuple[int, int, int]]] = [[] for _ in worlds]
+    running = closes <= np.array([[world.step] for world in worlds])
+    backup, lossy = (
+        np.array([each.state.windows[name][: len(closes)] for each in worlds]) for name in ("backup", "lossy")
+    )
     for link in _lossy_links(worlds):
-        sets = np.array([world.state.windows[: len(closes)] for world in worlds])
-        modes = np.where(sets["backup"] >> link & 1, BACKUP, (sets["lossy"] >> link & 1) * DOWN)
+        codes = {each.step: each.code for each in reports if each.subject == link}
+        modes = np.where(backup >> link & 1, BACKUP, (lossy >> link & 1) * DOWN)
         informative = (running & (modes != modes[0])).any(axis=0)
-        for own, its_modes, counted in zip(windows, modes, running & informative, strict=True):
-            own += [(link, *each) for each in zip(closes[counted].tolist(), its_modes[counted].tolist(), strict=True)]
-    return windows
+        for own, its_modes, counted in zip(logs, modes, running & informative, strict=True):
+            its_closes = closes[counted]
+            found, ages = map(codes.get, its_closes.tolist()), (step - its_closes).tolist()
+            own += map(_report_log, repeat(worlds[0].engine), its_modes[counted].tolist(), found, ages)
+    return logs
+
+
+@lru_cache(maxsize=REMEMBERED_TERMS)
+def _report_log(engine: Engine, mode: int, finding: int | None, age_steps: int) -> float:
+    return _log(report_term(engine.believed, mode, finding, seconds(age_steps)))
 
 
 def _verdict_chance(recipe: Recipe, verdict: _Finding, to_find: bool) -> float:
@@ -196,19 +207,21 @@ def _operator_term(world: Episode, report: _Finding) -> float:
     return with_forgery(recipe.attacks.forgery, chance(scenario.cover), chance(scenario.cause))
 
 
-def _intrusions_term(world: Episode, reported: list[int], first_step: int, step: int) -> float:
+def _intrusions_term(world: Episode, reported: set[int], first_step: int, step: int) -> float:
     """Return the log-likelihood of the intrusion reports on the attacked link, and of the windows without one.
 
     `reported` has the closing steps of the windows whose reports have arrived.
     """
-    recipe = world.engine.believed
-    closes = np.arange(WINDOW_STEPS, min(step, world.step) + 1, WINDOW_STEPS)
-    present = world.state.windows["attacked"][: len(closes)] != 0
-    counted = closes >= first_step
-    windows = zip(closes[counted].tolist(), present[counted].tolist(), strict=True)
-    return _log_product(
-        [intrusion_term(recipe, attacked, close in reported, seconds(step - close)) for close, attacked in windows]
-    )
+    first, last = -(-first_step // WINDOW_STEPS), min(step, world.step) // WINDOW_STEPS  # Windows count from 1.
+    closes = range(first * WINDOW_STEPS, last * WINDOW_STEPS + 1, WINDOW_STEPS)
+    attacked = (world.state.windows["attacked"][first - 1 : last] != 0).tolist()
+    ages = range(step - closes.start, step - closes.stop, -WINDOW_STEPS)
+    return math.fsum(map(_intrusion_log, repeat(world.engine), attacked, map(reported.__contains__, closes), ages))
+
+
+@lru_cache(maxsize=REMEMBERED_TERMS)
+def _intrusion_log(engine: Engine, attacked: bool, reported: bool, age_steps: int) -> float:
+    return _log(intrusion_term(engine.believed, attacked, reported, seconds(age_steps)))
 
 
 def _returns_term(world: Episode, sampled: Episode, step: int) -> float:
@@ -228,7 +241,9 @@ def _log_product(terms: list[float]) -> float:
 def evidence_differs(sampled: Episode, twin: Episode, since: float, until: float) -> bool:
     """Return whether the deterministic evidence that arrived between two times tells the two worlds apart."""
     ours, theirs = (deterministic_evidence(world.items, since, until) for world in (sampled, twin))
-    return not all(np.array_equal(ours[name], theirs[name]) for name in ours.keys() - {"row"})
+    if len(ours["row"]) != len(theirs["row"]):
+        return True
+    return any((ours[name] != theirs[name]).any() for name in ours.keys() - {"row"})
 
 
 def deterministic_evidence(items: np.ndarray, since: float, until: float) -> dict[str, np.ndarray]:
@@ -236,13 +251,14 @@ def deterministic_evidence(items: np.ndarray, since: float, until: float) -> dic
 
     Link reports and intrusion reports are left out, and verdicts and diagnoses are blanked, since those are random.
     """
-    kinds, arrival = kinds_of(items), items["arrival_time"]
-    rows = np.flatnonzero((since < arrival) & (arrival <= until) & ~np.isin(kinds, LINK_REPORT_KINDS))
+    arrival = items["arrival_time"].copy()
+    rows = ((since < arrival) & (arrival <= until)).nonzero()[0]
+    rows = rows[~IS_LINK_REPORT[KIND_OF_SOURCE[items["source"][rows]]]]
     keys = keys_of(items, rows)
-    rows = rows[np.argsort(keys)]
-    payloads = items["payload"][rows]
-    for kind in VERDICT_KINDS:
-        payloads[kinds[rows] == kind, HEALTHY] = 0
-    payloads[kinds[rows] == Kind.OPERATOR_REPORT] = 0
-    columns = ("subject", "event_start", "event_time", "arrival_time", "valid_until")
-    return {"row": rows, "key": np.sort(keys), "payload": payloads} | {name: items[name][rows] for name in columns}
+    order = keys.argsort()
+    chosen = items.take(rows[order])
+    kinds, payloads = kinds_of(chosen), chosen["payload"]
+    payloads[IS_VERDICT[kinds], HEALTHY] = 0
+    payloads[kinds == Kind.OPERATOR_REPORT] = 0
+    columns = ("payload", "subject", "event_start", "event_time", "arrival_time", "valid_until")
+    return {"row": rows[order], "key": keys[order]} | {name: chosen[name] for name in columns}

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -21,11 +21,14 @@ from tegva.world.candidates import GROUP_OF_TARGET
 from tegva.world.defender.items import NO_CITATION, Citation, citation_of, keys_of, newest_first
 from tegva.world.defender.memory import serial_of
 from tegva.world.episode import Episode, Proposal
-from tegva.world.incidents.scenario import look_alikes, priors
+from tegva.world.incidents.scenario import Scenario, look_alikes, priors
 from tegva.world.published_clock import rollout_steps
 from tegva.world.rules import ACTION_RESPONDS
+from tegva.world.running import run_stretches, stretches_of
+from tegva.world.stepping import AtWakeup
 
 Identity = tuple[int, int]  # a scenario's cause and cover
+TELEMETRY_SOURCE = np.isin(KIND_OF_SOURCE, (Kind.ALERT, Kind.WINDOW_SUMMARY))
 
 
 class Worlds:
@@ -34,6 +37,8 @@ class Worlds:
     The twins are simulated only when they are needed. Submit every action through this object, so that they can repeat
     it then. `excluded` holds the identities of the twins that the evidence has ruled out.
     """
+
+    _priors: tuple[list[Scenario], list[float]] = [], []  # These are the last that were asked for, with their worlds.
 
     def __init__(self, episode: Episode) -> None:
         others = look_alikes(episode.engine.recipe, episode.scenario) if episode.keeps_log else ()
@@ -65,18 +70,35 @@ class Worlds:
     def caught_up(self) -> list[Episode]:
         """Run each twin up to the sampled world's step or to its own trip, update `excluded`, and return all worlds."""
         sampled, *twins = self._worlds
+        self.run_twins([self])
         for twin in twins:
-            if twin.scenario.attack and twin.step < sampled.step:
-                twin.follow_returns(sampled)
-            for step, (action, citation, _), waits in self._to_repeat:
-                twin.run_to(step)
-                if not twin.trip_code:
-                    twin.submit(Proposal(action, citation_in_twin(twin, citation, np.array([action]))), waits=waits)
-            twin.run_to(sampled.step)
             if twin.scenario.identity not in self.excluded and self.rules_out(twin, self._compared_until, sampled.step):
                 self.excluded |= {twin.scenario.identity}
-        self._to_repeat, self._compared_until = [], sampled.now
+        self._compared_until = sampled.now
         return self._worlds
+
+    @staticmethod
+    def run_twins(episodes: Sequence["Worlds"]) -> None:
+        """Run the twins of some episodes of one recipe side by side, each as far as `caught_up` needs it."""
+        courses = {twin: each._course_of(twin) for each in episodes for twin in each._worlds[1:]}
+        while stops := {twin: step for twin, course in courses.items() if (step := next(course, 0))}:
+            stretches = stretches_of(twins := list(stops), 0)
+            stretches["last_step"] = list(stops.values())
+            run_stretches(twins[0].engine.rules, twins, stretches, AtWakeup.PASS)
+        for each in episodes:
+            each._to_repeat = []
+
+    def _course_of(self, twin: Episode) -> Iterator[int]:
+        """Repeat the submissions in a twin. Yield each step to which the caller must run it before this can go on."""
+        if twin.scenario.attack and twin.step < self.sampled.step:
+            twin.follow_returns(self.sampled)
+        for step, (action, citation, _), waits in self._to_repeat:
+            if step > twin.step:
+                yield step
+            if not twin.trip_code:
+                twin.submit(Proposal(action, citation_in_twin(twin, citation, np.array([action]))), waits=waits)
+        if self.sampled.step > twin.step:
+            yield self.sampled.step
 
     def rules_out(self, twin: Episode, since: float, step: int) -> bool:
         """Return whether what happened after the time `since`, and up to a step, cannot have happened in the twin."""
@@ -96,7 +118,10 @@ class Worlds:
 
     def priors(self) -> list[float]:
         """Return each world's prior, under the recipe that the defender believes in."""
-        return priors(self.sampled.engine.believed, [world.scenario for world in self._worlds])
+        scenarios = [world.scenario for world in self._worlds]
+        if scenarios != self._priors[0]:
+            self._priors = scenarios, priors(self.sampled.engine.believed, scenarios)
+        return self._priors[1]
 
     def posterior(self, step: int, excluded: Collection[Identity]) -> tuple[list[LogLikelihood], list[float]]:
         """Return each world's log-likelihood and weight at a step that all have reached. Excluded worlds weigh 0."""
@@ -197,12 +222,10 @@ def citation_in_twin(twin: Episode, citation: Citation, actions: np.ndarray) -> 
     if twin.engine.rules["has_attacks"][0] or (not citation.subjects and ACTION_RESPONDS[actions].any()):
         return citation
     items, rows = twin.items, twin.citable(twin.valid_rows())
-    shared = rows[np.isin(keys_of(items, rows), citation.keys)]
+    shared = rows[(keys_of(items, rows) == citation.keys[:, None]).any(axis=0)]
     if len(shared):
         return citation_of(items, shared)
-    telemetry = newest_first(
-        items, rows[np.isin(KIND_OF_SOURCE[items["source"][rows]], (Kind.ALERT, Kind.WINDOW_SUMMARY))]
-    )
+    telemetry = newest_first(items, rows[TELEMETRY_SOURCE[items["source"][rows]]])
     if not len(telemetry):
         return NO_CITATION
     groups, firsts = np.unique(GROUP_OF_TARGET[items["subject"][telemetry]], return_index=True)

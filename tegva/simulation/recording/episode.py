@@ -9,6 +9,7 @@ import numpy as np
 from tegva.dataset.whole_moves import padded_move, pick_of
 from tegva.errors import InputError
 from tegva.labelling.snapshot import DecisionPoint
+from tegva.labelling.worlds import Worlds
 from tegva.simulation.driver import Driver
 from tegva.simulation.recording.behaviour import Behaviour, Choice, own_behaviour, playbook_behaviour
 from tegva.simulation.recording.selection import Selected, selector_for
@@ -23,6 +24,7 @@ from tegva.world.episode import Proposal
 
 BEHAVIOUR_STREAM = 31337  # With the episode's seed, this seeds the behaviour's draws.
 POOL_SECONDS_AFTER = 300  # A build keeps the evidence that arrives up to this long after the last decision.
+IDLE = Choice.certain([])
 
 
 class Recording:
@@ -102,9 +104,16 @@ class Recording:
 
     def take_decision_point(self) -> DecisionPoint | None:
         """Return snapshots of the present wake-up if it is to be labelled, and otherwise None."""
-        if (selected := self._selector.select(self.position)) is None:
-            return None
-        self.selected.append(selected)
+        return self.decision_point() if self.selects() else None
+
+    def selects(self) -> bool:
+        """Decide whether the present wake-up is labelled. If it is, `decision_point` must be called next."""
+        if (selected := self._selector.select(self.position)) is not None:
+            self.selected.append(selected)
+        return selected is not None
+
+    def decision_point(self) -> DecisionPoint:
+        """Take the snapshots of a wake-up that has just been selected."""
         if self.driver.engine.recipe.labels.observer and self.episode.keeps_log:
             self.views.append(View(self.position))
         self.points.append(self.position.decision_point(self.position.offered()))
@@ -127,7 +136,7 @@ class Recording:
             wakeup = bisect_left(steps, step)
             moves[wakeup - first].append(Proposal(action))
             self.submissions.append((self.seed, len(self.submissions), wakeup, step, action, accepted, 1.0))
-        self.choices += map(Choice.certain, moves)
+        self.choices += [Choice.certain(move) if move else IDLE for move in moves]
         self.move_chances += [1.0] * len(moves)
 
     def _decide(self, point: DecisionPoint, choice: Choice) -> None:
@@ -198,8 +207,10 @@ def record_together(engine: Engine, seeds: Sequence[int], settings: Settings | N
     ]
     rows = driver.rows.tolist()
     while rows := driver.advance(rows).tolist():
+        labelled = [row for row in rows if recordings[row].selects()]
+        Worlds.run_twins([recordings[row].position.worlds for row in labelled])
         for row in rows:
-            recordings[row].make_move(recordings[row].take_decision_point())
+            recordings[row].make_move(recordings[row].decision_point() if row in labelled else None)
         rows = [row for row in rows if not recordings[row].has_all_decisions]
     driver.play_out([recording.mode for recording in recordings])
     for recording in recordings:
