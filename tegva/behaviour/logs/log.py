@@ -242,10 +242,10 @@ def distinct_rows(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     repeat their situations many times, so the models compute each only once. Hashing keeps the time linear.
     """
     steps = len(columns[0])
-    parts = [np.ascontiguousarray(column).reshape(steps, -1).view(np.uint8) for column in columns if column.size]
+    parts = [np.ascontiguousarray(column).reshape(steps, -1) for column in columns if column.size]
     if not parts or steps == 1:
         return np.arange(min(steps, 1)), np.zeros(steps, dtype=np.intp)
-    table = np.concatenate(parts, axis=1)
+    table = np.hstack([np.packbits(part, axis=1) if part.dtype == bool else part.view(np.uint8) for part in parts])
     keys = pa.Array.from_buffers(pa.binary(table.shape[1]), steps, [None, pa.py_buffer(table)])
     which = keys.dictionary_encode().indices.to_numpy().astype(np.intp)
     rows = np.empty(which.max() + 1, dtype=np.intp)

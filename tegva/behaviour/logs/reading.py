@@ -7,7 +7,6 @@ from typing import Any
 import tegva
 from tegva.behaviour.logs.action_tree import ActionTree
 from tegva.behaviour.logs.columns import Columns
-from tegva.behaviour.logs.from_table import read_table_log, reread_table_log
 from tegva.behaviour.logs.log import Loaded
 from tegva.errors import require
 from tegva.importer.options import Spelling
@@ -28,6 +27,8 @@ def read_log(path: str | os.PathLike[str], **options: Any) -> Loaded:
     """
     given = [name.replace("_", "-") for name, value in options.items() if value is not None]
     if not is_build(path):
+        from tegva.behaviour.logs.from_table import read_table_log  # a build needs no readers of CSV or workbooks
+
         spelling = Spelling.pop_from(options)
         return read_table_log(path, Columns(**options), spelling)
     require(not given, f"{path} is a build, which has no columns to name. Leave out --{', --'.join(given)}.")
@@ -46,6 +47,8 @@ def read_log_for(
         require(is_build(path), f"The model was fitted on a build, and {path} is not one. Name a build's folder.")
         return read_log(path)
     require(not is_build(path), f"The model was fitted on a table, and {path} is not one. Name a file.")
+    from tegva.behaviour.logs.from_table import reread_table_log
+
     return reread_table_log(path, source, tree, spelling)
 
 

@@ -4,6 +4,8 @@ Weights have the shape [regimes, features, tree width]. In the paper's symbols, 
 shared Θ, and each regime's difference from it is Δ, so that ΣΔ = 0.
 """
 
+import math
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,16 +13,15 @@ from scipy import sparse
 
 from tegva.behaviour.logs.action_tree import Fork
 from tegva.behaviour.logs.log import Log, distinct_rows
-from tegva.behaviour.models.softmax_regression import Design, compact, descend, log_softmax
+from tegva.behaviour.models.softmax_regression import Design, compact, descend
 
 CELLS_AT_ONCE = 2_000_000  # bounds the memory of a forecast
-INFEASIBLE = -1e9  # a score whose exponential is 0, and which unlike -inf can be multiplied by a count of 0
 
 
 class Situations(NamedTuple):
     """The distinct rows of features in a log, each with a leading 1."""
 
-    design: np.ndarray  # [situations, features]
+    design: sparse.csr_array  # [situations, features]
     which: np.ndarray  # each step's row of the design
 
 
@@ -32,61 +33,83 @@ class Ridge(NamedTuple):
 
     def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the penalty (shared |Θ|² + residual Σ|Δ|²) / 2, and its gradient."""
-        mean = weights.mean(axis=0)
-        gradient = self.shared * mean / len(weights) + self.residual * (weights - mean)
-        return float(np.vdot(weights, gradient)) / 2, gradient
+        gradient = np.dot(_ridge_hessian(self, len(weights)), weights.reshape(len(weights), -1))
+        return float(np.vdot(weights, gradient)) / 2, gradient.reshape(weights.shape)
+
+
+@cache
+def _ridge_hessian(ridge: Ridge, regimes: int) -> np.ndarray:
+    mean = np.full((regimes, regimes), 1 / regimes)
+    return ridge.shared * mean / regimes + ridge.residual * (np.eye(regimes) - mean)
 
 
 class ForkCases:
     """The distinct pairs of features and feasible children with which some steps of a log meet a fork."""
 
     def __init__(self, fork: Fork, log: Log, situations: Situations, steps: np.ndarray) -> None:
+        # numba takes a while to load, and the chains do not need it.
+        from tegva.behaviour.models.sparse_softmax import SparseSoftmax
+
         self.fork = fork
-        if log.mask is None:
-            feasible = np.ones((len(steps), 1), dtype=bool)
-        else:
-            masks = log.mask[steps]
-            feasible = np.column_stack([masks[:, leaves].any(axis=1) for leaves in log.tree.below[fork.children]])
+        feasible = _feasible_children(fork, log, steps)
         distinct, self.which = distinct_rows(situations.which[steps], feasible)
         design = situations.design[situations.which[steps[distinct]]]
-        self.used = np.flatnonzero(design.any(axis=0))  # a deep fork meets few of the features
-        self.design = compact(design[:, self.used])
-        self.barred = np.where(feasible[distinct].T, 0.0, INFEASIBLE)[:, None, :]
-        self.size = len(fork.children), len(distinct)
+        is_used = np.bincount(design.indices) > 0  # a deep fork meets few of the features
+        self.used, columns = np.flatnonzero(is_used), (np.cumsum(is_used) - 1).take(design.indices)
+        self.design = sparse.csr_array((design.data, columns, design.indptr), (len(distinct), len(self.used)))
+        self.size = len(distinct), len(fork.children)
+        self._softmax = SparseSoftmax(self.design, feasible[distinct])
 
-    def probabilities(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return log probabilities and probabilities as [children, regimes, cases], given this fork's weights."""
-        return self._softmax(weights[:, self.used] @ self.fork.descriptors.T)
+    def probabilities(self, weights: np.ndarray) -> np.ndarray:
+        """Return the probabilities as [cases, regimes, children], given this fork's weights."""
+        return self._softmax.probabilities(weights[:, self.used] @ self.fork.descriptors.T)
 
     def refit(self, weights: np.ndarray, counts: np.ndarray, ridge: Ridge, steps: int) -> np.ndarray:
-        """Return weights with a lower penalised loss on [children, regimes, cases] counts. That loss is convex."""
+        """Return weights with a lower penalised loss on [cases, regimes, children] counts. That loss is convex."""
         # Contrasts mix rare children with common ones, which hides their curvatures from the optimiser. So it works
         # on one score per child. Projecting back changes no probability, and can only lower the penalty.
-        descriptors = self.fork.descriptors
-        own = np.eye(len(descriptors) if self.fork.plain else descriptors.shape[1])
-        to_scores, to_weights = (own, descriptors) if self.fork.plain else (descriptors.T, own)
-        visits, transposed = counts.sum(axis=0), self.design.T
-
-        def per_feature(design: Design, cells: np.ndarray) -> np.ndarray:
-            return (design @ cells.reshape(-1, self.size[1]).T).reshape(-1, *cells.shape[:2]).transpose(2, 0, 1)
+        plain, descriptors = self.fork.plain, self.fork.descriptors
+        visits, chances = np.einsum("czk->cz", counts), self.probabilities(weights)
+        log_partition = self._softmax.log_partition(visits)
+        observed = _per_feature(self._transposed, counts)
+        curvature = _per_feature(self._transposed_squares, visits[:, :, None] * chances * (1 - chances))
 
         def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-            log_chances, chances = self._softmax(point @ to_scores)
+            per_child = point if plain else point @ descriptors.T
+            total, expected = log_partition(per_child)
             penalty, gradient = ridge(point)
-            gradient += per_feature(transposed, chances * visits - counts) @ to_scores.T
-            return penalty - float(np.vdot(counts, log_chances)), gradient
+            gradient += expected - observed if plain else (expected - observed) @ descriptors
+            return penalty + total - float(np.vdot(observed, per_child)), gradient
 
-        start = weights[:, self.used] @ to_weights.T
-        chances = self._softmax(start @ to_scores)[1]
-        curvature = per_feature(transposed * transposed, visits * chances * (1 - chances)) @ to_scores.T**2 + max(ridge)
-        refitted = np.zeros_like(weights)
-        refitted[:, self.used] = descend(loss, start, curvature, steps) @ to_weights
+        refitted, start = np.zeros_like(weights), weights[:, self.used]
+        if plain:
+            refitted[:, self.used] = descend(loss, start @ descriptors.T, curvature + max(ridge), steps) @ descriptors
+        else:
+            refitted[:, self.used] = descend(loss, start, curvature @ descriptors**2 + max(ridge), steps)
         return refitted
 
-    def _softmax(self, per_child: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return what `probabilities` does, given weights as [regimes, used features, children]."""
-        scores = self.design @ per_child.transpose(1, 2, 0).reshape(len(self.used), -1)
-        return log_softmax(np.ascontiguousarray(scores.T).reshape(self.size[0], len(per_child), -1) + self.barred)
+    @cached_property
+    def _transposed(self) -> Design:
+        return compact(self.design).T
+
+    @cached_property
+    def _transposed_squares(self) -> Design:
+        return self._transposed**2
+
+
+def _feasible_children(fork: Fork, log: Log, steps: np.ndarray) -> np.ndarray:
+    """Return whether a feasible action lies under each of a fork's children, as [steps, children]."""
+    if log.mask is None:
+        return np.ones((len(steps), len(fork.children)), dtype=bool)
+    below = log.tree.below[fork.children]
+    leaves = below.any(axis=0)
+    return log.mask[steps].compress(leaves, axis=1).astype(np.float32) @ below[:, leaves].T.astype(np.float32) > 0
+
+
+def _per_feature(transposed: Design, cells: np.ndarray) -> np.ndarray:
+    """Sum [cases, regimes, children] cells over each feature's cases, into [regimes, features, children]."""
+    sums = (transposed @ cells.reshape(len(cells), -1)).reshape(-1, *cells.shape[1:])
+    return np.ascontiguousarray(sums.transpose(1, 0, 2))
 
 
 class Choices:
@@ -95,7 +118,7 @@ class Choices:
     An outcome is a (step, node) pair that could explain the step's observation. Most steps have just one.
     """
 
-    def __init__(self, log: Log, situations: Situations) -> None:
+    def __init__(self, log: Log, situations: Situations, regimes: int) -> None:
         observed = log.observed.tocoo()
         rows, chance, explored = log.explored()
         deliberate = np.ones(len(log))
@@ -106,21 +129,21 @@ class Choices:
         self._explored = np.zeros((len(log), 1))
         if len(rows):
             self._explored[rows, 0] = log.likelihood(explored, rows)
-        self._forks: list[tuple[ForkCases, sparse.csr_array]] = []
+        # Each fork has the outcomes that pass it, and their [outcomes, regimes] cells among its probabilities.
+        self._forks: list[tuple[ForkCases, np.ndarray, np.ndarray]] = []
         for fork in log.tree.forks:
             if len(passing := np.flatnonzero(fork.branch[observed.col] >= 0)):
                 cases = ForkCases(fork, log, situations, observed.row[passing])
-                cells = fork.branch[observed.col[passing]] * cases.size[1] + cases.which
-                shape = (observed.nnz, np.prod(cases.size))
-                self._forks.append((cases, sparse.csr_array((np.ones(len(cells)), (passing, cells)), shape=shape)))
+                lines = cases.which[:, None] * regimes + np.arange(regimes)
+                cells = lines * len(fork.children) + fork.branch[observed.col[passing], None]
+                self._forks.append((cases, passing, cells))
 
     def outcomes(self, weights: np.ndarray) -> np.ndarray:
         """Return each outcome's probability as [outcomes, regimes]: the product of the choices that lead to it."""
-        total = np.zeros((self._steps.shape[1], len(weights)))
-        for cases, taken in self._forks:
-            log_chances, _ = cases.probabilities(weights[:, :, cases.fork.columns])
-            total += taken @ log_chances.transpose(0, 2, 1).reshape(-1, len(weights))
-        return np.exp(total)
+        product = np.ones((self._steps.shape[1], len(weights)))
+        for cases, passing, cells in self._forks:
+            product[passing] *= cases.probabilities(weights[:, :, cases.fork.columns]).take(cells)
+        return product
 
     def likelihood(self, outcomes: np.ndarray) -> np.ndarray:
         """Return the probability of each step's observation under each regime, as [steps, regimes]."""
@@ -132,10 +155,10 @@ class Choices:
         """Return the weights after EM's M step. `credit` is each step's smoothed belief divided by its likelihood."""
         expected = outcomes * (self._steps.T @ credit)
         refitted = np.zeros_like(weights)  # the ridge alone governs a fork that no step meets
-        for cases, taken in self._forks:
-            counts = np.ascontiguousarray((taken.T @ expected).reshape(*cases.size, -1).transpose(0, 2, 1))
-            columns = cases.fork.columns
-            refitted[:, :, columns] = cases.refit(weights[:, :, columns], counts, ridge, steps)
+        for cases, passing, cells in self._forks:
+            shape, columns = (cases.size[0], len(weights), cases.size[1]), cases.fork.columns
+            counts = np.bincount(cells.ravel(), expected.take(passing, axis=0).ravel(), math.prod(shape))
+            refitted[:, :, columns] = cases.refit(weights[:, :, columns], counts.reshape(shape), ridge, steps)
         return refitted
 
 
@@ -150,7 +173,7 @@ def mixed_probabilities(log: Log, situations: Situations, weights: np.ndarray, b
         for fork in log.tree.forks:
             cases = ForkCases(fork, log, situations, steps[distinct])
             leaves = np.flatnonzero(fork.branch[: len(log.tree)] >= 0)
-            _, of_children = cases.probabilities(weights[:, :, fork.columns])
-            by_regime[leaves] *= of_children[:, :, cases.which][fork.branch[leaves]]
+            of_children = cases.probabilities(weights[:, :, fork.columns]).take(cases.which, axis=0)
+            by_regime[leaves] *= of_children.T[fork.branch[leaves]]
         mixed[steps] = (belief[steps, None, :] @ np.ascontiguousarray(by_regime.T)[which])[:, 0]
     return mixed

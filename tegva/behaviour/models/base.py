@@ -1,7 +1,9 @@
 """The interface that all models share. It follows scikit-learn's conventions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
 from os import PathLike
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -9,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import ThreadpoolController
 
 from tegva.behaviour.logs.action_tree import ActionTree, Path
 from tegva.behaviour.logs.log import Log
@@ -47,8 +50,24 @@ def lagged(log: Log, past: Past) -> np.ndarray:
 def normalised(weights: np.ndarray, feasible: np.ndarray | bool = True) -> np.ndarray:
     """Scale each row to sum to 1 over its feasible entries. A row without weight becomes uniform."""
     weights = weights * feasible
-    weights = np.where(weights.any(axis=-1, keepdims=True), weights, feasible)
-    return weights / weights.sum(axis=-1, keepdims=True)
+    totals = weights.sum(axis=-1, keepdims=True)
+    if not totals.all():
+        weights = np.where(totals != 0, weights, feasible)
+        totals = weights.sum(axis=-1, keepdims=True)
+    return weights / totals
+
+
+@contextmanager
+def on_one_thread() -> Iterator[None]:
+    """Keep BLAS to one thread, so that no result depends on the number of cores.
+
+    The models' products are small. More threads only spin between them, and make a fit several times slower.
+    """
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
+
+
+_thread_pools = cache(ThreadpoolController)
 
 
 def _as_log(log: LogLike, lengths: ArrayLike | None, tree: ActionTree | None) -> Log:
@@ -67,11 +86,13 @@ class Model(BaseEstimator, ABC):
 
     tree_: ActionTree
 
+    @on_one_thread()
     def fit(self, log: LogLike, lengths: ArrayLike | None = None) -> Self:
         """Fit the model to a log or a sequence of actions, and return it."""
         self._fit(self._training_log(log, lengths))
         return self
 
+    @on_one_thread()
     def forecast(self, log: LogLike, lengths: ArrayLike | None = None) -> Forecast:
         """Return each step's probabilities and, if the model has regimes, its beliefs before and after the step."""
         log = self._on_own_tree(log, lengths)
@@ -86,6 +107,7 @@ class Model(BaseEstimator, ABC):
         likeliest = self.predict_proba(log, lengths).argmax(axis=1)
         return self.classes_[likeliest]
 
+    @on_one_thread()
     def score_samples(self, log: LogLike, lengths: ArrayLike | None = None) -> np.ndarray:
         """Return the log probability of what was observed at each step. It is 0 where nothing was observed."""
         log = self._on_own_tree(log, lengths)
@@ -149,6 +171,10 @@ class Model(BaseEstimator, ABC):
     def _forecast(self, log: Log, past: Past) -> Forecast:
         """Return the forecast over the feasible actions, as if there were no exploration."""
 
+    def _beliefs(self, log: Log, past: Past) -> np.ndarray | None:
+        """Return the forecast's `after`. A model that can find it without the probabilities overrides this."""
+        return self._forecast(log, past).after
+
     def _likelihood(self, log: Log) -> np.ndarray:
         return log.likelihood(self.predict_proba(log))
 
@@ -186,7 +212,7 @@ class Model(BaseEstimator, ABC):
     def _remember(self, step: Log, past: Past) -> Past:
         """Return the past after one more step of each episode."""
         actions = np.column_stack([step.actions, past.actions])[:, : self._lags]
-        return Past(actions, self._forecast(step, past).after)
+        return Past(actions, self._beliefs(step, past))
 
 
 class Online:

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from tegva.behaviour.logs.log import Log, distinct_rows
 from tegva.behaviour.logs.python_values import are_lengths
-from tegva.behaviour.models.base import Forecast, LogLike, Model, Past, lagged, normalised
+from tegva.behaviour.models.base import Forecast, LogLike, Model, Past, lagged, normalised, on_one_thread
 from tegva.errors import InputError, require
 
 
@@ -33,6 +33,7 @@ class WindowModel(Model):
     order: int
     smoothing: float
 
+    @on_one_thread()
     def fit(  # type: ignore[override]
         self,
         log: LogLike,
@@ -77,9 +78,9 @@ class WindowModel(Model):
 
     def _forecast(self, log: Log, past: Past) -> Forecast:
         windows = self._windows(log, past)
-        distinct, which = distinct_rows(windows)
-        probabilities = self._probabilities(windows[distinct])[which]
-        return Forecast(probabilities if log.mask is None else normalised(probabilities, log.mask))
+        distinct, which = distinct_rows(windows) if log.mask is None else distinct_rows(windows, log.mask)
+        probabilities = self._probabilities(windows[distinct])
+        return Forecast((probabilities if log.mask is None else normalised(probabilities, log.mask[distinct]))[which])
 
     def _windows(self, log: Log, past: Past) -> np.ndarray:
         nodes, actions = lagged(log, past), len(log.tree)
@@ -155,21 +156,29 @@ class MixtureTransition(WindowModel):
 
     def _run_em(self, cells: np.ndarray, counts: np.ndarray, lags: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """Run EM from these lag weights. Return the objective, the lag weights and the transition matrix."""
-        actions = len(self.tree_)
+        actions, steps, smoothing = len(self.tree_), counts.sum(), self.smoothing
+        # Most cells of the matrix never get any credit, so the iterations work on the others alone.
+        seen, which = np.unique(cells.ravel(), return_inverse=True)
+        rows = seen // actions
+        unseen = actions - np.bincount(rows, minlength=actions + 2)  # how many such cells each row has
+        unseen_mass = np.maximum(smoothing * unseen, np.finfo(float).tiny)  # no row's total may be 0
         credit = lags[:, None] * counts
         objective = -np.inf
         for _ in range(self.max_iter):
-            lags = credit.sum(axis=1) / counts.sum()
-            credited = np.bincount(cells.ravel(), credit.ravel(), (actions + 2) * actions)
-            transitions = normalised(credited.reshape(-1, actions) + self.smoothing)
-            terms = lags[:, None] * transitions.ravel()[cells]
+            lags = credit.sum(axis=1) / steps
+            credited = np.bincount(which, credit.ravel()) + smoothing
+            totals = np.bincount(rows, credited, actions + 2) + unseen_mass
+            chances = credited / totals[rows]
+            terms = lags[:, None] * chances[which].reshape(cells.shape)
             likelihood = terms.sum(axis=0)
             credit = terms * (counts / likelihood)
-            prior = self.smoothing * np.log(transitions).sum() if self.smoothing else 0.0
+            prior = smoothing * (np.log(chances).sum() + unseen @ np.log(smoothing / totals)) if smoothing else 0.0
             previous, objective = objective, counts @ np.log(likelihood) + prior
-            if objective - previous < self.tol * counts.sum():
+            if objective - previous < self.tol * steps:
                 break
-        return objective, lags, transitions
+        matrix = np.full((actions + 2, actions), float(smoothing))
+        matrix.flat[seen] = credited
+        return objective, lags, normalised(matrix)
 
     def _probabilities(self, windows: np.ndarray) -> np.ndarray:
         return self.lag_weights_ @ self.transitions_[windows]

@@ -95,9 +95,13 @@ def _greedy(holds: np.ndarray, counts: sparse.csr_array, smoothing: float) -> li
 
     Ties go to the state with more windows, then to the lower index.
     """
-    members = sparse.csr_array(holds.T)
-    remaining = (members.T @ counts).toarray()
-    unclaimed = np.ones(holds.shape[1], dtype=bool)
+    # Each entry says how often an action followed one window that holds one state.
+    states, windows = np.nonzero(holds)
+    followers = counts[windows].tocoo()
+    states, windows = states[followers.row], windows[followers.row]
+    remaining = np.zeros((len(holds), counts.shape[1]))
+    np.add.at(remaining, (states, followers.col), followers.data)
+    unclaimed = np.ones(len(windows), dtype=bool)
     totals, shares = np.zeros(len(holds)), np.zeros(len(holds))
     changed = np.arange(len(holds))
     placed: list[int] = []
@@ -110,10 +114,9 @@ def _greedy(holds: np.ndarray, counts: sparse.csr_array, smoothing: float) -> li
         if not len(contenders := np.flatnonzero(totals)):
             return placed
         placed.append(int(contenders[np.lexsort((contenders, -totals[contenders], -shares[contenders]))[0]]))
-        claimed = np.flatnonzero(holds[placed[-1]] & unclaimed)
-        taken = (members[claimed].T @ counts[claimed]).tocoo()
-        remaining[taken.row, taken.col] -= taken.data
-        unclaimed[claimed], changed = False, np.unique(taken.row)
+        claimed = np.flatnonzero(holds[placed[-1]].take(windows) & unclaimed)
+        np.subtract.at(remaining, (states[claimed], followers.col[claimed]), followers.data[claimed])
+        unclaimed[claimed], changed = False, np.unique(states[claimed])
 
 
 def _exact(

@@ -11,7 +11,7 @@ from tegva.behaviour.models.action_choice import Choices, Ridge, Situations, mix
 from tegva.behaviour.models.base import Forecast, LogLike, Model, Past, lagged, normalised
 from tegva.behaviour.models.baum_welch import Dynamics, Filtered, best_em_run, per_likelihood, run_filter, smooth
 from tegva.behaviour.models.scoring import given_names
-from tegva.behaviour.models.softmax_regression import compact
+from tegva.behaviour.models.softmax_regression import Design, as_sparse, compact
 from tegva.errors import require
 
 KERNELS = ("context", "homogeneous", "memoryless")
@@ -155,6 +155,9 @@ class HMPM(Model):
             probabilities += filtered.before[:, -1:] * normalised(log.feasible)
         return Forecast(probabilities, filtered.before, filtered.after)
 
+    def _beliefs(self, log: Log, past: Past) -> np.ndarray:
+        return self._filter(log, past)[1].after
+
     def _likelihood(self, log: Log) -> np.ndarray:
         return self._filter(log, self._no_past(log.n_episodes))[1].probability
 
@@ -162,7 +165,7 @@ class HMPM(Model):
         situations = self._situations(log, past)
         surplus, given = situations.design.shape[1] - self.weights_.shape[1], log.features.shape[1]
         require(not surplus, f"The model was fitted on {given - surplus} context features, but this log has {given}.")
-        choices = Choices(log, situations)
+        choices = Choices(log, situations, len(self.weights_))
         likelihood = np.hstack([choices.likelihood(choices.outcomes(self.weights_)), self._fallback_likelihood(log)])
         design, which = _kernel_situations(situations, bool(self.gate_.any()))
         dynamics = Dynamics(self.start_, regime_transitions.transitions(design, self.persistence_, self.gate_), which)
@@ -172,10 +175,10 @@ class HMPM(Model):
         """Return the distinct rows of features: a constant, the context and the previous action."""
         last = lagged(log, past)
         distinct, which = distinct_rows(log.features, last)
-        columns = [np.ones((len(distinct), 1)), log.features[distinct]]
+        columns = [np.ones((len(distinct), 1), dtype=bool), log.features[distinct]]
         if self.last_action:  # START is -1, so it takes the extra column
-            columns.append(np.eye(len(log.tree.paths) + 1)[last[distinct, 0]])
-        return Situations(np.hstack(columns), which)
+            columns.append(np.eye(len(log.tree.paths) + 1, dtype=bool)[last[distinct, 0]])
+        return Situations(as_sparse(np.hstack(columns)), which)
 
     def _fallback_likelihood(self, log: Log) -> np.ndarray:
         """Return each step's likelihood under the fallback regime as one column, or no column without a fallback."""
@@ -193,15 +196,14 @@ class Training:
         self.regimes = self.states - 1 if model.fallback else self.states  # those that have weights
         situations = model._situations(log, model._no_past(log.n_episodes))
         self.features = situations.design.shape[1]
-        self.choices = Choices(log, situations)
+        self.choices = Choices(log, situations, self.regimes)
         self.fallback = model._fallback_likelihood(log)
         self.ridge = Ridge(model.ridge, model.residual_ridge)
         self.random = np.random.default_rng(model.random_state)
         kernel_is_free = model.stay is None and self.states > 1
         self.fit_persistence = kernel_is_free and model.kernel != "memoryless"
         self.fit_gate = kernel_is_free and model.kernel != "homogeneous"
-        design, self.which = _kernel_situations(situations, self.fit_gate)
-        self.design = compact(design)
+        self.design, self.which = _kernel_situations(situations, self.fit_gate)
         labels = log.regimes if model.supervised and log.regimes is not None else np.full(len(log), -1)
         self.allowed = (labels[:, None] < 0) | (labels[:, None] == np.arange(self.states))
         self.latent = self.regimes > 1 and not model.supervised
@@ -272,9 +274,11 @@ class Training:
         return self.ridge(parameters.weights)[0] + self.model.ridge * kernel / 2 - np.log(parameters.start).sum()
 
 
-def _kernel_situations(situations: Situations, gated: bool) -> Situations:
-    """Return the situations that the transitions depend on. Without a gate, one matrix serves every step."""
-    return situations if gated else Situations(situations.design[:1], np.zeros_like(situations.which))
+def _kernel_situations(situations: Situations, gated: bool) -> tuple[Design, np.ndarray]:
+    """Return the situations that the transitions depend on, and each step's. Without a gate, one serves every step."""
+    if gated:
+        return compact(situations.design), situations.which
+    return np.zeros((1, situations.design.shape[1])), np.zeros_like(situations.which)
 
 
 def _checked_persistence(stay: float, states: int) -> float:

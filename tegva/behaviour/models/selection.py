@@ -1,11 +1,11 @@
 """The models that the command line names, and the choice of their settings on held-out episodes."""
 
 from dataclasses import asdict, replace
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.model_selection import ParameterGrid
 
 from tegva.behaviour.logs.action_tree import OTHER, ActionTree
 from tegva.behaviour.logs.log import Loaded, Log
@@ -77,7 +77,8 @@ def candidates(names: list[str], settings: Settings, loaded: Loaded) -> dict[str
             for parameter in free.intersection(PARAMETERS.get(option, (option,))):
                 grid = grid | {parameter: [value]}
                 unused.discard(option)
-        result[name] = [clone(model).set_params(**choice) for choice in ParameterGrid(grid)]
+        choices = product(*([(key, value) for value in grid[key]] for key in sorted(grid)))
+        result[name] = [clone(model).set_params(**dict(choice)) for choice in choices]
     require(
         not unused,
         f"--{min(unused, default='').replace('_', '-')} is not a setting of {' or '.join(names)}. Leave it out.",
@@ -87,7 +88,7 @@ def candidates(names: list[str], settings: Settings, loaded: Loaded) -> dict[str
 
 def best_on_validation(models: list[Model], train: Log, val: Log) -> Model:
     """Fit each model on `train`, and return the one that scores best on `val`."""
-    if not val.scored.any():
+    if len(models) == 1 or not val.scored.any():
         return models[0].fit(train)
     return max((model.fit(train) for model in models), key=lambda model: model.score(val))
 

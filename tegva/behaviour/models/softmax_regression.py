@@ -12,9 +12,17 @@ Design: TypeAlias = np.ndarray | sparse.csr_array
 SPARSE_BELOW = 0.1  # the share of non-zero cells under which sparse products are faster
 
 
-def compact(design: np.ndarray) -> Design:
-    """Return a design matrix in sparse form if that makes its products faster."""
-    return sparse.csr_array(design) if len(design) > 100 and np.mean(design != 0) < SPARSE_BELOW else design
+def as_sparse(design: np.ndarray) -> sparse.csr_array:
+    """Return a design matrix in compressed rows. SciPy's own conversion takes several times as long."""
+    cells, width = np.flatnonzero(design != 0), design.shape[1]
+    starts = np.searchsorted(cells, np.arange(len(design) + 1) * width)
+    return sparse.csr_array((design.take(cells).astype(float), cells % width, starts), design.shape)
+
+
+def compact(design: sparse.csr_array) -> Design:
+    """Return a design matrix in the form, sparse or dense, in which its products are faster."""
+    rows, columns = design.shape
+    return design if rows > 100 and design.nnz < SPARSE_BELOW * rows * columns else design.toarray()
 
 
 def log_softmax(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -149,6 +149,9 @@ class TwoStage(Model):
         forecast = self.choice_._forecast(self._with_belief(log, before), Past(past.actions))
         return Forecast(forecast.probabilities, before, after)
 
+    def _beliefs(self, log: Log, past: Past) -> np.ndarray:
+        return self.chain_._filter(log, past).after
+
     def _with_belief(self, log: Log, before: np.ndarray) -> Log:
         """Add the belief before each step to the context. A later belief would give the step's action away."""
         belief = np.eye(self.n_states)[before.argmax(axis=1)] if self.hard else before

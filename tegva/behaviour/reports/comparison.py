@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tegva.behaviour.logs.log import Loaded, Log
-from tegva.behaviour.models.base import Model
+from tegva.behaviour.models.base import Model, on_one_thread
 from tegva.behaviour.models.scoring import name_regimes, regime_hits, score_predictions, with_interval
 from tegva.behaviour.models.selection import MODELS, Parts, best_on_validation, candidates, describe, split_episodes
 from tegva.behaviour.models.settings import Settings
@@ -72,6 +72,7 @@ def _skipped_leaves(log: Log, skip: Sequence[str]) -> list[int]:
     return leaves
 
 
+@on_one_thread()
 def _scores(model: Model, parts: Parts, scored: np.ndarray) -> dict[str, Any]:
     test = parts.test
     forecast = model.forecast(test)
@@ -80,7 +81,7 @@ def _scores(model: Model, parts: Parts, scored: np.ndarray) -> dict[str, Any]:
         test = replace(test, episodes=test.episode_index * PIECES + piece)
     estimates = score_predictions(test, forecast.probabilities, scored)._asdict()
     if test.regime_names and forecast.after is not None and forecast.after.shape[1] > 1:
-        trained = model.forecast(parts.train).after
+        trained = model._beliefs(parts.train, model._no_past(parts.train.n_episodes))
         assert trained is not None
         hits = regime_hits(forecast.after, test, name_regimes(trained, parts.train))
         last = parts.test.bounds[1:] - 1
