@@ -16,7 +16,9 @@ FIRST_SEED = 1000
 
 
 def main() -> None:
-    draws, view = np.random.default_rng(0), tegva.Simulation("natural").view()  # This loads the compiled code.
+    draws, run = np.random.default_rng(0), tegva.Simulation("natural")
+    run.submit(0)  # This and the first observation load the compiled code.
+    view = run.view()
     weights = draws.normal(size=(len(view.mask), len(view.observation)))
     episodes, steps, cost, started = int(sys.argv[1]), 0, 0.0, time.process_time()
     for seed in range(FIRST_SEED, FIRST_SEED + episodes):

@@ -4,6 +4,7 @@ import os
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from functools import cache
 from importlib import resources
 from pathlib import Path
@@ -100,7 +101,7 @@ def require_effect(
 
     with _explained(source):
         layers = _layers(source)
-        for whole, written in layers:
+        for whole, written in (layer for layer in layers if layer.written):
             values = dotted(whole)
             for key in keys_set_by(written, whole):
                 if not is_usual(key, values[key]) and (idle := idle_in_all(key)) and not _has_effect(key, whole):
@@ -207,6 +208,11 @@ def packaged_text(name: str) -> str:
     return resources.files(__package__).joinpath(f"{name}.toml").read_text(encoding="utf-8")
 
 
+@cache
+def _packaged_table(name: str) -> Table:
+    return tomllib.loads(packaged_text(name))
+
+
 def _layers(source: RecipeSource, folder: Path = Path(), descendants: tuple[Path, ...] = ()) -> list[_Layer]:
     """Return the source's chain of bases, from `natural` to the source itself.
 
@@ -219,7 +225,7 @@ def _layers(source: RecipeSource, folder: Path = Path(), descendants: tuple[Path
         *bases, own = _over_base(source, folder, descendants, by_user=not is_stored)
         return [*bases, own._replace(whole=_overridden(own.whole, _values_left_out(source) if is_stored else None))]
     if isinstance(source, str) and (name := names.find(source, NAMED_RECIPES)):
-        table = tomllib.loads(packaged_text(name))
+        table = deepcopy(_packaged_table(name))
         return [_Layer(table, {})] if name == "natural" else _over_base(table, folder, descendants, by_user=False)
     path = folder / os.path.expanduser(source)  # noqa: PTH111 (Path.expanduser raises for an unknown user)
     if path.resolve() in descendants:

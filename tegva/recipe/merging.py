@@ -113,7 +113,7 @@ def _nested(dotted_key: str, value: Any) -> tuple[KeyPath, Table]:
 def keys_set_by(overrides: Mapping[str, Any], whole: Table) -> list[str]:
     """Return the dotted keys of `whole` that these overrides set, in their canonical spelling."""
     typed = [path for key, value in overrides.items() for path, _ in leaves(_nested(key, value)[1])]
-    return [".".join(path) for path, _ in leaves(picked(whole, typed))]
+    return [".".join(path) for path, _ in leaves(picked(whole, typed))] if typed else []
 
 
 def with_value(whole: Table, dotted_key: str, value: Any) -> Table:

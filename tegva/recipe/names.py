@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 from typing import Any
 
 from tegva.vocabulary import MEASUREMENTS, VALVES
@@ -11,6 +12,7 @@ _XMEAS = {f"xmeas{number}": name for number, name in enumerate(MEASUREMENTS, sta
 _XMV = {f"xmv{number}": name for number, name in enumerate(VALVES, start=1)}
 
 
+@lru_cache(maxsize=4096)  # Loading one recipe folds the same few hundred names thousands of times.
 def _fold(name: str) -> str:
     return re.sub(r"[\s_()-]", "", name).casefold()
 

@@ -137,10 +137,10 @@ def _behaviour(value: Any) -> Any:
     if isinstance(value, str) and split_follow_up(value):
         return value
     if isinstance(value, Mapping):
-        return TypeAdapter(_Weights).validate_python(names.canonical_keys("playbook", value, PLAYBOOKS))
+        return _WEIGHTS.validate_python(names.canonical_keys("playbook", value, PLAYBOOKS))
     if isinstance(value, str):
         return (names.canonical("behaviour", value, (*PLAYBOOKS, "FILE.py:FUNCTION")),)
-    return TypeAdapter(Annotated[tuple[str, ...], _list_of("playbook", PLAYBOOKS)]).validate_python(value)
+    return _PLAYBOOK_LIST.validate_python(value)
 
 
 def _operating_modes(value: Any) -> Any:
@@ -148,7 +148,7 @@ def _operating_modes(value: Any) -> Any:
     if isinstance(value, list | tuple):
         value = Counter(map(operating_mode_named, value))
     if isinstance(value, Mapping):
-        return TypeAdapter(_Weights).validate_python(names.canonical_keys("mode", value, OPERATING_MODES))
+        return _WEIGHTS.validate_python(names.canonical_keys("mode", value, OPERATING_MODES))
     return operating_mode_named(value)
 
 
@@ -204,6 +204,8 @@ _Multiple = Annotated[Number, Field(ge=0, le=10)]
 MultipleRange = Annotated[tuple[_Multiple, _Multiple], BeforeValidator(_pair), AfterValidator(_ordered)]
 
 _Weights = Annotated[dict[str, Amount], AfterValidator(_some_weight)]
+_WEIGHTS = TypeAdapter(_Weights)
+_PLAYBOOK_LIST = TypeAdapter(Annotated[tuple[str, ...], _list_of("playbook", PLAYBOOKS)])
 BackgroundWeights = Annotated[_Weights, _weights_of("background")]
 KindWeights = Annotated[_Weights, _weights_of("kind")]
 LinkWeights = Annotated[_Weights, _weights_of("link")]

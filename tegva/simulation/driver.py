@@ -79,6 +79,7 @@ class Driver:
             episode, stretch = position.episode, self._stretches[row]
             stretch["last_wakeup"] = position.last_wakeup
             position.last_wakeup, position.survey = stretch["last_wakeup"], self.surveys[row]
+            position.surveys = self.surveys[row : row + 1]
             self.positions[row], self._episodes[row] = position, episode
             for record in (position.survey, stretch):
                 record["state"], record["end_step"] = episode.address, episode.scenario.end_step

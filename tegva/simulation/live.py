@@ -20,7 +20,7 @@ from tegva.simulation.moves import LARGEST_SEED, Actions, Move, read_move, whole
 from tegva.simulation.news import NewsWatch
 from tegva.simulation.position import Position
 from tegva.simulation.recording.episode import Recording
-from tegva.simulation.settings import File, Settings, logged_rows
+from tegva.simulation.settings import File, Settings, logged_rows, reused
 from tegva.simulation.view import View
 from tegva.simulation.warming import start_engine, warm_up
 from tegva.vocabulary import TRIP_REASONS
@@ -61,14 +61,16 @@ class Simulation:
         if isinstance(recipe, Settings):
             settings = recipe
         else:
-            settings = Settings.of(load_recipe(recipe, overrides, incident_is_chosen=incident is not None), kernel)
+            loaded = load_recipe(recipe, overrides, incident_is_chosen=incident is not None)
+            settings = reused(Settings.of(loaded, kernel))
         seed = settings.recipe.first_seed if seed is None else whole_number("seed", seed, 0, LARGEST_SEED)
         settings.warn_if_unsuited(seed)
         scenario = ChosenIncident(incident, background).scenario(settings.recipe, seed)
         if attack_lasts is not None:
             scenario = _with_attack_ending(scenario, attack_lasts)
-        (episode,) = warmed_up([Episode(start_engine(settings), scenario, keep_trajectory=keep_trajectory)])
-        self._driver = Driver([Position(episode)], monitor_silences=monitor_silences)
+        episode = Episode(start_engine(settings), scenario, keep_trajectory=keep_trajectory, viewed=True)
+        self._position = Position(*warmed_up([episode]))
+        self._driver = Driver([self._position], monitor_silences=monitor_silences)
         self._view: View | None = None
         self._watch = NewsWatch(self._position)
 
@@ -193,10 +195,6 @@ class Simulation:
     def __reduce__(self) -> tuple[Any, ...]:
         return _empty, (type(self),), vars(self) | {"_view": None}
 
-    @property
-    def _position(self) -> Position:
-        return self._driver.positions[0]
-
     def _read(self, move: Move) -> Actions:
         return read_move(move, self.action_names, self._position.offered_follow_up)
 
@@ -208,7 +206,7 @@ class Simulation:
     def _of_position(cls, position: Position, monitor_silences: bool, watch: NewsWatch | None = None) -> Self:
         run = object.__new__(cls)
         run._driver, run._view = Driver([position], monitor_silences=monitor_silences), None
-        run._watch = watch or NewsWatch(position)
+        run._position, run._watch = position, watch or NewsWatch(position)
         return run
 
 

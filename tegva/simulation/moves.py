@@ -123,6 +123,8 @@ def _indices(entries: list[Any], action_names: Sequence[str]) -> Actions:
 def _index(action: Any, action_names: Sequence[str]) -> int:
     if not isinstance(action, str):
         return whole_number("action", action, 0, len(action_names))
+    if action == "nothing":
+        return len(action_names)
     choices = (*action_names, "nothing")
     if name := action if action in choices else names.find(action, choices):
         return choices.index(name)

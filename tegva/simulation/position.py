@@ -13,11 +13,12 @@ from tegva.labelling.snapshot import DecisionPoint
 from tegva.labelling.worlds import Worlds
 from tegva.simulation.moves import FollowUpMove, Plan
 from tegva.vocabulary.candidates import FOLLOW_UP, WHOLE_MOVES
+from tegva.vocabulary.clock import seconds
 from tegva.world.defender.items import Citation
 from tegva.world.episode import Episode
 from tegva.world.rules import ACTION_PAIR
 from tegva.world.stepping import LAST_WAKEUP
-from tegva.world.viewing import copy_arrived
+from tegva.world.viewing import Sight, look
 
 
 class Position:
@@ -27,11 +28,12 @@ class Position:
     """
 
     def __init__(self, episode: Episode) -> None:
-        self.worlds = Worlds(episode)
+        self.episode, self.worlds = episode, Worlds(episode)  # The episode is the true world.
         self.notes: dict[Any, Any] = {}  # A user's policy keeps its memory here.
         # The driver replaces these two records by rows of its own arrays, and keeps them up to date.
         self.last_wakeup: Record = np.array([(-1, 0)], LAST_WAKEUP)[0]
         self.survey: Record = None
+        self.surveys: Any = None  # This is the survey in an array of one, which compiled code takes far more quickly.
         self._submissions: list[Submission] = []
         self.progress = Progress()
         # The items that arrived before `_read_until`, in batches. The log's later arrivals begin at `_unread_row`.
@@ -39,11 +41,6 @@ class Position:
         self._read_until, self._unread_row = 0.0, 0
         # These entropies have seeded this episode, or an episode that it was sampled from.
         self._used_entropies: list[list[int]] = [[episode.scenario.seed]]
-
-    @property
-    def episode(self) -> Episode:
-        """The true world."""
-        return self.worlds.sampled
 
     @property
     def wakeup(self) -> int:
@@ -68,17 +65,13 @@ class Position:
             self._submissions += map(Submission, *(rows[name].tolist() for name in Submission._fields))
         return self._submissions
 
-    def arrived_batches(self) -> tuple[np.ndarray, ...]:
-        """Return copies of all the items that arrived before the present step, in order, for a `History`."""
-        episode = self.episode
-        if (now := episode.now) > self._read_until:
-            batch, settled = copy_arrived(episode.items[self._unread_row :], self._read_until, now)
-            if len(batch):
-                self._arrived += (batch,)
-            self._read_until = episode.recorder["unread_from"] = now
-            if episode.keeps_log:  # Otherwise its rows move.
-                self._unread_row += settled
-        return self._arrived
+    def look(self) -> tuple[Sight, tuple[np.ndarray, ...]]:
+        """Return copies of what the defender knows now, and of all the items that arrived earlier, for a `History`."""
+        sight = look(self.surveys, self.episode.engine.action_count, self._read_until, self._unread_row)
+        self._read_until, self._unread_row = seconds(sight.step), sight.unread_row
+        if len(sight.arrived):
+            self._arrived += (sight.arrived,)
+        return sight, self._arrived
 
     def mask(self) -> np.ndarray:
         """Return, for each action, whether it would be accepted now."""
@@ -125,7 +118,7 @@ class Position:
         other = copy.copy(self)
         other._submissions = list(self.submissions)
         other.worlds = self.worlds.copy() if true_world is None else self.worlds.seen_from(true_world)
-        other.progress, other._unread_row = Progress(self.progress.estimate), 0
+        other.episode, other.progress, other._unread_row = other.worlds.sampled, Progress(self.progress.estimate), 0
         other.notes = copy.deepcopy(self.notes)
         return other
 
@@ -147,4 +140,4 @@ class Position:
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out what belongs to the driver. The survey holds addresses, which a copy does not share."""
-        return vars(self) | {"survey": None, "last_wakeup": self.last_wakeup.copy()}
+        return vars(self) | {"survey": None, "surveys": None, "last_wakeup": self.last_wakeup.copy()}

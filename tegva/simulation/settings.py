@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -93,6 +94,24 @@ class Settings:
         """Warn if the published numerics are used for a seed that they were not meant for."""
         if strays_from_published(self.recipe.numerics, range(seed, seed + 1)):
             warnings.warn(SHORT_PERIOD, stacklevel=3)
+
+
+# The settings that `reused` was last given, each with its recipe's JSON. Unlike `==`, that sees the order of weights.
+_recent: deque[tuple[str, Settings]] = deque(maxlen=8)
+
+
+def reused(settings: Settings) -> Settings:
+    """Return recent settings that are the same as these, if there are any, so that their engine need not be made again.
+
+    A user's code is always taken afresh, since the values that it reads may have changed.
+    """
+    if settings.user_code:
+        return settings
+    entry = (settings.recipe.model_dump_json(), settings)
+    if found := next((each[1] for each in tuple(_recent) if each == entry), None):
+        return found
+    _recent.append(entry)
+    return settings
 
 
 def logged_rows(build: BuildSource, table: str) -> Callable[[int], np.ndarray]:

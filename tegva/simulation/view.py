@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -30,7 +30,6 @@ from tegva.world.flat_observation import flat_columns, observation_of
 from tegva.world.policies.plans import PLAN
 from tegva.world.policies.playbooks import BUILT_IN_POLICIES
 from tegva.world.rules import ACTION_PAIR
-from tegva.world.viewing import copy_valid
 
 if TYPE_CHECKING:
     from tegva.simulation.belief import Belief
@@ -55,25 +54,16 @@ class View(TextView):
 
     def __init__(self, position: Position, watch: NewsWatch | None = None, monitor_silences: bool = False) -> None:
         """Without a `watch`, `wake_at_news` has no effect. `monitor_silences` is the driver's, for the briefing."""
-        episode, survey = position.episode, position.survey
-        engine, scenario, actions = episode.engine, episode.scenario, episode.engine.action_count
-        self.step, self.reasons = episode.step, Wake(position.reasons)
-        self.time = seconds(self.step)
-        self.backup_available = bool(scenario.backup_available)
-        self.operating_mode = OPERATING_MODES[scenario.operating_mode]
-        self.is_decision = bool(survey["is_decision"])
-        self.mask = survey["mask"][:actions].astype(bool)
-        self.candidate_mask = survey["candidate_mask"][: actions + 1].astype(bool)
-        self.candidate_indices = position.candidates()
-        self.valid_items = copy_valid(episode.address, survey["valid"])
-        self.submissions, self.notes = tuple(position.submissions), position.notes
-        self.attached_note = ""
-        self._base_readings = engine.base_readings.copy()
+        episode, (sight, self._arrived) = position.episode, position.look()
+        self.step, self.is_decision, self.valid_items, self._flags, _, _ = sight
         self._defender = episode.defender.tobytes()
-        self._vocabulary, self._watch = engine.vocabulary, watch
-        self._briefing = _briefing_of(engine, scenario.operating_mode, monitor_silences)
-        self._arrived, self._progress = position.arrived_batches(), position.progress
-        self._believed, self._monitor_silences = engine.as_believed, monitor_silences
+        self.time, self.reasons = seconds(self.step), Wake(position.reasons)
+        self.mask, self.candidate_mask = self._flags[0, :-1], self._flags[1]
+        self.backup_available = bool(episode.scenario.backup_available)
+        self.operating_mode = OPERATING_MODES[episode.scenario.operating_mode]
+        self.submissions, self.notes, self.attached_note = tuple(position.submissions), position.notes, ""
+        self._common = _common_to_views(episode.engine, self.operating_mode, monitor_silences)
+        self._vocabulary, self._watch, self._progress = self._common.vocabulary, watch, position.progress
         self._belief: Belief | None = None
 
     def __repr__(self) -> str:
@@ -87,7 +77,7 @@ class View(TextView):
     @property
     def action_mask(self) -> np.ndarray:
         """The mask as the environment gives it, with `nothing` last."""
-        return np.append(self.mask, True)
+        return self._flags[0].copy()
 
     @property
     def at_work(self) -> tuple[str, ...]:
@@ -109,7 +99,7 @@ class View(TextView):
     @cached_property
     def observation(self) -> np.ndarray:
         """The flat observation: a few hundred numbers for a network."""
-        return observation_of(self._vocabulary, self._defenders(), self.valid_items, self._base_readings)
+        return observation_of(self._defenders(), self.valid_items, self._common.base_readings, self._common.columns)
 
     @cached_property
     def items(self) -> np.ndarray:
@@ -136,12 +126,17 @@ class View(TextView):
         if self._belief is None:
             from tegva.simulation.belief import Belief, Knowledge  # Few policies need it, and it is slow to load.
 
-            present = (self.valid_items, self._defender, int(self.reasons), self._monitor_silences, self.notes)
-            self._belief = Belief(Knowledge(self._believed, self.history, *present), self._progress)
+            present = (self.valid_items, self._defender, int(self.reasons), self._common.monitor_silences)
+            self._belief = Belief(Knowledge(self._common.believed, self.history, *present, self.notes), self._progress)
         return self._belief
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_belief": None}
+
+    @cached_property
+    def candidate_indices(self) -> np.ndarray:
+        """The indices of the `candidates`."""
+        return self._flags[2].nonzero()[0]
 
     @property
     def candidates(self) -> tuple[str, ...]:
@@ -176,11 +171,11 @@ class View(TextView):
         evidence = self.evidence if self.items is self.valid_items else self._described(self.items)
         # A remedy is a candidate even while there is nothing to cite for it, but the text must not offer it then.
         offered = [self.action_names[action] for action in self.candidate_indices if self.mask[action]]
-        normal, crews = self._briefing.normal, self.free_crews
+        normal, crews = self._common.briefing.normal, self.free_crews
         return Situation(self.time, self.backup_available, evidence, offered, normal, crews, self.operating_mode)
 
     def _require_briefing(self) -> Briefing:
-        return self._briefing
+        return self._common.briefing
 
     def _offered(self) -> Sequence[str]:
         return [*filter(can_be_accepted, self.action_names), NOTHING]
@@ -198,10 +193,22 @@ def observation_names(vocabulary: Vocabulary) -> tuple[str, ...]:
     return flat_columns(vocabulary)[0]
 
 
+class _Common(NamedTuple):
+    """What all the views of an episode share. A view cannot make it on demand, as the recipe holds true values."""
+
+    vocabulary: Vocabulary
+    briefing: Briefing
+    believed: Engine
+    monitor_silences: bool
+    base_readings: np.ndarray
+    columns: np.ndarray  # These are the numbers of the flat observation that this world has.
+
+
 @lru_cache(maxsize=32)
-def _briefing_of(engine: Engine, mode: int, monitor_silences: bool) -> Briefing:
-    """Return an episode's briefing. A view cannot write it on demand, since the recipe holds seeds and true values."""
-    return briefing_of(engine.recipe, OPERATING_MODES[mode], monitor_silences=monitor_silences)
+def _common_to_views(engine: Engine, mode: str, monitor_silences: bool) -> _Common:
+    vocabulary, briefing = engine.vocabulary, briefing_of(engine.recipe, mode, monitor_silences=monitor_silences)
+    observed = engine.base_readings.copy(), flat_columns(vocabulary)[1].copy()
+    return _Common(vocabulary, briefing, engine.as_believed, monitor_silences, *observed)
 
 
 def _known_playbook(name: str) -> str:

@@ -111,7 +111,7 @@ class Engine:
         """The row type of each raw table."""
         return tables_for(self.recipe.checkpoints, self.vocabulary)
 
-    @property
+    @cached_property
     def action_count(self) -> int:
         return len(self.vocabulary.actions)
 

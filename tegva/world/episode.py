@@ -36,6 +36,7 @@ FIRST_LOG_SIZE, FIRST_AGENDA_SIZE, FIRST_WAKEUPS = 2048, 64, 256
 # A compiled playbook needs room for every action at once. With less, most episodes would draw their tape twice.
 FIRST_TOOL_DRAWS = len(ACTIONS) + 32
 SHORT_LOG_SIZE = 512  # A log that drops its expired items needs less.
+ITEMS_PER_WINDOW = 8  # A window has six summaries, and seldom more than two other items.
 _BESIDE_STATE = ("engine", "scenario", "_entropy", "_outages")
 NO_DEPARTURES = np.frombuffer(bytes(DEPARTURES.itemsize), DEPARTURES)
 
@@ -72,7 +73,7 @@ class Episode:
 
     keep_trajectory: record every step's readings, valves and commands.
     keeps_log: without this, items that have expired may be dropped, which is quicker. Twins need the whole log.
-    viewed: a log that drops items keeps each until a view's history has it.
+    viewed: views will be taken, so a log that drops items keeps each until a view's history has it.
     summarised: without this the log has no window summaries, which no playbook reads.
     keeps_means: keep the summaries' means beside the log, so that an episode without summaries has a flat observation.
     """
@@ -113,7 +114,7 @@ class Episode:
             outbox=np.zeros(FIRST_AGENDA_SIZE, EVENT),
             window_draws=tape.windows,
             tool_draws=tape.tools,
-            items=np.zeros(FIRST_LOG_SIZE if keeps_log else SHORT_LOG_SIZE, ITEMS),
+            items=np.zeros(_first_log_size(windows, keeps_log, viewed), ITEMS),
             submissions=np.zeros(FIRST_TOOL_DRAWS, SUBMISSION),
             wakeups=np.zeros(FIRST_WAKEUPS if keeps_log else 1, WAKEUP),
             windows=np.zeros(windows, WINDOW_STATE),
@@ -303,7 +304,8 @@ class Episode:
         state = self.state
         shared = ("window_draws", "tool_draws", "warm_up_means", "loop", "live", "cited_keys", "items")
         arrays = {name: duplicate(array) for name, array in state._asdict().items() if name not in shared}
-        other.state = state._replace(**arrays, items=duplicate(self.items, len(state.items)))
+        rows = min(len(state.items), _doubled(FIRST_LOG_SIZE, len(self.items) + SHORT_LOG_SIZE))
+        other.state = state._replace(**arrays, items=duplicate(self.items, rows))
         return other
 
     def __getstate__(self) -> dict[str, Any]:
@@ -350,6 +352,13 @@ class Episode:
         self.state = self.state._replace(window_draws=tape.windows, tool_draws=tape.tools)
         self.state.tape["key"] = tape_key(self.engine.recipe, *self._entropy)
         rewind(self.desk)
+
+
+def _first_log_size(windows: int, keeps_log: bool, viewed: bool) -> int:
+    """Return the rows that a new log has. One that is viewed usually runs to the end, and need then not grow."""
+    if not keeps_log:
+        return SHORT_LOG_SIZE
+    return min(ITEMS_PER_WINDOW * windows, 4 * FIRST_LOG_SIZE) if viewed else FIRST_LOG_SIZE
 
 
 def _doubled(size: int, needed: int) -> int:

@@ -178,14 +178,12 @@ def _flatten_surveyed(surveys: np.ndarray, base: np.ndarray, columns: np.ndarray
         _copy_columns(flat, columns, observations[row])
 
 
-def observation_of(
-    vocabulary: Vocabulary, defenders: np.ndarray, valid_items: np.ndarray, base: np.ndarray
-) -> np.ndarray:
+def observation_of(defenders: np.ndarray, valid_items: np.ndarray, base: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Return the flat observation of one episode.
 
-    `defenders` is an array of one DEFENDER record, and `base` holds the readings at rest by mode and channel.
+    `defenders` is an array of one DEFENDER record, `base` holds the readings at rest by mode and channel, and `columns`
+    comes from `flat_columns`.
     """
-    columns = flat_columns(vocabulary)[1]
     observation = np.empty(len(columns), np.float32)
     _flatten_one(defenders, valid_items, base, columns, observation)
     return observation

@@ -1,64 +1,90 @@
-"""Copies items out of an evidence log for a view, without what would tell of anything hidden.
+"""Copies what a view holds out of an episode, without anything that would tell of what is hidden.
 
-The seed would give the incident away, and the log's own numbers would tell of items that are still on their way.
+An item's seed would give the incident away, and its number in the log would tell of items that are still on their way.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from tegva.dataset.schema import ITEMS
-from tegva.jit import entry_point
+from tegva.jit import entry_point, inlined
 from tegva.jit.records import overwrite
 from tegva.world.state import state_at
 
 
-def copy_valid(address: int, count: int) -> np.ndarray:
-    """Return the `count` valid items of an episode that has just been surveyed, numbered in order of arrival."""
-    items = np.empty(count, ITEMS)
-    _copy_valid(address, items)
-    return items
+class Sight(NamedTuple):
+    """Copies of what an episode's defender knows at one step."""
+
+    step: int
+    is_decision: bool
+    valid_items: np.ndarray  # ITEMS rows in order of arrival, numbered from 0
+    flags: np.ndarray  # the survey's `mask`, `candidate_mask` and `candidates`, each with `nothing` last
+    arrived: np.ndarray  # the items that arrived in a span of time, in order, without their numbers or retractions
+    unread_row: int  # the first row of the log that can hold an item which arrives after that span
 
 
-def copy_arrived(log: np.ndarray, since: float, before: float) -> tuple[np.ndarray, int]:
-    """Return the items that arrived in a span of time, in order of arrival and without their numbers or retractions.
+def look(surveys: np.ndarray, actions: int, since: float, first_row: int) -> Sight:
+    """Return the sight of an episode, from an array of its one present SURVEY. Its world has this many actions.
 
-    Also returns how many rows at the start of the log hold no item that arrives later.
+    The span of `arrived` runs from `since` to just before the present, and none of those items precedes `first_row`.
     """
-    rows = np.empty(len(log), np.int64)
-    count, settled = _list_arrived(log, since, before, rows)
-    items = np.empty(count, ITEMS)
-    _copy_rows(log, rows, items)
-    return items, settled
+    step, is_decision, valid, count, unread_row = _count(surveys, since, first_row)
+    copies = np.empty(valid, ITEMS), np.empty((3, actions + 1), bool), np.empty(count, ITEMS)
+    _copy(surveys, since, first_row, *copies)
+    return Sight(step, is_decision, *copies, unread_row)
 
 
 @entry_point
-def _copy_valid(address: int, items: np.ndarray) -> None:
-    for index in range(len(items)):
-        state = state_at(address)
-        overwrite(items[index], state.items[state.live[index].row])
-        items[index].seed, items[index].item = 0, index
+def _count(surveys: np.ndarray, since: float, first_row: int) -> tuple[int, bool, int, int, int]:
+    survey = surveys[0]
+    state = state_at(survey.state)
+    defender, size = state.desk[0].defender, state.recorder[0].size
+    count, unread_row = 0, size
+    for row in range(size - 1, first_row - 1, -1):
+        arrival = state.items[row].arrival_time
+        count += since <= arrival < defender.now
+        unread_row = row if arrival >= defender.now else unread_row
+    # The rows of a log that forgets can move.
+    return defender.step, survey.is_decision, survey.valid, count, 0 if state.recorder[0].forgets else unread_row
 
 
-@entry_point
-def _list_arrived(log: np.ndarray, since: float, before: float, rows: np.ndarray) -> tuple[int, int]:
-    """Sort the rows into `rows` by insertion, which is quick since a log is nearly in order of arrival."""
-    count, settled = 0, len(log)
-    for row in range(len(log)):
-        arrival = log[row].arrival_time
-        if arrival >= before:
-            settled = min(settled, row)
-        elif arrival >= since:
-            place = count
-            while place and log[rows[place - 1]].arrival_time > arrival:
-                rows[place] = rows[place - 1]
-                place -= 1
-            rows[place] = row
-            count += 1
-    return count, settled
-
-
-@entry_point
-def _copy_rows(log: np.ndarray, rows: np.ndarray, items: np.ndarray) -> None:
-    for index in range(len(items)):
-        item = items[index]
-        overwrite(item, log[rows[index]])
+@inlined
+def _copy_arrived(log: np.ndarray, first_row: int, since: float, now: float, arrived: np.ndarray) -> None:
+    """Sort the rows by insertion, which is quick since a log is nearly in order of arrival, and then copy them."""
+    row = first_row
+    for count in range(len(arrived)):
+        while not since <= log[row].arrival_time < now:
+            row += 1
+        place = count
+        while place and log[arrived[place - 1].item].arrival_time > log[row].arrival_time:
+            arrived[place].item = arrived[place - 1].item
+            place -= 1
+        arrived[place].item = row
+        row += 1
+    for index in range(len(arrived)):
+        item = arrived[index]
+        overwrite(item, log[item.item])
         item.seed, item.item, item.retracted_at = 0, 0, np.inf
+
+
+@entry_point
+def _copy(
+    surveys: np.ndarray,
+    since: float,
+    first_row: int,
+    valid_items: np.ndarray,
+    flags: np.ndarray,
+    arrived: np.ndarray,
+) -> None:
+    survey = surveys[0]
+    state = state_at(survey.state)
+    defender = state.desk[0].defender
+    for index in range(len(valid_items)):
+        overwrite(valid_items[index], state.items[state.live[index].row])
+        valid_items[index].seed, valid_items[index].item = 0, index
+    for action in range(flags.shape[1]):
+        flags[0, action], flags[1, action] = survey.mask[action], survey.candidate_mask[action]
+        flags[2, action] = survey.candidates[action]
+    _copy_arrived(state.items, first_row, since, defender.now, arrived)
+    state.recorder[0].unread_from = defender.now

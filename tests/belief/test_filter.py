@@ -104,7 +104,7 @@ def test_an_outage_of_the_analysers_is_not_taken_for_a_fault(small):
 def test_the_belief_recovers_from_an_onset_that_the_recipe_rules_out(settings, seed_of):
     seed, late = seed_of(cause=Cause.IO_MODULE_FAULT), load_recipe(settings.recipe, {"incidents.onset": [3000, 3000]})
     view = played(tegva.Simulation(replace(settings, recipe=late), seed=seed), 900).view()
-    view._believed = tegva.Simulation(settings).view()._believed
+    view._common = tegva.Simulation(settings).view()._common
     assert view.belief().probabilities["none", None] < 1e-6
     assert view.belief().incidents[0].target in ("source:stripper", "sensor:stripper")
 
