@@ -10,10 +10,13 @@ from tegva.dataset.schema import table_dtypes
 from tegva.labelling.batch import FIRST_TRIAL
 from tegva.labelling.branching import Brancher
 from tegva.labelling.snapshot import DecisionPoint
+from tegva.simulation.building import RECORDED_AT_ONCE
 from tegva.simulation.driver import MOST_AT_ONCE, Driver
+from tegva.simulation.position import Position
 from tegva.simulation.settings import Settings
 from tegva.simulation.warming import start_engine
 from tegva.world.engine import Engine, policy_address
+from tegva.world.episode import Proposal
 from tegva.world.flat_observation import names_of
 from tegva.world.policies.learned_rules import KINDS as KINDS
 from tegva.world.policies.learned_rules import MOVE, MOVE_FACTS, OWN, list_moves
@@ -50,43 +53,68 @@ def trials(settings: Settings, seeds: Iterable[int]) -> np.ndarray:
     A gain is the belief cost of the policy's own move minus that of the other move. The policy plays on after both.
     """
     engine = start_engine(replace(settings, departures=settings.departures or bytes(DEPARTURES.itemsize)))
-    brancher = Brancher(engine)
-    tables = [rows for seed in seeds for rows in _trials_of_episode(engine, brancher, seed)]
-    return np.concatenate([np.empty(0, TRIAL), *tables])
+    brancher, seeds, tables = Brancher(engine), list(seeds), [np.empty(0, TRIAL)]
+    for first in range(0, len(seeds), RECORDED_AT_ONCE):
+        for player in _played(engine, seeds[first : first + RECORDED_AT_ONCE]):
+            tables += player.with_gains(brancher)
+    return np.concatenate(tables)
 
 
-def _trials_of_episode(engine: Engine, brancher: Brancher, seed: int) -> list[np.ndarray]:
-    driver, draws = Driver.start(engine, [seed]), np.random.default_rng([seed, TRIAL_STREAM])
-    (position,) = driver.positions
-    episode, playbook = position.episode, policy_address(engine.recipe.follow_up)
-    moves, facts = np.zeros(OWN, MOVE), np.zeros(OWN, MOVE_FACTS)
-    points: list[DecisionPoint] = []
-    tables, seen = [], set()
-    while len(points) < MOST_PER_EPISODE and len(driver.advance()):
-        plan = episode.plan(playbook, engine.departures)
-        if count := list_moves(episode.state.desk["defender"], episode.state.plan, moves, facts):
-            values = facts[:count].view(np.float32).reshape(count, -1)
-            situation = values[:, ~FLEETING].tobytes()
-            if draws.random() < (CHANCE_IF_SEEN if situation in seen else 1 if plan else CHANCE_IF_IDLE):
-                rows = np.zeros(count, TRIAL)
-                rows["seed"], rows["step"] = seed, episode.step
-                rows["facts"], rows["kind"], rows["tool"] = values, moves["kind"][:count], moves["tool"][:count]
-                point = position.decision_point(np.empty(0, np.int64))  # Each move brings its own citation.
-                point = replace(point, candidates=FIRST_TRIAL + np.append(OWN, moves["code"][:count]))
-                points.append(_without_unlikely_worlds(point))
-                tables.append(rows)
-            seen.add(situation)
-        for proposal in plan:
-            driver.submit_proposal(0, proposal)
+def _played(engine: Engine, seeds: list[int]) -> list["_Player"]:
+    """Play episodes side by side, each to its end or until it has all its trials."""
+    driver = Driver.start(engine, seeds)
+    players, rows = list(map(_Player, driver.positions)), driver.rows.tolist()
+    while rows := driver.advance(rows).tolist():
+        for row in rows:
+            for proposal in players[row].plan():
+                driver.submit_proposal(row, proposal)
+        rows = [row for row in rows if len(players[row].points) < MOST_PER_EPISODE]
+    return players
 
-    recipe = engine.recipe
-    rollouts = brancher.roll_out(points, table_dtypes(recipe.checkpoints, FIRST_TRIAL + OWN)["rollouts"])
-    costs = rollout_cost(rollouts, recipe.costs)
-    for point, rows in zip(points, tables, strict=True):
-        by_world = costs[rollouts["step"] == point.step].reshape(len(point.snapshots), len(rows) + 1, -1).mean(axis=2)
-        own, *others = np.average(by_world, axis=0, weights=point.worlds["weight"][point.worlds["reached"]])
-        rows["gain"] = own - np.array(others)
-    return tables
+
+class _Player:
+    """Plays the policy in one episode, and keeps the wake-ups at which other moves are to be tried."""
+
+    def __init__(self, position: Position) -> None:
+        self.position, self.episode = position, position.episode
+        self.points: list[DecisionPoint] = []
+        self._tables: list[np.ndarray] = []  # These are each point's TRIAL rows.
+        self._draws = np.random.default_rng([self.episode.scenario.seed, TRIAL_STREAM])
+        self._moves, self._facts = np.zeros(OWN, MOVE), np.zeros(OWN, MOVE_FACTS)
+        self._seen: set[bytes] = set()
+
+    def plan(self) -> list[Proposal]:
+        """Return the policy's move at this wake-up, and draw whether others are tried here."""
+        episode, engine = self.episode, self.episode.engine
+        plan = episode.plan(policy_address(engine.recipe.follow_up), engine.departures)
+        if count := list_moves(episode.state.desk["defender"], episode.state.plan, self._moves, self._facts):
+            facts = self._facts[:count].view(np.float32).reshape(count, -1)
+            situation = facts[:, ~FLEETING].tobytes()
+            if self._draws.random() < (CHANCE_IF_SEEN if situation in self._seen else 1 if plan else CHANCE_IF_IDLE):
+                self._keep(self._moves[:count], facts)
+            self._seen.add(situation)
+        return plan
+
+    def _keep(self, moves: np.ndarray, facts: np.ndarray) -> None:
+        rows = np.zeros(len(moves), TRIAL)
+        rows["seed"], rows["step"] = self.episode.scenario.seed, self.episode.step
+        rows["facts"], rows["kind"], rows["tool"] = facts, moves["kind"], moves["tool"]
+        point = self.position.decision_point(np.empty(0, np.int64))  # Each move brings its own citation.
+        point = replace(point, candidates=FIRST_TRIAL + np.append(OWN, moves["code"]))
+        self.points.append(_without_unlikely_worlds(point))
+        self._tables.append(rows)
+
+    def with_gains(self, brancher: Brancher) -> list[np.ndarray]:
+        """Roll out the moves, and return each point's TRIAL rows."""
+        recipe = brancher.engine.recipe
+        rollouts = brancher.roll_out(self.points, table_dtypes(recipe.checkpoints, FIRST_TRIAL + OWN)["rollouts"])
+        costs = rollout_cost(rollouts, recipe.costs)
+        for point, rows in zip(self.points, self._tables, strict=True):
+            own_costs = costs[rollouts["step"] == point.step]
+            by_world = own_costs.reshape(len(point.snapshots), len(rows) + 1, -1).mean(axis=2)
+            own, *others = np.average(by_world, axis=0, weights=point.worlds["weight"][point.worlds["reached"]])
+            rows["gain"] = own - np.array(others)
+        return self._tables
 
 
 def _without_unlikely_worlds(point: DecisionPoint) -> DecisionPoint:

@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy.stats import rankdata
 
 from tegva.dataset.menus import Menus
 from tegva.statistics.bootstrap import SHARE, Bounds, resampled_totals, summarise
@@ -117,6 +116,8 @@ class Scorer:
 
     def _gap_spearman(self, costs: np.ndarray) -> float:
         """Return the rank correlation of the predicted and the labelled gaps."""
+        from scipy.stats import rankdata  # It is slow to import, and most users of this module never get here.
+
         predicted = self.menus.lowest(costs, self.observe) - self.menus.lowest(costs, ~self.observe)
         rows = self.offers_both & np.isfinite(predicted)
         return _pearson(rankdata(predicted[rows]), rankdata(self.gap[rows]))
