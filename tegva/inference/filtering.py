@@ -19,7 +19,7 @@ from tegva.recipe import Recipe
 from tegva.vocabulary.clock import STEP_SECONDS, WARM_UP_STEPS, WINDOW_STEPS, steps_covering
 from tegva.world.engine import Engine
 from tegva.world.physical.detectors import WARM_UP_WINDOWS, calibrate
-from tegva.world.physical.lanes import start_meters
+from tegva.world.physical.meters import start_meters
 
 
 class Filter:

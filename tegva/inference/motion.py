@@ -62,7 +62,7 @@ def _load(work: Work, lane: int, particle: Record, window: Record) -> None:
     mount(work.tapes[0], lane, particle.tape, window.first_step - 1, 0)
     for step in range(window.first_step, window.last_step + 1 if particle.injection.channels else 0):
         loop = work.loop[: 0 if particle.injection.value else len(work.loop)]
-        forge(work.forged[0], lane, particle.injection, loop, step)
+        forge(work.traffic[0].forged, lane, particle.injection, loop, step)
 
 
 @compiled
@@ -126,7 +126,9 @@ def move_particles(work: Work, window: Record, completions: np.ndarray) -> None:
         _take_in_corrections(work, window.first_step - 1)
         if window.first_step <= window.last_step:
             write_ahead(rules.write_ahead, tapes, window.first_step, window.last_step)
-            advance_lanes(rules.advance_lanes, block, tapes, work.forged[0], rules, window.first_step, window.last_step)
+            advance_lanes(
+                rules.advance_lanes, block, tapes, work.traffic[0], rules, window.first_step, window.last_step
+            )
         for lane in range(lanes):
             particle = work.particles[work.order[first + lane]]
             _unload(work, lane, particle)

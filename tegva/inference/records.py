@@ -129,7 +129,7 @@ class Work(NamedTuple):
     # The rest is scratch space.
     block: np.ndarray  # one LANES record
     tapes: np.ndarray  # one PROCESS_TAPES record
-    forged: np.ndarray  # one FORGED record
+    traffic: np.ndarray  # one TRAFFIC record
     agenda: np.ndarray
     outbox: np.ndarray
     window_draws: np.ndarray

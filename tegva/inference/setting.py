@@ -39,8 +39,8 @@ from tegva.world.desk.records import ENTRY, EVENT, new_desk
 from tegva.world.desk.tape import TOOL_DRAWS, WINDOW_DRAWS
 from tegva.world.engine import Engine
 from tegva.world.incidents.scenario import Scenario, idv_numbers, onset_step_of
-from tegva.world.physical.injection import FORGED, new_injection
-from tegva.world.physical.lanes import LANES
+from tegva.world.physical.injection import new_injection
+from tegva.world.physical.lanes import LANES, TRAFFIC
 from tegva.world.physical.network import set_sensor_fault
 from tegva.world.rules import GROUP_CHANNEL_BITS
 
@@ -163,7 +163,7 @@ class Setting:
             in_use=np.zeros(1, np.int64),
             block=allocate(LANES),
             tapes=allocate(PROCESS_TAPES),
-            forged=allocate(FORGED),
+            traffic=allocate(TRAFFIC),
             agenda=np.zeros(1, ENTRY),
             outbox=np.zeros(0, EVENT),
             window_draws=np.zeros(0, WINDOW_DRAWS),

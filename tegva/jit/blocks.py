@@ -17,6 +17,7 @@ from tegva.jit.numba_internals import (
     cgutils,
     infer_getattr,
     intrinsic,
+    ir,
     lower_getattr_generic,
     lower_setattr_generic,
     models,
@@ -93,14 +94,14 @@ def lane_rows(typing: Any, block: Any) -> Any:
 class BlockType(types.Type):
     """numba's type for what `simd` returns: a pointer to a block, whose fields are vectors."""
 
-    def __init__(self, layout: Any) -> None:
-        self.layout = layout
-        super().__init__(f"Block({', '.join(layout.fields)}; {layout.size})")
+    def __init__(self, layout: Any, unchanging: bool = False) -> None:
+        self.layout, self.unchanging = layout, unchanging
+        super().__init__(f"Block({', '.join(layout.fields)}; {layout.size}; {unchanging})")
 
     def field(self, name: str) -> Any:
         kind = self.layout.typeof(name)
         if isinstance(kind, types.Record):
-            return BlockType(kind)
+            return BlockType(kind, self.unchanging)
         return LanesType(kind.dtype, *kind.shape[:-1])
 
 
@@ -120,8 +121,11 @@ def _row_pointers(builder: Any, start: Any, kind: LanesType) -> list[Any]:
     return [cgutils.gep_inbounds(builder, first, row) for row in range(kind.length or 1)]
 
 
-def _read(builder: Any, start: Any, kind: LanesType) -> Any:
-    return value_of(builder, [builder.load(row, align=8) for row in _row_pointers(builder, start, kind)], kind)
+def _read(builder: Any, start: Any, kind: LanesType, unchanging: bool = False) -> Any:
+    vectors = [builder.load(row, align=8) for row in _row_pointers(builder, start, kind)]
+    for vector in vectors if unchanging else ():
+        vector.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return value_of(builder, vectors, kind)
 
 
 def _write(context: Any, builder: Any, start: Any, kind: LanesType, value: Any, given: Any) -> None:
@@ -135,7 +139,7 @@ def _write(context: Any, builder: Any, start: Any, kind: LanesType, value: Any, 
 def _get_field(context: Any, builder: Any, block: BlockType, pointer: Any, name: str) -> Any:
     start = cgutils.gep_inbounds(builder, pointer, block.layout.offset(name))
     kind = block.field(name)
-    return start if isinstance(kind, BlockType) else _read(builder, start, kind)
+    return start if isinstance(kind, BlockType) else _read(builder, start, kind, block.unchanging)
 
 
 @lower_setattr_generic(BlockType)
@@ -158,6 +162,24 @@ def simd(typing: Any, layout: Any) -> Any:
     return BlockType(layout)(layout), emit
 
 
+@intrinsic
+def unchanging(typing: Any, block: Any) -> Any:
+    """Return a view of a block for the fields that nothing writes while their values are in use.
+
+    Where registers run short, such a field is read again, and not saved on the stack.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        # To LLVM, the empty assembly gives a new pointer each time, so the promise does not reach back before it.
+        same = ir.InlineAsm(ir.FunctionType(cgutils.voidptr_t, [cgutils.voidptr_t]), "", "=r,0,~{memory}", True)
+        call = builder.call(same, arguments)
+        # LLVM reads memory again only if it knows the size. llvmlite writes this text before the type of the result.
+        call.cconv = f"dereferenceable({block.layout.size}) align 8"
+        return call
+
+    return BlockType(block.layout, unchanging=True)(block), emit
+
+
 def _row_start(context: Any, builder: Any, kind: Any, rows: Any, row: Any) -> Any:
     array = context.make_array(kind)(context, builder, rows)
     if CHECKS_BOUNDS:
@@ -165,24 +187,41 @@ def _row_start(context: Any, builder: Any, kind: Any, rows: Any, row: Any) -> An
     return builder.gep(array.data, [builder.mul(row, row.type(WIDTH))], inbounds=True)
 
 
+def _each_row(context: Any, builder: Any, kind: Any, chosen: Any) -> list[Any]:
+    """Return the row, or each of a tuple of rows, as a 64-bit integer."""
+    rows = zip(cgutils.unpack_tuple(builder, chosen), kind, strict=True) if _is_tuple(kind) else [(chosen, kind)]
+    return [context.cast(builder, row, own_kind, types.int64) for row, own_kind in rows]
+
+
+def _is_tuple(kind: Any) -> bool:
+    return isinstance(kind, types.BaseTuple)
+
+
 @intrinsic
-def load(typing: Any, rows: Any, row: Any) -> Any:
-    """Return one row of a block's field as a vector. The row may be chosen at run time."""
-    result = LanesType(rows.dtype)
+def load(typing: Any, rows: Any, chosen: Any) -> Any:
+    """Return one row of a block's field as a vector, or a tuple of rows as a pack. They may be chosen at run time."""
+    result = LanesType(rows.dtype, len(chosen) if _is_tuple(chosen) else None)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _read(builder, _row_start(context, builder, rows, *arguments), result)
+        each = _each_row(context, builder, chosen, arguments[1])
+        starts = [_row_start(context, builder, rows, arguments[0], row) for row in each]
+        return value_of(builder, [_read(builder, start, LanesType(rows.dtype)) for start in starts], result)
 
-    return result(rows, types.int64), emit
+    return result(rows, chosen), emit
 
 
 @intrinsic
-def store(typing: Any, rows: Any, row: Any, value: Any) -> Any:
-    """Write a vector to one row of a block's field. A pack fills as many rows as it has entries, from that one on."""
+def store(typing: Any, rows: Any, chosen: Any, value: Any) -> Any:
+    """Write a vector to one row of a block's field. A pack fills a tuple of rows, or the rows from one on."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        start = _row_start(context, builder, rows, *arguments[:2])
-        _write(context, builder, start, LanesType(rows.dtype, getattr(value, "length", None)), arguments[2], value)
+        vectors = vectors_of(context, builder, arguments[2], value, rows.dtype)
+        each = _each_row(context, builder, chosen, arguments[1])
+        if not _is_tuple(chosen):
+            each = [builder.add(each[0], each[0].type(later)) for later in range(len(vectors))]
+        for row, vector in zip(each, vectors, strict=True):
+            start = _row_start(context, builder, rows, arguments[0], row)
+            builder.store(vector, builder.bitcast(start, vector.type.as_pointer()), align=8)
         return context.get_dummy_value()
 
-    return types.none(rows, types.int64, value), emit
+    return types.none(rows, chosen, value), emit

@@ -1,6 +1,7 @@
 """Functions that take packs apart and put them together. A pack is a short row of vectors; see `lanes`."""
 
 import operator
+from functools import reduce
 from itertools import accumulate
 from typing import Any
 
@@ -66,6 +67,16 @@ def total(typing: Any, pack: Any) -> Any:
         return add(builder, vectors_of(context, builder, arguments[0], pack, FLOAT))
 
     return LanesType(FLOAT)(pack), emit
+
+
+@intrinsic
+def any_entry(typing: Any, conditions: Any) -> Any:
+    """Return in each lane whether at least one of a pack of conditions holds there. Sets of bits are united."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return reduce(builder.or_, vectors_of(context, builder, arguments[0], conditions, conditions.element))
+
+    return LanesType(conditions.element)(conditions), emit
 
 
 @intrinsic

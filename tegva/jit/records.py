@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tegva.jit.blocks import CACHE_LINE
 from tegva.jit.numba_internals import (
     cgutils,
     emit_value_error,
@@ -21,6 +22,7 @@ from tegva.jit.numba_internals import (
 
 def _room_on_stack(context: Any, builder: Any, record: Any) -> Any:
     words = cgutils.alloca_once(builder, cgutils.intp_t, -(-record.size // 8))
+    words.align = CACHE_LINE
     return builder.bitcast(words, context.get_value_type(record))
 
 
@@ -72,6 +74,12 @@ def copy_on_stack(typing: Any, record: Any) -> Any:
         return copy
 
     return record(record), emit
+
+
+def room_on_stack(dtype: np.dtype) -> Any:
+    """Return a compiled function like that of `zeros_on_stack`, which leaves the record's content undefined."""
+    kind = from_dtype(dtype)
+    return intrinsic(lambda typing: (kind(), lambda context, builder, *_: _room_on_stack(context, builder, kind)))
 
 
 def zeros_on_stack(dtype: np.dtype) -> Any:

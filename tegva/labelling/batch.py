@@ -80,7 +80,7 @@ class Workspace(NamedTuple):
     notes: np.ndarray  # for each rollout, its NOTES
     changed: np.ndarray  # the rollouts whose settings change in this window
     plans: np.ndarray  # one PLAN, which all rollouts use in turn
-    forged: np.ndarray  # one FORGED record
+    traffic: np.ndarray  # one TRAFFIC record
     no_outbox: np.ndarray  # an empty outbox, since rollouts keep no evidence log
 
 

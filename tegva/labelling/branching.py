@@ -33,8 +33,7 @@ from tegva.vocabulary.clock import CHECKPOINT_STEPS, NEVER, WINDOW_STEPS
 from tegva.world.desk.records import DESK, ENTRY, EVENT, BufferFull
 from tegva.world.desk.tape import TOOL_DRAWS, WINDOW_DRAWS, DeskTape, fill_tape
 from tegva.world.engine import Engine
-from tegva.world.physical.injection import FORGED
-from tegva.world.physical.lanes import LANES
+from tegva.world.physical.lanes import LANES, TRAFFIC
 from tegva.world.policies.plans import PLAN
 
 # A deadline is looked for up to three hours ahead, or twelve if the recipe has modes, since four of them trip slowly.
@@ -227,7 +226,7 @@ def _workspace(thread: int, rollouts: int, entries: int) -> Workspace:
         notes=np.zeros(rollouts, NOTES),
         changed=np.zeros(rollouts, np.int64),
         plans=np.zeros(1, PLAN),
-        forged=allocate(FORGED),
+        traffic=allocate(TRAFFIC),
         no_outbox=np.zeros(0, EVENT),
     )
 

@@ -21,7 +21,8 @@ from tegva.world.desk.executor import submit, wait_out
 from tegva.world.desk.follow_up_turn import follow_up
 from tegva.world.desk.records import DeskContext, backup_steps_through
 from tegva.world.physical.injection import forge
-from tegva.world.physical.lanes import ADVANCE_LANES, lost_production_hours
+from tegva.world.physical.lanes import ADVANCE_LANES
+from tegva.world.physical.meters import lost_production_hours
 
 write_ahead, advance_lanes = WRITE_AHEAD.call, ADVANCE_LANES.call
 
@@ -108,12 +109,12 @@ def _run_lanes(batch: Batch, first_step: int, last_step: int) -> bool:
     rules, tapes, usage = batch.rules[0], batch.tapes[0], batch.usage[0]
     blocks, steps = (usage.lanes + WIDTH - 1) // WIDTH, last_step - first_step + 1
     write_ahead(rules.write_ahead, tapes, first_step, last_step)
-    injection, forged = batch.injection[0], batch.work.forged[0]
+    injection, traffic = batch.injection[0], batch.work.traffic[0]
     for step in range(first_step, last_step + 1 if injection.channels else 0):
         for tape in range(WIDTH):
-            forge(forged, tape, injection, batch.loop, step)
+            forge(traffic.forged, tape, injection, batch.loop, step)
     for index in range(blocks):
-        advance_lanes(rules.advance_lanes, batch.work.blocks[index], tapes, forged, rules, first_step, last_step)
+        advance_lanes(rules.advance_lanes, batch.work.blocks[index], tapes, traffic, rules, first_step, last_step)
     usage.tape_steps += steps
     usage.vector_steps += blocks * steps
     usage.lane_steps += usage.lanes * steps

@@ -9,7 +9,15 @@ from tegva.jit.lanes import WIDTH
 from tegva.kernel import Kernel
 from tegva.plant import model
 from tegva.plant.controller import CONTROLLER, command_valves, start_controller
-from tegva.plant.dynamics import PLANT, evaluate_model, read_instruments, start_plant, step_plant
+from tegva.plant.dynamics import (
+    PLANT,
+    evaluate_model,
+    needs_stages,
+    read_instruments,
+    report_analyses,
+    start_plant,
+    step_plant,
+)
 from tegva.plant.noise import noise_key
 from tegva.plant.numerics import integrator_of
 from tegva.plant.operating_points import BASE_CASE
@@ -42,8 +50,10 @@ def _run(
     for step in range(first, last + 1):
         guesses = simd(plant).process.temperatures
         call_write_ahead(writer, tapes[0], step, step)
-        step_plant(plant, command_valves(simd(controllers[0]), simd(plant).field), tapes[0], step, integrator)
-        read_instruments(plant, tapes[0], step, plant.field)
+        commands = command_valves(simd(controllers[0]), simd(plant).field)
+        step_plant(plant, commands, tapes[0], step, integrator, needs_stages(plant, integrator))
+        report_analyses(plant, tapes[0])
+        read_instruments(plant, tapes[0], step, plant.field, plant.field)
         if step == last or plant.process.trip_code[0]:
             simd(plant).process.temperatures = guesses
             return

@@ -4,15 +4,15 @@ import numpy as np
 
 from tegva.jit import Record, entry_point, inlined
 from tegva.jit.bits import lowest, without_lowest
-from tegva.jit.blocks import Block, floats, load, record, simd, store, words
+from tegva.jit.blocks import floats, load, record, simd, store, words
 from tegva.jit.calls import Signature, call_c
-from tegva.jit.lanes import Lanes, Pack, any_lane, permute, where
+from tegva.jit.lanes import Lanes, Pack, any_lane, maximum, permute, where
 from tegva.plant.disturbances import A_FEED_LOST, ANY_STICKING, BASE_CONDITIONS, STICTION_PERCENT, VALVE_STUCK_BY
 from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER, PROCESS, STATES, Condition
 from tegva.plant.stiffness import STIFFNESS_LIMIT, stiffness
-from tegva.plant.tape import PROCESS_TAPES, RESTORED_A_FEED
+from tegva.plant.tape import PROCESS_TAPES, RESTORED_A_FEED, place_in_window
 from tegva.vocabulary import VALVES
-from tegva.vocabulary.clock import STEP_HOURS, STEP_SECONDS, WINDOW_STEPS
+from tegva.vocabulary.clock import STEP_HOURS, STEP_SECONDS
 
 VALVE_LAG_SECONDS = (8, 8, 6, 9, 7, 5, 5, 5, 120, 5, 5, 5)
 VALVE_RESPONSE = tuple(STEP_SECONDS / lag for lag in VALVE_LAG_SECONDS)
@@ -110,10 +110,12 @@ def set_conditions(plant: Record, tapes: Record, written: np.ndarray) -> None:
 
 
 @inlined
-def _one_step_will_do(process: Block, integrator: Record) -> bool:
+def needs_stages(plant: Record, integrator: Record) -> bool:
+    """Return whether the next step needs more than one stage of Euler's method in some lane."""
     if integrator.always_in_stages:
-        return False
-    return not any_lane((process.live > 0.0) & (stiffness(process, integrator.second_order) > STIFFNESS_LIMIT))
+        return True
+    process = simd(plant).process
+    return any_lane((process.live > 0.0) & (stiffness(process, integrator.second_order) > STIFFNESS_LIMIT))
 
 
 @inlined
@@ -142,13 +144,16 @@ def _report_analyses(plant: Record, tapes: Record, report_step: Lanes, first_cha
 
 
 @inlined
-def step_plant(plant: Record, commands: Pack, tapes: Record, step: int, integrator: Record) -> Lanes:
-    """Integrate to the end of `step` on the tapes' common clock. Return the lanes in which an analyser reports."""
+def step_plant(plant: Record, commands: Pack, tapes: Record, step: int, integrator: Record, in_stages: bool) -> None:
+    """Integrate to the end of `step` on the tapes' common clock. `in_stages` is the answer of `needs_stages`.
+
+    The caller asks for that before it works out the commands, which then need not wait in registers.
+    """
     process = simd(plant).process
     simd(plant).step = simd(plant).step + 1.0
     targets = _valve_targets(plant, commands, tapes)
     states, rates = plant.process.states, plant.process.rates
-    if not _one_step_will_do(process, integrator):
+    if in_stages:
         simd(plant).valve_targets = targets
         integrate_in_stages(integrator.in_stages, plant, tapes, integrator, step)
     elif integrator.second_order:
@@ -159,17 +164,28 @@ def step_plant(plant: Record, commands: Pack, tapes: Record, step: int, integrat
         process.valves = process.valves + (targets - process.valves) * VALVE_RESPONSE
         for row in range(STATES):  # as one pack they would not fit in the registers
             store(states, row, load(states, row) + STEP_HOURS * load(rates, row))
-    set_conditions(plant, tapes, tapes.ahead[step % WINDOW_STEPS].conditions)
+    set_conditions(plant, tapes, tapes.ahead[place_in_window(step)].conditions)
     call_c(integrator.model, plant.process)
+
+
+@inlined
+def latest_analysis(plant: Record, tapes: Record) -> Lanes:
+    """Return the latest step for which a lane's tape holds a report of an analyser."""
+    return from_own_tape(plant, maximum(simd(tapes).gas_report_step, simd(tapes).product_report_step))
+
+
+@inlined
+def report_analyses(plant: Record, tapes: Record) -> Lanes:
+    """Let the analysers report that are due at the step just taken. Return the lanes in which one was."""
     gas = _report_analyses(plant, tapes, simd(tapes).gas_report_step, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER)
     return gas | _report_analyses(plant, tapes, simd(tapes).product_report_step, FIRST_PRODUCT_ANALYSER, CHANNELS)
 
 
 @inlined
-def read_instruments(plant: Record, tapes: Record, step: int, copy: np.ndarray) -> None:
-    """Add noise to the channels that are read at every step. Write them to the plant's `field` and to `copy`."""
-    noise, own_tape = tapes.ahead[step % WINDOW_STEPS].noise, simd(plant).tape
+def read_instruments(plant: Record, tapes: Record, step: int, values: np.ndarray, copy: np.ndarray) -> None:
+    """Add noise to the channels that are read at every step. Write them to `values` and to `copy`."""
+    noise, own_tape = tapes.ahead[place_in_window(step)].noise, simd(plant).tape
     for channel in range(FIRST_GAS_ANALYSER):
         reading = load(plant.process.readings, channel) + permute(load(noise, channel), own_tape)
-        store(plant.field, channel, reading)
+        store(values, channel, reading)
         store(copy, channel, reading)

@@ -4,7 +4,7 @@ from functools import partial
 from typing import NamedTuple
 
 from tegva.jit import Record, entry_point, inlined
-from tegva.jit.blocks import simd, store
+from tegva.jit.blocks import simd, store, unchanging
 from tegva.jit.lanes import Lanes, Pack
 from tegva.jit.packs import entries, join, reciprocals, total
 from tegva.plant import mixtures, seam, units
@@ -109,9 +109,10 @@ def evaluate(block: Record) -> None:
     from the named one on; a vessel's energy follows its moles.
     """
     process = simd(block)
-    temperatures = vessel_temperatures(process.states, process.temperatures)
+    given = unchanging(process)
+    states, valves, conditions = given.states, given.valves, given.conditions
+    temperatures = vessel_temperatures(states, process.temperatures)
     process.temperatures = temperatures
-    states, valves, conditions = process.states, process.valves, process.conditions
     reactor_moles, separator_moles = states[seam.REACTOR_MOLES], states[seam.SEPARATOR_MOLES]
     stripper_moles, header_moles = states[seam.STRIPPER_MOLES], states[seam.HEADER_MOLES]
     reactor_water, condenser_water = states[seam.REACTOR_WATER_OUT], states[seam.CONDENSER_WATER_OUT]

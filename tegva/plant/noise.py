@@ -25,8 +25,7 @@ GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
 FIRST_MIXER = np.uint64(0xBF58476D1CE4E5B9)
 SECOND_MIXER = np.uint64(0x94D049BB133111EB)
 
-EVERY_TENTH_BIT = sum(1 << bit for bit in range(0, 60, 10))
-EVERY_OTHER_DIGIT = 31 * EVERY_TENTH_BIT
+EVERY_OTHER_DIGIT = sum(31 << bit for bit in range(0, 60, 10))
 ROOT_TWELVE = 3.4641016151377544
 
 
@@ -47,7 +46,13 @@ def random_word(keys: Lanes, step: int, stream: int) -> Lanes:
 @inlined
 def keys_ahead(keys: Lanes, steps: Lanes) -> Lanes:
     """Return the keys that draw at each step what the given keys draw `steps` later."""
-    return keys + steps * STREAMS_PER_STEP * GOLDEN_GAMMA
+    return keys_beside(keys, steps * STREAMS_PER_STEP)
+
+
+@inlined
+def keys_beside(keys: Lanes, streams: Lanes) -> Lanes:
+    """Return the keys that draw in each stream what the given keys draw `streams` further on."""
+    return keys + streams * GOLDEN_GAMMA
 
 
 @inlined
@@ -64,10 +69,12 @@ def sum_of_twelve_uniforms(word: Lanes) -> Lanes:
     with the variance of all twelve remainders, stands in for the rest. That changes the fourth moment by a millionth.
     """
     pairs = (word & EVERY_OTHER_DIGIT) + ((word >> 5) & EVERY_OTHER_DIGIT)
-    digit_sum = as_float(((pairs * EVERY_TENTH_BIT) >> 50) & 1023)
+    fours = pairs + (pairs >> 30)
+    digit_sum = as_float((fours + (fours >> 10) + (fours >> 20)) & 1023)
     return (digit_sum - 12 * 15.5 + ROOT_TWELVE * centred_uniform(word * GOLDEN_GAMMA)) * (1 / 32)
 
 
 @inlined
-def measurement_noise(keys: Lanes, step: int, channel: int, scale: float) -> Lanes:
-    return sum_of_twelve_uniforms(random_word(keys, step, channel)) * (NOISE_LEVELS[channel] * scale)
+def measurement_noise(word: Lanes, level: Lanes, scale: float) -> Lanes:
+    """Turn a random word into the noise of a channel with this entry of NOISE_LEVELS."""
+    return sum_of_twelve_uniforms(word) * (level * scale)

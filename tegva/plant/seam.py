@@ -21,6 +21,7 @@ STATES = 38
 CHANNELS = len(MEASUREMENTS)
 FIRST_GAS_ANALYSER = 22  # the channels before it are read at every step
 FIRST_PRODUCT_ANALYSER = 36
+ALL_CHANNELS, CONTINUOUS_CHANNELS = (1 << CHANNELS) - 1, (1 << FIRST_GAS_ANALYSER) - 1  # as sets
 
 
 class Valve(IntEnum):

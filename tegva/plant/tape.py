@@ -9,11 +9,11 @@ from collections.abc import Collection
 import numpy as np
 
 from tegva.jit import Record, compiled, entry_point, inlined
-from tegva.jit.bits import as_set, lowest, without_lowest
-from tegva.jit.blocks import allocate, floats, record, simd, store, words
+from tegva.jit.bits import as_set, lowest, size, without_lowest
+from tegva.jit.blocks import allocate, floats, load, record, simd, store, words
 from tegva.jit.calls import Signature
-from tegva.jit.lanes import WIDTH
-from tegva.jit.records import overwrite
+from tegva.jit.lanes import WIDTH, bits_of, broadcast, from_bits
+from tegva.jit.records import overwrite, room_on_stack
 from tegva.plant.disturbances import (
     A_FEED_LOST,
     SEGMENT,
@@ -22,7 +22,7 @@ from tegva.plant.disturbances import (
     first_segments,
     moved_conditions,
 )
-from tegva.plant.noise import keys_ahead, measurement_noise
+from tegva.plant.noise import NOISE_LEVELS, keys_ahead, keys_beside, measurement_noise, random_word
 from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER, Condition
 from tegva.vocabulary.clock import NEVER, STEP_HOURS, WINDOW_STEPS
 
@@ -67,6 +67,16 @@ PROCESS_TAPES = record(
     all_disturbances="i8",  # the disturbances that some tape has
     all_moved="i8",  # the conditions that some tape moves
 )
+
+
+@inlined
+def place_in_window(step: int) -> int:
+    """Return the step modulo the window. Unsigned arithmetic is shorter than Python's, which allows for signs."""
+    return np.int64(np.uint64(step) % np.uint64(WINDOW_STEPS))
+
+
+LANE_NUMBERS = np.arange(WIDTH, dtype=np.uint64)
+new_row_of_noise = room_on_stack(record(values=("f8", (-(-FIRST_GAS_ANALYSER // WIDTH) * WIDTH,))))
 
 
 def new_tape(
@@ -148,9 +158,25 @@ def _analyser_reports(step: int, period: int) -> bool:
 
 @inlined
 def _write_noise(tapes: Record, noise: np.ndarray, step: int, first_channel: int, end_channel: int) -> None:
-    keys, scale = keys_ahead(simd(tapes).key, simd(tapes).lead), tapes.noise_scale
+    """Write the noise of some channels for all tapes at once. Two short loops let the CPU overlap more channels."""
+    keys = keys_ahead(simd(tapes).key, simd(tapes).lead)
     for channel in range(first_channel, end_channel):
-        store(noise, channel, measurement_noise(keys, step, channel, scale))
+        store(noise, channel, from_bits(random_word(keys, step, channel)))
+    for channel in range(first_channel, end_channel):
+        word, level = bits_of(load(noise, channel)), NOISE_LEVELS[channel]
+        store(noise, channel, measurement_noise(word, level, tapes.noise_scale))
+
+
+@inlined
+def _write_noise_of_one(tapes: Record, noise: np.ndarray, step: int, tape: int) -> None:
+    """Write one tape's noise of the channels that are read at every step, with a channel in each lane."""
+    own = new_row_of_noise().values
+    keys = keys_beside(keys_ahead(broadcast(tapes.key[tape]), broadcast(tapes.lead[tape])), load(LANE_NUMBERS, 0))
+    for row in range(len(own) // WIDTH):
+        word = random_word(keys, step, row * WIDTH)
+        store(own, row, measurement_noise(word, load(NOISE_LEVELS, row), tapes.noise_scale))
+    for channel in range(FIRST_GAS_ANALYSER):
+        noise[channel, tape] = own[channel]
 
 
 @inlined
@@ -182,9 +208,14 @@ def _write_analyses(tapes: Record, step: int) -> None:
 def write_ahead(tapes: Record, first_step: int, last_step: int) -> None:
     """Write these steps of the common clock. They must lie in one window, and follow the steps written last."""
     for step in range(first_step, last_step + 1):
-        ahead = tapes.ahead[step % WINDOW_STEPS]
-        _write_noise(tapes, ahead.noise, step, 0, FIRST_GAS_ANALYSER)
-        if step % WINDOW_STEPS == 1:
+        ahead = tapes.ahead[place_in_window(step)]
+        by_channel = tapes.mounted if size(tapes.mounted) <= WIDTH // 2 else 0  # quicker while most places are empty
+        if not by_channel:
+            _write_noise(tapes, ahead.noise, step, 0, FIRST_GAS_ANALYSER)
+        while by_channel:
+            _write_noise_of_one(tapes, ahead.noise, step, lowest(by_channel))
+            by_channel = without_lowest(by_channel)
+        if place_in_window(step) == 1:
             _write_analyses(tapes, step)
         mounted = tapes.mounted if tapes.all_moved else 0
         while mounted:

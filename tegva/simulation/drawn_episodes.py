@@ -54,7 +54,7 @@ class EpisodeMaker:
         episode = self._blank(draw, keeps_log=True)
         self._fill(episode, draw, self._knowledge.history.items)
         delivered = episode.state.lane["network"]["delivered"][0]
-        samples = episode.recorder["window"]["samples"].reshape(WINDOW_STEPS, -1)
+        samples = episode.recorder["window"]["samples"]["values"][:, :, 0]
         # The samples of the unfinished window are not known. They only have to differ where the readings move.
         moved = episode.state.lane["detectors"]["moved"].item() >> np.arange(len(delivered)) & 1
         samples[:] = delivered.T * (1 + 1e-9 * moved * np.arange(1, WINDOW_STEPS + 1)[:, None])

@@ -9,7 +9,7 @@ from tegva.jit.blocks import record
 from tegva.jit.records import overwrite
 from tegva.vocabulary import ACTIONS, FIRST_MEASUREMENT, FIRST_MODULE, PLANT, TARGET_GROUP, TICKET, Kind, Wake
 from tegva.world.defender.items import RELEVANT_SOURCE, key_of
-from tegva.world.physical.lanes import lost_production_hours
+from tegva.world.physical.meters import lost_production_hours
 from tegva.world.rules import ACTION_PAIR, ACTION_RESPONDS, is_valid
 from tegva.world.state import WAKEUP, State, describe, state_at
 

@@ -21,7 +21,7 @@ from tegva.world.engine import Engine, amendment_address
 from tegva.world.incidents.scenario import Scenario
 from tegva.world.physical.detectors import WARM_UP_WINDOWS, calibrate
 from tegva.world.physical.injection import new_injection
-from tegva.world.physical.lanes import start_meters
+from tegva.world.physical.meters import start_meters
 from tegva.world.physical.network import set_sensor_fault
 from tegva.world.policies.plans import PLAN
 from tegva.world.rules import DEPARTURES

@@ -13,10 +13,8 @@ from tegva.plant.seam import CHANNELS
 from tegva.plant.tape import PROCESS_TAPES, mount, unmount
 from tegva.vocabulary import STATS
 from tegva.vocabulary.clock import NEVER, WINDOW_STEPS
-from tegva.world.physical.injection import FORGED
-from tegva.world.physical.lanes import LANES
+from tegva.world.physical.lanes import LANES, TRAFFIC
 from tegva.world.physical.network import LINE_LENGTH, NETWORK
-from tegva.world.physical.window_statistics import WINDOW
 from tegva.world.state import State
 
 LINE_ROWS = LINE_LENGTH * CHANNELS
@@ -25,9 +23,8 @@ assert LANES.itemsize // (8 * WIDTH) == FIRST_LINE_ROW + LINE_ROWS, "the delay l
 
 SHARED_BLOCK = record(
     block=LANES,  # the lanes
-    window=WINDOW,  # the values delivered so far in this window
+    traffic=TRAFFIC,  # the readings that attackers inject, and the values delivered so far in this window
     stats=floats(CHANNELS * len(STATS)),  # the statistics of the window that closed last
-    forged=FORGED,  # the readings that attackers inject
     tapes=PROCESS_TAPES,  # each lane reads the tape with its own index
     clock="i8",  # the last step that the block has taken
     samples_until="i8",  # after this step of the block's clock, no lane needs window summaries
@@ -61,7 +58,7 @@ def _exchange_lane(shared: Record, lane: int, state: State, into_block: bool) ->
     _exchange(rows, lane, FIRST_LINE_ROW + LINE_ROWS - turned, own, FIRST_LINE_ROW, turned, into_block)
     step, recorder = state.desk[0].defender.step, state.recorder[0]
     samples = step % WINDOW_STEPS * CHANNELS if step <= recorder.summaries_until else 0
-    _exchange(lane_rows(shared.window), lane, 0, lane_rows(recorder.window), 0, samples, into_block)
+    _exchange(lane_rows(shared.traffic.window), lane, 0, lane_rows(recorder.window), 0, samples, into_block)
 
 
 @inlined

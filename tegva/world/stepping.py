@@ -9,7 +9,7 @@ import numpy as np
 
 from tegva.jit import Record, compiled, entry_point, inlined
 from tegva.jit.bits import lowest
-from tegva.jit.blocks import load, record, simd, store
+from tegva.jit.blocks import record, simd
 from tegva.jit.lanes import WIDTH, any_lane
 from tegva.plant.controller import copy_commands
 from tegva.plant.seam import CHANNELS
@@ -22,7 +22,8 @@ from tegva.world.desk.follow_up_turn import follow_up
 from tegva.world.desk.records import DeskContext
 from tegva.world.incidents.attacker import has_let_go
 from tegva.world.physical.injection import forge, record_loop
-from tegva.world.physical.lanes import ADVANCE_LANES, lost_production_hours
+from tegva.world.physical.lanes import ADVANCE_LANES
+from tegva.world.physical.meters import lost_production_hours
 from tegva.world.physical.window_statistics import summarise
 from tegva.world.shared_block import free_lane, leave_lane, take_lane
 from tegva.world.state import State, context_of, describe, find_room, log_of, state_at
@@ -163,7 +164,7 @@ def _before_step(shared: Record, lane: int, rules: Record, state: State, clock: 
     """Begin the desk's part of the block's step `clock`, and hand the lane any new setting and any forged readings."""
     step = clock + np.int64(shared.tapes.lead[lane])
     shared.block.schedule[step % WINDOW_STEPS, lane] = begin_step(context_of(state, rules), step)
-    forge(shared.forged, lane, state.injection[0], state.loop, step)
+    forge(shared.traffic.forged, lane, state.injection[0], state.loop, step)
 
 
 @compiled
@@ -195,17 +196,14 @@ def _after_step(shared: Record, lane: int, rules: Record, stretch: Record, at_wa
 
 
 @inlined
-def _step(shared: Record, rules: Record) -> None:
-    """Advance every lane by one step that is on the tapes already, and keep the delivered values for the summaries."""
-    shared.clock += 1
-    block, clock = shared.block, shared.clock
-    advance_lanes(rules.advance_lanes, block, shared.tapes, shared.forged, rules, clock, clock)
-    if clock <= shared.samples_until:
-        place = (clock - 1) % WINDOW_STEPS
-        for channel in range(CHANNELS):
-            store(shared.window.samples, place * CHANNELS + channel, load(block.network.delivered, channel))
-        if clock % WINDOW_STEPS == 0:
-            summarise(shared.window, shared.stats)
+def _advance(shared: Record, rules: Record, last: int) -> None:
+    """Advance every lane to a step that is on the tapes already, or to a trip. Summarise a window that has closed."""
+    traffic = shared.traffic
+    traffic.keeps_samples, traffic.stops_at_trip = shared.clock < shared.samples_until, True
+    advance_lanes(rules.advance_lanes, shared.block, shared.tapes, traffic, rules, shared.clock + 1, last)
+    shared.clock = traffic.last_step
+    if shared.clock <= shared.samples_until and shared.clock % WINDOW_STEPS == 0:
+        summarise(traffic.window, shared.stats)
 
 
 @inlined
@@ -220,7 +218,7 @@ def _run_to_next_call(shared: Record, all_rules: np.ndarray, stretches: np.ndarr
             for lane in range(WIDTH):
                 if shared.next_call[lane] == last:
                     _before_step(shared, lane, rules, state_at(stretches[shared.episode[lane]].state), last)
-        _step(shared, rules)
+        _advance(shared, rules, max(last - 1, shared.clock + 1))
         if shared.clock == last or any_lane(simd(meters).trip_code > 0.0):
             for lane in range(WIDTH):
                 called = shared.next_call[lane] == shared.clock

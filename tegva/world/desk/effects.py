@@ -5,7 +5,7 @@ import numpy as np
 from tegva.dataset.lookups import ACTION_TARGET, ACTION_TOOL
 from tegva.jit import Record, compiled, inlined
 from tegva.jit.bits import has, lowest, size, without_lowest
-from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER
+from tegva.plant.seam import CHANNELS, CONTINUOUS_CHANNELS, FIRST_GAS_ANALYSER, FIRST_PRODUCT_ANALYSER
 from tegva.plant.tape import GAS_ANALYSER_STEPS
 from tegva.vocabulary import FIRST_MEASUREMENT, FIRST_MODULE, Attack, Cause, Effect, Fault, Result
 from tegva.vocabulary.clock import NEVER
@@ -38,7 +38,6 @@ from tegva.world.rules import (
     VERDICT_SLOT,
 )
 
-CONTINUOUS_CHANNELS = (1 << FIRST_GAS_ANALYSER) - 1
 GAS_ANALYSER_CHANNELS = (1 << FIRST_PRODUCT_ANALYSER) - (1 << FIRST_GAS_ANALYSER)
 PRODUCT_ANALYSER_CHANNELS = (1 << CHANNELS) - (1 << FIRST_PRODUCT_ANALYSER)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tegva.jit import Record, compiled, inlined
 from tegva.jit.bits import lowest, without_lowest
-from tegva.jit.blocks import floats, load, record, simd, store
+from tegva.jit.blocks import load, record, simd, store
 from tegva.jit.lanes import Pack, any_lane, where
 from tegva.plant.dynamics import from_own_tape
 from tegva.plant.seam import CHANNELS
@@ -15,6 +15,7 @@ from tegva.recipe import Recipe
 from tegva.vocabulary import FIRST_MEASUREMENT, VALVES, Attack
 from tegva.vocabulary.clock import WARM_UP_STEPS, WINDOW_STEPS, steps_covering
 from tegva.world.incidents.scenario import Scenario
+from tegva.world.physical.network import READINGS
 from tegva.world.rules import GROUP_CHANNEL_BITS
 
 VALVE_BITS = tuple(1 << valve for valve in range(len(VALVES)))
@@ -25,7 +26,7 @@ INJECTION = record(
     value="f8",  # the forced reading or valve command
     onset_step="i8",  # the step at which a replay begins its loop
 )
-FORGED = record(ahead=(record(readings=floats(CHANNELS)), (WINDOW_STEPS,)))  # by step in the window
+FORGED = record(ahead=(READINGS, (WINDOW_STEPS,)))  # by step in the window
 
 
 def new_injection(recipe: Recipe, scenario: Scenario, lane: Record) -> tuple[np.ndarray, np.ndarray]:
@@ -62,7 +63,7 @@ def record_loop(loop: np.ndarray, delivered: np.ndarray, lane: int, step: int) -
 @compiled
 def forge(forged: Record, tape: int, injection: Record, loop: np.ndarray, step: int) -> None:
     """Write the readings that the attacker sends at a step of the tape's own clock."""
-    channels, readings = injection.channels, forged.ahead[step % WINDOW_STEPS].readings
+    channels, readings = injection.channels, forged.ahead[step % WINDOW_STEPS].values
     row = (step - injection.onset_step) % max(len(loop), 1)
     while channels:
         readings[lowest(channels), tape] = loop[row, lowest(channels)] if len(loop) else injection.value
@@ -77,7 +78,7 @@ def inject_readings(network: Record, plant: Record, forged: Record, step: int, c
     """
     while channels:
         channel = lowest(channels)
-        reading = from_own_tape(plant, load(forged.ahead[step % WINDOW_STEPS].readings, channel))
+        reading = from_own_tape(plant, load(forged.ahead[step % WINDOW_STEPS].values, channel))
         injected = simd(network).injected & (1 << channel) != 0
         store(network.delivered, channel, where(injected, reading, load(network.delivered, channel)))
         channels = without_lowest(channels)

@@ -8,9 +8,9 @@ delay line. Actuator links carry the controller's commands to the valves.
 import numpy as np
 
 from tegva.jit import Record, compiled, inlined
-from tegva.jit.bits import as_set, has
-from tegva.jit.blocks import floats, load, record, simd, words
-from tegva.jit.lanes import WIDTH, Lanes, Pack, any_lane, where
+from tegva.jit.bits import as_set, has, lowest, without_lowest
+from tegva.jit.blocks import floats, load, record, simd, store, words
+from tegva.jit.lanes import WIDTH, Lanes, Pack, any_lane, broadcast, where
 from tegva.plant.seam import CHANNELS, FIRST_GAS_ANALYSER
 from tegva.vocabulary import (
     FIRST_ACTUATOR_LINK,
@@ -40,7 +40,7 @@ INJECTED = SENSOR_FAULTY + 1  # whether an attacker's forged readings or command
 FEED_RESTORED = INJECTED + 1  # whether the attacker who shut the A feed is gone
 PRODUCTION_LEVEL = FEED_RESTORED + 1  # one more than the index into PRODUCTION_FRACTIONS, so that no setting is 0
 
-PUBLISHED = record(values=floats(CHANNELS))
+READINGS = record(values=floats(CHANNELS))
 NETWORK = record(
     delivered=floats(CHANNELS),  # the values that the controller and the detectors get
     applied=floats(len(VALVES)),  # the valve commands that last got through
@@ -65,7 +65,7 @@ NETWORK = record(
     # The analysers' values may change until this step. After it their channels can be skipped.
     analysers_busy_until=floats(),
     # The delay line: what the last steps published, by the common clock modulo its length.
-    line=(PUBLISHED, (LINE_LENGTH,)),
+    line=(READINGS, (LINE_LENGTH,)),
 )
 
 
@@ -134,26 +134,57 @@ def unusual_channels(network: Record, live: np.ndarray) -> tuple[int, int, int]:
 
 
 @inlined
+def place_in_line(step: int) -> int:
+    return np.int64(np.uint64(step + LINE_LENGTH) % np.uint64(LINE_LENGTH))
+
+
+@inlined
 def published_at(network: Record, step: int) -> Record:
     """Return a step's slot in the delay line. Until that step publishes, the slot holds what a backup delivers."""
-    return network.line[np.uint64(step + LINE_LENGTH) % np.uint64(LINE_LENGTH)]
+    return network.line[place_in_line(step)]
 
 
 @inlined
-def rerouted_reading(network: Record, step: int, channel: int, newest: Lanes) -> Lanes:
-    """Return what a channel's link delivers in each lane: the newest value, a delayed one, or the held one."""
-    lanes, oldest = simd(network), load(published_at(network, step).values, channel)
-    sent = where(lanes.delayed & CHANNEL_BIT[channel] != 0, oldest, newest)
-    return where(lanes.held & CHANNEL_BIT[channel] != 0, load(network.delivered, channel), sent)
+def copy_channels(channels: int, source: np.ndarray, target: np.ndarray) -> None:
+    """Copy a set of channels from one READINGS record's values to another's."""
+    while channels:
+        store(target, lowest(channels), load(source, lowest(channels)))
+        channels = without_lowest(channels)
 
 
 @inlined
-def corrupted_reading(network: Record, channel: int, reading: Lanes, previous: Lanes, own_step: Lanes) -> Lanes:
-    """Return what a channel publishes in each lane: its reading, that plus an error, or its previous value."""
+def reroute(network: Record, channels: int, oldest: np.ndarray, values: np.ndarray, sample: np.ndarray) -> None:
+    """Replace these channels' newest `values` by the `oldest` where a backup delivers them, or by the held ones.
+
+    The results also go to `sample`, and to the network's `delivered`, where a link that is down finds them again.
+    """
     lanes = simd(network)
-    error = lanes.bias + lanes.drift_per_step * (own_step - lanes.drift_from_step)
-    reading = where(lanes.offset & CHANNEL_BIT[channel] != 0, reading + error, reading)
-    return where(lanes.frozen & CHANNEL_BIT[channel] != 0, previous, reading)
+    while channels:
+        channel = lowest(channels)
+        bit = broadcast(CHANNEL_BIT[channel])
+        sent = where(lanes.delayed & bit != 0, load(oldest, channel), load(values, channel))
+        delivered = where(lanes.held & bit != 0, load(network.delivered, channel), sent)
+        store(values, channel, delivered)
+        store(sample, channel, delivered)
+        store(network.delivered, channel, delivered)
+        channels = without_lowest(channels)
+
+
+@inlined
+def corrupt(
+    network: Record, channels: int, own_step: Lanes, previous: np.ndarray, values: np.ndarray, copy: np.ndarray
+) -> None:
+    """Give these channels' `values`, and their `copy`, any error, or the `previous` ones where they are frozen."""
+    lanes = simd(network)
+    while channels:
+        channel = lowest(channels)
+        bit, reading = broadcast(CHANNEL_BIT[channel]), load(values, channel)
+        error = lanes.bias + lanes.drift_per_step * (own_step - lanes.drift_from_step)
+        reading = where(lanes.offset & bit != 0, reading + error, reading)
+        reading = where(lanes.frozen & bit != 0, load(previous, channel), reading)
+        store(values, channel, reading)
+        store(copy, channel, reading)
+        channels = without_lowest(channels)
 
 
 @inlined
