@@ -160,5 +160,5 @@ def _identifier_start(vocabulary: v.Vocabulary, source: int, payload: np.ndarray
 
 def one_hot_values(vocabulary: v.Vocabulary, source: int, payload: np.ndarray) -> dict[str, str]:
     """Return the name that each one-hot block of a payload stands for, such as `{"subject": "sensor:reactor"}`."""
-    columns = (vocabulary.payload_columns[source][index].partition("=") for index in np.flatnonzero(payload))
+    columns = (vocabulary.payload_columns[source][index].partition("=") for index in payload.nonzero()[0].tolist())
     return {key: value for key, _, value in columns if value}

@@ -42,7 +42,8 @@ def _item(value: Any) -> Any:
 
 def _changes(base: Recipe, recipe: Recipe) -> dict[str, Any]:
     before, after = dotted(base.model_dump(mode="json")), dotted(recipe.model_dump(mode="json"))
-    return {key: value for key, value in after.items() if toml_value(value) != toml_value(before.get(key, ""))}
+    unlike = {key: value for key, value in after.items() if repr(value) != repr(before.get(key))}  # TOML is slower.
+    return {key: value for key, value in unlike.items() if toml_value(value) != toml_value(before.get(key, ""))}
 
 
 def recipe_options(recipe: Recipe, variants: Sequence[Recipe] = ()) -> list[str]:

@@ -179,7 +179,8 @@ class Hidden(Generic[Run]):
                 citation = point.snapshots[point.worlds["reached"][:world].sum()].citation
                 episode.submit(Proposal(first[0], citation), waits=True)
 
-        episode, cost = roll_out(position, point, world, whole_number("replicate", replicate, 0, LARGEST_SEED), begin)
+        replicate = whole_number("replicate", replicate, 0, LARGEST_SEED)
+        ((episode, cost),) = roll_out(position, point, world, [replicate], begin)
         path = episode.state.trajectory[point.step : episode.step + 1].copy()
         return Rollout(episode.step - point.step, episode.trip_code, cost, path), tool_runs(episode)
 

@@ -33,10 +33,14 @@ def moves_of(episode: Episode, notes: Iterable[tuple[int, str]] = ()) -> list[Pl
 
 
 class Replay:
-    """An episode that repeats played moves. It keeps its log, its twins and its trajectory."""
+    """An episode that repeats played moves. It keeps its log and its twins, and its trajectory if asked."""
 
-    def __init__(self, settings: Settings, seed: int, moves: Sequence[PlayedMove]) -> None:
-        episode = Episode(start_engine(settings), sample_scenario(settings.recipe, seed), keep_trajectory=True)
+    def __init__(
+        self, settings: Settings, seed: int, moves: Sequence[PlayedMove], keep_trajectory: bool = False
+    ) -> None:
+        episode = Episode(
+            start_engine(settings), sample_scenario(settings.recipe, seed), keep_trajectory=keep_trajectory
+        )
         self.position = Position(*warmed_up([episode]))
         self._driver = Driver([self.position])
         self._to_come = [move for move in reversed(moves) if move["actions"]]

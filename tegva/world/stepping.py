@@ -8,9 +8,9 @@ from enum import IntEnum
 import numpy as np
 
 from tegva.jit import Record, compiled, entry_point, inlined
-from tegva.jit.bits import lowest
-from tegva.jit.blocks import record, simd
-from tegva.jit.lanes import WIDTH, any_lane
+from tegva.jit.bits import has, lowest
+from tegva.jit.blocks import record
+from tegva.jit.lanes import WIDTH
 from tegva.plant.controller import copy_commands
 from tegva.plant.seam import CHANNELS
 from tegva.plant.tape import WRITE_AHEAD
@@ -207,26 +207,36 @@ def _advance(shared: Record, rules: Record, last: int) -> None:
 
 
 @inlined
+def _changes_lane(shared: Record, lane: int, state: State) -> bool:
+    """Return whether the next call of a lane's episode hands it a new setting or forged readings."""
+    desk, step = state.desk[0], shared.next_call[lane] + np.int64(shared.tapes.lead[lane])
+    return desk.setting != desk.sent_setting or step == desk.onset_step or state.injection[0].channels != 0
+
+
+@inlined
 def _run_to_next_call(shared: Record, all_rules: np.ndarray, stretches: np.ndarray, at_wakeup: int, last: int) -> None:
     """Advance the block to the next step at which an episode has more to do than step the plant, or to step `last`."""
-    meters, rules = shared.block.meters, all_rules[0]
+    meters, rules, changed = shared.block.meters, all_rules[0], 0
     for lane in range(WIDTH):
         last = min(last, shared.next_call[lane])
+    for lane in range(WIDTH):
+        if shared.next_call[lane] == last:
+            changed |= _changes_lane(shared, lane, state_at(stretches[shared.episode[lane]].state)) << lane
     write_ahead(rules.write_ahead, shared.tapes, shared.clock + 1, last)
     while shared.clock < last and shared.tapes.mounted:
-        if shared.clock + 1 == last:
-            for lane in range(WIDTH):
-                if shared.next_call[lane] == last:
-                    _before_step(shared, lane, rules, state_at(stretches[shared.episode[lane]].state), last)
-        _advance(shared, rules, max(last - 1, shared.clock + 1))
-        if shared.clock == last or any_lane(simd(meters).trip_code > 0.0):
-            for lane in range(WIDTH):
-                called = shared.next_call[lane] == shared.clock
-                if called or meters.trip_code[lane]:
-                    stretch = stretches[shared.episode[lane]]
-                    if not called:  # nothing was due, so this only sets the desk's clock
-                        _before_step(shared, lane, rules, state_at(stretch.state), shared.clock)
-                    _after_step(shared, lane, all_rules[stretch.rules], stretch, at_wakeup)
+        # A desk that changes its lane must not begin its step until the plant has got there without a trip.
+        until = last - 1 if changed and shared.clock + 1 < last else last
+        begun = changed & shared.tapes.mounted if until == last else 0
+        for lane in range(WIDTH):
+            if has(begun, lane):
+                _before_step(shared, lane, rules, state_at(stretches[shared.episode[lane]].state), last)
+        _advance(shared, rules, until)
+        for lane in range(WIDTH):
+            if shared.next_call[lane] == shared.clock or meters.trip_code[lane]:
+                stretch = stretches[shared.episode[lane]]
+                if not has(begun, lane):  # this only sets the desk's clock
+                    _before_step(shared, lane, rules, state_at(stretch.state), shared.clock)
+                _after_step(shared, lane, all_rules[stretch.rules], stretch, at_wakeup)
 
 
 @entry_point

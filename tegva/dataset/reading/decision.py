@@ -8,7 +8,7 @@ from tegva import vocabulary as v
 from tegva.dataset.action_features import actions_of
 from tegva.dataset.fields import ARRAYS
 from tegva.dataset.labels import Arrays
-from tegva.dataset.reading.item import Item, describe_item
+from tegva.dataset.reading.item import Item, describe_items
 from tegva.dataset.reading.notebook_tables import decision_tables
 from tegva.dataset.reading.stored_view import StoredView
 from tegva.dataset.schema import is_valid
@@ -80,9 +80,7 @@ def describe(
         backup_available=own["dec_backup_available"],
         explored=own["dec_explored"],
         baselines={mode: candidates[index].action if index >= 0 else None for mode, index in picks.items()},
-        evidence=tuple(
-            describe_item(vocabulary, items, index, name, valid[index]) for index, name in enumerate(identifiers)
-        ),
+        evidence=describe_items(vocabulary, items, identifiers, valid),
         candidates=candidates,
         hidden=hidden | {"kind": vocabulary.causes[hidden["kind"]]} if hidden else {},
         chance=own.get("dec_chance"),

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from tegva import vocabulary as v
 from tegva.dataset.reading.item import Item
+from tegva.vocabulary.layouts import GROUP_MEASUREMENTS
 
 READINGS, FINDINGS, ACTIONS = "Readings, as means of the newest 36 s", "Alerts, reports and results", "Your actions"
 NO_SUMMARY = "no summary has come lately"
@@ -199,7 +200,7 @@ def _age(item: Item, time: float) -> str:
 def _values(item: Item) -> dict[str, float]:
     """Return the readings of a summary or of the historian, by measurement."""
     ending = ":mean" if item.kind == "window_summary" else ":delivered"
-    return {name.removesuffix(ending): float(value) for name, value in item.values.items() if name.endswith(ending)}
+    return {name: float(item.values[name + ending]) for name in GROUP_MEASUREMENTS[v.MODULES.index(item.subject)]}
 
 
 def _readings(item: Item, situation: Situation) -> dict[str, str]:
@@ -248,7 +249,6 @@ def _deviation(alert: Item, situation: Situation) -> str:
 def _words(item: Item) -> str:
     """Return what an `Item` says. Its finding is read back from its payload, since a dataset keeps nothing else."""
     values, source = item.values, v.SOURCES.index(item.source)
-    wrong = [name.partition(":")[0] for name, gap in values.items() if name.endswith(":published_minus_field") and gap]
     finding, detail, more = 0, 0, ""
     match v.SOURCE_KIND[source]:
         case v.Kind.ALERT:
@@ -258,6 +258,8 @@ def _words(item: Item) -> str:
         case kind if kind in v.VERDICT_KINDS:
             finding = int(next(iter(values.values())))
         case v.Kind.FIELD_CHECK:
+            gaps = (name for name, gap in values.items() if name.endswith(":published_minus_field") and gap)
+            wrong = [name.partition(":")[0] for name in gaps]
             finding, more = len(wrong), f": {', '.join(wrong)}" if wrong else ""
         case v.Kind.OPERATOR_REPORT:
             finding = v.CAUSES.index(values["cause"])

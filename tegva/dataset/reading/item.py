@@ -1,6 +1,8 @@
 """One item of evidence as a Python object with readable names."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -8,6 +10,8 @@ from tegva import vocabulary as v
 from tegva.dataset.evidence import identifier, one_hot_values
 from tegva.dataset.labels import Arrays
 from tegva.dataset.schema import is_valid
+
+_TIMES = ("event_start", "event_time", "arrival_time", "valid_until")
 
 
 @dataclass(frozen=True)
@@ -28,29 +32,27 @@ class Item:
 
 def described_items(vocabulary: v.Vocabulary, items: np.ndarray, time: float) -> tuple[Item, ...]:
     """Return the `Item` of each of some ITEMS rows, as it stands at a time."""
-    names = (identifier(vocabulary, item["source"], item["serial"], item["payload"]) for item in items)
-    named = enumerate(zip(names, is_valid(items, time).tolist(), strict=True))
-    return tuple(describe_item(vocabulary, items, index, name, valid) for index, (name, valid) in named)
+    columns = items["source"].tolist(), items["serial"].tolist(), items["payload"]
+    names = map(partial(identifier, vocabulary), *columns)
+    return describe_items(vocabulary, items, names, is_valid(items, time).tolist())
 
 
-def describe_item(vocabulary: v.Vocabulary, items: Arrays | np.ndarray, index: int, name: str, valid: bool) -> Item:
-    """Return the `Item` at `index` of `items`, which are flat evidence arrays or ITEMS rows."""
-    source, payload = int(items["source"][index]), items["payload"][index]
-    kind = v.SOURCE_KIND[source]
-    numbers = {
-        name: value
-        for name, value in zip(vocabulary.payload_columns[source], payload.tolist(), strict=False)
-        if "=" not in name
-    }
-    names = {} if kind < v.Kind.ALERT else one_hot_values(vocabulary, source, payload)
-    subject = names.pop("subject", v.MODULES[source % len(v.GROUPS)] if kind < v.Kind.ALERT else v.TARGETS[v.TICKET])
-    times = {name: float(items[name][index]) for name in ("event_start", "event_time", "arrival_time", "valid_until")}
-    return Item(
-        name,
-        vocabulary.kinds[kind],
-        vocabulary.sources[source],
-        subject,
-        **times,
-        valid=valid,
-        values=numbers | names,
-    )
+def describe_items(
+    vocabulary: v.Vocabulary, items: Arrays | np.ndarray, names: Iterable[str], valid: Iterable[bool]
+) -> tuple[Item, ...]:
+    """Return the `Item` of each of `items`, which are flat evidence arrays or ITEMS rows, under these identifiers."""
+    kinds, described = vocabulary.kinds, []
+    times = zip(*(items[name].tolist() for name in _TIMES), strict=True)
+    rows = zip(names, items["source"].tolist(), items["payload"], times, valid, strict=True)
+    for name, source, payload, own_times, is_valid_now in rows:
+        kind, columns = v.SOURCE_KIND[source], vocabulary.payload_columns[source]
+        numbers = zip(columns, payload[: len(columns)].tolist(), strict=True)
+        values: dict[str, float | str]
+        if kind < v.Kind.ALERT:  # It holds a module's readings, and no one-hot block.
+            subject, values = v.MODULES[source % len(v.GROUPS)], dict(numbers)
+        else:
+            named = one_hot_values(vocabulary, source, payload)
+            subject = named.pop("subject", v.TARGETS[v.TICKET])
+            values = {column: number for column, number in numbers if "=" not in column} | named
+        described.append(Item(name, kinds[kind], vocabulary.sources[source], subject, *own_times, is_valid_now, values))
+    return tuple(described)

@@ -31,9 +31,9 @@ class Side(NamedTuple):
     position: Position
 
 
-def replayed(name: str, outcome: Outcome, settings: Settings, seed: int) -> Side:
+def replayed(name: str, outcome: Outcome, settings: Settings, seed: int, keep_trajectory: bool) -> Side:
     """Play a kept episode again from its moves. Refuse it unless it comes to the kept cost."""
-    replay = Replay(settings, seed, outcome["moves"])
+    replay = Replay(settings, seed, outcome["moves"], keep_trajectory)
     replay.run_to()
     cost, kept = episode_cost(replay.position.episode, replay.position.survey["wakeup"]), outcome["measures"]["cost"]
     if not math.isclose(cost, kept, rel_tol=1e-12):

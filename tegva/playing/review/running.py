@@ -68,7 +68,9 @@ def review(
         about["notices"].append(
             f"The recipe's follow-up is a file, which was not run. {settings.recipe.follow_up} was."
         )
-    sides = [replayed(name, outcome, settings, seed) for name, outcome in zip(names, outcomes, strict=True)]
+    sides = [
+        replayed(name, outcome, settings, seed, bool(picture)) for name, outcome in zip(names, outcomes, strict=True)
+    ]
     parted, incident = parting(sides, settings, seed, replicates), incident_of(sides[0].position.episode)
     scenario = sides[0].position.episode.scenario
     told = about | {

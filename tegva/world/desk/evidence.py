@@ -145,12 +145,13 @@ def log_window(log: Log, context: DeskContext, detectors: Record, stats: np.ndar
             if not math.isnan(draws.summary_normal[group]):
                 _log_summary(log, rules, stats, lane, step, group, draws.summary_normal[group])
 
-    for link in range(len(LINKS)):
-        if has(reporting_links(context.desk, draws), link):
-            source = FIRST_SOURCE[Kind.LINK_HEALTH.value]
-            item = _add_telemetry(log, rules, source, link, step, report_delay(draws, link), rules.report_lifetime)
-            item.finding = report_finding(context.desk, link)
-            _mark_codes(item, rules)
+    links = reporting_links(context.desk, draws)
+    while links:
+        source, link = FIRST_SOURCE[Kind.LINK_HEALTH.value], lowest(links)
+        item = _add_telemetry(log, rules, source, link, step, report_delay(draws, link), rules.report_lifetime)
+        item.finding = report_finding(context.desk, link)
+        _mark_codes(item, rules)
+        links = without_lowest(links)
 
     links = intruded_links(context.desk, draws)
     while links:
