@@ -48,7 +48,7 @@ def heat_and_swing(settings, seed):
 
 def labels(engine, seed):
     """Return an episode's hindsight costs, by step and action."""
-    tables = tables_of(Recording.start(engine, seed).play(), Brancher(engine))
+    (tables,) = tables_of([Recording.start(engine, seed).play()], Brancher(engine))
     keys = tables["candidates"][["step", "action"]].tolist()
     return dict(zip(keys, label_arrays(tables, engine.recipe)["y_J"] if keys else (), strict=True))
 

@@ -1,8 +1,8 @@
 """The records of a batch of rollouts.
 
-A batch has as many tapes as a block has lanes. All belong to one episode, and run on its clock. Each rollout has a desk
-of its own, but shares a lane with the rollouts that have done the same things to the plant on the same tape. The
-rollouts in a lane are its *riders*.
+A batch has as many tapes as a block has lanes. They run on one clock, and share any forged readings. Each rollout has
+a desk of its own, but shares a lane with the rollouts that have done the same things to the plant on the same tape.
+The rollouts in a lane are its *riders*.
 """
 
 from typing import NamedTuple

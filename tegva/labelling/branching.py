@@ -2,7 +2,8 @@
 
 import math
 import threading
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -107,7 +108,8 @@ class Brancher:
     def deadlines(self, points: list[DecisionPoint]) -> np.ndarray:
         """Return for each point the steps until the plant would trip if nobody did anything more.
 
-        The result is -1 where it would not trip within DEADLINE_STEPS, or DEADLINE_STEPS_WITH_MODES.
+        The result is -1 where it would not trip within DEADLINE_STEPS, or DEADLINE_STEPS_WITH_MODES. An episode needs
+        few of these runs, so the points of several fill the vectors better.
         """
         reach = DEADLINE_STEPS_WITH_MODES if self.engine.vocabulary.has_modes else DEADLINE_STEPS
         # One run from a leader also serves the later points that the plant reached without any action.
@@ -136,11 +138,11 @@ class Brancher:
     def _run(self, branches: list[Branch], rows: int, half_hours: int) -> tuple[np.ndarray, np.ndarray]:
         """Run the branches in batches, and return the outcomes and checkpoints. A batch that lacks room is rerun."""
         outcomes, checkpoints = np.zeros(rows, OUTCOME), np.zeros((rows, half_hours), CHECKPOINT)
-        for first in range(0, len(branches), WIDTH):
+        for batch in _batches_of(branches):
             growth = 1
             while True:
                 try:
-                    run_batch(self._pack(branches[first : first + WIDTH], outcomes, checkpoints, growth))
+                    run_batch(self._pack(batch, outcomes, checkpoints, growth))
                     break
                 except Exception as error:
                     _workspace.cache_clear()  # the failed batch left lanes running in it
@@ -198,6 +200,16 @@ class Brancher:
                 fill_tape(desk_tape, self.engine.rules, future.entropy, point.outages)
                 point.futures.write_tool_draws(future, desk_tape.tools)
         return window_draws, tool_draws
+
+
+def _batches_of(branches: list[Branch]) -> Iterator[list[Branch]]:
+    """Yield the branches, as many at a time as a batch has tapes. An attacker's forged readings serve one episode."""
+    by_forgery: dict[int | None, list[Branch]] = defaultdict(list)
+    for branch in branches:
+        by_forgery[branch.point.seed if branch.point.injection["channels"][0] else None].append(branch)
+    for alike in by_forgery.values():
+        for first in range(0, len(alike), WIDTH):
+            yield alike[first : first + WIDTH]
 
 
 def _list_rollouts(branches: list[Branch], snapshot_ids: list[int], share_lanes: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -74,6 +74,8 @@ class DecisionPoint:
 
     def drifts_into(self, later: "DecisionPoint") -> bool:
         """Return whether the plant reached a later point exactly as it would have with no action from here on."""
+        if later.seed != self.seed:
+            return False
         ours, theirs = self.snapshots[0].desk[0], later.snapshots[0].desk[0]
         settled = ours["setting"] == ours["sent_setting"] == theirs["setting"] and theirs["sent_step"] <= self.step
         return bool(settled and not self.step < theirs["onset_step"] <= later.step)

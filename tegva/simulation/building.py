@@ -39,7 +39,7 @@ def _tables_of_each(settings: Settings, brancher: Brancher, seeds: list[int]) ->
             recordings = [_played_by_user(settings, brancher.engine, seed) for seed in seeds]
         else:
             recordings = record_together(brancher.engine, seeds, settings)
-        return [tables_of(recording, brancher) for recording in recordings]
+        return tables_of(recordings, brancher)
     except Exception as error:
         if len(seeds) == 1:
             raise EpisodeError(seeds[0], f"{type(error).__name__}: {error}") from error

@@ -71,7 +71,7 @@ def warm_up(notify: Callable[[str], object] = _to_stderr) -> None:
 def _finish(engine: Engine, marker: Path) -> None:
     """Label an episode, which compiles all that is still missing, unless the marker says that this has been done."""
     if not marker.exists():
-        tables_of(Recording.start(engine, AMBIGUOUS_SEED).play(), Brancher(engine))
+        tables_of([Recording.start(engine, AMBIGUOUS_SEED).play()], Brancher(engine))
         marker.touch()
 
 

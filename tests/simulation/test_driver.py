@@ -72,7 +72,7 @@ def test_a_builds_episodes_are_those_that_python_plays_one_by_one():
     recordings = record_together(engine, seeds)
     assert len({each.mode for each in recordings}) > 1
     for seed, played in zip(seeds, recordings, strict=True):
-        ours, theirs = (tables_of(each, Brancher(engine)) for each in (played, recording(engine, seed).play()))
+        ours, theirs = (tables_of([each], Brancher(engine))[0] for each in (played, recording(engine, seed).play()))
         assert {name: rows.tobytes() for name, rows in ours.items()} == {n: r.tobytes() for n, r in theirs.items()}
 
 

@@ -15,11 +15,17 @@ from tegva.world.defender.items import RELEVANT_SOURCE
 POOL_SECONDS_BEFORE = 1800  # A build keeps the evidence from this long before the first decision.
 
 
-def tables_of(recording: Recording, brancher: Brancher) -> Tables:
-    """Roll out a played episode's decisions, and return all its raw tables."""
+def tables_of(recordings: list[Recording], brancher: Brancher) -> list[Tables]:
+    """Roll out the decisions of some played episodes, and return all the raw tables of each."""
+    deadlines = brancher.deadlines([point for recording in recordings for point in recording.points])
+    by_episode = np.split(deadlines, np.cumsum([len(recording.points) for recording in recordings])[:-1])
+    return [_tables(*each, brancher) for each in zip(recordings, by_episode, strict=True)]
+
+
+def _tables(recording: Recording, deadlines: np.ndarray, brancher: Brancher) -> Tables:
     dtypes = brancher.engine.tables
     decisions = np.array(recording.decisions, dtypes["decisions"])
-    decisions["deadline_steps"] = brancher.deadlines(recording.points)
+    decisions["deadline_steps"] = deadlines
     wakeups = _wakeups(recording, decisions, dtypes["wakeups"])
     return {
         "episodes": _episode(recording, dtypes["episodes"]),
