@@ -20,7 +20,7 @@ from tegva.simulation.moves import LARGEST_SEED, Actions, Move, read_move, whole
 from tegva.simulation.news import NewsWatch
 from tegva.simulation.position import Position
 from tegva.simulation.recording.episode import Recording
-from tegva.simulation.settings import File, Settings, logged_rows, reused
+from tegva.simulation.settings import File, Settings, reused
 from tegva.simulation.view import View
 from tegva.simulation.warming import start_engine, warm_up
 from tegva.vocabulary import TRIP_REASONS
@@ -98,7 +98,7 @@ class Simulation:
         seed = whole_number("seed", seed, seeds[0], seeds[-1])
         settings = Settings.of_build(source, kernel, follow_up, rollouts=True)
         run = replay_episode(settings, seed, step, keep_trajectory=keep_trajectory)
-        stored = logged_rows(source, "submissions")(seed)
+        stored = source.episode_records("submissions")(seed)
         if [each[:2] for each in run.submissions] != stored[stored["step"] < run.step][["step", "action"]].tolist():
             raise TegvaError(f"The episode with seed {seed} does not play as it was stored. Run `tegva check`.")
         return run

@@ -5,14 +5,12 @@ import warnings
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Self, TypeAlias
 
 import numpy as np
 
 from tegva.dataset.reading.sources import BuildSource
-from tegva.dataset.split_rule import split_of
 from tegva.errors import InputError, TegvaError
 from tegva.kernel import Kernel, load_kernel
 from tegva.recipe import Recipe, load_recipe
@@ -70,14 +68,14 @@ class Settings:
         code = named_follow_up(plan, recipe, follow_up)
         decisions = None
         if not rollouts:
-            decisions = logged_rows(build, "decisions") if needs_own_follow_up(recipe) else None
+            decisions = build.episode_records("decisions") if needs_own_follow_up(recipe) else None
             recipe, code = without_own_follow_up(recipe), None
         elif plan.follow_up_sha256 and code is None:
             raise InputError(
                 f"This build's rollouts ran the follow-up policy in {Path(recipe.follow_up.rpartition(':')[0]).name}. "
                 "To run that code again, name the file with --follow-up FILE.py, or with follow_up= in Python."
             )
-        submissions = logged_rows(build, "submissions")
+        submissions = build.episode_records("submissions")
         return cls(recipe, _loaded(kernel or plan.kernel_path), code, logged=submissions, logged_decisions=decisions)
 
     @property
@@ -112,16 +110,6 @@ def reused(settings: Settings) -> Settings:
         return found
     _recent.append(entry)
     return settings
-
-
-def logged_rows(build: BuildSource, table: str) -> Callable[[int], np.ndarray]:
-    """Return a function from a seed to that episode's rows of one of the build's tables."""
-
-    @cache
-    def of_split(split: str) -> np.ndarray:
-        return np.concatenate([tables[table] for tables in build.record_blocks(split, [table])])
-
-    return lambda seed: (rows := of_split(split_of(seed)))[rows["seed"] == seed]
 
 
 def _loaded(kernel: Kernel | File | None) -> Kernel | None:

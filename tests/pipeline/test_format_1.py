@@ -15,6 +15,8 @@ import pytest
 import zarr
 
 import tegva
+from tegva.dataset.reading.sources import TableSource
+from tegva.pipeline.checks import running
 from tegva.recipe import load_recipe
 from tegva.store import parts
 from tegva.store.manifest import content_hash
@@ -76,6 +78,13 @@ def test_its_stored_checks_pass_and_the_others_say_why_they_are_skipped(old, dat
     assert "results version 1 and numerics = euler" in unchecked["replay"]
     code, _, err = cli("check", old)
     assert code == 0 and "results version 1, so its posterior is wrong" in err and "unstable in a hot reactor" in err
+
+
+def test_the_checks_ask_for_no_array_that_it_lacks(old, monkeypatch):
+    # A worker sees only one block's tables, so what it worked out from them would lie in the wrong rows.
+    monkeypatch.delattr(TableSource, "_worked_out")
+    monkeypatch.setattr(running, "check_hidden_fields", lambda *_: None)  # this one reads the whole build
+    assert tegva.check(old).ok
 
 
 @pytest.mark.parametrize("command", [["status"], ["check"], ["build", "--workers=1"]])

@@ -61,6 +61,23 @@ def to_numpy(column: pa.Array) -> np.ndarray:
 
 def codes_of(column: pa.Array, codes: dict[str, int]) -> np.ndarray:
     """Return the code of each name in a column, with -1 for null."""
-    encoded = column.dictionary_encode(null_encoding="encode")
-    table = np.array([-1 if name is None else codes[name] for name in encoded.dictionary.to_pylist()], np.int16)
-    return table[to_numpy(encoded.indices)]
+    names, places = _dictionary(column)
+    return np.array([*map(codes.__getitem__, names), -1], np.int16).take(places)
+
+
+def names_of(column: pa.Array) -> np.ndarray:
+    """Return a column of names as a NumPy array of objects, with None for null."""
+    names, places = _dictionary(column)
+    return np.array([*names, None], object).take(places)
+
+
+def _dictionary(column: pa.Array) -> tuple[list[str], np.ndarray]:
+    """Return a column's distinct names, and each entry's place among them, which is -1 for null."""
+    encoded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
+    indices = encoded.indices
+    places = to_numpy(
+        pa.Array.from_buffers(indices.type, len(indices), [None, indices.buffers()[1]], 0, indices.offset)
+    )
+    if indices.null_count:
+        places = np.where(to_numpy(indices.is_valid()), places, -1)
+    return encoded.dictionary.to_pylist(), places

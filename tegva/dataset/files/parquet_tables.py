@@ -1,6 +1,6 @@
 """Converting the raw tables to Parquet, with names in place of codes, and back again without loss."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -21,6 +21,7 @@ from tegva.vocabulary.clock import seconds
 
 _IDVS = ("none", *v.DISTURBANCES)
 _REASONS = tuple("|".join(str(flag.name).lower() for flag in v.Wake(flags)) for flags in range(2 ** len(v.Wake)))
+_RECORDS_AT_ONCE = 2048  # so many stay in the CPU's cache while their fields are filled
 _ACTION_PARTS = {"tool": ACTION_TOOL, "family": ACTION_FAMILY, "target": ACTION_TARGET}
 
 
@@ -119,9 +120,14 @@ def coded_table(table: pa.Table, dtype: np.dtype, vocabulary: v.Vocabulary) -> n
     """Undo `readable_table`: return the raw table, whose record type is `dtype`."""
     rows = np.empty(len(table), dtype)
     if len(table):
+        fields = {}
         for field in dtype.names or ():
             column = STORED_NAMES.get(field, field)
-            rows[field] = _decoder(column, vocabulary)(table[column].combine_chunks()).reshape(rows[field].shape)
+            fields[field] = _decoder(column, vocabulary)(table[column].combine_chunks()).reshape(rows[field].shape)
+        for start in range(0, len(rows), _RECORDS_AT_ONCE):
+            some = slice(start, start + _RECORDS_AT_ONCE)
+            for field, values in fields.items():
+                rows[field][some] = values[some]
     return rows
 
 
@@ -183,3 +189,14 @@ def from_parquet(data: bytes, columns: Iterable[str]) -> pa.Table:
     """Read these columns from the bytes of a Parquet file."""
     # Reading without threads is safe in a forked DataLoader worker.
     return pq.ParquetFile(pa.BufferReader(data)).read(list(columns), use_threads=False)
+
+
+def from_parquet_coded(data: bytes, columns: Sequence[str] | None = None) -> pa.Table:
+    """Read a Parquet file for `coded_table`. Its names stay in dictionaries, which saves spelling each one out."""
+    metadata = pq.read_metadata(pa.BufferReader(data))
+    leaves = map(metadata.schema.column, range(metadata.num_columns))
+    named = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
+    file = pq.ParquetFile(pa.BufferReader(data), metadata=metadata, read_dictionary=named)
+    # Arrow cannot read lists of such names from several row groups at once.
+    groups = [file.read_row_group(group, columns, use_threads=False) for group in range(metadata.num_row_groups)]
+    return pa.concat_tables(groups) if groups else file.read(columns, use_threads=False)

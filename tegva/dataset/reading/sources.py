@@ -6,8 +6,9 @@ import copy
 import json
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -29,7 +30,7 @@ from tegva.dataset.labels import (
 )
 from tegva.dataset.scaler import FITTED_EPISODES, Scaler, fit_scaler
 from tegva.dataset.schema import tables_for
-from tegva.dataset.split_rule import take_rows
+from tegva.dataset.split_rule import split_of, take_rows
 from tegva.dataset.writing.jobs import table_prefix
 from tegva.errors import InputError
 from tegva.recipe import Recipe, load_recipe, recipe_options
@@ -177,13 +178,19 @@ class TableSource(Source):
 
     def record_blocks(self, split: str, names: Sequence[str]) -> Iterator[Tables]:
         """Yield raw tables with the record types of `schema`, in blocks of whole episodes."""
+        for block in self._blocks(split):
+            yield {name: self._records(split, name, block) for name in names}
+
+    def _records(self, split: str, name: str, block: Any) -> np.ndarray:
         from tegva.dataset.files.parquet_tables import coded_table
 
-        dtypes = self.table_dtypes
-        columns = {name: [STORED_NAMES.get(field, field) for field in dtypes[name].names or ()] for name in names}
-        for block in self._blocks(split):
-            stored = {name: self._parquet(split, name, block, columns[name]) for name in names}
-            yield {name: coded_table(stored[name], dtypes[name], self.vocabulary) for name in names}
+        dtype = self.table_dtypes[name]
+        columns = [STORED_NAMES.get(field, field) for field in dtype.names or ()]
+        return coded_table(self._parquet_for_records(split, name, block, columns), dtype, self.vocabulary)
+
+    def _parquet_for_records(self, split: str, name: str, block: Any, columns: Sequence[str]) -> pa.Table:
+        """Return what `_parquet` does, in any form that `coded_table` takes."""
+        return self._parquet(split, name, block, columns)
 
     def features(self, split: str) -> np.ndarray:
         return action_features(self.recipe)
@@ -203,7 +210,7 @@ class BuildSource(TableSource):
         self.vocabulary = self.stored_vocabulary()
         self.recipe = self.built_recipe = load_recipe(manifest.plan.recipe)
         self.stores_error_bars = manifest.format > 1
-        self._latest: dict[str, tuple[str, np.ndarray]] = {}  # each array's last chunk
+        self._latest: dict[tuple[str, str], tuple[int, np.ndarray]] = {}  # the last chunk of each split's arrays
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_latest": {}}
@@ -215,7 +222,7 @@ class BuildSource(TableSource):
         starts = _chunk_starts(rows, shape[0])
 
         def piece(start: int) -> np.ndarray:
-            chunk = self._chunk(zarr_chunks.chunk_file(split, name, start // shape[0]), name, shape)
+            chunk = self._chunk(split, name, start // shape[0], shape)
             return chunk[max(rows.start - start, 0) : rows.stop - start]
 
         if len(starts) == 1:
@@ -243,12 +250,29 @@ class BuildSource(TableSource):
     def _chunk_shape(self, split: str, name: str) -> list[int]:
         return self._nodes[zarr_chunks.array_path(split, name)]["chunk_grid"]["configuration"]["chunk_shape"]
 
-    def _chunk(self, file: str, name: str, shape: list[int]) -> np.ndarray:
-        latest = self._latest.get(name)
-        if latest is None or latest[0] != file:
-            chunk = zarr_chunks.decode_chunk(name, self.manifest.read_file(self.storage, file), shape)
-            latest = self._latest[name] = (file, chunk)
+    def _chunk(self, split: str, name: str, number: int, shape: list[int]) -> np.ndarray:
+        latest = self._latest.get((split, name))
+        if latest is None or latest[0] != number:
+            content = self.manifest.read_file(self.storage, zarr_chunks.chunk_file(split, name, number))
+            latest = self._latest[split, name] = (number, zarr_chunks.decode_chunk(name, content, shape))
         return latest[1]
+
+    def episode_records(self, name: str) -> Callable[[int], np.ndarray]:
+        """Return a function from a seed to that episode's rows of a raw table. It reads only the blocks it needs."""
+        blocks = cache(self._blocks)
+
+        @cache
+        def block_with_seeds(split: str, block: str) -> tuple[np.ndarray, np.ndarray]:
+            rows = self._records(split, name, block)
+            return rows, rows["seed"].copy()
+
+        def of_episode(seed: int) -> np.ndarray:
+            split = split_of(seed)
+            place = bisect_right(blocks(split), seed, key=lambda block: int(block.removesuffix(".parquet")))
+            rows, seeds = block_with_seeds(split, blocks(split)[max(place - 1, 0)])
+            return take_rows(rows, seeds == seed)
+
+        return of_episode
 
     def fit_scaler(self, seeds: np.ndarray) -> Scaler:
         seeds, plan = seeds[:FITTED_EPISODES], self.manifest.plan
@@ -288,6 +312,11 @@ class BuildSource(TableSource):
         from tegva.dataset.files.parquet_tables import from_parquet
 
         return from_parquet(self.manifest.read_file(self.storage, table_prefix(name, split) + block), columns)
+
+    def _parquet_for_records(self, split: str, name: str, block: str, columns: Sequence[str]) -> pa.Table:
+        from tegva.dataset.files.parquet_tables import from_parquet_coded
+
+        return from_parquet_coded(self.manifest.read_file(self.storage, table_prefix(name, split) + block), columns)
 
 
 def _chunk_starts(rows: range, length: int) -> range:

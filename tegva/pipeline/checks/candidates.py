@@ -3,12 +3,15 @@
 A list that depended on the fault's true target would give that target away, and a chance could give the onset away.
 """
 
+from functools import cache
+
 import numpy as np
+from numpy.lib.recfunctions import repack_fields
 
 from tegva import vocabulary as v
 from tegva.dataset.action_features import action_features
 from tegva.dataset.lookups import ACTION_TARGET, KIND_OF_SOURCE
-from tegva.pipeline.checks.evidence import known_at
+from tegva.pipeline.checks.evidence import KNOWN_BY, known_by_decision
 from tegva.pipeline.checks.findings import Findings, at_decision
 from tegva.recipe import Recipe
 from tegva.recipe.sections import Decisions
@@ -16,6 +19,7 @@ from tegva.store.parts import Tables
 from tegva.vocabulary.candidates import CANDIDATE_NAMES, FOLLOW_UP, NOTHING, WHOLE_MOVES
 
 _IS_RELEVANT = np.isin(KIND_OF_SOURCE, v.RELEVANT_KINDS)  # by source
+_READ_FIELDS = [*KNOWN_BY, "seed", "source", "subject", "detail", "finding"]
 _LINKS_AND_MODULES = [
     [target for target in range(v.FIRST_MEASUREMENT) if v.TARGET_GROUP[target] == group] for group in v.TARGET_GROUP
 ]  # of each target's group
@@ -23,13 +27,11 @@ _LINKS_AND_MODULES = [
 
 def check_candidates(findings: Findings, tables: Tables, recipe: Recipe) -> None:
     decisions, items = tables["decisions"], tables["items"]
-    relevant = items.compress(_IS_RELEVANT[items["source"]])
+    relevant = repack_fields(items[_READ_FIELDS]).compress(_IS_RELEVANT[items["source"]])
     offers, wakeups = (_rows_by_decision(tables[name], decisions) for name in ("candidates", "wakeups"))
     findings.count("candidates", len(decisions))
-    seeds = np.ascontiguousarray(relevant["seed"])
-    for row, (seed, step) in enumerate(decisions[["seed", "step"]].tolist()):
-        own = relevant[slice(*seeds.searchsorted((seed, seed + 1)))]
-        known = own.compress(known_at(own, step))
+    for row, (own, is_known) in enumerate(known_by_decision(relevant, decisions)):
+        known = relevant[own].compress(is_known)
         newest = known.take(np.argsort(-known["arrival_time"], kind="stable")[: recipe.decisions.candidate_items])
         admissible = tables["wakeups"]["admissible"][wakeups[row]].any(axis=0)
         suggested = np.zeros(len(v.TARGETS), bool)
@@ -79,27 +81,32 @@ def leads_and_features(tables: Tables, of_decision: np.ndarray, recipe: Recipe) 
     return leads, by_action[leads] + added
 
 
-def _rows_by_decision(table: np.ndarray, decisions: np.ndarray) -> list[list[int]]:
+def step_key(table: np.ndarray) -> np.ndarray:
+    """Return one sortable number for each row's seed and step."""
+    return (table["seed"] << 22) + table["step"]  # seeds take 41 bits, and the longest episode's steps 18
+
+
+def _rows_by_decision(table: np.ndarray, decisions: np.ndarray) -> list[np.ndarray]:
     """Return the table's rows that have the seed and step of each decision."""
-    keys = decisions[["seed", "step"]].tolist()
-    rows: dict[tuple[int, int], list[int]] = {key: [] for key in keys}
-    for row, key in enumerate(table[["seed", "step"]].tolist()):
-        if key in rows:
-            rows[key].append(row)
-    return [rows[key] for key in keys]
+    keys, wanted = step_key(table), step_key(decisions)
+    order = np.argsort(keys, kind="stable")
+    starts, stops = (np.searchsorted(keys, wanted, side, order).tolist() for side in ("left", "right"))
+    return [order[start:stop] for start, stop in zip(starts, stops, strict=True)]
 
 
 def _suggested_targets(items: np.ndarray) -> list[int]:
     """Return the targets that these items point at, and those that can always be acted on."""
     targets = [v.PLANT, v.TICKET]
-    for source, subject, channel in zip(
-        *(items[name].tolist() for name in ("source", "subject", "detail")), strict=True
-    ):
-        kind = v.SOURCE_KIND[source]
-        if kind in (*v.LINK_REPORT_KINDS, *v.VERDICT_KINDS):
-            targets.append(subject)
-        elif kind in (v.Kind.ALERT, v.Kind.FIELD_CHECK):
-            targets += _LINKS_AND_MODULES[subject]
-        if kind == v.Kind.ALERT:
-            targets.append(v.FIRST_MEASUREMENT + channel)
+    for said in zip(items["source"].tolist(), items["subject"].tolist(), items["detail"].tolist(), strict=True):
+        targets += _pointed_at(*said)
     return targets
+
+
+@cache
+def _pointed_at(source: int, subject: int, channel: int) -> tuple[int, ...]:
+    kind = v.SOURCE_KIND[source]
+    if kind == v.Kind.ALERT:
+        return *_LINKS_AND_MODULES[subject], v.FIRST_MEASUREMENT + channel
+    if kind == v.Kind.FIELD_CHECK:
+        return tuple(_LINKS_AND_MODULES[subject])
+    return (subject,) if kind in (*v.LINK_REPORT_KINDS, *v.VERDICT_KINDS) else ()

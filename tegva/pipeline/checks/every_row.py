@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
 
-from tegva.dataset.fields import EVIDENCE_ARRAYS
+from tegva.dataset.fields import ERROR_BAR_ARRAYS, EVIDENCE_ARRAYS
 from tegva.dataset.scaler import FITTED_EPISODES
 from tegva.pipeline.checks.candidates import check_candidates
 from tegva.pipeline.checks.evidence import Arrays, check_evidence
@@ -25,7 +25,7 @@ from tegva.work.progress import Advance
 from tegva.work.runners import Runner
 from tegva.work.runners.ordered import in_order
 
-EPISODES_AT_ONCE = 32  # how many episodes' evidence is in memory at once
+EPISODES_AT_ONCE = 32  # about how many episodes' evidence is in memory at once
 CHECKS_THAT_NEED_PARTS = ("content_hash", "evidence", "own_actions", "valid_items", "candidates", "scaler")
 
 
@@ -123,8 +123,7 @@ class _BlockChecks:
     def run(self) -> None:
         tables = {split: self.stored.tables(split, self.block.seeds) for split in SPLITS}
         pieces: dict[str, list[Tables]] = {split: [] for split in SPLITS}
-        for start in range(0, len(self.block.seeds), EPISODES_AT_ONCE):
-            seeds = self.block.seeds[start : start + EPISODES_AT_ONCE]
+        for seeds in self._batches():
             raw = self._read_parts(seeds) if self.stored.has_parts else None
             for split in SPLITS:
                 own = of_split(raw, split) if raw else of_seeds(tables[split][0], seeds)
@@ -132,6 +131,12 @@ class _BlockChecks:
                 pieces[split].append({name: rows for name, rows in own.items() if name != "items"})
         for split in SPLITS:
             self._check_outcomes(split, parts.join_tables(pieces[split]), *tables[split])
+
+    def _batches(self) -> Iterator[range]:
+        """Yield the block's seeds a few at a time. They are cut between parts, so that none of those is read twice."""
+        seeds, plan = self.block.seeds, self.stored.plan
+        cuts = plan.parts(seeds)[:: max(1, EPISODES_AT_ONCE // plan.part_size)]
+        return starmap(range, pairwise([seeds.start, *(part.start for part in cuts[1:]), seeds.stop]))
 
     def _read_parts(self, seeds: range) -> Tables:
         raw = self.stored.raw(seeds)
@@ -174,6 +179,8 @@ class _BlockChecks:
                 "labels", at_decision(raw["decisions"], row, f"the arrays of {split} end before it does")
             )
             return
+        if not self.stored.source.stores_error_bars:
+            expected = expected.without(ERROR_BAR_ARRAYS)
         arrays = self.stored.arrays(split, expected.by_decision, decisions)
         arrays |= self.stored.arrays(split, expected.by_candidate, candidates)
         for name, axis in (("segment", "episode"), ("dec_segment", "episode"), ("cand_decision", "decision")):

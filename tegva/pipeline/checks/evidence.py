@@ -3,7 +3,10 @@
 An episode's pool is its `items` table, which holds every item of evidence that the episode issued.
 """
 
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import groupby
+from operator import itemgetter
 from typing import TypeAlias
 
 import numpy as np
@@ -26,6 +29,8 @@ COPIED = {
     "source": ("source", 0),
     **{name: (name, empty) for name, empty in zip(TIMES, (np.nan, np.nan, np.inf, -np.inf), strict=True)},
 }
+KNOWN_BY = ("issued_step", "submitted_step", "arrival_time", "valid_until", "retracted_at")  # what `known_at` reads
+_ROWS_AT_ONCE = 4  # so many rows' payloads stay in the CPU's cache
 _FROM_AN_ACTION = ~np.isin(KIND_OF_SOURCE, (v.Kind.WINDOW_SUMMARY, v.Kind.ALERT, *v.LINK_REPORT_KINDS))
 _RECEIPT = v.SOURCES.index("receipt")
 _RECEIPT_BLOCKS = {"detail": "tool", "finding": "status", "subject": "subject"}
@@ -34,6 +39,15 @@ _RECEIPT_BLOCKS = {"detail": "tool", "finding": "status", "subject": "subject"}
 def known_at(items: Arrays | np.ndarray, step: int | np.ndarray) -> np.ndarray:
     """Return a mask of the items that the defender holds as valid at a decision, before it submits anything."""
     return is_valid(items, seconds(step)) & (items["issued_step"] <= step) & (items["submitted_step"] < step)
+
+
+def known_by_decision(items: np.ndarray, decisions: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    """Yield, for each decision, where its episode's items lie, and a mask of those that are known then."""
+    seeds, columns = np.ascontiguousarray(items["seed"]), {name: np.ascontiguousarray(items[name]) for name in KNOWN_BY}
+    for seed, of_episode in groupby(decisions[["seed", "step"]].tolist(), itemgetter(0)):
+        own, steps = slice(*seeds.searchsorted((seed, seed + 1))), np.array([[step] for _, step in of_episode])
+        for is_known in known_at({name: values[own] for name, values in columns.items()}, steps):
+            yield own, is_known
 
 
 class Rows:
@@ -49,6 +63,15 @@ class Rows:
     def forbid(self, check: str, slots: np.ndarray, problem: str) -> None:
         """Record a failure of `check` for each slot where the mask `slots` is true."""
         self.findings.fail_where(check, slots, partial(self._at_slot, problem))
+
+    def by_payload(self, is_wrong: Callable[[slice, np.ndarray], np.ndarray]) -> np.ndarray:
+        """Return a mask of the slots with a wrong value. `is_wrong` gets a few rows at a time, with their payloads."""
+        slots = np.zeros_like(self.present)
+        for start in range(0, len(slots), _ROWS_AT_ONCE):
+            some = slice(start, start + _ROWS_AT_ONCE)
+            if (wrong := is_wrong(some, self.arrays["payload"][some])).any():  # much faster than the reduction by slot
+                slots[some] = wrong.any(axis=2)
+        return slots
 
     def _at_slot(self, problem: str, row: int, slot: int) -> Failure:
         return at_decision(self.decisions, row, problem, self.arrays["item_id"][row, slot])
@@ -77,17 +100,16 @@ def _check_times(rows: Rows) -> None:
 
 
 def _check_payloads(rows: Rows, vocabulary: v.Vocabulary) -> None:
-    payload, source = rows.arrays["payload"], rows.arrays["source"]
-    filled, beyond_width = payload != 0, np.arange(v.PAYLOAD_WIDTH) >= np.array(vocabulary.payload_dim)[:, None]
+    beyond_width = np.arange(v.PAYLOAD_WIDTH) >= np.array(vocabulary.payload_dim)[:, None]
+
+    def too_wide(some: slice, payload: np.ndarray) -> np.ndarray:
+        return (payload != 0) & beyond_width.take(rows.arrays["source"][some], axis=0, mode="clip")
+
     rows.findings.count("payloads", rows.present.sum())
-    for wrong, problem in (
-        (~np.isfinite(payload), "its payload is not finite"),
-        (filled & beyond_width.take(source, axis=0, mode="clip"), "its payload goes beyond its source's width"),
-    ):
-        if wrong.any():  # much faster than the reduction by slot
-            rows.forbid("payloads", np.asarray(wrong.any(axis=2)), problem)
+    rows.forbid("payloads", rows.by_payload(lambda _, payload: ~np.isfinite(payload)), "its payload is not finite")
+    rows.forbid("payloads", rows.by_payload(too_wide), "its payload goes beyond its source's width")
     empty = np.zeros_like(rows.present)
-    empty[~rows.present] = filled[~rows.present].any(axis=1)
+    empty[~rows.present] = rows.arrays["payload"][~rows.present].any(axis=1)
     rows.forbid("payloads", empty, "an empty slot has a payload")
 
 
@@ -109,8 +131,12 @@ class _PoolView:
 
     def column(self, name: str, empty: float = -1) -> np.ndarray:
         """Return a column of the pool for each slot, with `empty` where the slot's item was not found."""
+        return self.padded(name, empty).take(self.index, axis=0)
+
+    def padded(self, name: str, empty: float = -1) -> np.ndarray:
+        """Return a column of the pool, with `empty` as a last entry, which the index -1 picks."""
         values = self.items[name]
-        return np.concatenate([values, np.full((1, *values.shape[1:]), empty, values.dtype)]).take(self.index, axis=0)
+        return np.concatenate([values, np.full((1, *values.shape[1:]), empty, values.dtype)])
 
 
 def _check_copies(rows: Rows, pool: _PoolView) -> None:
@@ -125,8 +151,9 @@ def _check_copies(rows: Rows, pool: _PoolView) -> None:
     for name, values in expected.items():
         both_nan = (values != values) & (arrays[name] != arrays[name])
         rows.forbid("evidence", (arrays[name] != values) & ~both_nan, f"its {name} is not that in the parts")
-    if (changed := arrays["payload"] != pool.column("payload", 0)).any():
-        rows.forbid("evidence", changed.any(axis=2), "its payload is not that in the parts")
+    payloads = pool.padded("payload", 0)
+    changed = rows.by_payload(lambda some, payload: payload != payloads.take(pool.index[some], axis=0))
+    rows.forbid("evidence", changed, "its payload is not that in the parts")
     # A strict order also makes the items of a row distinct.
     arrival, number = arrays["arrival_time"], arrays["item_id"]
     follows = np.ones_like(rows.present)
@@ -140,7 +167,8 @@ def _check_own_actions(rows: Rows, pool: _PoolView, submissions: np.ndarray) -> 
 
     The step of an action is taken from the submissions table, not from what the item says.
     """
-    owner = _find(submissions, "submission", rows.decisions["seed"][:, None], pool.column("submission"))
+    owners = _find(submissions, "submission", pool.items["seed"], pool.items["submission"])
+    owner = np.append(owners, -1).take(pool.index)
     submitted = np.append(submissions["step"], -1)[owner]
     from_an_action = pool.found & _FROM_AN_ACTION[pool.column("source", 0)]
     rows.findings.count("own_actions", rows.present.sum())
@@ -171,14 +199,11 @@ def _check_selection(rows: Rows, pool: _PoolView) -> None:
         rows.valid | (arrays["event_time"] >= seconds(rows.step, -LOOK_BACK))
     )
     rows.forbid("evidence", rows.present & ~in_reach, "it is too old, or too far ahead, for this row")
-    names = ("seed", "item", "issued_step", "submitted_step", "arrival_time", "valid_until", "retracted_at")
-    columns = {name: np.ascontiguousarray(pool.items[name]) for name in names}
-    for row, (seed, step) in enumerate(rows.decisions[["seed", "step"]].tolist()):
-        start, stop = columns["seed"].searchsorted((seed, seed + 1))
-        missing = known_at({name: values[start:stop] for name, values in columns.items()}, step)
+    shown = rows.valid & pool.found
+    has_room = ~shown.all(axis=1)  # a row that is full of valid items has room for no more
+    for row, (own, missing) in enumerate(known_by_decision(pool.items, rows.decisions)):
         rows.findings.count("valid_items", np.count_nonzero(missing))
-        shown = rows.valid[row] & pool.found[row]
-        missing[pool.index[row, shown] - start] = False
-        if not shown.all():  # a row that is full of valid items has room for no more
-            for item in columns["item"][start:stop][missing]:
+        missing[pool.index[row].compress(shown[row]) - own.start] = False
+        if has_room[row]:
+            for item in pool.items["item"][own][missing]:
                 rows.findings.fail("valid_items", at_decision(rows.decisions, row, "it is valid, but not shown", item))

@@ -154,6 +154,8 @@ class Findings:
 
 def differs(found: np.ndarray, expected: np.ndarray, tolerance: float = 0.0, rounding: float = 0.0) -> np.ndarray:
     """Return, for each entry of the first axis, whether any of its values differs. NaN equals NaN."""
+    if (found == expected).all():  # the usual case, and much faster than the reduction by entry
+        return np.zeros(len(found), bool)
     if tolerance:
         unequal = ~np.isclose(found, expected, rtol=tolerance, atol=tolerance + rounding, equal_nan=True)
     else:

@@ -9,7 +9,7 @@ import numpy as np
 from tegva import vocabulary as v
 from tegva.dataset.lookups import DISTURBS
 from tegva.dataset.schema import SAMPLED_WORLD, covers_of, likelihood_terms
-from tegva.pipeline.checks.candidates import leads_and_features
+from tegva.pipeline.checks.candidates import leads_and_features, step_key
 from tegva.pipeline.checks.evidence import Arrays
 from tegva.pipeline.checks.findings import Failure, Findings, at_decision, at_row, differs
 from tegva.recipe import Recipe
@@ -31,6 +31,12 @@ class Expected(NamedTuple):
     by_candidate: Arrays
     rollout_costs: np.ndarray
 
+    def without(self, names: tuple[str, ...]) -> "Expected":
+        by_decision, by_candidate = (
+            {key: own[key] for key in own if key not in names} for own in (self.by_decision, self.by_candidate)
+        )
+        return Expected(by_decision, by_candidate, self.rollout_costs)
+
 
 def disagrees(name: str, found: np.ndarray, values: np.ndarray, expected: Expected | None) -> np.ndarray:
     """Return, for each row, whether a stored field differs from its recomputed `values` beyond the tolerance."""
@@ -45,7 +51,7 @@ class _Layout:
         worlds, sizes = tables["worlds"], tables["decisions"]["n_candidates"].astype(np.int64)
         self.first_candidate = np.cumsum(sizes) - sizes
         self.candidate_decision = np.repeat(np.arange(len(sizes)), sizes)
-        self.world_decision = np.searchsorted(_key(tables["decisions"]), _key(worlds)).clip(max=len(sizes) - 1)
+        self.world_decision = np.searchsorted(step_key(tables["decisions"]), step_key(worlds)).clip(max=len(sizes) - 1)
         # A line is the replicates of one candidate in one world.
         lines = sizes[self.world_decision] * worlds["reached"]
         self.line_world = np.repeat(np.arange(len(worlds)), lines)
@@ -68,14 +74,9 @@ def _replicates(tables: Tables, recipe: Recipe) -> np.ndarray:
     allowed = np.minimum(recipe.replicates << np.arange(11), recipe.most_replicates)
     found = np.zeros(len(decisions), rollouts["replicate"].dtype)
     if recipe.labels.wanted_error:
-        rows = np.searchsorted(_key(decisions), _key(rollouts)).clip(max=len(decisions) - 1)
+        rows = np.searchsorted(step_key(decisions), step_key(rollouts)).clip(max=len(decisions) - 1)
         np.maximum.at(found, rows, rollouts["replicate"])
     return allowed[np.searchsorted(allowed, found, side="right").clip(max=len(allowed) - 1)]
-
-
-def _key(table: np.ndarray) -> np.ndarray:
-    """Return one sortable number for each row's seed and step."""
-    return (table["seed"] << 22) + table["step"]  # seeds take 41 bits, and the longest episode's steps 18
 
 
 def expected_arrays(findings: Findings, tables: Tables, recipe: Recipe) -> Expected | None:
@@ -130,13 +131,13 @@ def _first_gap(tables: Tables, layout: _Layout) -> Failure | None:
         ("worlds", worlds, layout.world_decision),
         ("candidates", candidates, layout.candidate_decision),
     ):
-        if (row := _first_difference([_key(table)], [_key(decisions)[rows]])) is not None:
+        if (row := _first_difference([step_key(table)], [step_key(decisions)[rows]])) is not None:
             return at_decision(decisions, rows[row], f"a row of its {name} is missing or misplaced")
     rollouts, lines = tables["rollouts"], layout.rollout_line
     world, action = layout.line_world[lines], candidates["action"][layout.line_candidate[lines]]
     row = _first_difference(
-        [_key(rollouts), rollouts["world"], rollouts["action"], rollouts["replicate"]],
-        [_key(worlds)[world], worlds["world"][world], action, layout.rollout_replicate],
+        [step_key(rollouts), rollouts["world"], rollouts["action"], rollouts["replicate"]],
+        [step_key(worlds)[world], worlds["world"][world], action, layout.rollout_replicate],
     )
     if row is not None:
         return at_decision(decisions, layout.world_decision[world[row]], "a rollout is missing or misplaced")

@@ -3,8 +3,8 @@
 `replay` changes each decision's future, `reproduction` changes nothing, and `kernel_labels` uses the authors' kernel.
 """
 
-from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -56,6 +56,7 @@ class Resimulation:
         self.recipe = stored.recipe if self.has_rollouts else without_own_follow_up(stored.recipe)
         self.sources = follow_up, behaviour
         self.replays_log = bool(stored.plan.behaviour_sha256) and behaviour is None
+        self.raw: Tables = {}  # the stored tables of the episode that is being simulated
         self.audit = Findings()
         self.chaotic = 0  # sampled episodes with a sticking valve
         self.futures_changed: set[bool] = set()  # whether the replays that were compared had another future
@@ -65,7 +66,8 @@ class Resimulation:
         if reason:
             self.findings.note(SIMULATING_CHECKS, reason)
             return
-        self.settings = Settings(self.recipe, self.own_kernel, *self.sources)
+        self.settings = self._settings(self.own_kernel)
+        self.settings_on_kernel = self._settings(self.kernel)
         simulation.warm_up(progress.say)
         seeds = sorted(self._sample(sample))
         with progress.stage("Replaying", len(seeds), "episode") as advance:
@@ -73,6 +75,13 @@ class Resimulation:
                 self._episode(seed)
                 advance(1)
         self._conclude()
+
+    def _settings(self, kernel: Kernel | None) -> Settings:
+        """Return settings that serve the whole sample, since each set of them needs an engine of its own."""
+        logs: dict[str, Any] = {"logged": lambda _: self.raw["submissions"]}
+        if needs_own_follow_up(self.stored.recipe) and not self.has_rollouts:
+            logs["logged_decisions"] = lambda _: self.raw["decisions"]
+        return Settings(self.recipe, kernel, *self.sources, **logs)
 
     def _obstacle(self) -> str | None:
         """Return why this build cannot be simulated again, or None if it can."""
@@ -94,29 +103,23 @@ class Resimulation:
 
     def _episode(self, seed: int) -> None:
         split = split_by_hash(seed)
-        raw = self._stored_episode(split, seed)
-        self.settings = replace(self.settings, logged=lambda _: raw["submissions"])
-        if needs_own_follow_up(self.stored.recipe) and not self.has_rollouts:
-            self.settings = replace(self.settings, logged_decisions=lambda _: raw["decisions"])
+        raw = self.raw = self._stored_episode(split, seed)
         first = int(np.searchsorted(self.stored.row_seeds[split], seed))
         rows = range(len(self.stored.row_seeds[split]))[first : first + len(raw["decisions"])]
         arrays = self.stored.arrays(split, EVIDENCE_ARRAYS, rows)
         self._replay(seed, raw["decisions"], arrays)
-        again = self._simulate(seed, self.own_kernel)
+        again = simulation.raw_tables(self.settings, [seed])
         self._reproduce(raw, again, arrays)
         if self.kernel and self.has_rollouts and _has_sticking_valve(raw["episodes"]):
             self.chaotic += 1
         elif self.kernel and self.has_rollouts:
-            self._audit(raw, again if self.own_kernel else self._simulate(seed, self.kernel))
+            self._audit(raw, again if self.own_kernel else simulation.raw_tables(self.settings_on_kernel, [seed]))
 
     def _stored_episode(self, split: str, seed: int) -> Tables:
         if self.stored.has_parts:
             return self.stored.raw(range(seed, seed + 1))
         block = next(block for block in self.stored.table_blocks() if seed in block)
         return of_seeds(self.stored.tables(split, block)[0], [seed])
-
-    def _simulate(self, seed: int, kernel: Kernel | None) -> Tables:
-        return simulation.raw_tables(replace(self.settings, kernel=kernel), [seed])
 
     def _replay(self, seed: int, decisions: np.ndarray, arrays: Arrays) -> None:
         """Play the episode once, branch off at each decision with another future, and compare the rows."""

@@ -56,7 +56,7 @@ class TrainingPools:
 
 def _fit(values: np.ndarray, at_rest: list[float]) -> tuple[float, float]:
     """Return the centre and scale of a column: its median, and a robust deviation with room for every mode."""
-    low, median, high = np.percentile(values, (25, 50, 75))
+    low, median, high = np.percentile(np.sort(values), (25, 50, 75))  # NumPy sorts faster than it selects
     farthest = np.abs(np.array(at_rest) - median).max(initial=0.0)
     scale = float(max((high - low) / 1.349, 0.1 * values.std(), farthest / FARTHEST_AT_REST))
     return float(median), scale if scale > 1e-12 else 1.0

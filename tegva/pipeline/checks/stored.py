@@ -117,9 +117,12 @@ class Stored:
     def tables(self, split: str, block: range) -> tuple[Tables, dict[str, Arrays]]:
         """Return the raw rows in a block of a split's Parquet files, and the columns that the files add."""
         import pyarrow as pa
-        import pyarrow.parquet as pq
 
-        from tegva.dataset.files.parquet_tables import coded_table
+        from tegva.dataset.files.arrow import names_of, to_numpy
+        from tegva.dataset.files.parquet_tables import coded_table, from_parquet_coded
+
+        def values(column: pa.Array) -> np.ndarray:
+            return names_of(column) if pa.types.is_dictionary(column.type) else to_numpy(column)
 
         dtypes = self.source.table_dtypes
         rows, added = {}, {}
@@ -129,12 +132,11 @@ class Stored:
             file = _table_file(name, split, block)
             raw_columns = {STORED_NAMES.get(field, field) for field in dtypes[name].names or ()}
             try:
-                content = self.manifest.read_file(self.storage, file)
-                table = pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
+                table = from_parquet_coded(self.manifest.read_file(self.storage, file))
                 if odd := set(columns) ^ set(table.column_names):
                     raise ValueError(f"missing or stray columns: {', '.join(sorted(odd))}")
                 rows[name] = coded_table(table, dtypes[name], self.vocabulary)
+                added[name] = {key: values(table[key].combine_chunks()) for key in columns if key not in raw_columns}
             except (KeyError, TypeError, ValueError, OSError) as error:
                 raise UnreadableError("tables", f"{file} is not in the stored format ({error!r})") from None
-            added[name] = {key: table[key].to_numpy() for key in columns if key not in raw_columns}
         return rows, added

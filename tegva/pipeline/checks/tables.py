@@ -25,6 +25,8 @@ def table_differences(found: Tables, expected: Tables) -> Iterator[Failure]:
     decisions = expected["decisions"]
     for name, rows in found.items():
         wanted = expected[name]
+        if rows.dtype == wanted.dtype and np.array_equal(_bytes(rows), _bytes(wanted)):  # the usual case, found quickly
+            continue
         shared = min(len(rows), len(wanted))
         wrong = {field: differs(rows[field][:shared], wanted[field][:shared]) for field in wanted.dtype.names or ()}
         if first := {field: int(flags.argmax()) for field, flags in wrong.items() if flags.any()}:
@@ -34,6 +36,10 @@ def table_differences(found: Tables, expected: Tables) -> Iterator[Failure]:
             yield at_row(decisions, wanted[shared], f"its row of {name} is missing")
         elif len(rows) > len(wanted):
             yield at_row(decisions, rows[shared], f"its row of {name} should not be there")
+
+
+def _bytes(table: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(table).view(np.uint8)
 
 
 def check_added_columns(
