@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,13 +29,15 @@ from tegva.labelling.pilot import replicates_needed
 from tegva.labelling.rollouts import run_batch
 from tegva.labelling.snapshot import DecisionPoint, Snapshot
 from tegva.plant.numerics import tape_key
-from tegva.plant.tape import TAPE, process_tapes
+from tegva.plant.tape import PROCESS_TAPES, TAPE, process_tapes
 from tegva.vocabulary.clock import CHECKPOINT_STEPS, NEVER, WINDOW_STEPS
 from tegva.world.desk.records import DESK, ENTRY, EVENT, BufferFull
 from tegva.world.desk.tape import TOOL_DRAWS, WINDOW_DRAWS, DeskTape, fill_tape
 from tegva.world.engine import Engine
+from tegva.world.physical.injection import INJECTION
 from tegva.world.physical.lanes import LANES, TRAFFIC
 from tegva.world.policies.plans import PLAN
+from tegva.world.rules import RULES
 
 # A deadline is looked for up to three hours ahead, or twelve if the recipe has modes, since four of them trip slowly.
 DEADLINE_STEPS, DEADLINE_STEPS_WITH_MODES = 6000, 24_000
@@ -210,6 +212,17 @@ def _batches_of(branches: list[Branch]) -> Iterator[list[Branch]]:
     for alike in by_forgery.values():
         for first in range(0, len(alike), WIDTH):
             yield alike[first : first + WIDTH]
+
+
+def compile_rollouts() -> None:
+    """Run a batch without rollouts, so that the code can be compiled before any episode has been played."""
+    single = {"rules": RULES, "tapes": PROCESS_TAPES, "injection": INJECTION, "usage": USAGE}
+    lists = {"snapshot_desks": DESK, "origins": ORIGIN, "rollouts": ROLLOUT, "outcomes": OUTCOME}
+    grids = {"loop": "f8", "window_draws": WINDOW_DRAWS, "tool_draws": TOOL_DRAWS, "checkpoints": CHECKPOINT}
+    grids |= {"snapshot_lanes": "u8", "snapshot_agendas": ENTRY}
+    shapes: Any = ((single, 1), (lists, 0), (grids, (0, 0)))
+    arrays = {name: np.zeros(shape, dtype) for dtypes, shape in shapes for name, dtype in dtypes.items()}
+    run_batch(Batch(**arrays, work=_workspace(threading.get_ident(), 0, 0)))
 
 
 def _list_rollouts(branches: list[Branch], snapshot_ids: list[int], share_lanes: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -3,12 +3,12 @@
 import sys
 import weakref
 from collections.abc import Callable
-from pathlib import Path
+from contextlib import ExitStack
 
 import numpy as np
 
 from tegva.jit.compiler import compiled_folder
-from tegva.labelling.branching import Brancher
+from tegva.labelling.branching import Brancher, compile_rollouts
 from tegva.recipe import load_recipe
 from tegva.simulation.recording.episode import Recording
 from tegva.simulation.recording.tables import tables_of
@@ -21,19 +21,14 @@ from tegva.world.episode import Episode
 from tegva.world.incidents.scenario import sample_scenario
 from tegva.world.physical.lanes import ADVANCE_LANES, advance_lanes
 from tegva.world.rules import RULES
-from tegva.world.running import run_stretches, stretches_of
+from tegva.world.running import run_stretches, stretches_of, submit_orders
 from tegva.world.stepping import AtWakeup
+from tegva.world.submitting import ORDER
 
 NOTICE = "Compiling the simulator for this CPU. That takes up to a minute, once on each machine."
 # This episode of the natural recipe has a twin, so it calls all the code that a build of that recipe calls.
 AMBIGUOUS_SEED = 1000
 SHORT_EPISODE = {"replicates": 1, "horizon": 1800, "decisions.per_episode": 2, "incidents.duration": 3600}
-# The code that is not the desks', in shares that have few helpers in common. Each goes to the first process to ask.
-SHARES: tuple[Callable[[Engine], object], ...] = (
-    lambda engine: (ADVANCE_LANES.address(advance_lanes), model_address(None)),
-    lambda engine: list(map(policy_address, MODES)),
-    lambda engine: Episode(engine, sample_scenario(engine.recipe, AMBIGUOUS_SEED)).survey(),
-)
 # Making an engine takes as long as playing an episode, so each is kept for as long as its settings live.
 _engines: dict[int, Engine] = {}
 
@@ -43,10 +38,7 @@ def _to_stderr(text: str) -> None:
 
 
 def warm_up(notify: Callable[[str], object] = _to_stderr) -> None:
-    """Compile what a build needs, unless this machine has done so. Processes that call it together share the work.
-
-    The first of them takes the desks, whose many helpers the episodes and the rollouts have in common.
-    """
+    """Compile what a build needs, unless this machine has done so. Processes that call it together share the work."""
     folder = compiled_folder(__name__)
     if (marker := folder / "simulator.complete").exists():
         return
@@ -54,25 +46,37 @@ def warm_up(notify: Callable[[str], object] = _to_stderr) -> None:
         notify(NOTICE)
         return
     engine = Engine(load_recipe("natural", SHORT_EPISODE))
-    with machine_lock(folder / "desks", waits=False) as is_first:
-        if is_first and not marker.exists():
-            notify(NOTICE)
-            run_stretches(np.zeros(1, RULES), [], stretches_of([], 0), AtWakeup.PASS)
-        for number, share in enumerate(SHARES):
-            with machine_lock(folder / f"share-{number}", waits=False) as is_free:
-                if is_free:
-                    share(engine)
-        if is_first:
-            _finish(engine, marker)
-    with machine_lock(folder / "desks"):
-        _finish(engine, marker)  # The first process may have been killed.
-
-
-def _finish(engine: Engine, marker: Path) -> None:
-    """Label an episode, which compiles all that is still missing, unless the marker says that this has been done."""
-    if not marker.exists():
+    with ExitStack() as held:  # A share stays taken to the end, so that no process goes through it again.
+        for share in (_desks, _plant, _playbooks, _episode):
+            if held.enter_context(machine_lock(folder / share.__name__, waits=False)):
+                if share is _desks and not marker.exists():
+                    notify(NOTICE)
+                share(engine)
+        # This compiles all that is left, and waits for what other processes are compiling.
         tables_of([Recording.start(engine, AMBIGUOUS_SEED).play()], Brancher(engine))
         marker.touch()
+
+
+def _desks(_: Engine) -> None:
+    """Compile the largest share. Its functions have many helpers in common, which one process types only once."""
+    rules = np.zeros(1, RULES)
+    run_stretches(rules, [], stretches_of([], 0), AtWakeup.PASS)
+    submit_orders(rules, [], np.zeros(0, ORDER))
+    compile_rollouts()
+
+
+def _plant(_: Engine) -> None:
+    ADVANCE_LANES.address(advance_lanes)
+    model_address(None)
+
+
+def _playbooks(_: Engine) -> None:
+    for name in MODES:
+        policy_address(name)
+
+
+def _episode(engine: Engine) -> None:
+    Episode(engine, sample_scenario(engine.recipe, AMBIGUOUS_SEED)).survey()
 
 
 def start_engine(settings: Settings) -> Engine:

@@ -16,7 +16,7 @@ from tegva.jit import cache_key
 from tegva.labelling import rollouts
 from tegva.simulation import warming
 from tegva.support.cache import cache_folder
-from tegva.world import stepping
+from tegva.world import stepping, submitting
 from tests.jit.test_lanes import run_python
 
 PACKAGE = Path(tegva.__file__).parent
@@ -118,7 +118,9 @@ def test_warming_up_compiles_the_very_forms_that_a_build_calls(tmp_path, monkeyp
     warming.warm_up(notices.append)
     warming.warm_up(notices.append)
     assert notices == [warming.NOTICE] and gc.isenabled()
-    assert len(stepping.run.signatures) == len(rollouts.run_batch.signatures) == 1
+    assert (
+        len(stepping.run.signatures) == len(rollouts.run_batch.signatures) == len(submitting.submit_all.signatures) == 1
+    )
 
 
 def test_tegva_compiles_under_numba_disable_jit_and_leaves_other_code_uncompiled(tmp_path):
