@@ -6,6 +6,7 @@ The file's user block starts with the SHA-256 of all that follows, so damage is 
 import hashlib
 import io
 import json
+import math
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -23,7 +24,7 @@ TABLES = ("episodes", "items", "wakeups", "arrivals", "submissions", "decisions"
 
 _HEADER_BYTES = 512
 _DIGEST_BYTES = 64
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 18  # a chunk stays in the CPU's cache while it is shuffled and compressed
 _dtypes: dict[bytes, np.dtype] = {}  # by the encoding of an HDF5 type
 
 
@@ -69,7 +70,7 @@ def encode_part(tables: Tables, seeds: range, settings_digest: str) -> bytes:
 def _compression(name: str, table: np.ndarray) -> dict[str, object]:
     if not len(table):
         return {}
-    rows = min(len(table), max(1, _CHUNK_BYTES // table.itemsize))
+    rows = math.ceil(len(table) / math.ceil(table.nbytes / _CHUNK_BYTES))  # equal chunks, since HDF5 pads the last
     # h5py's LZF will not do: its bytes depend on what the process compressed before, and a part may be written twice.
     # Shuffling would break up the payloads' runs of zeros.
     return {"chunks": (rows,), "compression": "gzip", "compression_opts": 1, "shuffle": name != "items"}
