@@ -111,17 +111,17 @@ class FlatVectorEnv(VectorEnv[np.ndarray, Any, np.ndarray]):
 
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Info]:
         """Step every environment. One whose episode ended at the last step starts anew, and its action is ignored."""
-        driver, running = self._started(), ~self._ended
-        rows, rejected = np.flatnonzero(running), np.zeros(self.num_envs, np.int64)
-        moves = self._indices_of(actions)[rows]
-        rejected[rows] = (moves != self.NOTHING).sum(axis=1) - driver.submit_each(rows, moves)
-        if len(rows) < self.num_envs:
-            self._restart({row: self._next_seed(row) for row in np.flatnonzero(self._ended).tolist()})
+        driver, moves, restarting = self._started(), self._indices_of(actions), self._ended.nonzero()[0]
+        rejected = (moves != self.NOTHING).sum(axis=1) - driver.submit_each(driver.rows, moves)
+        if len(restarting):
+            self._restart({row: self._next_seed(row) for row in restarting.tolist()})
         driver.advance()
-        costs, tripped = np.where(running, driver.costs(), 0.0), running & (driver.surveys["trip_code"] > 0)
-        rewards, self._charged = np.where(running, self._charged - costs, 0.0), costs
-        self._ended = running & driver.surveys["over"]
-        return driver.observations(), rewards, tripped, self._ended & ~tripped, self._info(rejected)
+        costs, tripped, ended = driver.costs(), driver.surveys["trip_code"] > 0, driver.surveys["over"].copy()
+        if len(restarting):  # What has happened before their first wake-up is told at the next step.
+            rejected[restarting] = costs[restarting] = self._charged[restarting] = 0
+            tripped[restarting] = ended[restarting] = False
+        rewards, self._charged, self._ended = self._charged - costs, costs, ended
+        return driver.observations(), rewards, tripped, ended & ~tripped, self._info(rejected)
 
     def action_masks(self) -> np.ndarray:
         """Return each environment's mask, in the form that sb3-contrib looks for."""
@@ -179,8 +179,8 @@ class FlatVectorEnv(VectorEnv[np.ndarray, Any, np.ndarray]):
         their next episodes, which then wait.
         """
         driver, prepared = self._started(), self._prepared
-        ready = {(row, position.episode.scenario.seed) for row, position in prepared.items()}
-        if wanted := {row: seed for row, seed in seeds.items() if (row, seed) not in ready}:
+        expected = {row: prepared[row].episode.scenario.seed for row in seeds if row in prepared}
+        if wanted := {row: seed for row, seed in seeds.items() if seed != expected.get(row)}:
             by_end = np.argsort(driver.surveys["end_step"] - driver.steps()).tolist()
             others = islice(
                 (row for row in by_end if row not in prepared and row not in seeds), -len(wanted) % FULL_LANES
@@ -192,8 +192,11 @@ class FlatVectorEnv(VectorEnv[np.ndarray, Any, np.ndarray]):
 
     def _indices_of(self, actions: Any) -> np.ndarray:
         given, shape = np.empty(0), self.action_space.shape
-        with suppress(ValueError):  # NumPy refuses rows of different lengths.
-            given = np.array(actions.tolist() if hasattr(actions, "tolist") else actions)
+        if isinstance(actions, np.ndarray) and actions.dtype == np.int64:
+            given = actions
+        else:
+            with suppress(ValueError):  # NumPy refuses rows of different lengths.
+                given = np.array(actions.tolist() if hasattr(actions, "tolist") else actions)
         if given.shape != shape or given.dtype.kind not in "iu" or given.min() < 0 or given.max() > self.NOTHING:
             raise InputError(
                 f"The actions must be whole numbers from 0 to {self.NOTHING} in the shape {shape}, not {actions!r}."

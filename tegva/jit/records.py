@@ -65,6 +65,22 @@ def erase(typing: Any, record: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing: Any, record: Any) -> Any:
+    """Ask the CPU to bring a record into its cache, and go on without waiting for it."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        number = cgutils.int32_t
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, number, number, number])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for offset in (*range(0, record.size, CACHE_LINE), record.size - 1):
+            place = cgutils.pointer_add(builder, arguments[0], offset, cgutils.voidptr_t)
+            builder.call(fetch, [place, number(0), number(3), number(1)])  # for reading, into every level, as data
+        return context.get_dummy_value()
+
+    return types.none(record), emit
+
+
+@intrinsic
 def copy_on_stack(typing: Any, record: Any) -> Any:
     """Return a copy of a record that lasts until the calling function returns."""
 

@@ -43,7 +43,7 @@ WALK_DISTURBANCE = 1 << _WALK_IDV.astype(np.int64)
 FIRST_SEGMENT_HOURS = 0.1
 BURST_PEAK, BURST_FALL_HOURS = 0.1, 0.1
 
-# IDV 1 to 7, as (IDV, condition, factor, shift).
+# IDV 1 to 7, as (IDV, condition, factor, shift), in the order of the conditions.
 STEP_CHANGES = np.array(
     [
         (1, Condition.AC_FEED_SHARE_A, 1, -0.03),
@@ -58,7 +58,8 @@ STEP_CHANGES = np.array(
     record(idv="i8", condition="i8", factor="f8", shift="f8"),
 )
 
-ANY_STEP_CHANGE = sum(1 << idv for idv in set(STEP_CHANGES["idv"].tolist()))
+# Each condition's changes are the rows from its own entry here up to the next entry.
+FIRST_STEP_CHANGE = np.searchsorted(STEP_CHANGES["condition"], np.arange(len(Condition) + 1))
 A_FEED_LOST = 1 << 6
 
 _STICKING = {
@@ -153,9 +154,9 @@ def begin_segment(segment: Record, condition: int, disturbances: int, for_length
 def condition_value(hours: float, condition: int, segment: Record, disturbances: int) -> float:
     """Return a condition's value at a time within its segment, with any step change applied."""
     value = _value_after(segment, hours - segment.start)
-    for index in range(len(STEP_CHANGES) if disturbances & ANY_STEP_CHANGE else 0):
+    for index in range(FIRST_STEP_CHANGE[condition], FIRST_STEP_CHANGE[condition + 1]):
         change = STEP_CHANGES[index]
-        if change.condition == condition and disturbances >> change.idv & 1:
+        if disturbances >> change.idv & 1:
             value = value * change.factor + change.shift
     return value
 

@@ -180,14 +180,18 @@ def _write_noise_of_one(tapes: Record, noise: np.ndarray, step: int, tape: int) 
 
 
 @inlined
-def _write_conditions(tapes: Record, conditions: np.ndarray, tape: int, step: int) -> None:
-    moved, active = as_set(tapes.moved[tape]), active_disturbances(tapes, tape, step)
+def _write_conditions(tapes: Record, tape: int, first_step: int, last_step: int) -> None:
+    """Write the conditions that one tape's disturbances move, for these steps of the common clock."""
+    moved, lead = as_set(tapes.moved[tape]), np.int64(tapes.lead[tape])
     while moved:
         condition = lowest(moved)
         segment = tapes.walks[tape].segments[condition]
-        conditions[condition, tape] = condition_at(step, condition, segment, tapes.key[tape], active)
+        for step in range(first_step + lead, last_step + lead + 1):
+            conditions, active = tapes.ahead[place_in_window(step)].conditions, active_disturbances(tapes, tape, step)
+            conditions[condition, tape] = condition_at(step, condition, segment, tapes.key[tape], active)
+            if condition == Condition.A_FEED_RANGE.value:
+                write_restored_feed(tapes, conditions, tape, step * STEP_HOURS, active)
         moved = without_lowest(moved)
-    write_restored_feed(tapes, conditions, tape, step * STEP_HOURS, active)
 
 
 @inlined
@@ -217,11 +221,10 @@ def write_ahead(tapes: Record, first_step: int, last_step: int) -> None:
             by_channel = without_lowest(by_channel)
         if place_in_window(step) == 1:
             _write_analyses(tapes, step)
-        mounted = tapes.mounted if tapes.all_moved else 0
-        while mounted:
-            tape = lowest(mounted)
-            _write_conditions(tapes, ahead.conditions, tape, step + np.int64(tapes.lead[tape]))
-            mounted = without_lowest(mounted)
+    mounted = tapes.mounted if tapes.all_moved else 0
+    while mounted:
+        _write_conditions(tapes, lowest(mounted), first_step, last_step)
+        mounted = without_lowest(mounted)
 
 
 WRITE_AHEAD = Signature(PROCESS_TAPES, int, int)

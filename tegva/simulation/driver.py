@@ -168,12 +168,13 @@ class Driver:
         if len(rows) and self._episodes[rows[0]].keeps_log:  # Only `submit` tells the twins what to repeat.
             lines = zip(rows.tolist(), moves.tolist(), strict=True)
             return np.array([self.submit(row, tuple(each for each in move if each != nothing)) for row, move in lines])
-        allowed = self.surveys["mask"][rows[:, None], moves].view(bool) & (moves != nothing)
-        line, place = np.nonzero(allowed & ~self._is_over[rows, None])
+        line, place = (moves != nothing).nonzero()
+        acting, actions = rows[line], moves[line, place]
+        allowed = self.surveys["mask"][acting, actions].view(bool) & ~self._is_over[acting]
+        line, acting = line[allowed], acting[allowed]
         if not len(line):
             return np.zeros(len(rows), np.int64)
-        acting = rows[line]
-        orders = self._cited_orders(acting, moves[line, place])
+        orders = self._cited_orders(acting, actions[allowed])
         try:
             accepted = submit_orders(self.engine.rules, [self._episodes[row] for row in acting.tolist()], orders)
         finally:

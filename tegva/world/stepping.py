@@ -11,6 +11,7 @@ from tegva.jit import Record, compiled, entry_point, inlined
 from tegva.jit.bits import has, lowest
 from tegva.jit.blocks import record
 from tegva.jit.lanes import WIDTH
+from tegva.jit.records import prefetch
 from tegva.plant.controller import copy_commands
 from tegva.plant.seam import CHANNELS
 from tegva.plant.tape import WRITE_AHEAD
@@ -72,6 +73,12 @@ def _plan_next_call(shared: Record, lane: int, state: State, last_step: int) -> 
     next_close = step - step % WINDOW_STEPS + WINDOW_STEPS
     due = step + 1 if every_step else max(min(state.desk[0].next_event, last_step, next_close), step + 1)
     shared.next_call[lane] = shared.clock + due - step
+    # The window's rows were written long ago. They can come from memory while the plant runs.
+    window = step // WINDOW_STEPS
+    if window - state.desk[0].first_window < len(state.window_draws):
+        prefetch(state.window_draws[window - state.desk[0].first_window])
+    if window < len(state.summary_means):
+        prefetch(state.summary_means[window])
 
 
 @inlined
