@@ -15,6 +15,7 @@ from tegva.dataset.labels import (
 from tegva.dataset.menus import Menus
 from tegva.dataset.replicates import decision_rows, over_equal_replicates
 from tegva.dataset.schema import SAMPLED_WORLD, covers_of
+from tegva.dataset.split_rule import take_rows
 from tegva.recipe import Recipe
 from tegva.statistics import label_noise
 from tegva.store.parts import Tables
@@ -85,8 +86,8 @@ def _world_columns(worlds: np.ndarray) -> Arrays:
 
 def _rollout_columns(recipe: Recipe, tables: Tables, replicates: int) -> tuple[Arrays, Arrays]:
     """Return the columns that need single rollouts, for decisions with this many replicates and their candidates."""
-    grid = tables["rollouts"].reshape(-1, replicates)
-    sampled, twins = grid[grid["world"][:, 0] == SAMPLED_WORLD], grid[grid["world"][:, 0] != SAMPLED_WORLD]
+    rollouts, is_sampled = tables["rollouts"], tables["rollouts"]["world"] == SAMPLED_WORLD
+    sampled, twins = (take_rows(rollouts, chosen).reshape(-1, replicates) for chosen in (is_sampled, ~is_sampled))
     menus = Menus(decision_rows(tables["decisions"], tables["candidates"]))
     twin_rows = candidate_rows(tables, twins[:, 0])
     twin_counts = np.bincount(twin_rows, minlength=len(sampled))

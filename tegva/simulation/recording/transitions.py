@@ -20,7 +20,8 @@ def transitions(engine: Engine, settings: Settings, seeds: Sequence[int]) -> lis
     its `wakeup`, the clock's `step` and the `cost` so far. `chance` is that of each wake-up's move; it means nothing
     when the moves come from a log.
     """
-    driver = Driver.start(engine, seeds, keeps_log=False)  # Without a log there are no twins.
+    # Without a log there are no twins, and the observations need only the means of the summaries.
+    driver = Driver.start(engine, seeds, keeps_log=False, summarised=False, keeps_means=True)
     steps = _Steps(driver)
     rows = driver.rows.tolist()
     recordings = [Recording.of(settings, driver, row, partial(steps.note_action, row)) for row in rows]
@@ -58,7 +59,7 @@ class _Steps:
                 "observation": observations_of(engine.vocabulary, surveys, engine.base_readings),
                 "mask": mask,
                 "wakeup": np.array([driver.positions[row].wakeup for row in rows]),
-                "step": driver.steps()[rows].astype(np.int64),
+                "step": surveys["wakeup"]["step"].astype(np.int64),
                 "cost": driver.costs()[rows],
             }
         )
@@ -74,7 +75,8 @@ class _Steps:
     def by_episode(self) -> list[Arrays]:
         columns = {name: np.concatenate([states[name] for states in self._states]) for name in self._states[0]}
         owners = columns.pop("row")
+        places = (np.flatnonzero(owners == row) for row in range(len(self._actions)))
         return [
-            {name: values[owners == row] for name, values in columns.items()} | {"action": np.array(actions)}
-            for row, actions in enumerate(self._actions)
+            {name: values.take(own, axis=0) for name, values in columns.items()} | {"action": np.array(actions)}
+            for own, actions in zip(places, self._actions, strict=True)
         ]
