@@ -18,28 +18,12 @@ def add_multiple(target: np.ndarray, factor: float, source: np.ndarray) -> None:
             target[index] += factor * source[index]
 
 
-@inlined
-def _add_four_multiples(target: np.ndarray, factors: np.ndarray, sources: np.ndarray, terms: tuple[int, ...]) -> None:
-    """Do what `add_multiple` does for four terms in turn, in one pass over the target."""
-    i, j, k, m = terms
-    a, b, c, d = factors[i], factors[j], factors[k], factors[m]
-    w, x, y, z = sources[i], sources[j], sources[k], sources[m]
-    for index in range(len(target)):
-        target[index] = target[index] + a * w[index] + b * x[index] + c * y[index] + d * z[index]
-
-
 @entry_point
 def add_products(total: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
     """Add `left.T @ right` to `total`, or as many of its first rows as `total` has."""
     for row in range(len(total)):
-        factors, terms, waiting = left[:, row], (0, 0, 0, 0), 0  # The last few of `terms` have yet to be added.
         for term in range(len(left)):
-            if factors[term] != 0.0:
-                terms, waiting = (terms[1], terms[2], terms[3], term), (waiting + 1) % 4
-                if not waiting:
-                    _add_four_multiples(total[row], factors, right, terms)
-        for place in range(4 - waiting, 4):
-            add_multiple(total[row], factors[terms[place]], right[terms[place]])
+            add_multiple(total[row], left[term, row], right[term])
 
 
 def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:

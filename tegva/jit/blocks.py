@@ -57,8 +57,7 @@ def one_lane(dtype: np.dtype) -> np.dtype:
 def allocate(dtype: np.dtype, count: int = 1) -> np.ndarray:
     """Return zeroed records, aligned so that no vector straddles two cache lines."""
     memory = np.zeros(dtype.itemsize * count + CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % CACHE_LINE
-    return memory[start : start + dtype.itemsize * count].view(dtype)
+    return np.ndarray(count, dtype, memory, -memory.ctypes.data % CACHE_LINE)
 
 
 def duplicate(records: np.ndarray, count: int | None = None) -> np.ndarray:

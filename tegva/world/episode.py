@@ -152,7 +152,7 @@ class Episode:
         lane, recipe = self.state.lane[0], self.engine.recipe
         calibrate(lane["detectors"], self.state.warm_up_means, recipe.detectors.deviation_floor)
         start_meters(lane, recipe.plant.near_limit_share)
-        self.defender["memory"] = np.zeros((), self.defender["memory"].dtype)
+        self._defenders["memory"].view(np.uint8)[:] = 0
 
     @property
     def keeps_log(self) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tegva.jit import Record, compiled, inlined
-from tegva.jit.blocks import record
+from tegva.jit.blocks import allocate, record
 from tegva.recipe import Recipe
 from tegva.vocabulary import PRODUCTION_FRACTIONS, TARGETS, TOOLS, VERDICT_TOOLS, SensorFault, Wake, clock
 from tegva.vocabulary.clock import NEVER
@@ -142,7 +142,7 @@ class DeskContext(NamedTuple):
 
 def new_desk(recipe: Recipe, scenario: Scenario) -> np.ndarray:
     """Return an array of one DESK record, at time 0 of a scenario."""
-    desks = np.zeros(1, DESK)
+    desks = allocate(DESK)
     desk, executor = desks[0], recipe.executor
     desk["next_event"] = desk["ticks"] = 1
     desk["next_tick"] = step_after_warm_up(recipe.summed_clock, executor.tick)
