@@ -32,7 +32,7 @@ COMMAND_GROUPS = {
     "behaviour": "Fit and compare models of the next action.",
 }
 # These call no user's function in this process. Such a function may leave a file for Python to close at its exit.
-COMMANDS_WITHOUT_USERS_CODE = {"build", "learn", "stats", "compare", "explain", "export", "datasheet"}
+COMMANDS_WITHOUT_USERS_CODE = {"build", "learn", "stats", "compare", "explain", "export", "datasheet", "behaviour"}
 AFTER_CTRL_C = {
     "build": "Finished parts are kept: run the same command again to go on.\n"
     "To settle for fewer episodes, such as those that the build had before, give their number in --episodes.",

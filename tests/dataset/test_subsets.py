@@ -169,3 +169,19 @@ def test_the_guides_example_runs(stress_build, capsys):
     (code,) = blocks(read(DOCS / "guides/subsets.md"), "python")
     exec(code.replace('"out"', repr(str(stress_build))), {})
     assert "'reactor': " in capsys.readouterr().out
+
+
+def test_one_episodes_records_are_found_in_whichever_block_holds_them(stress_build, monkeypatch):
+    source = tegva.open(stress_build)._source
+    whole = {split: next(source.record_blocks(split, ["wakeups"]))["wakeups"] for split in ("train", "val", "test")}
+    starts = source.recipe.seeds[::3]
+
+    def three_episodes(split, name, block):
+        first = int(block.removesuffix(".parquet"))
+        return whole[split][np.isin(whole[split]["seed"], range(first, first + 3))]
+
+    monkeypatch.setattr(source, "_blocks", lambda split: [f"{start:013d}.parquet" for start in starts])
+    monkeypatch.setattr(source, "_records", three_episodes)
+    rows, of_episode = np.concatenate(list(whole.values())), source.episode_records("wakeups")
+    for seed in range(starts.start - 1, starts.stop + 1):
+        np.testing.assert_array_equal(of_episode(seed), rows[rows["seed"] == seed])

@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from tegva.behaviour.logs.from_build import idle_leaf, read_steps, rows_at, steps_log
-from tegva.behaviour.logs.log import Log
+from tegva.behaviour.logs.log import Log, distinct_rows
 from tegva.behaviour.models.preference_model import HMPM
 from tegva.behaviour.models.scoring import with_interval
 from tegva.behaviour.off_policy.estimators import FOLDS, weighted_estimates
@@ -81,7 +81,7 @@ def estimate_off_policy(
     for name, seen in {"fitted": log, "fitted_blind": blind}.items():
         propensities[name] = _fitted_probabilities(seen, rows, seeds)[menus.decision, candidates["action"]]
     features = np.concatenate([data[s].array("cand_features") for s in splits])[is_action]
-    predicted = _predicted_costs(bandit, np.hstack([features, log.context[rows][menus.decision]]))
+    predicted = _predicted_costs(bandit, features, log.context[rows][menus.decision])
     unexplored = ~decisions["explored"]
     return {
         "splits": list(splits),
@@ -186,12 +186,18 @@ def _fitted_probabilities(log: Log, rows: np.ndarray, seeds: np.ndarray) -> np.n
     return probabilities
 
 
-def _predicted_costs(bandit: Bandit, features: np.ndarray) -> np.ndarray:
+def _predicted_costs(bandit: Bandit, features: np.ndarray, context: np.ndarray) -> np.ndarray:
     """Predict every candidate's cost, by boosted trees fitted to the logged costs of the other episodes."""
     folds = bandit.episode[bandit.menus.decision] % FOLDS
     predicted = np.zeros(len(features))
+
+    def inputs(rows: np.ndarray) -> np.ndarray:
+        return np.hstack([features[rows], context[rows]])
+
     for fold in range(FOLDS):
         if (known := bandit.logged & (folds != fold)).any():
-            model = HistGradientBoostingRegressor(random_state=0).fit(features[known], bandit.cost[known])
-            predicted[folds == fold] = model.predict(features[folds == fold])
+            model = HistGradientBoostingRegressor(random_state=0).fit(inputs(known), bandit.cost[known])
+            own = np.flatnonzero(folds == fold)
+            distinct, which = distinct_rows(features[own], context[own])
+            predicted[own] = model.predict(inputs(own[distinct]))[which]
     return predicted

@@ -349,17 +349,17 @@ class RelabelledSource(BuildSource):
         labels = {"costs": self.recipe.costs.model_dump(), "horizon": self.recipe.horizon, **posterior}
         return super().provenance() | {"relabelled": labels}
 
-    def record_blocks(self, split: str, names: Sequence[str]) -> Iterator[Tables]:
-        for tables in super().record_blocks(split, names):
-            if "rollouts" in tables and self.recipe.horizon != self.built_recipe.horizon:
-                tables["rollouts"] = shortened(tables["rollouts"], self.recipe.checkpoints)
-            if "candidates" in tables and self.vocabulary.has_observer:
-                tables["candidates"] = first_checkpoints(tables["candidates"], self.recipe.checkpoints)
-            if "worlds" in tables and self.attack_share is not None:
-                tables["worlds"] = with_attack_share(tables["worlds"], self.attack_share)
-            if "worlds" in tables and (self.temperature, self.shift, self.attack_share) != (1, 0, None):
-                tables["worlds"] = perturbed(tables["worlds"], self.temperature, self.shift)
-            yield tables
+    def _records(self, split: str, name: str, block: str) -> np.ndarray:
+        rows = super()._records(split, name, block)
+        if name == "rollouts" and self.recipe.horizon != self.built_recipe.horizon:
+            rows = shortened(rows, self.recipe.checkpoints)
+        if name == "candidates" and self.vocabulary.has_observer:
+            rows = first_checkpoints(rows, self.recipe.checkpoints)
+        if name == "worlds" and self.attack_share is not None:
+            rows = with_attack_share(rows, self.attack_share)
+        if name == "worlds" and (self.temperature, self.shift, self.attack_share) != (1, 0, None):
+            rows = perturbed(rows, self.temperature, self.shift)
+        return rows
 
     def _stores(self, table: str, columns: Sequence[str]) -> bool:
         return table not in self._CHANGED_TABLES

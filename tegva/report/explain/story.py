@@ -9,7 +9,7 @@ from tegva import vocabulary as v
 from tegva.dataset.labels import rollout_cost
 from tegva.dataset.reading.decision import Decision
 from tegva.dataset.reading.reader import Dataset
-from tegva.dataset.split_rule import split_of
+from tegva.dataset.reading.sources import BuildSource
 from tegva.recipe import Recipe
 from tegva.report.explain.wording import finding_words, move_words, name_of, telling_items
 from tegva.simulation import Simulation
@@ -26,7 +26,7 @@ Story = dict[str, Any]
 def story_of(data: Dataset, stored: Decision, number: int, run: Simulation) -> Story:
     """Return the story of the `stored` decision, which has this `number` in its episode and at which `run` stands."""
     build, seed = build_of(data, "an explanation"), stored.seed
-    records = _records(data, seed, stored.step)
+    records = _records(build, seed, stored.step)
     replicates = int(records["rollouts"]["replicate"].max()) + 1
     outcomes = _outcomes(records["rollouts"].reshape(-1, len(stored.candidates), replicates), build.recipe)
     noise = {labels: _noise(each) for labels, each in noisy_labels(records, replicates, build.recipe).items()}
@@ -67,12 +67,10 @@ def story_of(data: Dataset, stored: Decision, number: int, run: Simulation) -> S
     }
 
 
-def _records(data: Dataset, seed: int, step: int) -> Tables:
+def _records(build: BuildSource, seed: int, step: int) -> Tables:
     """Return the decision's own rows of the tables that labels come from, and all the submissions of its episode."""
     of_decision = ("decisions", "candidates", "worlds", "rollouts")
-    blocks = data[split_of(seed)].record_blocks(*of_decision, "submissions")
-    block = next(block for block in blocks if seed in block["worlds"]["seed"])
-    own = {name: table[table["seed"] == seed] for name, table in block.items()}
+    own = {name: build.episode_records(name)(seed) for name in (*of_decision, "submissions")}
     return own | {name: own[name][own[name]["step"] == step] for name in of_decision}
 
 
