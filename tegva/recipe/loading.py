@@ -99,6 +99,8 @@ def require_effect(
         reasons = [why_idle(key, recipe, incident_is_chosen=incident_is_chosen) for recipe in recipes]
         return reasons[0] if all(reasons) else None
 
+    if not overrides and isinstance(source, str) and source in NAMED_RECIPES:  # The user has set nothing.
+        return
     with _explained(source):
         layers = _layers(source)
         for whole, written in (layer for layer in layers if layer.written):

@@ -43,6 +43,8 @@ class NewsWatch:
 
     def sleeps_on(self, position: Position) -> bool:
         """Return whether the policy sleeps through the wake-up at which the position stands. If not, end its sleep."""
+        if self._until == -math.inf:
+            return False
         episode = position.episode
         if episode.now < self._until and not position.reasons & v.Wake.REMINDER:
             items = episode.items[_COLUMNS][episode.valid_rows(position.survey)]

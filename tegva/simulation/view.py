@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -35,6 +35,9 @@ if TYPE_CHECKING:
     from tegva.simulation.belief import Belief
 
 
+_wake_of = cache(Wake)  # Calling an enum is slow.
+
+
 class View(TextView):
     """What a policy is shown at a wake-up.
 
@@ -57,7 +60,7 @@ class View(TextView):
         episode, (sight, self._arrived) = position.episode, position.look()
         self.step, self.is_decision, self.valid_items, self._flags, _, _ = sight
         self._defender = episode.defender.tobytes()
-        self.time, self.reasons = seconds(self.step), Wake(position.reasons)
+        self.time, self.reasons = seconds(self.step), _wake_of(position.reasons)
         self.mask, self.candidate_mask = self._flags[0, :-1], self._flags[1]
         self.backup_available = bool(episode.scenario.backup_available)
         self.operating_mode = OPERATING_MODES[episode.scenario.operating_mode]

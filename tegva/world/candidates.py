@@ -105,6 +105,19 @@ def _read_newest(state: State, rules: Record, survey: Record) -> int:
     return targets
 
 
+@inlined
+def _list_choices(survey: Record, defender: Record, targets: int, actions: int) -> None:
+    """Fill in a survey's flags for each action. They are joined by `&`, as branches would often be mispredicted."""
+    can_cite = survey.cited > 0
+    for action in range(np.uint64(actions)):  # numba would test signed indices for being negative
+        admissible = survey.wakeup.admissible[action] != 0
+        allowed = admissible & (can_cite | (not ACTION_RESPONDS[action]))
+        suggested = admissible & has(targets, ACTION_TARGET[action])
+        survey.mask[action], survey.candidates[action] = allowed, suggested
+        survey.candidate_mask[action] = allowed & suggested & (defender.pending[np.uint64(ACTION_PAIR[action])] == 0)
+    survey.mask[actions] = survey.candidate_mask[actions] = True
+
+
 @entry_point
 def take_surveys(all_rules: np.ndarray, surveys: np.ndarray, rows: np.ndarray) -> None:
     """Fill in these rows of some SURVEY records. Their `state` and `end_step` must be set."""
@@ -122,10 +135,4 @@ def take_surveys(all_rules: np.ndarray, surveys: np.ndarray, rows: np.ndarray) -
         survey.valid = _list_valid(state, desk.defender.now)
         targets = _read_newest(state, rules, survey)
         survey.is_decision = not survey.over and (survey.cited > 0 or desk.wake & ALERT != 0)
-        for action in range(rules.actions):
-            admissible = survey.wakeup.admissible[action] != 0
-            allowed = admissible and (survey.cited > 0 or not ACTION_RESPONDS[action])
-            suggested = admissible and has(targets, ACTION_TARGET[action])
-            survey.mask[action], survey.candidates[action] = allowed, suggested
-            survey.candidate_mask[action] = allowed and suggested and not desk.defender.pending[ACTION_PAIR[action]]
-        survey.mask[rules.actions] = survey.candidate_mask[rules.actions] = True
+        _list_choices(survey, desk.defender, targets, rules.actions)

@@ -50,6 +50,29 @@ def test_it_gives_what_single_environments_give(options, steps):
     assert ended >= 10 and rejected > 100
 
 
+def test_late_and_lost_summaries_are_read_as_from_the_log():
+    late = {"summaries.spread": 1.5, "summaries.outage_probability": 0.1, "summaries.outage_windows": 12}
+    ours, theirs = (gymnasium.make_vec(V1, 3, mode, overrides=SHORT | late) for mode in (None, "sync"))
+    assert_same(ours.reset(seed=1), theirs.reset(seed=1))
+    column, readings = ours.observation_names.index("reactor_pressure.reading"), []
+    for _ in range(25):
+        assert_same(given := ours.step([ours.NOTHING] * 3), theirs.step([ours.NOTHING] * 3))
+        readings += given[0][:, column].tolist()
+    assert 0 < readings.count(0.0) < len(readings)
+
+
+def test_an_episode_that_was_warmed_up_in_advance_is_dropped_if_its_seed_is_not_drawn():
+    ours, theirs = (gymnasium.make_vec(V1, 3, mode, overrides=SHORT) for mode in (None, "sync"))
+    assert_same(ours.reset(seed=1), theirs.reset(seed=1))
+    outdated = 0
+    for _ in range(50):
+        assert_same(ours.step([ours.NOTHING] * 3), theirs.step([ours.NOTHING] * 3))
+        outdated += len(ours._prepared)
+        for generator in (*ours.np_random, *theirs.np_random):
+            generator.random()
+    assert outdated
+
+
 def test_a_move_keeps_its_order_when_its_episode_runs_out_of_room():
     ours, theirs = (gymnasium.make_vec(V1, 1, mode, actions_per_step=40) for mode in (None, "sync"))
     assert_same(ours.reset(seed=1), theirs.reset(seed=1))

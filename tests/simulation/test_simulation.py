@@ -85,6 +85,15 @@ def test_a_view_holds_nothing_hidden_and_writing_in_it_changes_nothing():
     assert played_out(run) == expected
 
 
+def test_simulations_share_an_engine_only_if_their_weights_have_the_same_order():
+    kinds = [("link_fault", 1), ("sensor_fault", 1)]
+    first, same, turned = (
+        tegva.Simulation("natural", {"incidents.kind": dict(each)}) for each in (kinds, kinds, kinds[::-1])
+    )
+    assert first._driver.engine is same._driver.engine
+    assert first.recipe == turned.recipe and first.hidden.incident.cause != turned.hidden.incident.cause
+
+
 def test_samples_follow_the_weights_and_their_defender_knows_the_same():
     run = at_first_decision(SHORT | {"results.trace_accuracy": 0.7, "link_reports.when_down": 0.001})
     run.submit(TRACE)

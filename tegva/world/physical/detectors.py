@@ -44,10 +44,10 @@ def start_detectors(detectors: Record, readings: np.ndarray) -> None:
 
 def calibrate(detectors: Record, warm_up_means: np.ndarray, floor: float) -> None:
     """Set each channel's normal mean and deviation from the warm-up. The deviation is at least `floor` of the mean."""
-    means = warm_up_means[FIRST_CALIBRATION_WINDOW:]
-    # A running sum adds in the same order on every machine.
-    mean = np.cumsum(means, axis=0)[-1] / len(means)
-    variance = np.cumsum((means - mean) * (means - mean), axis=0)[-1] / len(means)
+    # NumPy adds along the slow axis one row after another, so the order is the same on every machine.
+    means = np.ascontiguousarray(warm_up_means[FIRST_CALIBRATION_WINDOW:])
+    mean = means.sum(axis=0) / len(means)
+    variance = np.square(means - mean).sum(axis=0) / len(means)
     deviation = np.maximum(np.sqrt(variance), floor * np.abs(mean))
     detectors["normal_mean"][:] = mean[:, None]
     detectors["normal_deviation"][:] = np.where(deviation > 0, deviation, np.inf)[:, None]
