@@ -31,8 +31,19 @@ COMMAND_GROUPS = {
     "kernel": "Fetch or verify the authors' process model.",
     "behaviour": "Fit and compare models of the next action.",
 }
-# These call no user's function in this process. Such a function may leave a file for Python to close at its exit.
-COMMANDS_WITHOUT_USERS_CODE = {"build", "learn", "stats", "compare", "explain", "export", "datasheet", "behaviour"}
+# These call no user's function in this process, unless `--behaviour` names one. Such a function may leave a file for
+# Python to close at its exit.
+COMMANDS_WITHOUT_USERS_CODE = {
+    "build",
+    "check",
+    "learn",
+    "stats",
+    "compare",
+    "explain",
+    "export",
+    "datasheet",
+    "behaviour",
+}
 AFTER_CTRL_C = {
     "build": "Finished parts are kept: run the same command again to go on.\n"
     "To settle for fewer episodes, such as those that the build had before, give their number in --episodes.",
@@ -51,7 +62,7 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:  # tegva is the program, and not called from another, so it may tune the collector
         arguments = sys.argv[1:]
         gc.set_threshold(50_000)  # a full collection looks through all of numba, and seldom finds anything
-        if COMMANDS_WITHOUT_USERS_CODE.intersection(arguments[:1]):
+        if COMMANDS_WITHOUT_USERS_CODE.intersection(arguments[:1]) and "--behaviour" not in " ".join(arguments):
             atexit.register(gc.freeze)  # Python would take all the libraries' objects apart as it exits
     with clean_ending(AFTER_CTRL_C.get(arguments[0], "") if arguments else ""):
         app(arguments, exit_on_error=False, result_action="return_value")

@@ -31,6 +31,15 @@ def test_a_part_is_a_plain_hdf5_file_with_repeatable_bytes(tables):
         assert {name: file[name][()].tobytes() for name in file} == {name: t.tobytes() for name, t in tables.items()}
 
 
+@pytest.mark.parametrize("chunk_bytes", [500, 7000, 1 << 20])
+def test_a_part_is_read_back_whatever_its_chunks(tables, monkeypatch, chunk_bytes):
+    monkeypatch.setattr(parts, "_CHUNK_BYTES", chunk_bytes)
+    written = tables | {"submissions": tables["submissions"][:0], "episodes": tables["episodes"][:1]}
+    read = parts.decode_part(parts.encode_part(written, RECIPE.seeds, "settings"))
+    for name, table in written.items():
+        assert (read[name].dtype, read[name].tobytes()) == (table.dtype, table.tobytes())
+
+
 def test_a_parts_bytes_do_not_depend_on_what_the_process_encoded_before():
     """A worker that was cut off may store its part after the one that replaced it. Both must write the same file."""
     random = np.random.default_rng(0)

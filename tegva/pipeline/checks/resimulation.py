@@ -20,12 +20,13 @@ from tegva.pipeline.checks.stored import Stored, of_seeds, split_by_hash
 from tegva.pipeline.checks.tables import table_differences
 from tegva.simulation.settings import Settings, needs_own_follow_up, without_own_follow_up
 from tegva.store import versions
-from tegva.store.parts import Tables
+from tegva.store.parts import Tables, select_seeds
 from tegva.user_code.loading import UserCode
 from tegva.vocabulary import Kind
 from tegva.vocabulary.clock import seconds
 from tegva.work.progress import Progress
 
+EPISODES_AT_ONCE = 8  # they are simulated side by side, as in a build
 SIMULATING_CHECKS = ("replay", "reproduction", "kernel_labels")
 # Only a user's behaviour file can give these columns. They are not compared when its logged moves are replayed.
 BEHAVIOUR_COLUMNS = {
@@ -56,7 +57,7 @@ class Resimulation:
         self.recipe = stored.recipe if self.has_rollouts else without_own_follow_up(stored.recipe)
         self.sources = follow_up, behaviour
         self.replays_log = bool(stored.plan.behaviour_sha256) and behaviour is None
-        self.raw: Tables = {}  # the stored tables of the episode that is being simulated
+        self.raw: dict[int, Tables] = {}  # the stored tables of the episodes that are being simulated, by seed
         self.audit = Findings()
         self.chaotic = 0  # sampled episodes with a sticking valve
         self.futures_changed: set[bool] = set()  # whether the replays that were compared had another future
@@ -71,16 +72,19 @@ class Resimulation:
         simulation.warm_up(progress.say)
         seeds = sorted(self._sample(sample))
         with progress.stage("Replaying", len(seeds), "episode") as advance:
-            for seed in seeds:
-                self._episode(seed)
-                advance(1)
+            for start in range(0, len(seeds), EPISODES_AT_ONCE):
+                self.raw = {seed: self._stored_episode(seed) for seed in seeds[start : start + EPISODES_AT_ONCE]}
+                again = simulation.raw_tables(self.settings, self.raw)
+                for seed in self.raw:
+                    self._episode(seed, select_seeds(again, range(seed, seed + 1)))
+                    advance(1)
         self._conclude()
 
     def _settings(self, kernel: Kernel | None) -> Settings:
         """Return settings that serve the whole sample, since each set of them needs an engine of its own."""
-        logs: dict[str, Any] = {"logged": lambda _: self.raw["submissions"]}
+        logs: dict[str, Any] = {"logged": lambda seed: self.raw[seed]["submissions"]}
         if needs_own_follow_up(self.stored.recipe) and not self.has_rollouts:
-            logs["logged_decisions"] = lambda _: self.raw["decisions"]
+            logs["logged_decisions"] = lambda seed: self.raw[seed]["decisions"]
         return Settings(self.recipe, kernel, *self.sources, **logs)
 
     def _obstacle(self) -> str | None:
@@ -101,25 +105,24 @@ class Resimulation:
         random = np.random.default_rng(list(self.stored.manifest.content_hash.encode()))
         return [seeds[index] for index in random.choice(len(seeds), min(size, len(seeds)), replace=False)]
 
-    def _episode(self, seed: int) -> None:
-        split = split_by_hash(seed)
-        raw = self.raw = self._stored_episode(split, seed)
+    def _episode(self, seed: int, again: Tables) -> None:
+        """Run the checks on one episode, given the tables from simulating it `again`."""
+        split, raw = split_by_hash(seed), self.raw[seed]
         first = int(np.searchsorted(self.stored.row_seeds[split], seed))
         rows = range(len(self.stored.row_seeds[split]))[first : first + len(raw["decisions"])]
         arrays = self.stored.arrays(split, EVIDENCE_ARRAYS, rows)
         self._replay(seed, raw["decisions"], arrays)
-        again = simulation.raw_tables(self.settings, [seed])
         self._reproduce(raw, again, arrays)
         if self.kernel and self.has_rollouts and _has_sticking_valve(raw["episodes"]):
             self.chaotic += 1
         elif self.kernel and self.has_rollouts:
             self._audit(raw, again if self.own_kernel else simulation.raw_tables(self.settings_on_kernel, [seed]))
 
-    def _stored_episode(self, split: str, seed: int) -> Tables:
+    def _stored_episode(self, seed: int) -> Tables:
         if self.stored.has_parts:
             return self.stored.raw(range(seed, seed + 1))
         block = next(block for block in self.stored.table_blocks() if seed in block)
-        return of_seeds(self.stored.tables(split, block)[0], [seed])
+        return of_seeds(self.stored.tables(split_by_hash(seed), block)[0], [seed])
 
     def _replay(self, seed: int, decisions: np.ndarray, arrays: Arrays) -> None:
         """Play the episode once, branch off at each decision with another future, and compare the rows."""
