@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -32,7 +33,7 @@ from tegva.plant.numerics import tape_key
 from tegva.plant.tape import PROCESS_TAPES, TAPE, process_tapes
 from tegva.vocabulary.clock import CHECKPOINT_STEPS, NEVER, WINDOW_STEPS
 from tegva.world.desk.records import DESK, ENTRY, EVENT, BufferFull
-from tegva.world.desk.tape import TOOL_DRAWS, WINDOW_DRAWS, DeskTape, fill_tape
+from tegva.world.desk.tape import ALL_TOOLS, TOOL_DRAWS, WINDOW_DRAWS, DeskTape, fill_tape
 from tegva.world.engine import Engine
 from tegva.world.physical.injection import INJECTION
 from tegva.world.physical.lanes import LANES, TRAFFIC
@@ -43,6 +44,9 @@ from tegva.world.rules import RULES
 DEADLINE_STEPS, DEADLINE_STEPS_WITH_MODES = 6000, 24_000
 SPARE_ENTRIES, TOOL_STARTS = 32, 16  # enough for the published recipes; a batch that needs more runs again
 MOST_GROWTH = 4096  # the largest factor by which those two are raised
+# For each engine, the set of tools that a rollout has started more often than stratified sampling has draws for. Only
+# those get streams of their own, which are slow to seed. A batch that finds one more runs again.
+_repeated_tools: WeakKeyDictionary[Engine, int] = WeakKeyDictionary()
 
 
 class Branch(NamedTuple):
@@ -138,18 +142,22 @@ class Brancher:
         return np.where((outcomes["trip_code"] > 0) & (left <= reach), left, -1)
 
     def _run(self, branches: list[Branch], rows: int, half_hours: int) -> tuple[np.ndarray, np.ndarray]:
-        """Run the branches in batches, and return the outcomes and checkpoints. A batch that lacks room is rerun."""
+        """Run the branches, and return the outcomes and checkpoints. A batch that lacks room or draws runs again."""
         outcomes, checkpoints = np.zeros(rows, OUTCOME), np.zeros((rows, half_hours), CHECKPOINT)
-        for batch in _batches_of(branches):
+        for some in _batches_of(branches):
             growth = 1
             while True:
+                batch = self._pack(some, outcomes, checkpoints, growth)
                 try:
-                    run_batch(self._pack(batch, outcomes, checkpoints, growth))
+                    run_batch(batch)
                     break
                 except Exception as error:
                     _workspace.cache_clear()  # the failed batch left lanes running in it
                     self.usage["lanes"] = 0
-                    growth *= 4
+                    if missed := int(batch.tool_draws["missed"].max()):
+                        _repeated_tools[self.engine] = _repeated_tools.get(self.engine, 0) | missed
+                    else:
+                        growth *= 4
                     if not isinstance(error, BufferFull) or growth > MOST_GROWTH:
                         raise
         return outcomes, checkpoints
@@ -196,10 +204,13 @@ class Brancher:
         windows = self.engine.recipe.checkpoints * CHECKPOINT_STEPS // WINDOW_STEPS
         window_draws = np.zeros((len(branches), windows), WINDOW_DRAWS)
         tool_draws = np.zeros((len(branches), starts), TOOL_DRAWS)
+        # A user's follow-up may print, so it is spared the batches that run again for a tool's draws.
+        repeated = _repeated_tools.get(self.engine, 0) if self.engine.follow_up is None else ALL_TOOLS
         for tape, (point, future, *_) in enumerate(branches):
             if future is not None:
                 desk_tape = DeskTape(window_draws[tape], tool_draws[tape])
-                fill_tape(desk_tape, self.engine.rules, future.entropy, point.outages)
+                tools = ALL_TOOLS if future.quantiles is None else repeated
+                fill_tape(desk_tape, self.engine.rules, future.entropy, point.outages, tools)
                 point.futures.write_tool_draws(future, desk_tape.tools)
         return window_draws, tool_draws
 

@@ -82,11 +82,9 @@ class Futures:
             quantiles = default_rng([RUNNING_STREAM, *entropy]).random(len(self.running)) if self.running else ()
             return Future(entropy, None, dict(zip(self.running, quantiles, strict=True)))
         of_tools, of_running = self._shifts
-        return Future(
-            entropy,
-            _lattice_point(number, of_tools).reshape(STRATIFIED_ROWS, -1),
-            dict(zip(self.running, _lattice_point(number, of_running).tolist(), strict=True)),
-        )
+        running = _lattice_point(number, of_running).tolist() if self.running else []
+        quantiles = _lattice_point(number, of_tools).reshape(STRATIFIED_ROWS, -1)
+        return Future(entropy, quantiles, dict(zip(self.running, running, strict=True)))
 
     def spare_quantile(self, number: int) -> float:
         """Return one more uniform draw of a replicate. The replicates' draws are spread evenly, as their others are."""
@@ -125,6 +123,7 @@ class Futures:
         (tools, verdicts), rows, quantiles = self.columns, rows[:STRATIFIED_ROWS], future.quantiles[: len(rows)]
         durations = quantiles[:, :tools].tolist()
         rows["duration_normal"][:, :tools] = [list(map(NORMAL.inv_cdf, row)) for row in durations]
+        rows["undrawn"] = 0
         rows["verdict_uniform"][:, :verdicts] = quantiles[:, tools : tools + verdicts]
         if self.recipe.has_attacks:
             rows["verdict_forged"][:, :verdicts] = quantiles[:, tools + verdicts :] < self.recipe.attacks.forgery
@@ -178,18 +177,19 @@ def _targets_at_stake(scenario: Scenario) -> int:
 
 
 def _lattice_point(number: int, shifts: np.ndarray) -> np.ndarray:
-    """Return the point with this number of a shifted lattice sequence. Each coordinate lies strictly between 0 and 1.
-
-    The number's bits are mirrored about the binary point, so that later points fall halfway between earlier ones.
-    """
-    mirrored = np.uint64(int(f"{number:064b}"[::-1], 2))
-    fractions = _lattice_steps(len(shifts)) * mirrored + shifts  # the overflow drops the whole part
+    """Return this point of a shifted lattice sequence. Each of its coordinates lies strictly between 0 and 1."""
+    fractions = _unshifted_point(number, len(shifts)) + shifts  # the overflow drops the whole part
     return ((fractions >> np.uint64(12)) + 0.5) / 2**52
 
 
 @cache
-def _lattice_steps(coordinates: int) -> np.ndarray:
-    return np.array([pow(LATTICE_MULTIPLIER, power, 2**64) for power in range(coordinates)], np.uint64)
+def _unshifted_point(number: int, coordinates: int) -> np.ndarray:
+    """Return a point of the lattice sequence as 64-bit fractions.
+
+    The number's bits are mirrored about the binary point, so that later points fall halfway between earlier ones.
+    """
+    mirrored = int(f"{number:064b}"[::-1], 2)
+    return np.array([mirrored * LATTICE_MULTIPLIER**power % 2**64 for power in range(coordinates)], np.uint64)
 
 
 def _duration_beyond(elapsed: float, median: float, spread: float, quantile: float) -> float:

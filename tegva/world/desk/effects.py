@@ -160,7 +160,11 @@ def next_draw(context: DeskContext, used: np.ndarray, reserved: np.ndarray, colu
     else:
         row = used[column] + (RESERVED_ROWS if targets else 0)
         used[column] += 1
-    return tool_draw(context, row)
+    draw = tool_draw(context, row)
+    if has(draw.undrawn, ACTION_TOOL[action]):
+        draw.missed = 1 << ACTION_TOOL[action]
+        raise BufferFull("the tape lacks this tool's draws")
+    return draw
 
 
 @compiled

@@ -20,6 +20,7 @@ from tegva.vocabulary import GROUPS, LINKS, TOOLS, VERDICT_KINDS, VERDICT_TOOLS
 DURATION_STREAMS = tuple(zlib.crc32(tool.encode()) for tool in TOOLS)
 VERDICT_STREAMS = tuple(zlib.crc32(f"{tool}:accuracy".encode()) for tool in VERDICT_TOOLS)
 OPERATOR_IS_RIGHT = -1
+ALL_TOOLS = (1 << len(TOOLS)) - 1  # as a set
 RESERVED_ROWS = 2  # of the tool draws, on a desk that has `reserved_targets`
 LINK_PLACES = -(-len(LINKS) // 8) * 8  # rounded up to whole vectors
 
@@ -41,6 +42,8 @@ TOOL_DRAWS = record(
     duration_normal=("f8", (len(TOOLS),)),  # a standard normal that sets the duration
     verdict_uniform=("f8", (len(VERDICT_TOOLS),)),  # the verdict is right if this is below the accuracy
     operator_error="i8",  # OPERATOR_IS_RIGHT, or which of the wrong causes the operator names
+    undrawn="i8",  # the set of tools whose duration and verdict the row lacks
+    missed="i8",  # one of those, as a set, if a desk has asked for its draw
     verdict_forged=("u1", (len(VERDICT_TOOLS),)),  # whether an attacker would forge the verdict
     report_forged="?",  # whether an attacker would forge the operator's report
 )
@@ -73,14 +76,19 @@ def draw_tape(rules: np.ndarray, entropy: list[int], outages: np.ndarray, window
     return tape
 
 
-def fill_tape(tape: DeskTape, rules: np.ndarray, entropy: list[int], outages: np.ndarray) -> None:
-    """Write the draws of `draw_tape` into a tape that is all zeros."""
+def fill_tape(
+    tape: DeskTape, rules: np.ndarray, entropy: list[int], outages: np.ndarray, tools: int = ALL_TOOLS
+) -> None:
+    """Write the draws of `draw_tape` into a tape that is all zeros.
+
+    Only the set of `tools` gets durations and verdicts. A desk that needs another's raises BufferFull.
+    """
     has_attacks = rules["has_attacks"][0]
     if len(tape.windows):
         _draw_telemetry(rules, _stream(entropy, Stream.TELEMETRY), outages.copy(), tape.windows)
         if has_attacks:
             _draw_attack_windows(rules, _stream(entropy, Stream.ATTACK_WINDOWS), tape.windows)
-    _draw_tools(rules, _stream(entropy, Stream.TOOLS), tape.tools)
+    _draw_tools(rules, _stream(entropy, Stream.TOOLS), tape.tools, tools)
     _draw_operator(rules, _stream(entropy, Stream.OPERATOR), tape.tools)
     if has_attacks:
         uniforms = _stream(entropy, Stream.FORGERY).random((len(tape.tools), 1 + len(VERDICT_TOOLS)))
@@ -98,8 +106,8 @@ def _stream(entropy: list[int], stream: Stream) -> Generator:
     return default_rng(SeedSequence(entropy, spawn_key=(stream.value,)))
 
 
-def _draw_tools(rules: np.ndarray, parent: Generator, rows: np.ndarray) -> None:
-    """Draw the durations and verdicts of the recipe's tools. Each has a stream that is seeded by the tool's name."""
+def _draw_tools(rules: np.ndarray, parent: Generator, rows: np.ndarray, tools: int) -> None:
+    """Draw the durations and verdicts of a set of tools. Each has a stream that is seeded by the tool's name."""
     root = int(parent.integers(2**63 - 1))
     # NumPy would split the root into these words for every stream, which is a quarter of a stream's cost.
     words = np.array([root, 0] if root < 2**32 else [root % 2**32, root // 2**32, 0], np.uint32)
@@ -111,10 +119,12 @@ def _draw_tools(rules: np.ndarray, parent: Generator, rows: np.ndarray) -> None:
 
     normals, uniforms = rows["duration_normal"], rows["verdict_uniform"]
     for tool in rules["tool_spread"][0].nonzero()[0].tolist():  # a duration without a spread needs no draws
-        normals[:, tool] = stream(DURATION_STREAMS[tool]).standard_normal(len(rows))
+        if tools >> tool & 1:
+            normals[:, tool] = stream(DURATION_STREAMS[tool]).standard_normal(len(rows))
     for slot, tool in enumerate(VERDICT_KINDS.values()):
-        if rules["tool_median"][0, tool]:  # the recipe has the tool
+        if tools >> tool & 1 and rules["tool_median"][0, tool]:  # a tool that the recipe lacks has no median
             uniforms[:, slot] = stream(VERDICT_STREAMS[slot]).random(len(rows))
+    rows["undrawn"] = ALL_TOOLS & ~tools
 
 
 def _draw_operator(rules: np.ndarray, draws: Generator, rows: np.ndarray) -> None:
