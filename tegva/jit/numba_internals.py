@@ -146,7 +146,7 @@ class _Library(JITCodeLibrary):
         for function in self._final_module.functions:
             if function.linkage == Linkage.linkonce_odr:
                 function.linkage = Linkage.internal
-        if WIDTH == 4 and "+avx2" in CPU_FEATURES:  # the only kind of CPU on which the table is known to help
+        if "+avx2" in CPU_FEATURES:  # the table suits x86, whose arithmetic can take an operand from memory
             name, text = self._final_module.name, with_table_of_constants(str(self._final_module), WIDTH)
             self._final_module = parse_assembly(text)
             self._final_module.name = name

@@ -55,18 +55,36 @@ def entries(typing: Any, pack: Any) -> Any:
     return types.UniTuple(LanesType(pack.element), pack.length)(pack), lambda *call: call[-1][0]
 
 
+def _add_in_pairs(builder: Any, terms: list[Any]) -> Any:
+    half = len(terms) // 2
+    return (
+        builder.fadd(_add_in_pairs(builder, terms[:half]), _add_in_pairs(builder, terms[half:])) if half else terms[0]
+    )
+
+
 @intrinsic
 def total(typing: Any, pack: Any) -> Any:
     """Return the sum of a pack's entries. They are added in pairs, so that the CPU can overlap the additions."""
 
-    def add(builder: Any, terms: list[Any]) -> Any:
-        half = len(terms) // 2
-        return builder.fadd(add(builder, terms[:half]), add(builder, terms[half:])) if half else terms[0]
-
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return add(builder, vectors_of(context, builder, arguments[0], pack, FLOAT))
+        return _add_in_pairs(builder, vectors_of(context, builder, arguments[0], pack, FLOAT))
 
     return LanesType(FLOAT)(pack), emit
+
+
+@intrinsic
+def weighted_total(typing: Any, pack: Any, weights: Any) -> Any:
+    """Return `total(pack * weights)` for constant weights. A term whose weight is zero costs nothing."""
+
+    def term(builder: Any, entry: Any, weight: Any) -> Any:
+        counts = builder.fcmp_ordered("!=", weight, weight.type(0.0))
+        return builder.select(counts, builder.fmul(entry, weight), weight.type(-0.0))  # LLVM drops an addition of -0
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vectors = (vectors_of(context, builder, *given, FLOAT) for given in zip(arguments, signature.args, strict=True))
+        return _add_in_pairs(builder, [term(builder, *pair) for pair in zip(*vectors, strict=True)])
+
+    return LanesType(FLOAT)(pack, weights), emit
 
 
 @intrinsic

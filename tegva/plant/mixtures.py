@@ -8,7 +8,7 @@ import numpy as np
 from tegva.jit import inlined
 from tegva.jit.elementary import exp
 from tegva.jit.lanes import Lanes, Pack, any_lane, where
-from tegva.jit.packs import reciprocals, total
+from tegva.jit.packs import reciprocals, total, weighted_total
 from tegva.plant.seam import single, singles
 
 A, B, C, D, E, F, G, H = range(8)
@@ -89,10 +89,10 @@ GAS = _per_species(_VAPOUR, GASES)
 def enthalpy_curve(moles: Pack, species: Cubic) -> Cubic:
     """Return a mixture's enthalpy as one cubic, so that the sum over its species is taken only once."""
     return Cubic(
-        total(moles * species.constant),
-        total(moles * species.linear),
-        total(moles * species.square),
-        total(moles * species.cube),
+        weighted_total(moles, species.constant),
+        weighted_total(moles, species.linear),
+        weighted_total(moles, species.square),
+        weighted_total(moles, species.cube),
     )
 
 
