@@ -10,13 +10,14 @@ import pytest
 from llvmlite.binding import parse_assembly
 
 from tegva.jit import entry_point
-from tegva.jit.blocks import allocate, floats, record, simd, words
+from tegva.jit.blocks import allocate, floats, load, record, simd, store, words
 from tegva.jit.constants import with_table_of_constants
 from tegva.jit.elementary import portable_exp, portable_log
 from tegva.jit.lanes import WIDTH, permute, where
-from tegva.jit.packs import join, reciprocals, total
+from tegva.jit.packs import any_entry, join, reciprocals, total, weighted_total
 
 BLOCK = record(x=floats(5), source=words(), inverses=floats(5), mixed=floats(3))
+WEIGHTS = (0.3, 0.0, 1.7, 0.0, 0.0)
 
 
 def test_exp_and_log_match_the_systems():
@@ -42,6 +43,23 @@ def test_packs_compute_what_numpy_does():
     compute(blocks)
     np.testing.assert_allclose(blocks["inverses"][0], 1 / x, rtol=2e-15)
     np.testing.assert_allclose(blocks["mixed"][0], [x.sum(0), x[1, source], np.where(x[0] < 1.5, 7, x[4])], rtol=1e-15)
+
+
+def test_chosen_rows_and_weighted_totals_are_what_numpy_gives():
+    @numba.njit
+    def compute(blocks, one, other):
+        block = simd(blocks[0])
+        store(blocks[0].inverses, (other, one), load(blocks[0].x, (one, other)))
+        above = where(any_entry(block.x > 1.9), 1.0, 0.0)
+        block.mixed = join(weighted_total(block.x, WEIGHTS), total(block.x * WEIGHTS), above)
+
+    blocks = allocate(BLOCK)
+    blocks["x"] = x = np.random.default_rng(2).uniform(1, 2, (5, WIDTH))
+    compute(blocks, 3, 1)
+    assert blocks["inverses"][0].tolist() == (x[[0, 3, 0, 1, 0]] * [[0], [1], [0], [1], [0]]).tolist()
+    weighted, plain, above = blocks["mixed"][0]
+    assert weighted.tolist() == plain.tolist() == pytest.approx(WEIGHTS @ x, rel=1e-15)
+    assert above.tolist() == (x > 1.9).any(axis=0).tolist()
 
 
 def run_python(code, **variables):

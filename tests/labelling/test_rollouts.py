@@ -11,6 +11,7 @@ from tegva.vocabulary import ACTION_NAMES, ACTIONS, Kind, Status, Tool
 from tegva.vocabulary.clock import steps_covering
 from tegva.world.defender.items import kinds_of
 from tegva.world.defender.memory import forget_expired
+from tegva.world.desk.tape import ALL_TOOLS
 from tegva.world.episode import Proposal
 from tegva.world.stepping import AtWakeup
 from tests.simulating import prepare, recording, simulate
@@ -115,6 +116,16 @@ def test_an_episode_does_not_depend_on_those_before_it(tables):
 def test_a_batch_that_runs_out_of_draws_runs_again(tables, monkeypatch):
     monkeypatch.setattr(branching, "TOOL_STARTS", 1)
     assert_same(tables, simulate(load_recipe("stress"), SEEDS))
+
+
+def test_drawing_only_the_repeated_tools_changes_nothing(monkeypatch):
+    engine = prepare(load_recipe("stress"))
+    points = [recording(engine, seed).play().points for seed in SEEDS[:3]]
+    monkeypatch.setattr(branching, "_repeated_tools", {engine: ALL_TOOLS})
+    in_full = [branching.Brancher(engine).roll_out(each).tobytes() for each in points]
+    branching._repeated_tools.clear()
+    assert [branching.Brancher(engine).roll_out(each).tobytes() for each in points] == in_full
+    assert 0 < branching._repeated_tools[engine] < ALL_TOOLS
 
 
 def test_candidates_that_do_the_same_things_cost_the_same_in_every_replicate(tables):

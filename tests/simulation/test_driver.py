@@ -87,6 +87,16 @@ def test_points_that_share_a_deserted_run_have_the_deadlines_of_their_own():
     assert set(shared) == {True, False} and min(deadlines) == -1 < max(deadlines)
 
 
+def test_episodes_that_share_a_batch_have_the_deadlines_of_their_own():
+    kinds = {"forced_reading": 2, "replay": 1, "disturbance": 1, "link_fault": 1}
+    engine = prepare(load_recipe("attack", {"decisions.per_episode": 2, "incidents.kind": kinds}))
+    points = [point for each in record_together(engine, engine.recipe.seeds[:16]) for point in each.points]
+    alone = [Brancher(engine).deadlines([point])[0] for point in points]
+    assert Brancher(engine).deadlines(points).tolist() == alone
+    forged = {point.seed for point in points if point.injection["channels"][0]}
+    assert len(forged) > 1 and min(alone) == -1 < max(alone)
+
+
 def test_forgetting_and_playing_without_python_change_nothing():
     settings = Settings.of(load_recipe("attack", {"incidents.duration": 9000}))
     seeds = list(settings.recipe.seeds[:6])
