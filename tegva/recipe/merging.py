@@ -96,8 +96,10 @@ def _merged_belief(whole: Table, partial: Any, edit_weights: bool) -> Table:
 def picked(whole: Table, typed: list[KeyPath]) -> Table:
     """Return the part of `whole` that lies under these paths of keys, however the user spelt them."""
     part: Table = {}
-    for path, value in leaves(whole):
-        if any(all(names.find(str(one), [key]) for one, key in zip(each, path, strict=False)) for each in typed):
+    under = {top: [each for each in typed if names.find(str(each[0]), [top])] for top in whole}
+    for path, value in leaves({top: value for top, value in whole.items() if under[top]}):
+        spellings = (zip(each, path, strict=False) for each in under[path[0]])
+        if any(all(names.find(str(one), [key]) for one, key in pairs) for pairs in spellings):
             reduce(lambda table, key: table.setdefault(key, {}), path[:-1], part)[path[-1]] = value
     return part
 
@@ -113,7 +115,7 @@ def _nested(dotted_key: str, value: Any) -> tuple[KeyPath, Table]:
 def keys_set_by(overrides: Mapping[str, Any], whole: Table) -> list[str]:
     """Return the dotted keys of `whole` that these overrides set, in their canonical spelling."""
     typed = [path for key, value in overrides.items() for path, _ in leaves(_nested(key, value)[1])]
-    return [".".join(path) for path, _ in leaves(picked(whole, typed))] if typed else []
+    return [".".join(path) for path, _ in leaves(picked(whole, typed))]
 
 
 def with_value(whole: Table, dotted_key: str, value: Any) -> Table:

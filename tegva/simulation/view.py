@@ -20,7 +20,7 @@ from tegva.recipe import names
 from tegva.simulation.moves import Plan
 from tegva.simulation.news import NewsWatch
 from tegva.simulation.position import Position
-from tegva.vocabulary import OPERATING_MODES, Vocabulary, Wake
+from tegva.vocabulary import OPERATING_MODES, SOURCE_KIND, Kind, Vocabulary, Wake
 from tegva.vocabulary.clock import seconds
 from tegva.world.defender.memory import DEFENDER
 from tegva.world.engine import Engine, policy_address
@@ -171,11 +171,22 @@ class View(TextView):
 
     @cached_property
     def _situation(self) -> Situation:
-        evidence = self.evidence if self.items is self.valid_items else self._described(self.items)
+        """The present, without the summaries that a newer one has replaced. Its text needs none of those."""
+        sources = self.items["source"].tolist()
+        newest = {source: row for row, source in enumerate(sources)}
+        rows = [
+            row
+            for row, source in enumerate(sources)
+            if SOURCE_KIND[source] != Kind.WINDOW_SUMMARY or row == newest[source]
+        ]
+        evidence = self._described(self.items.take(rows))
         # A remedy is a candidate even while there is nothing to cite for it, but the text must not offer it then.
         offered = [self.action_names[action] for action in self.candidate_indices if self.mask[action]]
         normal, crews = self._common.briefing.normal, self.free_crews
         return Situation(self.time, self.backup_available, evidence, offered, normal, crews, self.operating_mode)
+
+    def _situation_as_of(self, time: float) -> Situation:
+        return self._situation._replace(evidence=self._described(self.items)).as_of(time)
 
     def _require_briefing(self) -> Briefing:
         return self._common.briefing

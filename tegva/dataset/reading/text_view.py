@@ -35,7 +35,7 @@ class TextView(ABC):
         time = since.time if isinstance(since, TextView) else since
         if isinstance(time, bool) or not isinstance(time, Real) or not 0 <= float(time) <= self.time:
             raise InputError(f"`since` is an earlier view, or a time from 0 to {self.time:g} s, not {since!r}.")
-        earlier = since._situation if isinstance(since, TextView) else self._situation.as_of(float(time))
+        earlier = since._situation if isinstance(since, TextView) else self._situation_as_of(float(time))
         return changes(self._situation, earlier)
 
     def tools(self) -> list[dict[str, Any]]:
@@ -61,6 +61,9 @@ class TextView(ABC):
 
     @abstractmethod
     def wake_at_news(self, or_in: float | None = None) -> None: ...
+
+    def _situation_as_of(self, time: float) -> Situation:
+        return self._situation.as_of(time)
 
     def _tool_descriptions(self) -> dict[str, str]:
         return self._require_briefing().tools | {NOTHING: "Submit no action."}
