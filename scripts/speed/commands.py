@@ -38,7 +38,10 @@ class Version:
     def python(self, *arguments: object, **variables: str) -> Run:
         """Run Python and measure it, start-up included. The report is the JSON object that it prints, if any."""
         command = [sys.executable, *map(str, arguments)]
-        variables = os.environ | ONE_THREAD | {"PYTHONPATH": str(self.source)} | variables
+        # An installed package has its bytecode, so neither version may be kept from writing that.
+        variables = (
+            os.environ | ONE_THREAD | {"PYTHONPATH": str(self.source), "PYTHONDONTWRITEBYTECODE": ""} | variables
+        )
         self.folder.mkdir(parents=True, exist_ok=True)
         log, peak, cpu, started = self.folder / "log", 0, {}, time.perf_counter()
         family: list[psutil.Process] = []

@@ -62,9 +62,9 @@ def print_profile(episodes: int) -> None:
     call_advance, call_write = ADVANCE_LANES.call, WRITE_AHEAD.call
 
     @numba.njit
-    def timed_advance(block, tapes, forged, rules, first, last):
+    def timed_advance(block, tapes, traffic, rules, first, last):
         add_ticks(plant_ticks, -1)
-        call_advance(advance, block, tapes, forged, rules, first, last)
+        call_advance(advance, block, tapes, traffic, rules, first, last)
         add_ticks(plant_ticks, 1)
 
     @numba.njit
@@ -82,7 +82,7 @@ def print_profile(episodes: int) -> None:
         ADVANCE_LANES.address(timed_advance),
         WRITE_AHEAD.address(timed_write),
     )
-    tables_of(*record_together(engine, engine.recipe.seeds[1:2]), branching.Brancher(engine))  # loads the cached code
+    tables_of(record_together(engine, engine.recipe.seeds[1:2]), branching.Brancher(engine))  # loads the cached code
     timed_engine = replace(engine)
     timed_engine.rules[:] = rules
     brancher = branching.Brancher(timed_engine)
@@ -99,7 +99,7 @@ def print_profile(episodes: int) -> None:
 
     def label_part(seeds: range) -> list[np.ndarray]:
         recordings = timed("episodes", record_together)(engine, seeds)
-        return [tables_of(recording, brancher)["rollouts"]["steps"] for recording in recordings]
+        return [tables["rollouts"]["steps"] for tables in tables_of(recordings, brancher)]
 
     def label_all() -> list[np.ndarray]:
         parts = (engine.recipe.seeds[first : first + PART_SIZE] for first in range(0, episodes, PART_SIZE))
@@ -116,7 +116,7 @@ def print_profile(episodes: int) -> None:
     stages = {
         "episodes and twins": spent["episodes"],
         "tapes: process noise": noise,
-        "tapes: published streams": spent["desk tapes"],
+        "tapes: tools and telemetry": spent["desk tapes"],
         "plant": plant,
         "executor and forks": spent["batches"] - plant - noise,
         "packing and tables": spent["all"] - spent["episodes"] - spent["desk tapes"] - spent["batches"],

@@ -72,7 +72,7 @@ PROCESS_TAPES = record(
 @inlined
 def place_in_window(step: int) -> int:
     """Return the step modulo the window. Unsigned arithmetic is shorter than Python's, which allows for signs."""
-    return np.int64(np.uint64(step) % np.uint64(WINDOW_STEPS))
+    return int(np.int64(np.uint64(step) % np.uint64(WINDOW_STEPS)))
 
 
 LANE_NUMBERS = np.arange(WIDTH, dtype=np.uint64)

@@ -135,7 +135,7 @@ def unusual_channels(network: Record, live: np.ndarray) -> tuple[int, int, int]:
 
 @inlined
 def place_in_line(step: int) -> int:
-    return np.int64(np.uint64(step + LINE_LENGTH) % np.uint64(LINE_LENGTH))
+    return int(np.int64(np.uint64(step + LINE_LENGTH) % np.uint64(LINE_LENGTH)))
 
 
 @inlined
