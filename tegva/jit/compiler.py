@@ -44,17 +44,22 @@ def expanded(function: Callable[..., Any]) -> Any:
     return helper_dispatcher(function, inline="always")
 
 
-def entry_point(function: Callable[..., Any], *, for_c: bool = False, **options: Any) -> Any:
+def entry_point(
+    function: Callable[..., Any], *, counts_references: bool = False, for_c: bool = False, **options: Any
+) -> Any:
     """Mark a function that Python calls. It is compiled on first use, and kept in the machine's cache.
 
-    Set `for_c` if it is called as a C function. Other options are passed on to numba.
+    Set `counts_references` if it takes a NumPy `Generator`, and `for_c` if it is called as a C function. Other options
+    are passed on to numba.
     """
     try:
         folder = _folder_of(function)
     except InputError:  # scoring works without a cache. The simulator reports the error when it starts
         folder = None
     has_plain_loops = not function.__module__.startswith(WRITTEN_IN_VECTORS)
-    return entry_dispatcher(function, folder, vectorises_loops=has_plain_loops, for_c=for_c, **options)
+    return entry_dispatcher(
+        function, folder, vectorises_loops=has_plain_loops, counts_references=counts_references, for_c=for_c, **options
+    )
 
 
 def compiled_folder(module: str) -> Path:

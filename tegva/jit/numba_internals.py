@@ -29,8 +29,7 @@ from numba.core.errors import NumbaError
 from numba.core.imputils import lower_builtin, lower_getattr_generic, lower_setattr_generic
 from numba.core.registry import CPUDispatcher, cpu_target
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr, infer_global
-from numba.extending import intrinsic, models, overload, register_model
-from numba.np.random import distributions, generator_core, random_methods
+from numba.extending import intrinsic, models, register_model
 
 from tegva.jit.constants import with_table_of_constants
 from tegva.jit.numba_cache import SharedCache, cache_in
@@ -41,7 +40,6 @@ __all__ = [
     "AttributeTemplate",
     "NumbaError",
     "cgutils",
-    "distributions",
     "from_dtype",
     "infer_getattr",
     "infer_global",
@@ -51,7 +49,6 @@ __all__ = [
     "lower_getattr_generic",
     "lower_setattr_generic",
     "models",
-    "random_methods",
     "register_model",
     "typeof",
     "types",
@@ -102,19 +99,6 @@ def emit_value_error(context: Any, builder: Any, message: str) -> None:
     context.call_conv.return_user_exc(builder, ValueError, (message,))
 
 
-def supply_words(dtype: np.dtype, word: Any, half: Any, uniform: Any) -> None:
-    """Let numba's distributions draw from a record, through the functions that give 64 bits, 32 bits and a uniform."""
-    kind = from_dtype(dtype)
-
-    def supply(wanted: Any, function: Any) -> None:
-        define = overload(wanted, inline="always")
-        define(lambda stream: (lambda stream: function(stream)) if stream == kind else None)
-
-    supply(generator_core.next_uint64, word)
-    supply(generator_core.next_uint32, half)
-    supply(generator_core.next_double, uniform)
-
-
 def helper_dispatcher(function: Callable[..., Any], *, in_full: bool = False, **options: Any) -> Any:
     """Wrap a function that only compiled code calls. Unless `in_full` is set, it gets no machine code of its own."""
     options = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True} | options
@@ -128,12 +112,13 @@ def entry_dispatcher(
     folder: Path | None,
     *,
     vectorises_loops: bool,
+    counts_references: bool,
     for_c: bool,
     **options: Any,
 ) -> Any:
     """Wrap a function that Python calls. Its code is cached in `folder`, if there is one."""
     compiler = _VectorisingCompiler if vectorises_loops else _EntryCompiler
-    options = _OPTIONS | {"no_cfunc_wrapper": not for_c} | options
+    options = _OPTIONS | {"_nrt": counts_references, "no_cfunc_wrapper": not for_c} | options
     dispatcher = _Dispatcher(function, {}, options, pipeline_class=compiler)
     if folder is not None:
         dispatcher._cache = cache_in(folder, function)

@@ -127,11 +127,11 @@ def test_tegva_compiles_under_numba_disable_jit_and_leaves_other_code_uncompiled
     program = """
 import numba, numpy as np
 from tegva.jit.elementary import portable_exp
-from tegva.world.desk.tape import draw_tape
+from tegva.world.desk.tape import WINDOW_DRAWS, _draw_telemetry
 from tegva.world.rules import RULES
-rules = np.zeros(1, RULES)
+rules, windows = np.zeros(1, RULES), np.zeros(1, WINDOW_DRAWS)
 rules["report_delay"] = 15
-windows = draw_tape(rules, [0], np.zeros(6, np.int64), 1, 0).windows
+_draw_telemetry(rules, np.random.default_rng(0), np.zeros(6, np.int64), windows)
 print(portable_exp(0.0), windows["report_delay"][0, 0], type(numba.njit(lambda: 0)).__name__)
 """
     result = run_python(program, NUMBA_DISABLE_JIT="1", TEGVA_CACHE=str(tmp_path))

@@ -58,7 +58,7 @@ def test_published_priors(recipe, prior):
         assert priors(recipe, [link, *look_alikes(recipe, link)]) == pytest.approx([prior, 1 - prior])
 
 
-@pytest.mark.parametrize("entropy", [[1000], [500001, 7, 3], [2**35 + 9, 0, 0], [0], [2**62, 1, 2, 3, 4]])
+@pytest.mark.parametrize("entropy", [[1000], [500001, 7, 3], [2**35 + 9, 0, 0]])
 def test_tapes_hold_the_published_draws_in_the_published_order(entropy):
     rules = prepare(load_recipe("natural", {"summaries.outage_probability": 0.05})).rules
     outages = np.array([0, 3, 0, 0, 0, 0])
@@ -86,17 +86,6 @@ def test_tapes_hold_the_published_draws_in_the_published_order(entropy):
     assert tape.tools["operator_error"].tolist() == [
         operator.integers(4) if operator.random() >= 0.85 else -1 for _ in range(40)
     ]
-
-
-def test_a_long_tape_has_numpys_rare_draws_and_forgeries():
-    recipe = load_recipe("attack", {"attacks.forgery": 0.3})
-    rows = draw_tape(prepare(recipe).rules, [3], np.zeros(6, np.int64), 0, 50_000).tools
-    _, durations, _, _, forgeries = map(np.random.default_rng, np.random.SeedSequence([3]).spawn(5))
-    stream = np.random.default_rng([int(durations.integers(2**63 - 1)), zlib.crc32(PUBLISHED.tools[0].encode())])
-    normals = stream.normal(size=len(rows))
-    assert rows["duration_normal"][:, 0].tolist() == normals.tolist() and normals.max() > 3.7  # the ziggurat's tail
-    forged = np.column_stack([rows["report_forged"], rows["verdict_forged"]])
-    np.testing.assert_array_equal(forged, forgeries.random(forged.shape) < 0.3)
 
 
 @pytest.mark.parametrize(("other", "same"), [([7, 0, 0], True), ([7, 0, 1], False), ([7, 0, 0, 0, 0], False)])

@@ -5,22 +5,20 @@ The streams and the order of their draws are those of the published generator.
 
 import zlib
 from enum import IntEnum
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.random import SeedSequence
+from numpy.random import Generator, SeedSequence, default_rng
 
-from tegva.jit import Record, compiled, entry_point, inlined
-from tegva.jit.bits import has, size
+from tegva.jit import Record, entry_point, inlined
 from tegva.jit.blocks import load, record, store
 from tegva.jit.elementary import exp
 from tegva.jit.lanes import WIDTH, broadcast, first_lane
-from tegva.jit.streams import child_entropy, geometric, integer_below, new_stream, normal, seed, uniform
 from tegva.vocabulary import GROUPS, LINKS, TOOLS, VERDICT_KINDS, VERDICT_TOOLS
 
 DURATION_STREAMS = tuple(zlib.crc32(tool.encode()) for tool in TOOLS)
 VERDICT_STREAMS = tuple(zlib.crc32(f"{tool}:accuracy".encode()) for tool in VERDICT_TOOLS)
-TOOL_OF_VERDICT = tuple(map(int, VERDICT_KINDS.values()))
 OPERATOR_IS_RIGHT = -1
 ALL_TOOLS = (1 << len(TOOLS)) - 1  # as a set
 RESERVED_ROWS = 2  # of the tool draws, on a desk that has `reserved_targets`
@@ -85,10 +83,17 @@ def fill_tape(
 
     Only the set of `tools` gets durations and verdicts. A desk that needs another's raises BufferFull.
     """
-    words = child_entropy(entropy)
-    _fill(rules, words, outages.copy(), tape.windows, tape.tools, tools)
-    if rules["has_attacks"][0]:
-        _fill_for_attacks(rules, words, tape.windows, tape.tools)
+    has_attacks = rules["has_attacks"][0]
+    if len(tape.windows):
+        _draw_telemetry(rules, _stream(entropy, Stream.TELEMETRY), outages.copy(), tape.windows)
+        if has_attacks:
+            _draw_attack_windows(rules, _stream(entropy, Stream.ATTACK_WINDOWS), tape.windows)
+    _draw_tools(rules, _stream(entropy, Stream.TOOLS), tape.tools, tools)
+    _draw_operator(rules, _stream(entropy, Stream.OPERATOR), tape.tools)
+    if has_attacks:
+        uniforms = _stream(entropy, Stream.FORGERY).random((len(tape.tools), 1 + len(VERDICT_TOOLS)))
+        forged = uniforms < rules["forgery"][0]
+        tape.tools["report_forged"], tape.tools["verdict_forged"] = forged[:, 0], forged[:, 1:]
 
 
 def same_draws(entropy: list[int], other: list[int]) -> bool:
@@ -96,112 +101,80 @@ def same_draws(entropy: list[int], other: list[int]) -> bool:
     return np.array_equal(SeedSequence(entropy).pool, SeedSequence(other).pool)
 
 
-@entry_point
-def _fill(
-    all_rules: np.ndarray, entropy: np.ndarray, outages: np.ndarray, windows: np.ndarray, rows: np.ndarray, tools: int
-) -> None:
-    rules, draws = all_rules[0], new_stream()
-    _draw_telemetry(rules, _child(draws, entropy, Stream.TELEMETRY.value), outages, windows)
-    _draw_tools(rules, _child(draws, entropy, Stream.TOOLS.value), rows, tools)
-    _draw_operator(rules, _child(draws, entropy, Stream.OPERATOR.value), rows)
+def _stream(entropy: list[int], stream: Stream) -> Generator:
+    """Return one child of `SeedSequence(entropy).spawn`, without making the others."""
+    return default_rng(SeedSequence(entropy, spawn_key=(stream.value,)))
 
 
-@entry_point
-def _fill_for_attacks(all_rules: np.ndarray, entropy: np.ndarray, windows: np.ndarray, rows: np.ndarray) -> None:
-    rules, draws = all_rules[0], new_stream()
-    _draw_attack_windows(rules, _child(draws, entropy, Stream.ATTACK_WINDOWS.value), windows)
-    _draw_forgeries(rules, _child(draws, entropy, Stream.FORGERY.value), rows)
-
-
-@compiled
-def _child(draws: Record, entropy: np.ndarray, number: int) -> Record:
-    """Start a stream afresh as one child of the tape's seed sequence, and return it."""
-    entropy[-1] = number
-    seed(draws, entropy)
-    return draws
-
-
-@compiled
-def _seed_by_name(draws: Record, root: int, name_hash: int) -> None:
-    """Start a stream afresh as `default_rng([root, name_hash])`. A root of more than 32 bits takes two words."""
-    words = draws.entropy
-    words[0], words[1], words[2] = root, root >> 32 if root >> 32 else name_hash, name_hash if root >> 32 else 0
-    seed(draws, words[:3])
-
-
-@compiled
-def _draw_tools(rules: Record, draws: Record, rows: np.ndarray, tools: int) -> None:
+def _draw_tools(rules: np.ndarray, parent: Generator, rows: np.ndarray, tools: int) -> None:
     """Draw the durations and verdicts of a set of tools. Each has a stream that is seeded by the tool's name."""
-    root = integer_below(draws, 2**63 - 1)
-    for tool in range(len(TOOLS)):
-        if has(tools, tool) and rules.tool_spread[tool]:  # a duration without a spread needs no draws
-            _seed_by_name(draws, root, DURATION_STREAMS[tool])
-            for row in range(len(rows)):
-                rows[row].duration_normal[tool] = normal(draws)
-    for slot in range(len(VERDICT_TOOLS)):
-        tool = TOOL_OF_VERDICT[slot]
-        if has(tools, tool) and rules.tool_median[tool]:  # a tool that the recipe lacks has no median
-            _seed_by_name(draws, root, VERDICT_STREAMS[slot])
-            for row in range(len(rows)):
-                rows[row].verdict_uniform[slot] = uniform(draws)
-    for row in range(len(rows)):
-        rows[row].undrawn = ALL_TOOLS & ~tools
+    root = int(parent.integers(2**63 - 1))
+    # NumPy would split the root into these words for every stream, which is a quarter of a stream's cost.
+    words = np.array([root, 0] if root < 2**32 else [root % 2**32, root // 2**32, 0], np.uint32)
+
+    def stream(name_hash: int) -> Generator:
+        """Return the same generator as `default_rng([root, name_hash])`."""
+        words[-1] = name_hash
+        return default_rng(words)
+
+    normals, uniforms = rows["duration_normal"], rows["verdict_uniform"]
+    for tool in rules["tool_spread"][0].nonzero()[0].tolist():  # a duration without a spread needs no draws
+        if tools >> tool & 1:
+            normals[:, tool] = stream(DURATION_STREAMS[tool]).standard_normal(len(rows))
+    for slot, tool in enumerate(VERDICT_KINDS.values()):
+        if tools >> tool & 1 and rules["tool_median"][0, tool]:  # a tool that the recipe lacks has no median
+            uniforms[:, slot] = stream(VERDICT_STREAMS[slot]).random(len(rows))
+    rows["undrawn"] = ALL_TOOLS & ~tools
 
 
-@compiled
-def _draw_operator(rules: Record, draws: Record, rows: np.ndarray) -> None:
+def _draw_operator(rules: np.ndarray, draws: Generator, rows: np.ndarray) -> None:
     """Draw for each of the operator's reports whether it is right, and if not, which wrong cause it names."""
-    for row in range(len(rows)):
-        is_right = uniform(draws) < rules.operator_accuracy
-        rows[row].operator_error = OPERATOR_IS_RIGHT if is_right else integer_below(draws, size(rules.causes) - 1)
+    accuracy, wrong_causes = float(rules["operator_accuracy"][0]), int(rules["causes"][0]).bit_count() - 1
+    rows["operator_error"] = [
+        OPERATOR_IS_RIGHT if draws.random() < accuracy else draws.integers(wrong_causes) for _ in range(len(rows))
+    ]
 
 
-@compiled
-def _draw_forgeries(rules: Record, draws: Record, rows: np.ndarray) -> None:
-    """Draw which reports and verdicts an attacker would forge."""
-    for row in range(len(rows)):
-        rows[row].report_forged = uniform(draws) < rules.forgery
-        for slot in range(len(VERDICT_TOOLS)):
-            rows[row].verdict_forged[slot] = uniform(draws) < rules.forgery
-
-
-@compiled
-def _draw_telemetry(rules: Record, draws: Record, outages: np.ndarray, windows: np.ndarray) -> None:
+@partial(entry_point, counts_references=True)
+def _draw_telemetry(rules_array: np.ndarray, draws: Generator, outages: np.ndarray, windows: np.ndarray) -> None:
     """Draw each window's outages, the delays of its summaries, and its link reports."""
+    rules = rules_array[0]
     for index in range(len(windows)):
         window = windows[index]
         for group in range(len(GROUPS)):
-            if outages[group] == 0 and uniform(draws) < rules.outage_probability:
-                outages[group] = geometric(draws, 1.0 / rules.outage_windows)
+            if outages[group] == 0 and draws.random() < rules.outage_probability:
+                outages[group] = draws.geometric(1.0 / rules.outage_windows)
             if outages[group] == 0:
-                window.summary_normal[group] = normal(draws)
+                window.summary_normal[group] = draws.standard_normal()
             else:
                 window.summary_normal[group] = np.nan
                 outages[group] -= 1
             window.outage_left[group] = outages[group]
         for link in range(len(LINKS)):
-            chance = uniform(draws)
+            chance = draws.random()
             window.reports_if_down |= int(chance < rules.report_when_down) << link
             window.reports_if_up |= int(chance < rules.report_when_up) << link
-            window.report_delay[link] = normal(draws)
+            window.report_delay[link] = draws.standard_normal()
         for row in range(-(-len(LINKS) // WIDTH)):
             store(
                 window.report_delay, row, rules.report_delay * exp(rules.report_spread * load(window.report_delay, row))
             )
 
 
-@compiled
-def _draw_attack_windows(rules: Record, draws: Record, windows: np.ndarray) -> None:
+@partial(entry_point, counts_references=True)
+def _draw_attack_windows(rules_array: np.ndarray, draws: Generator, windows: np.ndarray) -> None:
     """Draw each window's intrusion reports, and whether an attacker would come back in it."""
+    rules = rules_array[0]
     for index in range(len(windows)):
         window = windows[index]
-        window.attacker_returns = uniform(draws) < rules.return_chance
+        window.attacker_returns = draws.random() < rules.return_chance
         for link in range(len(LINKS)):
-            chance = uniform(draws)
+            chance = draws.random()
             window.intrusions_if_present |= int(chance < rules.report_when_present) << link
             window.intrusions_if_absent |= int(chance < rules.report_when_absent) << link
             if chance < max(rules.report_when_present, rules.report_when_absent):
-                window.intrusion_delay[link] = log_normal(rules.report_delay, rules.report_spread, normal(draws))
+                normal = draws.standard_normal()
+                window.intrusion_delay[link] = log_normal(rules.report_delay, rules.report_spread, normal)
 
 
 @inlined
@@ -210,6 +183,6 @@ def report_delay(window: Record, link: int) -> float:
 
 
 @inlined
-def log_normal(median: float, spread: float, draw: float) -> float:
+def log_normal(median: float, spread: float, normal: float) -> float:
     """Turn a standard normal draw into a log-normal one, with the same bits on every machine."""
-    return median * first_lane(exp(broadcast(spread * draw)))
+    return median * first_lane(exp(broadcast(spread * normal)))
