@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -51,8 +52,8 @@ FLAT = record(
     operating_mode=("f4", (len(OPERATING_MODES),)),  # one-hot; observed only where there are modes
 )
 # In compiled code, a FLAT record has one more field, which lies over all the others.
-_NUMBERS = {"numbers": (np.dtype(("f4", (FLAT.itemsize // 4,))), 0)}
-_new_flat = zeros_on_stack(np.dtype(dict(FLAT.fields or {}) | _NUMBERS))
+_FIELDS: Any = dict(FLAT.fields or {}) | {"numbers": (np.dtype(("f4", (FLAT.itemsize // 4,))), 0)}
+_new_flat = zeros_on_stack(np.dtype(_FIELDS))
 _IS_OBSERVED = np.isin(KIND_OF_SOURCE, (Kind.WINDOW_SUMMARY, Kind.ALERT))  # by source
 # The names of the entries of each array field, in FLAT and in the facts of a learned rule.
 _MEMBERS = {"links": LINKS, "channels": MEASUREMENTS, "operator_says": CAUSES, "operating_mode": OPERATING_MODES}

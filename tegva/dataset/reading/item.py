@@ -44,7 +44,7 @@ def describe_items(
     kinds, described = vocabulary.kinds, []
     times = zip(*(items[name].tolist() for name in _TIMES), strict=True)
     rows = zip(names, items["source"].tolist(), items["payload"], times, valid, strict=True)
-    for name, source, payload, own_times, is_valid_now in rows:
+    for name, source, payload, (start, time, arrival, until), holds in rows:
         kind, columns = v.SOURCE_KIND[source], vocabulary.payload_columns[source]
         numbers = zip(columns, payload[: len(columns)].tolist(), strict=True)
         values: dict[str, float | str]
@@ -54,5 +54,6 @@ def describe_items(
             named = one_hot_values(vocabulary, source, payload)
             subject = named.pop("subject", v.TARGETS[v.TICKET])
             values = {column: number for column, number in numbers if "=" not in column} | named
-        described.append(Item(name, kinds[kind], vocabulary.sources[source], subject, *own_times, is_valid_now, values))
+        named_source = vocabulary.sources[source]
+        described.append(Item(name, kinds[kind], named_source, subject, start, time, arrival, until, holds, values))
     return tuple(described)
