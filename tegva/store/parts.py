@@ -8,7 +8,6 @@ import io
 import json
 import math
 import re
-import zlib
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -95,27 +94,14 @@ def decode_part(data: bytes, names: Iterable[str] = TABLES) -> Tables:
 
 def _read_table(dataset: Any) -> np.ndarray:
     """Return `dataset[()]`, but translate each record type only once. That costs more than reading a small table."""
-    from h5py import h5s, h5z
+    from h5py import h5s
 
     stored_type = dataset.get_type()
     if (key := stored_type.encode()) not in _dtypes:
         _dtypes[key] = stored_type.dtype
     rows = np.empty(dataset.shape, _dtypes[key])
-    layout = dataset.get_create_plist()
-    if layout.get_filter_by_id(h5z.FILTER_DEFLATE):
-        _inflate(dataset, rows, *layout.get_chunk(), is_shuffled=bool(layout.get_filter_by_id(h5z.FILTER_SHUFFLE)))
-    else:  # an empty table, or one that an earlier release compressed with LZF
-        dataset.read(h5s.ALL, h5s.ALL, rows, stored_type)
+    dataset.read(h5s.ALL, h5s.ALL, rows, stored_type)
     return rows
-
-
-def _inflate(dataset: Any, rows: np.ndarray, length: int, is_shuffled: bool) -> None:
-    """Fill `rows` from a dataset's chunks of this length. HDF5's own filters take half as long again."""
-    for start in range(0, len(rows), length):
-        content = zlib.decompress(dataset.read_direct_chunk((start,))[1], bufsize=length * rows.itemsize)
-        chunk = np.frombuffer(content, np.uint8).reshape((length, -1), order="F" if is_shuffled else "C")
-        own = rows[start : start + length]
-        own.view(np.uint8).reshape(len(own), -1)[:] = chunk[: len(own)]
 
 
 def read_part(storage: Storage, seeds: range, settings_digest: str, names: Iterable[str] = TABLES) -> Tables:

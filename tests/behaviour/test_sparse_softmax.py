@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.special import logsumexp, softmax
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from tegva.behaviour import Uniform
-from tegva.behaviour.models.softmax_regression import as_sparse
 from tegva.behaviour.models.sparse_softmax import SparseSoftmax
 
 
@@ -19,7 +19,7 @@ def test_probabilities_and_the_log_partition_are_scipys(children, size):
     feasible[:, -1] |= ~feasible.any(axis=1)
     weights, visits = size * random.normal(size=(3, 7, children)), random.integers(3, size=(30, 3)) / 2
     scores = np.where(feasible[:, None], np.einsum("cf,zfk->czk", design, weights), -np.inf)
-    compiled, chances = SparseSoftmax(as_sparse(design), feasible), softmax(scores, axis=2)
+    compiled, chances = SparseSoftmax(sparse.csr_array(design), feasible), softmax(scores, axis=2)
     assert compiled.probabilities(weights) == pytest.approx(chances, rel=1e-10, abs=1e-300)
     log_partition = compiled.log_partition(visits)
     log_partition(-weights)  # this must leave nothing behind

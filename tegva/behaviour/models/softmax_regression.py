@@ -12,13 +12,6 @@ Design: TypeAlias = np.ndarray | sparse.csr_array
 SPARSE_BELOW = 0.1  # the share of non-zero cells under which sparse products are faster
 
 
-def as_sparse(design: np.ndarray) -> sparse.csr_array:
-    """Return a design matrix in compressed rows. SciPy's own conversion takes several times as long."""
-    cells, width = np.flatnonzero(design != 0), design.shape[1]
-    starts = np.searchsorted(cells, np.arange(len(design) + 1) * width)
-    return sparse.csr_array((design.take(cells).astype(float), cells % width, starts), design.shape)
-
-
 def compact(design: sparse.csr_array) -> Design:
     """Return a design matrix in the form, sparse or dense, in which its products are faster."""
     rows, columns = design.shape
