@@ -11,7 +11,7 @@ from pathlib import Path
 
 import further
 import psutil
-from commands import Version, versions
+from commands import ALL_THREADS, Version, versions
 from llvmlite import binding
 from rounds import HERE, Bench, per_rollout, ratios
 from stages import print_profile
@@ -63,12 +63,13 @@ def minari(bench: Bench) -> None:
 
 
 def behaviour(bench: Bench) -> None:
-    def cost(version: Version, episodes: int = 200) -> float:
-        return version.tegva("behaviour", "compare", bench.stress_set(version, episodes)).cpu
+    def cost(version: Version, episodes: int = 200, **threads: str) -> float:
+        return version.tegva("behaviour", "compare", bench.stress_set(version, episodes), **threads).cpu
 
     for version in (bench.release, bench.today):
         cost(version, 40)  # It compiles what it needs.
     bench.compare("Behaviour compare, 200 episodes", "s", cost)
+    bench.compare("The same with a thread for each core", "s", lambda version: cost(version, **ALL_THREADS))
 
 
 def datasheet(bench: Bench) -> None:

@@ -16,6 +16,7 @@ import psutil
 REPOSITORY = Path(__file__).resolve().parents[2]
 RELEASE = "d226fb8"
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+ALL_THREADS = dict.fromkeys(ONE_THREAD, str(psutil.cpu_count()))
 
 
 @dataclass

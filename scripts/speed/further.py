@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from itertools import product
 
-import psutil
-from commands import ONE_THREAD, Version
+from commands import ALL_THREADS, Version
 from rounds import HERE, Bench, per_rollout
 
 from tegva.kernel import fetch_kernel
@@ -48,11 +47,10 @@ def play(bench: Bench) -> None:
 def evaluate(bench: Bench) -> None:
     stress = bench.stress_set(bench.release)
     bench.after_one_run("Evaluate on one thread", "s", lambda version: version.tegva("evaluate", stress).cpu)
-    threads = dict.fromkeys(ONE_THREAD, str(psutil.cpu_count()))
     bench.compare(
         "Evaluate on all cores, by the wall clock",
         "s",
-        lambda version: version.tegva("evaluate", stress, **threads).wall,
+        lambda version: version.tegva("evaluate", stress, **ALL_THREADS).wall,
     )
 
 
