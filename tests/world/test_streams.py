@@ -10,7 +10,7 @@ import pytest
 from tegva.recipe import load_recipe
 from tegva.vocabulary import PUBLISHED, TARGETS, Cause
 from tegva.world.desk.tape import draw_tape, same_draws
-from tegva.world.incidents.scenario import _weighted_choice, look_alikes, priors, sample_scenario
+from tegva.world.incidents.scenario import look_alikes, priors, sample_scenario
 from tests.simulating import prepare
 
 
@@ -93,13 +93,3 @@ def test_same_draws_tells_which_entropies_give_one_tape(other, same):
     rules, outages = prepare(load_recipe("natural")).rules, np.zeros(6, np.int64)
     ours, theirs = (draw_tape(rules, entropy, outages, 0, 4).tools["duration_normal"] for entropy in ([7], other))
     assert same_draws([7], other) == np.array_equal(ours, theirs) == same
-
-
-def test_a_weighted_choice_is_numpys():
-    random = np.random.default_rng(0)
-    for seed in range(300):
-        weights = random.random(random.integers(1, 9)) * 7
-        weights[1:] *= random.random(len(weights) - 1) < 0.7
-        ours, numpys = np.random.default_rng(seed), np.random.default_rng(seed)
-        chosen = _weighted_choice(ours, {str(index): weight for index, weight in enumerate(weights.tolist())})
-        assert (int(chosen), ours.random()) == (numpys.choice(len(weights), p=weights / weights.sum()), numpys.random())

@@ -3,10 +3,8 @@
 The streams and the order of their draws are those of the published generator.
 """
 
-from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import accumulate
 
 import numpy as np
 
@@ -255,10 +253,7 @@ def _total(weights: dict[str, float]) -> float:
 
 
 def _weighted_choice(draws: np.random.Generator, weights: dict[str, float]) -> str:
-    """Draw a name as `Generator.choice` would, which takes far longer over checking its arguments."""
-    total = _total(weights)
-    sums = list(accumulate(weight / total for weight in weights.values()))
-    return list(weights)[bisect_right([each / sums[-1] for each in sums], draws.random())]
+    return list(weights)[draws.choice(len(weights), p=np.array(list(weights.values())) / _total(weights))]
 
 
 def _between(draws: np.random.Generator, low: float, high: float) -> float:
@@ -267,4 +262,4 @@ def _between(draws: np.random.Generator, low: float, high: float) -> float:
 
 
 def _choice(draws: np.random.Generator, options: tuple[str, ...]) -> str:
-    return options[draws.integers(len(options))]
+    return options[draws.choice(len(options))]
