@@ -25,9 +25,9 @@ def cache_folder() -> Path:
 
 
 def is_read_only(folder: Path) -> bool:
-    """Return whether a folder of the cache, or its parent if it is missing, is read-only, as in a container's image."""
-    existing = folder if folder.is_dir() else folder.parent
-    return existing.is_dir() and not os.access(existing, os.W_OK)
+    """Return whether a folder of the cache can be neither written nor made, as in a container's image."""
+    existing = next(filter(Path.is_dir, (folder, *folder.parents)))
+    return not os.access(existing, os.W_OK)
 
 
 @contextmanager

@@ -121,12 +121,13 @@ def test_without_file_locks_a_holder_is_waited_for_and_one_lost_on_another_node_
     assert str(without_locks) in capsys.readouterr().err
 
 
-def test_a_read_only_cache_is_neither_locked_nor_written(tmp_path, monkeypatch):
-    monkeypatch.setattr(compiler, "compiled_folder", lambda module: tmp_path)
+@pytest.mark.parametrize("below", ["code", "another-cpu/code"])
+def test_a_read_only_cache_is_neither_locked_nor_written(tmp_path, monkeypatch, below):
+    monkeypatch.setattr(compiler, "compiled_folder", lambda module: tmp_path / below)
     monkeypatch.setattr(cache.os, "access", lambda *_: False)  # root may write whatever the mode
     monkeypatch.setattr(cache, "FileLock", None)
     assert compiler.entry_point(lambda number: number + 1)(1) == 2
-    assert not list(tmp_path.parent.glob(f"{tmp_path.name}*/*"))
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_filled_cache_takes_no_lock(kernel_path, monkeypatch):
