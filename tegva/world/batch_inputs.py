@@ -20,15 +20,6 @@ def shown_items(addresses: np.ndarray, valid: np.ndarray) -> dict[str, np.ndarra
 
     `valid` has each episode's number of valid items. The column `decision` says whose an item is.
     """
-    return _shown_items(addresses, valid)
-
-
-def first_advised(addresses: np.ndarray) -> dict[str, np.ndarray]:
-    """Return, for each of the paper's two playbooks, the action that it would begin with in each episode."""
-    return _first_advised(addresses)
-
-
-def _shown_items(addresses: np.ndarray, valid: np.ndarray) -> dict[str, np.ndarray]:
     counts = np.array(valid, np.int64)
     sizes = np.minimum(counts, SLOTS)
     size = sizes.sum()
@@ -42,7 +33,8 @@ def _shown_items(addresses: np.ndarray, valid: np.ndarray) -> dict[str, np.ndarr
     return columns | dict(zip(TIMES, times, strict=True))
 
 
-def _first_advised(addresses: np.ndarray) -> dict[str, np.ndarray]:
+def first_advised(addresses: np.ndarray) -> dict[str, np.ndarray]:
+    """Return, for each of the paper's two playbooks, the action that it would begin with in each episode."""
     actions = np.empty((len(MODES), len(addresses)), np.int64)
     _ask_playbooks(np.array(addresses, np.int64), np.array(list(map(policy_address, MODES))), actions)
     return dict(zip(MODES, actions, strict=True))
