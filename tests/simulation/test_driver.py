@@ -19,6 +19,7 @@ from tegva.simulation.view import View
 from tegva.vocabulary import (
     FIRST_MEASUREMENT,
     FIRST_MODULE,
+    MEASUREMENTS,
     MODES,
     PLANT,
     PLAYBOOKS,
@@ -95,6 +96,26 @@ def test_episodes_that_share_a_batch_have_the_deadlines_of_their_own():
     assert Brancher(engine).deadlines(points).tolist() == alone
     forged = {point.seed for point in points if point.injection["channels"][0]}
     assert len(forged) > 1 and min(alone) == -1 < max(alone)
+
+
+@pytest.mark.parametrize("numerics", ["stable", "published"])
+def test_long_runs_of_steps_give_what_single_steps_give_when_analysers_fail(numerics):
+    analysers = {
+        "incidents.kind": {"link_fault": 1, "io_module_fault": 1, "sensor_fault": 2},
+        "incidents.link": {"sensor:analyzers": 1},
+        "incidents.module": {"analyzers": 1},
+        "incidents.sensors": [MEASUREMENTS[22], MEASUREMENTS[39]],
+        "detectors.stale_windows_gas": 12,
+    }
+    engine = prepare(load_recipe("natural", analysers | {"incidents.duration": 3600, "numerics": numerics}))
+    # An episode that keeps its trajectory takes one step at a time.
+    long, single = (Driver.start(engine, engine.recipe.seeds[:9], keep_trajectory=keeps) for keeps in (False, True))
+    for driver in (long, single):
+        driver.play_out()
+    for ours, theirs in zip(long.positions, single.positions, strict=True):
+        assert ours.episode.items.tobytes() == theirs.episode.items.tobytes()
+    assert long.costs().tolist() == single.costs().tolist()
+    assert any(each.episode.state.windows["backup"].any() for each in long.positions)
 
 
 def test_forgetting_and_playing_without_python_change_nothing():
