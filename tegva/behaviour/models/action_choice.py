@@ -6,14 +6,18 @@ shared Θ, and each regime's difference from it is Δ, so that ΣΔ = 0.
 
 import math
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from tegva.behaviour.logs.action_tree import Fork
 from tegva.behaviour.logs.log import Log, distinct_rows
+from tegva.behaviour.models.dense_softmax import DenseSoftmax
 from tegva.behaviour.models.softmax_regression import Design, compact, descend
+
+if TYPE_CHECKING:
+    from tegva.behaviour.models.sparse_softmax import SparseSoftmax
 
 CELLS_AT_ONCE = 2_000_000  # bounds the memory of a forecast
 
@@ -21,7 +25,7 @@ CELLS_AT_ONCE = 2_000_000  # bounds the memory of a forecast
 class Situations(NamedTuple):
     """The distinct rows of features in a log, each with a leading 1."""
 
-    design: sparse.csr_array  # [situations, features]
+    design: Design  # [situations, features]
     which: np.ndarray  # each step's row of the design
 
 
@@ -47,18 +51,12 @@ class ForkCases:
     """The distinct pairs of features and feasible children with which some steps of a log meet a fork."""
 
     def __init__(self, fork: Fork, log: Log, situations: Situations, steps: np.ndarray) -> None:
-        # numba takes a while to load, and the chains do not need it.
-        from tegva.behaviour.models.sparse_softmax import SparseSoftmax
-
         self.fork = fork
         feasible = _feasible_children(fork, log, steps)
         distinct, self.which = distinct_rows(situations.which[steps], feasible)
-        design = situations.design[situations.which[steps[distinct]]]
-        is_used = np.bincount(design.indices) > 0  # a deep fork meets few of the features
-        self.used, columns = np.flatnonzero(is_used), (np.cumsum(is_used) - 1).take(design.indices)
-        self.design = sparse.csr_array((design.data, columns, design.indptr), (len(distinct), len(self.used)))
+        self.used, self.design = _used_features(situations.design[situations.which[steps[distinct]]])
         self.size = len(distinct), len(fork.children)
-        self._softmax = SparseSoftmax(self.design, feasible[distinct])
+        self._softmax = _softmax_for(self.design, feasible[distinct])
 
     def probabilities(self, weights: np.ndarray) -> np.ndarray:
         """Return the probabilities as [cases, regimes, children], given this fork's weights."""
@@ -95,6 +93,25 @@ class ForkCases:
     @cached_property
     def _transposed_squares(self) -> Design:
         return self._transposed**2
+
+
+def _used_features(design: Design) -> tuple[np.ndarray, Design]:
+    """Return the features that some case has, and the design of those alone. A deep fork meets few of them."""
+    if isinstance(design, np.ndarray):
+        used = np.flatnonzero(design.any(axis=0))
+        return used, design.take(used, axis=1)
+    is_used = np.bincount(design.indices) > 0
+    used, columns = np.flatnonzero(is_used), (np.cumsum(is_used) - 1).take(design.indices)
+    return used, sparse.csr_array((design.data, columns, design.indptr), (design.shape[0], len(used)))
+
+
+def _softmax_for(design: Design, feasible: np.ndarray) -> "DenseSoftmax | SparseSoftmax":
+    if isinstance(design, np.ndarray):
+        return DenseSoftmax(design, feasible)
+    # numba takes a while to load, and the chains do not need it.
+    from tegva.behaviour.models.sparse_softmax import SparseSoftmax
+
+    return SparseSoftmax(design, feasible)
 
 
 def _feasible_children(fork: Fork, log: Log, steps: np.ndarray) -> np.ndarray:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 
 from tegva.behaviour.logs.log import Log, distinct_rows
 from tegva.behaviour.models import regime_transitions
@@ -12,7 +11,7 @@ from tegva.behaviour.models.action_choice import Choices, Ridge, Situations, mix
 from tegva.behaviour.models.base import Forecast, LogLike, Model, Past, lagged, normalised
 from tegva.behaviour.models.baum_welch import Dynamics, Filtered, best_em_run, per_likelihood, run_filter, smooth
 from tegva.behaviour.models.scoring import given_names
-from tegva.behaviour.models.softmax_regression import Design, compact
+from tegva.behaviour.models.softmax_regression import Design, as_design, compact
 from tegva.errors import require
 
 KERNELS = ("context", "homogeneous", "memoryless")
@@ -179,7 +178,7 @@ class HMPM(Model):
         columns = [np.ones((len(distinct), 1), dtype=bool), log.features[distinct]]
         if self.last_action:  # START is -1, so it takes the extra column
             columns.append(np.eye(len(log.tree.paths) + 1, dtype=bool)[last[distinct, 0]])
-        return Situations(sparse.csr_array(np.hstack(columns), dtype=float), which)
+        return Situations(as_design(np.hstack(columns)), which)
 
     def _fallback_likelihood(self, log: Log) -> np.ndarray:
         """Return each step's likelihood under the fallback regime as one column, or no column without a fallback."""

@@ -10,12 +10,23 @@ from scipy.optimize import Bounds, minimize
 Design: TypeAlias = np.ndarray | sparse.csr_array
 
 SPARSE_BELOW = 0.1  # the share of non-zero cells under which sparse products are faster
+FEW_ROWS = 100  # for so few, making a sparse matrix takes longer than it saves
+INFEASIBLE = -1e9  # a score whose exponential is 0. It is finite, since a case may have no feasible child
 
 
-def compact(design: sparse.csr_array) -> Design:
+def as_design(table: np.ndarray) -> Design:
+    """Return a table of features as floats. It stays dense if it is short, or if most of its cells are not 0."""
+    if len(table) <= FEW_ROWS or 2 * np.count_nonzero(table) > table.size:
+        return np.asarray(table, dtype=float)
+    return sparse.csr_array(table, dtype=float)
+
+
+def compact(design: Design) -> Design:
     """Return a design matrix in the form, sparse or dense, in which its products are faster."""
+    if isinstance(design, np.ndarray):
+        return design
     rows, columns = design.shape
-    return design if rows > 100 and design.nnz < SPARSE_BELOW * rows * columns else design.toarray()
+    return design if rows > FEW_ROWS and design.nnz < SPARSE_BELOW * rows * columns else design.toarray()
 
 
 def log_softmax(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

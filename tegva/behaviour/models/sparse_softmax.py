@@ -11,13 +11,13 @@ import numpy as np
 from scipy import sparse
 
 from tegva.behaviour.logs.log import distinct_rows
+from tegva.behaviour.models.softmax_regression import INFEASIBLE
 from tegva.jit import entry_point
 from tegva.jit.blocks import allocate, floats, record, simd
 from tegva.jit.elementary import exp
 from tegva.jit.lanes import WIDTH, where
 
 SHORT_STRIP, LONG_STRIP = record(children=floats()), record(children=floats(16 // WIDTH))
-INFEASIBLE = -1e9  # a score whose exponential is 0. It is finite, since a case may have no feasible child
 LOWEST_EXPONENT = -700.0
 
 
