@@ -296,6 +296,15 @@ def test_replay_finds_a_summary_that_knows_the_future(build):
     assert slot.place in places(results["replay"])
 
 
+@pytest.mark.parametrize("has_parts", [True, False])
+def test_a_sampled_episode_that_was_not_kept_is_read_again(build, monkeypatch, has_parts):
+    if not has_parts:
+        shutil.rmtree(build / "episodes")
+    monkeypatch.setattr("tegva.pipeline.checks.running.KEPT_EPISODES", 1)
+    result = outcomes(build, sample=2)["reproduction"]
+    assert (result.state, result.examined) == ("passed", 2)
+
+
 def test_a_replay_that_changes_nothing_proves_nothing(clean, monkeypatch):
     tables = read_part(clean)
 

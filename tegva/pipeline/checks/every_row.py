@@ -1,7 +1,7 @@
 """Run the checks that read every row of a build. Each block of episodes is a task, and the driver adds them up."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice, pairwise, starmap
 from typing import NamedTuple
@@ -36,6 +36,7 @@ class Block(NamedTuple):
     seeds: range
     rows: dict[str, dict[str, range]]  # by split and axis
     last_fitted_seed: int  # of the training episodes that the scaler must have seen
+    kept_seeds: list[int]  # of the episodes whose raw tables the driver wants
 
 
 @dataclass
@@ -48,6 +49,7 @@ class Tally:
     seeds: dict[str, set[int]] = field(default_factory=lambda: {split: set() for split in SPLITS})
     digests: list[bytes] = field(default_factory=list)
     raw_rows: Counter[str] = field(default_factory=Counter)
+    kept: dict[int, Tables] = field(default_factory=dict)  # by seed
     unreadable: UnreadableError | None = None  # what stopped a block's checks
 
     def add(self, later: "Tally") -> None:
@@ -55,15 +57,21 @@ class Tally:
         self.pools.extend(later.pools)
         self.digests += later.digests
         self.raw_rows.update(later.raw_rows)
+        self.kept |= later.kept
         for split, seeds in later.seeds.items():
             self.seeds[split] |= seeds
 
 
-def check_every_row(findings: Findings, stored: Stored, runner: Runner, advance: Advance) -> None:
-    """Check all the blocks. The findings do not depend on the runner, since they are added in seed order."""
+def check_every_row(
+    findings: Findings, stored: Stored, runner: Runner, advance: Advance, kept_seeds: Sequence[int]
+) -> dict[int, Tables]:
+    """Check all the blocks. The findings do not depend on the runner, since they are added in seed order.
+
+    Return the raw tables of the episodes with `kept_seeds`, by seed, so that they need not be read again.
+    """
     whole = Tally(findings, TrainingPools(stored.vocabulary, stored.recipe.plant.modes))
     whole.seeds = {split: set(seeds.tolist()) for split, seeds in stored.row_seeds.items()}
-    for tally in in_order(runner, _check_block, _blocks(stored)):
+    for tally in in_order(runner, _check_block, _blocks(stored, kept_seeds)):
         whole.add(tally)
         if tally.unreadable:
             raise tally.unreadable
@@ -81,16 +89,18 @@ def check_every_row(findings: Findings, stored: Stored, runner: Runner, advance:
     else:
         findings.note(CHECKS_THAT_NEED_PARTS, "this copy has no episodes/")
         findings.note(["tables"], "this copy has no episodes/, so only the computed columns were checked")
+    return whole.kept
 
 
-def _blocks(stored: Stored) -> Iterator[Block]:
+def _blocks(stored: Stored, kept_seeds: Sequence[int]) -> Iterator[Block]:
     blocks = stored.table_blocks()
     rows = {split: stored.rows_of_blocks(split, blocks) for split in SPLITS}
     training = (seed for seed in stored.plan.seeds if split_by_hash(seed) == "train")
     last_fitted_seed = max(islice(training, FITTED_EPISODES), default=-1)
     for number, seeds in enumerate(blocks):
         own = {split: rows[split][number] for split in SPLITS}
-        yield Block(stored.excerpt(seeds, own), seeds, own, last_fitted_seed)
+        kept = [seed for seed in kept_seeds if seed in seeds]
+        yield Block(stored.excerpt(seeds, own), seeds, own, last_fitted_seed, kept)
 
 
 def _manifest_faults(stored: Stored, whole: Tally) -> Iterator[Failure]:
@@ -128,6 +138,8 @@ class _BlockChecks:
             for split in SPLITS:
                 own = of_split(raw, split) if raw else of_seeds(tables[split][0], seeds)
                 self._check_inputs(split, own)
+                kept = (seed for seed in self.block.kept_seeds if seed in seeds and split_by_hash(seed) == split)
+                self.tally.kept |= {seed: of_seeds(own, [seed]) for seed in kept}
                 pieces[split].append({name: rows for name, rows in own.items() if name != "items"})
         for split in SPLITS:
             self._check_outcomes(split, parts.join_tables(pieces[split]), *tables[split])

@@ -40,17 +40,19 @@ KERNEL_AGREEMENT = 0.99  # the share that must agree; not all, since rounding ca
 
 
 class Resimulation:
-    """Runs those three checks. `follow_up` and `behaviour` are the texts of the user's files, if named."""
+    """Runs those three checks on `sample` episodes. `follow_up` and `behaviour` are the user's files, if named."""
 
     def __init__(
         self,
         findings: Findings,
         stored: Stored,
+        sample: int,
         kernel: Kernel | None,
         follow_up: UserCode | None,
         behaviour: UserCode | None = None,
     ) -> None:
         self.findings, self.stored, self.kernel = findings, stored, kernel
+        self.seeds = sorted(self._sample(sample))
         self.own_kernel = kernel if stored.plan.kernel_sha256 else None
         self.has_rollouts = stored.plan.follow_up_sha256 is None or follow_up is not None
         # The follow-up policy acts in rollouts only, so all else can be reproduced without it.
@@ -62,18 +64,19 @@ class Resimulation:
         self.chaotic = 0  # sampled episodes with a sticking valve
         self.futures_changed: set[bool] = set()  # whether the replays that were compared had another future
 
-    def run(self, sample: int, progress: Progress) -> None:
-        reason = self._obstacle() if sample else "the sample is empty"
+    def run(self, kept: dict[int, Tables], progress: Progress) -> None:
+        """Run the checks. `kept` has the stored tables of the episodes that have been read already, by seed."""
+        reason = self._obstacle() if self.seeds else "the sample is empty"
         if reason:
             self.findings.note(SIMULATING_CHECKS, reason)
             return
         self.settings = self._settings(self.own_kernel)
         self.settings_on_kernel = self._settings(self.kernel)
         simulation.warm_up(progress.say)
-        seeds = sorted(self._sample(sample))
-        with progress.stage("Replaying", len(seeds), "episode") as advance:
-            for start in range(0, len(seeds), EPISODES_AT_ONCE):
-                self.raw = {seed: self._stored_episode(seed) for seed in seeds[start : start + EPISODES_AT_ONCE]}
+        with progress.stage("Replaying", len(self.seeds), "episode") as advance:
+            for start in range(0, len(self.seeds), EPISODES_AT_ONCE):
+                seeds = self.seeds[start : start + EPISODES_AT_ONCE]
+                self.raw = {seed: kept.get(seed) or self._stored_episode(seed) for seed in seeds}
                 again = simulation.raw_tables(self.settings, self.raw)
                 for seed in self.raw:
                     self._episode(seed, select_seeds(again, range(seed, seed + 1)))

@@ -21,6 +21,7 @@ from tegva.work.runners import Runner, check_workers
 from tegva.work.runners.ordered import open_runner_for
 
 SAMPLE = 16
+KEPT_EPISODES = 64  # so many of the sample stay in memory once their rows are checked; the others are read again
 
 
 def check(
@@ -69,10 +70,11 @@ def check(
                 named_behaviour(stored.plan, stored.recipe, behaviour),
             )
             _check_kernel_hash(findings, manifest.plan.kernel_sha256)
+            resimulation = Resimulation(findings, stored, sample, loaded, *sources)
             with shown.on(runner).stage("Checking", len(manifest.plan.seeds), "episode") as advance:
-                check_every_row(findings, stored, runner, advance)
+                kept = check_every_row(findings, stored, runner, advance, resimulation.seeds[:KEPT_EPISODES])
         check_hidden_fields(findings, stored)
-        Resimulation(findings, stored, loaded, *sources).run(sample, shown)
+        resimulation.run(kept, shown)
     except UnreadableError as error:
         findings.fail(error.args[0], Failure(error.args[1]))
         findings.note(CHECKS.keys() - {"checksums"}, "stopped at a file that could not be read")

@@ -43,9 +43,7 @@ class TrainingPools:
                 if not self._vocabulary.payload_scaled[source][index]:
                     expected = (0.0, 1.0)
                 elif len(payloads) >= FEWEST_ITEMS:
-                    expected = fitted[column] = _fit(
-                        payloads[:, index].astype(np.float64), self._at_rest.get(column, [])
-                    )
+                    expected = fitted[column] = _fit(payloads[:, index].copy(), self._at_rest.get(column, []))
                 else:
                     expected = _borrow(column, fitted)
                 found = (stored["center"][index], stored["scale"][index])
@@ -56,9 +54,10 @@ class TrainingPools:
 
 def _fit(values: np.ndarray, at_rest: list[float]) -> tuple[float, float]:
     """Return the centre and scale of a column: its median, and a robust deviation with room for every mode."""
-    low, median, high = np.percentile(np.sort(values), (25, 50, 75))  # NumPy sorts faster than it selects
+    ordered = np.sort(values).astype(np.float64)  # NumPy sorts faster than it selects
+    low, median, high = np.percentile(ordered, (25, 50, 75), overwrite_input=True)
     farthest = np.abs(np.array(at_rest) - median).max(initial=0.0)
-    scale = float(max((high - low) / 1.349, 0.1 * values.std(), farthest / FARTHEST_AT_REST))
+    scale = float(max((high - low) / 1.349, 0.1 * values.astype(np.float64).std(), farthest / FARTHEST_AT_REST))
     return float(median), scale if scale > 1e-12 else 1.0
 
 

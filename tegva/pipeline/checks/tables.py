@@ -13,6 +13,7 @@ from tegva.pipeline.checks.labels import Expected, disagrees, mismatch
 from tegva.store.parts import Tables
 from tegva.vocabulary.clock import STEP_SECONDS
 
+_ROWS_AT_ONCE = 512  # so many stay in the CPU's cache while they are compared
 _ACTION_PARTS = {
     "tool": np.array([v.TOOLS[action.tool] for action in v.ACTIONS], object),
     "family": np.array([v.FAMILIES[v.TOOL_FAMILY[action.tool]] for action in v.ACTIONS], object),
@@ -25,7 +26,7 @@ def table_differences(found: Tables, expected: Tables) -> Iterator[Failure]:
     decisions = expected["decisions"]
     for name, rows in found.items():
         wanted = expected[name]
-        if rows.dtype == wanted.dtype and np.array_equal(_bytes(rows), _bytes(wanted)):  # the usual case, found quickly
+        if rows.dtype == wanted.dtype and _same_bytes(rows, wanted):  # the usual case, found quickly
             continue
         shared = min(len(rows), len(wanted))
         wrong = {field: differs(rows[field][:shared], wanted[field][:shared]) for field in wanted.dtype.names or ()}
@@ -38,8 +39,9 @@ def table_differences(found: Tables, expected: Tables) -> Iterator[Failure]:
             yield at_row(decisions, rows[shared], f"its row of {name} should not be there")
 
 
-def _bytes(table: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(table).view(np.uint8)
+def _same_bytes(one: np.ndarray, other: np.ndarray) -> bool:
+    pieces = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(one), _ROWS_AT_ONCE))
+    return len(one) == len(other) and all(one[some].tobytes() == other[some].tobytes() for some in pieces)
 
 
 def check_added_columns(
