@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 from sklearn.metrics import brier_score_loss
 
 import tegva
@@ -117,3 +118,9 @@ def test_the_command_prints_flat_unrounded_json(stress_build, figures, capsys):
     main(["stats", str(stress_build), "--json"])
     assert json.loads(capsys.readouterr().out) == {k: None if math.isnan(v) else v for k, v in figures.items()}
     assert not any(isinstance(value, np.generic) for value in figures.values())
+
+
+def test_the_share_of_invalid_slots_is_that_of_the_stored_arrays(stress_build, figures):
+    filled = zarr.open_array(stress_build / "dataset.zarr/train/present", mode="r")[:].sum()
+    visible = tegva.open(stress_build).train.array("present").sum()
+    assert 0 < figures["train.invalid_slot_share"] == pytest.approx(1 - visible / filled)

@@ -7,6 +7,7 @@ from typing import Any
 import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import PercentFormatter
@@ -144,6 +145,7 @@ def draw_all(pool: Pool) -> dict[str, str]:
         for name, (draw, size) in PLOTS.items():
             figure, text = Figure(size, layout="constrained"), io.StringIO()
             draw(figure, pool)
-            figure.savefig(text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+            # `savefig` would draw the figure twice, the first time for its layout.
+            FigureCanvasSVG(figure).print_svg(text, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
             pictures[name] = text.getvalue()
     return pictures

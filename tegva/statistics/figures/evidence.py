@@ -3,6 +3,7 @@
 import numpy as np
 
 from tegva.dataset.evidence import VALIDITY_ARRAYS
+from tegva.dataset.files.zarr_chunks import EVIDENCE_CHUNK_ROWS
 from tegva.dataset.labels import Arrays
 from tegva.dataset.reading.split import Split
 from tegva.dataset.scaler import Scaler
@@ -10,7 +11,7 @@ from tegva.dataset.schema import is_valid
 from tegva.statistics.reductions import Figures, count, mean, prefixed, ratio
 from tegva.vocabulary import GROUP_CHANNELS, GROUPS, MEASUREMENTS, Vocabulary
 
-BLOCK = 256  # decisions read at a time
+BLOCK = EVIDENCE_CHUNK_ROWS  # decisions read at a time
 # The source and column behind each scaling that the paper reports.
 _SCALED_COLUMNS = {
     "alert_score": ("alert", "score"),
@@ -26,9 +27,11 @@ _SCALED_COLUMNS = {
 def invalid_slot_share(split: Split) -> float:
     """Return the share of filled slots whose item is invalid. The split must have its look-ahead slots."""
     present = valid = 0
-    for block in split.blocks(["decision_time", "present", *VALIDITY_ARRAYS], BLOCK):
-        present += count(block["present"])
-        valid += count(block["present"] & is_valid(block, block["decision_time"][:, None]))
+    times = split.array("decision_time")
+    for start in range(0, len(split), BLOCK):
+        items = split.evidence(slice(start, start + BLOCK), VALIDITY_ARRAYS)
+        present += len(items["row"])
+        valid += count(is_valid(items, times[items["row"]]))
     return ratio(present - valid, present)
 
 
