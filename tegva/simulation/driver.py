@@ -53,10 +53,8 @@ class Driver:
         self.rows = np.arange(size)
         self.surveys = np.zeros(size, SURVEY)  # Each row says what its defender can do now.
         self._stretches = np.zeros(size, STRETCH)
-        self._last_steps, self._is_over = (
-            self._stretches["last_step"],
-            self.surveys["over"],
-        )  # NumPy is slow to find them.
+        # These two fields are used at every wake-up, and NumPy is slow to look a field up.
+        self._last_steps, self._is_over = self._stretches["last_step"], self.surveys["over"]
         self._episodes = [position.episode for position in positions]
         self.replace(dict(enumerate(positions)))
 
